@@ -1,0 +1,9 @@
+filegroup(
+    name = "scripts",
+    srcs = [
+        "image.sh",
+        "packages.txt",
+        "run",
+        "selfcheck",
+    ] + glob(["guest/*"]),
+)

@@ -1,0 +1,90 @@
+# shellcheck shell=bash disable=SC2154
+# Builds and caches what a guest boots: Debian's kernel and an initramfs. Needs no privileges.
+# Sourced by `run`, which provides $lab, $work, say and die.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/dts/lab
+
+# download_packages [APT_OPTION...]: leaves the kernel and busybox packages in this directory.
+download_packages() {
+  local image
+  image=$(apt-cache "$@" depends linux-image-amd64 |
+    awk '/Depends: linux-image/ && !found++ {print $2}')
+  [[ -n $image ]] && apt-get "$@" download "$image" busybox-static
+}
+
+# The system's package lists may be absent or stale, and only root can refresh them.
+download_packages_with_own_lists() {
+  local options=(-o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/apt" -o Debug::NoLocking=1)
+  mkdir -p lists/partial apt
+  apt-get "${options[@]}" update && download_packages "${options[@]}"
+}
+
+# unpack_vmlinux BZIMAGE: a kernel that need not decompress itself boots seconds sooner under
+# emulation. The two offsets are setup_sects and payload_offset of the x86 boot protocol.
+unpack_vmlinux() {
+  local sectors offset size
+  sectors=$(od -An -tu1 -j $((0x1f1)) -N1 "$1")
+  read -r offset size < <(od -An -tu4 -j $((0x248)) -N8 "$1")
+  # The payload's last four bytes are its unpacked length, not part of the xz stream.
+  dd if="$1" iflag=skip_bytes,count_bytes bs=1M status=none \
+    skip=$(((sectors + 1) * 512 + offset)) count=$((size - 4)) | xz -dc
+}
+
+fetch_kernel() (
+  local release
+  rm -rf "$cache/partial"
+  mkdir -p "$cache/partial/root"
+  cd "$cache/partial" || exit
+  say "downloading Debian's kernel (70 MB, once) into $cache"
+  if ! { download_packages || download_packages_with_own_lists; } >apt.log 2>&1; then
+    tail -n 5 apt.log >&2
+    die "cannot download linux-image-amd64 and busybox-static; check the network and apt's sources"
+  fi
+  say "unpacking the kernel"
+  dpkg-deb -x busybox-static_*.deb root
+  dpkg-deb --fsys-tarfile linux-image-*.deb | tar -x -C root --exclude=./usr \
+    --exclude='*/kernel/'{sound,drivers/{gpu,media,staging,net/wireless}}
+  release=$(ls root/lib/modules)
+  depmod -b root "$release"
+  unpack_vmlinux "root/boot/vmlinuz-$release" >root/vmlinux
+  mv root "$cache/linux-$release"
+  rm -rf "$cache/partial"
+)
+
+newest_cached_kernel() {
+  find "$cache" -mindepth 1 -maxdepth 1 -name 'linux-*' | sort -V | tail -n 1
+}
+
+# build_initramfs KERNEL_DIR OUTPUT MODULE...
+build_initramfs() {
+  local kernel=$1 output=$2 tree=$work/initramfs plan path
+  shift 2
+  say "building an initramfs"
+  plan=$(modprobe -C /dev/null -d "$kernel" -S "${kernel##*/linux-}" --show-depends -a "$@") ||
+    die "the guests' kernel lacks a module that --module names"
+  mkdir -p "$tree"/{bin,modules}
+  cp "$kernel/bin/busybox" "$tree/bin/"
+  install -m 755 "$lab/guest/init" "$tree/init"
+  while read -r path; do
+    cp "$path" "$tree/modules/"
+    echo "${path##*/}"
+  done < <(grep -Po '^insmod \K.*\.ko' <<<"$plan" | awk '!seen[$0]++') >"$tree/modules/order"
+  (cd "$tree" && find . | bin/busybox cpio -o -H newc 2>/dev/null) >"$output.partial"
+  mv "$output.partial" "$output"
+}
+
+# prepare_image MODULE...: links vmlinux and initramfs.cpio into $work.
+prepare_image() {
+  local lock kernel key initramfs
+  mkdir -p "$cache" || die "cannot create $cache; set XDG_CACHE_HOME to a writable directory"
+  exec {lock}>"$cache/lock"
+  flock "$lock"
+  [[ -n $(newest_cached_kernel) ]] || fetch_kernel
+  kernel=$(newest_cached_kernel)
+  key=$(printf '%s\n' "$@" | sort -u | cat - "$lab/guest/init" | sha256sum)
+  initramfs=$kernel/initramfs-${key:0:16}.cpio
+  [[ -f $initramfs ]] || build_initramfs "$kernel" "$initramfs" "$@"
+  exec {lock}>&-
+  ln -s "$kernel/vmlinux" "$work/vmlinux"
+  ln -s "$initramfs" "$work/initramfs.cpio"
+}
