@@ -1,0 +1,30 @@
+# shellcheck shell=bash disable=SC2154,SC2034
+# The lint steps, over the files that sources.sh selected. Each fails on any finding.
+
+lint_steps=(lint_format lint_shell lint_tidy)
+
+lint_format() {
+  ((${#cxx_files[@]} > 0)) || return 0
+  say "clang-format: ${#cxx_files[@]} files"
+  clang-format-16 --dry-run --Werror "${cxx_files[@]}" && return
+  say "run 'tools/dev format' to fix the formatting"
+  return 1
+}
+
+lint_shell() {
+  ((${#shell_files[@]} > 0)) || return 0
+  say "shellcheck: ${#shell_files[@]} files"
+  shellcheck --external-sources --source-path=.:SCRIPTDIR "${shell_files[@]}"
+}
+
+# A header is checked through the files that include it, or alone if only headers were selected.
+lint_tidy() {
+  local file units=()
+  ((${#cxx_files[@]} > 0)) || return 0
+  for file in "${cxx_files[@]}"; do
+    [[ $file != *.cc ]] || units+=("$file")
+  done
+  ((${#units[@]} > 0)) || units=("${cxx_files[@]}")
+  say "clang-tidy: ${#units[@]} files"
+  printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" tools/dev.d/tidy-file
+}

@@ -1,0 +1,111 @@
+# shellcheck shell=bash disable=SC2154
+# Runs every kind of test and counts the cases. A failure never stops the stages after it.
+
+passed=0
+skipped=0
+failures=()
+
+# run_case NAME COMMAND...: one command that counts as one case.
+run_case() {
+  if "${@:2}"; then passed=$((passed + 1)); else failures+=("$1"); fi
+}
+
+# tally STAGE STATUS: counts the lines "PASS|FAIL|SKIP name" on standard input. A stage that exited
+# non-zero without naming a failure counts as one itself.
+tally() {
+  local line failures_before=${#failures[@]}
+  while IFS= read -r line || [[ -n $line ]]; do
+    case $line in
+      'PASS '*) passed=$((passed + 1)) ;;
+      'SKIP '*) skipped=$((skipped + 1)) ;;
+      'FAIL '*) failures+=("$1: ${line#FAIL }") ;;
+    esac
+  done
+  (($2 == 0 || ${#failures[@]} > failures_before)) || failures+=("$1: exit status $2")
+}
+
+# Prints a verdict for each case in Bazel's build events. Those name only this run's reports,
+# whereas bazel-testlogs also keeps stale ones.
+bazel_verdicts() {
+  local label status report verdicts
+  jq -r 'select(.testResult) | [.id.testResult.label, .testResult.status,
+    (.testResult.testActionOutput[]? | select(.name == "test.xml") | .uri)] | @tsv' "$1" |
+    while IFS=$'\t' read -r label status report; do
+      report=${report#file://}
+      printf -v report %b "${report//%/\\x}"
+      verdicts=''
+      [[ ! -f $report ]] || verdicts=$(awk -v target="$label" -f tools/dev.d/verdicts.awk "$report")
+      echo "$verdicts"
+      # A binary can crash or leak after it has written a clean report.
+      [[ $status == PASSED || $verdicts == *'FAIL '* ]] || echo "FAIL $label $status"
+    done
+}
+
+# run_bazel_tests STAGE BAZEL_ARGUMENT...
+run_bazel_tests() {
+  local events=$scratch/$1.json status=0
+  say "$1 tests"
+  : >"$events"
+  bazel test --keep_going --build_tests_only --build_event_json_file="$events" "${@:2}" || status=$?
+  bazel_verdicts "$events" >"$scratch/verdicts" || status=$?
+  tally "$1" "$status" <"$scratch/verdicts"
+}
+
+run_lab_tests() {
+  local status=0
+  [[ -e tests/lab/run ]] || return 0
+  say "lab tests"
+  tests/lab/run "$@" | tee "$scratch/verdicts" || status=$?
+  tally lab "$status" <"$scratch/verdicts"
+}
+
+run_long_tests() {
+  local sanitizer targets script
+  for sanitizer in asan tsan; do
+    run_bazel_tests "$sanitizer" --config="$sanitizer" --test_tag_filters=-full,-no-sanitizer //...
+  done
+  # Naming the targets also reaches those tagged both `full` and `manual`.
+  if ! bazel query 'attr(tags, "[\[ ]full[,\]]", tests(//...))' >"$scratch/targets"; then
+    failures+=("listing the targets tagged full")
+  fi
+  mapfile -t targets <"$scratch/targets"
+  ((${#targets[@]} == 0)) || run_bazel_tests full "${targets[@]}"
+  for script in tests/full/*.sh; do
+    [[ -x $script ]] || continue
+    say "$script"
+    run_case "$script" "$script"
+  done
+}
+
+run_stages() {
+  local step built=true
+  select_sources "$PWD"
+  for step in "${lint_steps[@]}"; do run_case "$step" "$step"; done
+  say "building"
+  bazel build --keep_going //... || built=false
+  run_bazel_tests host --test_tag_filters=-full //...
+  if ! "$built"; then
+    failures+=("build; the remaining stages would use stale programs and did not run")
+    return
+  fi
+  run_lab_tests "$@"
+  [[ ${1:-} != --full ]] || run_long_tests
+}
+
+# run_tests [--full]
+run_tests() {
+  local summary
+  scratch=$(mktemp -d -t dts-test.XXXXXX)
+  trap 'rm -rf "$scratch"' EXIT
+  trap 'exit 130' INT
+  if install_packages build format lint test lab; then
+    run_stages "$@"
+  else
+    failures+=("installing packages")
+  fi
+  ((${#failures[@]} == 0)) || printf 'FAILED %s\n' "${failures[@]}"
+  summary="$passed passed, ${#failures[@]} failed"
+  ((skipped == 0)) || summary+=", $skipped skipped"
+  echo "$summary"
+  ((${#failures[@]} == 0))
+}
