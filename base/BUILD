@@ -1,0 +1,64 @@
+package(default_visibility = ["//:__subpackages__"])
+
+# Values only: safe for code that does no I/O.
+cc_library(
+    name = "base",
+    srcs = ["error.cc"],
+    hdrs = [
+        "bytes.h",
+        "error.h",
+        "rights.h",
+        "ring.h",
+        "time.h",
+    ],
+    deps = ["//third_party:boost"],
+)
+
+# The core and the policy may not see these.
+IO_USERS = [
+    "//dts:__pkg__",
+    "//dts/runtime:__subpackages__",
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+    "//transports:__subpackages__",
+]
+
+cc_library(
+    name = "log",
+    srcs = ["log.cc"],
+    hdrs = ["log.h"],
+    visibility = IO_USERS,
+    deps = [
+        "//third_party:fmt",
+        "//third_party:spdlog",
+    ],
+)
+
+cc_library(
+    name = "address",
+    srcs = ["address.cc"],
+    hdrs = ["address.h"],
+    visibility = IO_USERS,
+    deps = [
+        ":base",
+        "//third_party:fmt",
+    ],
+)
+
+cc_library(
+    name = "io",
+    srcs = [
+        "interfaces.cc",
+        "reactor.cc",
+    ],
+    hdrs = [
+        "fd.h",
+        "interfaces.h",
+        "reactor.h",
+    ],
+    visibility = IO_USERS,
+    deps = [
+        ":address",
+        ":base",
+    ],
+)

@@ -1,0 +1,23 @@
+// This host's network interfaces and their addresses.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/address.h"
+#include "base/error.h"
+
+namespace dts {
+
+struct InterfaceAddress {
+  std::string interface;
+  Address address;
+  unsigned prefix_bits = 0;
+
+  bool shares_subnet_with(const Address& other) const;
+};
+
+// Every IP address in this network namespace, whether its interface is up or not.
+Result<std::vector<InterfaceAddress>> interface_addresses();
+
+}  // namespace dts

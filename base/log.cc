@@ -1,0 +1,45 @@
+#include "base/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+
+namespace dts::log {
+namespace {
+
+spdlog::logger* make_logger() {
+  auto* logger = new spdlog::logger("dts", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+  logger->set_level(spdlog::level::warn);
+  if (const char* name = std::getenv("DTS_LOG"); name != nullptr && *name != '\0') {
+    const auto level = spdlog::level::from_str(name);
+    if (level != spdlog::level::off || std::string_view(name) == "off") {
+      logger->set_level(level);
+    } else {
+      logger->warn("DTS_LOG is '{}'; expected debug, info, warn or off", printable(name));
+    }
+  }
+  return logger;
+}
+
+}  // namespace
+
+void write(Level level, std::string_view line) {
+  // Never destroyed, because worker threads may log while the process exits.
+  static spdlog::logger* const kLogger = make_logger();
+  kLogger->log(level == Level::kDebug  ? spdlog::level::debug
+               : level == Level::kInfo ? spdlog::level::info
+                                       : spdlog::level::warn,
+               line);
+}
+
+std::string printable(std::string_view text) {
+  std::string clean(text);
+  std::ranges::replace_if(
+      clean, [](unsigned char c) { return c < 0x20 || c == 0x7f; }, '?');
+  return clean;
+}
+
+}  // namespace dts::log

@@ -1,0 +1,92 @@
+// One thread's descriptors and timers, behind one epoll descriptor.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "base/error.h"
+#include "base/time.h"
+
+namespace dts {
+
+// Only post() and wake() may be called from another thread. Watches and timers must not outlive
+// their reactor. A callback may destroy any watch or timer; its own only as its last act.
+class Reactor {
+ public:
+  static Result<std::unique_ptr<Reactor>> create();
+  ~Reactor();
+
+  // The time of the last update_now(). Reading it is free.
+  TimePoint now() const { return now_; }
+  void update_now() { now_ = Clock::now(); }
+
+  // Runs the callbacks of ready descriptors and what was posted. Waits until `deadline` at most,
+  // and never past the next timer; after a wait it updates now(). Returns whether anything ran.
+  bool run_descriptors(TimePoint deadline);
+  // Runs the timers that are due at now(). One that a callback arms runs in a later call.
+  // Makes no system call. Returns whether any ran.
+  bool run_timers();
+  TimePoint next_timer() const;
+
+  // For a caller that sleeps in an epoll of its own: readable when run_descriptors() has work,
+  // and, after arm_fd(), also when the next timer is due.
+  int fd() const;
+  void arm_fd();
+
+  void post(std::function<void()> task);
+  void wake();
+
+ private:
+  friend class Watch;
+  friend class Timer;
+  struct State;
+  explicit Reactor(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+  TimePoint now_;
+};
+
+// A level-triggered interest in a descriptor. Stop it before closing the descriptor.
+class Watch {
+ public:
+  using Callback = std::function<void(std::uint32_t epoll_events)>;
+
+  Watch(Reactor& reactor, Callback callback);
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch();
+
+  Result<> start(int fd, std::uint32_t epoll_events);
+  void change(std::uint32_t epoll_events);  // Free when nothing changes.
+  void stop();
+
+ private:
+  friend class Reactor;
+  Reactor& reactor_;
+  Callback callback_;
+  int fd_ = -1;
+  std::uint32_t events_ = 0;
+};
+
+// A one-shot timer. Arming it does not allocate.
+class Timer {
+ public:
+  Timer(Reactor& reactor, std::function<void()> callback);
+  Timer(const Timer&) = delete;
+  Timer& operator=(const Timer&) = delete;
+  ~Timer();
+
+  void arm(TimePoint due);  // Replaces any earlier setting. kNever cancels.
+  void cancel() { arm(kNever); }
+  TimePoint due() const { return due_; }  // kNever unless armed.
+
+ private:
+  friend class Reactor;
+  struct Node;
+  Reactor& reactor_;
+  std::unique_ptr<Node> node_;
+  TimePoint due_ = kNever;
+};
+
+}  // namespace dts

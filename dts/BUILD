@@ -1,0 +1,44 @@
+INTERNAL = [
+    "//dts:__subpackages__",
+    "//tests:__subpackages__",
+]
+
+# The public values that the core shares.
+cc_library(
+    name = "values",
+    srcs = ["remote_slice.cc"],
+    hdrs = [
+        "event.h",
+        "operation.h",
+        "remote_slice.h",
+    ],
+    visibility = INTERNAL,
+    deps = ["//base"],
+)
+
+# The rest of the public declarations, which the runtime implements.
+cc_library(
+    name = "headers",
+    hdrs = [
+        "config.h",
+        "connection_info.h",
+        "context.h",
+        "worker.h",
+    ],
+    visibility = INTERNAL,
+    deps = [
+        ":values",
+        "//base:address",
+    ],
+)
+
+cc_library(
+    name = "dts",
+    hdrs = ["dts.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//dts/blocking",
+        "//dts/config",
+        "//dts/runtime",
+    ],
+)

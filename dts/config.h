@@ -1,0 +1,63 @@
+// The settings of a context. A default-constructed Config works.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/address.h"
+#include "base/error.h"
+
+namespace dts {
+
+inline constexpr std::size_t kPathsMax = 8;
+
+enum class TransportKind : std::uint8_t { kRoce = 1, kTcp = 2 };
+std::string_view to_string(TransportKind kind);
+
+struct PathConfig {
+  std::string name;  // The two ends match their paths by it.
+  TransportKind transport = TransportKind::kTcp;
+  // With neither of these, a RoCE path finds its own device and a TCP path uses the dialled
+  // address.
+  std::string interface;
+  Address address;         // The local address, with no port.
+  std::uint16_t port = 0;  // Where the accepting end listens for this path; 0 picks a free one.
+};
+
+// Each field has the name of its YAML key. docs/config.md gives their meanings and limits.
+struct Config {
+  using Duration = std::chrono::nanoseconds;
+
+  std::vector<PathConfig> paths;  // In order of preference. None means RoCE, then TCP.
+  std::optional<TransportKind> require;
+  std::string key_file;
+
+  Duration connect_timeout = std::chrono::seconds(5);
+  Duration first_path_wait = std::chrono::seconds(1);
+  Duration session_timeout = std::chrono::seconds(30);
+  Duration heartbeat = std::chrono::seconds(1);
+  Duration detect_floor = std::chrono::milliseconds(10);
+
+  std::size_t queue_depth = 256;
+  std::size_t eager_limit = std::size_t{8} << 10;
+  std::size_t message_buffer = std::size_t{256} << 10;
+  std::size_t chunk_size = std::size_t{256} << 10;
+  std::size_t inflight_limit = std::size_t{1} << 20;
+  std::size_t connections_max = 16384;
+
+  // Errors name the file, the line and the key. `origin` stands for the file's name.
+  static Result<Config> parse(std::string_view yaml, std::string_view origin = "<config>");
+  static Result<Config> load(const std::string& file);
+  // The file that DTS_CONFIG names, or the defaults.
+  static Result<Config> from_environment();
+
+  // Checks every limit. Context::create() calls it.
+  Result<> validate() const;
+};
+
+}  // namespace dts

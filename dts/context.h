@@ -1,0 +1,77 @@
+// What a process's workers share: the config, the devices and the regions.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/error.h"
+#include "base/rights.h"
+#include "dts/config.h"
+#include "dts/operation.h"
+#include "dts/remote_slice.h"
+
+namespace dts {
+
+namespace runtime {
+class Shared;
+}
+
+enum class MemoryKind : std::uint8_t { kHost, kCuda, kRocm, kDmaBuf };  // Only kHost is supported.
+
+struct RegionOptions {
+  Rights rights = Rights::kAll;  // What peers that hold a slice of it may do.
+  MemoryKind kind = MemoryKind::kHost;
+  bool relaxed_ordering = false;  // Lets the NIC reorder accesses within an operation.
+};
+
+// The application's memory, registered for RDMA. It must stay mapped until revoke() has returned.
+class Region {
+ public:
+  Region() = default;
+  Region(Region&& other) noexcept;
+  Region& operator=(Region&& other) noexcept;
+  ~Region();  // Revokes.
+
+  // A part of it for this end's own operations, cut short at the region's end.
+  Buffer buffer(std::size_t offset = 0, std::size_t size = SIZE_MAX) const;
+  // The whole of it, for a peer's operations.
+  RemoteSlice share() const { return slice_; }
+
+  // Returns once no peer can touch the memory; later accesses fail with kRevoked. It needs neither
+  // the peer nor a poll. This end's own operations on buffer() must have completed before.
+  void revoke();
+
+ private:
+  friend class Context;
+
+  std::shared_ptr<runtime::Shared> shared_;
+  const transport::Memory* memory_ = nullptr;
+  RemoteSlice slice_;
+};
+
+// A handle: copies share one context, which lives while any handle, worker or region does.
+// Thread-safe.
+class Context {
+ public:
+  static Result<Context> create(const Config& config);
+  static Result<Context> create();  // With Config::from_environment().
+
+  const Config& config() const;
+
+  // Memory that a device cannot pin still makes a working region, served by copying.
+  Result<Region> register_region(Buffer memory, const RegionOptions& options = {}) const;
+
+ private:
+  friend class Worker;
+  explicit Context(std::shared_ptr<runtime::Shared> shared) : shared_(std::move(shared)) {}
+
+  std::shared_ptr<runtime::Shared> shared_;
+};
+
+// Writes a new random key for `key_file`, readable only by its owner. Never replaces a file.
+Result<> generate_key_file(const std::string& file);
+
+}  // namespace dts

@@ -1,0 +1,84 @@
+// Non-blocking connections for one thread.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "base/address.h"
+#include "base/error.h"
+#include "dts/connection_info.h"
+#include "dts/context.h"
+#include "dts/event.h"
+#include "dts/operation.h"
+
+namespace dts {
+
+namespace runtime {
+class Loop;
+}
+
+struct ListenerInfo {
+  std::uint64_t id = 0;  // In the kConnected event of each connection that it accepts.
+  Address address;       // With the port that was picked.
+};
+
+// Which end of an adopted socket this is. The two ends must differ.
+enum class Role : std::uint8_t { kConnecting, kAccepting };
+
+// One thread at a time may use a worker; only wake() is safe from others. No call but poll() waits.
+// All protocol work, failover included, happens inside poll(), so both ends must keep calling it.
+// Destroying a worker aborts its connections, with no events, and returns once their buffers are
+// free.
+class Worker {
+ public:
+  static Result<Worker> create(const Context& context);
+  Worker(Worker&& other) noexcept;
+  Worker& operator=(Worker&& other) noexcept;
+  ~Worker();
+
+  // `address` is a TCP port where peers meet; port 0 picks a free one.
+  Result<ListenerInfo> listen(const Address& address);
+  // Accepts no new connections. The port stays open while accepted ones may need it to redial.
+  void stop_listening(std::uint64_t listener);
+
+  // Each leads to kConnected, or straight to kClosed. Operations may be posted at once.
+  Result<ConnectionId> connect(const Address& address);
+  // Takes over a connected TCP socket with no unread bytes, and closes it even on failure. The
+  // peer must adopt its end too.
+  Result<ConnectionId> adopt(int socket, Role role);
+
+  // Starts operations in order, under one doorbell, and returns how many it took. Fewer than all
+  // means "full": kWritable will follow. Each one taken yields exactly one event, a wrong one too.
+  // Fails, taking none, when the connection has ended or is closing; but receives are taken until
+  // kClosed, which waits for the messages that had arrived.
+  Result<std::size_t> post(ConnectionId connection, std::span<const Operation> operations);
+  Result<std::size_t> post(ConnectionId connection, const Operation& operation) {
+    return post(connection, {&operation, 1});
+  }
+
+  // Ends the connection without the peer. After its kClosed, nothing reaches this end's memory.
+  void abort(ConnectionId connection);
+
+  // Does the pending work, and waits up to `timeout` for an event or a wake(). The events are good
+  // until the next poll.
+  std::span<const Event> poll(std::chrono::nanoseconds timeout = {});
+  void wake();
+
+  // To sleep in an epoll of your own: when prepare_to_sleep() returns true, wait until fd() is
+  // readable; in either case poll() next.
+  int fd() const;
+  [[nodiscard]] bool prepare_to_sleep();
+
+  // Works until the poll after the one that yielded kClosed.
+  Result<ConnectionInfo> info(ConnectionId connection) const;
+
+ private:
+  explicit Worker(std::unique_ptr<runtime::Loop> loop);
+
+  std::unique_ptr<runtime::Loop> loop_;
+};
+
+}  // namespace dts

@@ -1,0 +1,44 @@
+// Frames on a byte stream: a 4-byte prefix with both sizes, the header, the payload.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/bytes.h"
+#include "transports/path.h"
+
+namespace dts::transport {
+
+inline constexpr std::size_t kFramePrefixBytes = 4;
+
+inline void put_frame_prefix(ByteWriter& writer, std::size_t header_size,
+                             std::size_t payload_size) {
+  writer.put(static_cast<std::uint32_t>(header_size | payload_size << 8));
+}
+
+// Turns bytes, cut anywhere, into calls to a sink.
+class FrameReader {
+ public:
+  void set_sink(PathSink& sink) { sink_ = &sink; }
+
+  // Returns false on a prefix with impossible sizes, after which the stream is useless.
+  [[nodiscard]] bool feed(ByteView bytes);
+
+  // For reading a long payload straight into place: where the next bytes of the stream belong, or
+  // an empty span if they must go through feed(). Report what was put there with landed().
+  ByteSpan landing();
+  void landed(std::size_t size);
+
+ private:
+  bool feed_header(ByteView& bytes);
+  void feed_payload(ByteView& bytes);
+
+  PathSink* sink_ = nullptr;
+  std::array<std::byte, kFramePrefixBytes + kHeaderBytesMax> partial_{};
+  std::size_t partial_size_ = 0;
+  std::size_t payload_size_ = 0;  // 0 between frames.
+  std::size_t payload_offset_ = 0;
+};
+
+}  // namespace dts::transport

@@ -1,0 +1,88 @@
+// The one interface between the core and every transport.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "transports/memory.h"
+
+namespace dts::transport {
+
+// A frame is a header of 1 to kHeaderBytesMax bytes and a payload. A path looks into neither.
+inline constexpr std::size_t kHeaderBytesMax = 64;
+inline constexpr std::size_t kPayloadBytesMax = std::size_t{1} << 20;
+// Every path takes payloads of at least this size.
+inline constexpr std::size_t kPayloadBytesMin = 4096;
+
+// What a path reports. Calls come from the worker's poll, never from inside a call to the path.
+// Inside them the sink may call set_sink() between frames, and nothing else on that path.
+class PathSink {
+ public:
+  // A frame begins. With no payload this is the whole frame.
+  virtual void on_header(ByteView header, std::size_t payload_size) = 0;
+  // Where the payload goes from `offset` on. The span may be shorter than the rest, so ask again;
+  // an empty one means "discard the rest". It is good only until the path next calls the sink or
+  // returns from its poll.
+  virtual ByteSpan landing(std::size_t offset) = 0;
+  // The whole payload has landed or been discarded.
+  virtual void on_payload() = 0;
+
+  // The oldest `count` puts and gets are done at the target, and their local bytes are free.
+  virtual void on_direct_done(std::size_t count) = 0;
+  virtual void on_probe_answered() = 0;
+  // A send, put or get that was turned down may now succeed.
+  virtual void on_writable() = 0;
+
+  // At most once, and not after fence(). kRemoteAccess blames the oldest put or get that is not
+  // done; kClosed says that the peer's host closed or reset the path. The sink must still fence.
+  virtual void on_failed(const Error& error) = 0;
+  // The last call. Nothing touches local memory through this path any more.
+  virtual void on_fenced() = 0;
+
+ protected:
+  ~PathSink() = default;
+};
+
+struct PathTraits {
+  std::size_t payload_bytes_max = kPayloadBytesMin;
+  bool direct = false;  // Offers grant(), put(), get() and probe().
+  bool polled = false;  // Driver::poll() serves it with no system call; else the reactor does.
+};
+
+// Ordered and reliable until it fails. Frames, puts and gets take effect at the target in the order
+// of the calls, except that a get may see later ones. A path never waits for its sink, and belongs
+// to one thread. Destroying it fences it, blocking if need be, with no call to the sink.
+class Path {
+ public:
+  virtual ~Path() = default;
+
+  virtual PathTraits traits() const = 0;
+  // Set it before the next poll.
+  virtual void set_sink(PathSink& sink) = 0;
+
+  // Takes a whole frame and keeps no reference to it, or returns false and later reports
+  // on_writable(). After a failure it returns false.
+  virtual bool send(ByteView header, ByteView payload) = 0;
+  // Starts everything taken so far, with one doorbell or system call.
+  virtual void flush() = 0;
+
+  // The key with which the peer's end of this path reaches the first byte of `memory`, if any.
+  virtual std::optional<RemoteKey> grant(const Memory& /*memory*/) { return std::nullopt; }
+  // Each starts one transfer that needs no software at the target, and returns how many bytes of
+  // `local` it covers: fewer than asked when they must be staged, and 0 as send() returns false.
+  // `local` is not empty, and stays in use until on_direct_done() or on_fenced().
+  virtual std::size_t put(const Segment& /*local*/, RemoteKey /*remote*/) { return 0; }
+  virtual std::size_t get(const Segment& /*local*/, RemoteKey /*remote*/) { return 0; }
+  // Asks the peer's NIC for a sign of life, even when the path is full. One probe is out at a time.
+  virtual void probe() {}
+
+  // Stops the path without the peer's help. Frames and completions that had already arrived may
+  // still be reported; on_fenced() follows within a bounded time. Frames that were flushed just
+  // before get a fair chance to arrive only with kAfterFlush, which may take a moment longer.
+  enum class FenceWhen { kNow, kAfterFlush };
+  virtual void fence(FenceWhen when) = 0;
+};
+
+}  // namespace dts::transport

@@ -1,0 +1,111 @@
+// How paths come to be: a Transport per context, a Driver per worker.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/address.h"
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/interfaces.h"
+#include "base/reactor.h"
+#include "transports/memory.h"
+#include "transports/path.h"
+
+namespace dts::transport {
+
+// A dial carries a ticket and draws an answer, each of 1 to this many bytes, before any frame.
+inline constexpr std::size_t kTicketBytesMax = 48;
+
+// Which local port a path may use. Empty fields leave the choice to the transport.
+struct PathSpec {
+  std::string interface;
+  Address address;
+};
+
+struct Answer {
+  bool accepted = false;
+  std::vector<std::byte> bytes;
+};
+
+// Decides on dials. Must outlive its listeners, and not destroy one inside these calls.
+class Gate {
+ public:
+  // The ticket is untrusted. A transport sets nothing costly aside before it is accepted.
+  virtual Answer on_ticket(ByteView ticket, const Address& from) = 0;
+  // An accepted dial has become a path; one that fails on the way is never reported.
+  virtual void on_path(ByteView ticket, std::unique_ptr<Path> path, const Address& local,
+                       const Address& remote) = 0;
+
+ protected:
+  ~Gate() = default;
+};
+
+// Destroying it stops the listening, and drops dials that have not become paths.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  virtual Address address() const = 0;
+  // False once it can accept no more, as when its device has gone.
+  virtual bool alive() const { return true; }
+};
+
+struct Dialled {
+  std::vector<std::byte> answer;
+  std::unique_ptr<Path> path;  // Null when the gate said no.
+  Address local;
+};
+
+// Called once, from the worker's poll; it may destroy the Dial. kRefused means that the host
+// answered and nothing listens there.
+using DialCallback = std::function<void(Result<Dialled>)>;
+
+// Destroying it cancels the dial. The caller sets the time limit that way.
+class Dial {
+ public:
+  virtual ~Dial() = default;
+};
+
+// One worker's share of a transport. It outlives its listeners, dials and paths, and no call
+// waits for the network.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  // Port 0 picks a free one.
+  virtual Result<std::unique_ptr<Listener>> listen(const PathSpec& spec, const Address& local,
+                                                   Gate& gate) = 0;
+  // An empty `local` leaves the source address to the routing table.
+  virtual Result<std::unique_ptr<Dial>> dial(const PathSpec& spec, const Address& local,
+                                             const Address& remote, ByteView ticket,
+                                             DialCallback callback) = 0;
+
+  // Serves the paths that are `polled`, a bounded amount each time. Returns whether it found work.
+  virtual bool poll() { return false; }
+  // Makes the next work for poll() wake the reactor. Returns false if there is work already.
+  virtual bool prepare_to_sleep() { return true; }
+};
+
+// Thread-safe. Outlives its drivers.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  // The local addresses that can carry such a path, best first; never none. `near` is the local
+  // address over which the peers met. The error tells no device, no permission and no address
+  // apart.
+  virtual Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec,
+                                                       const Address& near) = 0;
+  virtual std::unique_ptr<Driver> make_driver(Reactor& reactor) = 0;
+
+  // Registers `memory` with every device in use, now and later. A device that refuses is logged,
+  // and serves that memory by staging or frames.
+  virtual void attach(Memory& /*memory*/) {}
+  // Returns once no device can touch `memory`.
+  virtual void detach(Memory& /*memory*/) {}
+};
+
+}  // namespace dts::transport
