@@ -1,0 +1,97 @@
+// Both directions of a session's data, on whichever path is active. It knows nothing of epochs.
+#pragma once
+
+#include <cstdint>
+
+#include "dts/core/feeder.h"
+#include "dts/core/frames.h"
+#include "dts/core/inbox.h"
+#include "dts/core/issuer.h"
+#include "dts/core/log.h"
+#include "dts/core/ports.h"
+#include "dts/core/responder.h"
+#include "dts/core/settings.h"
+#include "dts/core/transfers.h"
+
+namespace dts::core {
+
+struct Counters {
+  std::uint64_t operations = 0;
+  std::uint64_t direct_bytes = 0;
+  std::uint64_t framed_bytes = 0;
+};
+
+class Exchange {
+ public:
+  Exchange(const Settings& settings, Regions& regions, Events events);
+
+  void set_peer(const Limits& peer);
+
+  // False when full; kWritable follows.
+  [[nodiscard]] bool post(const Operation& operation);
+
+  // Frames from the peer, as in PathSink.
+  Breach on_header(ByteView header, std::size_t payload_size);
+  ByteSpan landing(std::size_t offset);
+  Breach on_payload();
+  Transfers& transfers() { return transfers_; }
+
+  // Emits the events that are due.
+  void advance();
+  // Takes one turn on the path. Returns whether it wants another without further news.
+  bool pump(transport::Path& path, const transport::PathTraits& traits);
+
+  // A switch, once no older path can deliver: rewind(), then send_results() until it returns true,
+  // then tell the peer ack(), then resume() with the peer's.
+  void rewind();
+  bool send_results(transport::Path& path, const transport::PathTraits& traits);
+  AckFrame ack() const { return responder_.ack(); }
+  Breach resume(const AckFrame& peer);
+
+  ByeFrame bye(Errc status) const { return {status, responder_.last_refused(), ack()}; }
+  void on_bye(const ByeFrame& bye);
+  // Fails what is pending. No path may hold a buffer any more.
+  void end(bool clean, bool keep_messages);
+  bool exhausted() const { return inbox_.exhausted(); }
+
+  bool closing() const { return log_.closing(); }
+  bool closed() const { return log_.closed(); }
+  bool peer_closed() const { return responder_.peer_closed(); }
+  // Whether something here is waiting on the path or the peer.
+  bool busy() const { return !log_.empty() || inbox_.filling() || responder_.serving_reads(); }
+  std::uint64_t bytes_out() const { return transfers_.bytes_out() + issuer_.framed_bytes_out(); }
+  // Payload known to have crossed, either way.
+  std::uint64_t bytes_moved() const {
+    return log_.confirmed_bytes() + inbox_.bytes_arrived() + responder_.bytes_moved();
+  }
+  Counters counters() const { return {log_.completed(), transfers_.bytes_done(), framed_bytes_}; }
+
+ private:
+  Breach on_plain_frame(ByteView header);
+  Breach begin_chunk(ByteView header);
+  Breach begin_read_data(const ReadDataFrame& frame);
+  bool send_ack(Outlet& outlet);
+  std::uint64_t freed() const { return log_.first() + inbox_.completed(); }
+
+  Settings settings_;
+  Events events_;
+  Log log_;
+  Transfers transfers_;
+  Issuer issuer_;
+  Feeder feeder_;
+  Inbox inbox_;
+  Responder responder_;
+
+  FrameType chunk_type_{};  // Of the frame whose payload is arriving.
+  std::size_t chunk_size_ = 0;
+  Seq read_ = 0;  // The read that it belongs to, if any.
+
+  AckFrame ack_sent_{};
+  // An acknowledgement that no completion waits for lets one turn pass, to ride with a reply.
+  bool ack_urgent_ = false;
+  unsigned turn_ = 0;
+  std::uint64_t freed_when_full_ = 0;  // 0 unless a post has been turned down.
+  std::uint64_t framed_bytes_ = 0;
+};
+
+}  // namespace dts::core

@@ -1,0 +1,246 @@
+// The headers of a session's frames: a type byte, then the fields that fields() lists, in order.
+// docs/protocol.md says what each means.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <tuple>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/rights.h"
+#include "policy/cause.h"
+#include "transports/path.h"
+
+namespace dts::core {
+
+// An operation's number in its direction, from 1.
+using Seq = std::uint64_t;
+
+enum class FrameType : std::uint8_t {
+  // Operations, in the order of the log.
+  kMessage = 1,
+  kAnnounce = 2,
+  kWrite = 3,
+  kNotice = 4,
+  kRead = 5,
+  kAtomic = 6,
+  kFlush = 7,
+  // Replies, which bypass the log.
+  kAck = 16,
+  kResult = 17,
+  kReadData = 18,
+  kPull = 19,
+  kPayload = 20,
+  kKeyAsk = 21,
+  kKey = 22,
+  // Control, on any link.
+  kPing = 32,
+  kPong = 33,
+  kSuspect = 34,
+  kSwitch = 35,
+  kResume = 36,
+  kEnd = 37,
+  kBye = 38,
+};
+
+inline FrameType type_of(ByteView header) { return static_cast<FrameType>(header[0]); }
+constexpr bool is_control(FrameType type) { return type >= FrameType::kPing; }
+
+// Bits of an operation's `flags`.
+inline constexpr std::uint8_t kLinked = 1;
+inline constexpr std::uint8_t kWithNotice = 2;  // On the last chunk of a write.
+inline constexpr std::uint8_t kSwap = 4;        // An atomic is compare_swap, not fetch_add.
+inline constexpr std::uint8_t kThenClose = 8;   // A flush is a close.
+
+// Where a one-sided operation starts.
+struct Target {
+  std::uint64_t region = 0;
+  std::uint64_t token = 0;
+  std::uint64_t start = 0;
+};
+
+struct MessageFrame {
+  static constexpr FrameType kType = FrameType::kMessage;
+  Seq seq;
+  std::uint8_t flags;
+  std::uint32_t size, offset;
+  auto fields() { return std::tie(seq, flags, size, offset); }
+};
+
+struct AnnounceFrame {
+  static constexpr FrameType kType = FrameType::kAnnounce;
+  Seq seq;
+  std::uint8_t flags;
+  std::uint32_t size;
+  auto fields() { return std::tie(seq, flags, size); }
+};
+
+struct WriteFrame {
+  static constexpr FrameType kType = FrameType::kWrite;
+  Seq seq;
+  std::uint8_t flags;
+  Target at;
+  std::uint32_t size, offset, notice;
+  auto fields() {
+    return std::tie(seq, flags, at.region, at.token, at.start, size, offset, notice);
+  }
+};
+
+struct NoticeFrame {
+  static constexpr FrameType kType = FrameType::kNotice;
+  Seq seq;
+  std::uint32_t notice;
+  auto fields() { return std::tie(seq, notice); }
+};
+
+struct ReadFrame {
+  static constexpr FrameType kType = FrameType::kRead;
+  Seq seq;
+  std::uint8_t flags;
+  Target at;
+  std::uint32_t size, offset;
+  auto fields() { return std::tie(seq, flags, at.region, at.token, at.start, size, offset); }
+};
+
+struct AtomicFrame {
+  static constexpr FrameType kType = FrameType::kAtomic;
+  Seq seq;
+  std::uint8_t flags;
+  Target at;
+  std::uint64_t operand, expected;
+  auto fields() { return std::tie(seq, flags, at.region, at.token, at.start, operand, expected); }
+};
+
+struct FlushFrame {
+  static constexpr FrameType kType = FrameType::kFlush;
+  Seq seq;
+  std::uint8_t flags;
+  auto fields() { return std::tie(seq, flags); }
+};
+
+struct AckFrame {
+  static constexpr FrameType kType = FrameType::kAck;
+  Seq received;           // The software has finished every operation up to this one.
+  Seq consumed;           // The application has taken every message and notice up to this one.
+  std::uint32_t partial;  // Bytes in place of the write after `received`.
+  auto fields() { return std::tie(received, consumed, partial); }
+};
+
+// An atomic's value, or a refusal.
+struct ResultFrame {
+  static constexpr FrameType kType = FrameType::kResult;
+  Seq seq;
+  Errc status;
+  std::uint64_t value;
+  auto fields() { return std::tie(seq, status, value); }
+};
+
+struct ReadDataFrame {
+  static constexpr FrameType kType = FrameType::kReadData;
+  Seq seq;
+  std::uint32_t offset;
+  auto fields() { return std::tie(seq, offset); }
+};
+
+struct PullFrame {
+  static constexpr FrameType kType = FrameType::kPull;
+  Seq seq;
+  std::uint32_t offset;
+  std::uint8_t granted;
+  transport::RemoteKey buffer;
+  auto fields() { return std::tie(seq, offset, granted, buffer.address, buffer.key); }
+};
+
+// A chunk of a large message: its own payload, or `placed` bytes that puts have just delivered.
+struct PayloadFrame {
+  static constexpr FrameType kType = FrameType::kPayload;
+  Seq seq;
+  std::uint32_t offset, placed;
+  auto fields() { return std::tie(seq, offset, placed); }
+};
+
+struct KeyAskFrame {
+  static constexpr FrameType kType = FrameType::kKeyAsk;
+  std::uint64_t region, token;
+  auto fields() { return std::tie(region, token); }
+};
+
+// With no rights, it says that there is no key.
+struct KeyFrame {
+  static constexpr FrameType kType = FrameType::kKey;
+  std::uint64_t region, token, size;
+  Rights rights;
+  transport::RemoteKey base;
+  auto fields() { return std::tie(region, token, size, rights, base.address, base.key); }
+};
+
+template <FrameType Type>
+struct EmptyFrame {
+  static constexpr FrameType kType = Type;
+  static auto fields() { return std::tie(); }
+};
+using PingFrame = EmptyFrame<FrameType::kPing>;
+using PongFrame = EmptyFrame<FrameType::kPong>;
+using EndFrame = EmptyFrame<FrameType::kEnd>;
+
+struct SuspectFrame {
+  static constexpr FrameType kType = FrameType::kSuspect;
+  std::uint64_t epoch;
+  policy::Cause cause;
+  std::uint8_t prefer;
+  auto fields() { return std::tie(epoch, cause, prefer); }
+};
+
+struct SwitchFrame {
+  static constexpr FrameType kType = FrameType::kSwitch;
+  std::uint64_t epoch;
+  policy::Cause cause;
+  std::uint8_t planned;
+  auto fields() { return std::tie(epoch, cause, planned); }
+};
+
+struct ResumeFrame {
+  static constexpr FrameType kType = FrameType::kResume;
+  std::uint64_t epoch;
+  policy::Cause cause;  // As the sender knows it.
+  AckFrame ack;
+  auto fields() { return std::tie(epoch, cause, ack.received, ack.consumed, ack.partial); }
+};
+
+// It may overtake results on another link, so `ack` counts only once `last_refused` is known.
+struct ByeFrame {
+  static constexpr FrameType kType = FrameType::kBye;
+  Errc status;
+  Seq last_refused;
+  AckFrame ack;
+  auto fields() { return std::tie(status, last_refused, ack.received, ack.consumed, ack.partial); }
+};
+
+using HeaderBytes = std::array<std::byte, transport::kHeaderBytesMax>;
+
+template <typename Frame>
+ByteView encode(Frame frame, HeaderBytes& bytes) {
+  ByteWriter writer(bytes);
+  std::apply([&](auto... field) { writer.put(Frame::kType, field...); }, frame.fields());
+  return writer.written();
+}
+
+// Bytes past the known fields are ignored, so that a later version may add some.
+template <typename Frame>
+[[nodiscard]] bool decode(ByteView header, Frame& frame) {
+  ByteReader reader(header.subspan(1));
+  std::apply([&](auto&... field) { reader.get(field...); }, frame.fields());
+  return reader.ok();
+}
+
+template <typename Frame>
+[[nodiscard]] bool send_frame(transport::Path& path, const Frame& frame, ByteView payload = {}) {
+  HeaderBytes bytes;
+  return path.send(encode(frame, bytes), payload);
+}
+
+// What was wrong with a peer's frame, or null. Any breach ends the session.
+using Breach = const char*;
+
+}  // namespace dts::core

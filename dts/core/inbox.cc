@@ -1,0 +1,169 @@
+#include "dts/core/inbox.h"
+
+#include <algorithm>
+
+namespace dts::core {
+
+Inbox::Inbox(const Limits& limits, Events events)
+    : limits_(limits), events_(events), bodies_(limits.inbox_bytes) {}
+
+bool Inbox::post(const Operation& receive) {
+  if (receives_.size() >= limits_.depth) return false;
+  Receive& posted = receives_.push();
+  posted.id = receive.id;
+  posted.status = posted.local.assign(receive) ? Errc::kOk : Errc::kInvalidArgument;
+  posted.item = {};
+  posted.filled = 0;
+  if (!items_.empty() || posted.status != Errc::kOk || end_status_ != Errc::kOk) match();
+  return true;
+}
+
+Breach Inbox::check_credit(const Item& item) const {
+  const std::uint64_t needed = std::uint64_t{kItemBytes} + item.body_size();
+  return held_bytes_ + needed > limits_.inbox_bytes ? "a message beyond the credit" : nullptr;
+}
+
+Breach Inbox::begin_message(Seq seq, std::uint32_t size) {
+  arriving_ = {seq, ItemKind::kMessage, size};
+  if (const Breach breach = check_credit(arriving_)) return breach;
+  // match() leaves no free receive while an item waits, so this keeps the order.
+  arriving_in_place_ = matched_ < receives_.size() && size <= receives_[matched_].local.size();
+  if (!arriving_in_place_) arriving_.value = static_cast<std::uint32_t>(bodies_.reserve());
+  return nullptr;
+}
+
+ByteSpan Inbox::message_landing(std::size_t offset) {
+  const std::size_t rest = arriving_.size - offset;
+  return arriving_in_place_ ? receives_[matched_].local.bytes_at(offset, rest)
+                            : bodies_.at(arriving_.value + offset, rest);
+}
+
+void Inbox::finish_message() {
+  bytes_arrived_ += arriving_.size;
+  if (arriving_in_place_) {
+    receives_[matched_++].item = arriving_;
+  } else {
+    bodies_.push(arriving_.size);
+    items_.push(arriving_);
+    held_bytes_ += kItemBytes + arriving_.size;
+  }
+  match();
+}
+
+Breach Inbox::add_announcement(Seq seq, std::uint32_t size) {
+  if (size == 0 || size > kOperationBytesMax) return "a large message of an impossible size";
+  return add({seq, ItemKind::kLargeMessage, size});
+}
+
+Breach Inbox::add_notice(Seq seq, std::uint32_t notice) {
+  return add({seq, ItemKind::kNotice, 0, notice});
+}
+
+Breach Inbox::add(const Item& item) {
+  if (const Breach breach = check_credit(item)) return breach;
+  items_.push(item);
+  held_bytes_ += kItemBytes;
+  match();
+  return nullptr;
+}
+
+void Inbox::match() {
+  for (; matched_ < receives_.size(); ++matched_) {
+    Receive& receive = receives_[matched_];
+    if (receive.status != Errc::kOk) continue;
+    if (items_.empty()) {
+      if (end_status_ == Errc::kOk) break;
+      receive.status = end_status_;
+      continue;
+    }
+    const Item item = receive.item = items_.front();
+    if (item.size > receive.local.size()) {
+      receive.status = Errc::kTooSmall;
+      continue;
+    }
+    bodies_.copy_out(item.value, item.body_size(), receive.local);
+    bodies_.pop(item.body_size());
+    held_bytes_ -= kItemBytes + item.body_size();
+    items_.pop();
+  }
+  complete();
+}
+
+void Inbox::complete() {
+  while (matched_ != 0 && !receives_.front().awaits_payload()) {
+    const Receive& receive = receives_.front();
+    const Item& item = receive.item;
+    if (item.kind == ItemKind::kNotice) {
+      events_.emit(Event::Kind::kNotice, Errc::kOk, receive.id, 0, item.value);
+    } else {
+      events_.emit(Event::Kind::kMessage, receive.status, receive.id, item.size);
+    }
+    ++completed_;
+    receives_.pop();
+    --matched_;
+    if (pulled_ != 0) --pulled_;
+  }
+}
+
+void Inbox::send_pulls(Outlet& outlet) {
+  for (; pulled_ < matched_; ++pulled_) {
+    const Receive& receive = receives_[pulled_];
+    if (!receive.awaits_payload()) continue;
+    PullFrame pull{.seq = receive.item.seq, .offset = receive.filled};
+    // Only a buffer that peers may write anyway is opened to the sender's NIC.
+    const transport::Segment whole = receive.local.at(0);
+    if (whole.size >= receive.item.size && whole.memory != nullptr &&
+        allows(whole.memory->rights, Rights::kWrite)) {
+      if (const auto key = outlet.path().grant(*whole.memory)) {
+        pull.granted = 1;
+        pull.buffer = {key->address + static_cast<std::uint64_t>(whole.data - whole.memory->data),
+                       key->key};
+      }
+    }
+    if (!outlet.send(pull)) return;
+  }
+}
+
+Breach Inbox::begin_payload(const PayloadFrame& frame, std::size_t size) {
+  if (pulled_ == 0) return "a payload that nobody pulled";
+  const Receive& receive = receives_.front();
+  if (frame.seq != receive.item.seq || frame.offset != receive.filled ||
+      !fits(frame.offset, size, receive.item.size)) {
+    return "a payload out of place";
+  }
+  return nullptr;
+}
+
+ByteSpan Inbox::payload_landing(std::size_t offset) {
+  const Receive& receive = receives_.front();
+  return receive.local.bytes_at(receive.filled + offset);
+}
+
+void Inbox::finish_payload(std::size_t size) {
+  Receive& receive = receives_.front();
+  receive.filled += static_cast<std::uint32_t>(size);
+  bytes_arrived_ += size;
+  complete();
+}
+
+Seq Inbox::consumed(Seq received) const {
+  if (matched_ != 0) return std::min(received, receives_.front().item.seq - 1);
+  return items_.empty() ? received : std::min(received, items_.front().seq - 1);
+}
+
+void Inbox::end(Errc status, bool keep) {
+  end_status_ = status;
+  // A large message whose payload will never come takes all later ones with it: no gaps.
+  std::size_t whole = 0;
+  if (keep && matched_ == 0) {
+    while (whole < items_.size() && items_[whole].kind != ItemKind::kLargeMessage) ++whole;
+  }
+  items_.truncate(whole);
+  for (std::size_t i = 0; i < matched_; ++i) {
+    receives_[i].status = status == Errc::kClosed ? status : Errc::kOutcomeUnknown;
+    receives_[i].item = {};
+  }
+  match();
+}
+
+}  // namespace dts::core

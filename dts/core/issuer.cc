@@ -1,0 +1,182 @@
+#include "dts/core/issuer.h"
+
+#include <algorithm>
+
+namespace dts::core {
+
+using Kind = Entry::Kind;
+
+void Issuer::issue(Outlet& outlet) {
+  if (cursor_ < log_.first()) [[unlikely]] {  // It failed and left the log while it waited here.
+    cursor_ = log_.first();
+    mode_ = Mode::kUndecided;
+  }
+  for (; cursor_ < log_.end() && !outlet.spent(); ++cursor_, mode_ = Mode::kUndecided) {
+    Entry& entry = log_.at(cursor_);
+    if (!needs_issue(entry)) [[unlikely]]
+      continue;
+    if (must_wait_for_reads(entry) || !issue_entry(entry, outlet)) return;
+  }
+}
+
+void Issuer::rewind() {
+  cursor_ = log_.first();
+  mode_ = Mode::kUndecided;
+  barrier_ = 0;
+  keys_.clear();
+  credits_.refund_after(log_.received());
+}
+
+Breach Issuer::on_ack(const AckFrame& ack) {
+  if (const Breach breach = log_.on_ack(ack, issued_end_)) return breach;
+  credits_.on_consumed(ack.consumed);
+  return nullptr;
+}
+
+std::uint64_t Issuer::framed_bytes_out() const {
+  std::uint64_t bytes = 0;
+  for (Seq seq = std::max(log_.first(), log_.received() + 1); seq <= cursor_; ++seq) {
+    const Entry* entry = log_.find(seq);
+    if (entry == nullptr || (seq == cursor_ && mode_ == Mode::kUndecided)) break;
+    if (entry->direct_out == 0 && (entry->kind == Kind::kMessage || entry->kind == Kind::kWrite)) {
+      bytes +=
+          std::max(seq == cursor_ ? offset_ : entry->size, entry->confirmed) - entry->confirmed;
+    }
+  }
+  return bytes;
+}
+
+bool Issuer::needs_issue(const Entry& entry) const {
+  if (entry.failed()) return false;
+  // `received` says nothing of a read's data, which travels the other way.
+  if (entry.kind == Kind::kRead) return !entry.done;
+  return cursor_ > log_.received();
+}
+
+// A read can still fail after the target has moved on, so an operation linked to one waits for it.
+bool Issuer::must_wait_for_reads(const Entry& entry) {
+  if (entry.fence) return log_.reads_open_before(cursor_);
+  if ((entry.flags & kLinked) == 0) [[likely]]
+    return false;
+  const Entry* before = log_.find(cursor_ - 1);
+  return before != nullptr && before->kind == Kind::kRead && !before->done;
+}
+
+// Each returns whether the whole operation has now left.
+bool Issuer::issue_entry(Entry& entry, Outlet& outlet) {
+  switch (entry.kind) {
+    case Kind::kMessage:
+      return issue_message(entry, outlet);
+    case Kind::kWrite:
+      return issue_write(entry, outlet);
+    case Kind::kRead:
+      return issue_read(entry, outlet);
+    case Kind::kLargeMessage:
+      if (!credits_.allows(0) || !outlet.send(AnnounceFrame{cursor_, entry.flags, entry.size})) {
+        return false;
+      }
+      credits_.charge(cursor_, 0);
+      break;
+    case Kind::kAtomic:
+      if (!outlet.send(AtomicFrame{cursor_, entry.flags, entry.at, entry.value, entry.expected})) {
+        return false;
+      }
+      barrier_ = cursor_;
+      break;
+    case Kind::kFlush:
+      if (!outlet.send(FlushFrame{cursor_, entry.flags})) return false;
+      break;
+  }
+  mark_issued(entry);
+  return true;
+}
+
+bool Issuer::issue_message(Entry& entry, Outlet& outlet) {
+  if (mode_ == Mode::kUndecided) {
+    if (!credits_.allows(entry.size)) return false;
+    offset_ = 0;
+  }
+  do {
+    const ByteView body = log_.body(entry, offset_, outlet.payload_bytes_max());
+    if (!outlet.send(MessageFrame{cursor_, entry.flags, entry.size, offset_}, body)) return false;
+    if (mode_ == Mode::kUndecided) {
+      mode_ = Mode::kFrames;
+      credits_.charge(cursor_, entry.size);
+      mark_issued(entry);
+    }
+    offset_ += static_cast<std::uint32_t>(body.size());
+  } while (offset_ < entry.size);
+  return true;
+}
+
+bool Issuer::issue_write(Entry& entry, Outlet& outlet) {
+  // The application may have its buffer back, and the target may have moved on.
+  if (entry.done) [[unlikely]]
+    return issue_notice(entry, outlet);
+  if (!goes_direct(entry, Rights::kWrite, outlet)) return issue_write_frames(entry, outlet);
+  return issue_direct(entry, outlet) && issue_notice(entry, outlet);
+}
+
+bool Issuer::issue_write_frames(Entry& entry, Outlet& outlet) {
+  while (true) {
+    const ByteView chunk = entry.local.bytes_at(offset_, outlet.payload_bytes_max());
+    const bool last = offset_ + chunk.size() == entry.size;
+    const auto flags = static_cast<std::uint8_t>(last ? entry.flags : entry.flags & ~kWithNotice);
+    const bool with_notice = (flags & kWithNotice) != 0;
+    if (with_notice && !credits_.allows(0)) return false;
+    if (!outlet.send(WriteFrame{cursor_, flags, entry.at, entry.size, offset_, entry.notice},
+                     chunk)) {
+      return false;
+    }
+    if (with_notice) credits_.charge(cursor_, 0);
+    mode_ = Mode::kFrames;
+    barrier_ = cursor_;
+    mark_issued(entry);
+    offset_ += static_cast<std::uint32_t>(chunk.size());
+    if (last) return true;
+    if (outlet.spent()) return false;
+  }
+}
+
+bool Issuer::issue_notice(Entry& entry, Outlet& outlet) {
+  if ((entry.flags & kWithNotice) == 0) return true;
+  if (!credits_.allows(0) || !outlet.send(NoticeFrame{cursor_, entry.notice})) return false;
+  credits_.charge(cursor_, 0);
+  return true;
+}
+
+bool Issuer::issue_read(Entry& entry, Outlet& outlet) {
+  if (goes_direct(entry, Rights::kRead, outlet)) return issue_direct(entry, outlet);
+  if (!outlet.send(ReadFrame{cursor_, entry.flags, entry.at, entry.size, offset_})) return false;
+  mark_issued(entry);
+  return true;
+}
+
+bool Issuer::issue_direct(Entry& entry, Outlet& outlet) {
+  // The peer's NIC would overtake what its software has yet to apply.
+  if (barrier_ > log_.received()) return false;
+  while (offset_ < entry.size) {
+    const std::uint32_t size = transfers_.start(cursor_, entry, offset_, key_, outlet);
+    if (size == 0) return false;
+    mode_ = Mode::kDirect;
+    mark_issued(entry);
+    offset_ += size;
+  }
+  return true;
+}
+
+bool Issuer::goes_direct(const Entry& entry, Rights needed, Outlet& outlet) {
+  if (mode_ != Mode::kUndecided) return mode_ == Mode::kDirect;
+  offset_ = entry.confirmed;
+  if (!outlet.direct() || entry.frames_only || entry.size == 0) return false;
+  const auto key = keys_.find(entry.at, entry.size, needed, outlet);
+  if (key) key_ = *key;
+  return key.has_value();
+}
+
+void Issuer::mark_issued(Entry& entry) {
+  entry.issued = true;
+  issued_end_ = std::max(issued_end_, cursor_ + 1);
+}
+
+}  // namespace dts::core

@@ -1,0 +1,60 @@
+// Walks the log onto the active path: directly where it has a key, else as frames.
+#pragma once
+
+#include <cstdint>
+
+#include "dts/core/credits.h"
+#include "dts/core/key_cache.h"
+#include "dts/core/log.h"
+#include "dts/core/outlet.h"
+#include "dts/core/transfers.h"
+
+namespace dts::core {
+
+class Issuer {
+ public:
+  Issuer(Log& log, Transfers& transfers) : log_(log), transfers_(transfers) {}
+
+  void set_peer(const Limits& peer) { credits_.set_window(peer.inbox_bytes); }
+
+  // Issues in order until something must wait or the turn is spent.
+  void issue(Outlet& outlet);
+  // Starts an epoch: goes back to the oldest operation that the peer may lack.
+  void rewind();
+
+  Breach on_ack(const AckFrame& ack);
+  Breach on_key(const KeyFrame& key) { return keys_.on_key(key); }
+
+  // Payload sent as frames and not acknowledged yet.
+  std::uint64_t framed_bytes_out() const;
+
+ private:
+  // How the operation at the cursor travels. It is settled when its first byte leaves.
+  enum class Mode : std::uint8_t { kUndecided, kFrames, kDirect };
+
+  bool needs_issue(const Entry& entry) const;
+  bool must_wait_for_reads(const Entry& entry);
+  bool issue_entry(Entry& entry, Outlet& outlet);
+  bool issue_message(Entry& entry, Outlet& outlet);
+  bool issue_write(Entry& entry, Outlet& outlet);
+  bool issue_write_frames(Entry& entry, Outlet& outlet);
+  bool issue_notice(Entry& entry, Outlet& outlet);
+  bool issue_read(Entry& entry, Outlet& outlet);
+  bool issue_direct(Entry& entry, Outlet& outlet);
+  bool goes_direct(const Entry& entry, Rights needed, Outlet& outlet);
+  void mark_issued(Entry& entry);
+
+  Log& log_;
+  Transfers& transfers_;
+  Credits credits_;
+  KeyCache keys_;
+
+  Seq cursor_ = 1;
+  Mode mode_ = Mode::kUndecided;
+  std::uint32_t offset_ = 0;  // Into the operation at the cursor.
+  transport::RemoteKey key_;
+  Seq barrier_ = 0;  // The last atomic or emulated write of this epoch.
+  Seq issued_end_ = 1;
+};
+
+}  // namespace dts::core

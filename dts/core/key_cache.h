@@ -1,0 +1,64 @@
+// The peer's keys for its regions on the active path.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+
+#include "dts/core/frames.h"
+#include "dts/core/outlet.h"
+#include "dts/core/settings.h"
+
+namespace dts::core {
+
+class KeyCache {
+ public:
+  // The key for an access that the peer's NIC will allow. Asks for an unknown region's key.
+  std::optional<transport::RemoteKey> find(const Target& at, std::uint64_t size, Rights needed,
+                                           Outlet& outlet) {
+    if (at.region != last_.region) [[unlikely]] {
+      const auto found = keys_.find(at.region);
+      if (found == keys_.end()) {
+        ask(at, outlet);
+        return std::nullopt;
+      }
+      last_ = found->second;
+    }
+    if (at.token != last_.token || !allows(last_.rights, needed) ||
+        !fits(at.start, size, last_.size)) [[unlikely]] {
+      // A slice with a wrong token must not keep the right one from its key.
+      if (at.token != last_.token && last_.rights == Rights::kNone) ask(at, outlet);
+      return std::nullopt;
+    }
+    return transport::RemoteKey{last_.base.address + at.start, last_.base.key};
+  }
+
+  Breach on_key(const KeyFrame& key) {
+    if (asks_ == 0) return "a key that nobody asked for";
+    --asks_;
+    remember(key);
+    return nullptr;
+  }
+
+  // Keys belong to one path, and its device may have come back with new ones.
+  void clear() { *this = {}; }
+
+ private:
+  static constexpr std::size_t kRegionsMax = 4096;
+
+  void ask(const Target& at, Outlet& outlet) {
+    if (asks_ == kKeyAsksMax || !outlet.send(KeyAskFrame{at.region, at.token})) return;
+    ++asks_;
+    remember({.region = at.region, .token = at.token});
+  }
+  void remember(const KeyFrame& key) {
+    if (keys_.size() >= kRegionsMax) keys_.clear();
+    last_ = keys_[key.region] = key;
+  }
+
+  std::unordered_map<std::uint64_t, KeyFrame> keys_;
+  KeyFrame last_{};
+  std::size_t asks_ = 0;
+};
+
+}  // namespace dts::core

@@ -1,0 +1,61 @@
+// One connection over one path, and its part in the switch protocol.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "dts/core/frames.h"
+#include "policy/health.h"
+#include "transports/path.h"
+
+namespace dts::core {
+
+class Session;
+
+// A path that is dialled again is a new link, so news from an older one cannot be taken for it.
+// Its sink functions, which only pass the news to the session, are in session.cc.
+struct Link final : transport::PathSink {
+  enum class State : std::uint8_t { kUp, kFencing, kFenced };
+
+  // Control frames that wait for room on the path. They never queue: a newer one replaces the last.
+  struct Due {
+    std::optional<SwitchFrame> announce_switch;
+    std::optional<SuspectFrame> suspect;
+    bool end = false;
+    bool ping = false;
+    bool pong = false;
+  };
+
+  Link(Session& owner, policy::PathIndex place, std::unique_ptr<transport::Path> connection)
+      : session(owner), index(place), path(std::move(connection)), traits(path->traits()) {
+    path->set_sink(*this);
+  }
+
+  // Returns whether nothing is left.
+  bool send_due();
+
+  void on_header(ByteView header, std::size_t payload_size) override;
+  ByteSpan landing(std::size_t offset) override;
+  void on_payload() override;
+  void on_direct_done(std::size_t count) override;
+  void on_probe_answered() override;
+  void on_writable() override;
+  void on_failed(const Error& error) override;
+  void on_fenced() override;
+
+  Session& session;
+  policy::PathIndex index;
+  std::unique_ptr<transport::Path> path;
+  transport::PathTraits traits;
+  State state = State::kUp;
+  bool used = false;        // Named by an epoch, and not drained since.
+  bool receiving = false;   // The peer's data may arrive on it.
+  bool peer_ended = false;  // The peer's END has arrived.
+  bool in_payload = false;  // The exchange took the header of the frame that is arriving.
+  Due due;
+  bool waits_for_room = false;
+  std::optional<Error> doomed;  // Why the next run must fence it.
+};
+
+}  // namespace dts::core

@@ -1,0 +1,198 @@
+#include "dts/core/log.h"
+
+#include <algorithm>
+
+namespace dts::core {
+namespace {
+
+using Kind = Entry::Kind;
+
+Errc aim(Entry& entry, const RemoteSlice& slice, Rights needed) {
+  entry.at = {slice.region, slice.token, slice.offset};
+  if (!allows(slice.rights, needed)) return Errc::kAccessDenied;
+  return entry.size <= slice.size ? Errc::kOk : Errc::kOutOfBounds;
+}
+
+bool is_refusal(Errc status) {
+  return status == Errc::kInvalidArgument || status == Errc::kOutOfBounds ||
+         status == Errc::kAccessDenied || status == Errc::kRevoked;
+}
+
+}  // namespace
+
+Log::Log(const Settings& settings, Events events)
+    : settings_(settings), events_(events), bodies_(settings.limits.inbox_bytes) {}
+
+bool Log::append(const Operation& operation) {
+  if (entries_.size() >= settings_.limits.depth) [[unlikely]]
+    return false;
+  const Seq seq = end();
+  Entry& entry = entries_.push();
+  static_cast<EntryState&>(entry) = {.fence = operation.fence, .id = operation.id};
+  Errc status = describe(entry, operation);
+  if (operation.linked && operation.kind != Operation::Kind::kClose) {
+    entry.flags |= kLinked;
+    if (newest_failed_) status = Errc::kCancelled;
+  }
+
+  if (status != Errc::kOk) [[unlikely]] {
+    static_cast<EntryState&>(entry) = {.status = status, .done = true, .id = operation.id};
+  } else if (entry.kind == Kind::kMessage) {
+    if (entry.size > bodies_.room()) {
+      entries_.truncate(entries_.size() - 1);
+      return false;
+    }
+    entry.value = bodies_.reserve();
+    bodies_.copy_in(entry.value, entry.local);
+    bodies_.push(entry.size);
+    entry.done = true;
+  } else if (entry.kind == Kind::kRead) {
+    reads_.push(seq);
+  } else if ((entry.flags & kThenClose) != 0) {
+    close_ = seq;
+  }
+  newest_failed_ = entry.failed();
+  return true;
+}
+
+Errc Log::describe(Entry& entry, const Operation& operation) const {
+  using Op = Operation::Kind;
+  if (!entry.local.assign(operation)) return Errc::kInvalidArgument;
+  if (operation.has_notice && operation.kind != Op::kWrite) return Errc::kInvalidArgument;
+  entry.size = static_cast<std::uint32_t>(entry.local.size());
+  switch (operation.kind) {
+    case Op::kSend:
+      entry.kind = entry.size <= settings_.eager_bytes_max ? Kind::kMessage : Kind::kLargeMessage;
+      return Errc::kOk;
+    case Op::kWrite:
+      entry.kind = Kind::kWrite;
+      entry.flags = operation.has_notice ? kWithNotice : 0;
+      entry.notice = operation.notice;
+      return aim(entry, operation.remote, Rights::kWrite);
+    case Op::kRead:
+      entry.kind = Kind::kRead;
+      return aim(entry, operation.remote, Rights::kRead);
+    case Op::kFetchAdd:
+    case Op::kCompareSwap:
+      entry.kind = Kind::kAtomic;
+      entry.flags = operation.kind == Op::kCompareSwap ? kSwap : 0;
+      entry.size = sizeof(std::uint64_t);
+      entry.value = operation.operand;
+      entry.expected = operation.expected;
+      return aim(entry, operation.remote, Rights::kAtomic);
+    case Op::kFlush:
+    case Op::kClose:
+      entry.kind = Kind::kFlush;
+      entry.flags = operation.kind == Op::kClose ? kThenClose : 0;
+      entry.size = 0;
+      return Errc::kOk;
+    case Op::kReceive:
+      break;
+  }
+  return Errc::kInvalidArgument;
+}
+
+ByteView Log::body(const Entry& entry, std::size_t offset, std::size_t limit) const {
+  return bodies_.at(entry.value + offset, std::min(limit, entry.size - offset));
+}
+
+Breach Log::on_ack(const AckFrame& ack, Seq issued_end) {
+  if (ack.received >= issued_end || ack.consumed > ack.received) {
+    return "an acknowledgement of something that was never sent";
+  }
+  for (Seq seq = std::max(received_ + 1, first_); seq <= ack.received; ++seq) {
+    Entry& entry = at(seq);
+    if (entry.failed()) continue;
+    if (entry.kind == Kind::kWrite || entry.kind == Kind::kMessage || entry.kind == Kind::kFlush) {
+      confirm(entry, entry.size);
+    }
+  }
+  for (Seq seq = std::max(consumed_ + 1, first_); seq <= ack.consumed; ++seq) {
+    if (Entry& entry = at(seq); entry.kind == Kind::kLargeMessage) confirm(entry, entry.size);
+  }
+  received_ = std::max(received_, ack.received);
+  consumed_ = std::max(consumed_, ack.consumed);
+  if (Entry* next = ack.partial != 0 ? find(ack.received + 1) : nullptr) {
+    if (next->kind != Kind::kWrite || ack.partial >= next->size) return "a wrong partial count";
+    confirm(*next, ack.partial);
+  }
+  return nullptr;
+}
+
+Breach Log::on_result(const ResultFrame& result) {
+  Entry* entry = find(result.seq);
+  if (result.seq >= end() || (entry != nullptr && !entry->issued)) {
+    return "a result for something that was never sent";
+  }
+  if (result.status != Errc::kOk) last_refused_ = std::max(last_refused_, result.seq);
+  if (entry == nullptr || entry->done) return nullptr;  // Results are repeated after a switch.
+  if (result.status == Errc::kOk) {
+    if (entry->kind != Kind::kAtomic) return "a value for an operation that has none";
+    entry->value = result.value;
+    confirm(*entry, entry->size);
+    return nullptr;
+  }
+  const bool one_sided =
+      entry->kind == Kind::kWrite || entry->kind == Kind::kRead || entry->kind == Kind::kAtomic;
+  if (!one_sided || !is_refusal(result.status)) return "a refusal that cannot be";
+  fail(result.seq, result.status);
+  return nullptr;
+}
+
+void Log::confirm(Entry& entry, std::uint32_t bytes) {
+  if (bytes > entry.confirmed) {
+    confirmed_bytes_ += bytes - entry.confirmed;
+    entry.confirmed = bytes;
+  }
+  if (bytes == entry.size) entry.done = true;
+}
+
+// The target skips the linked operations by the same rule, so it does not report them.
+void Log::fail(Seq seq, Errc status) {
+  do {
+    at(seq).status = status;
+    at(seq).done = true;
+    status = Errc::kCancelled;
+  } while (++seq < end() && (at(seq).flags & kLinked) != 0);
+  if (seq == end()) newest_failed_ = true;
+}
+
+void Log::advance() {
+  while (!reads_.empty() && at(reads_.front()).done) reads_.pop();
+  for (; complete_next_ < end(); ++complete_next_) {
+    const Entry& entry = at(complete_next_);
+    if (!entry.done || entry.direct_out != 0) break;
+    complete(entry);
+  }
+  for (; first_ < complete_next_; ++first_) {
+    const Entry& entry = entries_.front();
+    if (entry.needs_ack() && first_ > received_ && !entry.failed()) break;
+    if (entry.kind == Kind::kMessage) bodies_.pop(entry.size);
+    entries_.pop();
+  }
+}
+
+void Log::complete(const Entry& entry) {
+  const bool ok = !entry.failed();
+  events_.emit(Event::Kind::kDone, entry.status, entry.id, ok ? entry.size : 0,
+               ok && entry.kind == Kind::kAtomic ? entry.value : 0);
+}
+
+void Log::fail_all(bool peer_closed) {
+  bool all_held = true;
+  for (Seq seq = first_; seq < end(); ++seq) {
+    Entry& entry = at(seq);
+    // When both ends close at once, the slower close has still done its job.
+    const bool moot = entry.kind == Kind::kFlush && peer_closed && all_held;
+    const bool held = entry.done && (!entry.needs_ack() || seq <= received_);
+    if (!entry.failed() && !held && !moot) {
+      entry.status = entry.issued ? Errc::kOutcomeUnknown : Errc::kNotApplied;
+      all_held = false;
+    }
+    entry.done = true;
+    entry.direct_out = 0;
+  }
+  advance();
+}
+
+}  // namespace dts::core

@@ -1,0 +1,100 @@
+// This end's operations, from their post until none of them can need replay.
+#pragma once
+
+#include <cstdint>
+
+#include "base/ring.h"
+#include "dts/core/byte_ring.h"
+#include "dts/core/frames.h"
+#include "dts/core/gather.h"
+#include "dts/core/ports.h"
+#include "dts/core/settings.h"
+#include "dts/operation.h"
+
+namespace dts::core {
+
+struct EntryState {
+  enum class Kind : std::uint8_t { kMessage, kLargeMessage, kWrite, kRead, kAtomic, kFlush };
+
+  Kind kind = Kind::kFlush;
+  std::uint8_t flags = 0;  // As on the wire.
+  Errc status = Errc::kOk;
+  bool fence = false;
+  bool done = false;         // Its outcome is known, as far as its completion goes.
+  bool issued = false;       // Some of it has left, in any epoch.
+  bool frames_only = false;  // The peer's NIC refused it, so its software must decide.
+  std::uint32_t size = 0;
+  std::uint32_t confirmed = 0;   // Leading bytes that need no replay.
+  std::uint32_t direct_out = 0;  // Puts and gets that still hold its buffer.
+  std::uint32_t notice = 0;
+  std::uint64_t id = 0;
+  Target at;
+  std::uint64_t value = 0;  // An atomic's operand, then its result; a message's place in the ring.
+  std::uint64_t expected = 0;
+
+  bool failed() const { return status != Errc::kOk; }
+  // It completes early, but only the peer's software can release it.
+  bool needs_ack() const { return kind == Kind::kMessage || (flags & kWithNotice) != 0; }
+};
+
+struct Entry : EntryState {
+  Gather local;  // Keeps its capacity when the slot is reused.
+};
+
+// Entries are [first(), end()). Those before the first incomplete one have had their event.
+class Log {
+ public:
+  Log(const Settings& settings, Events events);
+
+  // False when the log is full. A wrong operation is taken, and fails alone in its turn.
+  [[nodiscard]] bool append(const Operation& operation);
+
+  Seq first() const { return first_; }
+  Seq end() const { return first_ + entries_.size(); }
+  bool empty() const { return entries_.empty(); }
+  Entry& at(Seq seq) { return entries_[seq - first_]; }
+  Entry* find(Seq seq) { return seq - first_ < entries_.size() ? &at(seq) : nullptr; }
+  // Part of a small message's copy.
+  ByteView body(const Entry& entry, std::size_t offset, std::size_t limit) const;
+
+  Seq received() const { return received_; }
+  Seq consumed() const { return consumed_; }
+  Seq last_refused() const { return last_refused_; }
+  std::uint64_t completed() const { return complete_next_ - 1; }
+  std::uint64_t confirmed_bytes() const { return confirmed_bytes_; }
+  bool closing() const { return close_ != 0; }
+  bool closed() const { return closing() && complete_next_ > close_; }
+  bool reads_open_before(Seq seq) const { return !reads_.empty() && reads_.front() < seq; }
+
+  // `issued_end` is past the last operation that the peer can know of.
+  Breach on_ack(const AckFrame& ack, Seq issued_end);
+  Breach on_result(const ResultFrame& result);
+  // The first `bytes` of a write are in place, or those of a read have arrived.
+  void confirm(Entry& entry, std::uint32_t bytes);
+
+  // Emits the events that are due, and drops the entries that are no longer needed.
+  void advance();
+  // Ends every pending operation. No path may hold a buffer any more.
+  void fail_all(bool peer_closed);
+
+ private:
+  Errc describe(Entry& entry, const Operation& operation) const;
+  void fail(Seq seq, Errc status);
+  void complete(const Entry& entry);
+
+  const Settings& settings_;
+  Events events_;
+  Ring<Entry> entries_;
+  ByteRing bodies_;
+  Ring<Seq> reads_;  // From the oldest that lacks its data.
+  Seq first_ = 1;
+  Seq complete_next_ = 1;
+  Seq received_ = 0;
+  Seq consumed_ = 0;
+  Seq last_refused_ = 0;
+  Seq close_ = 0;
+  bool newest_failed_ = false;  // Outlives the entry, for the next linked operation.
+  std::uint64_t confirmed_bytes_ = 0;
+};
+
+}  // namespace dts::core

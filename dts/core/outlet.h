@@ -1,0 +1,49 @@
+// One turn of a connection on its active path.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "dts/core/frames.h"
+#include "transports/path.h"
+
+namespace dts::core {
+
+// A turn ends after about one chunk of payload, so that a worker's other connections get theirs.
+class Outlet {
+ public:
+  Outlet(transport::Path& path, const transport::PathTraits& traits, std::size_t chunk_bytes)
+      : path_(path), traits_(traits), chunk_bytes_(chunk_bytes) {}
+
+  transport::Path& path() const { return path_; }
+  bool direct() const { return traits_.direct; }
+  std::size_t payload_bytes_max() const {
+    return std::min(chunk_bytes_, traits_.payload_bytes_max);
+  }
+
+  template <typename Frame>
+  [[nodiscard]] bool send(const Frame& frame, ByteView payload = {}) {
+    if (!send_frame(path_, frame, payload)) return false;
+    used_ = true;
+    framed_bytes_ += payload.size();
+    return true;
+  }
+  std::size_t transfer(bool is_put, const transport::Segment& local, transport::RemoteKey remote) {
+    const std::size_t taken = is_put ? path_.put(local, remote) : path_.get(local, remote);
+    used_ |= taken != 0;
+    return taken;
+  }
+
+  bool spent() const { return framed_bytes_ >= chunk_bytes_; }
+  bool used() const { return used_; }
+  std::size_t framed_bytes() const { return framed_bytes_; }
+
+ private:
+  transport::Path& path_;
+  const transport::PathTraits& traits_;
+  std::size_t chunk_bytes_;
+  std::size_t framed_bytes_ = 0;
+  bool used_ = false;
+};
+
+}  // namespace dts::core

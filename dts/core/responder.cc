@@ -1,0 +1,209 @@
+#include "dts/core/responder.h"
+
+#include <algorithm>
+#include <atomic>
+
+namespace dts::core {
+
+Responder::Access Responder::access(const Target& at, std::uint64_t size, Rights needed) {
+  const transport::Memory* memory = regions_.find(at.region, at.token);
+  if (memory == nullptr) return {Errc::kRevoked, nullptr};
+  if (!allows(memory->rights, needed)) return {Errc::kAccessDenied, nullptr};
+  if (!fits(at.start, size, memory->size)) return {Errc::kOutOfBounds, nullptr};
+  return {Errc::kOk, memory->data + at.start};
+}
+
+// Whether to apply an operation. A path keeps order, so any frame of it also proves that every
+// earlier operation is finished, the direct ones that this software never sees included.
+bool Responder::admit(Seq seq, std::uint8_t flags) {
+  if (seq <= received_) [[unlikely]]
+    return false;  // A later chunk of something refused.
+  if (seq - 1 > received_) finish(seq - 1);
+  while (!results_.empty() && seq - results_.front().seq >= peer_depth_) {
+    results_.pop();
+    if (results_sent_ != 0) --results_sent_;
+  }
+  if ((flags & kLinked) != 0 && last_failed_ != 0 && last_failed_ == seq - 1) [[unlikely]] {
+    last_failed_ = seq;
+    finish(seq);
+    return false;
+  }
+  return true;
+}
+
+void Responder::finish(Seq seq) {
+  received_ = seq;
+  partial_ = 0;
+}
+
+void Responder::reply(Seq seq, Errc status, std::uint64_t value) {
+  results_.push({seq, status, value});
+  if (status != Errc::kOk) last_failed_ = last_reported_refusal_ = seq;
+  finish(seq);
+}
+
+Breach Responder::begin_message(const MessageFrame& frame, std::size_t payload_size) {
+  if (!fits(frame.offset, payload_size, frame.size)) return "a message longer than it said";
+  const bool continues = frame.seq == message_.seq && frame.size == message_.size &&
+                         frame.offset == message_.offset && frame.seq == received_ + 1;
+  discarding_ = !admit(frame.seq, frame.flags);
+  if (discarding_) return nullptr;
+  if (frame.offset != 0) return continues ? nullptr : "a message chunk out of place";
+  message_ = frame;
+  return inbox_.begin_message(frame.seq, frame.size);
+}
+
+ByteSpan Responder::message_landing(std::size_t offset) {
+  return discarding_ ? ByteSpan() : inbox_.message_landing(message_.offset + offset);
+}
+
+void Responder::finish_message(std::size_t payload_size) {
+  if (discarding_) return;
+  message_.offset += static_cast<std::uint32_t>(payload_size);
+  if (message_.offset < message_.size) return;
+  inbox_.finish_message();
+  finish(message_.seq);
+}
+
+Breach Responder::begin_write(const WriteFrame& frame, std::size_t payload_size) {
+  if (!fits(frame.offset, payload_size, frame.size)) return "a write longer than it said";
+  write_ = frame;
+  discarding_ = !admit(frame.seq, frame.flags);
+  if (payload_size == 0) write_landing(0);
+  return nullptr;
+}
+
+// The region is looked up for every piece, since it may be revoked between two polls.
+ByteSpan Responder::write_landing(std::size_t offset) {
+  if (discarding_) return {};
+  const Access target = access(write_.at, write_.size, Rights::kWrite);
+  if (target.status != Errc::kOk) [[unlikely]] {
+    discarding_ = true;
+    reply(write_.seq, target.status, 0);
+    return {};
+  }
+  return ByteSpan(target.data, write_.size).subspan(write_.offset + offset);
+}
+
+Breach Responder::finish_write(std::size_t payload_size) {
+  if (discarding_) return nullptr;
+  bytes_moved_ += payload_size;
+  partial_ = write_.offset + static_cast<std::uint32_t>(payload_size);
+  if (partial_ < write_.size) return nullptr;
+  finish(write_.seq);
+  return (write_.flags & kWithNotice) != 0 ? inbox_.add_notice(write_.seq, write_.notice) : nullptr;
+}
+
+Breach Responder::on_announce(const AnnounceFrame& frame) {
+  if (!admit(frame.seq, frame.flags)) return nullptr;
+  finish(frame.seq);
+  return inbox_.add_announcement(frame.seq, frame.size);
+}
+
+Breach Responder::on_notice(const NoticeFrame& frame) {
+  if (!admit(frame.seq, 0)) return nullptr;
+  finish(frame.seq);
+  return inbox_.add_notice(frame.seq, frame.notice);
+}
+
+Breach Responder::on_read(const ReadFrame& frame) {
+  if (frame.offset > frame.size || frame.size > kOperationBytesMax) return "an impossible read";
+  if (reads_.size() >= peer_depth_) return "more reads than its log can hold";
+  // One that was received before is being asked for again, because its data was lost.
+  if (frame.seq > received_) {
+    if (!admit(frame.seq, frame.flags)) return nullptr;
+    finish(frame.seq);
+  }
+  reads_.push(frame);
+  return nullptr;
+}
+
+Breach Responder::on_atomic(const AtomicFrame& frame) {
+  if (!admit(frame.seq, frame.flags)) return nullptr;
+  Access target = access(frame.at, sizeof(std::uint64_t), Rights::kAtomic);
+  if (reinterpret_cast<std::uintptr_t>(target.data) % sizeof(std::uint64_t) != 0) {
+    target.status = Errc::kInvalidArgument;
+  }
+  std::uint64_t before = 0;
+  if (target.status == Errc::kOk) {
+    const std::atomic_ref<std::uint64_t> word(*reinterpret_cast<std::uint64_t*>(target.data));
+    if ((frame.flags & kSwap) != 0) {
+      before = frame.expected;
+      word.compare_exchange_strong(before, frame.operand);
+    } else {
+      before = word.fetch_add(frame.operand);
+    }
+  }
+  reply(frame.seq, target.status, before);
+  return nullptr;
+}
+
+Breach Responder::on_flush(const FlushFrame& frame) {
+  if (!admit(frame.seq, frame.flags)) return nullptr;
+  finish(frame.seq);
+  peer_closed_ |= (frame.flags & kThenClose) != 0;
+  return nullptr;
+}
+
+Breach Responder::on_key_ask(const KeyAskFrame& frame) {
+  if (key_asks_.size() >= kKeyAsksMax) return "too many requests for keys";
+  key_asks_.push(frame);
+  return nullptr;
+}
+
+bool Responder::send_results(Outlet& outlet) {
+  for (; results_sent_ < results_.size(); ++results_sent_) {
+    if (!outlet.send(results_[results_sent_])) return false;
+  }
+  return true;
+}
+
+void Responder::send_keys(Outlet& outlet) {
+  for (; !key_asks_.empty(); key_asks_.pop()) {
+    const KeyAskFrame& ask = key_asks_.front();
+    KeyFrame key{.region = ask.region, .token = ask.token};
+    if (const transport::Memory* memory = regions_.find(ask.region, ask.token)) {
+      if (const auto base = outlet.path().grant(*memory)) {
+        key = {ask.region, ask.token, memory->size, memory->rights, *base};
+      }
+    }
+    if (!outlet.send(key)) return;
+  }
+}
+
+void Responder::send_read_data(Outlet& outlet) {
+  while (!reads_.empty() && !outlet.spent()) {
+    ReadFrame& read = reads_.front();
+    const Access source = access(read.at, read.size, Rights::kRead);
+    if (source.status != Errc::kOk) [[unlikely]] {
+      // Not kept with the results: after a switch the peer simply asks again.
+      if (!outlet.send(ResultFrame{read.seq, source.status, 0})) return;
+      reads_.pop();
+      continue;
+    }
+    const std::size_t size =
+        std::min<std::size_t>(read.size - read.offset, outlet.payload_bytes_max());
+    if (!outlet.send(ReadDataFrame{read.seq, read.offset}, {source.data + read.offset, size}))
+      return;
+    bytes_moved_ += size;
+    read.offset += static_cast<std::uint32_t>(size);
+    if (read.offset == read.size) reads_.pop();
+  }
+}
+
+AckFrame Responder::ack() const {
+  if (results_sent_ < results_.size()) [[unlikely]] {
+    const Seq covered = results_[results_sent_].seq - 1;
+    return {covered, inbox_.consumed(covered), 0};
+  }
+  return {received_, inbox_.consumed(received_), partial_};
+}
+
+void Responder::rewind() {
+  results_sent_ = 0;
+  reads_.clear();
+  key_asks_.clear();
+  message_ = {};
+}
+
+}  // namespace dts::core

@@ -1,0 +1,84 @@
+// The target's side of the peer's operations: applies each once, in order, and replies.
+#pragma once
+
+#include <cstdint>
+
+#include "base/ring.h"
+#include "dts/core/frames.h"
+#include "dts/core/inbox.h"
+#include "dts/core/outlet.h"
+#include "dts/core/ports.h"
+#include "dts/core/settings.h"
+
+namespace dts::core {
+
+class Responder {
+ public:
+  Responder(Regions& regions, Inbox& inbox) : regions_(regions), inbox_(inbox) {}
+
+  void set_peer(const Limits& peer) { peer_depth_ = peer.depth; }
+
+  // Chunks: begin, then landing() for the payload, then finish, unless a switch cuts them short.
+  Breach begin_message(const MessageFrame& frame, std::size_t payload_size);
+  ByteSpan message_landing(std::size_t offset);
+  void finish_message(std::size_t payload_size);
+  Breach begin_write(const WriteFrame& frame, std::size_t payload_size);
+  ByteSpan write_landing(std::size_t offset);
+  Breach finish_write(std::size_t payload_size);
+
+  Breach on_announce(const AnnounceFrame& frame);
+  Breach on_notice(const NoticeFrame& frame);
+  Breach on_read(const ReadFrame& frame);
+  Breach on_atomic(const AtomicFrame& frame);
+  Breach on_flush(const FlushFrame& frame);
+  Breach on_key_ask(const KeyAskFrame& frame);
+
+  // Returns whether every result has left.
+  bool send_results(Outlet& outlet);
+  void send_keys(Outlet& outlet);
+  void send_read_data(Outlet& outlet);
+  bool serving_reads() const { return !reads_.empty(); }
+
+  // Covers no operation whose result has not left, or the peer would take a refusal for a success.
+  AckFrame ack() const;
+  Seq last_refused() const { return last_reported_refusal_; }
+  bool peer_closed() const { return peer_closed_; }
+  std::uint64_t bytes_moved() const { return bytes_moved_; }
+
+  // Starts an epoch: results are sent again, and the peer asks again for the rest.
+  void rewind();
+
+ private:
+  struct Access {
+    Errc status;
+    std::byte* data;
+  };
+
+  Access access(const Target& at, std::uint64_t size, Rights needed);
+  bool admit(Seq seq, std::uint8_t flags);
+  void finish(Seq seq);
+  void reply(Seq seq, Errc status, std::uint64_t value);
+
+  Regions& regions_;
+  Inbox& inbox_;
+  std::uint32_t peer_depth_ = 0;
+
+  Seq received_ = 0;
+  std::uint32_t partial_ = 0;
+  Seq last_failed_ = 0;  // Refused, or skipped for being linked to such a one.
+  Seq last_reported_refusal_ = 0;
+  bool peer_closed_ = false;
+  std::uint64_t bytes_moved_ = 0;
+
+  MessageFrame message_{};  // The one being assembled; `offset` is how far.
+  WriteFrame write_{};
+  bool discarding_ = false;
+
+  // A result is kept until an operation arrives that the peer could post only after seeing it.
+  Ring<ResultFrame> results_;
+  std::size_t results_sent_ = 0;
+  Ring<ReadFrame> reads_;
+  Ring<KeyAskFrame> key_asks_;
+};
+
+}  // namespace dts::core

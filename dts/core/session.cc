@@ -1,0 +1,173 @@
+// The healthy path of a session, and what its links report.
+#include "dts/core/session.h"
+
+#include <string>
+
+namespace dts::core {
+
+Session::Session(const Setup& setup, SessionOwner& owner, Regions& regions, Events events,
+                 const TimePoint& now)
+    : owner_(owner),
+      events_(events),
+      now_(now),
+      setup_(setup),
+      exchange_(setup.settings, regions, events) {}
+
+Session::~Session() = default;
+
+Result<std::size_t> Session::post(std::span<const Operation> operations) {
+  std::size_t taken = 0;
+  bool logged = false;
+  for (const Operation& operation : operations) {
+    const bool receive = operation.kind == Operation::Kind::kReceive;
+    if (receive ? phase_ == Phase::kClosed : ending() || exchange_.closing()) [[unlikely]] {
+      if (taken != 0) break;
+      if (error_.code != Errc::kOk) return error_;
+      return Error{Errc::kClosed, "the connection is closed or closing"};
+    }
+    if (!exchange_.post(operation)) [[unlikely]]
+      break;
+    logged |= !receive;
+    ++taken;
+  }
+  if (logged) {
+    exchange_.advance();
+    pump();
+  }
+  if (!logged || taken != operations.size() || ending()) {
+    // What a receive sets off waits for the poll, in case a reply is posted first.
+    needs_attention_ |= ending();
+    owner_.wake();
+  }
+  return taken;
+}
+
+void Session::run() {
+  exchange_.advance();
+  if (needs_attention_ || now_ >= deadline_ || exchange_.closed()) [[unlikely]]
+    supervise();
+  pump();
+}
+
+void Session::pump() {
+  if (phase_ != Phase::kRunning) [[unlikely]]
+    return;
+  if (exchange_.pump(*active_->path, active_->traits)) owner_.wake();
+  note_busy();
+}
+
+void Session::note_busy() {
+  if (!exchange_.busy()) {
+    busy_since_ = kNever;
+  } else if (busy_since_ == kNever) {
+    busy_since_ = now_;
+    if (!watching_load_) attend();
+  }
+}
+
+void Session::attend() {
+  needs_attention_ = true;
+  owner_.wake();
+}
+
+void Session::on_frame(Link& link, ByteView header, std::size_t payload_size) {
+  link.in_payload = false;
+  if (error_.code == Errc::kProtocol) [[unlikely]]
+    return;
+  if (link.state == Link::State::kUp) health_->on_frame(link.index, now_);
+  const FrameType type = type_of(header);
+  Breach breach = nullptr;
+  if (is_control(type)) [[unlikely]] {
+    breach = payload_size == 0 ? on_control(link, header) : "a control frame with a payload";
+    attend();
+  } else if (link.receiving || (type == FrameType::kResult && &link == active_)) [[likely]] {
+    // Results come ahead of RESUME.
+    breach = exchange_.on_header(header, payload_size);
+    link.in_payload = breach == nullptr;
+    if (suspended_) [[unlikely]]
+      needs_attention_ = true;
+    owner_.wake();
+  } else if (!link.used && type != FrameType::kResult) {
+    breach = "data on a standby path";
+  }
+  on_breach(breach);
+}
+
+void Session::on_breach(Breach breach) {
+  if (breach == nullptr) [[likely]]
+    return;
+  end({Errc::kProtocol, std::string("the peer sent ") + breach});
+  for (const auto& links : {&links_, &fencing_}) {
+    for (const auto& link : *links) {
+      if (link) link->receiving = link->in_payload = false;
+    }
+  }
+}
+
+bool Link::send_due() {
+  bool sent = false;
+  const auto send = [&](auto& pending, const auto& frame) {
+    if (!pending || !send_frame(*path, frame)) return !pending;
+    pending = {};
+    sent = true;
+    return true;
+  };
+  const bool all = send(due.announce_switch, due.announce_switch.value_or(SwitchFrame{})) &&
+                   send(due.end, EndFrame{}) &&
+                   send(due.suspect, due.suspect.value_or(SuspectFrame{})) &&
+                   send(due.pong, PongFrame{}) && send(due.ping, PingFrame{});
+  if (sent) path->flush();
+  waits_for_room = !all;
+  return all;
+}
+
+void Link::on_header(ByteView header, std::size_t payload_size) {
+  session.on_frame(*this, header, payload_size);
+}
+
+ByteSpan Link::landing(std::size_t offset) {
+  if (!in_payload) return {};
+  // On a slow path one payload can take longer than the timeout.
+  if (offset != 0 && state == State::kUp) session.health_->on_frame(index, session.now_);
+  return session.exchange_.landing(offset);
+}
+
+void Link::on_payload() {
+  if (!in_payload) return;
+  session.on_breach(session.exchange_.on_payload());
+  session.owner_.wake();
+}
+
+void Link::on_direct_done(std::size_t count) {
+  session.exchange_.transfers().on_done(count);
+  if (state == State::kUp) session.health_->on_progress(index, session.now_);
+  session.needs_attention_ |= session.phase_ != Session::Phase::kRunning || session.suspended_;
+  session.owner_.wake();
+}
+
+void Link::on_probe_answered() {
+  if (state != State::kUp) return;
+  session.health_->on_probe_answered(index, session.now_);
+  session.attend();
+}
+
+void Link::on_writable() {
+  session.needs_attention_ |= waits_for_room || session.phase_ != Session::Phase::kRunning;
+  session.owner_.wake();
+}
+
+void Link::on_failed(const Error& error) {
+  if (error.code == Errc::kRemoteAccess && this == session.carrier_) {
+    session.exchange_.transfers().on_access_error();
+    session.access_error_ = true;
+  }
+  if (!doomed) doomed = error;
+  session.attend();
+}
+
+void Link::on_fenced() {
+  state = State::kFenced;
+  session.attend();
+}
+
+}  // namespace dts::core

@@ -1,0 +1,153 @@
+// A connection's links, epochs and switches. No I/O, thread or clock: paths and `now` are given.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/time.h"
+#include "dts/core/exchange.h"
+#include "dts/core/link.h"
+#include "policy/cause.h"
+#include "policy/health.h"
+
+namespace dts::core {
+
+using policy::Cause;
+using policy::PathIndex;
+
+// Calls come from inside the session, so they must not call back into it, but to read.
+class SessionOwner {
+ public:
+  // Call run() soon, after the paths have been polled.
+  virtual void wake() = 0;
+  virtual void on_link_down(PathIndex path, const Error& why) = 0;
+  // Data flows on `path`, at the start or after a switch.
+  virtual void on_running(PathIndex path, Cause cause) = 0;
+
+ protected:
+  ~SessionOwner() = default;
+};
+
+class Session {
+ public:
+  enum class Phase : std::uint8_t {
+    kMeeting,    // The peer is not known yet.
+    kWaiting,    // No link is active.
+    kSwitching,  // An epoch names a link, and waits for fences and for the peer's RESUME.
+    kRunning,
+    kEnding,  // Every link is being fenced.
+    kEnded,   // Only messages that had arrived are left.
+    kClosed,
+  };
+
+  struct Setup {
+    Settings settings;
+    policy::HealthSettings health;
+    bool leads = false;              // The leader alone picks epochs and paths.
+    std::uint64_t connected_id = 0;  // For the kConnected event.
+  };
+
+  // The owner keeps `now` up to date.
+  Session(const Setup& setup, SessionOwner& owner, Regions& regions, Events events,
+          const TimePoint& now);
+  ~Session();
+
+  // After the handshake. Links may then join, and the leader starts on one of them.
+  void meet(const Limits& peer, std::size_t paths);
+  // Replaces any earlier link of that path.
+  void join(PathIndex path, std::unique_ptr<transport::Path> connection);
+  void start(PathIndex path);
+  // The leader's planned switch, which drains the old path and keeps it. False if it cannot begin.
+  bool move_to(PathIndex path, Cause cause);
+  // The peer answered outside every link, so links that stay silent are at fault.
+  void on_witness();
+
+  Result<std::size_t> post(std::span<const Operation> operations);
+  // Ends the session without the peer. kAborted also drops the messages that were not received.
+  void end(const Error& why);
+
+  // Acts on what the paths have reported. Also call it at deadline().
+  void run();
+  TimePoint deadline() const { return deadline_; }
+
+  Phase phase() const { return phase_; }
+  bool suspended() const { return suspended_; }
+  bool ending() const { return phase_ >= Phase::kEnding; }
+  const Error& error() const { return error_; }
+  std::uint64_t epoch() const { return epoch_; }
+  bool has_link(PathIndex path) const { return links_[path] != nullptr; }
+  std::size_t links_fencing() const { return fencing_.size(); }
+  const Link* active() const { return active_; }
+  const policy::Health& health() const { return *health_; }
+  Counters counters() const { return exchange_.counters(); }
+
+ private:
+  friend struct Link;
+
+  // session.cc: the healthy path, and what links report.
+  void pump();
+  void attend();
+  void on_frame(Link& link, ByteView header, std::size_t payload_size);
+  void on_breach(Breach breach);
+  void note_busy();
+
+  // supervise.cc: health, the life of links, and the end.
+  void supervise();
+  void apply(const policy::Verdict& verdict);
+  void set_suspended(bool suspended);
+  void reap();
+  void fence(Link& link, transport::Path::FenceWhen when);
+  void drop(Link& link, const Error& why);
+  void say_goodbye();
+  void finish();
+
+  // switch.cc: the switch protocol.
+  Breach on_control(Link& link, ByteView header);
+  Breach on_suspect(Link& link, const SuspectFrame& frame);
+  Breach on_switch(Link& link, const SwitchFrame& frame);
+  Breach on_resume(Link& link, const ResumeFrame& frame);
+  Breach on_bye(const ByeFrame& frame);
+  void leave_active(PathIndex prefer, Cause cause);
+  void lead(Link& link, Cause cause, bool planned);
+  void enter_epoch(std::uint64_t epoch, Link& link, Cause cause, bool planned);
+  void drain();
+  void send_resume();
+  Breach go_live();
+  Link* clean_link(PathIndex path) const;
+
+  SessionOwner& owner_;
+  Events events_;
+  const TimePoint& now_;
+  Setup setup_;
+  Exchange exchange_;
+  std::optional<policy::Health> health_;
+
+  std::vector<std::unique_ptr<Link>> links_;  // By path; null while it is down.
+  std::vector<std::unique_ptr<Link>> fencing_;
+  Link* active_ = nullptr;
+  Link* draining_ = nullptr;
+  Link* carrier_ = nullptr;  // The last link that carried this end's data, until it is fenced.
+
+  Phase phase_ = Phase::kMeeting;
+  std::uint64_t epoch_ = 0;
+  Cause cause_ = Cause::kStart;  // Of this switch, or of the next one once the active link is lost.
+  enum class OwnResume : std::uint8_t { kFencing, kSendingResults, kSent } own_resume_{};
+  std::optional<AckFrame> peer_resume_;
+  bool access_error_ = false;  // The carrier ended on one, and the peer has yet to learn it.
+  TimePoint drain_until_ = kNever;
+
+  TimePoint deadline_ = kNever;
+  TimePoint busy_since_ = kNever;
+  bool needs_attention_ = false;  // Something besides data has happened.
+  bool watching_load_ = false;    // The deadline allows for work being out.
+  bool connected_ = false;
+  bool suspended_ = false;
+  enum class Goodbye : std::uint8_t { kNone, kOwed, kHeard } goodbye_{};
+  bool keep_messages_ = true;  // Those that had arrived can be received after the end.
+  Error error_;
+};
+
+}  // namespace dts::core

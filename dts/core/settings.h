@@ -1,0 +1,30 @@
+// The sizes that a session works within.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace dts::core {
+
+// What each end tells the other in the handshake.
+struct Limits {
+  static constexpr std::uint32_t kDepthMax = 4096;
+  static constexpr std::uint32_t kInboxBytesMin = 64 << 10;
+
+  std::uint32_t depth = 256;              // Operations in its log.
+  std::uint32_t inbox_bytes = 256 << 10;  // Credit for messages that nobody has received yet.
+};
+
+struct Settings {
+  Limits limits;
+  std::size_t eager_bytes_max = 8 << 10;  // With kItemBytes, it fits the peer's inbox.
+  std::size_t chunk_bytes = 256 << 10;
+  std::size_t direct_bytes_max = 1 << 20;  // In flight.
+};
+
+// The credit that a message, announcement or notice takes, on top of any payload.
+inline constexpr std::uint32_t kItemBytes = 32;
+// Key requests that may be unanswered at once.
+inline constexpr std::size_t kKeyAsksMax = 16;
+
+}  // namespace dts::core

@@ -1,0 +1,168 @@
+// A session's slow path: its health, the life of its links, and its end.
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "dts/core/session.h"
+
+namespace dts::core {
+
+using FenceWhen = transport::Path::FenceWhen;
+
+void Session::meet(const Limits& peer, std::size_t paths) {
+  exchange_.set_peer(peer);
+  health_.emplace(setup_.health, paths, setup_.leads, now_);
+  links_.resize(paths);
+  if (phase_ == Phase::kMeeting) phase_ = Phase::kWaiting;
+  attend();
+}
+
+void Session::join(PathIndex path, std::unique_ptr<transport::Path> connection) {
+  if (ending()) return;
+  if (links_[path]) drop(*links_[path], {Errc::kPathFailed, "the peer has dialled it again"});
+  links_[path] = std::make_unique<Link>(*this, path, std::move(connection));
+  health_->on_up(path, now_);
+  attend();
+}
+
+void Session::on_witness() {
+  health_->on_witness(now_);
+  attend();
+}
+
+void Session::end(const Error& why) {
+  if (phase_ == Phase::kEnded && why.code == Errc::kAborted) exchange_.end(false, false);
+  if (!ending()) {
+    // Once the peer's close has arrived, losing the peer loses nothing.
+    const bool clean =
+        why.code == Errc::kOk ||
+        (exchange_.peer_closed() && why.code != Errc::kAborted && why.code != Errc::kProtocol);
+    if (!clean) error_ = why;
+    phase_ = Phase::kEnding;
+    goodbye_ = Goodbye::kOwed;
+  }
+  keep_messages_ &= why.code != Errc::kAborted && !exchange_.closing();
+  attend();
+}
+
+void Session::supervise() {
+  if (exchange_.closed() && !ending()) end({});
+  needs_attention_ = false;
+  deadline_ = kNever;
+  if (phase_ != Phase::kMeeting && !ending()) {
+    reap();
+    drain();
+    const bool busy = phase_ == Phase::kSwitching || exchange_.busy();
+    if (busy && busy_since_ == kNever) busy_since_ = now_;
+    watching_load_ = busy;
+    apply(health_->tick(now_,
+                        {busy, busy_since_, phase_ == Phase::kRunning ? exchange_.bytes_out() : 0,
+                         exchange_.bytes_moved()}));
+  }
+  if (!ending()) {
+    for (const auto& link : links_) {
+      if (link) link->send_due();
+    }
+    reap();
+    send_resume();
+    exchange_.advance();
+    deadline_ = std::min(deadline_, drain_until_);
+    if (exchange_.closed()) end({});
+  }
+  if (ending()) finish();
+}
+
+void Session::apply(const policy::Verdict& verdict) {
+  deadline_ = verdict.next;
+  if (verdict.expired) {
+    const auto waited = setup_.health.session_timeout / std::chrono::milliseconds(1);
+    return end({Errc::kTimedOut, "no word from the peer for " + std::to_string(waited) + " ms"});
+  }
+  if (verdict.probe) {
+    active_->path->probe();
+    active_->path->flush();
+  }
+  for (const auto& link : links_) {
+    if (!link) continue;
+    link->due.ping |= verdict.ping[link->index];
+    if (verdict.drop[link->index]) {
+      link->doomed = Error{Errc::kUnreachable, "no answer, while the peer answers elsewhere"};
+    }
+  }
+  if (verdict.switch_to) leave_active(*verdict.switch_to, active_ ? Cause::kSilence : cause_);
+  set_suspended(verdict.suspended);
+}
+
+void Session::set_suspended(bool suspended) {
+  // A suspension that a switch ends is reported as over when the switch is.
+  if (suspended == suspended_ || !connected_ || (!suspended && phase_ != Phase::kRunning)) return;
+  suspended_ = suspended;
+  events_.emit(suspended ? Event::Kind::kSuspended : Event::Kind::kPathChanged);
+}
+
+// Fences the links that must go, and forgets those that are fenced.
+void Session::reap() {
+  for (const auto& link : links_) {
+    if (link && link->doomed) drop(*link, Error(*link->doomed));
+  }
+  std::erase_if(fencing_, [this](const auto& link) {
+    if (link->state != Link::State::kFenced) return false;
+    if (link.get() == carrier_) {
+      exchange_.transfers().on_fenced();
+      carrier_ = nullptr;
+    }
+    return true;
+  });
+}
+
+void Session::drop(Link& link, const Error& why) {
+  if (&link == active_) {
+    phase_ = Phase::kWaiting;
+    cause_ = access_error_                    ? Cause::kAccessError
+             : why.code == Errc::kUnreachable ? Cause::kSilence
+                                              : Cause::kError;
+  }
+  health_->on_down(link.index);
+  fence(link, FenceWhen::kNow);
+  owner_.on_link_down(link.index, why);
+  attend();
+}
+
+void Session::fence(Link& link, FenceWhen when) {
+  if (&link == active_) active_ = nullptr;
+  if (&link == draining_) {
+    draining_ = nullptr;
+    drain_until_ = kNever;
+  }
+  link.state = Link::State::kFencing;
+  fencing_.push_back(std::move(links_[link.index]));
+  link.path->fence(when);
+}
+
+// Best effort: a peer that misses it finds the session gone when it asks.
+void Session::say_goodbye() {
+  const bool owed = std::exchange(goodbye_, Goodbye::kNone) == Goodbye::kOwed;
+  for (const auto& link : links_) {
+    if (!link) continue;
+    const bool sent = owed && !link->doomed && send_frame(*link->path, exchange_.bye(error_.code));
+    if (sent) link->path->flush();
+    fence(*link, sent ? FenceWhen::kAfterFlush : FenceWhen::kNow);
+  }
+}
+
+void Session::finish() {
+  deadline_ = kNever;
+  if (phase_ == Phase::kEnding) {
+    say_goodbye();
+    reap();
+    if (!fencing_.empty()) return;
+    exchange_.end(error_.code == Errc::kOk, keep_messages_);
+    phase_ = Phase::kEnded;
+  }
+  if (phase_ == Phase::kEnded && exchange_.exhausted()) {
+    phase_ = Phase::kClosed;
+    events_.emit(Event::Kind::kClosed, error_.code);
+  }
+}
+
+}  // namespace dts::core

@@ -1,0 +1,215 @@
+// The switch protocol: SUSPECT, SWITCH, END and RESUME. docs/protocol.md walks through it.
+// The on_ functions run inside a path's poll, so they only take note; supervise() acts.
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "dts/core/session.h"
+
+namespace dts::core {
+namespace {
+
+constexpr Duration kDrainMin = std::chrono::milliseconds(100);
+
+}  // namespace
+
+Breach Session::on_control(Link& link, ByteView header) {
+  const auto with = [&]<typename Frame>(Frame frame, auto handle) -> Breach {
+    return decode(header, frame) ? handle(frame) : "a control frame that is too short";
+  };
+  const FrameType type = type_of(header);
+  if (type == FrameType::kBye) return with(ByeFrame{}, [&](auto& f) { return on_bye(f); });
+  if (link.state != Link::State::kUp || link.doomed || ending()) return nullptr;
+  switch (type) {
+    case FrameType::kPing:
+      link.due.pong = true;
+      return nullptr;
+    case FrameType::kPong:
+      health_->on_pong(link.index, now_);
+      return nullptr;
+    case FrameType::kSuspect:
+      return with(SuspectFrame{}, [&](auto& f) { return on_suspect(link, f); });
+    case FrameType::kSwitch:
+      return with(SwitchFrame{}, [&](auto& f) { return on_switch(link, f); });
+    case FrameType::kResume:
+      return with(ResumeFrame{}, [&](auto& f) { return on_resume(link, f); });
+    case FrameType::kEnd:
+      link.peer_ended = true;
+      link.receiving = false;
+      return nullptr;
+    default:
+      return nullptr;  // A later version's, which must be safe to ignore.
+  }
+}
+
+Breach Session::on_suspect(Link& link, const SuspectFrame& frame) {
+  if (!setup_.leads) return "SUSPECT, which only a follower may";
+  if (frame.epoch != epoch_ || epoch_ == 0) return nullptr;
+  Link* next = clean_link(frame.prefer);
+  if (next == nullptr) next = clean_link(link.index);
+  if (next == nullptr) return nullptr;
+  if (active_ != nullptr && !active_->doomed) {
+    active_->doomed =
+        Error{Errc::kUnreachable, frame.cause == Cause::kSilence ? "the peer gets no answer on it"
+                                                                 : "it failed at the peer"};
+  }
+  lead(*next, frame.cause, false);
+  return nullptr;
+}
+
+Breach Session::on_switch(Link& link, const SwitchFrame& frame) {
+  if (setup_.leads) return "SWITCH, which only the leader may";
+  if (frame.epoch <= epoch_) return nullptr;
+  if (link.used && !(&link == draining_ && link.peer_ended)) return "SWITCH on a path in use";
+  // A drain needs both ends to have been running in the epoch just before.
+  const bool planned = frame.planned != 0 && frame.epoch == epoch_ + 1 && phase_ == Phase::kRunning;
+  enter_epoch(frame.epoch, link, frame.cause, planned);
+  return nullptr;
+}
+
+Breach Session::on_resume(Link& link, const ResumeFrame& frame) {
+  if (frame.epoch < epoch_) return nullptr;
+  if (frame.epoch > epoch_ || &link != active_ || peer_resume_) return "RESUME out of turn";
+  if (frame.cause == Cause::kAccessError) cause_ = frame.cause;
+  peer_resume_ = frame.ack;
+  return go_live();
+}
+
+Breach Session::on_bye(const ByeFrame& frame) {
+  if (phase_ > Phase::kEnding) return nullptr;
+  exchange_.on_bye(frame);
+  if (ending()) return nullptr;
+  end(frame.status == Errc::kAborted || frame.status == Errc::kOk
+          ? Error{Errc::kPeerLost, "the peer aborted the connection"}
+          : Error{Errc::kPeerLost,
+                  "the peer ended the connection: " + std::string(to_string(frame.status))});
+  goodbye_ = Goodbye::kHeard;
+  return nullptr;
+}
+
+Link* Session::clean_link(PathIndex path) const {
+  Link* link = path < links_.size() ? links_[path].get() : nullptr;
+  return link != nullptr && !link->used && !link->doomed ? link : nullptr;
+}
+
+void Session::start(PathIndex path) {
+  if (Link* link = clean_link(path); link != nullptr && !ending())
+    lead(*link, Cause::kStart, false);
+}
+
+bool Session::move_to(PathIndex path, Cause cause) {
+  Link* link = clean_link(path);
+  if (!setup_.leads || phase_ != Phase::kRunning || link == nullptr) return false;
+  lead(*link, cause, true);
+  return true;
+}
+
+// The health policy repeats its verdict, so a follower's SUSPECT is repeated too.
+void Session::leave_active(PathIndex prefer, Cause cause) {
+  if (epoch_ == 0) return;
+  if (!setup_.leads) {
+    for (const auto& link : links_) {
+      if (link && link.get() != active_) {
+        link->due.suspect = SuspectFrame{epoch_, cause, static_cast<std::uint8_t>(prefer)};
+      }
+    }
+    return;
+  }
+  Link* next = clean_link(prefer);
+  for (PathIndex path = 0; next == nullptr && path < links_.size(); ++path) next = clean_link(path);
+  if (next == nullptr) return;
+  if (active_ != nullptr && !active_->doomed) {
+    const auto silence = health_->silence(active_->index, now_);
+    active_->doomed =
+        Error{Errc::kUnreachable,
+              "no answer for " + std::to_string(silence / std::chrono::milliseconds(1)) + " ms"};
+  }
+  lead(*next, cause, false);
+}
+
+void Session::lead(Link& link, Cause cause, bool planned) {
+  enter_epoch(epoch_ + 1, link, cause, planned);
+  link.due.announce_switch = SwitchFrame{epoch_, cause, static_cast<std::uint8_t>(planned)};
+}
+
+void Session::enter_epoch(std::uint64_t epoch, Link& link, Cause cause, bool planned) {
+  draining_ = planned ? active_ : nullptr;
+  drain_until_ = kNever;
+  if (draining_ != nullptr) {
+    draining_->due.end = true;
+    drain_until_ = now_ + std::max(kDrainMin, 8 * health_->timeout());
+  }
+  for (const auto& other : links_) {
+    if (!other) continue;
+    other->due.suspect.reset();
+    if (other->used && other.get() != &link && other.get() != draining_ && !other->doomed) {
+      other->doomed =
+          Error{Errc::kUnreachable, cause == Cause::kSilence ? "the peer gets no answer on it"
+                                                             : "the peer has left it"};
+    }
+  }
+  link.used = true;
+  link.peer_ended = false;
+  active_ = &link;
+  epoch_ = epoch;
+  cause_ = cause;
+  phase_ = Phase::kSwitching;
+  own_resume_ = OwnResume::kFencing;
+  peer_resume_.reset();
+  busy_since_ = now_;
+  health_->on_active(link.index, now_);
+  attend();
+}
+
+// A link needs no fence once neither end has anything more under way on it.
+void Session::drain() {
+  if (draining_ == nullptr) return;
+  draining_->send_due();
+  if (draining_->peer_ended && !draining_->due.end && exchange_.transfers().idle()) {
+    draining_->used = false;
+    draining_ = nullptr;
+    drain_until_ = kNever;
+  } else if (now_ >= drain_until_) {
+    drop(*draining_, {Errc::kTimedOut, "it did not drain in time"});
+  }
+}
+
+void Session::send_resume() {
+  if (phase_ != Phase::kSwitching || own_resume_ == OwnResume::kSent) return;
+  if (own_resume_ == OwnResume::kFencing) {
+    // Until then a late packet could still land, and `received` could still grow.
+    const bool fenced = std::ranges::none_of(fencing_, [](const auto& link) { return link->used; });
+    if (!fenced || draining_ != nullptr || !exchange_.transfers().idle()) return;
+    exchange_.rewind();
+    own_resume_ = OwnResume::kSendingResults;
+  }
+  if (!active_->send_due()) return;
+  if (access_error_) cause_ = Cause::kAccessError;
+  transport::Path& path = *active_->path;
+  if (exchange_.send_results(path, active_->traits) &&
+      send_frame(path, ResumeFrame{epoch_, cause_, exchange_.ack()})) {
+    own_resume_ = OwnResume::kSent;
+  }
+  path.flush();
+  on_breach(go_live());
+}
+
+Breach Session::go_live() {
+  if (own_resume_ != OwnResume::kSent || !peer_resume_) return nullptr;
+  if (const Breach breach = exchange_.resume(*peer_resume_)) return breach;
+  phase_ = Phase::kRunning;
+  active_->receiving = true;
+  carrier_ = active_;
+  access_error_ = false;
+  suspended_ = false;
+  busy_since_ = kNever;
+  owner_.on_running(active_->index, cause_);
+  if (std::exchange(connected_, true)) {
+    events_.emit(Event::Kind::kPathChanged);
+  } else {
+    events_.emit(Event::Kind::kConnected, Errc::kOk, setup_.connected_id);
+  }
+  return nullptr;
+}
+
+}  // namespace dts::core

@@ -1,0 +1,131 @@
+// Decides whether a connection's paths are alive, by racing them.
+#pragma once
+
+#include <bitset>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "base/time.h"
+#include "policy/recent.h"
+
+namespace dts::policy {
+
+// A path's place in the connection's order of preference.
+using PathIndex = std::size_t;
+using PathSet = std::bitset<8>;
+
+struct HealthSettings {
+  Duration floor = std::chrono::milliseconds(10);
+  Duration heartbeat = std::chrono::seconds(1);
+  Duration session_timeout = std::chrono::seconds(30);
+};
+
+// What the connection has on its active path.
+struct Load {
+  bool busy = false;  // It is waiting on the path or the peer.
+  TimePoint busy_since{};
+  std::uint64_t bytes_out = 0;
+  std::uint64_t bytes_moved = 0;  // Cumulative.
+};
+
+struct Verdict {
+  PathSet ping;        // Ask the peer's software, on these paths.
+  bool probe = false;  // Ask the peer's NIC, on the active path.
+  std::optional<PathIndex>
+      switch_to;            // The active path is dead or gone. Repeated until it changes.
+  PathSet drop;             // These stay silent while the peer answers elsewhere.
+  bool suspended = false;   // Nothing answers.
+  bool expired = false;     // And nothing has for the session timeout.
+  TimePoint next = kNever;  // When to ask again, if nothing else happens.
+};
+
+// Silence alone never condemns a path, since the peer may be busy or stopped. A path is dead when
+// the peer's software answers on another one twice, a grace period apart, and it still has not.
+class Health {
+ public:
+  Health(const HealthSettings& settings, std::size_t paths, bool leads, TimePoint now);
+
+  void on_up(PathIndex path, TimePoint now);
+  void on_down(PathIndex path);
+  void on_active(PathIndex path, TimePoint now);
+
+  // The peer's software sent something.
+  void on_frame(PathIndex path, TimePoint now) {
+    on_progress(path, now);
+    witness_at_ = now;
+  }
+  // A direct transfer completed.
+  void on_progress(PathIndex path, TimePoint now) {
+    paths_[path].alive(now);
+    peer_at_ = now;
+  }
+  void on_pong(PathIndex path, TimePoint now);
+  void on_probe_answered(PathIndex path, TimePoint now);
+  // The peer's software answered outside every path.
+  void on_witness(TimePoint now) { witness_at_ = now; }
+
+  // Call it with everything that has arrived reported, at Verdict::next, after a pong or a change
+  // of paths, and when a connection becomes busy.
+  Verdict tick(TimePoint now, const Load& load);
+
+  // Up, and not overdue with an answer.
+  bool ready(PathIndex path, TimePoint now) const;
+  Duration round_trip(PathIndex path) const { return paths_[path].round_trips.median(); }
+  Duration silence(PathIndex path, TimePoint now) const { return now - paths_[path].alive_at; }
+  // How long the active path may be silent under load before the race begins.
+  Duration timeout() const { return std::max(settings_.floor, allowance_); }
+
+ private:
+  enum class Race : std::uint8_t { kCalm, kFirstRound, kGrace, kSecondRound };
+
+  struct Path {
+    bool up = false;
+    TimePoint alive_at{};
+    TimePoint asked_at{};
+    TimePoint unanswered_since = kNever;  // The first question since its last sign of life.
+    TimePoint ping_at = kNever;           // Of the ping that is out.
+    TimePoint probe_at = kNever;
+    TimePoint ponged_at{};
+    TimePoint ponged_ping_at{};  // When the ping that drew that pong was sent.
+    TimePoint doubted_at = kNever;
+    Recent round_trips;
+
+    void alive(TimePoint now) {
+      alive_at = now;
+      unanswered_since = kNever;
+    }
+  };
+
+  void ask(PathIndex index, TimePoint now, Verdict& verdict);
+  void measure(TimePoint now, const Load& load);
+  void beat(PathIndex index, TimePoint now, const Load& load, Verdict& verdict);
+  void doubt(PathIndex index, TimePoint now, Verdict& verdict);
+  void race(TimePoint now, const Load& load, Verdict& verdict);
+  void run_round(TimePoint now, Verdict& verdict);
+  void begin_grace(TimePoint now, Verdict& verdict);
+  void replace_active(TimePoint now, Verdict& verdict);
+  Duration grace() const { return std::max(settings_.floor / 2, allowance_); }
+  Duration patience() const;
+
+  HealthSettings settings_;
+  std::vector<Path> paths_;
+  std::optional<PathIndex> active_;
+  TimePoint peer_at_;
+  TimePoint witness_at_;
+  TimePoint tick_due_ = kNever;
+
+  Race race_ = Race::kCalm;
+  TimePoint race_at_{};
+  TimePoint round_at_{};  // When the round began, or the grace ends.
+  bool grace_repeated_ = false;
+  TimePoint replace_at_{};
+
+  Duration allowance_{};  // The silence that the load explains.
+  double bytes_per_s_ = 0;
+  TimePoint sampled_at_ = kNever;
+  std::uint64_t sampled_bytes_ = 0;
+};
+
+}  // namespace dts::policy
