@@ -1,0 +1,241 @@
+#include "base/reactor.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/intrusive/set.hpp>
+#include <cassert>
+#include <cerrno>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "base/fd.h"
+
+namespace dts {
+namespace {
+
+namespace intrusive = boost::intrusive;
+
+// Descriptors served by one call. The kernel rotates the ready ones, so none starves.
+constexpr int kEventsMax = 64;
+
+timespec to_timespec(Duration duration) {
+  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(duration);
+  return {seconds.count(), (duration - seconds).count()};
+}
+
+void clear_counter(const Fd& fd) {
+  eventfd_t ignored = 0;
+  eventfd_read(fd.get(), &ignored);
+}
+
+}  // namespace
+
+struct Timer::Node : intrusive::set_base_hook<intrusive::link_mode<intrusive::auto_unlink>> {
+  Node(Timer& owner, std::function<void()> call) : timer(owner), callback(std::move(call)) {}
+  bool operator<(const Node& other) const { return timer.due() < other.timer.due(); }
+
+  Timer& timer;
+  std::function<void()> callback;
+};
+
+struct Reactor::State {
+  // insert() puts a timer behind its equals, so ties run in the order of arming.
+  using Timers = intrusive::multiset<Timer::Node, intrusive::constant_time_size<false>>;
+
+  int collect() { return epoll_wait(epoll.get(), events.data(), kEventsMax, 0); }
+  int wait(Duration limit);
+  bool run_posted();
+
+  Fd epoll;
+  Fd wakeup;  // An eventfd.
+  Fd alarm;   // A timerfd.
+  TimePoint alarm_due = kNever;
+  bool has_epoll_pwait2 = true;
+
+  std::array<epoll_event, kEventsMax> events;
+  std::span<epoll_event> undelivered;  // The part of `events` that a dispatch has yet to reach.
+
+  Timers timers;
+  Timers expired;  // Those that the present run_timers() has yet to reach.
+
+  std::mutex mutex;
+  std::vector<std::function<void()>> posted;
+};
+
+int Reactor::State::wait(Duration limit) {
+  if (limit == kForever) return epoll_wait(epoll.get(), events.data(), kEventsMax, -1);
+  const timespec timeout = to_timespec(limit);
+  if (has_epoll_pwait2) {
+    const long count =
+        syscall(SYS_epoll_pwait2, epoll.get(), events.data(), kEventsMax, &timeout, nullptr, 0);
+    // Linux before 5.11 lacks the call, and some seccomp profiles forbid it.
+    if (count >= 0 || (errno != ENOSYS && errno != EPERM)) return static_cast<int>(count);
+    has_epoll_pwait2 = false;
+  }
+  pollfd self{.fd = epoll.get(), .events = POLLIN};
+  return ppoll(&self, 1, &timeout, nullptr) > 0 ? collect() : 0;
+}
+
+bool Reactor::State::run_posted() {
+  // Cleared first, so that a post() that misses this batch leaves the descriptor readable.
+  clear_counter(wakeup);
+  std::vector<std::function<void()>> tasks;
+  {
+    const std::lock_guard lock(mutex);
+    tasks.swap(posted);
+  }
+  for (const auto& task : tasks) task();
+  return !tasks.empty();
+}
+
+Result<std::unique_ptr<Reactor>> Reactor::create() {
+  auto state = std::make_unique<State>();
+  state->epoll.reset(epoll_create1(EPOLL_CLOEXEC));
+  if (!state->epoll) return error_from_errno("epoll_create1", errno);
+  state->wakeup.reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!state->wakeup) return error_from_errno("eventfd", errno);
+  state->alarm.reset(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+  if (!state->alarm) return error_from_errno("timerfd_create", errno);
+  for (Fd* fd : {&state->wakeup, &state->alarm}) {
+    epoll_event event{.events = EPOLLIN, .data = {.ptr = fd}};
+    if (epoll_ctl(state->epoll.get(), EPOLL_CTL_ADD, fd->get(), &event) != 0) {
+      return error_from_errno("epoll_ctl", errno);
+    }
+  }
+  return std::unique_ptr<Reactor>(new Reactor(std::move(state)));
+}
+
+Reactor::Reactor(std::unique_ptr<State> state) : state_(std::move(state)), now_(Clock::now()) {}
+
+// A task that never ran may own watches and timers, which need the state whole.
+Reactor::~Reactor() { std::exchange(state_->posted, {}); }
+
+bool Reactor::run_descriptors(TimePoint deadline) {
+  State& state = *state_;
+  if (deadline > now_) deadline = std::min(deadline, next_timer());
+  int count = 0;
+  if (deadline <= now_) {
+    count = state.collect();
+  } else {
+    // now() may be old, and a wait measured from it would overshoot.
+    count = state.wait(deadline == kNever ? kForever
+                                          : std::max(deadline - Clock::now(), Duration::zero()));
+    update_now();
+  }
+  if (count <= 0) return false;
+
+  bool ran = false;
+  state.undelivered = std::span(state.events).first(count);
+  while (!state.undelivered.empty()) {
+    const epoll_event event = state.undelivered.front();
+    state.undelivered = state.undelivered.subspan(1);
+    if (event.data.ptr == &state.wakeup) {
+      ran |= state.run_posted();
+    } else if (event.data.ptr == &state.alarm) {
+      clear_counter(state.alarm);
+      state.alarm_due = kNever;
+    } else if (auto* watch = static_cast<Watch*>(event.data.ptr)) {
+      // An earlier callback may have narrowed the interest.
+      if (const std::uint32_t events = event.events & (watch->events_ | EPOLLERR | EPOLLHUP)) {
+        ran = true;
+        watch->callback_(events);
+      }
+    }
+  }
+  return ran;
+}
+
+bool Reactor::run_timers() {
+  State& state = *state_;
+  while (!state.timers.empty() && state.timers.begin()->timer.due_ <= now_) {
+    Timer::Node& node = *state.timers.begin();
+    node.unlink();
+    state.expired.insert(node);
+  }
+  const bool any = !state.expired.empty();
+  while (!state.expired.empty()) {
+    Timer::Node& node = *state.expired.begin();
+    node.timer.cancel();
+    node.callback();
+  }
+  return any;
+}
+
+TimePoint Reactor::next_timer() const {
+  const auto first = [](const State::Timers& timers) {
+    return timers.empty() ? kNever : timers.begin()->timer.due();
+  };
+  return std::min(first(state_->timers), first(state_->expired));
+}
+
+int Reactor::fd() const { return state_->epoll.get(); }
+
+void Reactor::arm_fd() {
+  const TimePoint due = next_timer();
+  if (due == state_->alarm_due) return;
+  state_->alarm_due = due;
+  itimerspec setting{};  // Zero disarms.
+  if (due != kNever) setting.it_value = to_timespec(std::max(due.time_since_epoch(), Duration(1)));
+  timerfd_settime(state_->alarm.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+}
+
+void Reactor::post(std::function<void()> task) {
+  // The wake-up is inside the lock because the task may lead to this reactor's destruction.
+  const std::lock_guard lock(state_->mutex);
+  state_->posted.push_back(std::move(task));
+  if (state_->posted.size() == 1) wake();
+}
+
+void Reactor::wake() { eventfd_write(state_->wakeup.get(), 1); }
+
+Watch::Watch(Reactor& reactor, Callback callback)
+    : reactor_(reactor), callback_(std::move(callback)) {}
+
+Watch::~Watch() { stop(); }
+
+Result<> Watch::start(int fd, std::uint32_t epoll_events) {
+  stop();
+  epoll_event event{.events = epoll_events, .data = {.ptr = this}};
+  if (epoll_ctl(reactor_.fd(), EPOLL_CTL_ADD, fd, &event) != 0) {
+    return error_from_errno("watching a descriptor", errno);
+  }
+  fd_ = fd;
+  events_ = epoll_events;
+  return {};
+}
+
+void Watch::change(std::uint32_t epoll_events) {
+  if (fd_ < 0 || epoll_events == events_) return;
+  events_ = epoll_events;
+  epoll_event event{.events = epoll_events, .data = {.ptr = this}};
+  [[maybe_unused]] const int status = epoll_ctl(reactor_.fd(), EPOLL_CTL_MOD, fd_, &event);
+  assert(status == 0 && "the descriptor was closed under its watch");
+}
+
+void Watch::stop() {
+  if (fd_ < 0) return;
+  epoll_ctl(reactor_.fd(), EPOLL_CTL_DEL, std::exchange(fd_, -1), nullptr);
+  for (epoll_event& event : reactor_.state_->undelivered) {
+    if (event.data.ptr == this) event.data.ptr = nullptr;
+  }
+}
+
+Timer::Timer(Reactor& reactor, std::function<void()> callback)
+    : reactor_(reactor), node_(std::make_unique<Node>(*this, std::move(callback))) {}
+
+Timer::~Timer() = default;
+
+void Timer::arm(TimePoint due) {
+  node_->unlink();
+  due_ = due;
+  if (due != kNever) reactor_.state_->timers.insert(*node_);
+}
+
+}  // namespace dts
