@@ -1,0 +1,51 @@
+# What any reader of files or flags needs.
+READERS = ["//tools:__subpackages__"]
+
+cc_library(
+    name = "units",
+    srcs = [
+        "text.cc",
+        "units.cc",
+    ],
+    hdrs = [
+        "text.h",
+        "units.h",
+    ],
+    visibility = READERS,
+    deps = ["//base"],
+)
+
+cc_library(
+    name = "yaml",
+    srcs = ["yaml.cc"],
+    hdrs = ["yaml.h"],
+    deps = [
+        ":units",
+        "//base",
+        "//third_party:yaml_cpp",
+    ],
+)
+
+cc_library(
+    name = "config",
+    srcs = [
+        "config.cc",
+        "paths.cc",
+        "settings.cc",
+    ],
+    hdrs = [
+        "paths.h",
+        "settings.h",
+    ],
+    visibility = [
+        "//dts:__pkg__",
+        "//dts/blocking:__pkg__",
+        "//dts/runtime:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":units",
+        ":yaml",
+        "//dts:headers",
+    ],
+)

@@ -1,0 +1,62 @@
+#include "dts/config.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "dts/config/settings.h"
+#include "dts/config/yaml.h"
+
+namespace dts {
+namespace {
+
+using config::Setting;
+using config::Yaml;
+
+std::optional<config::Problem> first_problem(const Config& candidate) {
+  for (const Setting& setting : config::settings()) {
+    if (auto problem = setting.check(candidate)) return problem;
+  }
+  return std::nullopt;
+}
+
+Result<Config> from_yaml(const Result<Yaml>& root) {
+  if (!root) return root.error();
+  std::vector<std::string_view> names;
+  for (const Setting& setting : config::settings()) names.push_back(setting.name);
+  const auto fields = root->fields(names);
+  if (!fields) return fields.error();
+
+  Config result;
+  for (const Yaml& field : *fields) {
+    const Setting& setting = *std::ranges::find(config::settings(), field.key(), &Setting::name);
+    if (auto read = setting.read(field, result); !read) return read.error();
+  }
+  if (const auto problem = first_problem(result)) {
+    return root->error_at(problem->place, problem->cause);
+  }
+  return result;
+}
+
+}  // namespace
+
+Result<Config> Config::parse(std::string_view yaml, std::string_view origin) {
+  return from_yaml(Yaml::parse(yaml, origin));
+}
+
+Result<Config> Config::load(const std::string& file) { return from_yaml(Yaml::load(file)); }
+
+Result<Config> Config::from_environment() {
+  const char* file = std::getenv("DTS_CONFIG");
+  if (file == nullptr || *file == '\0') return Config{};
+  Result<Config> loaded = load(file);
+  if (loaded) return loaded;
+  return Error{loaded.code(), loaded.error().message + " (the file comes from DTS_CONFIG)"};
+}
+
+Result<> Config::validate() const {
+  const auto problem = first_problem(*this);
+  if (problem) return Error{Errc::kConfig, problem->place + ": " + problem->cause};
+  return {};
+}
+
+}  // namespace dts

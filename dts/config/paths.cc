@@ -1,0 +1,160 @@
+#include "dts/config/paths.h"
+
+#include <net/if.h>
+
+#include <algorithm>
+
+#include "dts/config/text.h"
+#include "dts/config/units.h"
+
+namespace dts {
+namespace {
+
+// Indexed by TransportKind, which leaves 0 free for `require: none`.
+constexpr std::string_view kTransportWords[] = {"none", "roce", "tcp"};
+
+bool is_known(TransportKind kind) {
+  const auto index = static_cast<std::size_t>(kind);
+  return index != 0 && index < std::size(kTransportWords);
+}
+
+}  // namespace
+
+std::string_view to_string(TransportKind kind) {
+  return is_known(kind) ? kTransportWords[static_cast<std::size_t>(kind)] : "unknown";
+}
+
+namespace config {
+namespace {
+
+constexpr std::size_t kNameBytesMax = 32;
+
+Result<> read_path_field(const Yaml& field, PathConfig& path) {
+  if (field.key() == "transport") {
+    const auto index = field.keyword(std::span(kTransportWords).subspan(1));
+    if (!index) return index.error();
+    path.transport = static_cast<TransportKind>(*index + 1);
+  } else if (field.key() == "address") {
+    const auto address = field.as(Address::parse_host);
+    if (!address) return address.error();
+    path.address = *address;
+  } else if (field.key() == "port") {
+    const auto port = field.as(parse_count);
+    if (!port) return port.error();
+    if (*port > UINT16_MAX) {
+      return field.error(std::to_string(*port) + " is outside its limits, 0 to 65535");
+    }
+    path.port = static_cast<std::uint16_t>(*port);
+  } else {
+    const auto text = field.text();
+    if (!text) return text.error();
+    (field.key() == "name" ? path.name : path.interface) = trim(*text);
+  }
+  return {};
+}
+
+Result<> read_path(const Yaml& item, PathConfig& path) {
+  const auto fields = item.fields(kPathKeys);
+  if (!fields) return fields.error();
+  for (const Yaml& field : *fields) {
+    if (auto read = read_path_field(field, path); !read) return read;
+  }
+  for (const std::string_view needed : {"name", "transport"}) {
+    if (std::ranges::find(*fields, needed, &Yaml::key) == fields->end()) {
+      return item.error_at(item.place() + '.' + std::string(needed),
+                           "missing; each path needs one");
+    }
+  }
+  return {};
+}
+
+bool is_name_letter(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
+         c == '.' || c == '-';
+}
+
+// The problem's place is a key of the path.
+std::optional<Problem> check_path(const PathConfig& path, std::span<const PathConfig> earlier) {
+  if (path.name.empty() || path.name.size() > kNameBytesMax ||
+      !std::ranges::all_of(path.name, is_name_letter)) {
+    return Problem{"name", quote(path.name) + " is not 1 to " + std::to_string(kNameBytesMax) +
+                               " of A-Z, a-z, 0-9, \"_\", \".\" and \"-\""};
+  }
+  if (lower_case(path.name) == "auto") return Problem{"name", quote(path.name) + " is reserved"};
+  if (std::ranges::find(earlier, path.name, &PathConfig::name) != earlier.end()) {
+    return Problem{"name", "duplicate; an earlier path is also named " + quote(path.name)};
+  }
+  if (!is_known(path.transport)) return Problem{"transport", "not a known transport"};
+  if (path.interface.size() >= IFNAMSIZ ||
+      std::ranges::any_of(path.interface, [](unsigned char c) { return c <= ' ' || c == '/'; })) {
+    return Problem{"interface", quote(path.interface) + " is not an interface name: those have " +
+                                    "up to 15 characters, and no space or slash"};
+  }
+  if (!path.address.empty() && path.address.port() != 0) {
+    return Problem{"address", "has a port; set that with `port`"};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Result<> read_paths(const Yaml& value, Config& config) {
+  const auto items = value.items();
+  if (!items) return items.error();
+  for (const Yaml& item : *items) {
+    if (auto read = read_path(item, config.paths.emplace_back()); !read) return read;
+  }
+  return {};
+}
+
+std::optional<Problem> check_paths(const Config& config) {
+  if (config.paths.size() > kPathsMax) {
+    return Problem{"paths", std::to_string(config.paths.size()) + " paths; the most is " +
+                                std::to_string(kPathsMax)};
+  }
+  for (std::size_t i = 0; i < config.paths.size(); ++i) {
+    if (auto problem = check_path(config.paths[i], std::span(config.paths).first(i))) {
+      problem->place = "paths[" + std::to_string(i) + "]." + problem->place;
+      return problem;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string show_paths(const Config& config) {
+  std::string shown = "[";
+  for (const PathConfig& path : config.paths) {
+    shown += (shown.size() == 1 ? "{name: " : ", {name: ") + yaml_string(path.name);
+    shown.append(", transport: ").append(to_string(path.transport));
+    if (!path.interface.empty()) shown += ", interface: " + yaml_string(path.interface);
+    if (!path.address.empty()) shown += ", address: " + yaml_string(path.address.host());
+    if (path.port != 0) shown += ", port: " + std::to_string(path.port);
+    shown += '}';
+  }
+  return shown + ']';
+}
+
+Result<> read_require(const Yaml& value, Config& config) {
+  const auto index = value.keyword(kTransportWords);
+  if (!index) return index.error();
+  if (*index != 0) config.require = static_cast<TransportKind>(*index);
+  return {};
+}
+
+std::optional<Problem> check_require(const Config& config) {
+  if (!config.require) return std::nullopt;
+  if (!is_known(*config.require)) return Problem{"require", "not a known transport"};
+  // The default paths have one of each transport.
+  if (config.paths.empty() ||
+      std::ranges::count(config.paths, *config.require, &PathConfig::transport) != 0) {
+    return std::nullopt;
+  }
+  return Problem{"require", "no path has the transport " + quote(to_string(*config.require))};
+}
+
+std::string show_require(const Config& config) {
+  return std::string(config.require ? to_string(*config.require) : kTransportWords[0]);
+}
+
+}  // namespace config
+}  // namespace dts

@@ -1,0 +1,19 @@
+// The two settings that speak of paths, `paths` and `require`, as parts of a Setting.
+#pragma once
+
+#include "dts/config/settings.h"
+
+namespace dts::config {
+
+inline constexpr std::string_view kPathKeys[] = {"name", "transport", "interface", "address",
+                                                 "port"};
+
+Result<> read_paths(const Yaml& value, Config& config);
+std::optional<Problem> check_paths(const Config& config);
+std::string show_paths(const Config& config);
+
+Result<> read_require(const Yaml& value, Config& config);
+std::optional<Problem> check_require(const Config& config);
+std::string show_require(const Config& config);
+
+}  // namespace dts::config

@@ -1,0 +1,126 @@
+#include "dts/config/settings.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "dts/config/paths.h"
+#include "dts/config/text.h"
+#include "dts/config/units.h"
+
+namespace dts::config {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint64_t kKiB = 1 << 10;
+constexpr std::uint64_t kMiB = 1 << 20;
+constexpr std::uint64_t kGiB = 1 << 30;
+
+template <typename T>
+struct Notation {
+  Result<T> (*parse)(std::string_view);
+  std::string (*format)(T);
+};
+constexpr Notation<Config::Duration> kDuration{parse_duration, format_duration};
+constexpr Notation<std::uint64_t> kSize{parse_size, format_size};
+constexpr Notation<std::uint64_t> kCount{parse_count,
+                                         [](std::uint64_t count) { return std::to_string(count); }};
+
+template <typename Field, typename T>
+Result<> store(Result<T> value, Field& field) {
+  if (!value) return value.error();
+  field = std::move(*value);
+  return {};
+}
+
+template <typename Field, typename T>
+Setting number(std::string_view name, Field Config::*field, Notation<T> notation,
+               std::type_identity_t<T> least, std::type_identity_t<T> most, std::string_view help) {
+  const std::string limits = notation.format(least) + " to " + notation.format(most);
+  return {
+      name,
+      limits,
+      help,
+      [=](const Yaml& value, Config& config) {
+        return store(value.as(notation.parse), config.*field);
+      },
+      [=](const Config& config) -> std::optional<Problem> {
+        if (config.*field >= least && config.*field <= most) return std::nullopt;
+        return Problem{std::string(name),
+                       notation.format(config.*field) + " is outside its limits, " + limits};
+      },
+      [=](const Config& config) { return notation.format(config.*field); },
+  };
+}
+
+// Raises a size's lower limit to the value of another.
+Setting at_least(std::string_view other_name, std::size_t Config::*other,
+                 std::size_t Config::*field, Setting setting) {
+  setting.limits.replace(0, setting.limits.find(' '), other_name);
+  setting.check = [=, name = setting.name, check = setting.check](const Config& config) {
+    if (config.*field >= config.*other) return check(config);
+    return std::optional(Problem{std::string(name), format_size(config.*field) + " is less than " +
+                                                        std::string(other_name) + ", " +
+                                                        format_size(config.*other)});
+  };
+  return setting;
+}
+
+Setting file(std::string_view name, std::string Config::*field, std::string_view help) {
+  return {
+      name,
+      "a file name",
+      help,
+      [=](const Yaml& value, Config& config) { return store(value.as_file(), config.*field); },
+      [=](const Config& config) -> std::optional<Problem> {
+        if (std::ranges::none_of(config.*field, [](unsigned char c) { return c < ' '; })) return {};
+        return Problem{std::string(name), quote(config.*field) + " has a control character"};
+      },
+      [=](const Config& config) { return yaml_string(config.*field); },
+  };
+}
+
+std::vector<Setting> make_settings() {
+  return {
+      {"paths", "up to " + std::to_string(kPathsMax) + " paths",
+       "The paths, in order of preference. None means RoCE, then TCP.", read_paths, check_paths,
+       show_paths},
+      {"require", "none, roce or tcp", "Refuse a connection that cannot start on this transport.",
+       read_require, check_require, show_require},
+      file("key_file", &Config::key_file, "A key that both ends must prove, from `dts keygen`."),
+
+      number("connect_timeout", &Config::connect_timeout, kDuration, 10ms, 24h,
+             "Bounds the dial and the handshake."),
+      number("first_path_wait", &Config::first_path_wait, kDuration, 0s, 1min,
+             "How long a new connection waits for its first choice before it starts on another."),
+      number("session_timeout", &Config::session_timeout, kDuration, 10ms, 24h,
+             "How long a connection waits with no word from the peer."),
+      number("heartbeat", &Config::heartbeat, kDuration, 1ms, 1h,
+             "How often a silent path is probed."),
+      number("detect_floor", &Config::detect_floor, kDuration, 100us, 10s,
+             "The least silence on a busy path before the paths are raced."),
+
+      number("queue_depth", &Config::queue_depth, kCount, 1, 4096,
+             "Bounds a connection's pending operations and, separately, its receives."),
+      number("eager_limit", &Config::eager_limit, kSize, 0, 32 * kKiB,
+             "Messages up to this size are copied and complete at once."),
+      number("message_buffer", &Config::message_buffer, kSize, 64 * kKiB, 64 * kMiB,
+             "The room for copied messages, per connection and direction."),
+      number("chunk_size", &Config::chunk_size, kSize, 4 * kKiB, kMiB,
+             "Long operations are cut into pieces of this size."),
+      at_least("chunk_size", &Config::chunk_size, &Config::inflight_limit,
+               number("inflight_limit", &Config::inflight_limit, kSize, 4 * kKiB, kGiB,
+                      "Caps one connection's one-sided bytes in flight.")),
+      number("connections_max", &Config::connections_max, kCount, 1, 1'048'576,
+             "The most connections that one worker holds."),
+  };
+}
+
+}  // namespace
+
+std::span<const Setting> settings() {
+  static const std::vector<Setting> kSettings = make_settings();
+  return kSettings;
+}
+
+}  // namespace dts::config
