@@ -1,0 +1,40 @@
+# Also serves a transport's own tests.
+cc_library(
+    name = "harness",
+    testonly = True,
+    srcs = [
+        "harness.cc",
+        "recorder.cc",
+        "rig.cc",
+    ],
+    hdrs = [
+        "harness.h",
+        "recorder.h",
+        "rig.h",
+    ],
+    visibility = [
+        "//tests:__subpackages__",
+        "//transports:__subpackages__",
+    ],
+    deps = [
+        "//third_party:gtest",
+        "//transports:transport",
+    ],
+)
+
+cc_library(
+    name = "suite",
+    testonly = True,
+    srcs = [
+        "direct_suite.cc",
+        "driver_suite.cc",
+        "path_suite.cc",
+    ],
+    hdrs = ["suite.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        ":harness",
+        "//third_party:gtest",
+    ],
+    alwayslink = True,
+)

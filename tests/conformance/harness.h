@@ -1,0 +1,78 @@
+// What the conformance suites need from a transport. Set-up failures are thrown.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "transports/path.h"
+#include "transports/transport.h"
+
+namespace dts::conformance {
+
+enum class End { kA, kB };
+
+class PathHarness {
+ public:
+  struct Pair {
+    std::unique_ptr<transport::Path> a;
+    std::unique_ptr<transport::Path> b;
+  };
+
+  // The paths are destroyed first, and all memory is detached.
+  virtual ~PathHarness() = default;
+
+  // Two connected paths, with these sinks set.
+  virtual Pair connect(transport::PathSink& a, transport::PathSink& b) = 0;
+  // One round of that end's software, which may wait a moment; the other end's sink hears nothing.
+  // Simulated time moves on with every call.
+  virtual void poll(End end) = 0;
+
+  // Only direct paths need these.
+  virtual void attach(End /*end*/, transport::Memory& /*memory*/) {}
+  virtual void detach(End /*end*/, transport::Memory& /*memory*/) {}
+
+  // Makes the link carry nothing more, silently or not. The suite also stops polling the far end,
+  // which is all that happens under a harness that cannot reach its link.
+  virtual void break_link() {}
+};
+
+// The harness for any transport that has a Driver. Each end has its own reactor and driver. End B
+// listens on `host`, and end A dials from it.
+class DriverHarness : public PathHarness {
+ public:
+  DriverHarness(std::unique_ptr<transport::Transport> transport, transport::PathSpec spec,
+                const Address& host);
+
+  Pair connect(transport::PathSink& a, transport::PathSink& b) override;
+  void poll(End end) override;
+  void attach(End, transport::Memory& memory) override { transport_->attach(memory); }
+  void detach(End, transport::Memory& memory) override { transport_->detach(memory); }
+
+  transport::Transport& transport() { return *transport_; }
+  Reactor& reactor(End end) { return *workers_[static_cast<int>(end)].reactor; }
+  transport::Driver& driver(End end) { return *workers_[static_cast<int>(end)].driver; }
+  const transport::PathSpec& spec() const { return spec_; }
+  const Address& host() const { return host_; }
+  // The address that end A dialled in the last connect().
+  const Address& dialled() const { return dialled_; }
+
+ private:
+  struct Worker {
+    std::unique_ptr<Reactor> reactor;
+    std::unique_ptr<transport::Driver> driver;
+  };
+
+  std::unique_ptr<transport::Transport> transport_;
+  transport::PathSpec spec_;
+  Address host_;
+  Address dialled_;
+  std::array<Worker, 2> workers_;
+};
+
+// These poll both ends, or `only` one. run_until() throws, naming `what`, after a generous limit.
+void run_until(PathHarness& harness, std::string_view what, const std::function<bool()>& done,
+               std::optional<End> only = {});
+// Gives whatever must not happen a chance to happen.
+void settle(PathHarness& harness, std::optional<End> only = {});
+
+}  // namespace dts::conformance
