@@ -33,6 +33,9 @@ class BasicBuffer {
  public:
   BasicBuffer() = default;
   BasicBuffer(Void* data, std::size_t size) : data_(static_cast<Byte*>(data)), size_(size) {}
+  // For dts's own use.
+  BasicBuffer(Void* data, std::size_t size, const transport::Memory* memory)
+      : data_(static_cast<Byte*>(data)), size_(size), memory_(memory) {}
 
   // A string, vector, array or span of numbers or bytes.
   template <std::ranges::contiguous_range R, typename T = std::ranges::range_value_t<R>>
