@@ -40,13 +40,14 @@ bool Exchange::post(const Operation& operation) {
 }
 
 Breach Exchange::on_header(ByteView header, std::size_t payload_size) {
-  chunk_type_ = type_of(header);
-  chunk_size_ = payload_size;
-  switch (chunk_type_) {
+  switch (const FrameType type = type_of(header)) {
     case FrameType::kMessage:
     case FrameType::kWrite:
     case FrameType::kReadData:
     case FrameType::kPayload:
+      // Set only here, since a result on a new path can arrive amid a payload on the old one.
+      chunk_type_ = type;
+      chunk_size_ = payload_size;
       if (const Breach breach = begin_chunk(header)) return breach;
       return payload_size == 0 ? on_payload() : nullptr;
     default:

@@ -62,6 +62,16 @@ bool Issuer::must_wait_for_reads(const Entry& entry) {
   return before != nullptr && before->kind == Kind::kRead && !before->done;
 }
 
+// A put that has landed can still be refused in its replay, if its region is revoked meanwhile. A
+// frame behind it would rule that replay out, but another put does not.
+bool Issuer::linked_to_open_write() {
+  for (Seq seq = cursor_; seq > log_.first() && (log_.at(seq).flags & kLinked) != 0;) {
+    const Entry& before = log_.at(--seq);
+    if (before.kind == Kind::kWrite) return !before.done;
+  }
+  return false;
+}
+
 // Each returns whether the whole operation has now left.
 bool Issuer::issue_entry(Entry& entry, Outlet& outlet) {
   switch (entry.kind) {
@@ -155,6 +165,8 @@ bool Issuer::issue_read(Entry& entry, Outlet& outlet) {
 bool Issuer::issue_direct(Entry& entry, Outlet& outlet) {
   // The peer's NIC would overtake what its software has yet to apply.
   if (barrier_ > log_.received()) return false;
+  if (mode_ == Mode::kUndecided && entry.kind == Kind::kWrite && linked_to_open_write())
+    return false;
   while (offset_ < entry.size) {
     const std::uint32_t size = transfers_.start(cursor_, entry, offset_, key_, outlet);
     if (size == 0) return false;

@@ -34,6 +34,7 @@ class Issuer {
 
   bool needs_issue(const Entry& entry) const;
   bool must_wait_for_reads(const Entry& entry);
+  bool linked_to_open_write();
   bool issue_entry(Entry& entry, Outlet& outlet);
   bool issue_message(Entry& entry, Outlet& outlet);
   bool issue_write(Entry& entry, Outlet& outlet);

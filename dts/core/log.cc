@@ -182,10 +182,12 @@ void Log::fail_all(bool peer_closed) {
   bool all_held = true;
   for (Seq seq = first_; seq < end(); ++seq) {
     Entry& entry = at(seq);
-    // When both ends close at once, the slower close has still done its job.
-    const bool moot = entry.kind == Kind::kFlush && peer_closed && all_held;
-    const bool held = entry.done && (!entry.needs_ack() || seq <= received_);
-    if (!entry.failed() && !held && !moot) {
+    // A flush may be acknowledged while a large message before it still lacks its payload. When
+    // both ends close at once, the slower close has still done its job.
+    const bool held = entry.kind == Kind::kFlush
+                          ? all_held && (entry.done || peer_closed)
+                          : entry.done && (!entry.needs_ack() || seq <= received_);
+    if (!entry.failed() && !held) {
       entry.status = entry.issued ? Errc::kOutcomeUnknown : Errc::kNotApplied;
       all_held = false;
     }

@@ -87,8 +87,10 @@ void Session::on_frame(Link& link, ByteView header, std::size_t payload_size) {
     if (suspended_) [[unlikely]]
       needs_attention_ = true;
     owner_.wake();
-  } else if (!link.used && type != FrameType::kResult) {
-    breach = "data on a standby path";
+  } else if (type != FrameType::kResult && link.state == Link::State::kUp && !link.doomed &&
+             !ending()) {
+    // Otherwise this end has given the link up, and may have ignored a RESUME on it.
+    breach = link.used ? "data before RESUME or after END" : "data on a standby path";
   }
   on_breach(breach);
 }
