@@ -1,0 +1,63 @@
+package(default_testonly = True)
+
+# The simulated paths. Only the trace looks into their frames.
+cc_library(
+    name = "network",
+    srcs = [
+        "endpoint.cc",
+        "endpoint.h",
+        "network.cc",
+        "trace.cc",
+    ],
+    hdrs = [
+        "coverage.h",
+        "history.h",
+        "network.h",
+        "random.h",
+        "trace.h",
+        "violation.h",
+    ],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//base",
+        "//dts:values",
+        "//dts/core",
+        "//transports:path",
+    ],
+)
+
+cc_library(
+    name = "world",
+    srcs = [
+        "app.cc",
+        "host.cc",
+        "oracle.cc",
+        "oracle.h",
+        "world.cc",
+    ],
+    hdrs = [
+        "app.h",
+        "block.h",
+        "host.h",
+        "world.h",
+    ],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        ":network",
+        "//dts/core",
+    ],
+)
+
+cc_test(
+    name = "seeds_test",
+    size = "small",
+    srcs = [
+        "scenario.cc",
+        "scenario.h",
+        "seeds_test.cc",
+    ],
+    deps = [
+        ":world",
+        "//third_party:gtest_main",
+    ],
+)

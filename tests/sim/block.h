@@ -1,0 +1,71 @@
+// The local bytes of one operation.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "dts/operation.h"
+#include "tests/sim/history.h"
+#include "tests/sim/random.h"
+#include "transports/memory.h"
+
+namespace dts::sim {
+
+// What an application leaves in memory that is its own again.
+inline constexpr std::byte kScribble{0xdd};
+
+inline bool holds_only(ByteView bytes, std::byte value) {
+  return bytes.empty() ||
+         (bytes[0] == value && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
+}
+
+// Its pieces lie backwards in memory, so that treating them as one range shows.
+class Block {
+ public:
+  Block(std::size_t size, std::size_t pieces, bool registered, Random& random)
+      : bytes_(size, kScribble) {
+    memory_.data = bytes_.data();
+    memory_.size = size;
+    memory_.rights = Rights::kAll;
+    for (std::size_t left = size; pieces > 0; --pieces) {
+      const std::size_t piece = pieces == 1 ? left : random.between(0, left);
+      left -= piece;
+      pieces_.emplace_back(bytes_.data() + left, piece, registered ? &memory_ : nullptr);
+    }
+  }
+
+  std::size_t size() const { return bytes_.size(); }
+
+  void lend_to(Operation& operation) const {
+    if (pieces_.size() == 1) {
+      operation.buffer = pieces_[0];
+    } else {
+      operation.list = pieces_;
+    }
+  }
+
+  void store(ByteView data) {
+    for (const Buffer& piece : pieces_) {
+      std::ranges::copy(data.first(piece.size()), piece.data());
+      data = data.subspan(piece.size());
+    }
+  }
+  Bytes load(std::size_t size) const {
+    Bytes data;
+    data.reserve(bytes_.size());
+    for (const Buffer& piece : pieces_)
+      data.insert(data.end(), piece.data(), piece.data() + piece.size());
+    data.resize(size);
+    return data;
+  }
+
+  void scribble() { std::ranges::fill(bytes_, kScribble); }
+  bool scribbled() const { return holds_only(bytes_, kScribble); }
+
+ private:
+  Bytes bytes_;
+  transport::Memory memory_;
+  std::vector<Buffer> pieces_;
+};
+
+}  // namespace dts::sim

@@ -1,0 +1,71 @@
+// Counts the rare situations, so that tests can prove that they reached them.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace dts::sim {
+
+enum class Seen : std::uint8_t {
+  kSwitch,
+  kSwitchMidSwitch,
+  kTwoSwitchesMidSwitch,
+  kDrain,
+  kBrokenDrain,
+  kRedial,
+  kSuspension,
+  kHalfPlacedPut,
+  kHalfDeliveredFrame,
+  kLostCompletion,
+  kPacketDuringFence,
+  kPacketAfterFence,
+  kPartialTake,
+  kBackpressure,
+  kAccessError,
+  kLogFull,
+  kLogWrap,
+  kRefusal,
+  kCancellation,
+  kTooSmall,
+  kReadSawLaterWrite,
+  kNotApplied,
+  kOutcomeUnknown,
+};
+
+inline constexpr std::array kSeenNames = {
+    "switches",
+    "switches in mid-switch",
+    "two switches in mid-switch",
+    "drains",
+    "broken drains",
+    "redials",
+    "suspensions",
+    "half-placed puts",
+    "half-delivered frames",
+    "lost completions",
+    "packets landing during a fence",
+    "packets stopped by a fence",
+    "partial takes",
+    "sends turned down",
+    "access errors",
+    "full logs",
+    "log wraps",
+    "refusals",
+    "cancellations",
+    "receives too small",
+    "reads that saw a later write",
+    "operations not applied",
+    "operations of unknown outcome",
+};
+static_assert(kSeenNames.size() == static_cast<std::size_t>(Seen::kOutcomeUnknown) + 1);
+
+struct Coverage {
+  std::array<std::uint64_t, kSeenNames.size()> counts{};
+
+  void note(Seen what) { ++counts[static_cast<std::size_t>(what)]; }
+  std::uint64_t operator[](Seen what) const { return counts[static_cast<std::size_t>(what)]; }
+  bool operator==(const Coverage&) const = default;
+};
+
+}  // namespace dts::sim

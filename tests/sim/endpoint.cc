@@ -1,0 +1,384 @@
+#include "tests/sim/endpoint.h"
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+#include <string_view>
+#include <utility>
+
+#include "tests/sim/trace.h"
+#include "tests/sim/violation.h"
+
+namespace dts::sim {
+namespace {
+
+using transport::RemoteKey;
+using transport::Segment;
+
+// A key holds its wire's number, so that one from another path is recognised.
+constexpr unsigned kGrantBits = 16;
+
+std::size_t digest_of(ByteView bytes) { return std::hash<std::string_view>()(text_of(bytes)); }
+
+}  // namespace
+
+void Endpoint::note(const std::string& line) const {
+  trace(network_, side_, "wire " + std::to_string(wire_) + " " + line);
+}
+
+// What the path's user calls.
+
+transport::PathTraits Endpoint::traits() const {
+  const bool rdma = shape_.flavour == Flavour::kRdma;
+  return {.payload_bytes_max = transport::kPayloadBytesMin, .direct = rdma, .polled = rdma};
+}
+
+bool Endpoint::usable() const {
+  require(!polling_, "a sink called its path from inside a report");
+  return !failure_ && fence_ends_at_ == kNever;
+}
+
+bool Endpoint::send(ByteView header, ByteView payload) {
+  require(!header.empty() && header.size() <= transport::kHeaderBytesMax &&
+              payload.size() <= traits().payload_bytes_max,
+          "a frame that no path takes");
+  if (!usable()) return false;
+  if (buffered_bytes_ >= shape_.buffer_bytes) {
+    network_.coverage().note(Seen::kBackpressure);
+    turned_down_ = true;
+    return false;
+  }
+  if (tracing()) note("sends " + describe_frame(header, payload.size()));
+  buffered_bytes_ += header.size() + payload.size();
+  const std::size_t payload_size = payload.size();
+  do {
+    std::size_t size = payload.size();
+    if (shape_.flavour == Flavour::kStream) {
+      size = std::min(size, network_.random().between(header.empty(), 2 * shape_.packet_bytes));
+    }
+    Packet& packet = request({.kind = Kind::kFrame,
+                              .size = payload_size,
+                              .header_size = header.size(),
+                              .last = size == payload.size()});
+    packet.bytes.reserve(header.size() + size);
+    packet.bytes.assign(header.begin(), header.end());
+    packet.bytes.insert(packet.bytes.end(), payload.begin(), payload.begin() + size);
+    header = {};
+    payload = payload.subspan(size);
+  } while (!payload.empty());
+  return true;
+}
+
+void Endpoint::flush() {
+  require(!polling_, "a sink called its path from inside a report");
+  const TimePoint at = travel();
+  for (; unflushed_ != 0; --unflushed_) {
+    requests_.packets[requests_.packets.size() - unflushed_].at = at;
+  }
+}
+
+std::optional<RemoteKey> Endpoint::grant(const transport::Memory& memory) {
+  if (shape_.flavour != Flavour::kRdma) return std::nullopt;
+  const auto index = std::ranges::find(granted_, &memory) - granted_.begin();
+  if (std::cmp_equal(index, granted_.size())) granted_.push_back(&memory);
+  return RemoteKey{memory.remote_base, wire_ << kGrantBits | static_cast<std::uint32_t>(index)};
+}
+
+std::size_t Endpoint::put(const Segment& local, RemoteKey remote) {
+  return start_transfer(Kind::kPut, local, remote);
+}
+
+std::size_t Endpoint::get(const Segment& local, RemoteKey remote) {
+  return start_transfer(Kind::kGet, local, remote);
+}
+
+std::size_t Endpoint::start_transfer(Kind kind, const Segment& local, RemoteKey remote) {
+  if (shape_.flavour != Flavour::kRdma || !usable()) return 0;
+  require(local.size != 0, "an empty put or get");
+  if (transfers_.size() >= shape_.transfers_max) {
+    turned_down_ = true;
+    return 0;
+  }
+  const std::size_t size =
+      local.memory ? local.size : std::min(local.size, shape_.staged_bytes_max);
+  if (size < local.size) network_.coverage().note(Seen::kPartialTake);
+  if (tracing()) note((kind == Kind::kPut ? "puts " : "gets ") + std::to_string(size));
+  const ByteView source = kind == Kind::kPut ? ByteView(local.data, size) : ByteView();
+  transfers_.push({source, digest_of(source)});
+  const std::size_t step = kind == Kind::kPut ? shape_.packet_bytes : size;
+  for (std::size_t done = 0; done < size; done += step) {
+    request({.kind = kind,
+             .size = std::min(step, size - done),
+             .last = done + step >= size,
+             .remote = {remote.address + done, remote.key},
+             .local = local.data + done,
+             .unread = kind == Kind::kPut});
+  }
+  return size;
+}
+
+// A retry could have read the source again at any time until now.
+void Endpoint::finish_transfer() {
+  require(digest_of(transfers_.front().source) == transfers_.front().digest,
+          "a buffer went back to its owner while a put still held it");
+  transfers_.pop();
+}
+
+void Endpoint::probe() {
+  if (shape_.flavour != Flavour::kRdma || !usable() || std::exchange(probing_, true)) return;
+  request({.kind = Kind::kProbe});
+}
+
+void Endpoint::fence(FenceWhen when) {
+  require(!polling_, "a sink called its path from inside a report");
+  if (fence_ends_at_ != kNever) return;
+  fence_ends_at_ = network_.now() + shape_.fence_time;
+  fence_gently_ = when == FenceWhen::kAfterFlush;
+}
+
+void Endpoint::abandon() {
+  stop(false);
+  abandoned_ = fenced_ = true;
+}
+
+// What the NIC does.
+
+Endpoint::Packet& Endpoint::request(const Label& label) {
+  Packet& packet = requests_.packets.push();
+  static_cast<Label&>(packet) = label;
+  ++unflushed_;
+  return packet;
+}
+
+Endpoint::Packet& Endpoint::respond(Label label) {
+  label.at = travel();
+  Packet& packet = responses_.packets.push();
+  static_cast<Label&>(packet) = label;
+  return packet;
+}
+
+TimePoint Endpoint::travel() {
+  return network_.now() + shape_.latency + route_.delay[side_] +
+         network_.random().up_to(shape_.jitter);
+}
+
+TimePoint Endpoint::arrival(const Lane& lane) const {
+  if (lane.packets.empty() || route_.flow[side_] != Flow::kOpen) return kNever;
+  return std::max(lane.packets.front().at, lane.free_at);
+}
+
+void Endpoint::deliver() {
+  for (Lane* lane : {&requests_, &responses_}) {
+    if (arrival(*lane) > network_.now()) continue;
+    // Its arrival may stop this end, which cuts the lane short.
+    Packet packet = std::move(lane->packets.front());
+    lane->packets.pop();
+    lane->free_at = network_.now() + shape_.packet_time;
+    peer_.receive(packet);
+  }
+}
+
+void Endpoint::receive(Packet& packet) {
+  if (stopped_) {
+    if (packet.kind == Kind::kDone) network_.coverage().note(Seen::kLostCompletion);
+    if (packet.kind == Kind::kPut && fenced_) network_.coverage().note(Seen::kPacketAfterFence);
+    const bool resets = shape_.resets || shape_.flavour == Flavour::kStream;
+    if (resets && packet.kind <= Kind::kProbe && !std::exchange(reset_sent_, true)) {
+      respond({.kind = Kind::kHangUp});
+    }
+    return;
+  }
+  switch (packet.kind) {
+    case Kind::kPut:
+      return serve_put(packet);
+    case Kind::kGet:
+      return serve_get(packet);
+    case Kind::kProbe:
+      respond({.kind = Kind::kProbed});
+      return;
+    case Kind::kData:
+      return take_data(packet);
+    case Kind::kRefusal:
+      return fail(Errc::kRemoteAccess);
+    case Kind::kHangUp:
+      return fail(Errc::kClosed);
+    default:
+      arrived_.push() = std::move(packet);
+  }
+}
+
+void Endpoint::serve_put(const Packet& packet) {
+  std::byte* target = reach(packet.remote, packet.size, Rights::kWrite);
+  if (target == nullptr) return refuse();
+  std::memcpy(target, packet.unread ? packet.local : packet.bytes.data(), packet.size);
+  if (fence_ends_at_ != kNever) network_.coverage().note(Seen::kPacketDuringFence);
+  in_put_ = !packet.last;
+  if (packet.last) respond({.kind = Kind::kDone});
+}
+
+void Endpoint::serve_get(const Packet& packet) {
+  const std::byte* source = reach(packet.remote, packet.size, Rights::kRead);
+  if (source == nullptr) return refuse();
+  for (std::size_t done = 0; done < packet.size; done += shape_.packet_bytes) {
+    Packet& data = respond({.kind = Kind::kData,
+                            .size = std::min(shape_.packet_bytes, packet.size - done),
+                            .remote = {packet.remote.address + done, packet.remote.key},
+                            .local = packet.local + done,
+                            .unread = shape_.late_gets});
+    if (!data.unread) data.bytes.assign(source + done, source + done + data.size);
+  }
+  respond({.kind = Kind::kDone});
+}
+
+void Endpoint::take_data(const Packet& packet) {
+  const std::byte* source =
+      packet.unread ? peer_.reach(packet.remote, packet.size, Rights::kRead) : packet.bytes.data();
+  if (source == nullptr) {
+    network_.coverage().note(Seen::kAccessError);
+    return fail(Errc::kRemoteAccess);
+  }
+  std::memcpy(packet.local, source, packet.size);
+}
+
+std::byte* Endpoint::reach(RemoteKey remote, std::size_t size, Rights needed) {
+  const std::size_t index = remote.key ^ wire_ << kGrantBits;
+  const transport::Memory* memory = index < granted_.size() ? granted_[index] : nullptr;
+  if (memory == nullptr || !allows(memory->rights, needed)) return nullptr;
+  const std::uint64_t offset = remote.address - memory->remote_base;
+  return fits(offset, size, memory->size) ? memory->data + offset : nullptr;
+}
+
+void Endpoint::revoke(const transport::Memory& memory) {
+  std::ranges::replace(granted_, &memory, nullptr);
+}
+
+void Endpoint::refuse() {
+  network_.coverage().note(Seen::kAccessError);
+  // The responses before the refusal must all arrive, or it would blame the wrong transfer.
+  failure_ = Errc::kPathFailed;
+  stop(true);
+  respond({.kind = Kind::kRefusal});
+}
+
+void Endpoint::fail(Errc code) {
+  if (stopped_) return;
+  failure_ = code;
+  stop(false);
+}
+
+// What has left this end may still arrive, however much later.
+void Endpoint::stop(bool gently) {
+  if (std::exchange(stopped_, true)) return;
+  if (in_put_) network_.coverage().note(Seen::kHalfPlacedPut);
+  requests_.packets.truncate(requests_.packets.size() - std::exchange(unflushed_, 0));
+  const bool dark = route_.flow[side_] == Flow::kDark;
+  bool whole = !dark;
+  for (Lane* lane : {&requests_, &responses_}) {
+    Ring<Packet>& packets = lane->packets;
+    std::size_t left = packets.size();
+    if (!gently && route_.flow[side_] != Flow::kHeld) {
+      left = dark ? 0 : network_.random().between(0, left);
+    }
+    for (std::size_t i = 0; i < packets.size(); ++i) {
+      Packet& packet = packets[i];
+      if (i >= left) {
+        if (packet.kind == Kind::kDone) network_.coverage().note(Seen::kLostCompletion);
+      } else if (std::exchange(packet.unread, false)) {
+        const std::byte* source = packet.kind == Kind::kPut
+                                      ? packet.local
+                                      : reach(packet.remote, packet.size, Rights::kRead);
+        if (source != nullptr) {
+          packet.bytes.assign(source, source + packet.size);
+        } else {
+          packet.kind = Kind::kRefusal;
+        }
+      }
+    }
+    packets.truncate(left);
+  }
+  if (whole && !failure_ && (shape_.resets || shape_.flavour == Flavour::kStream)) {
+    request({.kind = Kind::kHangUp, .at = travel()});
+    unflushed_ = 0;
+    reset_sent_ = true;
+  }
+}
+
+// What a poll reports.
+
+TimePoint Endpoint::news_at() const {
+  if (sink_ == nullptr || fenced_) return kNever;
+  const bool fencing = fence_ends_at_ != kNever;
+  if (fencing && shape_.fence_withholds) return fence_ends_at_;
+  return !arrived_.empty() || (failure_ && !failure_told_ && !fencing) ? network_.now()
+                                                                       : fence_ends_at_;
+}
+
+void Endpoint::poll() {
+  if (news_at() > network_.now()) return;
+  const bool fencing = fence_ends_at_ != kNever;
+  if (fencing && shape_.fence_withholds) arrived_.clear();
+  polling_ = true;
+  std::size_t polled_bytes = 0;
+  bool freed = false;
+  while (!arrived_.empty()) {
+    const Packet& packet = arrived_.front();
+    report(packet);
+    if (packet.kind == Kind::kFrame) polled_bytes += packet.bytes.size();
+    freed |= packet.kind == Kind::kRoom || packet.kind == Kind::kDone;
+    arrived_.pop();
+    if (network_.random().percent(10)) break;  // A real poll takes a batch, too.
+  }
+  if (polled_bytes != 0 && !stopped_) respond({.kind = Kind::kRoom, .size = polled_bytes});
+  if (freed && !fencing && !failure_ && std::exchange(turned_down_, false)) sink_->on_writable();
+  if (arrived_.empty() && !fencing && failure_ && !std::exchange(failure_told_, true)) {
+    sink_->on_failed({*failure_, "the simulated path failed"});
+  }
+  polling_ = false;
+  if (arrived_.empty() && network_.now() >= fence_ends_at_) {
+    if (in_frame_) network_.coverage().note(Seen::kHalfDeliveredFrame);
+    stop(fence_gently_);
+    while (!transfers_.empty()) finish_transfer();
+    fenced_ = true;
+    if (tracing()) note("is fenced");
+    sink_->on_fenced();
+  }
+}
+
+void Endpoint::report(const Packet& packet) {
+  switch (packet.kind) {
+    case Kind::kFrame:
+      return report_frame(packet);
+    case Kind::kDone:
+      finish_transfer();
+      if (tracing()) note("polls a completion");
+      return sink_->on_direct_done(1);
+    case Kind::kProbed:
+      probing_ = false;
+      return sink_->on_probe_answered();
+    default:
+      buffered_bytes_ -= packet.size;
+  }
+}
+
+void Endpoint::report_frame(const Packet& packet) {
+  ByteView rest = packet.bytes;
+  if (packet.header_size != 0) {
+    payload_offset_ = 0;
+    discarding_ = false;
+    if (tracing()) note("polls " + describe_frame(rest.first(packet.header_size), packet.size));
+    sink_->on_header(rest.first(packet.header_size), packet.size);
+    rest = rest.subspan(packet.header_size);
+  }
+  while (!rest.empty() && !discarding_) {
+    const ByteSpan landing = sink_->landing(payload_offset_);
+    const std::size_t size = std::min(landing.size(), rest.size());
+    discarding_ = size == 0;
+    std::ranges::copy(rest.first(size), landing.begin());
+    payload_offset_ += size;
+    rest = rest.subspan(size);
+  }
+  in_frame_ = !packet.last;
+  if (packet.last && packet.size != 0) sink_->on_payload();
+}
+
+}  // namespace dts::sim

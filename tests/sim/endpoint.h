@@ -1,0 +1,143 @@
+// One end of a simulated path: its NIC, and what waits there for a poll.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ring.h"
+#include "tests/sim/network.h"
+#include "transports/path.h"
+
+namespace dts::sim {
+
+// It takes every liberty that path.h allows, and throws Violation when its user takes one that
+// path.h does not.
+class Endpoint final : public transport::Path {
+ public:
+  Endpoint(Network& network, Route& route, Side side, Endpoint& peer, std::uint32_t wire)
+      : network_(network),
+        route_(route),
+        shape_(route.shape),
+        side_(side),
+        peer_(peer),
+        wire_(wire) {}
+
+  transport::PathTraits traits() const override;
+  void set_sink(transport::PathSink& sink) override { sink_ = &sink; }
+  bool send(ByteView header, ByteView payload) override;
+  void flush() override;
+  std::optional<transport::RemoteKey> grant(const transport::Memory& memory) override;
+  std::size_t put(const transport::Segment& local, transport::RemoteKey remote) override;
+  std::size_t get(const transport::Segment& local, transport::RemoteKey remote) override;
+  void probe() override;
+  void fence(FenceWhen when) override;
+
+  // The network's side. Arrivals are those of the packets that this end has sent.
+  TimePoint next_arrival() const { return std::min(arrival(requests_), arrival(responses_)); }
+  void deliver();
+  TimePoint news_at() const;
+  void poll();
+  void fail(Errc code);
+  void revoke(const transport::Memory& memory);
+  // Its owner has destroyed the path.
+  void abandon();
+  bool abandoned() const { return abandoned_; }
+  bool midway() const { return !stopped_ && (in_put_ || in_frame_); }
+  const Route& route() const { return route_; }
+
+ private:
+  enum class Kind : std::uint8_t {
+    // Requests.
+    kFrame,  // On a stream, a piece of one.
+    kPut,
+    kGet,
+    kProbe,
+    // Responses.
+    kData,
+    kDone,
+    kProbed,
+    kRoom,
+    kRefusal,
+    kHangUp,  // Either.
+  };
+  struct Label {
+    Kind kind = Kind::kFrame;
+    TimePoint at = kNever;  // A request gets its time from the flush.
+    std::size_t size = 0;   // Of the data; of the whole payload, on a frame.
+    std::size_t header_size = 0;
+    bool last = false;
+    transport::RemoteKey remote;
+    std::byte* local = nullptr;  // At the end that asked.
+    bool unread = false;         // The data is still in its sender's memory.
+  };
+  struct Packet : Label {
+    std::vector<std::byte> bytes;
+  };
+  // Requests keep their order and so do responses, but either may overtake the other.
+  struct Lane {
+    Ring<Packet> packets;
+    TimePoint free_at{};
+  };
+  struct Transfer {
+    ByteView source;  // Of a put.
+    std::size_t digest;
+  };
+
+  void note(const std::string& line) const;
+  bool usable() const;
+  std::size_t start_transfer(Kind kind, const transport::Segment& local,
+                             transport::RemoteKey remote);
+  void finish_transfer();
+  Packet& request(const Label& label);
+  Packet& respond(Label label);
+  TimePoint travel();
+  TimePoint arrival(const Lane& lane) const;
+
+  void receive(Packet& packet);
+  void serve_put(const Packet& packet);
+  void serve_get(const Packet& packet);
+  void take_data(const Packet& packet);
+  std::byte* reach(transport::RemoteKey remote, std::size_t size, Rights needed);
+  void refuse();
+  void stop(bool gently);
+
+  void report(const Packet& packet);
+  void report_frame(const Packet& packet);
+
+  Network& network_;
+  Route& route_;
+  const Shape& shape_;
+  Side side_;
+  Endpoint& peer_;
+  std::uint32_t wire_;
+  transport::PathSink* sink_ = nullptr;
+
+  Lane requests_;
+  Lane responses_;
+  std::size_t unflushed_ = 0;
+  std::size_t buffered_bytes_ = 0;
+  Ring<Transfer> transfers_;
+  bool turned_down_ = false;
+  bool probing_ = false;
+  std::vector<const transport::Memory*> granted_;
+
+  Ring<Packet> arrived_;
+  std::size_t payload_offset_ = 0;
+  bool in_frame_ = false;
+  bool discarding_ = false;
+  bool in_put_ = false;
+  bool polling_ = false;
+
+  std::optional<Errc> failure_;
+  bool failure_told_ = false;
+  bool stopped_ = false;  // The NIC neither sends nor touches memory.
+  bool reset_sent_ = false;
+  TimePoint fence_ends_at_ = kNever;
+  bool fence_gently_ = false;
+  bool fenced_ = false;
+  bool abandoned_ = false;
+};
+
+}  // namespace dts::sim

@@ -1,0 +1,83 @@
+// One end of a simulated connection: what a worker does for its session, and the host's regions.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "dts/core/session.h"
+#include "tests/sim/history.h"
+#include "tests/sim/network.h"
+
+namespace dts::sim {
+
+struct HostSetup {
+  core::Settings settings{.limits = {.depth = 32, .inbox_bytes = 4096},
+                          .eager_bytes_max = 256,
+                          .chunk_bytes = 1024,
+                          .direct_bytes_max = 4096};
+  policy::HealthSettings health;
+  Duration poll_lag = 2us;  // The longest that news waits for a poll.
+  std::size_t arena_bytes = 4096;
+  std::size_t region_bytes = 64 << 10;
+};
+
+// It runs its session only when woken or at its deadline, so a missed wake-up shows as a hang.
+class Host final : core::SessionOwner, core::Regions {
+ public:
+  Host(Network& network, Side side, const HostSetup& setup);
+
+  core::Session& session() { return session_; }
+  const HostSetup& setup() const { return setup_; }
+  Side side() const { return side_; }
+  std::vector<Event>& events() { return events_; }
+  // The path of the last epoch that ran, and why.
+  std::optional<std::size_t> path() const { return path_; }
+  policy::Cause cause() const { return cause_; }
+  std::size_t links_lost() const { return links_lost_; }
+
+  // Stops the software, but not the NIC.
+  void pause_for(Duration time) { paused_until_ = std::max(paused_until_, network_.now() + time); }
+  bool paused() const { return network_.now() < paused_until_; }
+  TimePoint paused_until() const { return paused_until_; }
+  TimePoint next_turn();
+  void take_turn();
+  void wake() override { woken_ = true; }
+
+  ByteSpan memory(RegionName name) { return regions_[name].bytes; }
+  RemoteSlice slice(RegionName name) const;
+  Arenas arenas() const;
+  void revoke();
+  bool revoked() const { return revoked_; }
+
+ private:
+  struct HostRegion {
+    Bytes bytes;
+    transport::Memory memory;
+  };
+
+  void on_link_down(policy::PathIndex path, const Error& why) override;
+  void on_running(policy::PathIndex path, policy::Cause cause) override;
+  const transport::Memory* find(std::uint64_t region, std::uint64_t token) override;
+
+  Network& network_;
+  Side side_;
+  HostSetup setup_;
+  std::array<HostRegion, kRegions> regions_;
+  bool revoked_ = false;
+  std::vector<Event> events_;
+
+  bool woken_ = false;
+  Duration lag_{};
+  TimePoint turn_at_ = kNever;
+  TimePoint paused_until_{};
+
+  std::optional<std::size_t> path_;
+  bool path_lost_ = false;
+  policy::Cause cause_{};
+  std::uint64_t epoch_ = 0;
+  std::size_t links_lost_ = 0;
+  core::Session session_;
+};
+
+}  // namespace dts::sim
