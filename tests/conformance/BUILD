@@ -38,3 +38,25 @@ cc_library(
     ],
     alwayslink = True,
 )
+
+cc_test(
+    name = "tcp_test",
+    size = "small",
+    srcs = ["tcp_test.cc"],
+    deps = [
+        ":suite",
+        "//third_party:gtest_main",
+        "//transports/tcp",
+    ],
+)
+
+cc_test(
+    name = "sim_test",
+    size = "small",
+    srcs = ["sim_test.cc"],
+    deps = [
+        ":suite",
+        "//tests/sim:network",
+        "//third_party:gtest_main",
+    ],
+)

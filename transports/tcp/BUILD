@@ -1,12 +1,42 @@
 cc_library(
     name = "tcp",
+    srcs = ["tcp.cc"],
     hdrs = ["tcp.h"],
     visibility = [
         "//dts/runtime:__subpackages__",
         "//tests:__subpackages__",
     ],
     deps = [
+        ":parts",
         "//base:io",
+        "//third_party:fmt",
+        "//transports:transport",
+    ],
+)
+
+cc_library(
+    name = "parts",
+    srcs = [
+        "buffers.cc",
+        "listener.cc",
+        "locate.cc",
+        "opening.cc",
+        "socket.cc",
+        "socket_path.cc",
+    ],
+    hdrs = [
+        "buffers.h",
+        "listener.h",
+        "locate.h",
+        "opening.h",
+        "socket.h",
+        "socket_path.h",
+    ],
+    deps = [
+        "//base:io",
+        "//base:log",
+        "//third_party:fmt",
+        "//transports:frame_stream",
         "//transports:transport",
     ],
 )

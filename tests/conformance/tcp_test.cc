@@ -1,0 +1,46 @@
+#include "transports/tcp/tcp.h"
+
+#include <linux/filter.h>
+
+#include <filesystem>
+
+#include "tests/conformance/suite.h"
+
+namespace dts::conformance {
+namespace {
+
+Address name_of(int fd, int (*query)(int, sockaddr*, socklen_t*)) {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+  query(fd, reinterpret_cast<sockaddr*>(&storage), &size);
+  return Address::from_sockaddr(reinterpret_cast<sockaddr*>(&storage));
+}
+
+class TcpHarness final : public DriverHarness {
+ public:
+  explicit TcpHarness(std::string_view host)
+      : DriverHarness(transport::make_tcp_transport(), {}, Address::parse_host(host).value()) {}
+
+  // A real blackhole: the pair's two sockets drop every packet.
+  void break_link() override {
+    sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
+    const sock_fprog program{1, &drop};
+    int silenced = 0;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+      const int fd = std::stoi(entry.path().filename());
+      if (name_of(fd, getsockname) != dialled() && name_of(fd, getpeername) != dialled()) continue;
+      silenced += setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) == 0;
+    }
+    ASSERT_EQ(silenced, 2);
+  }
+};
+
+const DriverCase kIpv4{"ipv4", [] { return std::make_unique<TcpHarness>("127.0.0.1"); }};
+const DriverCase kIpv6{"ipv6", [] { return std::make_unique<TcpHarness>("::1"); }};
+
+INSTANTIATE_TEST_SUITE_P(Tcp, PathSuite, testing::Values(path_case(kIpv4), path_case(kIpv6)),
+                         CaseName());
+INSTANTIATE_TEST_SUITE_P(Tcp, DriverSuite, testing::Values(kIpv4, kIpv6), CaseName());
+
+}  // namespace
+}  // namespace dts::conformance

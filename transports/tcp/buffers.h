@@ -1,0 +1,67 @@
+// The buffers of TCP paths. The large ones belong to the driver, so an idle path holds little.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "base/bytes.h"
+#include "base/reactor.h"
+
+namespace dts::transport::tcp {
+
+// Uninitialised bytes.
+struct Block {
+  static Block of_size(std::size_t size) {
+    return {std::make_unique_for_overwrite<std::byte[]>(size), size};
+  }
+
+  std::unique_ptr<std::byte[]> data;
+  std::size_t size = 0;
+};
+
+// What the paths of one driver have in common.
+struct Shared {
+  static constexpr std::size_t kScratchBytes = 64 << 10;
+
+  Reactor& reactor;
+  Block scratch = Block::of_size(kScratchBytes);  // Holds input only during one read.
+  Block spare;  // A drained output block, which saves a busy path from allocating.
+};
+
+// Bytes that wait for the kernel. The owner enforces the bound.
+class Output {
+ public:
+  explicit Output(Block& spare) : spare_(spare) {}
+
+  bool empty() const { return begin_ == end_; }
+  ByteView bytes() const { return {block_.data.get() + begin_, end_ - begin_}; }
+
+  // Adds `size` bytes, which the caller fills in.
+  ByteSpan extend(std::size_t size) {
+    if (size > block_.size - end_) [[unlikely]]
+      grow(size);
+    end_ += size;
+    return {block_.data.get() + end_ - size, size};
+  }
+  void consume(std::size_t size) {
+    begin_ += size;
+    if (empty()) clear();
+  }
+  void clear() {
+    begin_ = end_ = 0;
+    if (block_.size > kKeptBytesMax) release();
+  }
+
+ private:
+  static constexpr std::size_t kKeptBytesMax = 2048;
+
+  void grow(std::size_t extra);
+  void release();
+
+  Block& spare_;
+  Block block_;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+};
+
+}  // namespace dts::transport::tcp

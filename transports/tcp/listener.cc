@@ -1,0 +1,125 @@
+#include "transports/tcp/listener.h"
+
+#include <sys/epoll.h>
+
+#include <list>
+#include <optional>
+
+#include "base/log.h"
+#include "transports/tcp/opening.h"
+#include "transports/tcp/socket.h"
+
+namespace dts::transport::tcp {
+namespace {
+
+constexpr int kAcceptsPerTurn = 64;
+constexpr Duration kPause = std::chrono::milliseconds(50);
+
+class SocketListener final : public Listener {
+ public:
+  SocketListener(Shared& shared, Fd socket, Gate& gate, const StrangerLimits& limits)
+      : shared_(shared),
+        socket_(std::move(socket)),
+        address_(local_address(socket_)),
+        gate_(gate),
+        limits_(limits),
+        watch_(shared.reactor, [this](std::uint32_t) { accept_some(); }),
+        resume_(shared.reactor, [this] { resume(); }),
+        expiry_(shared.reactor, [this] { expire_strangers(); }) {}
+
+  Result<> start() { return watch_.start(socket_.get(), EPOLLIN); }
+  Address address() const override { return address_; }
+
+ private:
+  struct Stranger {
+    TimePoint deadline;
+    std::optional<Acceptor> acceptor;  // Removes this entry when it ends.
+  };
+
+  void accept_some();
+  void admit(Fd socket, const Address& remote);
+  void on_accept_failed(int error_number);
+  void pause(const Error& why);
+  void resume();
+  void expire_strangers();
+
+  Shared& shared_;
+  Fd socket_;
+  Address address_;
+  Gate& gate_;
+  StrangerLimits limits_;
+  std::list<Stranger> strangers_;  // Oldest first.
+  bool warned_ = false;            // About the present run of failures.
+  Watch watch_;
+  Timer resume_;
+  Timer expiry_;
+};
+
+void SocketListener::accept_some() {
+  for (int count = 0; count < kAcceptsPerTurn; ++count) {
+    sockaddr_storage storage{};
+    socklen_t size = sizeof storage;
+    auto* const from = reinterpret_cast<sockaddr*>(&storage);
+    Fd accepted(accept4(socket_.get(), from, &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (!accepted) {
+      // With no descriptor free it fails even if nobody waits, so only the first failure counts.
+      if (count == 0) on_accept_failed(errno);
+      return;
+    }
+    warned_ = false;
+    admit(std::move(accepted), Address::from_sockaddr(from));
+  }
+}
+
+void SocketListener::admit(Fd socket, const Address& remote) {
+  if (strangers_.size() >= limits_.count_max) strangers_.front().acceptor->expire();
+  const auto entry = strangers_.emplace(strangers_.end());
+  const auto remove = [this, entry](const Result<>& outcome) {
+    if (!outcome) log::debug("dropped a dial: {}", outcome.error().message);
+    strangers_.erase(entry);
+  };
+  entry->deadline = after(shared_.reactor.now(), limits_.wait_max);
+  entry->acceptor.emplace(shared_, std::move(socket), remote, gate_, remove);
+  if (const auto started = entry->acceptor->start(); !started) return remove(started);
+  if (expiry_.due() == kNever) expiry_.arm(entry->deadline);
+}
+
+void SocketListener::on_accept_failed(int error_number) {
+  if (try_again(error_number) || error_number == ECONNABORTED) return;
+  // Silent strangers must not keep a real peer out by using up the descriptors.
+  if ((error_number == EMFILE || error_number == ENFILE) && !strangers_.empty()) {
+    return strangers_.front().acceptor->expire();
+  }
+  pause(error_from_errno("accept", error_number));
+}
+
+// The socket stays readable, so watching it now would spin.
+void SocketListener::pause(const Error& why) {
+  if (!std::exchange(warned_, true)) {
+    log::warning("dials to {} must wait: {}", address_.to_string(), why.message);
+  }
+  watch_.stop();
+  resume_.arm(shared_.reactor.now() + kPause);
+}
+
+void SocketListener::resume() {
+  if (const auto started = start(); !started) pause(started.error());
+}
+
+void SocketListener::expire_strangers() {
+  while (!strangers_.empty() && strangers_.front().deadline <= shared_.reactor.now()) {
+    strangers_.front().acceptor->expire();
+  }
+  if (!strangers_.empty()) expiry_.arm(strangers_.front().deadline);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Listener>> make_listener(Shared& shared, Fd socket, Gate& gate,
+                                                const StrangerLimits& limits) {
+  auto listener = std::make_unique<SocketListener>(shared, std::move(socket), gate, limits);
+  if (const auto started = listener->start(); !started) return started.error();
+  return std::unique_ptr<Listener>(std::move(listener));
+}
+
+}  // namespace dts::transport::tcp

@@ -1,0 +1,14 @@
+// Which local addresses a TCP path may use.
+#pragma once
+
+#include "transports/transport.h"
+
+namespace dts::transport::tcp {
+
+// As Transport::locate(). The addresses have no port.
+Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec, const Address& near);
+
+// The error lists the interfaces that exist.
+Result<std::uint32_t> interface_index(const std::string& name);
+
+}  // namespace dts::transport::tcp

@@ -1,0 +1,191 @@
+#include "transports/tcp/socket.h"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <netinet/tcp.h>
+
+#include "base/log.h"
+#include "transports/tcp/locate.h"
+
+namespace dts::transport::tcp {
+namespace {
+
+constexpr int kBacklog = 65535;  // The kernel lowers it to net.core.somaxconn.
+// Unsent bytes in the kernel delay every frame behind them. But what the kernel turns down must be
+// copied, so a much lower bound would slow bulk transfers.
+constexpr int kUnsentBytesMax = 1 << 20;
+
+template <typename T>
+void set_option(const Fd& socket, int level, int name, const T& value) {
+  setsockopt(socket.get(), level, name, &value, sizeof value);
+}
+
+// Accepted sockets inherit these from their listener.
+void tune(const Fd& socket) {
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kUnsentBytesMax);
+}
+
+Fd open_socket(int family) {
+  Fd opened(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP));
+  if (opened) tune(opened);
+  return opened;
+}
+
+// Call it straight after the system call, with arguments that need none.
+Error failed(std::string_view action, const Address& address) {
+  const int error_number = errno;
+  return error_from_errno(fmt::format("{} {}", action, address.to_string()), error_number);
+}
+
+// Returns false if this process may not, as before Linux 5.7 without CAP_NET_RAW.
+Result<bool> bind_to_interface(const Fd& socket, const std::string& interface) {
+  if (const auto index = interface_index(interface); !index) return index.error();
+  if (setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, interface.data(), interface.size()) ==
+      0) {
+    return true;
+  }
+  if (errno != EPERM) return error_from_errno("binding to interface " + interface, errno);
+  log::info("no permission to bind to interface {}; the routing table picks the way out",
+            interface);
+  return false;
+}
+
+// A scope means something only on this host, so the local choice overrules the address's own.
+Result<Address> with_local_scope(const Address& address, const PathSpec& spec,
+                                 std::uint32_t scope) {
+  if (address.family() != AF_INET6 || !address.is_link_local()) return address;
+  if (!spec.interface.empty()) {
+    const auto index = interface_index(spec.interface);
+    if (!index) return index.error();
+    scope = *index;
+  }
+  if (scope == 0) scope = address.scope();
+  if (scope != 0) return address.with_scope(scope);
+  return Error{
+      Errc::kInvalidArgument,
+      fmt::format("link-local address {0} needs an interface, as in {0}%eth0", address.host())};
+}
+
+Address named_by(int (*query)(int, sockaddr*, socklen_t*), const Fd& socket) {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+  auto* const address = reinterpret_cast<sockaddr*>(&storage);
+  return query(socket.get(), address, &size) == 0 ? Address::from_sockaddr(address) : Address();
+}
+
+}  // namespace
+
+Result<Fd> open_listening(const PathSpec& spec, Address local) {
+  if (local.empty()) local = *Address::parse_host("::");
+  if (local.is_wildcard() && !spec.address.empty()) local = spec.address.with_port(local.port());
+  const auto scoped = with_local_scope(local, spec, 0);
+  if (!scoped) return scoped.error();
+
+  Fd socket = open_socket(local.family());
+  if (!socket && errno == EAFNOSUPPORT && local.family() == AF_INET6 && local.is_wildcard()) {
+    return open_listening(spec, Address::parse_host("0.0.0.0")->with_port(local.port()));
+  }
+  if (!socket) return failed("opening a socket for", local);
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (local.family() == AF_INET6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (!spec.interface.empty()) {
+    if (const auto bound = bind_to_interface(socket, spec.interface); !bound) return bound.error();
+  }
+  if (bind(socket.get(), scoped->data(), scoped->size()) != 0 ||
+      listen(socket.get(), kBacklog) != 0) {
+    return failed("listening on", *scoped);
+  }
+  return socket;
+}
+
+Result<Fd> open_connecting(const PathSpec& spec, Address local, Address remote) {
+  if (remote.port() == 0) {
+    return Error{Errc::kInvalidArgument, fmt::format("cannot dial \"{}\": no port", remote.host())};
+  }
+  Fd socket = open_socket(remote.family());
+  if (!socket) return failed("opening a socket for", remote);
+
+  if (local.empty() || local.is_wildcard()) local = spec.address;
+  if (!spec.interface.empty()) {
+    const auto bound = bind_to_interface(socket, spec.interface);
+    if (!bound) return bound.error();
+    if (!*bound && local.empty()) {  // A source address at least lets source routing choose.
+      const auto sources = locate(spec, remote);
+      if (!sources) return sources.error();
+      local = sources->front().address;
+    }
+  }
+  const auto target = with_local_scope(remote, spec, local.scope());
+  if (!target) return target.error();
+
+  if (!local.empty()) {
+    if (local.family() != remote.family()) {
+      return Error{Errc::kNoAddress, fmt::format("cannot dial {} from {}: the families differ",
+                                                 remote.to_string(), local.host())};
+    }
+    const auto source = with_local_scope(local.with_port(0), spec, target->scope());
+    if (!source) return source.error();
+    // connect() then picks the port, and may use one port towards many peers.
+    set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    if (bind(socket.get(), source->data(), source->size()) != 0) {
+      return failed("dialling from", *source);
+    }
+  }
+  if (connect(socket.get(), target->data(), target->size()) != 0 && errno != EINPROGRESS) {
+    return failed("dialling", *target);
+  }
+  return socket;
+}
+
+Result<> take_over(const Fd& socket) {
+  const auto refuse = [&](std::string_view why) {
+    return Error{Errc::kInvalidArgument, fmt::format("descriptor {} {}", socket.get(), why)};
+  };
+  const auto option = [&](int name) {
+    int value = 0;
+    socklen_t size = sizeof value;
+    return getsockopt(socket.get(), SOL_SOCKET, name, &value, &size) == 0 ? value : -1;
+  };
+  if (option(SO_TYPE) != SOCK_STREAM || option(SO_PROTOCOL) != IPPROTO_TCP) {
+    return refuse("is not a TCP socket");
+  }
+  if (remote_address(socket).empty()) return refuse("is not connected");
+  if (fcntl(socket.get(), F_SETFL, fcntl(socket.get(), F_GETFL) | O_NONBLOCK) != 0 ||
+      fcntl(socket.get(), F_SETFD, FD_CLOEXEC) != 0) {
+    return error_from_errno("fcntl", errno);
+  }
+  tune(socket);
+  // The application's settings could hold frames back, or make close() block.
+  set_option(socket, IPPROTO_TCP, TCP_CORK, 0);
+  set_option(socket, SOL_SOCKET, SO_RCVLOWAT, 1);
+  set_option(socket, SOL_SOCKET, SO_LINGER, linger{});
+  return {};
+}
+
+Address local_address(const Fd& socket) { return named_by(getsockname, socket); }
+Address remote_address(const Fd& socket) { return named_by(getpeername, socket); }
+
+void reset_connection(Fd socket) {
+  // Disconnecting works even while a forked child holds the socket too; a zero linger does not.
+  const sockaddr nowhere{.sa_family = AF_UNSPEC};
+  if (connect(socket.get(), &nowhere, sizeof nowhere) != 0) {
+    set_option(socket, SOL_SOCKET, SO_LINGER, linger{.l_onoff = 1, .l_linger = 0});
+  }
+}
+
+Error stream_error(const Address& remote, int error_number) {
+  const std::string what = "TCP connection with " + remote.to_string();
+  if (error_number == 0) return {Errc::kClosed, what + ": closed by the peer"};
+  Error error = error_from_errno(what, error_number);
+  if (error_number == ECONNRESET || error_number == EPIPE) {
+    error.code = Errc::kClosed;
+  } else if (error_number == ETIMEDOUT || error_number == EHOSTDOWN) {
+    error.code = Errc::kUnreachable;
+  } else if (error.code != Errc::kUnreachable && error.code != Errc::kRefused) {
+    error.code = Errc::kPathFailed;
+  }
+  return error;
+}
+
+}  // namespace dts::transport::tcp

@@ -1,0 +1,255 @@
+#include "transports/tcp/socket_path.h"
+
+#include <linux/sockios.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <array>
+
+#include "transports/frame_stream.h"
+#include "transports/tcp/socket.h"
+
+namespace dts::transport::tcp {
+namespace {
+
+using namespace std::chrono_literals;
+
+// From this size on, copying a payload costs more than a system call of its own.
+constexpr std::size_t kLargeBytes = 16 << 10;
+// Small frames are written without a flush() once this many bytes wait.
+constexpr std::size_t kBatchBytesMax = 64 << 10;
+// How much is read beyond a large landing: the next header, and little of its payload.
+constexpr std::size_t kLookaheadBytes = 4 << 10;
+// A wake-up starts no further read after this many bytes, so that other paths get their turn.
+constexpr std::size_t kTurnBytes = 256 << 10;
+
+constexpr Duration kLingerMax = 200ms;
+constexpr Duration kLingerCheckInterval = 1ms;  // No event announces an acknowledgement.
+
+iovec to_iovec(ByteView bytes) { return {const_cast<std::byte*>(bytes.data()), bytes.size()}; }
+
+class SocketPath final : public Path {
+ public:
+  SocketPath(Shared& shared, Fd socket, const Address& remote)
+      : shared_(shared),
+        socket_(std::move(socket)),
+        remote_(remote),
+        output_(shared.spare),
+        watch_(shared.reactor, [this](std::uint32_t events) { on_ready(events); }),
+        timer_(shared.reactor, [this] { on_timer(); }) {}
+
+  Result<> start() { return watch_.start(socket_.get(), EPOLLIN); }
+
+  PathTraits traits() const override { return {.payload_bytes_max = kPayloadBytesMax}; }
+  void set_sink(PathSink& sink) override {
+    sink_ = &sink;
+    reader_.set_sink(sink);
+  }
+  bool send(ByteView header, ByteView payload) override;
+  void flush() override {
+    if (state_ == State::kOpen && !output_.empty()) transmit();
+  }
+  void fence(FenceWhen when) override;
+
+ private:
+  enum class State {
+    kOpen,
+    kBlocked,      // The kernel is full, and output_ holds what it did not take.
+    kWriteFailed,  // Delivering what had arrived, before reporting write_error_.
+    kFailed,
+    kFinishing,  // Fenced after a flush, and still writing output_.
+    kLingering,  // Fenced after a flush, and waiting for the peer's host to acknowledge.
+    kClosed,
+  };
+
+  int write(ByteView tail);
+  void transmit(ByteView tail = {});
+
+  void on_ready(std::uint32_t events);
+  bool receive();
+  void fail(const Error& error);
+
+  void linger();
+  void close();
+  void on_timer();
+
+  Shared& shared_;
+  Fd socket_;  // Before watch_, which must stop first.
+  Address remote_;
+  PathSink* sink_ = nullptr;
+  FrameReader reader_;
+  Output output_;
+  State state_ = State::kOpen;
+  bool owes_writable_ = false;
+  int write_error_ = 0;
+  TimePoint linger_until_;
+  Watch watch_;
+  Timer timer_;
+};
+
+bool SocketPath::send(ByteView header, ByteView payload) {
+  assert(!header.empty() && header.size() <= kHeaderBytesMax && payload.size() <= kPayloadBytesMax);
+  if (state_ != State::kOpen) [[unlikely]] {
+    owes_writable_ = true;
+    return false;
+  }
+  const bool large = payload.size() >= kLargeBytes;
+  const ByteView copied = large ? ByteView() : payload;
+  ByteWriter writer(output_.extend(kFramePrefixBytes + header.size() + copied.size()));
+  put_frame_prefix(writer, header.size(), payload.size());
+  writer.put_bytes(header);
+  writer.put_bytes(copied);
+  if (large) {
+    transmit(payload);
+  } else if (output_.bytes().size() >= kBatchBytesMax) {
+    transmit();
+  }
+  return true;
+}
+
+// Offers output_ and then `tail` to the kernel, and leaves the rest of both in output_. Returns 0,
+// or the errno that ended the stream.
+int SocketPath::write(ByteView tail) {
+  const ByteView head = output_.bytes();
+  std::array parts{to_iovec(head), to_iovec(tail)};
+  const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+  const ssize_t result = tail.empty()
+                             ? ::send(socket_.get(), head.data(), head.size(), MSG_NOSIGNAL)
+                             : sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
+  if (result < 0 && !try_again(errno)) [[unlikely]]
+    return errno;
+  const std::size_t written = std::max<ssize_t>(result, 0);
+  const std::size_t from_head = std::min(written, head.size());
+  output_.consume(from_head);
+  tail = tail.subspan(written - from_head);
+  if (!tail.empty()) ByteWriter(output_.extend(tail.size())).put_bytes(tail);
+  return 0;
+}
+
+void SocketPath::transmit(ByteView tail) {
+  write_error_ = write(tail);
+  if (write_error_ != 0) [[unlikely]] {
+    // The socket now polls readable, and yields what had arrived and then its end.
+    shutdown(socket_.get(), SHUT_RDWR);
+    output_.clear();
+    state_ = State::kWriteFailed;
+  } else {
+    state_ = output_.empty() ? State::kOpen : State::kBlocked;
+  }
+  watch_.change(state_ == State::kBlocked ? EPOLLIN | EPOLLOUT : EPOLLIN);
+}
+
+void SocketPath::on_ready(std::uint32_t events) {
+  if (state_ == State::kFinishing || state_ == State::kLingering) [[unlikely]]
+    return linger();
+  if ((events & (EPOLLIN | EPOLLERR | EPOLLHUP)) != 0 && !receive()) return;
+  if ((events & EPOLLOUT) != 0 && state_ == State::kBlocked) {
+    transmit();
+    if (state_ == State::kOpen && std::exchange(owes_writable_, false)) sink_->on_writable();
+  }
+}
+
+// Returns false once it has reported a failure.
+bool SocketPath::receive() {
+  for (std::size_t total = 0; total < kTurnBytes;) {
+    ByteSpan scratch(shared_.scratch.data.get(), shared_.scratch.size);
+    ByteSpan landing = reader_.landing();
+    ssize_t result = 0;
+    if (landing.size() < kLargeBytes) {
+      landing = {};
+      result = recv(socket_.get(), scratch.data(), scratch.size(), 0);
+    } else {
+      scratch = scratch.first(kLookaheadBytes);
+      std::array parts{to_iovec(landing), to_iovec(scratch)};
+      msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+      result = recvmsg(socket_.get(), &message, 0);
+    }
+    if (result <= 0) [[unlikely]] {
+      const int error_number = result == 0 ? 0 : errno;
+      if (try_again(error_number)) break;
+      Error error = stream_error(remote_, write_error_ != 0 ? write_error_ : error_number);
+      // On an open connection that comes from a firewall's ICMP, and says nothing of the peer.
+      if (error.code == Errc::kRefused) error.code = Errc::kUnreachable;
+      fail(error);
+      return false;
+    }
+
+    const std::size_t size = result;
+    const std::size_t landed = std::min(size, landing.size());
+    if (landed != 0) reader_.landed(landed);
+    if (!reader_.feed(scratch.first(size - landed))) [[unlikely]] {
+      fail({Errc::kProtocol, remote_.to_string() + " sent a frame with impossible sizes"});
+      return false;
+    }
+    if (size < landing.size() + scratch.size()) break;  // Another read would find nothing.
+    total += size;
+  }
+  return true;
+}
+
+void SocketPath::fail(const Error& error) {
+  state_ = State::kFailed;
+  watch_.stop();
+  output_.clear();
+  sink_->on_failed(error);
+}
+
+void SocketPath::fence(FenceWhen when) {
+  if (state_ == State::kClosed) return;
+  if (when == FenceWhen::kNow || state_ == State::kWriteFailed || state_ == State::kFailed) {
+    watch_.stop();
+    reset_connection(std::move(socket_));
+    close();
+  } else if (state_ == State::kOpen || state_ == State::kBlocked) {
+    state_ = State::kFinishing;
+    linger_until_ = Clock::now() + kLingerMax;  // Outside a poll, the reactor's time may be old.
+    linger();
+  }
+}
+
+// A socket that is closed with input unread, or that gets more afterwards, resets the connection
+// and drops its output. So it stays open, discarding input, until the peer's host has everything.
+void SocketPath::linger() {
+  if (!output_.empty() && write({}) != 0) return close();
+  if (state_ == State::kFinishing && output_.empty()) {
+    shutdown(socket_.get(), SHUT_WR);
+    state_ = State::kLingering;
+  }
+  const Block& scratch = shared_.scratch;
+  for (std::size_t total = 0; total < kTurnBytes; total += scratch.size) {
+    const ssize_t result = recv(socket_.get(), scratch.data.get(), scratch.size, MSG_TRUNC);
+    if (result < 0 && try_again(errno)) break;
+    if (result <= 0) return close();
+  }
+  // The count includes the FIN, whose acknowledgement does not matter.
+  int unacknowledged = 0;
+  ioctl(socket_.get(), SIOCOUTQ, &unacknowledged);
+  const TimePoint now = shared_.reactor.now();
+  if ((state_ == State::kLingering && unacknowledged <= 1) || now >= linger_until_) return close();
+  watch_.change(output_.empty() ? EPOLLIN : EPOLLIN | EPOLLOUT);
+  timer_.arm(now + kLingerCheckInterval);
+}
+
+void SocketPath::close() {
+  state_ = State::kClosed;
+  watch_.stop();
+  socket_.reset();
+  output_.clear();
+  timer_.arm(shared_.reactor.now());
+}
+
+void SocketPath::on_timer() {
+  if (state_ == State::kClosed) return sink_->on_fenced();
+  linger();
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Path>> make_path(Shared& shared, Fd socket, const Address& remote) {
+  auto path = std::make_unique<SocketPath>(shared, std::move(socket), remote);
+  if (const auto started = path->start(); !started) return started.error();
+  return std::unique_ptr<Path>(std::move(path));
+}
+
+}  // namespace dts::transport::tcp
