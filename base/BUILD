@@ -62,3 +62,19 @@ cc_library(
         ":base",
     ],
 )
+
+cc_test(
+    name = "base_test",
+    size = "small",
+    srcs = [
+        "address_test.cc",
+        "reactor_test.cc",
+        "values_test.cc",
+    ],
+    deps = [
+        ":address",
+        ":base",
+        ":io",
+        "//third_party:gtest_main",
+    ],
+)

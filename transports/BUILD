@@ -36,3 +36,14 @@ cc_library(
     ],
     deps = [":path"],
 )
+
+cc_test(
+    name = "frame_stream_test",
+    size = "small",
+    srcs = ["frame_stream_test.cc"],
+    deps = [
+        ":frame_stream",
+        "//tests/conformance:harness",
+        "//third_party:gtest_main",
+    ],
+)

@@ -40,3 +40,15 @@ cc_library(
         "//transports:transport",
     ],
 )
+
+cc_test(
+    name = "tcp_test",
+    size = "small",
+    srcs = ["tcp_test.cc"],
+    deps = [
+        ":parts",
+        ":tcp",
+        "//tests/conformance:harness",
+        "//third_party:gtest_main",
+    ],
+)
