@@ -1,0 +1,87 @@
+cc_library(
+    name = "verbs",
+    srcs = ["roce.cc"],
+    hdrs = ["roce.h"],
+    visibility = [
+        "//dts/runtime:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":devices",
+        ":paths",
+        "//base:log",
+        "//transports:transport",
+    ],
+)
+
+# What all workers share.
+cc_library(
+    name = "devices",
+    srcs = [
+        "background.cc",
+        "device.cc",
+        "devices.cc",
+        "handles.cc",
+        "locate.cc",
+        "monitor.cc",
+        "registrations.cc",
+    ],
+    hdrs = [
+        "background.h",
+        "device.h",
+        "devices.h",
+        "handles.h",
+        "locate.h",
+        "monitor.h",
+        "registrations.h",
+    ],
+    linkopts = ["-pthread"],
+    deps = [
+        "//base:io",
+        "//base:log",
+        "//third_party:fmt",
+        "//third_party:rdmacm",
+        "//transports:transport",
+    ],
+)
+
+# What belongs to one worker.
+cc_library(
+    name = "paths",
+    srcs = [
+        "completion_queue.cc",
+        "dial.cc",
+        "hub.cc",
+        "listener.cc",
+        "queue_pair.cc",
+        "queue_pair.h",
+        "rc_path.cc",
+        "rc_path.h",
+        "rc_path_end.cc",
+        "receive_queue.h",
+        "send_queue.cc",
+        "send_queue.h",
+    ],
+    hdrs = [
+        "completion_queue.h",
+        "connect.h",
+        "hub.h",
+    ],
+    deps = [
+        ":devices",
+        ":wire",
+        "//base:log",
+    ],
+)
+
+cc_library(
+    name = "wire",
+    hdrs = [
+        "credits.h",
+        "wire.h",
+    ],
+    deps = [
+        "//transports:frame_stream",
+        "//transports:transport",
+    ],
+)

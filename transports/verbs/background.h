@@ -1,0 +1,54 @@
+// The transport's one thread, for calls that may block and for watching devices.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "base/error.h"
+#include "base/reactor.h"
+
+namespace dts::transport::verbs {
+
+class Background {
+ public:
+  Background() = default;
+  ~Background() { stop(); }
+
+  // The owner serialises these two. Everything below needs a thread that has started.
+  Result<> start();
+  void stop();  // Runs what was posted first.
+  bool started() const { return thread_.joinable(); }
+
+  Reactor& reactor() { return *reactor_; }
+  void post(std::function<void()> task) { reactor_->post(std::move(task)); }
+  // Drops a reference there, behind everything posted so far.
+  void dispose(std::shared_ptr<void> object) {
+    post([object = std::move(object)]() mutable { object.reset(); });
+  }
+
+ private:
+  void run();
+
+  std::unique_ptr<Reactor> reactor_;
+  std::thread thread_;
+  bool stopping_ = false;  // Only the thread touches it.
+};
+
+// The way back to a worker, which may be gone by then.
+class Mailbox : public std::enable_shared_from_this<Mailbox> {
+ public:
+  explicit Mailbox(Reactor& reactor) : reactor_(&reactor) {}
+
+  // From any thread. A task must own no verbs object: it may outlive the transport, unrun.
+  void post(std::function<void()> task);
+  // From the worker. No task runs afterwards.
+  void close();
+
+ private:
+  std::mutex mutex_;
+  Reactor* reactor_;
+};
+
+}  // namespace dts::transport::verbs

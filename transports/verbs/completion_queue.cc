@@ -1,0 +1,151 @@
+#include "transports/verbs/completion_queue.h"
+
+#include <sys/epoll.h>
+
+#include <cerrno>
+#include <utility>
+
+namespace dts::transport::verbs {
+
+Result<std::unique_ptr<CompletionQueue>> CompletionQueue::create(Reactor& reactor,
+                                                                 Background& background,
+                                                                 std::shared_ptr<Device> device,
+                                                                 std::uint32_t seats,
+                                                                 std::uint32_t entries_per_seat) {
+  constexpr std::size_t kEntryBytes = 64;
+  const auto entries = static_cast<int>(seats * entries_per_seat);
+  auto handles = std::make_shared<Handles>(Handles{device});
+  handles->channel.reset(ibv_create_comp_channel(device->context()));
+  if (!handles->channel) return call_error("ibv_create_comp_channel", device->name(), errno);
+  const int fd = handles->channel->fd;
+  set_nonblocking(fd);
+  handles->cq.reset(ibv_create_cq(device->context(), entries, nullptr, handles->channel.get(), 0));
+  if (!handles->cq) {
+    return pinning_error("ibv_create_cq", device->name(), errno, entries * kEntryBytes);
+  }
+  std::unique_ptr<CompletionQueue> queue(
+      new CompletionQueue(reactor, background, std::move(handles), seats));
+  if (const auto started = queue->watch_.start(fd, EPOLLIN); !started) return started.error();
+  return queue;
+}
+
+CompletionQueue::CompletionQueue(Reactor& reactor, Background& background,
+                                 std::shared_ptr<Handles> handles, std::uint32_t seats)
+    : cq_(handles->cq.get()),
+      seated_(seats),
+      background_(background),
+      handles_(std::move(handles)),
+      watch_(reactor, [this](auto) { on_notified(); }) {
+  for (std::uint32_t seat = seats; seat > 0; --seat) free_.push_back(seat - 1);
+}
+
+CompletionQueue::~CompletionQueue() {
+  watch_.stop();
+  background_.dispose(std::move(handles_));
+}
+
+std::uint32_t CompletionQueue::take_seat(Completer& completer) {
+  const std::uint32_t seat = free_.back();
+  free_.pop_back();
+  seated_[seat] = &completer;
+  ++occupied_;
+  return seat;
+}
+
+void CompletionQueue::leave_seat(std::uint32_t seat) {
+  seated_[seat] = nullptr;
+  --occupied_;
+  vacated_.push_back(seat);
+  has_chores_ = true;
+}
+
+void CompletionQueue::catch_up(std::uint32_t seat) {
+  waiting_.push_back(seat);
+  has_chores_ = true;
+}
+
+void CompletionQueue::mark_broken(std::string cause) {
+  if (broken()) return;
+  error_ = {Errc::kPathFailed, std::move(cause)};
+  has_chores_ = true;
+}
+
+// A callback may destroy another path, so each completion looks its seat up afresh.
+void CompletionQueue::dispatch(int count) {
+  if (count < 0) [[unlikely]] {
+    return mark_broken("ibv_poll_cq on " + device()->name() + ": the completion queue has failed");
+  }
+  const auto batch = std::span(batch_).first(count);
+  bool received = false;
+  for (const ibv_wc& completion : batch) {
+    Completer* completer = seated_[WorkId::seat(completion.wr_id)];
+    if (completer == nullptr) [[unlikely]]
+      continue;
+    if ((completion.wr_id & WorkId::kReceive) == 0) {
+      completer->on_sent(completion);
+    } else {
+      completer->on_received(completion);
+      received = true;
+    }
+  }
+  if (!received) return;
+  for (const ibv_wc& completion : batch) {
+    if ((completion.wr_id & WorkId::kReceive) == 0) continue;
+    if (Completer* completer = seated_[WorkId::seat(completion.wr_id)]) completer->after_receives();
+  }
+}
+
+bool CompletionQueue::poll_with_chores() {
+  has_chores_ = false;
+  const auto vacated = std::exchange(vacated_, {});
+  const auto waiting = std::exchange(waiting_, {});
+  dispatch(std::exchange(unreported_, 0));
+  if (vacated.empty() && waiting.empty() && !broken()) return true;
+
+  // After as many entries as the queue holds, all that it held at the start are out.
+  for (int polled = 0; polled < cq_->cqe; polled += kBatch) {
+    const int count = ibv_poll_cq(cq_, kBatch, batch_.data());
+    dispatch(count);
+    if (count < kBatch) break;
+  }
+  if (broken() && !std::exchange(error_reported_, true)) {
+    for (Completer* const& completer : seated_) {
+      if (completer != nullptr) completer->on_queue_broken(error_);
+    }
+  }
+  for (const std::uint32_t seat : waiting) {
+    if (seated_[seat] != nullptr) seated_[seat]->on_caught_up();
+  }
+  free_.insert(free_.end(), vacated.begin(), vacated.end());
+  return true;
+}
+
+bool CompletionQueue::prepare_to_sleep() {
+  if (has_chores_) return false;
+  // Once armed, any later completion wakes the reactor, even one that has been polled since.
+  if (armed_ || broken()) return true;
+  if (const int status = ibv_req_notify_cq(cq_, 0)) {
+    mark_broken(call_error("ibv_req_notify_cq", device()->name(), status).message);
+    return false;
+  }
+  armed_ = true;
+  unreported_ = ibv_poll_cq(cq_, kBatch, batch_.data());
+  has_chores_ = unreported_ != 0;
+  // A full batch may have left older completions behind, which wake nobody.
+  if (unreported_ == kBatch) armed_ = false;
+  return !has_chores_;
+}
+
+void CompletionQueue::on_notified() {
+  ibv_cq* cq = nullptr;
+  void* context = nullptr;
+  if (ibv_get_cq_event(handles_->channel.get(), &cq, &context) == 0) {
+    ibv_ack_cq_events(cq, 1);
+    armed_ = false;
+  } else if (errno != EAGAIN && errno != EINTR) {
+    mark_broken(call_error("ibv_get_cq_event", device()->name(), errno).message);
+    watch_.stop();
+  }
+}
+
+}  // namespace dts::transport::verbs

@@ -1,0 +1,108 @@
+// A completion queue that several paths of one worker share.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/reactor.h"
+#include "transports/verbs/background.h"
+#include "transports/verbs/device.h"
+
+namespace dts::transport::verbs {
+
+// A failed completion keeps little but its wr_id, so that holds the seat, the queue, and the
+// request's number in that queue.
+struct WorkId {
+  static constexpr std::uint64_t kReceive = std::uint64_t{1} << 32;
+
+  static std::uint64_t base(std::uint32_t seat) { return std::uint64_t{seat} << 33; }
+  static std::uint32_t seat(std::uint64_t id) { return static_cast<std::uint32_t>(id >> 33); }
+  static std::uint32_t number(std::uint64_t id) { return static_cast<std::uint32_t>(id); }
+};
+
+// These calls come only from CompletionQueue::poll().
+class Completer {
+ public:
+  virtual void on_sent(const ibv_wc& completion) = 0;
+  virtual void on_received(const ibv_wc& completion) = 0;
+  // Follows a batch of on_received() calls, at least once.
+  virtual void after_receives() = 0;
+  // Everything that had completed at catch_up() has been reported.
+  virtual void on_caught_up() = 0;
+  // Completions may have been lost.
+  virtual void on_queue_broken(const Error& error) = 0;
+
+ protected:
+  ~Completer() = default;
+};
+
+// It has a fixed number of seats, each with room for every request of one queue pair, so not even
+// a flush of them all overruns it.
+class CompletionQueue {
+ public:
+  static Result<std::unique_ptr<CompletionQueue>> create(Reactor& reactor, Background& background,
+                                                         std::shared_ptr<Device> device,
+                                                         std::uint32_t seats,
+                                                         std::uint32_t entries_per_seat);
+  ~CompletionQueue();
+
+  ibv_cq* get() const { return cq_; }
+  const std::shared_ptr<Device>& device() const { return handles_->device; }
+  std::uint32_t seats() const { return static_cast<std::uint32_t>(seated_.size()); }
+  bool has_seat() const { return !free_.empty() && !broken(); }
+  bool unused() const { return occupied_ == 0; }
+  bool broken() const { return error_.code != Errc::kOk; }
+
+  std::uint32_t take_seat(Completer& completer);
+  void leave_seat(std::uint32_t seat);  // Its queue pair must be destroyed.
+  void catch_up(std::uint32_t seat);
+  void mark_broken(std::string cause);
+
+  bool poll() {
+    if (has_chores_) [[unlikely]]
+      return poll_with_chores();
+    const int count = ibv_poll_cq(cq_, kBatch, batch_.data());
+    if (count == 0) return false;
+    dispatch(count);
+    return true;
+  }
+  bool prepare_to_sleep();
+
+ private:
+  static constexpr int kBatch = 32;
+
+  struct Handles {
+    std::shared_ptr<Device> device;
+    Owned<ibv_comp_channel> channel;
+    Owned<ibv_cq> cq;
+  };
+
+  CompletionQueue(Reactor& reactor, Background& background, std::shared_ptr<Handles> handles,
+                  std::uint32_t seats);
+  void dispatch(int count);
+  bool poll_with_chores();
+  void on_notified();
+
+  ibv_cq* cq_;
+  bool has_chores_ = false;
+  bool armed_ = false;
+  int unreported_ = 0;  // What prepare_to_sleep() found, in batch_.
+  std::vector<Completer*> seated_;
+  std::array<ibv_wc, kBatch> batch_;
+
+  std::uint32_t occupied_ = 0;
+  std::vector<std::uint32_t> free_;
+  std::vector<std::uint32_t> vacated_;  // Not free until their stale completions are gone.
+  std::vector<std::uint32_t> waiting_;
+  Error error_;
+  bool error_reported_ = false;
+
+  Background& background_;
+  std::shared_ptr<Handles> handles_;
+  Watch watch_;
+};
+
+}  // namespace dts::transport::verbs

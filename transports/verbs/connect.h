@@ -1,0 +1,17 @@
+// The two ways in which a path is made through rdma_cm.
+#pragma once
+
+#include <memory>
+
+#include "transports/transport.h"
+#include "transports/verbs/hub.h"
+
+namespace dts::transport::verbs {
+
+// `local_port` is rdma_cm's port number, or 0 for a free one.
+Result<std::unique_ptr<Listener>> start_listener(Hub& hub, const Port& port,
+                                                 std::uint16_t local_port, Gate& gate);
+Result<std::unique_ptr<Dial>> start_dial(Hub& hub, const Port& port, const Address& remote,
+                                         ByteView ticket, DialCallback callback);
+
+}  // namespace dts::transport::verbs

@@ -1,0 +1,146 @@
+#include "transports/verbs/device.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "base/fd.h"
+#include "base/log.h"
+
+namespace dts::transport::verbs {
+namespace {
+
+// The kernel's answer must fit in 64 KiB.
+constexpr std::size_t kGidsMax = 2000;
+
+ino_t node_of(const char* path) {
+  struct stat status {};
+  return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+// The removal of an rxe, siw or bnxt_re device waits until every context is closed, and librdmacm
+// offers no sure way to close the one that it caches. So take its descriptors away, as the kernel
+// itself does on other devices. Their numbers stay valid for librdmacm to close.
+void disassociate(const ibv_context& context) {
+  const Fd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
+  if (!null) return;
+  dup3(null.get(), context.async_fd, O_CLOEXEC);
+  dup3(null.get(), context.cmd_fd, O_CLOEXEC);
+}
+
+}  // namespace
+
+Result<std::shared_ptr<Device>> Device::open(ibv_device& device, Registrations& registrations) {
+  Owned<ibv_context> context(ibv_open_device(&device));
+  if (!context) return call_error("ibv_open_device", device.name, errno);
+  set_nonblocking(context->async_fd);
+  std::shared_ptr<Device> opened(new Device(std::move(context), registrations));
+  if (const auto queried = opened->query_limits(); !queried) return queried.error();
+  return opened;
+}
+
+Device::Device(Owned<ibv_context> context, Registrations& registrations)
+    : registrations_(registrations),
+      context_(std::move(context)),
+      name_(context_->device->name),
+      node_(node_of(context_->device->dev_path)) {}
+
+Device::~Device() {
+  if (!active_) return;
+  registrations_.remove_device(active_->slot);
+  const bool removal_waits = !is_present() && node_of(context_->device->ibdev_path) != 0;
+  if (removal_waits) disassociate(*active_->anchor->verbs);
+}
+
+Result<> Device::query_limits() {
+  if (const int status = ibv_query_device(context(), &limits_)) {
+    return call_error("ibv_query_device", name_, status);
+  }
+  for (unsigned port = 1; port <= limits_.phys_port_cnt; ++port) {
+    ibv_port_attr attributes{};
+    if (const int status = ibv_query_port(context(), port, &attributes)) {
+      return call_error("ibv_query_port", name_, status);
+    }
+    gids_max_ = std::min(gids_max_ + attributes.gid_tbl_len, kGidsMax);
+    if (attributes.max_msg_sz != 0) {
+      transfer_bytes_max_ = std::min(transfer_bytes_max_, attributes.max_msg_sz);
+    }
+  }
+  return {};
+}
+
+Result<std::vector<Gid>> Device::gids() const {
+  std::vector<ibv_gid_entry> entries(gids_max_);
+  const ssize_t count = ibv_query_gid_table(context(), entries.data(), entries.size(), 0);
+  if (count < 0) return call_error("ibv_query_gid_table", name_, static_cast<int>(-count));
+  entries.resize(count);
+
+  std::vector<Gid> found;
+  for (const ibv_gid_entry& entry : entries) {
+    if (entry.gid_type != IBV_GID_TYPE_ROCE_V2) continue;
+    sockaddr_in6 address{.sin6_family = AF_INET6};
+    std::memcpy(&address.sin6_addr, entry.gid.raw, sizeof entry.gid.raw);
+    found.push_back({static_cast<std::uint8_t>(entry.port_num), entry.ndev_ifindex,
+                     Address::from_sockaddr(reinterpret_cast<const sockaddr*>(&address))});
+  }
+  return found;
+}
+
+bool Device::port_is_active(std::uint8_t port) const {
+  ibv_port_attr attributes{};
+  return ibv_query_port(context(), port, &attributes) == 0 && attributes.state == IBV_PORT_ACTIVE;
+}
+
+std::string Device::port_name(std::uint8_t port) const { return fmt::format("{}:{}", name_, port); }
+
+bool Device::is_present() const { return node_of(context_->device->dev_path) == node_; }
+
+Result<> Device::activate(const Address& local) {
+  const std::lock_guard lock(mutex_);
+  if (active_) return {};
+  auto active = make_active(local);
+  if (!active) return active.error();
+  active_ = std::move(*active);
+  return {};
+}
+
+Result<Device::Active> Device::make_active(const Address& local) {
+  Active active;
+  const auto channel = create_cm_channel();
+  if (!channel) return channel.error();
+  auto anchor = create_cm_id(*channel);
+  if (!anchor) return anchor.error();
+  active.anchor = std::move(*anchor);
+  if (rdma_bind_addr(active.anchor.get(), const_cast<sockaddr*>(local.with_port(0).data())) != 0) {
+    return call_error("rdma_bind_addr", name_, errno);
+  }
+  if (const auto carried = check_carries(*active.anchor); !carried) return carried.error();
+
+  active.domain.reset(ibv_alloc_pd(context()));
+  if (!active.domain) return call_error("ibv_alloc_pd", name_, errno);
+  auto page = map_pages(page_bytes());
+  if (!page) return page.error();
+  active.probe_page = std::move(*page);
+  active.probe_region.reset(ibv_reg_mr_iova2(active.domain.get(), active.probe_page.get(),
+                                             page_bytes(), 0, IBV_ACCESS_REMOTE_READ));
+  if (!active.probe_region) return pinning_error("ibv_reg_mr_iova2", name_, errno, page_bytes());
+
+  const auto slot = registrations_.add_device(*active.domain, name_);
+  if (!slot) return slot.error();
+  active.slot = *slot;
+  return active;
+}
+
+Result<> Device::check_carries(const rdma_cm_id& id) const {
+  if (id.verbs != nullptr && id.verbs->device == context_->device) return {};
+  return Error{Errc::kNoDevice,
+               fmt::format("rdma_cm chose {} instead of {}; give each RDMA device an interface and "
+                           "an address of its own",
+                           id.verbs != nullptr ? id.verbs->device->name : "no device", name_)};
+}
+
+}  // namespace dts::transport::verbs

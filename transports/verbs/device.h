@@ -1,0 +1,89 @@
+// One RDMA device, from when it is opened until it goes away. One that returns is a new Device.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/address.h"
+#include "base/interfaces.h"
+#include "transports/verbs/handles.h"
+#include "transports/verbs/registrations.h"
+
+namespace dts::transport::verbs {
+
+// A RoCEv2 entry of the GID table.
+struct Gid {
+  std::uint8_t port = 0;
+  unsigned interface_index = 0;
+  Address address;
+};
+
+// Thread-safe. The context is dts's own, so its events are nobody else's.
+class Device {
+ public:
+  static Result<std::shared_ptr<Device>> open(ibv_device& device, Registrations& registrations);
+  ~Device();
+
+  const std::string& name() const { return name_; }
+  ibv_context* context() const { return context_.get(); }
+  const ibv_device_attr& limits() const { return limits_; }
+  std::uint32_t transfer_bytes_max() const { return transfer_bytes_max_; }
+
+  Result<std::vector<Gid>> gids() const;
+  bool port_is_active(std::uint8_t port) const;
+  std::string port_name(std::uint8_t port) const;  // Such as "rxe0:1".
+  // False from the moment that the kernel starts to remove it.
+  bool is_present() const;
+
+  // Readies it for paths, once. `local` is any of its addresses. The rest needs this first.
+  Result<> activate(const Address& local);
+  ibv_pd* domain() const { return active_->domain.get(); }
+  Keys keys() const { return Keys(active_->slot); }
+  // Opens a page of zeros, at address 0, for peers to read.
+  std::uint32_t probe_key() const { return active_->probe_region->rkey; }
+  // Reports DEVICE_REMOVAL, even while there is no path.
+  rdma_event_channel& removal_channel() const { return *active_->anchor->channel; }
+  // Whether rdma_cm has bound `id` to this device, and not another one on the same interface.
+  Result<> check_carries(const rdma_cm_id& id) const;
+
+ private:
+  struct Active {
+    CmId anchor;  // Keeps librdmacm's context for this device from being freed under us.
+    Owned<ibv_pd> domain;
+    Pages probe_page;
+    Owned<ibv_mr> probe_region;
+    std::size_t slot = 0;
+  };
+
+  Device(Owned<ibv_context> context, Registrations& registrations);
+  Result<> query_limits();
+  Result<Active> make_active(const Address& local);
+
+  Registrations& registrations_;
+  Owned<ibv_context> context_;
+  std::string name_;
+  ino_t node_;  // Of its directory in sysfs, whose name a later device may take.
+  ibv_device_attr limits_{};
+  std::uint32_t transfer_bytes_max_ = std::uint32_t{1} << 30;
+  std::size_t gids_max_ = 0;
+
+  std::mutex mutex_;
+  std::optional<Active> active_;
+};
+
+// One address of one port.
+struct Port {
+  std::shared_ptr<Device> device;
+  std::uint8_t number = 0;
+  unsigned interface_index = 0;
+  InterfaceAddress local;
+  bool active = false;  // When it was looked up.
+};
+
+}  // namespace dts::transport::verbs

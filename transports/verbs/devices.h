@@ -1,0 +1,63 @@
+// What a transport's workers share: the open devices, their regions and the background thread.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "base/time.h"
+#include "transports/verbs/background.h"
+#include "transports/verbs/device.h"
+#include "transports/verbs/monitor.h"
+#include "transports/verbs/registrations.h"
+
+namespace dts::transport::verbs {
+
+// Thread-safe. It opens nothing, and starts no thread, until a survey finds a device.
+class Devices {
+ public:
+  struct Survey {
+    std::vector<Port> ports;  // Every address of this network namespace that has a RoCEv2 GID.
+    std::vector<std::string> names;  // Of the devices that could be asked.
+    Error obstacle;                  // Why some device, or every one, could not; else kOk.
+  };
+  enum class Age { kRecent, kFresh };
+
+  Devices() = default;
+  ~Devices();
+
+  Survey survey(Age age);
+  Result<> activate(const Port& port);
+
+  // `report` runs on the background thread, and never after unsubscribe() has returned.
+  void subscribe(const void* subscriber, Monitor::Report report);
+  void unsubscribe(const void* subscriber);
+
+  Registrations& registrations() { return registrations_; }
+  Background& background() { return background_; }
+
+ private:
+  Survey take_survey();
+  Result<> add_ports(ibv_device& listed, const std::vector<InterfaceAddress>& addresses,
+                     Survey& survey);
+  Result<std::shared_ptr<Device>> open(ibv_device& listed);
+  void on_event(const DeviceEvent& event);
+
+  Registrations registrations_;
+  Background background_;
+  std::unique_ptr<Monitor> monitor_;  // Only the background thread touches it.
+
+  std::mutex mutex_;
+  struct Open {
+    std::shared_ptr<Device> device;
+    bool activated = false;
+  };
+  std::map<const ibv_device*, Open> open_;
+  Survey recent_;
+  TimePoint recent_until_{};
+  std::map<const void*, Monitor::Report> subscribers_;
+};
+
+}  // namespace dts::transport::verbs

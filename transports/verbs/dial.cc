@@ -1,0 +1,153 @@
+// The active side: resolve the address and the route, make the queue pair, connect.
+#include <cerrno>
+#include <utility>
+
+#include "base/log.h"
+#include "transports/verbs/connect.h"
+#include "transports/verbs/rc_path.h"
+#include "transports/verbs/wire.h"
+
+namespace dts::transport::verbs {
+namespace {
+
+constexpr int kResolveLimitMs = 5000;
+// The InfiniBand CM's reason for rejecting a port that has no listener.
+constexpr int kRejectNoService = 8;
+
+class CmDial final : public Dial, private CmClient {
+ public:
+  CmDial(Hub& hub, const Port& port, const Address& remote, ByteView ticket, DialCallback callback)
+      : hub_(hub),
+        port_(port),
+        remote_(remote.with_scope(port.interface_index)),
+        ticket_(ticket.begin(), ticket.end()),
+        callback_(std::move(callback)) {}
+  ~CmDial() override { release(); }
+
+  // A fresh id has a fresh source port, so the fabric may hash this path to another route.
+  Result<> start() {
+    auto id = hub_.create_id();
+    if (!id) return id.error();
+    unconnected_ = std::move(*id);
+    id_ = unconnected_.get();
+    hub_.route(id_, *this);
+    if (rdma_resolve_addr(id_, const_cast<sockaddr*>(port_.local.address.with_port(0).data()),
+                          const_cast<sockaddr*>(remote_.data()), kResolveLimitMs) != 0) {
+      return failed("rdma_resolve_addr");
+    }
+    return {};
+  }
+
+ private:
+  void on_cm_event(CmEvent& event) override {
+    switch (event.type) {
+      case RDMA_CM_EVENT_ADDR_RESOLVED:
+        return finish_if_failed(resolve_route());
+      case RDMA_CM_EVENT_ROUTE_RESOLVED:
+        return finish_if_failed(connect());
+      case RDMA_CM_EVENT_CONNECT_RESPONSE:
+        return finish(establish(event));
+      case RDMA_CM_EVENT_REJECTED:
+        return finish(read_rejection(event));
+      default:
+        return finish(event.failure(port_));
+    }
+  }
+
+  void on_device_event(const DeviceEvent& event) override {
+    if (auto error = event.ends(port_)) finish(std::move(*error));
+  }
+
+  Result<> resolve_route() {
+    if (auto carried = port_.device->check_carries(*id_); !carried) return carried;
+    if (auto set = set_ack_timeout(*id_, *port_.device); !set) return set;
+    if (rdma_resolve_route(id_, kResolveLimitMs) != 0) return failed("rdma_resolve_route");
+    local_ = Address::from_sockaddr(rdma_get_local_addr(id_));
+    return {};
+  }
+
+  Result<> connect() {
+    auto path = RcPath::create(hub_, port_, unconnected_);
+    if (!path) return path.error();
+    path_ = std::move(*path);
+    const auto greeting =
+        Greeting{Greeting::Kind::kDial, port_.device->probe_key(), ticket_}.encode();
+    rdma_conn_param parameters = path_->pair()->parameters(greeting);
+    if (rdma_connect(id_, &parameters) != 0) return failed("rdma_connect");
+    return {};
+  }
+
+  Result<Dialled> establish(const CmEvent& event) {
+    const auto greeting = Greeting::decode(event.private_data);
+    if (!greeting || greeting->kind != Greeting::Kind::kAccept) return stranger();
+    if (auto started = path_->start(event, greeting->probe_key); !started) return started.error();
+    if (rdma_establish(id_) != 0) return failed("rdma_establish");
+    hub_.route(std::exchange(id_, nullptr), *path_);
+    return Dialled{{greeting->body.begin(), greeting->body.end()}, std::move(path_), local_};
+  }
+
+  Result<Dialled> read_rejection(const CmEvent& event) const {
+    const std::string peer = remote_.to_string();
+    if (event.status == kRejectNoService) {
+      return Error{Errc::kRefused, fmt::format("nothing listens for RoCE at {}", peer)};
+    }
+    const auto greeting = Greeting::decode(event.private_data);
+    if (!greeting) return event.failure(port_);
+    if (greeting->kind == Greeting::Kind::kRefuse) {
+      return Dialled{{greeting->body.begin(), greeting->body.end()}, nullptr, local_};
+    }
+    if (greeting->kind != Greeting::Kind::kFailure) return stranger();
+    return Error{Errc::kPathFailed, fmt::format("the peer at {} could not make the path: {}", peer,
+                                                log::printable(text_of(greeting->body)))};
+  }
+
+  Error stranger() const {
+    return {Errc::kProtocol,
+            fmt::format("the peer at {} is not dts, or another version", remote_.to_string())};
+  }
+  Error failed(std::string_view call) const {
+    return call_error(call, port_.device->name(), errno);
+  }
+
+  void finish_if_failed(const Result<>& step) {
+    if (!step) finish(step.error());
+  }
+
+  void finish(Result<Dialled> result) {
+    release();
+    std::exchange(callback_, nullptr)(std::move(result));
+  }
+
+  // A dial that is over must not hold its device.
+  void release() {
+    if (id_ != nullptr) hub_.forget(std::exchange(id_, nullptr));
+    path_.reset();
+    unconnected_.reset();
+    port_.device.reset();
+  }
+
+  Hub& hub_;
+  Port port_;
+  Address local_;
+  Address remote_;
+  std::vector<std::byte> ticket_;
+  DialCallback callback_;
+  rdma_cm_id* id_ = nullptr;
+  CmId unconnected_;  // Owns the id until the path does.
+  std::unique_ptr<RcPath> path_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Dial>> start_dial(Hub& hub, const Port& port, const Address& remote,
+                                         ByteView ticket, DialCallback callback) {
+  if (!port.device->port_is_active(port.number)) {
+    return Error{Errc::kUnreachable,
+                 fmt::format("port {} is down", port.device->port_name(port.number))};
+  }
+  auto dial = std::make_unique<CmDial>(hub, port, remote, ticket, std::move(callback));
+  if (const auto started = dial->start(); !started) return started.error();
+  return std::unique_ptr<Dial>(std::move(dial));
+}
+
+}  // namespace dts::transport::verbs

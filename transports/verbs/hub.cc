@@ -1,0 +1,158 @@
+#include "transports/verbs/hub.h"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace dts::transport::verbs {
+namespace {
+
+// A NIC pins its queues, so the first is small, and each new one doubles the seats.
+constexpr std::uint32_t kSeatsMin = 8;
+constexpr std::uint32_t kSeatsMax = 1024;
+// Handled in one turn of the reactor.
+constexpr int kCmEventsMax = 16;
+
+}  // namespace
+
+Error CmEvent::failure(const Port& port) const {
+  const std::string name = port.device->port_name(port.number);
+  switch (type) {
+    case RDMA_CM_EVENT_DISCONNECTED:
+      return {Errc::kClosed, "the peer closed its queue pair"};
+    case RDMA_CM_EVENT_DEVICE_REMOVAL:
+      return {Errc::kPathFailed, fmt::format("device {} was removed", port.device->name())};
+    case RDMA_CM_EVENT_ADDR_CHANGE:
+      return {Errc::kPathFailed, fmt::format("the link address of port {} has changed", name)};
+    default:
+      break;
+  }
+  const bool unreachable = type == RDMA_CM_EVENT_ADDR_ERROR || type == RDMA_CM_EVENT_ROUTE_ERROR ||
+                           type == RDMA_CM_EVENT_UNREACHABLE;
+  const std::string what =
+      fmt::format("{} from port {} ({})",
+                  unreachable ? "the peer cannot be reached" : "the connection failed", name,
+                  rdma_event_str(type));
+  return {unreachable ? Errc::kUnreachable : Errc::kPathFailed,
+          status < 0 ? error_from_errno(what, -status).message
+                     : fmt::format("{}: status {}", what, status)};
+}
+
+Hub::Hub(Reactor& reactor, Devices& devices)
+    : reactor_(reactor),
+      devices_(devices),
+      mailbox_(std::make_shared<Mailbox>(reactor)),
+      channel_watch_(reactor, [this](auto) { on_cm_readable(); }),
+      sweep_(reactor, [this] { std::erase_if(queues_, [](auto& q) { return q->unused(); }); }) {
+  devices_.subscribe(this, [this](const DeviceEvent& event) {
+    mailbox_->post([this, event] { on_device_event(event); });
+  });
+}
+
+Hub::~Hub() {
+  devices_.unsubscribe(this);
+  mailbox_->close();
+}
+
+Result<CmId> Hub::create_id() {
+  if (!channel_) {
+    const auto channel = create_cm_channel();
+    if (!channel) return channel.error();
+    if (auto started = channel_watch_.start((*channel)->fd, EPOLLIN); !started) {
+      return started.error();
+    }
+    channel_ = *channel;
+  }
+  return create_cm_id(channel_);
+}
+
+Result<CompletionQueue*> Hub::queue_for(const std::shared_ptr<Device>& device,
+                                        std::uint32_t entries_per_seat) {
+  std::uint32_t seats = 0;
+  for (const auto& queue : queues_) {
+    if (queue->device() != device) continue;
+    if (queue->has_seat()) return queue.get();
+    seats += queue->seats();
+  }
+  const std::uint32_t fit = std::max(device->limits().max_cqe / entries_per_seat, 1U);
+  seats = std::min(std::clamp(seats, kSeatsMin, kSeatsMax), fit);
+  auto queue =
+      CompletionQueue::create(reactor_, devices_.background(), device, seats, entries_per_seat);
+  if (!queue) return queue.error();
+  sweep_.arm(reactor_.now());
+  return queues_.emplace_back(std::move(*queue)).get();
+}
+
+void Hub::leave_seat(CompletionQueue& queue, std::uint32_t seat) {
+  queue.leave_seat(seat);
+  if (queue.unused()) sweep_.arm(reactor_.now());
+}
+
+void Hub::offload(std::function<void()> work, std::function<void()> then) {
+  devices_.background().post(
+      [mailbox = mailbox_, work = std::move(work), then = std::move(then)]() mutable {
+        std::exchange(work, nullptr)();
+        mailbox->post(std::move(then));
+      });
+}
+
+bool Hub::prepare_to_sleep() {
+  return std::ranges::all_of(queues_, [](const auto& queue) { return queue->prepare_to_sleep(); });
+}
+
+std::optional<CmEvent> Hub::read_cm_event(rdma_cm_id*& addressee) {
+  rdma_cm_event* raw = nullptr;
+  if (rdma_get_cm_event(channel_.get(), &raw) != 0) return std::nullopt;
+  const rdma_conn_param& peer = raw->param.conn;
+  CmEvent event{.type = raw->event,
+                .status = raw->status,
+                .reads_in_max = peer.responder_resources,
+                .reads_out_max = peer.initiator_depth};
+  if (const auto* data = static_cast<const std::byte*>(peer.private_data)) {
+    event.private_data.assign(data, data + peer.private_data_len);
+  }
+  addressee = raw->id;
+  if (raw->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
+    event.request = CmId(raw->id, {channel_});
+    addressee = raw->listen_id;
+  }
+  rdma_ack_cm_event(raw);
+  return event;
+}
+
+void Hub::on_cm_readable() {
+  for (int i = 0; i < kCmEventsMax; ++i) {
+    rdma_cm_id* addressee = nullptr;
+    std::optional<CmEvent> event = read_cm_event(addressee);
+    if (!event) return;
+    if (CmClient* client = client_of(addressee)) client->on_cm_event(*event);
+  }
+}
+
+void Hub::on_device_event(const DeviceEvent& event) {
+  if (event.kind == DeviceEvent::Kind::kQueueBroken) {
+    for (const auto& queue : queues_) {
+      if (queue->get() == event.cq) queue->mark_broken(event.cause);
+    }
+    return;
+  }
+  // A client may destroy others.
+  std::vector<rdma_cm_id*> ids;
+  if (event.kind == DeviceEvent::Kind::kPairBroken) {
+    ids.push_back(event.id);
+  } else {
+    for (const auto& [id, client] : clients_) ids.push_back(id);
+  }
+  for (rdma_cm_id* id : ids) {
+    if (CmClient* client = client_of(id)) client->on_device_event(event);
+  }
+}
+
+CmClient* Hub::client_of(rdma_cm_id* id) const {
+  const auto found = clients_.find(id);
+  return found != clients_.end() ? found->second : nullptr;
+}
+
+}  // namespace dts::transport::verbs

@@ -1,0 +1,175 @@
+// The passive side: ask the gate, make the queue pair, accept, and wait for the peer's last word.
+#include <cassert>
+#include <cerrno>
+#include <list>
+#include <utility>
+
+#include "base/log.h"
+#include "transports/verbs/connect.h"
+#include "transports/verbs/rc_path.h"
+#include "transports/verbs/wire.h"
+
+namespace dts::transport::verbs {
+namespace {
+
+constexpr int kBacklog = 1024;
+// Accepted dials that are not paths yet. Each holds a queue pair.
+constexpr std::size_t kArrivalsMax = 1024;
+constexpr Duration kArrivalLimit = std::chrono::seconds(10);
+
+void reject(rdma_cm_id& id, Greeting::Kind kind, ByteView body) {
+  const auto greeting = Greeting{kind, 0, body}.encode();
+  // If this fails, destroying the id rejects the dial with no reason.
+  rdma_reject(&id, greeting.data(), static_cast<std::uint8_t>(greeting.size()));
+}
+
+void reject(rdma_cm_id& id, std::string_view why) {
+  reject(id, Greeting::Kind::kFailure, bytes_of(why.substr(0, Greeting::kTextBytesMax)));
+}
+
+class CmListener final : public Listener, private CmClient {
+ public:
+  CmListener(Hub& hub, const Port& port, Gate& gate) : hub_(hub), port_(port), gate_(gate) {}
+  ~CmListener() override { release(); }
+
+  Result<> start(std::uint16_t local_port) {
+    auto id = hub_.create_id();
+    if (!id) return id.error();
+    id_ = std::move(*id);
+    address_ = port_.local.address.with_port(local_port);
+    if (rdma_bind_addr(id_.get(), const_cast<sockaddr*>(address_.data())) != 0) {
+      const int error_number = errno;
+      return call_error("rdma_bind_addr", address_.to_string(), error_number);
+    }
+    if (auto carried = port_.device->check_carries(*id_); !carried) return carried;
+    if (rdma_listen(id_.get(), kBacklog) != 0) {
+      return call_error("rdma_listen", port_.device->name(), errno);
+    }
+    address_ = address_.with_port(ntohs(rdma_get_src_port(id_.get())));
+    hub_.route(id_.get(), *this);
+    return {};
+  }
+
+  Address address() const override { return address_; }
+  bool alive() const override { return id_ != nullptr; }
+
+ private:
+  struct Arrival final : CmClient {
+    explicit Arrival(CmListener& owner)
+        : listener(owner), limit(owner.hub_.reactor(), [this] { drop(); }) {}
+
+    void on_cm_event(CmEvent& event) override {
+      if (event.type != RDMA_CM_EVENT_ESTABLISHED) return drop();
+      listener.hand_over(*this);
+    }
+    void on_device_event(const DeviceEvent& event) override {
+      if (event.ends(listener.port_)) drop();
+    }
+    void drop() { listener.arrivals_.erase(place); }
+
+    CmListener& listener;
+    std::list<Arrival>::iterator place;
+    std::vector<std::byte> ticket;
+    Address remote;
+    std::unique_ptr<RcPath> path;
+    Timer limit;
+  };
+
+  void on_cm_event(CmEvent& event) override {
+    if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) return on_request(event);
+    if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL || event.type == RDMA_CM_EVENT_ADDR_CHANGE) {
+      release();
+    }
+  }
+
+  // It outlasts a port that is down, and accepts again when the port is back.
+  void on_device_event(const DeviceEvent& event) override {
+    if (event.kind != DeviceEvent::Kind::kPortDown && event.ends(port_)) release();
+  }
+
+  void on_request(CmEvent& event) {
+    const auto greeting = Greeting::decode(event.private_data);
+    if (!greeting || greeting->kind != Greeting::Kind::kDial) {
+      return reject(*event.request, "the request is not from this version of dts");
+    }
+    if (arrivals_.size() >= kArrivalsMax) return reject(*event.request, "too many dials at once");
+    const Address remote = Address::from_sockaddr(rdma_get_peer_addr(event.request.get()))
+                               .with_scope(port_.interface_index);
+    const Answer answer = gate_.on_ticket(greeting->body, remote);
+    assert(!answer.bytes.empty() && answer.bytes.size() <= kTicketBytesMax);
+    if (!answer.accepted) return reject(*event.request, Greeting::Kind::kRefuse, answer.bytes);
+
+    std::unique_ptr<RcPath> path;
+    if (const auto accepted = accept(event, *greeting, answer.bytes, path); !accepted) {
+      report(accepted.error(), remote);
+      rdma_cm_id* id = path ? path->pair()->id() : event.request.get();
+      if (id != nullptr) reject(*id, accepted.error().message);
+      return;
+    }
+    Arrival& arrival = arrivals_.emplace_front(*this);
+    arrival.place = arrivals_.begin();
+    arrival.ticket.assign(greeting->body.begin(), greeting->body.end());
+    arrival.remote = remote;
+    arrival.path = std::move(path);
+    arrival.limit.arm(Clock::now() + kArrivalLimit);
+    hub_.route(arrival.path->pair()->id(), arrival);
+  }
+
+  Result<> accept(CmEvent& event, const Greeting& dial, ByteView answer,
+                  std::unique_ptr<RcPath>& path) {
+    const Device& device = *port_.device;
+    rdma_cm_id& id = *event.request;
+    if (auto carried = device.check_carries(id); !carried) return carried;
+    if (auto set = set_ack_timeout(id, device); !set) return set;
+    auto created = RcPath::create(hub_, port_, event.request);
+    if (!created) return created.error();
+    path = std::move(*created);
+    if (auto started = path->start(event, dial.probe_key); !started) return started;
+    const auto greeting = Greeting{Greeting::Kind::kAccept, device.probe_key(), answer}.encode();
+    rdma_conn_param parameters = path->pair()->parameters(greeting);
+    if (rdma_accept(&id, &parameters) != 0) return call_error("rdma_accept", device.name(), errno);
+    return {};
+  }
+
+  // The gate never hears of it, and only this host's operator can mend it.
+  void report(const Error& error, const Address& remote) {
+    const bool repeated = std::exchange(warned_of_, error.code) == error.code;
+    log::write(repeated ? log::Level::kDebug : log::Level::kWarning,
+               fmt::format("cannot accept a RoCE path from {}: {}", remote.host(), error.message));
+  }
+
+  void hand_over(Arrival& arrival) {
+    std::unique_ptr<RcPath> path = std::move(arrival.path);
+    const std::vector<std::byte> ticket = std::move(arrival.ticket);
+    const Address remote = arrival.remote;
+    arrival.drop();
+    hub_.route(path->pair()->id(), *path);
+    gate_.on_path(ticket, std::move(path), address_, remote);
+  }
+
+  void release() {
+    arrivals_.clear();
+    if (id_) hub_.forget(id_.get());
+    id_.reset();
+    port_.device.reset();
+  }
+
+  Hub& hub_;
+  Port port_;
+  Gate& gate_;
+  Address address_;
+  CmId id_;
+  std::list<Arrival> arrivals_;
+  Errc warned_of_ = Errc::kOk;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Listener>> start_listener(Hub& hub, const Port& port,
+                                                 std::uint16_t local_port, Gate& gate) {
+  auto listener = std::make_unique<CmListener>(hub, port, gate);
+  if (const auto started = listener->start(local_port); !started) return started.error();
+  return std::unique_ptr<Listener>(std::move(listener));
+}
+
+}  // namespace dts::transport::verbs

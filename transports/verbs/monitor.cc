@@ -1,0 +1,137 @@
+#include "transports/verbs/monitor.h"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/log.h"
+
+namespace dts::transport::verbs {
+namespace {
+
+using Kind = DeviceEvent::Kind;
+
+// Depending on the order in which its modules were loaded, the kernel may wait for our context to
+// close before it sends any event about a removal. So we also look.
+constexpr Duration kPresenceInterval = std::chrono::milliseconds(250);
+
+// Empty for an event that changes nothing.
+std::optional<DeviceEvent> describe(const ibv_async_event& raw, const Device& device) {
+  const auto port = static_cast<std::uint8_t>(raw.element.port_num);
+  const auto cause = [&](std::string_view what) {
+    return fmt::format("{} reports an error on the {}: {}", device.name(), what,
+                       ibv_event_type_str(raw.event_type));
+  };
+  switch (raw.event_type) {
+    case IBV_EVENT_PORT_ERR:
+      if (device.port_is_active(port)) return std::nullopt;
+      return DeviceEvent{.kind = Kind::kPortDown, .port = port};
+    case IBV_EVENT_PORT_ACTIVE:
+      return DeviceEvent{.kind = Kind::kPortUp, .port = port};
+    case IBV_EVENT_GID_CHANGE:
+      if (auto gids = device.gids()) {
+        return DeviceEvent{.kind = Kind::kGidsChanged, .port = port, .gids = std::move(*gids)};
+      }
+      return std::nullopt;
+    case IBV_EVENT_CQ_ERR:
+      return DeviceEvent{
+          .kind = Kind::kQueueBroken, .cq = raw.element.cq, .cause = cause("completion queue")};
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+      return DeviceEvent{.kind = Kind::kPairBroken,
+                         .id = static_cast<rdma_cm_id*>(raw.element.qp->qp_context),
+                         .pair_number = raw.element.qp->qp_num,
+                         .cause = cause("queue pair")};
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+std::optional<Error> DeviceEvent::ends(const Port& on) const {
+  if (!is_of(on.device)) return std::nullopt;
+  if (kind == Kind::kGone) return Error{Errc::kPathFailed, cause};
+  if (port != on.number) return std::nullopt;
+  if (kind == Kind::kPortDown) {
+    return Error{Errc::kPathFailed, fmt::format("port {} is down", on.device->port_name(port))};
+  }
+  const auto is_ours = [&](const Gid& gid) {
+    return gid.port == port && gid.address.same_host(on.local.address);
+  };
+  if (kind != Kind::kGidsChanged || std::ranges::any_of(gids, is_ours)) return std::nullopt;
+  return Error{Errc::kPathFailed, fmt::format("port {} has lost its GID for {}",
+                                              on.device->port_name(port), on.local.address.host())};
+}
+
+struct Monitor::Watched {
+  Watched(Monitor& monitor, const std::shared_ptr<Device>& device)
+      : events(monitor.reactor_, [&monitor, device](auto) { monitor.read_device_event(device); }),
+        removal(monitor.reactor_, [&monitor, device](auto) { monitor.read_removal(device); }) {}
+
+  Watch events;
+  Watch removal;
+};
+
+Monitor::Monitor(Reactor& reactor, Report report)
+    : reactor_(reactor),
+      report_(std::move(report)),
+      presence_(reactor, [this] { check_presence(); }) {}
+
+void Monitor::watch(const std::shared_ptr<Device>& device) {
+  const auto& watched = watched_[device] = std::make_shared<Watched>(*this, device);
+  if (presence_.due() == kNever) presence_.arm(reactor_.now() + kPresenceInterval);
+  if (const auto started = watched->events.start(device->context()->async_fd, EPOLLIN); !started) {
+    lose(device, "cannot be watched: " + started.error().message);
+  }
+}
+
+void Monitor::watch_removal(const std::shared_ptr<Device>& device) {
+  const auto found = watched_.find(device);
+  if (found == watched_.end()) return;
+  // Without it, check_presence() notices a little later.
+  (void)found->second->removal.start(device->removal_channel().fd, EPOLLIN);
+}
+
+void Monitor::read_device_event(const std::shared_ptr<Device>& device) {
+  ibv_async_event raw{};
+  if (ibv_get_async_event(device->context(), &raw) != 0) {
+    if (errno != EAGAIN && errno != EINTR) lose(device, "was removed");
+    return;
+  }
+  std::optional<DeviceEvent> event = describe(raw, *device);
+  ibv_ack_async_event(&raw);
+  if (raw.event_type == IBV_EVENT_DEVICE_FATAL) return lose(device, "has failed");
+  if (!event) return;
+  event->device = device;
+  report_(*event);
+}
+
+void Monitor::read_removal(const std::shared_ptr<Device>& device) {
+  rdma_cm_event* event = nullptr;
+  if (rdma_get_cm_event(&device->removal_channel(), &event) != 0) return;
+  const bool removed = event->event == RDMA_CM_EVENT_DEVICE_REMOVAL;
+  rdma_ack_cm_event(event);
+  if (removed) lose(device, "was removed");
+}
+
+void Monitor::check_presence() {
+  for (auto next = watched_.begin(); next != watched_.end();) {
+    const std::shared_ptr<Device>& device = (next++)->first;
+    if (!device->is_present()) lose(device, "was removed");
+  }
+  if (!watched_.empty()) presence_.arm(reactor_.now() + kPresenceInterval);
+}
+
+void Monitor::lose(std::shared_ptr<Device> device, std::string_view how) {
+  const DeviceEvent event{.kind = Kind::kGone,
+                          .device = device,
+                          .cause = fmt::format("device {} {}", device->name(), how)};
+  log::info("{}", event.cause);
+  report_(event);
+  watched_.erase(device);
+}
+
+}  // namespace dts::transport::verbs

@@ -1,0 +1,122 @@
+#include "transports/verbs/queue_pair.h"
+
+#include <algorithm>
+#include <cerrno>
+
+namespace dts::transport::verbs {
+namespace {
+
+constexpr std::uint8_t kAckTimeout = 14;  // 67 ms.
+constexpr std::uint8_t kRetries = 6;      // On rxe, 7 means for ever.
+// Credits rule out a missing receive, so these only bound the wait for a faulty peer.
+constexpr std::uint8_t kRnrRetries = 3;
+constexpr std::uint8_t kRnrTimer = 12;  // 0.64 ms.
+constexpr int kReadsMax = 16;
+// No verb tells a device's limit, so these are tried in turn. With the first, a request still fits
+// 128 bytes of an mlx5 send queue.
+constexpr std::uint32_t kInlineBytesChoices[] = {92, 48, 0};
+constexpr std::size_t kRequestBytes = 128;
+
+}  // namespace
+
+Result<> set_ack_timeout(rdma_cm_id& id, const Device& device) {
+  std::uint8_t timeout = kAckTimeout;
+  if (rdma_set_option(&id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, 1) == 0) return {};
+  return call_error("rdma_set_option", device.name(), errno);
+}
+
+Result<std::shared_ptr<QueuePair>> QueuePair::create(std::shared_ptr<Device> device, CmId& id,
+                                                     ibv_cq& cq, const Shape& shape) {
+  std::shared_ptr<QueuePair> pair(new QueuePair(std::move(device)));
+  if (const auto allocated = pair->allocate(*id, cq, shape); !allocated) return allocated.error();
+  if (const auto moved = pair->move_to(IBV_QPS_INIT, *id); !moved) return moved.error();
+  pair->id_ = std::move(id);
+  return pair;
+}
+
+QueuePair::QueuePair(std::shared_ptr<Device> device)
+    : device_(std::move(device)),
+      reads_in_max_(std::min(kReadsMax, device_->limits().max_qp_rd_atom)),
+      reads_out_max_(std::min(kReadsMax, device_->limits().max_qp_init_rd_atom)) {}
+
+Result<> QueuePair::allocate(rdma_cm_id& id, ibv_cq& cq, const Shape& shape) {
+  const std::size_t size = (shape.buffer_bytes + page_bytes() - 1) / page_bytes() * page_bytes();
+  auto pages = map_pages(size);
+  if (!pages) return pages.error();
+  buffer_ = std::move(*pages);
+  region_.reset(ibv_reg_mr_iova2(device_->domain(), buffer(), size,
+                                 reinterpret_cast<std::uintptr_t>(buffer()),
+                                 IBV_ACCESS_LOCAL_WRITE));
+  if (!region_) return pinning_error("ibv_reg_mr_iova2", device_->name(), errno, size);
+
+  for (const std::uint32_t inline_bytes : kInlineBytesChoices) {
+    ibv_qp_init_attr attributes{.qp_context = &id,
+                                .send_cq = &cq,
+                                .recv_cq = &cq,
+                                .cap = {.max_send_wr = shape.sends,
+                                        .max_recv_wr = shape.receives,
+                                        .max_send_sge = 1,
+                                        .max_recv_sge = 1,
+                                        .max_inline_data = inline_bytes},
+                                .qp_type = IBV_QPT_RC};
+    qp_.reset(ibv_create_qp(device_->domain(), &attributes));
+    if (qp_) {
+      number_ = qp_->qp_num;
+      inline_bytes_max_ = attributes.cap.max_inline_data;
+      return {};
+    }
+    if (errno != EINVAL) break;
+  }
+  return pinning_error("ibv_create_qp", device_->name(), errno, shape.sends * kRequestBytes);
+}
+
+rdma_conn_param QueuePair::parameters(ByteView private_data) const {
+  return {.private_data = private_data.data(),
+          .private_data_len = static_cast<std::uint8_t>(private_data.size()),
+          .responder_resources = reads_in_max_,
+          .initiator_depth = reads_out_max_,
+          .retry_count = kRetries,
+          .rnr_retry_count = kRnrRetries,
+          .qp_num = number_};
+}
+
+Result<> QueuePair::start(std::uint8_t reads_in_max, std::uint8_t reads_out_max) {
+  reads_in_max_ = std::min(reads_in_max_, reads_in_max);
+  reads_out_max_ = std::min(reads_out_max_, reads_out_max);
+  if (reads_out_max_ == 0) return Error{Errc::kProtocol, "the peer's queue pair serves no READs"};
+  if (auto moved = move_to(IBV_QPS_RTR, *id_); !moved) return moved;
+  return move_to(IBV_QPS_RTS, *id_);
+}
+
+Result<> QueuePair::move_to(ibv_qp_state state, rdma_cm_id& id) {
+  ibv_qp_attr attributes{.qp_state = state};
+  int mask = 0;
+  if (rdma_init_qp_attr(&id, &attributes, &mask) != 0) {
+    return call_error("rdma_init_qp_attr", device_->name(), errno);
+  }
+  // The mask picks those that belong to this step. None of them is left to the peer's request.
+  attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+  attributes.max_dest_rd_atomic = reads_in_max_;
+  attributes.max_rd_atomic = reads_out_max_;
+  attributes.min_rnr_timer = kRnrTimer;
+  attributes.retry_cnt = kRetries;
+  attributes.rnr_retry = kRnrRetries;
+  if (const int status = ibv_modify_qp(qp_.get(), &attributes, mask)) {
+    return call_error("ibv_modify_qp", device_->name(), status);
+  }
+  return {};
+}
+
+void QueuePair::stop() {
+  const std::lock_guard lock(mutex_);
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
+  // If it fails, the drain meets its deadline and destroy() stops the queue pair.
+  if (qp_) ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE);
+}
+
+void QueuePair::destroy() {
+  const std::lock_guard lock(mutex_);
+  qp_.reset();
+}
+
+}  // namespace dts::transport::verbs

@@ -1,0 +1,65 @@
+// The kernel's objects behind one path: an RC queue pair, its buffers and its rdma_cm id.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+
+#include "base/bytes.h"
+#include "transports/verbs/device.h"
+
+namespace dts::transport::verbs {
+
+// Makes a silent path fail after about half a second. The core notices silence long before.
+Result<> set_ack_timeout(rdma_cm_id& id, const Device& device);
+
+// It lives in dts's own context, so dts and not librdmacm moves it from state to state.
+class QueuePair {
+ public:
+  struct Shape {
+    std::uint32_t sends;
+    std::uint32_t receives;
+    std::size_t buffer_bytes;
+  };
+
+  // Ready for receives to be posted. Takes `id` only if it succeeds.
+  static Result<std::shared_ptr<QueuePair>> create(std::shared_ptr<Device> device, CmId& id,
+                                                   ibv_cq& cq, const Shape& shape);
+
+  ibv_qp* get() const { return qp_.get(); }
+  rdma_cm_id* id() const { return id_.get(); }
+  std::uint32_t number() const { return number_; }
+  std::uint32_t inline_bytes_max() const { return inline_bytes_max_; }
+  std::byte* buffer() const { return buffer_.get(); }
+  std::uint32_t buffer_key() const { return region_->lkey; }
+
+  // For rdma_connect() or rdma_accept(). It points into `private_data`.
+  rdma_conn_param parameters(ByteView private_data) const;
+  // Readies it to receive and to send, within the peer's limits on READs.
+  Result<> start(std::uint8_t reads_in_max, std::uint8_t reads_out_max);
+
+  // These two may block. Any thread may call them, any number of times.
+  void stop();     // Moves it to the error state, which flushes its requests.
+  void destroy();  // Afterwards the device touches no memory on its behalf.
+
+ private:
+  explicit QueuePair(std::shared_ptr<Device> device);
+  Result<> allocate(rdma_cm_id& id, ibv_cq& cq, const Shape& shape);
+  Result<> move_to(ibv_qp_state state, rdma_cm_id& id);
+
+  // Destroyed from the bottom up. Destroying the id tells the peer, and never waits for it.
+  std::shared_ptr<Device> device_;
+  Pages buffer_;
+  Owned<ibv_mr> region_;
+  CmId id_;
+  Owned<ibv_qp> qp_;
+
+  std::mutex mutex_;
+  std::uint32_t number_ = 0;
+  std::uint32_t inline_bytes_max_ = 0;
+  std::uint8_t reads_in_max_;
+  std::uint8_t reads_out_max_;
+};
+
+}  // namespace dts::transport::verbs

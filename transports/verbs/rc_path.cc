@@ -1,0 +1,169 @@
+#include "transports/verbs/rc_path.h"
+
+#include <cassert>
+#include <cstdlib>
+#include <utility>
+
+namespace dts::transport::verbs {
+
+Result<std::unique_ptr<RcPath>> RcPath::create(Hub& hub, const Port& port, CmId& id) {
+  const auto queue = hub.queue_for(port.device, SendQueue::kDepth + kSlots);
+  if (!queue) return queue.error();
+  auto pair = QueuePair::create(port.device, id, *(*queue)->get(),
+                                {.sends = SendQueue::kDepth,
+                                 .receives = kSlots,
+                                 .buffer_bytes = ReceiveQueue::kBufferBytes + SendQueue::kBufferBytes});
+  if (!pair) return pair.error();
+  std::unique_ptr<RcPath> path(new RcPath(hub, port, **queue, std::move(*pair)));
+  if (const int status = path->receives_.post()) {
+    return call_error("ibv_post_recv", port.device->name(), std::abs(status));
+  }
+  return path;
+}
+
+RcPath::RcPath(Hub& hub, const Port& port, CompletionQueue& queue, std::shared_ptr<QueuePair> pair)
+    : hub_(hub),
+      port_(port),
+      keys_(port.device->keys()),
+      queue_(&queue),
+      seat_(queue.take_seat(*this)),
+      pair_(std::move(pair)),
+      timer_(hub.reactor(), [this] { on_timer(); }),
+      self_(std::make_shared<RcPath*>(this)),
+      receives_(pair_->get(), seat_, pair_->buffer(), pair_->buffer_key()),
+      sends_(*pair_, *port.device, seat_, pair_->buffer() + ReceiveQueue::kBufferBytes, credits_) {}
+
+Result<> RcPath::start(const CmEvent& peer, std::uint32_t peer_probe_key) {
+  if (failure_) return *failure_;
+  peer_probe_key_ = peer_probe_key;
+  return pair_->start(peer.reads_in_max, peer.reads_out_max);
+}
+
+PathTraits RcPath::traits() const {
+  return {.payload_bytes_max = kFramePayloadBytesMax, .direct = true, .polled = true};
+}
+
+void RcPath::set_sink(PathSink& sink) {
+  reader_.set_sink(sink);
+  if (std::exchange(sink_, &sink) != nullptr) return;
+  if (receives_.has_unread() || failure_) queue_->catch_up(seat_);
+  if (stage_ == Stage::kStopping) offload(&QueuePair::stop, &RcPath::on_stopped);
+}
+
+bool RcPath::send(ByteView header, ByteView payload) {
+  assert(!header.empty() && header.size() <= kHeaderBytesMax);
+  assert(payload.size() <= kFramePayloadBytesMax);
+  if (sends_.send(header, payload)) [[likely]]
+    return true;
+  on_refused();
+  return false;
+}
+
+std::size_t RcPath::put(const Segment& local, RemoteKey remote) {
+  const std::size_t taken = sends_.transfer(IBV_WR_RDMA_WRITE, local, remote);
+  if (taken == 0) [[unlikely]]
+    on_refused();
+  return taken;
+}
+
+std::size_t RcPath::get(const Segment& local, RemoteKey remote) {
+  const std::size_t taken = sends_.transfer(IBV_WR_RDMA_READ, local, remote);
+  if (taken == 0) [[unlikely]]
+    on_refused();
+  return taken;
+}
+
+// Only requests that have been posted can make room.
+void RcPath::on_refused() {
+  refused_ = true;
+  flush();
+}
+
+void RcPath::flush() {
+  if (const int status = sends_.flush()) [[unlikely]]
+    fail_call("ibv_post_send", status);
+}
+
+std::optional<RemoteKey> RcPath::grant(const Memory& memory) {
+  // A path that has ended may have given up its device, and with it the slot for keys.
+  const std::uint64_t keys = stage_ == Stage::kUp ? keys_.of(memory) : 0;
+  if (keys == 0 || (memory.rights & (Rights::kRead | Rights::kWrite)) == Rights::kNone) return {};
+  return RemoteKey{keys_.address(memory, memory.data), Keys::remote(keys)};
+}
+
+void RcPath::probe() {
+  if (stage_ != Stage::kUp || probe_) return;
+  probe_ = sends_.read_nothing(peer_probe_key_);
+  flush();
+}
+
+void RcPath::on_sent(const ibv_wc& completion) {
+  if (completion.status != IBV_WC_SUCCESS || stage_ != Stage::kUp) [[unlikely]] {
+    return on_unusual_send(completion);
+  }
+  report_done_before(WorkId::number(completion.wr_id) + 1);
+  use_new_room();
+}
+
+void RcPath::report_done_before(std::uint32_t end) {
+  if (const std::uint32_t count = sends_.complete_before(end)) sink_->on_direct_done(count);
+  if (probe_ && SendQueue::precedes(*probe_, end)) [[unlikely]] {
+    probe_.reset();
+    sink_->on_probe_answered();
+  }
+}
+
+// The update goes first, so that a busy sink cannot starve the peer of slots.
+void RcPath::use_new_room() {
+  if (credits_.update_is_due() && sends_.send_update()) [[unlikely]]
+    flush();
+  if (refused_ && stage_ == Stage::kUp) [[unlikely]] {
+    refused_ = false;
+    sink_->on_writable();
+  }
+}
+
+void RcPath::on_received(const ibv_wc& completion) {
+  if (!receives_.complete(completion)) [[unlikely]]
+    return on_unusual_receive(completion);
+  if (sink_ == nullptr) [[unlikely]] {
+    // The data shows that the peer is connected, even if its last handshake message is lost.
+    if (stage_ == Stage::kUp) rdma_notify(pair_->id(), IBV_EVENT_COMM_EST);
+    return;
+  }
+  read_receives();
+}
+
+void RcPath::read_receives() {
+  while (receives_.has_unread()) {
+    if (stage_ != Stage::kUp && !(may_report() && receives_count_)) [[unlikely]]
+      return;
+    const ByteView send = receives_.read();
+    SendKind kind{};
+    if (!credits_.read_header(send, kind)) [[unlikely]]
+      return fail_protocol("credit header");
+    if (kind == SendKind::kUpdate) {
+      // At once: any frame that spends these credits must return the update's slot.
+      post_receives(1);
+    } else if (!reader_.feed(send.subspan(kSendHeaderBytes))) [[unlikely]] {
+      return fail_protocol("frame prefix");
+    }
+  }
+}
+
+void RcPath::post_receives(std::uint32_t updates) {
+  const std::uint32_t slots = receives_.postable();
+  if (slots == 0 || stage_ != Stage::kUp) return;
+  if (const int status = receives_.post()) [[unlikely]]
+    return fail_call("ibv_post_recv", status);
+  credits_.owe(slots - updates, updates);
+}
+
+void RcPath::after_receives() {
+  if (stage_ != Stage::kUp) [[unlikely]]
+    return advance();
+  post_receives(0);
+  if (sink_ != nullptr) use_new_room();
+}
+
+}  // namespace dts::transport::verbs

@@ -1,0 +1,110 @@
+// A path over one reliable connection. rc_path.cc carries its data, and rc_path_end.cc ends it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "transports/frame_stream.h"
+#include "transports/path.h"
+#include "transports/verbs/credits.h"
+#include "transports/verbs/hub.h"
+#include "transports/verbs/queue_pair.h"
+#include "transports/verbs/receive_queue.h"
+#include "transports/verbs/send_queue.h"
+
+namespace dts::transport::verbs {
+
+class RcPath final : public Path, public CmClient, private Completer {
+ public:
+  // With its receives posted. It may take `id` even if it fails. The id's client stays the same
+  // until the caller routes it here; what arrives before set_sink() waits in its slots.
+  static Result<std::unique_ptr<RcPath>> create(Hub& hub, const Port& port, CmId& id);
+  ~RcPath() override;
+
+  QueuePair* pair() { return pair_.get(); }  // Only before set_sink().
+  Result<> start(const CmEvent& peer, std::uint32_t peer_probe_key);
+
+  PathTraits traits() const override;
+  void set_sink(PathSink& sink) override;
+  bool send(ByteView header, ByteView payload) override;
+  void flush() override;
+  std::optional<RemoteKey> grant(const Memory& memory) override;
+  std::size_t put(const Segment& local, RemoteKey remote) override;
+  std::size_t get(const Segment& local, RemoteKey remote) override;
+  void probe() override;
+  void fence(FenceWhen when) override;
+
+  void on_cm_event(CmEvent& event) override;
+  void on_device_event(const DeviceEvent& event) override;
+
+ private:
+  // A failure starts these steps as fence() does, so that a failed path never holds its device.
+  enum class Stage : std::uint8_t {
+    kUp,
+    kFlushing,    // Waits for what was flushed to arrive.
+    kStopping,    // The background thread moves the queue pair to the error state.
+    kDraining,    // Waits for the last completions.
+    kDestroying,  // The background thread destroys the queue pair.
+    kGone,
+  };
+  // What the sink knows.
+  enum class Told : std::uint8_t { kNothing, kFailed, kFencing, kFenced };
+
+  RcPath(Hub& hub, const Port& port, CompletionQueue& queue, std::shared_ptr<QueuePair> pair);
+
+  void on_sent(const ibv_wc& completion) override;
+  void on_received(const ibv_wc& completion) override;
+  void after_receives() override;
+  void on_caught_up() override;
+  void on_queue_broken(const Error& error) override;
+
+  void report_done_before(std::uint32_t end);
+  void read_receives();
+  void post_receives(std::uint32_t updates);
+  void use_new_room();
+  void on_refused();
+
+  void on_unusual_send(const ibv_wc& completion);
+  void on_unusual_receive(const ibv_wc& completion);
+  Error explain(const ibv_wc& completion) const;
+  bool may_report();
+  void fail(Error error);
+  void fail_call(std::string_view call, int status);
+  void fail_protocol(std::string_view what);
+  void stop();
+  void advance();
+  void destroy();
+  void release();
+  void on_timer();
+  void offload(void (QueuePair::*work)(), void (RcPath::*then)());
+  void on_stopped();
+  void on_destroyed();
+
+  Stage stage_ = Stage::kUp;
+  Told told_ = Told::kNothing;
+  bool refused_ = false;  // The sink waits for on_writable().
+  // Once a completion has failed or gone unreported, later ones of that queue mean nothing.
+  bool sends_count_ = true;
+  bool receives_count_ = true;
+  std::optional<std::uint32_t> probe_;  // The request that is out.
+  std::uint32_t peer_probe_key_ = 0;
+  PathSink* sink_ = nullptr;
+
+  Hub& hub_;
+  Port port_;
+  const Keys keys_;
+  CompletionQueue* queue_;  // Null when kGone, as is pair_.
+  const std::uint32_t seat_;
+  std::shared_ptr<QueuePair> pair_;
+  std::optional<Error> failure_;
+  Timer timer_;
+  std::shared_ptr<RcPath*> self_;  // Lets news from the background thread find it, or not.
+
+  Credits credits_;
+  FrameReader reader_;
+  ReceiveQueue receives_;
+  SendQueue sends_;
+};
+
+}  // namespace dts::transport::verbs

@@ -1,0 +1,203 @@
+// How a path fails and is fenced: stop posting, move the queue pair to the error state, poll out
+// its completions, destroy it, and only then say so and free its buffers.
+#include <cstdlib>
+#include <utility>
+
+#include "base/log.h"
+#include "transports/verbs/rc_path.h"
+
+namespace dts::transport::verbs {
+namespace {
+
+constexpr Duration kFlushLimit = std::chrono::milliseconds(200);
+// A device need not flush what was posted after its queue pair failed, and a dead one flushes nothing.
+constexpr Duration kDrainLimit = std::chrono::milliseconds(20);
+
+}  // namespace
+
+RcPath::~RcPath() {
+  if (stage_ == Stage::kGone) return;
+  pair_->destroy();
+  release();
+}
+
+void RcPath::fence(FenceWhen when) {
+  if (told_ >= Told::kFencing) return;
+  told_ = Told::kFencing;
+  if (stage_ == Stage::kGone) return timer_.arm(hub_.reactor().now());
+  if (stage_ != Stage::kUp) return;
+  if (when == FenceWhen::kAfterFlush) flush();
+  if (when == FenceWhen::kNow || sends_.idle() || stage_ != Stage::kUp) return stop();
+
+  // The last SENDs may be unsignalled, so a READ behind them shows that they have arrived.
+  sends_.read_nothing(peer_probe_key_);
+  if (sends_.flush() != 0) return stop();
+  sends_.close();
+  stage_ = Stage::kFlushing;
+  timer_.arm(Clock::now() + kFlushLimit);
+}
+
+void RcPath::on_cm_event(CmEvent& event) {
+  if (event.type == RDMA_CM_EVENT_ESTABLISHED || event.type == RDMA_CM_EVENT_TIMEWAIT_EXIT) return;
+  Error error = event.failure(port_);
+  if (error.code != Errc::kClosed) error.code = Errc::kPathFailed;
+  fail(std::move(error));
+}
+
+void RcPath::on_device_event(const DeviceEvent& event) {
+  if (event.kind == DeviceEvent::Kind::kPairBroken) {
+    if (event.pair_number == pair_->number()) fail({Errc::kPathFailed, event.cause});
+  } else if (auto error = event.ends(port_)) {
+    fail(std::move(*error));
+  }
+}
+
+void RcPath::on_queue_broken(const Error& error) {
+  fail(error);
+  advance();
+}
+
+void RcPath::on_unusual_send(const ibv_wc& completion) {
+  const std::uint32_t number = WorkId::number(completion.wr_id);
+  const bool counts = may_report() && sends_count_;
+  if (completion.status == IBV_WC_SUCCESS && counts) {
+    report_done_before(number + 1);
+    return advance();
+  }
+  sends_count_ = false;
+  if (completion.status == IBV_WC_REM_ACCESS_ERR && counts && sends_.is_direct(number)) {
+    // The peer executes in order, and this is the first failure, so all before it is done. No
+    // other status says that much. It also explains whatever else the same refusal has set off.
+    report_done_before(number);
+    failure_.reset();
+    fail({Errc::kRemoteAccess, "the peer's device refused a direct access"});
+  } else if (completion.status != IBV_WC_SUCCESS && stage_ < Stage::kStopping) {
+    fail(explain(completion));
+  }
+  sends_.abandon(number);
+  advance();
+}
+
+void RcPath::on_unusual_receive(const ibv_wc& completion) {
+  if (stage_ >= Stage::kStopping) return;
+  if (completion.status == IBV_WC_SUCCESS || completion.status == IBV_WC_LOC_LEN_ERR) {
+    return fail({Errc::kProtocol, "the peer sent something that fits no receive slot"});
+  }
+  fail(explain(completion));
+}
+
+// A local cause often shows in a completion before its event arrives.
+Error RcPath::explain(const ibv_wc& completion) const {
+  const Device& device = *port_.device;
+  const std::string port = device.port_name(port_.number);
+  if (completion.status == IBV_WC_RETRY_EXC_ERR) {
+    return {Errc::kPathFailed, fmt::format("the peer stopped acknowledging on port {}", port)};
+  }
+  if (!device.is_present()) {
+    return {Errc::kPathFailed, fmt::format("device {} was removed", device.name())};
+  }
+  if (!device.port_is_active(port_.number)) {
+    return {Errc::kPathFailed, fmt::format("port {} is down", port)};
+  }
+  return {Errc::kPathFailed,
+          fmt::format("the queue pair on port {} failed: {} (vendor code {})", port,
+                      ibv_wc_status_str(completion.status), completion.vendor_err)};
+}
+
+// Between on_failed() and fence() the sink expects no news, and what follows a gap is no use.
+bool RcPath::may_report() {
+  if (told_ == Told::kFailed) sends_count_ = receives_count_ = false;
+  return sink_ != nullptr && told_ != Told::kFailed;
+}
+
+// The sink hears of it from the next poll, behind whatever has arrived so far.
+void RcPath::fail(Error error) {
+  if (!failure_) {
+    failure_ = std::move(error);
+    queue_->catch_up(seat_);
+  }
+  stop();
+}
+
+void RcPath::fail_call(std::string_view call, int status) {
+  fail({Errc::kPathFailed, call_error(call, port_.device->name(), std::abs(status)).message});
+}
+
+void RcPath::fail_protocol(std::string_view what) {
+  receives_count_ = false;
+  if (failure_ && failure_->code == Errc::kClosed) failure_.reset();
+  fail({Errc::kProtocol, fmt::format("the peer sent a malformed {}", what)});
+}
+
+void RcPath::on_caught_up() {
+  if (sink_ != nullptr) {
+    read_receives();
+    after_receives();
+  }
+  if (failure_ && sink_ != nullptr && told_ == Told::kNothing) {
+    told_ = Told::kFailed;
+    sink_->on_failed(*failure_);
+  }
+}
+
+void RcPath::stop() {
+  if (stage_ >= Stage::kStopping) return;
+  stage_ = Stage::kStopping;
+  sends_.close();
+  timer_.cancel();
+  // Until there is a sink, a dial or a listener still uses the id, and drops the path itself.
+  if (sink_ != nullptr) offload(&QueuePair::stop, &RcPath::on_stopped);
+}
+
+void RcPath::on_stopped() {
+  stage_ = Stage::kDraining;
+  timer_.arm(Clock::now() + kDrainLimit);
+  advance();
+}
+
+void RcPath::advance() {
+  if (stage_ == Stage::kFlushing && sends_.idle()) return stop();
+  if (stage_ != Stage::kDraining) return;
+  if ((sends_.settled() && receives_.settled()) || queue_->broken()) destroy();
+}
+
+void RcPath::destroy() {
+  stage_ = Stage::kDestroying;
+  timer_.cancel();
+  offload(&QueuePair::destroy, &RcPath::on_destroyed);
+}
+
+void RcPath::on_destroyed() {
+  release();
+  on_timer();
+}
+
+void RcPath::release() {
+  stage_ = Stage::kGone;
+  hub_.forget(pair_->id());
+  hub_.leave_seat(*std::exchange(queue_, nullptr), seat_);
+  port_.device.reset();
+  hub_.devices().background().dispose(std::move(pair_));
+}
+
+void RcPath::on_timer() {
+  if (stage_ == Stage::kFlushing) return stop();
+  if (stage_ == Stage::kDraining) return destroy();
+  if (stage_ != Stage::kGone) return;
+  if (told_ == Told::kNothing) {
+    told_ = Told::kFailed;
+    sink_->on_failed(*failure_);
+  } else if (told_ == Told::kFencing) {
+    told_ = Told::kFenced;
+    sink_->on_fenced();
+  }
+}
+
+void RcPath::offload(void (QueuePair::*work)(), void (RcPath::*then)()) {
+  hub_.offload([pair = pair_, work] { (*pair.*work)(); },
+               [self = std::weak_ptr(self_), then] {
+                 if (const auto path = self.lock()) (**path.*then)();
+               });
+}
+
+}  // namespace dts::transport::verbs

@@ -1,0 +1,76 @@
+#include "transports/verbs/registrations.h"
+
+#include <cerrno>
+#include <utility>
+
+#include "base/log.h"
+
+namespace dts::transport::verbs {
+
+void Registrations::attach(Memory& memory) {
+  if (memory.size == 0) return;
+  const std::lock_guard lock(mutex_);
+  Regions& regions = attached_[&memory];
+  for (std::size_t slot = 0; slot < kDevicesMax; ++slot) {
+    if (slots_[slot].domain != nullptr) regions[slot] = register_with(slot, memory);
+  }
+}
+
+void Registrations::detach(Memory& memory) {
+  const std::lock_guard lock(mutex_);
+  const auto found = attached_.find(&memory);
+  if (found == attached_.end()) return;
+  for (std::size_t slot = 0; slot < kDevicesMax; ++slot) {
+    if (found->second[slot]) memory.keys[slot].store(0, std::memory_order_relaxed);
+  }
+  attached_.erase(found);
+}
+
+Result<std::size_t> Registrations::add_device(ibv_pd& domain, const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  for (std::size_t slot = 0; slot < kDevicesMax; ++slot) {
+    if (slots_[slot].domain != nullptr) continue;
+    slots_[slot] = {&domain, name};
+    for (auto& [memory, regions] : attached_) regions[slot] = register_with(slot, *memory);
+    return slot;
+  }
+  return Error{Errc::kExhausted,
+               fmt::format("cannot use {}: a context uses at most {} devices", name, kDevicesMax)};
+}
+
+void Registrations::remove_device(std::size_t slot) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [memory, regions] : attached_) {
+    memory->keys[slot].store(0, std::memory_order_relaxed);
+    regions[slot].reset();
+  }
+  slots_[slot] = {};
+}
+
+Owned<ibv_mr> Registrations::register_with(std::size_t slot, const Memory& memory) {
+  // Atomics run in the target's software, so no device gets that right.
+  const bool peer_writes = allows(memory.rights, Rights::kWrite);
+  unsigned access = peer_writes ? IBV_ACCESS_REMOTE_WRITE : 0;
+  if (allows(memory.rights, Rights::kRead)) access |= IBV_ACCESS_REMOTE_READ;
+  if (memory.relaxed_ordering) access |= IBV_ACCESS_RELAXED_ORDERING;
+
+  const auto with = [&](unsigned flags) {
+    return ibv_reg_mr_iova2(slots_[slot].domain, memory.data, memory.size,
+                            Keys(slot).address(memory, memory.data), flags);
+  };
+  ibv_mr* region = with(access | IBV_ACCESS_LOCAL_WRITE);
+  if (region == nullptr && errno == EFAULT && !peer_writes) region = with(access);  // Read-only.
+  if (region != nullptr) {
+    memory.keys[slot].store(Keys::pack(*region), std::memory_order_relaxed);
+    return Owned<ibv_mr>(region);
+  }
+
+  const Error error = pinning_error("ibv_reg_mr_iova2", slots_[slot].name, errno, memory.size);
+  const bool repeated = std::exchange(warned_of_, error.code) == error.code;
+  log::write(repeated ? log::Level::kDebug : log::Level::kWarning,
+             fmt::format("a region of {} bytes will be copied instead of accessed directly: {}",
+                         memory.size, error.message));
+  return nullptr;
+}
+
+}  // namespace dts::transport::verbs

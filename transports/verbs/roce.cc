@@ -1,0 +1,70 @@
+#include "transports/verbs/roce.h"
+
+#include "base/log.h"
+#include "transports/verbs/connect.h"
+#include "transports/verbs/devices.h"
+#include "transports/verbs/hub.h"
+#include "transports/verbs/locate.h"
+
+namespace dts::transport {
+namespace {
+
+class RoceDriver final : public Driver {
+ public:
+  RoceDriver(Reactor& reactor, verbs::Devices& devices) : hub_(reactor, devices) {}
+
+  Result<std::unique_ptr<Listener>> listen(const PathSpec& spec, const Address& local,
+                                           Gate& gate) override {
+    const auto port = verbs::choose_port(hub_.devices(), spec, local, {});
+    if (!port) return port.error();
+    return verbs::start_listener(hub_, *port, local.port(), gate);
+  }
+
+  Result<std::unique_ptr<Dial>> dial(const PathSpec& spec, const Address& local,
+                                     const Address& remote, ByteView ticket,
+                                     DialCallback callback) override {
+    if (ticket.empty() || ticket.size() > kTicketBytesMax) {
+      return Error{Errc::kInvalidArgument, fmt::format("a ticket has 1 to {} bytes, not {}",
+                                                       kTicketBytesMax, ticket.size())};
+    }
+    if (remote.empty() || remote.is_wildcard()) {
+      return Error{Errc::kInvalidArgument, "a dial needs the address of one host"};
+    }
+    const auto port = verbs::choose_port(hub_.devices(), spec, local, remote);
+    if (!port) return port.error();
+    return verbs::start_dial(hub_, *port, remote, ticket, std::move(callback));
+  }
+
+  bool poll() override { return hub_.poll(); }
+  bool prepare_to_sleep() override { return hub_.prepare_to_sleep(); }
+
+ private:
+  verbs::Hub hub_;
+};
+
+class RoceTransport final : public Transport {
+ public:
+  Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec, const Address& near) override {
+    const auto ports = verbs::locate(devices_, spec, near);
+    if (!ports) return ports.error();
+    std::vector<InterfaceAddress> addresses;
+    for (const verbs::Port& port : *ports) addresses.push_back(port.local);
+    return addresses;
+  }
+
+  std::unique_ptr<Driver> make_driver(Reactor& reactor) override {
+    return std::make_unique<RoceDriver>(reactor, devices_);
+  }
+
+  void attach(Memory& memory) override { devices_.registrations().attach(memory); }
+  void detach(Memory& memory) override { devices_.registrations().detach(memory); }
+
+ private:
+  verbs::Devices devices_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> make_roce_transport() { return std::make_unique<RoceTransport>(); }
+
+}  // namespace dts::transport

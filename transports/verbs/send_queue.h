@@ -1,0 +1,215 @@
+// Turns frames, puts, gets and probes into one chain of work requests, and completions back.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "base/bytes.h"
+#include "base/ring.h"
+#include "transports/verbs/credits.h"
+#include "transports/verbs/queue_pair.h"
+#include "transports/verbs/wire.h"
+
+namespace dts::transport::verbs {
+
+// Requests are numbered, and a completion stands for every request before it. Frames and staged
+// bytes pass through a registered ring.
+class SendQueue {
+ public:
+  static constexpr std::uint32_t kDepth = 128;
+  static constexpr std::uint32_t kRingBytes = 32 << 10;
+  // What starts near the ring's end runs on past it, instead of wrapping.
+  static constexpr std::size_t kBufferBytes = kRingBytes + kSlotBytes;
+
+  SendQueue(const QueuePair& pair, const Device& device, std::uint32_t seat, std::byte* ring,
+            Credits& credits);
+  SendQueue(const SendQueue&) = delete;
+  SendQueue& operator=(const SendQueue&) = delete;
+
+  // These take what they can, as their namesakes in Path do. A refusal after flush() means that a
+  // completion or a credit is on its way.
+  bool send(ByteView header, ByteView payload);
+  std::size_t transfer(ibv_wr_opcode opcode, const Segment& local, RemoteKey remote);
+  bool send_update();
+  // A READ of no bytes. Room is kept for two: a probe, and the one that ends a path.
+  std::uint32_t read_nothing(std::uint32_t remote_key);
+
+  int flush();   // Returns the status of the call.
+  void close();  // Drops what was not flushed, and takes no more.
+
+  // Every request before `end` has succeeded. Returns how many of them were puts and gets.
+  std::uint32_t complete_before(std::uint32_t end);
+  // The request `number` has left the queue, with nothing known about those before it.
+  void abandon(std::uint32_t number) { head_ = number + 1; }
+
+  bool is_direct(std::uint32_t number) const {
+    return mark(number).directs != mark(number - 1).directs;
+  }
+  bool idle() const { return head_ == tail_; }
+  // Whether every completion that is certain to come has come.
+  bool settled() const { return !precedes(head_, awaited_); }
+  static bool precedes(std::uint32_t a, std::uint32_t b) {
+    return static_cast<std::int32_t>(a - b) < 0;
+  }
+
+ private:
+  static constexpr std::uint32_t kReserved = 2;
+  // A request is signalled once the weight since the last such one reaches kSignalWeight: after
+  // 64 KiB, a quarter of the queue or a quarter of the ring.
+  static constexpr std::size_t kSignalWeight = 64 << 10;
+  static constexpr std::size_t kRequestWeight = kSignalWeight / (kDepth / 4);
+  static constexpr std::size_t kRingByteWeight = kSignalWeight / (kRingBytes / 4);
+
+  struct Request {
+    ibv_send_wr work;
+    ibv_sge piece;
+  };
+  // Running totals, up to and including one request.
+  struct Mark {
+    std::uint32_t directs = 0;
+    std::uint32_t ring = 0;
+  };
+  struct StagedGet {
+    std::uint32_t number;
+    ByteView staged;
+    std::byte* target;
+  };
+
+  const Mark& mark(std::uint32_t number) const { return marks_[number % marks_.size()]; }
+  bool has_room(std::uint32_t requests) const { return tail_ - head_ + requests <= depth_; }
+  std::uint32_t ring_free() const { return kRingBytes - (taken_.ring - done_.ring); }
+  std::byte* ring_tail() const { return ring_ + taken_.ring % kRingBytes; }
+  void take_ring(std::size_t size) { taken_.ring += (size + 63) & ~std::size_t{63}; }
+
+  ibv_send_wr& append(ibv_wr_opcode opcode, ibv_sge piece, unsigned flags, std::size_t weight);
+  void append_direct(ibv_wr_opcode opcode, ibv_sge piece, unsigned flags, std::size_t weight,
+                     RemoteKey remote);
+  void open_send(SendKind kind);
+  void close_send();
+  bool send_across_slots(ByteView header, ByteView payload);
+  std::size_t stage(ibv_wr_opcode opcode, const Segment& local, RemoteKey remote);
+  void copy_out_gets(std::uint32_t end);
+
+  std::uint32_t head_ = 0;     // The oldest request that is not known to be over.
+  std::uint32_t tail_ = 0;     // The next one to be made.
+  std::uint32_t awaited_ = 0;  // One past the last that was posted with a signal.
+  std::uint32_t depth_ = kDepth - kReserved;
+  Mark taken_;
+  Mark done_;
+  std::size_t weight_ = 0;
+  Request* chain_end_;
+  ibv_send_wr* last_direct_ = nullptr;  // In the chain.
+  ibv_send_wr* last_signalled_ = nullptr;
+  // The SEND that frames are joining, at the ring's tail. It becomes a request when it is closed.
+  std::byte* open_at_ = nullptr;
+  std::size_t open_room_ = 0;
+
+  ibv_qp* const qp_;
+  const std::uint64_t id_base_;
+  const Keys keys_;
+  const std::size_t inline_bytes_max_;
+  const std::size_t transfer_bytes_max_;
+  std::byte* const ring_;
+  const std::uint32_t ring_key_;
+  Credits& credits_;
+  Ring<StagedGet> staged_gets_;
+  std::array<Mark, 2 * kDepth> marks_{};  // Also reaches the one before a full queue's oldest.
+  std::array<Request, kDepth> chain_{};
+};
+
+// The healthy path is here so that it compiles into RcPath's functions.
+
+inline ibv_send_wr& SendQueue::append(ibv_wr_opcode opcode, ibv_sge piece, unsigned flags,
+                                      std::size_t weight) {
+  Request& request = *chain_end_++;
+  weight_ += kRequestWeight + weight;
+  if (weight_ >= kSignalWeight) {
+    weight_ = 0;
+    flags |= IBV_SEND_SIGNALED;
+    last_signalled_ = &request.work;
+  }
+  request.piece = piece;
+  request.work.wr_id = id_base_ | tail_;
+  request.work.opcode = opcode;
+  request.work.send_flags = flags;
+  marks_[tail_++ % marks_.size()] = taken_;
+  return request.work;
+}
+
+inline void SendQueue::append_direct(ibv_wr_opcode opcode, ibv_sge piece, unsigned flags,
+                                     std::size_t weight, RemoteKey remote) {
+  ++taken_.directs;
+  last_direct_ = &append(opcode, piece, flags, weight);
+  last_direct_->wr.rdma.remote_addr = remote.address;
+  last_direct_->wr.rdma.rkey = remote.key;
+}
+
+inline bool SendQueue::send(ByteView header, ByteView payload) {
+  const std::size_t size = kFramePrefixBytes + header.size() + payload.size();
+  if (size > open_room_) {
+    if (open_at_ != nullptr || size > kSlotStreamBytes) return send_across_slots(header, payload);
+    if (credits_.data_slots() == 0 || !has_room(1) || ring_free() < kSlotBytes) return false;
+    open_send(SendKind::kData);
+  }
+  ByteWriter writer({open_at_, size});
+  put_frame_prefix(writer, header.size(), payload.size());
+  writer.put_bytes(header);
+  writer.put_bytes(payload);
+  open_at_ += size;
+  open_room_ -= size;
+  return true;
+}
+
+inline void SendQueue::open_send(SendKind kind) {
+  credits_.write_header(kind, ring_tail());
+  open_at_ = ring_tail() + kSendHeaderBytes;
+  open_room_ = kSlotStreamBytes;
+}
+
+inline std::size_t SendQueue::transfer(ibv_wr_opcode opcode, const Segment& local,
+                                       RemoteKey remote) {
+  if (open_at_ != nullptr) close_send();
+  if (!has_room(1)) [[unlikely]]
+    return 0;
+  ibv_sge piece{reinterpret_cast<std::uintptr_t>(local.data),
+                static_cast<std::uint32_t>(std::min(local.size, transfer_bytes_max_)), 0};
+  unsigned flags = IBV_SEND_INLINE;
+  if (opcode != IBV_WR_RDMA_WRITE || local.size > inline_bytes_max_) {
+    const std::uint64_t keys = local.memory != nullptr ? keys_.of(*local.memory) : 0;
+    if (keys == 0) return stage(opcode, local, remote);
+    piece.addr = keys_.address(*local.memory, local.data);
+    piece.lkey = Keys::local(keys);
+    flags = 0;
+  }
+  append_direct(opcode, piece, flags, piece.length, remote);
+  return piece.length;
+}
+
+inline int SendQueue::flush() {
+  if (open_at_ != nullptr) close_send();
+  if (chain_end_ == chain_.data()) return 0;
+  if (last_direct_ != nullptr) last_direct_->send_flags |= IBV_SEND_SIGNALED;
+  if (const ibv_send_wr* awaited = std::max(last_direct_, last_signalled_, std::less())) {
+    awaited_ = static_cast<std::uint32_t>(awaited->wr_id) + 1;
+  }
+  last_direct_ = last_signalled_ = nullptr;
+
+  ibv_send_wr& last = std::exchange(chain_end_, chain_.data())[-1].work;
+  ibv_send_wr* const after_last = std::exchange(last.next, nullptr);
+  ibv_send_wr* refused = nullptr;
+  const int status = ibv_post_send(qp_, &chain_.front().work, &refused);
+  last.next = after_last;
+  return status;
+}
+
+inline std::uint32_t SendQueue::complete_before(std::uint32_t end) {
+  if (!staged_gets_.empty()) copy_out_gets(end);
+  head_ = end;
+  const std::uint32_t directs_before = done_.directs;
+  done_ = mark(end - 1);
+  return done_.directs - directs_before;
+}
+
+}  // namespace dts::transport::verbs

@@ -1,0 +1,79 @@
+// What the two ends of a queue pair must agree on. All numbers are little-endian.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "base/bytes.h"
+#include "transports/frame_stream.h"
+#include "transports/transport.h"
+
+namespace dts::transport::verbs {
+
+// It covers the sizes below, too.
+inline constexpr std::uint8_t kWireVersion = 1;
+
+// The private data of rdma_cm: version, kind, body size, a zero byte, probe key, body.
+struct Greeting {
+  enum class Kind : std::uint8_t {
+    kDial = 1,     // In a request. The body is the ticket.
+    kAccept = 2,   // In a reply. The body is the answer.
+    kRefuse = 3,   // In a reject. The body is the answer.
+    kFailure = 4,  // In a reject. The body is text that says why no path could be made.
+  };
+  static constexpr std::size_t kHeaderBytes = 8;
+  static constexpr std::size_t kTextBytesMax = 140;  // A reject carries 148 bytes.
+
+  Kind kind{};
+  std::uint32_t probe_key = 0;
+  ByteView body;
+
+  std::vector<std::byte> encode() const {
+    std::vector<std::byte> bytes(kHeaderBytes + body.size());
+    ByteWriter writer(bytes);
+    writer.put(kWireVersion, kind, static_cast<std::uint8_t>(body.size()), std::uint8_t{0},
+               probe_key);
+    writer.put_bytes(body);
+    return bytes;
+  }
+
+  // `bytes` may be padded.
+  static std::optional<Greeting> decode(ByteView bytes) {
+    Greeting greeting;
+    std::uint8_t version = 0, size = 0, zero = 0;
+    ByteReader reader(bytes);
+    reader.get(version, greeting.kind, size, zero, greeting.probe_key);
+    greeting.body = reader.get_bytes(size);
+    const std::size_t size_max = greeting.kind == Kind::kFailure ? kTextBytesMax : kTicketBytesMax;
+    if (!reader.ok() || version != kWireVersion || size == 0 || size > size_max) return {};
+    return greeting;
+  }
+};
+static_assert(Greeting::kHeaderBytes + kTicketBytesMax <= 56, "a request carries 56 bytes");
+
+// Every SEND fills one receive slot at the peer, and starts with this header: kind, data slots
+// returned, update slots returned, a zero byte.
+enum class SendKind : std::uint8_t {
+  kData = 1,    // At least one byte of the frame stream follows.
+  kUpdate = 2,  // Nothing follows.
+};
+inline constexpr std::size_t kSendHeaderBytes = 4;
+
+inline constexpr std::uint32_t kSlots = 16;
+inline constexpr std::uint32_t kDataSlots = kSlots - 1;  // The other one is for an update.
+inline constexpr std::size_t kSlotBytes = 3072;
+inline constexpr std::size_t kSlotStreamBytes = kSlotBytes - kSendHeaderBytes;
+inline constexpr std::size_t kFramePayloadBytesMax = 8192;
+inline constexpr std::uint32_t kFrameSlotsMax =
+    (kFramePrefixBytes + kHeaderBytesMax + kFramePayloadBytesMax - 1) / kSlotStreamBytes + 1;
+
+// An end that owes this many data slots, and has no data to carry them, sends an update. Only data
+// makes an update due, so updates cannot draw each other. Each gives its receiver room for any
+// frame, and that frame returns the update's slot, so neither end can be stuck.
+inline constexpr std::uint32_t kUpdateSlotsMin = 5;
+static_assert(kUpdateSlotsMin >= kFrameSlotsMax && kDataSlots - kUpdateSlotsMin >= kFrameSlotsMax);
+
+}  // namespace dts::transport::verbs
