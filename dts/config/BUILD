@@ -49,3 +49,18 @@ cc_library(
         "//dts:headers",
     ],
 )
+
+cc_test(
+    name = "config_test",
+    size = "small",
+    srcs = ["config_test.cc"],
+    data = [
+        "//configs",
+        "//docs:config.md",
+    ],
+    deps = [
+        ":config",
+        ":units",
+        "//third_party:gtest_main",
+    ],
+)

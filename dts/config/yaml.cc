@@ -165,6 +165,37 @@ class Builder final : public YAML::EventHandler {
   std::map<YAML::anchor_t, std::shared_ptr<const Node>> anchors_;
 };
 
+// yaml-cpp reads a lone CR as no line break, and lets a quoted value run unclosed to the end of the
+// file if a line break is last. UTF-16, which it decodes by itself, is left alone.
+std::string prepare(std::string_view text) {
+  std::string prepared(text);
+  if (text.find('\0') != std::string_view::npos) return prepared;
+  for (std::size_t i = 0; i < prepared.size(); ++i) {
+    if (prepared[i] == '\r' && prepared[i + 1] != '\n') prepared[i] = '\n';
+  }
+  return prepared + "\n#";
+}
+
+// yaml-cpp's own words, such as "illegal map value", name no cause without the line beside them.
+Error syntax_error(std::string_view text, std::string_view origin, const YAML::Exception& problem) {
+  const auto line_of = [&](std::size_t offset) {
+    return static_cast<int>(std::ranges::count(text.substr(0, offset), '\n')) + 1;
+  };
+  if (problem.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
+    return error_in(origin, line_of(text.find_last_of("\"'")), "",
+                    "a quotation mark is never closed");
+  }
+  if (const std::size_t space = text.find(":\u00a0"); space != std::string_view::npos) {
+    return error_in(origin, line_of(space), "", "a no-break space follows the colon");
+  }
+  const int skipped = std::max(problem.mark.line, 0);
+  for (int i = 0; i < skipped; ++i) text.remove_prefix(text.find('\n') + 1);
+  const std::string_view line = trim(text.substr(0, text.find('\n')));
+  std::string cause = "bad YAML: " + problem.msg;
+  if (line != "#") cause += " in " + quote(line);
+  return error_in(origin, skipped + 1, "", cause);
+}
+
 // yaml-cpp takes some tab indentation as the end of a block, and blames the rest on other things.
 Result<> check_indentation(std::string_view text, std::string_view origin) {
   for (int number = 1; !text.empty(); ++number) {
@@ -186,16 +217,19 @@ Result<Yaml> Yaml::parse(std::string_view text, std::string_view origin) {
     return Error{Errc::kConfig,
                  std::string(origin) + ": larger than " + format_size(kYamlBytesMax)};
   }
-  if (auto checked = check_indentation(text, origin); !checked) return checked.error();
+  const std::string prepared = prepare(text);
+  if (auto checked = check_indentation(prepared, origin); !checked) return checked.error();
   Builder builder;
   try {
-    std::istringstream stream{std::string(text)};
+    std::istringstream stream(prepared);
     YAML::Parser parser(stream);
     // On a stray comma yaml-cpp yields blank documents for ever.
     constexpr int kDocumentsMax = 8;
     for (int count = 0; parser.HandleNextDocument(builder); ++count) {
       if (count == kDocumentsMax) return error_in(origin, 1, "", "not a single YAML document");
     }
+  } catch (const YAML::ParserException& problem) {
+    return syntax_error(prepared, origin, problem);
   } catch (const YAML::Exception& problem) {
     return error_in(origin, std::max(problem.mark.line, 0) + 1, "", problem.msg);
   }

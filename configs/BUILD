@@ -1,0 +1,5 @@
+filegroup(
+    name = "configs",
+    srcs = glob(["*.yaml"]),
+    visibility = ["//:__subpackages__"],
+)

@@ -1,0 +1,25 @@
+# Every setting, at its default. A config needs only the keys that it changes.
+# docs/config.md gives the limits.
+
+# The paths, in order of preference. With none, dts finds a RoCE device by itself and falls back to
+# TCP on the dialled address. two-nics.yaml shows how to name them.
+paths: []
+
+# With roce, a connection that cannot start on RoCE is refused instead of falling back.
+require: none
+
+# A key that both ends must prove, from `dts keygen`. A relative name is relative to this file.
+# key_file: /etc/dts/key
+
+connect_timeout: 5s    # Bounds the dial and the handshake.
+first_path_wait: 1s    # How long a new connection waits for its first choice of path.
+session_timeout: 30s   # How long a connection waits with no word from the peer.
+heartbeat: 1s          # How often a silent path is probed.
+detect_floor: 10ms     # The least silence on a busy path before the paths are raced.
+
+queue_depth: 256        # Pending operations per connection and, separately, receives.
+eager_limit: 8KiB       # Messages up to this size are copied and complete at once.
+message_buffer: 256KiB  # The room for such messages, per connection and direction.
+chunk_size: 256KiB      # Long operations are cut into pieces of this size.
+inflight_limit: 1MiB    # One connection's one-sided bytes in flight.
+connections_max: 16384  # Per worker.

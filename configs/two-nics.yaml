@@ -1,0 +1,16 @@
+# RoCE on one NIC, with TCP standing by on another, so that no one port, cable or switch carries
+# both. The two ends match their paths by name; each gives its own interfaces.
+paths:
+  - name: fast
+    transport: roce
+    interface: eth0
+  - name: spare
+    transport: tcp
+    interface: eth1
+    port: 7472  # Fixed, so that a firewall can allow it. Without this, a free one is picked.
+
+# Refuse to start on TCP, which would hide a broken RDMA set-up. Failover to TCP still works.
+require: roce
+
+# Make one with `dts keygen`, and copy it to every host.
+# key_file: /etc/dts/key
