@@ -124,7 +124,10 @@ Breach Log::on_result(const ResultFrame& result) {
   if (result.seq >= end() || (entry != nullptr && !entry->issued)) {
     return "a result for something that was never sent";
   }
-  if (result.status != Errc::kOk) last_refused_ = std::max(last_refused_, result.seq);
+  // A read's refusal may overtake earlier ones, so it does not show that they are all known.
+  if (result.status != Errc::kOk && (entry == nullptr || entry->kind != Kind::kRead)) {
+    last_refused_ = std::max(last_refused_, result.seq);
+  }
   if (entry == nullptr || entry->done) return nullptr;  // Results are repeated after a switch.
   if (result.status == Errc::kOk) {
     if (entry->kind != Kind::kAtomic) return "a value for an operation that has none";
