@@ -18,7 +18,7 @@ class Reactor {
   ~Reactor();
 
   // The time of the last update_now(). Reading it is free.
-  TimePoint now() const { return now_; }
+  const TimePoint& now() const { return now_; }
   void update_now() { now_ = Clock::now(); }
 
   // Runs the callbacks of ready descriptors and what was posted. Waits until `deadline` at most,

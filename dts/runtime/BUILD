@@ -1,0 +1,50 @@
+# The handshake's bytes and proofs, with no I/O.
+cc_library(
+    name = "handshake",
+    srcs = [
+        "secrets.cc",
+        "terms.cc",
+        "tickets.cc",
+    ],
+    hdrs = [
+        "secrets.h",
+        "terms.h",
+        "tickets.h",
+    ],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//base:io",
+        "//base:log",
+        "//dts:headers",
+        "//dts/core",
+        "//third_party:sodium",
+        "//transports:transport",
+    ],
+)
+
+HANDSHAKE = [
+    "secrets.*",
+    "terms.*",
+    "tickets.*",
+]
+
+cc_library(
+    name = "runtime",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = HANDSHAKE + ["*_test.cc"],
+    ),
+    visibility = [
+        "//dts:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":handshake",
+        "//dts/config",
+        "//transports/tcp",
+        "//transports/verbs",
+    ],
+)

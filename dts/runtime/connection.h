@@ -1,0 +1,90 @@
+// One connection: a session, and the dialling, asking and timers that keep it supplied.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "dts/connection_info.h"
+#include "dts/core/session.h"
+#include "dts/runtime/dialler.h"
+#include "dts/runtime/history.h"
+#include "dts/runtime/inquiry.h"
+#include "dts/runtime/opening.h"
+#include "dts/runtime/routes.h"
+
+namespace dts::runtime {
+
+class Connection;
+
+// What a worker's connections share with its loop.
+struct Hub {
+  Site& site;
+  Doors& doors;
+  core::Regions& regions;
+  std::vector<Event> events;
+  std::vector<Connection*> ready;
+  std::unordered_map<std::uint64_t, Connection*> sessions;  // By session id.
+  std::size_t on_sockets = 0;  // Connections whose active path needs the reactor.
+};
+
+class Connection final : private core::SessionOwner {
+ public:
+  // `listener` is 0 for a connection that the application opened, and so already knows of.
+  Connection(Hub& hub, ConnectionId id, bool leads, std::uint64_t listener);
+  ~Connection();
+
+  // Begins either with open(), or with the agreement of a meeting at a listener.
+  Opening& open();
+  void begin(Result<Agreement> agreement, std::unique_ptr<transport::Path> meeting_link);
+
+  ConnectionId id() const { return id_; }
+  core::Session& session() { return session_; }
+  bool closed() const { return closed_; }
+  void run();
+
+  // A JOIN or ASK that names this session.
+  transport::Answer on_claim(const Claim& claim, ByteView ticket, TransportKind door);
+  void on_join(const Claim& claim, std::unique_ptr<transport::Path> link);
+
+  ConnectionInfo info() const;
+
+ private:
+  void wake() override;
+  void on_link_down(core::PathIndex path, const Error& why) override;
+  void on_running(core::PathIndex path, core::Cause cause) override;
+
+  void on_dialled(core::PathIndex path, std::unique_ptr<transport::Path> link);
+  void tend();
+  void try_to_start();
+  void on_start_deadline();
+  void on_finding(Inquiry::Finding finding);
+  bool has_links() const;
+  void set_on_socket(bool on_socket);
+
+  Hub& hub_;
+  ConnectionId id_;
+  bool leads_;
+  bool from_listener_;
+  bool queued_ = false;
+  bool needs_tending_ = true;
+  bool on_socket_ = false;
+  bool was_suspended_ = false;
+  bool closed_ = false;
+  core::Session session_;
+  Timer timer_;
+
+  Agreement agreement_;
+  std::optional<std::uint64_t> session_id_;
+  History history_;
+  std::optional<core::PathIndex> return_to_;  // A path that was left through no fault of its own.
+  TimePoint give_up_at_;
+  TimePoint settle_at_ = kNever;  // When a lesser path will do for the start.
+  Timer start_timer_;
+  std::unique_ptr<Opening> opening_;
+  std::vector<std::unique_ptr<Dialler>> diallers_;  // The leader's, by path; null if impossible.
+  std::unique_ptr<Inquiry> inquiry_;
+};
+
+}  // namespace dts::runtime

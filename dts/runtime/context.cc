@@ -1,0 +1,122 @@
+#include "dts/context.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "dts/runtime/shared.h"
+#include "transports/tcp/tcp.h"
+#include "transports/verbs/roce.h"
+
+namespace dts {
+namespace {
+
+std::string_view name_of(MemoryKind kind) {
+  switch (kind) {
+    case MemoryKind::kHost:
+      return "host";
+    case MemoryKind::kCuda:
+      return "CUDA";
+    case MemoryKind::kRocm:
+      return "ROCm";
+    case MemoryKind::kDmaBuf:
+      return "dma-buf";
+  }
+  return "this kind of";
+}
+
+}  // namespace
+
+Result<Context> Context::create() {
+  const auto config = Config::from_environment();
+  if (!config) return config.error();
+  return create(*config);
+}
+
+Result<Context> Context::create(const Config& config) {
+  if (auto valid = config.validate(); !valid) return valid.error();
+  if (auto ready = runtime::init_secrets(); !ready) return ready.error();
+  auto shared = std::make_shared<runtime::Shared>();
+  shared->config = config;
+  shared->paths = config.paths;
+  if (config.paths.empty()) {
+    shared->paths = {{.name = "roce", .transport = TransportKind::kRoce},
+                     {.name = "tcp", .transport = TransportKind::kTcp}};
+  }
+  if (!config.key_file.empty()) {
+    const auto key = runtime::load_key_file(config.key_file);
+    if (!key) return key.error();
+    shared->key = *key;
+  }
+  shared->transports[TransportKind::kTcp] = transport::make_tcp_transport();
+  if (std::ranges::count(shared->paths, TransportKind::kRoce, &PathConfig::transport) != 0) {
+    shared->transports[TransportKind::kRoce] = transport::make_roce_transport();
+  }
+  return Context(std::move(shared));
+}
+
+const Config& Context::config() const { return shared_->config; }
+
+Result<Region> Context::register_region(Buffer memory, const RegionOptions& options) const {
+  if (options.kind != MemoryKind::kHost) {
+    return Error{Errc::kUnsupported, std::string(name_of(options.kind)) +
+                                         " memory is not supported; only host memory is"};
+  }
+  if (memory.data() == nullptr || memory.size() == 0) {
+    return Error{Errc::kInvalidArgument, "a region needs at least one byte of memory"};
+  }
+  const auto id = shared_->regions.reserve();
+  if (!id) return id.error();
+
+  runtime::RegionTable::Slot& slot = *shared_->regions.slot(*id);
+  slot.token = runtime::random_u64();
+  slot.memory.data = memory.data();
+  slot.memory.size = memory.size();
+  slot.memory.rights = options.rights & Rights::kAll;
+  slot.memory.relaxed_ordering = options.relaxed_ordering;
+  // Aligned to the largest page, and far from overflow.
+  slot.memory.remote_base = runtime::random_u64() >> 32 << 30;
+  for (const auto& [kind, transport] : shared_->transports) transport->attach(slot.memory);
+  slot.id.store(*id);
+
+  Region region;
+  region.shared_ = shared_;
+  region.memory_ = &slot.memory;
+  region.slice_ = {*id, slot.token, 0, memory.size(), slot.memory.rights};
+  return region;
+}
+
+Region::Region(Region&& other) noexcept { *this = std::move(other); }
+
+Region& Region::operator=(Region&& other) noexcept {
+  if (this != &other) {
+    revoke();
+    shared_ = std::move(other.shared_);
+    memory_ = std::exchange(other.memory_, nullptr);
+    slice_ = std::exchange(other.slice_, {});
+  }
+  return *this;
+}
+
+Region::~Region() { revoke(); }
+
+Buffer Region::buffer(std::size_t offset, std::size_t size) const {
+  if (memory_ == nullptr) return {};
+  offset = std::min(offset, memory_->size);
+  Buffer part(memory_->data + offset, std::min(size, memory_->size - offset));
+  part.memory_ = memory_;
+  return part;
+}
+
+void Region::revoke() {
+  if (!shared_) return;
+  runtime::RegionTable& regions = shared_->regions;
+  regions.close(slice_.region);
+  for (const auto& [kind, transport] : shared_->transports) {
+    transport->detach(regions.slot(slice_.region)->memory);
+  }
+  regions.release(slice_.region);
+  memory_ = nullptr;
+  shared_.reset();
+}
+
+}  // namespace dts

@@ -1,0 +1,41 @@
+// Keeps dialling one of the leader's paths while it has no link.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "dts/runtime/backoff.h"
+#include "dts/runtime/routes.h"
+#include "dts/runtime/site.h"
+
+namespace dts::runtime {
+
+class Dialler {
+ public:
+  // With the new link, or null after a try that failed, whose cause is then the route's problem.
+  using Callback = std::function<void(std::unique_ptr<transport::Path>)>;
+
+  Dialler(Site& site, Agreement& agreement, std::size_t path, Callback callback);
+
+  void dial_now() { timer_.arm(site_.now()); }
+  void on_link_down();
+  bool has_failed() const { return has_failed_; }
+
+ private:
+  void on_timer();
+  void on_dialled(const Claim& claim, Result<transport::Dialled> dialled);
+  void failed(const Error& why);
+
+  Site& site_;
+  const Key& secret_;
+  Route& route_;
+  std::size_t path_;
+  Callback callback_;
+  Backoff backoff_;
+  TimePoint joined_at_{};
+  bool has_failed_ = false;
+  std::unique_ptr<transport::Dial> dial_;
+  Timer timer_;  // The next try, or this one's time limit.
+};
+
+}  // namespace dts::runtime

@@ -1,0 +1,40 @@
+// Which path a connection is on and why, in words, for its info and the log.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+#include "dts/connection_info.h"
+#include "dts/runtime/routes.h"
+#include "policy/cause.h"
+
+namespace dts::runtime {
+
+class History {
+ public:
+  // The present path's link has ended. Later dials will overwrite the route's own problem.
+  void on_link_down(std::size_t path, const Error& why) {
+    if (path_ == path && !left_because_) left_because_ = why.message;
+  }
+  void on_running(const Agreement& agreement, std::size_t path, policy::Cause cause, TimePoint now);
+
+  std::optional<std::size_t> path() const { return path_; }
+  void describe(const std::vector<Route>& routes, ConnectionInfo& info) const;
+
+ private:
+  static constexpr std::size_t kSwitchesKept = 64;
+
+  std::string explain(const std::vector<Route>& routes, std::size_t path,
+                      policy::Cause cause) const;
+
+  std::optional<std::size_t> path_;
+  std::optional<std::string> left_because_;
+  std::string reason_;
+  std::vector<SwitchRecord> switches_;
+  std::uint64_t switch_count_ = 0;
+};
+
+}  // namespace dts::runtime

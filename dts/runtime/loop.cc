@@ -1,0 +1,142 @@
+#include "dts/runtime/loop.h"
+
+#include <string>
+#include <utility>
+
+namespace dts::runtime {
+namespace {
+
+// While every connection is on a polled path, the standbys' sockets are checked this often.
+constexpr Duration kSocketCheckInterval = std::chrono::microseconds(100);
+
+}  // namespace
+
+Loop::Loop(std::shared_ptr<Shared> shared, std::unique_ptr<Reactor> reactor)
+    : site_(std::move(shared), std::move(reactor)),
+      pins_(site_.shared().regions),
+      doors_(site_, lobby_),
+      hub_{site_, doors_, pins_},
+      lobby_(site_, hub_, *this),
+      last_poll_(site_.now()) {}
+
+Loop::~Loop() {
+  site_.reactor().update_now();
+  for (const auto& connection : slots_) {
+    if (connection) connection->session().end({Errc::kAborted, "its worker was destroyed"});
+  }
+  run_ready();  // Says goodbye. Destroying the paths then fences them.
+}
+
+Result<ListenerInfo> Loop::listen(const Address& address) {
+  if (address.empty()) return Error{Errc::kInvalidArgument, "listen needs an address"};
+  auto door = doors_.open_for_application(address);
+  if (!door) return door.error();
+  (*door)->listener_id = ++serial_;
+  listeners_[serial_] = *door;
+  return ListenerInfo{serial_, (*door)->address()};
+}
+
+void Loop::stop_listening(std::uint64_t listener) {
+  if (const auto node = listeners_.extract(listener)) node.mapped()->listener_id = 0;
+}
+
+Result<ConnectionId> Loop::open(bool leads, const std::function<Result<>(Opening&)>& begin) {
+  if (!has_room()) {
+    return Error{Errc::kExhausted, "this worker is at its connections_max of " +
+                                       std::to_string(site_.config().connections_max)};
+  }
+  site_.reactor().update_now();
+  Connection& connection = add(leads, 0);
+  if (auto begun = begin(connection.open()); !begun) {
+    remove(connection.id());
+    return begun.error();
+  }
+  return connection.id();
+}
+
+bool Loop::has_room() const {
+  return slots_.size() - free_slots_.size() < site_.config().connections_max;
+}
+
+Connection& Loop::add(bool leads, std::uint64_t listener) {
+  if (free_slots_.empty()) {
+    free_slots_.push_back(slots_.size());
+    slots_.emplace_back();
+  }
+  const std::size_t slot = free_slots_.back();
+  slots_[slot] = std::make_unique<Connection>(hub_, ConnectionId{++serial_ * kSlotsMax + slot},
+                                              leads, listener);
+  free_slots_.pop_back();
+  return *slots_[slot];
+}
+
+void Loop::remove(ConnectionId id) {
+  const std::size_t slot = static_cast<std::uint64_t>(id) % kSlotsMax;
+  std::erase(hub_.ready, slots_[slot].get());
+  slots_[slot].reset();
+  free_slots_.push_back(slot);
+}
+
+std::span<const Event> Loop::poll(Duration timeout) {
+  for (const ConnectionId id : closed_) remove(id);
+  closed_.clear();
+  Reactor& reactor = site_.reactor();
+  reactor.update_now();
+  const TimePoint deadline = after(reactor.now(), timeout);
+  while (true) {
+    turn(deadline);
+    if (woken_.load(std::memory_order_relaxed) && woken_.exchange(false)) break;
+    if (!hub_.events.empty() || reactor.now() >= deadline) break;
+    for (const ConnectionId id : closed_) remove(id);  // They ended unannounced.
+    closed_.clear();
+    reactor.update_now();
+  }
+  last_poll_ = reactor.now();
+  delivered_.clear();
+  delivered_.swap(hub_.events);
+  return delivered_;
+}
+
+bool Loop::has_work() const {
+  return !hub_.ready.empty() || !hub_.events.empty() || woken_.load(std::memory_order_relaxed);
+}
+
+// Paths are polled before sessions run, so a session never judges a path with news still unread.
+void Loop::turn(TimePoint deadline) {
+  Reactor& reactor = site_.reactor();
+  const bool found = site_.poll_drivers();
+  if (deadline > reactor.now() && !found && !has_work() && site_.drivers_may_sleep()) {
+    reactor.run_descriptors(deadline);
+    site_.poll_drivers();
+  } else if (hub_.on_sockets != 0 || reactor.now() >= check_sockets_at_) {
+    const bool active = reactor.run_descriptors(reactor.now());
+    check_sockets_at_ = reactor.now() + (active ? Duration() : kSocketCheckInterval);
+  }
+  reactor.run_timers();
+  run_ready();
+}
+
+void Loop::run_ready() {
+  running_.swap(hub_.ready);
+  for (Connection* connection : running_) {
+    const bool was_closed = connection->closed();
+    connection->run();
+    if (connection->closed() && !was_closed) [[unlikely]]
+      closed_.push_back(connection->id());
+  }
+  running_.clear();
+  pins_.release();
+}
+
+void Loop::wake() {
+  if (!woken_.exchange(true)) site_.reactor().wake();
+}
+
+bool Loop::prepare_to_sleep() {
+  if (has_work() || !site_.drivers_may_sleep()) return false;
+  check_sockets_at_ = {};
+  site_.reactor().arm_fd();
+  return true;
+}
+
+}  // namespace dts::runtime

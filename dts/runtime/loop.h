@@ -1,0 +1,75 @@
+// The state behind a Worker: its connections, and the loop that serves them in turn.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "dts/runtime/connection.h"
+#include "dts/runtime/lobby.h"
+#include "dts/runtime/region_table.h"
+#include "dts/runtime/site.h"
+#include "dts/worker.h"
+
+namespace dts::runtime {
+
+class Loop final : private Lobby::Host {
+ public:
+  Loop(std::shared_ptr<Shared> shared, std::unique_ptr<Reactor> reactor);
+  ~Loop();
+
+  Result<ListenerInfo> listen(const Address& address);
+  void stop_listening(std::uint64_t listener);
+  // `begin` starts the new connection's Opening.
+  Result<ConnectionId> open(bool leads, const std::function<Result<>(Opening&)>& begin);
+
+  Connection* find(ConnectionId id) const {
+    const std::size_t slot = static_cast<std::uint64_t>(id) % kSlotsMax;
+    Connection* connection = slot < slots_.size() ? slots_[slot].get() : nullptr;
+    return connection != nullptr && connection->id() == id ? connection : nullptr;
+  }
+  Result<std::size_t> post(Connection& connection, std::span<const Operation> operations) {
+    auto taken = connection.session().post(operations);
+    pins_.release();
+    return taken;
+  }
+
+  std::span<const Event> poll(Duration timeout);
+  void wake();
+  bool prepare_to_sleep();
+  int fd() const { return site_.reactor().fd(); }
+  TimePoint last_poll() const { return last_poll_; }
+
+ private:
+  static constexpr std::uint64_t kSlotsMax = std::uint64_t{1} << 20;
+
+  bool has_room() const override;
+  Connection& admit(std::uint64_t listener) override { return add(false, listener); }
+  Connection& add(bool leads, std::uint64_t listener);
+  void remove(ConnectionId id);
+  bool has_work() const;
+  void turn(TimePoint deadline);
+  void run_ready();
+
+  // Declared in the order of their dependence.
+  Site site_;
+  Pins pins_;
+  Doors doors_;
+  Hub hub_;
+  Lobby lobby_;
+  std::map<std::uint64_t, std::shared_ptr<Door>> listeners_;
+  std::vector<std::unique_ptr<Connection>> slots_;
+  std::vector<std::size_t> free_slots_;
+  std::uint64_t serial_ = 0;
+
+  std::vector<Connection*> running_;
+  std::vector<ConnectionId> closed_;  // Kept for info() until the next poll.
+  std::vector<Event> delivered_;
+  std::atomic<bool> woken_ = false;
+  TimePoint last_poll_;
+  TimePoint check_sockets_at_{};
+};
+
+}  // namespace dts::runtime

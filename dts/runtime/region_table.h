@@ -1,0 +1,66 @@
+// A context's regions, which any thread may add or revoke while workers look them up with no lock.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "base/error.h"
+#include "dts/core/ports.h"
+#include "transports/memory.h"
+
+namespace dts::runtime {
+
+class RegionTable {
+ public:
+  static constexpr std::size_t kRegionsMax = std::size_t{1} << 20;
+
+  // Never freed before the table, so a stale id or pointer finds a slot that is merely not its own.
+  struct Slot {
+    std::atomic<std::uint64_t> id{0};  // 0 unless it is open to peers.
+    std::atomic<std::uint32_t> pins{0};
+    std::uint64_t token = 0;
+    transport::Memory memory;
+  };
+
+  // A region's life: reserve(), fill the slot, store its id; then close(), and release().
+  Result<std::uint64_t> reserve();
+  // Returns once no worker can touch the memory.
+  void close(std::uint64_t id);
+  void release(std::uint64_t id);
+
+  Slot* slot(std::uint64_t id) const;
+
+ private:
+  static constexpr std::size_t kSlotsPerBlock = 256;
+  using Block = std::array<Slot, kSlotsPerBlock>;
+
+  std::array<std::atomic<Block*>, kRegionsMax / kSlotsPerBlock> blocks_{};
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Block>> owned_;
+  std::deque<std::size_t> free_;
+  std::uint64_t serial_ = 0;
+};
+
+// One worker's hold on the regions that it is touching. It lets go before it sleeps or returns, so
+// a revocation waits for no peer.
+class Pins final : public core::Regions {
+ public:
+  explicit Pins(const RegionTable& table) : table_(table) {}
+
+  const transport::Memory* find(std::uint64_t region, std::uint64_t token) override;
+  void release() {
+    for (RegionTable::Slot* slot : held_) slot->pins.fetch_sub(1, std::memory_order_release);
+    held_.clear();
+  }
+
+ private:
+  const RegionTable& table_;
+  std::vector<RegionTable::Slot*> held_;
+};
+
+}  // namespace dts::runtime

@@ -1,0 +1,214 @@
+#include "dts/runtime/routes.h"
+
+#include <algorithm>
+
+namespace dts::runtime {
+namespace {
+
+bool is_at_meeting(const PathConfig& path) {
+  return path.transport == TransportKind::kTcp && path.interface.empty() && path.address.empty() &&
+         path.port == 0;
+}
+
+Route route_for(const PathConfig& path) {
+  return {.name = path.name,
+          .transport = path.transport,
+          .spec = {path.interface, path.address},
+          .problem = {Errc::kUnreachable, "not connected yet"}};
+}
+
+Result<std::vector<InterfaceAddress>> locate(const Site& site, const Route& route,
+                                             const Address& near) {
+  return site.shared().transports.at(route.transport)->locate(route.spec, near.with_port(0));
+}
+
+Error at_peer(const Error& problem) { return {problem.code, "at the peer: " + problem.message}; }
+
+Terms own_terms(const Site& site) {
+  return {.limits = limits_of(site.config()),
+          .has_key = site.shared().key.has_value(),
+          .default_paths = site.config().paths.empty(),
+          .require = site.config().require};
+}
+
+// A connection works without one: the peer then learns of this end's death only by timeout.
+Address open_door(Doors& doors, Agreement& agreement) {
+  auto door = doors.share(TransportKind::kTcp, {}, agreement.local.with_port(0));
+  if (!door) return {};
+  agreement.door = std::move(*door);
+  return agreement.door->address();
+}
+
+// The best two addresses that can talk: on one subnet if possible, else in order of preference.
+std::optional<std::pair<Address, Address>> pair_up(const std::vector<InterfaceAddress>& own,
+                                                   const std::vector<Address>& theirs) {
+  std::optional<std::pair<Address, Address>> best;
+  int best_score = 0;
+  for (const InterfaceAddress& mine : own) {
+    for (const Address& other : theirs) {
+      const Address& address = mine.address;
+      if (address.family() != other.family() || address.is_link_local() != other.is_link_local()) {
+        continue;
+      }
+      const int score = address.is_link_local() ? 1 : mine.shares_subnet_with(other) ? 3 : 2;
+      if (score > best_score) best.emplace(address, other);
+      best_score = std::max(best_score, score);
+    }
+  }
+  return best;
+}
+
+Result<const PathConfig*> match(const Site& site, const Terms& offer, const PathTerms& offered,
+                                std::vector<const PathConfig*>& unmatched) {
+  const bool by_transport = offer.default_paths || site.config().paths.empty();
+  const auto found = std::ranges::find_if(unmatched, [&](const PathConfig* path) {
+    return by_transport ? path->transport == offered.transport : path->name == offered.name;
+  });
+  if (found == unmatched.end()) {
+    return Error{Errc::kConfig, "the accepting end has no such path"};
+  }
+  const PathConfig* path = *found;
+  unmatched.erase(found);
+  if (path->transport != offered.transport) {
+    return Error{Errc::kConfig, "the two ends give it different transports"};
+  }
+  return path;
+}
+
+// Listens for a path, and says where.
+Result<> host_route(Site& site, Doors& doors, const PathConfig& path, const PathTerms& offered,
+                    const Agreement& agreement, Route& route, PathTerms& answer) {
+  if (is_at_meeting(path)) {
+    answer.at_meeting = true;
+    route.remote = agreement.local;
+    return {};
+  }
+  const auto own = locate(site, route, agreement.local);
+  if (!own) return own.error();
+  const auto pair = pair_up(*own, offered.addresses);
+  if (!pair) return Error{Errc::kNoAddress, "the two ends have no addresses of one kind for it"};
+  auto door = doors.share(path.transport, route.spec, pair->first.with_port(path.port));
+  if (!door) return door.error();
+  route.door = std::move(*door);
+  route.remote = pair->first.with_port(route.door->address().port());
+  answer.addresses = {route.remote, pair->second};
+  return {};
+}
+
+void settle_route(const PathTerms& offered, const PathTerms& answer, const Agreement& agreement,
+                  Route& route) {
+  if (offered.problem.code != Errc::kOk) return;
+  if (answer.problem.code != Errc::kOk) {
+    route.problem = answer.problem.code == Errc::kConfig ? answer.problem : at_peer(answer.problem);
+    return;
+  }
+  const auto source = std::ranges::find_if(offered.addresses, [&](const Address& address) {
+    return answer.at_meeting
+               ? address.family() == agreement.peer.family()
+               : answer.addresses.size() >= 2 && address.same_host(answer.addresses[1]);
+  });
+  if (source == offered.addresses.end()) {
+    route.problem = {Errc::kNoAddress, "the two ends have no addresses of one kind for it"};
+    return;
+  }
+  if (!offered.at_meeting) route.local = *source;
+  route.remote =
+      answer.at_meeting ? agreement.peer_door : answer.addresses[0].with_scope(source->scope());
+}
+
+// Both ends reach the same result, from the same two terms.
+Result<> conclude(const Terms& offer, const Terms& welcome, Agreement& agreement) {
+  agreement.require = offer.require ? offer.require : welcome.require;
+  for (std::size_t i = offer.paths.size(); i-- > 0;) {
+    if (offer.paths[i].at_meeting && welcome.paths[i].at_meeting) agreement.meeting_route = i;
+  }
+  if (std::ranges::none_of(agreement.routes, [&](const Route& route) {
+        return route.possible() && may_start_on(agreement, route);
+      })) {
+    return no_path_error(agreement);
+  }
+  return {};
+}
+
+}  // namespace
+
+core::Limits limits_of(const Config& config) {
+  return {static_cast<std::uint32_t>(config.queue_depth),
+          static_cast<std::uint32_t>(config.message_buffer)};
+}
+
+bool may_start_on(const Agreement& agreement, const Route& route) {
+  return agreement.require.value_or(route.transport) == route.transport;
+}
+
+Error no_path_error(const Agreement& agreement) {
+  const std::string problems = list_problems(
+      agreement.routes, [&](const Route& route) { return may_start_on(agreement, route); });
+  const std::string summary =
+      agreement.require ? std::string(to_string(*agreement.require)) + " is required but not usable"
+                        : "no usable path";
+  return {Errc::kNoPath, summary + " (" + (problems.empty() ? "not offered" : problems) + ")"};
+}
+
+Terms make_offer(Site& site, Doors& doors, Agreement& agreement) {
+  Terms offer = own_terms(site);
+  offer.door = open_door(doors, agreement);
+  for (const PathConfig& path : site.shared().paths) {
+    Route& route = agreement.routes.emplace_back(route_for(path));
+    PathTerms& terms =
+        offer.paths.emplace_back(PathTerms{path.name, path.transport, is_at_meeting(path)});
+    if (terms.at_meeting) {
+      terms.addresses = {agreement.local.with_port(0)};
+    } else if (const auto own = locate(site, route, agreement.local)) {
+      for (const InterfaceAddress& candidate : *own) terms.addresses.push_back(candidate.address);
+      terms.addresses.resize(std::min(terms.addresses.size(), kAddressesMax));
+    } else {
+      terms.problem = route.problem = own.error();
+    }
+  }
+  return offer;
+}
+
+Result<Terms> answer_offer(Site& site, Doors& doors, const Terms& offer, Agreement& agreement) {
+  Terms welcome = own_terms(site);
+  if (!agreement.door) welcome.door = open_door(doors, agreement);
+  agreement.peer_limits = offer.limits;
+  // Behind address translation the peer's door is out of reach, and no other host is ever dialled.
+  if (offer.door.same_host(agreement.peer)) {
+    agreement.peer_door = agreement.peer.with_port(offer.door.port());
+  }
+
+  std::vector<const PathConfig*> unmatched;
+  for (const PathConfig& path : site.shared().paths) unmatched.push_back(&path);
+  for (const PathTerms& offered : offer.paths) {
+    const auto path = match(site, offer, offered, unmatched);
+    Route& route = agreement.routes.emplace_back(
+        route_for(path ? **path : PathConfig{offered.name, offered.transport}));
+    PathTerms& answer = welcome.paths.emplace_back(PathTerms{route.name, route.transport});
+    if (!path) {
+      answer.problem = route.problem = path.error();
+    } else if (offered.problem.code != Errc::kOk) {
+      route.problem = at_peer(offered.problem);
+    } else if (auto hosted = host_route(site, doors, **path, offered, agreement, route, answer);
+               !hosted) {
+      answer.problem = route.problem = hosted.error();
+    }
+  }
+  if (auto usable = conclude(offer, welcome, agreement); !usable) return usable.error();
+  return welcome;
+}
+
+Result<> accept_welcome(const Terms& offer, const Terms& welcome, Agreement& agreement) {
+  if (welcome.paths.size() != offer.paths.size()) {
+    return Error{Errc::kProtocol, "the peer's handshake does not answer the paths offered"};
+  }
+  agreement.peer_limits = welcome.limits;
+  agreement.peer_door =
+      welcome.door.empty() ? agreement.peer : agreement.peer.with_port(welcome.door.port());
+  for (std::size_t i = 0; i < offer.paths.size(); ++i) {
+    settle_route(offer.paths[i], welcome.paths[i], agreement, agreement.routes[i]);
+  }
+  return conclude(offer, welcome, agreement);
+}
+
+}  // namespace dts::runtime

@@ -1,0 +1,65 @@
+// Matches the two ends' paths, and picks the pair of addresses for each.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dts/runtime/doors.h"
+#include "dts/runtime/site.h"
+#include "dts/runtime/terms.h"
+
+namespace dts::runtime {
+
+// One path of one connection. Both ends hold them in the leader's order.
+struct Route {
+  std::string name;
+  TransportKind transport = TransportKind::kTcp;
+  transport::PathSpec spec;
+  Address local;   // Empty when the routing table decides.
+  Address remote;  // The follower's listener. Empty when the path cannot be had.
+  Error problem;   // Why it has no link.
+  std::shared_ptr<Door> door;
+  std::uint64_t generation = 0;  // Of the newest dial.
+
+  bool possible() const { return !remote.empty(); }
+};
+
+// What a handshake settles.
+struct Agreement {
+  Key secret{};
+  core::Limits peer_limits;
+  Address local;
+  Address peer;
+  Address peer_door;           // Empty if the peer cannot be asked.
+  std::shared_ptr<Door> door;  // Where the peer asks this end.
+  std::optional<TransportKind> require;
+  std::vector<Route> routes;
+  std::optional<std::size_t> meeting_route;  // The meeting's socket becomes this path's link.
+};
+
+core::Limits limits_of(const Config& config);
+
+// Each fills in `agreement`, whose `local` and `peer` must be set. The follower's `door` is set if
+// the peer dialled it.
+Terms make_offer(Site& site, Doors& doors, Agreement& agreement);
+Result<Terms> answer_offer(Site& site, Doors& doors, const Terms& offer, Agreement& agreement);
+Result<> accept_welcome(const Terms& offer, const Terms& welcome, Agreement& agreement);
+
+// "a: why; b: why", for the routes that `include` picks.
+template <typename Include>
+std::string list_problems(const std::vector<Route>& routes, Include include) {
+  std::string text;
+  for (const Route& route : routes) {
+    if (!include(route)) continue;
+    text += (text.empty() ? "" : "; ") + route.name + ": " + route.problem.message;
+  }
+  return text;
+}
+
+// The error of a connection that has no path to start on.
+Error no_path_error(const Agreement& agreement);
+bool may_start_on(const Agreement& agreement, const Route& route);
+
+}  // namespace dts::runtime

@@ -1,0 +1,27 @@
+// The state behind a Context.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "dts/config.h"
+#include "dts/runtime/region_table.h"
+#include "dts/runtime/secrets.h"
+#include "transports/transport.h"
+
+namespace dts::runtime {
+
+// Fixed once created, but for the regions and the transports, which are thread-safe.
+class Shared {
+ public:
+  Config config;
+  std::vector<PathConfig> paths;  // The config's, or the defaults.
+  std::optional<Key> key;
+  RegionTable regions;
+  // TCP, where peers meet, and whatever the paths use.
+  std::map<TransportKind, std::unique_ptr<transport::Transport>> transports;
+};
+
+}  // namespace dts::runtime

@@ -1,0 +1,48 @@
+// What the two ends tell each other in the handshake. docs/protocol.md gives the bytes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/address.h"
+#include "base/bytes.h"
+#include "base/error.h"
+#include "dts/config.h"
+#include "dts/core/settings.h"
+#include "dts/runtime/tickets.h"
+
+namespace dts::runtime {
+
+inline constexpr std::size_t kTermsBytesMax = 8192;
+inline constexpr std::size_t kAddressesMax = 8;
+
+struct PathTerms {
+  std::string name;
+  TransportKind transport = TransportKind::kTcp;
+  // The path is TCP with no interface or address, so this end's side is the address of the meeting.
+  bool at_meeting = false;
+  // The leader's candidates; or the follower's listener, then the candidate that it chose.
+  std::vector<Address> addresses;
+  Error problem;  // Why this end cannot have the path.
+};
+
+// The leader's OFFER and the follower's WELCOME, which answers it path by path.
+struct Terms {
+  core::Limits limits;
+  bool has_key = false;
+  bool default_paths = false;  // Then the paths match by transport, not by name.
+  std::optional<TransportKind> require;
+  Address door;  // Where this end answers ASK. Empty if that is the dialled address, or nowhere.
+  std::vector<PathTerms> paths;
+
+  Bytes encode() const;
+  static Result<Terms> decode(ByteView bytes);
+};
+
+// The body of a REFUSE.
+Bytes encode_refusal(const Error& why);
+Error decode_refusal(ByteView bytes);
+
+}  // namespace dts::runtime

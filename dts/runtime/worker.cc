@@ -1,0 +1,73 @@
+#include "dts/worker.h"
+
+#include <utility>
+
+#include "dts/runtime/loop.h"
+
+namespace dts {
+namespace {
+
+Error unknown_connection() {
+  return {Errc::kClosed, "this worker has no such connection; it may have closed"};
+}
+
+}  // namespace
+
+Result<Worker> Worker::create(const Context& context) {
+  auto reactor = Reactor::create();
+  if (!reactor) return reactor.error();
+  return Worker(std::make_unique<runtime::Loop>(context.shared_, std::move(*reactor)));
+}
+
+Worker::Worker(std::unique_ptr<runtime::Loop> loop) : loop_(std::move(loop)) {}
+Worker::Worker(Worker&& other) noexcept = default;
+Worker& Worker::operator=(Worker&& other) noexcept = default;
+Worker::~Worker() = default;
+
+Result<ListenerInfo> Worker::listen(const Address& address) { return loop_->listen(address); }
+
+void Worker::stop_listening(std::uint64_t listener) { loop_->stop_listening(listener); }
+
+Result<ConnectionId> Worker::connect(const Address& address) {
+  return loop_->open(true, [&](runtime::Opening& opening) { return opening.connect(address); });
+}
+
+Result<ConnectionId> Worker::adopt(int socket, Role role) {
+  Fd owned(socket);
+  return loop_->open(role == Role::kConnecting, [&](runtime::Opening& opening) {
+    return opening.adopt(std::move(owned), role);
+  });
+}
+
+Result<std::size_t> Worker::post(ConnectionId connection, std::span<const Operation> operations) {
+  runtime::Connection* found = loop_->find(connection);
+  if (found == nullptr) [[unlikely]]
+    return unknown_connection();
+  return loop_->post(*found, operations);
+}
+
+void Worker::abort(ConnectionId connection) {
+  if (runtime::Connection* found = loop_->find(connection)) {
+    found->session().end({Errc::kAborted, "this end aborted the connection"});
+  }
+}
+
+std::span<const Event> Worker::poll(std::chrono::nanoseconds timeout) {
+  return loop_->poll(timeout);
+}
+
+void Worker::wake() { loop_->wake(); }
+
+int Worker::fd() const { return loop_->fd(); }
+
+bool Worker::prepare_to_sleep() { return loop_->prepare_to_sleep(); }
+
+Result<ConnectionInfo> Worker::info(ConnectionId connection) const {
+  const runtime::Connection* found = loop_->find(connection);
+  if (found == nullptr) return unknown_connection();
+  ConnectionInfo info = found->info();
+  info.since_last_poll = Clock::now() - loop_->last_poll();
+  return info;
+}
+
+}  // namespace dts

@@ -1,0 +1,28 @@
+cc_library(
+    name = "rig",
+    testonly = True,
+    srcs = [
+        "relay.cc",
+        "rig.cc",
+    ],
+    hdrs = [
+        "relay.h",
+        "rig.h",
+    ],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//dts/runtime",
+        "//third_party:gtest_main",
+    ],
+)
+
+[cc_test(
+    name = name,
+    size = "medium",
+    srcs = [name + ".cc"],
+    deps = [":rig"],
+) for name in [
+    "failover_test",
+    "handshake_test",
+    "operations_test",
+]]

@@ -1,0 +1,214 @@
+// Real sockets through a relay that falls silent, and real processes that stop and die.
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "tests/host/relay.h"
+#include "tests/host/rig.h"
+
+namespace dts::test {
+namespace {
+
+using namespace std::chrono_literals;
+using Op = Operation;
+using testing::HasSubstr;
+
+// The first path is the dialled address, and so goes through the relay.
+const std::string kOnePath = "paths: [{name: main, transport: tcp}]\n";
+const std::string kTwoPaths =
+    "paths: [{name: main, transport: tcp}, {name: spare, transport: tcp, address: 127.0.0.2}]\n";
+
+class Failover : public Rig {
+ protected:
+  void start(const std::string& yaml, std::string_view at = "127.0.0.1:0") {
+    client = &add_end(config_of(yaml));
+    server = &add_end(config_of(yaml));
+    address = server->worker->listen(address_of(at)).value().address;
+    relay.emplace(address);
+    also_poll_ = [this] { relay->poll(); };
+    connect(*client, relay->address(), *server);
+    shared = server->context.register_region(target).value();
+  }
+
+  End* client = nullptr;
+  End* server = nullptr;
+  Address address;
+  std::optional<Relay> relay;
+  Bytes& source = keep(pattern(1 << 20, 1));
+  Bytes& target = keep(Bytes(1 << 20));
+  Region shared;
+};
+
+class FailoverAt : public Failover, public testing::WithParamInterface<std::size_t> {};
+
+TEST_P(FailoverAt, EverythingInFlightFinishesOnceAndInOrder) {
+  start(kTwoPaths);
+  Bytes& counter = keep(Bytes(8));
+  const Region word = server->context.register_region(counter).value();
+  Bytes& back = keep(Bytes(1 << 20));
+  Bytes& large = keep(Bytes(1 << 20));
+  relay->silence_after(GetParam());
+  const std::array batch = {Op::fetch_add(word.share(), 5),
+                            Op::send("small"),
+                            Op::write(source, shared.share()).with_notice(3),
+                            Op::read(back, shared.share()),
+                            Op::send(source),
+                            Op::fetch_add(word.share(), 5),
+                            Op::flush()};
+  ASSERT_EQ(client->worker->post(client->connection, batch).value(), batch.size());
+
+  EXPECT_EQ(run(*server, Op::receive(large)).size, 5);
+  EXPECT_EQ(run(*server, Op::receive(large)).value, 3);
+  EXPECT_EQ(target, source);
+  EXPECT_EQ(run(*server, Op::receive(large)).size, source.size());
+  until([&] { return client->count(Kind::kDone) == batch.size(); });
+  for (const Event& done : client->events[Kind::kDone]) EXPECT_EQ(done.status, Errc::kOk);
+  EXPECT_EQ(client->events[Kind::kDone][5].value, 5);
+  EXPECT_EQ(counter[0], std::byte{10});
+  EXPECT_EQ(back, source);
+  EXPECT_EQ(large, source);
+  for (End* end : {client, server}) {
+    const ConnectionInfo info = end->info();
+    EXPECT_EQ(info.path, "spare");
+    EXPECT_THAT(info.reason, HasSubstr("dead path: main: "));
+    EXPECT_EQ(info.switch_count, 1);
+    EXPECT_EQ(end->count(Kind::kPathChanged), 1);
+  }
+}
+
+// At once, inside a header, and inside the write, the read and the large message.
+INSTANTIATE_TEST_SUITE_P(Bytes, FailoverAt, testing::Values(0, 60, 500000, 1500000, 2700000));
+
+TEST_F(Failover, TheAcceptingEndCanBeTheOneToNotice) {
+  start(kTwoPaths + "heartbeat: 1h\nsession_timeout: 24h");
+  relay->silence_after(0);
+  expect_message_passes(*server, *client);
+  EXPECT_EQ(client->info().path, "spare");
+}
+
+TEST_F(Failover, TheHeartbeatMovesAnIdleConnection) {
+  start(kTwoPaths + "heartbeat: 20ms");
+  relay->silence_after(0);
+  next(*client, Kind::kPathChanged);
+  EXPECT_EQ(client->info().path, "spare");
+}
+
+TEST_F(Failover, AddressesOfBothFamiliesSurviveASwitch) {
+  start("paths: [{name: main, transport: tcp}, {name: spare, transport: tcp, address: '[::1]'}]",
+        "[::1]:0");
+  const ConnectionInfo before = client->info();
+  relay->silence_after(0);
+  expect_message_passes(*client, *server);
+  EXPECT_EQ(client->info().path, "spare");
+  EXPECT_EQ(client->info().local, before.local);
+  EXPECT_EQ(client->info().peer.to_string(), "[::1]:" + std::to_string(relay->address().port()));
+
+  const std::string port =
+      std::to_string(server->worker->listen(address_of(":0")).value().address.port());
+  for (const std::string host : {"127.0.0.1:", "[::1]:", "[::ffff:127.0.0.1]:"}) {
+    connect(*client, address_of(host + port), *server);
+    expect_message_passes(*client, *server);
+    EXPECT_EQ(server->info().peer, client->info().local);
+  }
+}
+
+TEST_F(Failover, WithEveryPathDownItWaitsAndRedials) {
+  start(kOnePath);
+  relay->silence_after(300000);
+  client->post(Op::write(source, shared.share()));
+  next(*client, Kind::kSuspended);
+  EXPECT_EQ(client->info().state, ConnectionState::kSuspended);
+  relay->heal();
+  EXPECT_EQ(next(*client, Kind::kDone).status, Errc::kOk);
+  EXPECT_EQ(target, source);
+  EXPECT_EQ(client->info().state, ConnectionState::kRunning);
+}
+
+TEST_F(Failover, TheSessionTimeoutTellsUnknownFromNotApplied) {
+  start(kOnePath + "session_timeout: 1s");
+  relay->silence_after(0);
+  client->post(Op::read(source, shared.share()));
+  client->post(Op::write(source, shared.share()).with_fence());
+  EXPECT_EQ(next(*client, Kind::kClosed).status, Errc::kTimedOut);
+  EXPECT_EQ(next(*client, Kind::kDone).status, Errc::kOutcomeUnknown);
+  EXPECT_EQ(next(*client, Kind::kDone).status, Errc::kNotApplied);
+  EXPECT_NE(next(*server, Kind::kClosed).status, Errc::kOk);
+}
+
+TEST_F(Failover, APausedPeerCausesNoSwitchAndNoError) {
+  start(kTwoPaths);
+  server->paused = true;
+  client->post(Op::write(source, shared.share()));
+  next(*client, Kind::kSuspended);
+  EXPECT_GE(server->info().since_last_poll, 100ms);
+  server->paused = false;
+  EXPECT_EQ(next(*client, Kind::kDone).status, Errc::kOk);
+  EXPECT_EQ(client->info().switch_count, 0);
+}
+
+TEST_F(Failover, NothingIsReplayedIntoAPeerThatRestartedInSilence) {
+  start(kOnePath + "session_timeout: 1h");
+  relay->silence_after(0);
+  client->post(Op::write(source, shared.share()));
+  server->worker.reset();
+  End& successor = add_end(config_of(kOnePath));
+  const Region same_memory = successor.context.register_region(target).value();
+  ASSERT_TRUE(successor.worker->listen(address));
+  relay->heal();
+
+  EXPECT_EQ(next(*client, Kind::kClosed).status, Errc::kPeerLost);
+  EXPECT_THAT(client->info().error.message, HasSubstr("restarted"));
+  EXPECT_EQ(next(*client, Kind::kDone).status, Errc::kOutcomeUnknown);
+  EXPECT_EQ(target, Bytes(1 << 20));
+  EXPECT_EQ(successor.count(Kind::kConnected), 0);
+}
+
+// The parameter says whether the process that dies is the one that connected.
+class KilledPeer : public Rig, public testing::WithParamInterface<bool> {};
+
+TEST_P(KilledPeer, EndsBusyAndIdleConnectionsLongBeforeTheTimeout) {
+  const Config config = config_of(kTwoPaths + "session_timeout: 1h");
+  Address address = address_of("127.0.0.1:0");
+  const Fd listening = listen_socket(address);
+  std::array<std::array<Fd, 2>, 2> sockets;
+  for (auto& pair : sockets)
+    pair = {connect_socket(address), Fd(::accept(listening.get(), nullptr, nullptr))};
+  const auto adopt_all = [&](End& end, bool connecting) {
+    for (auto& pair : sockets) {
+      end.connection = end.worker
+                           ->adopt(pair[connecting ? 0 : 1].release(),
+                                   connecting ? Role::kConnecting : Role::kAccepting)
+                           .value();
+      pair = {};
+    }
+  };
+
+  const pid_t child = ::fork();
+  ASSERT_GE(child, 0);
+  if (child == 0) {
+    ::alarm(120);
+    End peer(config);
+    adopt_all(peer, GetParam());
+    while (true) peer.poll(1s);
+  }
+  End& end = add_end(config);
+  adopt_all(end, !GetParam());
+  until([&] { return end.count(Kind::kConnected) == 2; });
+  end.post(Op::send(keep(Bytes(1 << 20))));
+  end.post(Op::receive(keep(Bytes(8))));
+  ::kill(child, SIGKILL);
+  ::waitpid(child, nullptr, 0);
+
+  EXPECT_EQ(next(end, Kind::kClosed).status, Errc::kPeerLost);
+  EXPECT_EQ(next(end, Kind::kClosed).status, Errc::kPeerLost);
+  ASSERT_EQ(end.count(Kind::kDone), 1);
+  EXPECT_EQ(next(end, Kind::kDone).status, Errc::kOutcomeUnknown);
+  EXPECT_EQ(end.count(Kind::kMessage), 1);
+}
+
+INSTANTIATE_TEST_SUITE_P(Leader, KilledPeer, testing::Bool());
+
+}  // namespace
+}  // namespace dts::test

@@ -1,0 +1,52 @@
+// A TCP relay on loopback that can fall silent, as a dead link does.
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "base/address.h"
+#include "base/fd.h"
+
+namespace dts::test {
+
+// Blocking, and connected before it returns.
+Fd connect_socket(const Address& address);
+// Sets the port in `address` if it was 0.
+Fd listen_socket(Address& address);
+
+class Relay {
+ public:
+  explicit Relay(const Address& target);
+
+  const Address& address() const { return address_; }
+  void poll();
+
+  // Passes this many more bytes in all, then nothing, ever, on the connections that it has or
+  // takes.
+  void silence_after(std::size_t bytes) { allowance_ = bytes; }
+  bool silent() const { return allowance_ == 0; }
+  // New connections work. The silenced ones stay silent.
+  void heal();
+  // Adds bytes to what the first connection's target reads.
+  void inject(const std::vector<std::byte>& bytes);
+
+ private:
+  struct Side {
+    Fd socket;
+    std::vector<std::byte> unsent;  // For this side's socket.
+  };
+  struct Pair {
+    Side near, far;
+  };
+
+  bool forward(Side& from, Side& to);
+
+  Address target_;
+  Address address_;
+  Fd listener_;
+  std::list<Pair> pairs_;
+  std::list<Pair> silenced_;
+  std::size_t allowance_ = SIZE_MAX;
+};
+
+}  // namespace dts::test
