@@ -12,3 +12,13 @@ cc_library(
     ],
     deps = ["//base"],
 )
+
+cc_test(
+    name = "health_test",
+    size = "small",
+    srcs = ["health_test.cc"],
+    deps = [
+        ":policy",
+        "//third_party:gtest_main",
+    ],
+)

@@ -61,3 +61,18 @@ cc_test(
         "//third_party:gtest_main",
     ],
 )
+
+cc_test(
+    name = "stories_test",
+    size = "small",
+    srcs = [
+        "failover_test.cc",
+        "garbage_test.cc",
+        "protocol_test.cc",
+        "puppet.h",
+    ],
+    deps = [
+        ":world",
+        "//third_party:gtest_main",
+    ],
+)

@@ -7,11 +7,6 @@
 #include "tests/sim/trace.h"
 
 namespace dts::sim {
-namespace {
-
-constexpr std::uint64_t kTokenBase = 0x70c0'0000;
-
-}  // namespace
 
 Host::Host(Network& network, Side side, const HostSetup& setup)
     : network_(network),
@@ -45,12 +40,12 @@ void Host::take_turn() {
 }
 
 RemoteSlice Host::slice(RegionName name) const {
-  return {name + 1U, kTokenBase + name, 0, setup_.region_bytes, Rights::kAll};
+  return {name + 1U, token(name), 0, setup_.region_bytes, Rights::kAll};
 }
 
 const transport::Memory* Host::find(std::uint64_t region, std::uint64_t token) {
   const std::uint64_t name = region - 1;
-  if (name >= kRegions || token != kTokenBase + name) return nullptr;
+  if (name >= kRegions || token != Host::token(name)) return nullptr;
   return name == kRevocable && revoked_ ? nullptr : &regions_[name].memory;
 }
 

@@ -45,6 +45,7 @@ class Host final : core::SessionOwner, core::Regions {
   void wake() override { woken_ = true; }
 
   ByteSpan memory(RegionName name) { return regions_[name].bytes; }
+  static constexpr std::uint64_t token(std::uint64_t name) { return 0x70c0'0000 + name; }
   RemoteSlice slice(RegionName name) const;
   Arenas arenas() const;
   void revoke();

@@ -17,6 +17,7 @@ struct WorldSetup {
   std::uint64_t seed = 1;
   std::vector<Shape> paths = {{.flavour = Flavour::kRdma}, {.flavour = Flavour::kStream}};
   std::array<HostSetup, 2> hosts;  // By side.
+  Habits habits;                   // Of both applications, at first.
   Duration redial_wait = 50ms;
 };
 
