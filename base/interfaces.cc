@@ -36,7 +36,7 @@ bool InterfaceAddress::shares_subnet_with(const Address& other) const {
   const ByteView theirs = host_bytes(other.data(), other.family());
   for (unsigned i = 0; i < ours.size() && i * 8 < prefix_bits; ++i) {
     const unsigned bits = std::min(prefix_bits - i * 8, 8U);
-    if ((ours[i] ^ theirs[i]) >> (8 - bits) != std::byte{0}) return false;
+    if (((ours[i] ^ theirs[i]) >> (8 - bits)) != std::byte{0}) return false;
   }
   return true;
 }
