@@ -45,6 +45,7 @@ cc_test(
     name = "tcp_test",
     size = "small",
     srcs = ["tcp_test.cc"],
+    linkopts = ["-Wl,--wrap=accept4"],
     deps = [
         ":parts",
         ":tcp",

@@ -12,8 +12,8 @@ namespace {
 
 constexpr int kBacklog = 65535;  // The kernel lowers it to net.core.somaxconn.
 // Unsent bytes in the kernel delay every frame behind them. But what the kernel turns down must be
-// copied, so a much lower bound would slow bulk transfers.
-constexpr int kUnsentBytesMax = 1 << 20;
+// copied, so the bound leaves room for a good part of a large payload.
+constexpr int kUnsentBytesMax = 256 << 10;
 
 template <typename T>
 void set_option(const Fd& socket, int level, int name, const T& value) {

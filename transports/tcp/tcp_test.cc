@@ -5,11 +5,23 @@
 #include <gmock/gmock.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/resource.h>
 
 #include "tests/conformance/rig.h"
 #include "transports/tcp/listener.h"
 #include "transports/tcp/socket.h"
+
+// The linker sends accept4() here. Really running out of descriptors would break UBSan, which needs
+// some for its checks.
+static int accepts_to_fail = 0;
+extern "C" int real_accept4(int, sockaddr*, socklen_t*, int) asm("__real_accept4");
+extern "C" int failing_accept4(int, sockaddr*, socklen_t*, int) asm("__wrap_accept4");
+
+int failing_accept4(int fd, sockaddr* address, socklen_t* size, int flags) {
+  if (accepts_to_fail == 0) return real_accept4(fd, address, size, flags);
+  --accepts_to_fail;
+  errno = EMFILE;
+  return -1;
+}
 
 namespace dts::transport {
 namespace {
@@ -166,30 +178,23 @@ TEST_F(Tcp, ATicketThatCameWhileTheProcessWasStoppedStillCounts) {
   EXPECT_EQ(gate.arrivals.size(), 1U);
 }
 
-// While it lives, this process can open no descriptor.
-class NoDescriptors {
- public:
-  NoDescriptors() {
-    getrlimit(RLIMIT_NOFILE, &saved_);
-    const rlimit none{static_cast<rlim_t>(Fd(open("/", O_RDONLY)).get()), saved_.rlim_max};
-    setrlimit(RLIMIT_NOFILE, &none);
-  }
-  ~NoDescriptors() { setrlimit(RLIMIT_NOFILE, &saved_); }
-
- private:
-  rlimit saved_{};
-};
-
 TEST_F(Tcp, WithNoDescriptorFreeTheListenerRestsAndLaterAccepts) {
   const Fd raw = connect_to(listen());
   write_to(raw, "dts1?\1a");
-  {
-    Reactor& reactor = shared.reactor;
-    const NoDescriptors exhausted;
-    EXPECT_TRUE(reactor.run_descriptors(reactor.now() + 60s));
-    EXPECT_FALSE(reactor.run_descriptors(reactor.now()));
-  }
+  accepts_to_fail = 1;
+  Reactor& reactor = shared.reactor;
+  EXPECT_TRUE(reactor.run_descriptors(reactor.now() + 60s));
+  EXPECT_FALSE(reactor.run_descriptors(reactor.now()));
   EXPECT_EQ(read_from(raw, 7), "dts1+\1a");
+}
+
+TEST_F(Tcp, WithNoDescriptorFreeASilentStrangerGivesUpItsOwn) {
+  const Address address = listen({.wait_max = kForever});
+  const Fd stranger = connect_to(address);
+  ASSERT_TRUE(shared.reactor.run_descriptors(shared.reactor.now() + 60s));
+  accepts_to_fail = 1;
+  EXPECT_TRUE(dial({}, {}, address));
+  wait_for_close(stranger);
 }
 
 TEST_F(Tcp, ADialToAnotherProtocolFails) {
