@@ -1,0 +1,45 @@
+// One listener's state on the engine's thread.
+#pragma once
+
+#include <deque>
+
+#include "dts/blocking/channel.h"
+
+namespace dts::blocking {
+
+class Backlog {
+ public:
+  Backlog(const ListenerInfo& info, Timers& timers) : info_(info), waiters_(timers) {}
+
+  const ListenerInfo& info() const { return info_; }
+
+  void accept(TimePoint deadline, Callback<std::shared_ptr<Channel>> done) {
+    waiters_.push(std::move(done), deadline, "timed out");
+    serve();
+  }
+  void offer(std::shared_ptr<Channel> channel) {
+    if (channels_.size() == Listener::kBacklogMax) return channel->abort([](const Result<>&) {});
+    channels_.push_back(std::move(channel));
+    serve();
+  }
+  void close() {
+    closed_ = true;
+    for (const auto& channel : std::exchange(channels_, {})) channel->abort([](const Result<>&) {});
+    serve();
+  }
+
+ private:
+  void serve() {
+    if (closed_) waiters_.finish_all(Error{Errc::kClosed, "the listener is closed"});
+    for (; !waiters_.empty() && !channels_.empty(); channels_.pop_front()) {
+      waiters_.pop().done(std::move(channels_.front()));
+    }
+  }
+
+  ListenerInfo info_;
+  Waiters<std::shared_ptr<Channel>> waiters_;
+  std::deque<std::shared_ptr<Channel>> channels_;
+  bool closed_ = false;
+};
+
+}  // namespace dts::blocking

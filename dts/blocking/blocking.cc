@@ -1,0 +1,208 @@
+#include "dts/blocking/blocking.h"
+
+#include <algorithm>
+#include <future>
+
+#include "dts/blocking/driver.h"
+
+namespace dts {
+namespace {
+
+using blocking::Callback;
+using blocking::Channel;
+using blocking::Driver;
+using blocking::Request;
+
+TimePoint deadline_of(Timeout timeout) {
+  return timeout ? after(Clock::now(), std::max(*timeout, Duration::zero())) : kNever;
+}
+
+// Runs `start` on the engine's thread, and waits for the callback that it is given. Deadlines are
+// kept on that thread, so a result and a timeout cannot cross.
+template <typename T>
+Result<T> await(Driver& driver, std::string_view what, std::function<void(Callback<T>)> start) {
+  const auto promise = std::make_shared<std::promise<Result<T>>>();
+  std::future<Result<T>> future = promise->get_future();
+  driver.run([promise, start = std::move(start)] {
+    start([promise](Result<T> result) { promise->set_value(std::move(result)); });
+  });
+  Result<T> result = future.get();
+  if (result || what.empty()) return result;
+  return Error{result.code(), std::string(what) + ": " + result.error().message};
+}
+
+// Gives a timed operation a buffer of its own, which can stay with dts when its caller leaves.
+Result<Request> make_request(const Operation& operation, Timeout timeout) {
+  const ConstBuffer& buffer = operation.buffer;
+  Request request{operation};
+  // The worker refuses a null or overlong buffer without touching it.
+  if (!timeout || buffer.data() == nullptr || buffer.size() > kOperationBytesMax) return request;
+  auto copy = blocking::allocate(buffer.size());
+  if (!copy) return copy.error();
+  request.copy = std::move(*copy);
+  request.operation.buffer = ConstBuffer(request.copy.get(), buffer.size());
+  if (operation.kind != Operation::Kind::kRead) {
+    std::copy_n(buffer.data(), buffer.size(), request.copy.get());
+  }
+  return request;
+}
+
+Result<std::uint64_t> perform(Driver& driver, Channel& channel, std::string_view what,
+                              const Operation& operation, Timeout timeout, Buffer copy_out = {}) {
+  const TimePoint deadline = deadline_of(timeout);
+  const Result<Request> request = make_request(operation, timeout);
+  if (!request) return request.error();
+  Result<std::uint64_t> value = await<std::uint64_t>(
+      driver, what, [&](auto done) { channel.submit(*request, deadline, std::move(done)); });
+  if (value && request->copy) std::copy_n(request->copy.get(), copy_out.size(), copy_out.data());
+  return value;
+}
+
+Result<> without_value(const Result<std::uint64_t>& result) {
+  return result ? Result<>() : result.error();
+}
+
+}  // namespace
+
+Connection& Connection::operator=(Connection&& other) noexcept {
+  Connection replaced(std::move(other));
+  driver_.swap(replaced.driver_);
+  channel_.swap(replaced.channel_);
+  return *this;
+}
+
+Connection::~Connection() {
+  if (channel_ && !close(kLinger)) abort();
+}
+
+Result<> Connection::send(ConstBuffer from, Timeout timeout) {
+  return without_value(perform(*driver_, *channel_, "send", Operation::send(from), timeout));
+}
+
+Result<Message> Connection::receive(Timeout timeout, std::size_t bytes_max) {
+  return await<Message>(*driver_, "receive", [&, deadline = deadline_of(timeout)](auto done) {
+    channel_->mailbox().receive(bytes_max, deadline, std::move(done));
+  });
+}
+
+Result<> Connection::write(ConstBuffer from, const RemoteSlice& to,
+                           std::optional<std::uint32_t> notice, Timeout timeout) {
+  Operation operation = Operation::write(from, to);
+  if (notice) operation.with_notice(*notice);
+  return without_value(perform(*driver_, *channel_, "write", operation, timeout));
+}
+
+Result<> Connection::read(Buffer into, const RemoteSlice& from, Timeout timeout) {
+  return without_value(
+      perform(*driver_, *channel_, "read", Operation::read(into, from), timeout, into));
+}
+
+Result<std::uint64_t> Connection::fetch_add(const RemoteSlice& word, std::uint64_t addend,
+                                            Timeout timeout) {
+  return perform(*driver_, *channel_, "fetch_add", Operation::fetch_add(word, addend), timeout);
+}
+
+Result<std::uint64_t> Connection::compare_swap(const RemoteSlice& word, std::uint64_t expected,
+                                               std::uint64_t desired, Timeout timeout) {
+  return perform(*driver_, *channel_, "compare_swap",
+                 Operation::compare_swap(word, expected, desired), timeout);
+}
+
+Result<> Connection::flush(Timeout timeout) {
+  return without_value(perform(*driver_, *channel_, "flush", Operation::flush(), timeout));
+}
+
+Result<> Connection::close(Timeout timeout) {
+  return await<void>(*driver_, "close", [this, deadline = deadline_of(timeout)](auto done) {
+    channel_->close(deadline, std::move(done));
+  });
+}
+
+void Connection::abort() {
+  (void)await<void>(*driver_, "", [this](auto done) { channel_->abort(std::move(done)); });
+}
+
+Result<ConnectionInfo> Connection::info() const {
+  return await<ConnectionInfo>(*driver_, "info", [this](auto done) { done(channel_->info()); });
+}
+
+Listener& Listener::operator=(Listener&& other) noexcept {
+  Listener replaced(std::move(other));
+  driver_.swap(replaced.driver_);
+  backlog_.swap(replaced.backlog_);
+  address_ = replaced.address_;
+  return *this;
+}
+
+Listener::~Listener() {
+  if (backlog_) close();
+}
+
+Result<Connection> Listener::accept(Timeout timeout) {
+  auto channel = await<std::shared_ptr<Channel>>(
+      *driver_, "accept", [this, deadline = deadline_of(timeout)](auto done) {
+        backlog_->accept(deadline, std::move(done));
+      });
+  if (!channel) return channel.error();
+  return Connection(driver_, std::move(*channel));
+}
+
+void Listener::close() {
+  (void)await<void>(*driver_, "", [this](auto done) {
+    driver_->stop_listening(*backlog_);
+    done({});
+  });
+}
+
+Result<Engine> Engine::create() {
+  const Result<Context> context = Context::create();
+  if (!context) return context.error();
+  return create(*context);
+}
+
+Result<Engine> Engine::create(const Context& context) {
+  auto driver = Driver::start(context);
+  if (!driver) return driver.error();
+  return Engine(std::move(*driver));
+}
+
+const Context& Engine::context() const { return driver_->context(); }
+
+Result<Listener> Engine::listen(std::string_view address) const {
+  const Result<Address> resolved = Address::resolve(address);
+  if (!resolved) return resolved.error();
+  return listen(*resolved);
+}
+
+Result<Listener> Engine::listen(const Address& address) const {
+  const auto backlog = await<std::shared_ptr<blocking::Backlog>>(
+      *driver_, "", [&](auto done) { done(driver_->listen(address)); });
+  if (!backlog) return backlog.error();
+  return Listener(driver_, *backlog, (*backlog)->info().address);
+}
+
+Result<Connection> Engine::connect(std::string_view address, Timeout timeout) const {
+  const Result<Address> resolved = Address::resolve(address);
+  if (!resolved) return resolved.error();
+  return connect(*resolved, timeout);
+}
+
+Result<Connection> Engine::connect(const Address& address, Timeout timeout) const {
+  auto channel = await<std::shared_ptr<Channel>>(
+      *driver_, "connect", [&, deadline = deadline_of(timeout)](auto done) {
+        driver_->connect(address, deadline, std::move(done));
+      });
+  if (!channel) return channel.error();
+  return Connection(driver_, std::move(*channel));
+}
+
+Result<Connection> Engine::adopt(int socket, Role role, Timeout timeout) const {
+  auto channel = await<std::shared_ptr<Channel>>(
+      *driver_, "adopt", [&, deadline = deadline_of(timeout)](auto done) {
+        driver_->adopt(socket, role, deadline, std::move(done));
+      });
+  if (!channel) return channel.error();
+  return Connection(driver_, std::move(*channel));
+}
+
+}  // namespace dts

@@ -1,0 +1,149 @@
+// The easy level: blocking calls, served by a worker on a thread of its own.
+//
+// Any thread may make any call, also while others wait in theirs. Only moving or destroying a
+// handle must not overlap a call on it, and a moved-from handle can only be assigned or destroyed.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "base/address.h"
+#include "base/error.h"
+#include "dts/connection_info.h"
+#include "dts/context.h"
+#include "dts/operation.h"
+#include "dts/remote_slice.h"
+#include "dts/worker.h"
+
+namespace dts {
+
+namespace blocking {
+class Backlog;
+class Channel;
+class Driver;
+class Mailbox;
+}  // namespace blocking
+
+// Without one, a call waits until it is done or its connection has ended.
+using Timeout = std::optional<std::chrono::nanoseconds>;
+
+// A message, which owns its bytes, or the notice of a write, which has none.
+class Message {
+ public:
+  std::span<const std::byte> bytes() const { return {data_.get(), size_}; }
+  std::string_view text() const { return {reinterpret_cast<const char*>(data_.get()), size_}; }
+  std::optional<std::uint32_t> notice() const { return notice_; }
+
+ private:
+  friend class blocking::Mailbox;
+
+  std::shared_ptr<std::byte[]> data_;
+  std::size_t size_ = 0;
+  std::optional<std::uint32_t> notice_;
+};
+
+// Once a call has returned, dts never touches its buffer. A call with no timeout uses the buffer in
+// place, so one from a Region moves with no copy. A call with a timeout works on a private copy.
+//
+// After kTimedOut the connection lives on. The error's message says whether the operation was never
+// posted, or is still pending; a pending one keeps its place in the order, and nobody hears its
+// result.
+class Connection {
+ public:
+  static constexpr std::size_t kReceiveBytesDefault = std::size_t{64} << 20;
+  static constexpr std::chrono::seconds kLinger{5};
+
+  Connection(Connection&& other) noexcept = default;
+  Connection& operator=(Connection&& other) noexcept;
+  ~Connection();  // Closes, and aborts if that takes longer than kLinger.
+
+  // A message longer than `eager_limit` waits for the peer's receive.
+  Result<> send(ConstBuffer from, Timeout timeout = {});
+  // The next message or notice. kClosed is the end of a cleanly closed stream. A message longer
+  // than `bytes_max` gives kTooSmall, and stays next. A timeout loses nothing either.
+  Result<Message> receive(Timeout timeout = {}, std::size_t bytes_max = kReceiveBytesDefault);
+
+  Result<> write(ConstBuffer from, const RemoteSlice& to, std::optional<std::uint32_t> notice = {},
+                 Timeout timeout = {});
+  Result<> read(Buffer into, const RemoteSlice& from, Timeout timeout = {});
+  // Each yields the word's earlier value.
+  Result<std::uint64_t> fetch_add(const RemoteSlice& word, std::uint64_t addend,
+                                  Timeout timeout = {});
+  Result<std::uint64_t> compare_swap(const RemoteSlice& word, std::uint64_t expected,
+                                     std::uint64_t desired, Timeout timeout = {});
+
+  // Returns once the peer's library holds everything sent before.
+  Result<> flush(Timeout timeout = {});
+  // A flush that then ends the connection both ways, and drops what this end has not received.
+  // It also succeeds when either end has already closed cleanly.
+  Result<> close(Timeout timeout = {});
+  // Needs no peer, and fails the calls that wait. Afterwards nothing reaches this end's memory.
+  void abort();
+
+  Result<ConnectionInfo> info() const;
+
+ private:
+  friend class Engine;
+  friend class Listener;
+  Connection(std::shared_ptr<blocking::Driver> driver, std::shared_ptr<blocking::Channel> channel)
+      : driver_(std::move(driver)), channel_(std::move(channel)) {}
+
+  std::shared_ptr<blocking::Driver> driver_;
+  std::shared_ptr<blocking::Channel> channel_;
+};
+
+class Listener {
+ public:
+  // A connection that finds this many waiting for accept() is aborted.
+  static constexpr std::size_t kBacklogMax = 128;
+
+  Listener(Listener&& other) noexcept = default;
+  Listener& operator=(Listener&& other) noexcept;
+  ~Listener();  // Closes.
+
+  Result<Connection> accept(Timeout timeout = {});
+  const Address& address() const { return address_; }  // With the port that was picked.
+  // Aborts the backlog and makes accept() fail with kClosed. Accepted connections go on.
+  void close();
+
+ private:
+  friend class Engine;
+  Listener(std::shared_ptr<blocking::Driver> driver, std::shared_ptr<blocking::Backlog> backlog,
+           const Address& address)
+      : driver_(std::move(driver)), backlog_(std::move(backlog)), address_(address) {}
+
+  std::shared_ptr<blocking::Driver> driver_;
+  std::shared_ptr<blocking::Backlog> backlog_;
+  Address address_;
+};
+
+// A handle: copies share one thread, which lives while any handle, listener or connection does.
+// The thread takes no signals, sleeps when idle, and does not survive fork().
+class Engine {
+ public:
+  static Result<Engine> create();  // With Config::from_environment().
+  static Result<Engine> create(const Context& context);
+
+  const Context& context() const;
+
+  // Text is read by Address::resolve(), whose name lookup no timeout bounds.
+  Result<Listener> listen(std::string_view address) const;
+  Result<Listener> listen(const Address& address) const;
+  // `connect_timeout` applies too. On any failure nothing is left open.
+  Result<Connection> connect(std::string_view address, Timeout timeout = {}) const;
+  Result<Connection> connect(const Address& address, Timeout timeout = {}) const;
+  // As Worker::adopt(). It waits for the peer to adopt its end.
+  Result<Connection> adopt(int socket, Role role, Timeout timeout = {}) const;
+
+ private:
+  explicit Engine(std::shared_ptr<blocking::Driver> driver) : driver_(std::move(driver)) {}
+
+  std::shared_ptr<blocking::Driver> driver_;
+};
+
+}  // namespace dts

@@ -1,0 +1,236 @@
+#include <gtest/gtest.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "dts/dts.h"
+
+namespace dts {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kPatience = 20s;
+
+Engine make_engine(std::size_t queue_depth = 256) {
+  const Config config{.paths = {{.name = "tcp"}}, .queue_depth = queue_depth};
+  return Engine::create(Context::create(config).value()).value();
+}
+
+template <typename T>
+bool says(const Result<T>& result, std::string_view words) {
+  return !result && result.error().message.find(words) != std::string::npos;
+}
+
+class Blocking : public testing::Test {
+ protected:
+  std::string next_text() { return std::string(server.receive(kPatience).value().text()); }
+
+  std::vector<std::uint64_t> words = std::vector<std::uint64_t>(8);
+  Engine near = make_engine(/*queue_depth=*/4);
+  Engine far = make_engine();
+  Region region = far.context().register_region(words).value();
+  Listener listener = far.listen("127.0.0.1:0").value();
+  Connection client = near.connect(listener.address().to_string(), kPatience).value();
+  Connection server = listener.accept(kPatience).value();
+  const std::string large = std::string(300'000, 'L');
+};
+
+TEST_F(Blocking, MessagesOfEverySizeArriveInOrderAndThenTheStreamEnds) {
+  const std::size_t sizes[] = {0, 1, 1024, 1025, 8192, 8193, 3 << 20, 5};
+  const std::jthread sender([&] {
+    for (const std::size_t size : sizes)
+      EXPECT_TRUE(client.send(std::string(size, 'a' + size % 7)));
+    EXPECT_TRUE(client.close());
+  });
+  for (const std::size_t size : sizes) EXPECT_EQ(next_text(), std::string(size, 'a' + size % 7));
+  EXPECT_EQ(server.receive().code(), Errc::kClosed);
+  EXPECT_EQ(server.receive().code(), Errc::kClosed);
+  EXPECT_EQ(server.send("late").code(), Errc::kClosed);
+  EXPECT_TRUE(server.close());
+  EXPECT_EQ(server.info().value().state, ConnectionState::kClosed);
+}
+
+TEST_F(Blocking, OneSidedCallsWorkTimedAndUntimed) {
+  const RemoteSlice slice = region.share();
+  std::string local(5, '?');
+  const Region local_region = near.context().register_region(local).value();
+  for (const Timeout timeout : {Timeout(), Timeout(kPatience)}) {
+    const std::string text = timeout ? "timed" : "plain";
+    ASSERT_TRUE(client.write(text, slice.cut(8), 7, timeout));
+    EXPECT_EQ(server.receive(timeout).value().notice(), 7U);
+    ASSERT_TRUE(client.read(local_region.buffer(), slice.cut(8), timeout));
+    EXPECT_EQ(local, text);
+    EXPECT_EQ(client.fetch_add(slice, 5, timeout).value(), 0U);
+    EXPECT_EQ(client.compare_swap(slice, 4, 9, timeout).value(), 5U);
+    EXPECT_EQ(client.compare_swap(slice, 5, 0, timeout).value(), 5U);
+
+    EXPECT_EQ(client.read(local, slice.cut(62), timeout).code(), Errc::kOutOfBounds);
+    EXPECT_EQ(local, text);
+    EXPECT_EQ(client.send({nullptr, 1}, timeout).code(), Errc::kInvalidArgument);
+    EXPECT_TRUE(client.flush(timeout));
+  }
+}
+
+TEST_F(Blocking, ATimedOutReceiveLosesNothing) {
+  EXPECT_EQ(server.receive(1ms).code(), Errc::kTimedOut);
+  ASSERT_TRUE(client.send("first"));
+  ASSERT_TRUE(client.send(std::string(2000, 's')));
+  ASSERT_TRUE(client.close());
+  EXPECT_EQ(server.receive(0s).value().text(), "first");
+  EXPECT_EQ(server.receive(0s).value().text(), std::string(2000, 's'));
+}
+
+TEST_F(Blocking, AMessageOverTheLimitStaysNext) {
+  for (const std::size_t size : {100, 5000}) {
+    ASSERT_TRUE(client.send(std::string(size, 'x')));
+    const auto refused = server.receive({}, size - 1);
+    EXPECT_EQ(refused.code(), Errc::kTooSmall);
+    EXPECT_TRUE(says(refused, std::to_string(size) + " bytes"));
+    EXPECT_EQ(server.receive({}, size).value().bytes().size(), size);
+  }
+}
+
+TEST_F(Blocking, ATimedOutSendGivesItsBufferBackAndSaysWhereItStands) {
+  for (const char letter : {'a', 'b', 'c', 'd', 'e'}) {
+    std::string text(large.size(), letter);
+    const Result<> sent = client.send(text, 1ms);
+    std::ranges::fill(text, '!');
+    EXPECT_EQ(sent.code(), Errc::kTimedOut);
+    EXPECT_TRUE(says(sent, letter == 'e' ? "never posted" : "still pending"));
+  }
+  const std::jthread sender([&] { EXPECT_TRUE(client.send("next")); });
+  for (const char letter : {'a', 'b', 'c', 'd'}) {
+    EXPECT_EQ(next_text(), std::string(large.size(), letter));
+  }
+  EXPECT_EQ(next_text(), "next");
+}
+
+TEST_F(Blocking, ATimedOutReadNeverFillsItsBuffer) {
+  ASSERT_EQ(client.send(large, 0s).code(), Errc::kTimedOut);  // Holds up later completions.
+  std::string local(8, '?');
+  EXPECT_EQ(client.read(local, region.share(), 1ms).code(), Errc::kTimedOut);
+  EXPECT_EQ(next_text(), large);
+  ASSERT_TRUE(client.flush());
+  EXPECT_EQ(local, "????????");
+}
+
+TEST_F(Blocking, ManyThreadsShareOneConnection) {
+  constexpr int kThreads = 8;
+  constexpr int kRounds = 100;
+  std::atomic<int> total = 0;
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < kThreads; ++i) {
+    threads.emplace_back([&] {
+      for (int round = 0; round < kRounds; ++round) {
+        EXPECT_TRUE(client.fetch_add(region.share(), 1));
+        EXPECT_TRUE(client.send(std::to_string(round)));
+        total += std::stoi(next_text());
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(client.fetch_add(region.share(), 0).value(), std::uint64_t{kThreads} * kRounds);
+  EXPECT_EQ(total, kThreads * kRounds * (kRounds - 1) / 2);
+}
+
+TEST_F(Blocking, AbortEndsTheCallsThatWaitAndNamesTheCause) {
+  const std::jthread receiver([&] { EXPECT_EQ(client.receive().code(), Errc::kAborted); });
+  const std::jthread sender([&] {
+    const Result<> sent = client.send(large);
+    EXPECT_EQ(sent.code(), Errc::kOutcomeUnknown);
+    EXPECT_TRUE(says(sent, client.info().value().error.message));
+  });
+  ASSERT_EQ(server.receive(kPatience, 0).code(), Errc::kTooSmall);  // The send is under way.
+  client.abort();
+  EXPECT_EQ(client.close().code(), Errc::kAborted);
+  const Errc seen = server.receive(kPatience).code();
+  EXPECT_EQ(seen, server.info().value().error.code);
+}
+
+TEST_F(Blocking, ATimedOutCloseGoesOn) {
+  ASSERT_EQ(client.send(large, 0s).code(), Errc::kTimedOut);
+  EXPECT_TRUE(says(client.close(1ms), "still pending"));
+  EXPECT_EQ(client.close(1ms).code(), Errc::kTimedOut);
+  EXPECT_EQ(next_text(), large);
+  EXPECT_TRUE(client.close());
+}
+
+TEST_F(Blocking, ClosingSecondDropsUnreadMessages) {
+  ASSERT_TRUE(client.send("unread"));
+  ASSERT_TRUE(client.close());
+  EXPECT_TRUE(server.close());
+  EXPECT_EQ(server.receive().code(), Errc::kClosed);
+}
+
+TEST_F(Blocking, AHandleKeepsItsEngineAndClosesWhenDestroyed) {
+  ASSERT_TRUE(make_engine().connect(listener.address()).value().send("parting"));
+  server = listener.accept(kPatience).value();
+  EXPECT_EQ(next_text(), "parting");
+  EXPECT_EQ(server.receive().code(), Errc::kClosed);
+  EXPECT_EQ(client.receive().code(), Errc::kClosed);  // The assignment closed its peer.
+}
+
+TEST_F(Blocking, TheBacklogIsBounded) {
+  std::vector<Connection> waiting;
+  for (std::size_t i = 0; i < Listener::kBacklogMax; ++i) {
+    waiting.push_back(near.connect(listener.address()).value());
+    ASSERT_TRUE(waiting.back().flush());
+  }
+  auto extra = near.connect(listener.address());
+  EXPECT_NE(extra ? extra->receive(kPatience).code() : extra.code(), Errc::kTimedOut);
+  for (std::size_t i = 0; i < Listener::kBacklogMax; ++i) ASSERT_TRUE(listener.accept(0s));
+  EXPECT_EQ(listener.accept(1ms).code(), Errc::kTimedOut);
+}
+
+TEST_F(Blocking, ClosingAListenerEndsAcceptButNotItsConnections) {
+  const std::jthread acceptor([&] { EXPECT_EQ(listener.accept().code(), Errc::kClosed); });
+  listener.close();
+  EXPECT_EQ(near.connect(listener.address()).code(), Errc::kRefused);
+  ASSERT_TRUE(client.send("still here"));
+  EXPECT_EQ(next_text(), "still here");
+}
+
+TEST_F(Blocking, AdoptsSocketsAndTimesOutOnASilentPeer) {
+  const Address any = Address::parse("127.0.0.1:0").value();
+  const int door = socket(AF_INET, SOCK_STREAM, 0);
+  sockaddr_in bound{};
+  socklen_t size = sizeof(bound);
+  auto* name = reinterpret_cast<sockaddr*>(&bound);
+  ASSERT_EQ(bind(door, any.data(), any.size()) | listen(door, 4) | getsockname(door, name, &size),
+            0);
+  const int dialled = socket(AF_INET, SOCK_STREAM, 0);
+  ASSERT_EQ(connect(dialled, name, size), 0);
+  std::jthread other([&] { client = near.adopt(dialled, Role::kConnecting).value(); });
+  Connection adopted = far.adopt(accept(door, nullptr, nullptr), Role::kAccepting).value();
+  other.join();
+  ASSERT_TRUE(client.send("adopted"));
+  EXPECT_EQ(adopted.receive().value().text(), "adopted");
+
+  EXPECT_EQ(near.connect(Address::from_sockaddr(name), 1ms).code(), Errc::kTimedOut);
+  EXPECT_EQ(near.connect("no port").code(), Errc::kInvalidArgument);
+  close(door);
+}
+
+TEST_F(Blocking, TheEngineThreadsTakeNoSignals) {
+  int engines = 0;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::ifstream status(task.path() / "status");
+    std::string line;
+    if (!std::getline(status, line) || !line.ends_with("dts-engine")) continue;
+    while (std::getline(status, line) && !line.starts_with("SigBlk:")) {
+    }
+    EXPECT_NE(std::stoull(line.substr(7), nullptr, 16) & (1U << (SIGINT - 1)), 0U);
+    ++engines;
+  }
+  EXPECT_EQ(engines, 2);
+}
+
+}  // namespace
+}  // namespace dts

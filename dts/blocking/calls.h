@@ -1,0 +1,92 @@
+// Calls in progress. Below the public handles everything is a callback, run on the engine's thread.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <new>
+#include <string>
+#include <utility>
+
+#include "base/error.h"
+#include "base/time.h"
+
+namespace dts::blocking {
+
+// Runs exactly once, and must not call back into what ran it.
+template <typename T = void>
+using Callback = std::function<void(Result<T>)>;
+
+// The pages are not touched, so that a long message cannot hold up the engine's thread.
+inline Result<std::shared_ptr<std::byte[]>> allocate(std::size_t size) {
+  std::shared_ptr<std::byte[]> bytes(new (std::nothrow) std::byte[size]);
+  if (!bytes) return Error{Errc::kExhausted, "no memory for " + std::to_string(size) + " bytes"};
+  return bytes;
+}
+
+class Timers {
+ public:
+  using Key = std::pair<TimePoint, std::uint64_t>;
+
+  Key add(TimePoint at, std::function<void()> action) {
+    const Key key{at, ++added_};
+    if (at != kNever) actions_.emplace(key, std::move(action));
+    return key;
+  }
+  void cancel(const Key& key) { actions_.erase(key); }
+  TimePoint next() const { return actions_.empty() ? kNever : actions_.begin()->first.first; }
+  void expire(TimePoint now) {
+    while (next() <= now) actions_.extract(actions_.begin()).mapped()();
+  }
+
+ private:
+  std::map<Key, std::function<void()>> actions_;
+  std::uint64_t added_ = 0;
+};
+
+// Callers that wait their turn, each until its deadline. Only local callers can lengthen it.
+template <typename T, typename Wish = std::nullptr_t>
+class Waiters {
+ public:
+  struct Waiter {
+    Callback<T> done;
+    Wish wish;
+    TimePoint deadline;
+    Timers::Key timer;
+  };
+
+  explicit Waiters(Timers& timers) : timers_(timers) {}
+  Waiters(const Waiters&) = delete;
+  Waiters& operator=(const Waiters&) = delete;
+
+  bool empty() const { return waiters_.empty(); }
+  const Waiter& front() const { return waiters_.front(); }
+
+  // At the deadline the caller leaves the queue with kTimedOut and `if_late`.
+  void push(Callback<T> done, TimePoint deadline, const char* if_late, Wish wish = {}) {
+    const auto at = waiters_.insert(waiters_.end(), {std::move(done), std::move(wish), deadline});
+    at->timer = timers_.add(deadline, [this, at, if_late] {
+      const Callback<T> late = std::move(at->done);
+      waiters_.erase(at);
+      late(Error{Errc::kTimedOut, if_late});
+    });
+  }
+  Waiter pop() {
+    Waiter first = std::move(waiters_.front());
+    waiters_.pop_front();
+    timers_.cancel(first.timer);
+    return first;
+  }
+  void finish_all(const Result<T>& result) {
+    while (!empty()) pop().done(result);
+  }
+
+ private:
+  Timers& timers_;
+  std::list<Waiter> waiters_;
+};
+
+}  // namespace dts::blocking

@@ -1,0 +1,129 @@
+#include "dts/blocking/channel.h"
+
+namespace dts::blocking {
+namespace {
+
+constexpr const char* kNeverPosted = "timed out; the operation was never posted";
+constexpr const char* kStillPending = "timed out; the operation is still pending";
+
+}  // namespace
+
+Channel::Channel(Worker& worker, ConnectionId id, Timers& timers)
+    : worker_(worker),
+      id_(id),
+      timers_(timers),
+      mailbox_(worker, id, timers),
+      connecting_(timers),
+      unposted_(timers),
+      closers_(timers) {}
+
+void Channel::wait_until_connected(TimePoint deadline, Callback<> done) {
+  connecting_.push(std::move(done), deadline, "timed out");
+}
+
+void Channel::submit(Request request, TimePoint deadline, Callback<std::uint64_t> done) {
+  if (final_) return done(ending());
+  unposted_.push(std::move(done), deadline, kNeverPosted, std::move(request));
+  post_waiting();
+}
+
+void Channel::post_waiting() {
+  while (!unposted_.empty()) {
+    const Result<std::size_t> taken = worker_.post(id_, unposted_.front().wish.operation);
+    if (!taken) return unposted_.finish_all(taken.error());
+    if (*taken == 0) return;
+    auto waiter = unposted_.pop();
+    close_posted_ |= waiter.wish.operation.kind == Operation::Kind::kClose;
+    Posted& posted = posted_.emplace_back(Posted{std::move(waiter.wish), std::move(waiter.done)});
+    posted.timer = timers_.add(waiter.deadline, [&posted] {
+      std::exchange(posted.done, nullptr)(Error{Errc::kTimedOut, kStillPending});
+    });
+  }
+}
+
+void Channel::close(TimePoint deadline, Callback<> done) {
+  submit({Operation::close()}, deadline,
+         [this, deadline, done = std::move(done)](const Result<std::uint64_t>& step) {
+           on_close_step(step, deadline, done);
+         });
+}
+
+// The close has completed, timed out, or been refused because the connection is already ending.
+void Channel::on_close_step(const Result<std::uint64_t>& step, TimePoint deadline,
+                            const Callback<>& done) {
+  if (!step && step.code() != Errc::kClosed) return done(step.error());
+  mailbox_.drop_held();
+  if (final_) return done({});
+  // The peer closed first, and only messages that nobody has received keep the connection.
+  if (!close_posted_) worker_.abort(id_);
+  // A close that has done its job does not time out on the local fence that follows.
+  closers_.push(done, step || !close_posted_ ? kNever : deadline, kStillPending);
+}
+
+void Channel::abort(Callback<> done) {
+  mailbox_.drop_held();
+  if (final_) return done({});
+  worker_.abort(id_);
+  closers_.push(std::move(done), kNever, "");
+}
+
+Result<ConnectionInfo> Channel::info() const {
+  if (final_) return *final_;
+  return worker_.info(id_);
+}
+
+void Channel::on_event(const Event& event) {
+  switch (event.kind) {
+    case Event::Kind::kConnected:
+      return connecting_.finish_all({});
+    case Event::Kind::kDone:
+      return on_done(event);
+    case Event::Kind::kMessage:
+    case Event::Kind::kNotice:
+      return mailbox_.on_event(event);
+    case Event::Kind::kWritable:
+      return post_waiting();
+    case Event::Kind::kPathChanged:
+    case Event::Kind::kSuspended:
+      return;
+    case Event::Kind::kClosed:
+      return on_closed(event.status);
+  }
+}
+
+void Channel::on_done(const Event& event) {
+  const Posted posted = std::move(posted_.front());
+  posted_.pop_front();
+  timers_.cancel(posted.timer);
+  if (posted.done) {
+    posted.done(event.status == Errc::kOk ? Result(event.value) : explain(event.status));
+  }
+  // A connection that has ended sends no kWritable, and its kClosed may wait for receives.
+  post_waiting();
+}
+
+void Channel::on_closed(Errc status) {
+  Result<ConnectionInfo> last = worker_.info(id_);
+  final_ = last ? std::move(*last) : ConnectionInfo{.state = ConnectionState::kClosed};
+  if (final_->error.code != status) final_->error = {status, std::string(to_string(status))};
+  connecting_.finish_all(ending());
+  unposted_.finish_all(ending());
+  mailbox_.end(ending());
+  closers_.finish_all(status == Errc::kOk ? Result<>() : ending());
+}
+
+Error Channel::explain(Errc status) const {
+  Error error{status, std::string(to_string(status))};
+  if (status == Errc::kNotApplied || status == Errc::kOutcomeUnknown) {
+    error.message += ": " + ending().message;
+  }
+  return error;
+}
+
+Error Channel::ending() const {
+  const Result<ConnectionInfo> now = info();
+  if (now && now->error.code != Errc::kOk) return now->error;
+  return {Errc::kClosed, "the connection is closed"};
+}
+
+}  // namespace dts::blocking

@@ -1,0 +1,60 @@
+// One connection's state on the engine's thread.
+#pragma once
+
+#include <deque>
+
+#include "dts/blocking/calls.h"
+#include "dts/blocking/mailbox.h"
+
+namespace dts::blocking {
+
+// An operation, with the private copy that its buffer points into if it has one.
+struct Request {
+  Operation operation;
+  std::shared_ptr<std::byte[]> copy;
+};
+
+// It outlives its connection, to tell later calls how that ended.
+class Channel {
+ public:
+  Channel(Worker& worker, ConnectionId id, Timers& timers);
+
+  void wait_until_connected(TimePoint deadline, Callback<> done);
+  // Any operation but a receive or a close. It yields the event's value. A request with a deadline
+  // must not point at its caller's memory.
+  void submit(Request request, TimePoint deadline, Callback<std::uint64_t> done);
+  Mailbox& mailbox() { return mailbox_; }
+  // Both finish when the connection has ended.
+  void close(TimePoint deadline, Callback<> done);
+  void abort(Callback<> done);
+  Result<ConnectionInfo> info() const;
+
+  void on_event(const Event& event);
+
+ private:
+  struct Posted {
+    Request request;
+    Callback<std::uint64_t> done;  // Empty once its caller has timed out.
+    Timers::Key timer;
+  };
+
+  void post_waiting();
+  void on_close_step(const Result<std::uint64_t>& step, TimePoint deadline, const Callback<>& done);
+  void on_done(const Event& event);
+  void on_closed(Errc status);
+  Error explain(Errc status) const;
+  Error ending() const;
+
+  Worker& worker_;
+  ConnectionId id_;
+  Timers& timers_;
+  Mailbox mailbox_;
+  Waiters<void> connecting_;
+  Waiters<std::uint64_t, Request> unposted_;
+  std::deque<Posted> posted_;  // At most `queue_depth`. They complete in this order.
+  Waiters<void> closers_;
+  bool close_posted_ = false;
+  std::optional<ConnectionInfo> final_;  // Set by kClosed.
+};
+
+}  // namespace dts::blocking

@@ -1,0 +1,50 @@
+// The engine's thread: it alone touches the worker, and routes events to channels and backlogs.
+#pragma once
+
+#include <mutex>
+#include <thread>
+#include <unordered_map>
+#include <vector>
+
+#include "dts/blocking/backlog.h"
+#include "dts/blocking/channel.h"
+
+namespace dts::blocking {
+
+class Driver {
+ public:
+  static Result<std::shared_ptr<Driver>> start(const Context& context);
+  Driver(Context context, Worker worker)
+      : context_(std::move(context)), worker_(std::move(worker)) {}
+  // It joins the thread, so no task or callback may own the driver.
+  ~Driver();
+
+  const Context& context() const { return context_; }
+  // Runs `task` on the thread. Thread-safe; the members below are for tasks only.
+  void run(std::function<void()> task);
+
+  Result<std::shared_ptr<Backlog>> listen(const Address& address);
+  void stop_listening(Backlog& backlog);
+  void connect(const Address& address, TimePoint deadline, Callback<std::shared_ptr<Channel>> done);
+  void adopt(int socket, Role role, TimePoint deadline, Callback<std::shared_ptr<Channel>> done);
+
+ private:
+  void loop();
+  void poll(Duration timeout);
+  std::shared_ptr<Channel> add_channel(ConnectionId id);
+  void open(const Result<ConnectionId>& id, TimePoint deadline,
+            Callback<std::shared_ptr<Channel>> done);
+
+  Context context_;
+  Timers timers_;
+  std::unordered_map<ConnectionId, std::shared_ptr<Channel>> channels_;
+  std::unordered_map<std::uint64_t, std::shared_ptr<Backlog>> backlogs_;
+  Worker worker_;  // Dies before the channels, whose buffers it may hold.
+  bool stopping_ = false;
+
+  std::mutex mutex_;
+  std::vector<std::function<void()>> tasks_;  // One for each caller that waits.
+  std::thread thread_;
+};
+
+}  // namespace dts::blocking
