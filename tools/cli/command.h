@@ -1,0 +1,71 @@
+// What a subcommand declares, and how it reads its command line.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/address.h"
+#include "base/time.h"
+#include "dts/context.h"
+
+namespace dts::cli {
+
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitUsage = 2;
+
+// A command fails by throwing this, or the dts::Exception of Result::value().
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Flag {
+  std::string name;
+  std::string value;  // Its placeholder in the help. A switch has none.
+  std::string help;
+  std::string fallback;
+};
+
+// Each reader takes a flag's name, or the command's operand, and throws UsageError if the value is
+// missing or wrong.
+class Arguments {
+ public:
+  explicit Arguments(std::map<std::string, std::string> values) : values_(std::move(values)) {}
+
+  bool has(const std::string& name) const { return values_.contains(name); }
+  const std::string& text(const std::string& name) const;
+  std::uint64_t count(const std::string& name, std::uint64_t least, std::uint64_t most) const;
+  std::uint64_t size(const std::string& name, std::uint64_t most) const;
+  Duration duration(const std::string& name) const;  // Above zero.
+  std::size_t keyword(const std::string& name, std::span<const std::string_view> words) const;
+  Address address(const std::string& name) const;
+
+  // From --config, or else DTS_CONFIG, or else the defaults.
+  Context context() const;
+
+ private:
+  std::map<std::string, std::string> values_;
+};
+
+struct Command {
+  std::string name;
+  std::string synopsis;
+  std::string summary;  // One line.
+  std::string details;
+  std::string operand;  // In capitals, if the command takes one.
+  std::vector<Flag> flags;
+  std::vector<std::string> examples;
+  int (*run)(const Arguments&);
+};
+
+Command bench_command();
+Command keygen_command();
+Command pipe_command();
+Command serve_command();
+
+}  // namespace dts::cli

@@ -1,0 +1,23 @@
+#include "tools/cli/load/arena.h"
+
+#include <sys/mman.h>
+
+#include <cerrno>
+
+namespace dts::load {
+
+void Arena::Unmap::operator()(std::byte* data) const { munmap(data, size); }
+
+Result<Arena> Arena::create(const Context& context, std::size_t size) {
+  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == MAP_FAILED) {
+    const int error = errno;
+    return error_from_errno("allocating " + std::to_string(size) + " bytes", error);
+  }
+  Mapping memory(static_cast<std::byte*>(data), {size});
+  Result<Region> region = context.register_region({data, size});
+  if (!region) return region.error();
+  return Arena(std::move(memory), std::move(*region));
+}
+
+}  // namespace dts::load

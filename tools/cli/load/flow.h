@@ -1,0 +1,58 @@
+// One connection of a client, from its greeting to its close.
+#pragma once
+
+#include <array>
+
+#include "tools/cli/load/source.h"
+
+namespace dts::load {
+
+class Flow {
+ public:
+  enum class Phase { kGreeting, kWarming, kReady, kLoaded, kEnded };
+
+  // What the flows of one run share.
+  struct Shared {
+    const Context& context;
+    Worker& worker;
+    Totals& totals;
+  };
+
+  Flow(const Shared& shared, ConnectionId id, const Workload& workload);
+  Flow(const Flow&) = delete;
+
+  void on_event(const Event& event, TimePoint now);
+  void post(TimePoint now);  // Call it after each batch of events, and after each call below.
+  void start();
+  void stop();
+  void fail(const Error& why);
+  void close();
+
+  ConnectionId id() const { return id_; }
+  Phase phase() const { return phase_; }
+  bool closed() const { return closed_; }
+  std::uint64_t completed() const { return source_ ? source_->completed() : 0; }
+  const std::optional<Error>& error() const { return error_; }
+  // The latest that the worker could give.
+  const ConnectionInfo& info();
+
+ private:
+  Result<> on_completion(const Event& event, TimePoint now);
+  Result<> on_welcome(ByteView bytes);
+
+  const Shared shared_;
+  const ConnectionId id_;
+  const Workload workload_;
+  Phase phase_ = Phase::kGreeting;
+  bool closed_ = false;
+  std::array<std::byte, kControlBytesMax> hello_{};
+  std::array<std::byte, kControlBytesMax> welcome_{};
+  RemoteSlice remote_;
+  std::optional<Arena> arena_;
+  Outbox outbox_;
+  std::optional<Source> source_;
+  std::optional<Error> error_;
+  ConnectionInfo info_;
+};
+
+}  // namespace dts::load

@@ -1,0 +1,227 @@
+#include "tools/cli/load/source.h"
+
+#include <algorithm>
+
+namespace dts::load {
+namespace {
+
+constexpr std::size_t kReceives = 2;
+constexpr std::uint64_t kControlId = UINT64_MAX;
+
+// The arena holds Finish, the receives, and then the lanes' buffers.
+std::size_t receive_bytes(const Workload& workload) {
+  return workload.echoes() ? workload.stride() : kControlBytesMax;
+}
+std::size_t receive_at(const Workload& workload, std::size_t index) {
+  return kControlBytesMax + index * receive_bytes(workload);
+}
+
+// Plain writes are numbered apart from items, so their patterns need a seed of their own.
+std::uint64_t plain_seed(const Workload& workload) { return ~workload.seed; }
+
+}  // namespace
+
+std::size_t Source::arena_bytes(const Workload& workload) {
+  const std::size_t buffers = workload.verify ? workload.depth : workload.op == Op::kMixed ? 2 : 1;
+  return receive_at(workload, kReceives) + buffers * workload.stride();
+}
+
+// Unverified, all operations share a buffer, but a read never lands in one that is being sent.
+std::size_t Source::lane_at(std::uint64_t operation, Step step) const {
+  const bool apart = workload_.op == Op::kMixed && step == Step::kRead;
+  const std::size_t buffer = workload_.verify ? operation % workload_.depth : apart ? 1 : 0;
+  return receive_at(workload_, kReceives) + buffer * workload_.stride();
+}
+
+Source::Source(const Workload& workload, const Arena& arena, const RemoteSlice& remote,
+               Outbox& outbox, Totals& totals)
+    : workload_(workload),
+      arena_(arena),
+      remote_(remote),
+      outbox_(outbox),
+      totals_(totals),
+      lanes_(workload.depth),
+      plain_(workload.plain_slots()) {
+  for (std::size_t index = 0; index < kReceives; ++index) post_receive(index);
+}
+
+void Source::post_receive(std::size_t index) {
+  const Buffer into = arena_.buffer(receive_at(workload_, index), receive_bytes(workload_));
+  outbox_.receives.push_back(Operation::receive(into).with_id(index));
+}
+
+void Source::refill(TimePoint now) {
+  if (phase_ != Phase::kLoaded) return;
+  while (posted_ - completed_ < workload_.depth) {
+    std::size_t slot = 0;
+    const std::optional<Step> step = choose(slot);
+    if (!step) break;
+    post(*step, slot, now);
+  }
+  if (stopping_ && posted_ == completed_) finish();
+}
+
+std::optional<Source::Step> Source::choose(std::size_t& slot) {
+  if (stopping_) [[unlikely]] {
+    slot = std::ranges::find(plain_, true, &PlainSlot::unread) - plain_.begin();
+    return slot < plain_.size() ? std::optional(Step::kRead) : std::nullopt;
+  }
+
+  constexpr Step kMix[] = {
+      Step::kSend,       Step::kSend,       Step::kSend, Step::kNoticeWrite, Step::kNoticeWrite,
+      Step::kPlainWrite, Step::kPlainWrite, Step::kRead, Step::kAdd,         Step::kSwap};
+  Step step = Step::kSend;
+  switch (workload_.op) {
+    case Op::kSend:
+      break;
+    case Op::kWrite:
+      step = workload_.verify ? Step::kNoticeWrite : Step::kPlainWrite;
+      break;
+    case Op::kRead:
+      step = Step::kRead;
+      slot = posted_ % plain_.size();
+      break;
+    case Op::kAtomic:
+      step = workload_.verify && posted_ % 2 != 0 ? Step::kSwap : Step::kAdd;
+      break;
+    case Op::kMixed: {
+      const std::uint64_t choice = scramble(workload_.seed + 1, posted_);
+      step = kMix[choice % std::size(kMix)];
+      // A read chases the latest write, which is the one that it might overtake.
+      slot = step == Step::kRead ? last_written_ : (choice >> 8) % plain_.size();
+    }
+  }
+  if (!workload_.verify) return step;
+
+  // Every plain write is read back before the next one covers it, and every read has one to check.
+  if (step == Step::kPlainWrite && plain_[slot].unread) return Step::kRead;
+  if (step == Step::kRead && !plain_[slot].pattern) return Step::kPlainWrite;
+  if (step == Step::kNoticeWrite && items_ >= released_ + workload_.notice_slots()) return {};
+  return step;
+}
+
+void Source::post(Step step, std::size_t slot, TimePoint now) {
+  Lane& lane = lanes_[posted_ % lanes_.size()];
+  lane = {.step = step, .posted_at = now, .size = sizeof(std::uint64_t), .slot = slot};
+  outbox_.operations.push_back(describe(lane));
+  ++posted_;
+}
+
+Operation Source::describe(Lane& lane) {
+  const std::size_t at = lane_at(posted_, lane.step);
+  const auto patterned = [&](std::uint64_t seed, std::uint64_t number) {
+    lane.size = workload_.size_of(number);
+    if (workload_.verify) fill_pattern(arena_.bytes(at, lane.size), seed, number);
+    return arena_.buffer(at, lane.size);
+  };
+  switch (lane.step) {
+    case Step::kSend:
+      return Operation::send(patterned(workload_.seed, items_++));
+    case Step::kNoticeWrite: {
+      const std::uint64_t item = items_++;
+      return Operation::write(patterned(workload_.seed, item),
+                              remote_.cut(workload_.notice_at(item)))
+          .with_notice(static_cast<std::uint32_t>(item % kFinishNotice));
+    }
+    case Step::kPlainWrite: {
+      PlainSlot& slot = plain_[last_written_ = lane.slot];
+      slot.pattern = plain_writes_++;
+      slot.unread = workload_.verify;
+      Operation write = Operation::write(patterned(plain_seed(workload_), *slot.pattern),
+                                         remote_.cut(workload_.plain_at(lane.slot)));
+      // Without the fence, an earlier read may see this write.
+      return workload_.verify && slot.reads_pending != 0 ? write.with_fence() : write;
+    }
+    case Step::kRead: {
+      PlainSlot& slot = plain_[lane.slot];
+      slot.unread = false;
+      ++slot.reads_pending;
+      lane.value = slot.pattern.value_or(0);
+      lane.size = workload_.size_of(lane.value);
+      // The buffer may hold the right bytes already, from the write or an earlier read.
+      if (workload_.verify) fill_marker(arena_.bytes(at, lane.size));
+      return Operation::read(arena_.buffer(at, lane.size),
+                             remote_.cut(workload_.plain_at(lane.slot)));
+    }
+    case Step::kSwap:
+      lane.value = swaps_++;
+      return Operation::compare_swap(remote_.cut(Workload::kSwapWordAt), lane.value,
+                                     lane.value + 1);
+    case Step::kAdd:
+      break;
+  }
+  return Operation::fetch_add(remote_.cut(Workload::kAddWordAt), 1);
+}
+
+void Source::finish() {
+  phase_ = workload_.needs_server() ? Phase::kFinishing : Phase::kFinished;
+  if (finished()) return;
+  const std::size_t size = encode(Finish{items_}, arena_.bytes(0, kControlBytesMax));
+  outbox_.operations.push_back(
+      Operation::write(ConstBuffer(), remote_).with_notice(kFinishNotice).with_id(kControlId));
+  outbox_.operations.push_back(Operation::send(arena_.buffer(0, size)).with_id(kControlId));
+}
+
+Result<> Source::on_event(const Event& event, TimePoint now) {
+  if (event.status != Errc::kOk) return Error{event.status, std::string(to_string(event.status))};
+  if (event.kind == Event::Kind::kNotice) return Error{Errc::kProtocol, "the server sent a notice"};
+  if (event.kind == Event::Kind::kDone) {
+    if (event.id != kControlId) on_done(event, now);
+    return {};
+  }
+  post_receive(event.id);
+  return on_message(arena_.bytes(receive_at(workload_, event.id), event.size), now);
+}
+
+void Source::on_done(const Event& event, TimePoint now) {
+  const Lane& lane = lanes_[completed_ % lanes_.size()];
+  if (lane.step == Step::kRead) --plain_[lane.slot].reads_pending;
+  if (workload_.verify) {
+    if (lane.step == Step::kRead &&
+        !has_pattern(arena_.bytes(lane_at(completed_, lane.step), lane.size), plain_seed(workload_),
+                     lane.value)) {
+      ++totals_.faults.corrupt;
+    }
+    if (lane.step == Step::kAdd) add_word_.observe(event.value, event.value + 1);
+    if (lane.step == Step::kSwap) {
+      swap_word_.observe(event.value, event.value + (event.value == lane.value ? 1 : 0));
+    }
+  }
+  complete(now);
+}
+
+void Source::complete(TimePoint now) {
+  if (workload_.echoes() && ++round_trip_halves_ < 2) return;
+  round_trip_halves_ = 0;
+  const Lane& lane = lanes_[completed_++ % lanes_.size()];
+  ++totals_.ops;
+  totals_.bytes += lane.size;
+  totals_.latency.add(now - lane.posted_at);
+}
+
+Result<> Source::on_message(ByteView bytes, TimePoint now) {
+  const std::optional<Tally> tally =
+      phase_ == Phase::kFinishing ? decode_tally(bytes) : std::nullopt;
+  if (tally) {
+    phase_ = Phase::kFinished;
+    if (!workload_.verify) return {};
+    totals_.faults += tally->faults;
+    replies_.finish(workload_.echoes() ? items_ : tally->releases);
+    add_word_.observe(tally->add_word, tally->add_word);
+    swap_word_.observe(tally->swap_word, tally->swap_word);
+  } else if (workload_.echoes()) {
+    if (workload_.verify) replies_.on_message(bytes, workload_);
+    // A surplus echo ends no round trip.
+    if (echoes_ < posted_) {
+      ++echoes_;
+      complete(now);
+    }
+  } else if (const std::optional<Release> release = decode_release(bytes)) {
+    if (replies_.on_number(release->number)) released_ = std::max(released_, release->items);
+  } else {
+    return Error{Errc::kProtocol, "the server sent an unexpected message"};
+  }
+  return {};
+}
+
+}  // namespace dts::load

@@ -1,0 +1,68 @@
+#include "tools/cli/process.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <string>
+
+#include "base/error.h"
+#include "base/time.h"
+
+namespace dts::cli {
+namespace {
+
+std::atomic<bool> stop_requested = false;
+std::atomic<TimePoint> first_signal_at;
+
+// timeout(1) and terminals can deliver one request twice, so a quick repeat is not impatience.
+void on_stop_signal(int number) {
+  const TimePoint now = Clock::now();
+  if (!stop_requested.exchange(true)) {
+    first_signal_at = now;
+  } else if (now - first_signal_at.load() >= std::chrono::seconds(1)) {
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+  }
+}
+
+}  // namespace
+
+void prepare_process() {
+  std::signal(SIGPIPE, SIG_IGN);
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // Opened the wrong way round, so that using it still fails.
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void print_result(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw Exception(error_from_errno("standard output", errno));
+  }
+}
+
+void print_diagnostic(std::string_view line) {
+  std::fputs((std::string(line) + '\n').c_str(), stderr);
+}
+
+const std::atomic<bool>& catch_stop_signals() {
+  struct sigaction action {};
+  action.sa_handler = on_stop_signal;
+  action.sa_flags = SA_RESTART;
+  sigfillset(&action.sa_mask);
+  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+  return stop_requested;
+}
+
+}  // namespace dts::cli
