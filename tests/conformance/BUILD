@@ -60,3 +60,16 @@ cc_test(
         "//third_party:gtest_main",
     ],
 )
+
+# Needs a RoCE device, so it runs in the lab.
+cc_binary(
+    name = "roce_test",
+    testonly = True,
+    srcs = ["roce_test.cc"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        ":suite",
+        "//third_party:gtest_main",
+        "//transports/verbs",
+    ],
+)

@@ -85,3 +85,14 @@ cc_library(
         "//transports:transport",
     ],
 )
+
+cc_test(
+    name = "roce_test",
+    size = "small",
+    srcs = ["roce_test.cc"],
+    deps = [
+        ":verbs",
+        ":wire",
+        "//third_party:gtest_main",
+    ],
+)

@@ -32,12 +32,11 @@ Result<> check_node(std::string_view name) {
   const std::string path = fmt::format("/dev/infiniband/{}", name);
   if (faccessat(AT_FDCWD, path.c_str(), R_OK | W_OK, AT_EACCESS) == 0) return {};
   const int error_number = errno;
-  return Error{
-      Errc::kNoPermission,
-      fmt::format("cannot open {}; {}", error_from_errno(path, error_number).message,
-                  error_number == ENOENT
-                      ? "load ib_uverbs and rdma_ucm, and give a container /dev/infiniband"
-                      : "give this user read and write access to it")};
+  return Error{Errc::kNoPermission,
+               fmt::format("cannot open {}; {}", error_from_errno(path, error_number).message,
+                           error_number == ENOENT
+                               ? "load ib_uverbs and rdma_ucm, and give a container /dev/infiniband"
+                               : "give this user read and write access to it")};
 }
 
 }  // namespace

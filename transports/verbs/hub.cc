@@ -31,10 +31,9 @@ Error CmEvent::failure(const Port& port) const {
   }
   const bool unreachable = type == RDMA_CM_EVENT_ADDR_ERROR || type == RDMA_CM_EVENT_ROUTE_ERROR ||
                            type == RDMA_CM_EVENT_UNREACHABLE;
-  const std::string what =
-      fmt::format("{} from port {} ({})",
-                  unreachable ? "the peer cannot be reached" : "the connection failed", name,
-                  rdma_event_str(type));
+  const std::string what = fmt::format(
+      "{} from port {} ({})", unreachable ? "the peer cannot be reached" : "the connection failed",
+      name, rdma_event_str(type));
   return {unreachable ? Errc::kUnreachable : Errc::kPathFailed,
           status < 0 ? error_from_errno(what, -status).message
                      : fmt::format("{}: status {}", what, status)};

@@ -102,9 +102,7 @@ class CmListener final : public Listener, private CmClient {
     std::unique_ptr<RcPath> path;
     if (const auto accepted = accept(event, *greeting, answer.bytes, path); !accepted) {
       report(accepted.error(), remote);
-      rdma_cm_id* id = path ? path->pair()->id() : event.request.get();
-      if (id != nullptr) reject(*id, accepted.error().message);
-      return;
+      return reject(path ? *path->pair()->id() : *event.request, accepted.error().message);
     }
     Arrival& arrival = arrivals_.emplace_front(*this);
     arrival.place = arrivals_.begin();

@@ -21,9 +21,9 @@ struct DeviceEvent {
   Kind kind = Kind::kGone;
   std::weak_ptr<Device> device;
   std::uint8_t port = 0;
-  std::vector<Gid> gids;         // kGidsChanged: those that remain.
-  const ibv_cq* cq = nullptr;    // kQueueBroken.
-  rdma_cm_id* id = nullptr;      // kPairBroken.
+  std::vector<Gid> gids;       // kGidsChanged: those that remain.
+  const ibv_cq* cq = nullptr;  // kQueueBroken.
+  rdma_cm_id* id = nullptr;    // kPairBroken.
   std::uint32_t pair_number = 0;
   std::string cause;
 

@@ -9,16 +9,13 @@ namespace dts::transport::verbs {
 Result<std::unique_ptr<RcPath>> RcPath::create(Hub& hub, const Port& port, CmId& id) {
   const auto queue = hub.queue_for(port.device, SendQueue::kDepth + kSlots);
   if (!queue) return queue.error();
-  auto pair = QueuePair::create(port.device, id, *(*queue)->get(),
-                                {.sends = SendQueue::kDepth,
-                                 .receives = kSlots,
-                                 .buffer_bytes = ReceiveQueue::kBufferBytes + SendQueue::kBufferBytes});
+  auto pair =
+      QueuePair::create(port.device, id, *(*queue)->get(),
+                        {.sends = SendQueue::kDepth,
+                         .receives = kSlots,
+                         .buffer_bytes = ReceiveQueue::kBufferBytes + SendQueue::kBufferBytes});
   if (!pair) return pair.error();
-  std::unique_ptr<RcPath> path(new RcPath(hub, port, **queue, std::move(*pair)));
-  if (const int status = path->receives_.post()) {
-    return call_error("ibv_post_recv", port.device->name(), std::abs(status));
-  }
-  return path;
+  return std::unique_ptr<RcPath>(new RcPath(hub, port, **queue, std::move(*pair)));
 }
 
 RcPath::RcPath(Hub& hub, const Port& port, CompletionQueue& queue, std::shared_ptr<QueuePair> pair)
@@ -36,6 +33,9 @@ RcPath::RcPath(Hub& hub, const Port& port, CompletionQueue& queue, std::shared_p
 Result<> RcPath::start(const CmEvent& peer, std::uint32_t peer_probe_key) {
   if (failure_) return *failure_;
   peer_probe_key_ = peer_probe_key;
+  if (const int status = receives_.post()) {
+    return call_error("ibv_post_recv", port_.device->name(), std::abs(status));
+  }
   return pair_->start(peer.reads_in_max, peer.reads_out_max);
 }
 

@@ -17,12 +17,12 @@ namespace dts::transport::verbs {
 
 class RcPath final : public Path, public CmClient, private Completer {
  public:
-  // With its receives posted. It may take `id` even if it fails. The id's client stays the same
-  // until the caller routes it here; what arrives before set_sink() waits in its slots.
+  // Takes `id` only if it succeeds. The id's client stays the same until the caller routes it here.
   static Result<std::unique_ptr<RcPath>> create(Hub& hub, const Port& port, CmId& id);
   ~RcPath() override;
 
   QueuePair* pair() { return pair_.get(); }  // Only before set_sink().
+  // Before the last message of this end's handshake. What arrives before set_sink() waits.
   Result<> start(const CmEvent& peer, std::uint32_t peer_probe_key);
 
   PathTraits traits() const override;

@@ -10,7 +10,8 @@ namespace dts::transport::verbs {
 namespace {
 
 constexpr Duration kFlushLimit = std::chrono::milliseconds(200);
-// A device need not flush what was posted after its queue pair failed, and a dead one flushes nothing.
+// A device need not flush what was posted after its queue pair failed, and a dead one flushes
+// nothing.
 constexpr Duration kDrainLimit = std::chrono::milliseconds(20);
 
 }  // namespace

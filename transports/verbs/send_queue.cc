@@ -11,7 +11,8 @@ namespace {
 // Half the ring, so that one piece can be copied while another travels.
 constexpr std::size_t kStagedBytesMax = SendQueue::kRingBytes / 2;
 
-// Up to a quarter of the ring may wait for a later signal, and what is asked for must fit beside it.
+// Up to a quarter of the ring may wait for a later signal, and what is asked for must fit beside
+// it.
 static_assert(std::max((kFrameSlotsMax + 1) * kSlotBytes, kStagedBytesMax) <=
               SendQueue::kRingBytes / 4 * 3 - kSlotBytes);
 
@@ -91,8 +92,9 @@ std::size_t SendQueue::stage(ibv_wr_opcode opcode, const Segment& local, RemoteK
   }
   take_ring(size);
   append_direct(
-      opcode, {reinterpret_cast<std::uintptr_t>(staged), static_cast<std::uint32_t>(size), ring_key_},
-      0, size * kRingByteWeight, remote);
+      opcode,
+      {reinterpret_cast<std::uintptr_t>(staged), static_cast<std::uint32_t>(size), ring_key_}, 0,
+      size * kRingByteWeight, remote);
   return size;
 }
 

@@ -1,0 +1,57 @@
+// A wrapper around the verbs and rdma_cm calls that injects faults and counts objects.
+//
+// Link it and call these functions, or preload libverbs_faults_preload.so and set these:
+//
+//   DTS_VERBS_FAIL_CALL=N         fail_call(N)
+//   DTS_VERBS_FAIL_ERRNO=N        its error number; EIO by default
+//   DTS_VERBS_WITHHOLD_FLUSHES=1  withhold_flushes(true)
+//   DTS_VERBS_BREAK_CQ_AFTER=N    break_cq_after(N)
+//   DTS_VERBS_CQ_ENTRIES=N        shrink_cqs(N)
+//   DTS_VERBS_REFUSE_RESIZE=1     refuse_resize(true)
+//   DTS_VERBS_REPORT=FILE         at exit, writes report() there
+//
+// What librdmacm does with verbs for its own ends is neither failed nor counted.
+#pragma once
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace dts::verbs_faults {
+
+struct Objects {
+  int contexts = 0;
+  int pds = 0;
+  int mrs = 0;
+  int cqs = 0;
+  int qps = 0;
+  int ids = 0;
+  int channels = 0;  // For completions and for rdma_cm.
+
+  int total() const { return contexts + pds + mrs + cqs + qps + ids + channels; }
+};
+Objects live();
+
+// Fails the Nth set-up call from now, counting from 1, once. 0 fails none.
+void fail_call(long n, int error_number = EIO);
+// The name of the call that was failed, or empty if N has not been reached.
+std::string failed_call();
+
+// Hides every completion whose status is "flushed".
+void withhold_flushes(bool withhold);
+// The queue that yields the Nth completion from now loses it, and fails every poll from then on.
+void break_cq_after(long n);
+// Gives new queues only this many entries, so that the device itself reports an overrun. 0 ends it.
+void shrink_cqs(int entries);
+void refuse_resize(bool refuse);
+// Sets one byte of the next SEND.
+void corrupt_next_send(std::size_t offset, std::uint8_t value);
+
+// Lines of "name value": calls, failed_call ("none" if not reached), withheld, broken_cqs,
+// resizes, each field of Objects, and live, their sum.
+std::string report();
+long withheld();
+long resizes();
+
+}  // namespace dts::verbs_faults

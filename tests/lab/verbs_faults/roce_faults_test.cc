@@ -1,0 +1,390 @@
+// The RoCE transport under faults. It runs as root in a lab guest, with both ends on rxe0, and
+// changes that guest's eth0 and rxe0.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <filesystem>
+#include <fstream>
+#include <future>
+#include <set>
+
+#include "tests/conformance/rig.h"
+#include "tests/lab/verbs_faults/faults.h"
+#include "transports/verbs/roce.h"
+
+namespace dts::conformance {
+namespace {
+
+namespace faults = verbs_faults;
+using testing::AllOf;
+using testing::HasSubstr;
+using transport::Segment;
+
+constexpr uid_t kNobody = 65534;
+
+Address self() { return Address::parse_host(std::getenv("SELF0")).value(); }
+
+std::unique_ptr<DriverHarness> make_harness() {
+  return std::make_unique<DriverHarness>(transport::make_roce_transport(), transport::PathSpec{},
+                                         self());
+}
+
+DriverHarness& harness_of(Rig& rig) { return static_cast<DriverHarness&>(rig.harness()); }
+
+void shell(const std::string& command) { ASSERT_EQ(std::system(command.c_str()), 0) << command; }
+
+// Gives up root's capabilities, and with them its freedom from limits, for a while.
+struct AsNobody {
+  AsNobody() { EXPECT_EQ(seteuid(kNobody), 0); }
+  ~AsNobody() { EXPECT_EQ(seteuid(0), 0); }
+};
+
+// A listener at end B and a dial from end A.
+struct Attempt {
+  explicit Attempt(DriverHarness& harness) {
+    auto listening = harness.driver(End::kB).listen({}, self(), gate);
+    if (!listening) {
+      error = listening.error();
+      return;
+    }
+    listener = std::move(*listening);
+    auto dial = harness.driver(End::kA).dial({}, self(), listener->address(), bytes_of("ticket"),
+                                             dialler.callback());
+    if (!dial) {
+      error = dial.error();
+      return;
+    }
+    dialler.dial = std::move(*dial);
+    run_until(harness, "the dial's outcome", [&] { return dialler.done; });
+    error = dialler.error;
+    if (error.code == Errc::kOk)
+      run_until(harness, "a path", [&] { return !gate.arrivals.empty(); });
+  }
+
+  RecordingGate gate;
+  std::unique_ptr<transport::Listener> listener;
+  RecordingDialler dialler;
+  Error error;
+};
+
+struct Pair {
+  explicit Pair(PathHarness& harness) {
+    auto paths = harness.connect(a, b);
+    a.adopt(std::move(paths.a));
+    b.adopt(std::move(paths.b));
+  }
+  Endpoint a;
+  Endpoint b;
+};
+
+void expect_put_works(Rig& rig, Endpoint& from, Endpoint& to, const Segment& target) {
+  const auto key = to.path->grant(*target.memory);
+  ASSERT_TRUE(key);
+  const Segment source = rig.plain(pattern(target.size, from.direct_done + key->key));
+  const std::size_t before = from.direct_done;
+  ASSERT_EQ(from.put(source, *key), source.size);
+  from.flush();
+  rig.run_until("the put", [&] { return from.direct_done > before; });
+  EXPECT_EQ(contents(target), contents(source));
+}
+
+class RoceFaults : public testing::Test {
+ protected:
+  static void SetUpTestSuite() {
+    ASSERT_TRUE(std::filesystem::exists("/run/lab")) << "run this in a guest of tools/lab/run";
+  }
+  void TearDown() override {
+    faults::fail_call(0);
+    faults::withhold_flushes(false);
+    faults::shrink_cqs(0);
+    EXPECT_EQ(faults::live().total(), 0) << faults::report();
+  }
+};
+
+TEST_F(RoceFaults, EachSetUpCallFailsByNameAndLeaksNothing) {
+  std::set<std::string> names;
+  for (long n = 1;; ++n) {
+    ASSERT_LT(n, 100);
+    {
+      const auto harness = make_harness();
+      faults::fail_call(n);
+      const Attempt attempt(*harness);
+      const std::string name = faults::failed_call();
+      if (name.empty()) {
+        EXPECT_EQ(attempt.error.code, Errc::kOk) << attempt.error.message;
+        break;
+      }
+      SCOPED_TRACE(std::to_string(n) + " " + name);
+      names.insert(name);
+      // A survey of the devices that fails is taken again at once.
+      if (attempt.error.code != Errc::kOk) {
+        EXPECT_THAT(attempt.error.message, HasSubstr(name));
+        EXPECT_NE(attempt.error.code, Errc::kRefused);
+        run_until(*harness, "the queues to go",
+                  [] { return faults::live().qps + faults::live().cqs == 0; });
+      } else {
+        EXPECT_THAT(name, testing::AnyOf("ibv_get_device_list", "ibv_open_device",
+                                         "ibv_query_device", "ibv_query_gid_table"));
+      }
+      EXPECT_EQ(Attempt(*harness).error.message, "");
+    }
+    ASSERT_EQ(faults::live().total(), 0) << faults::report();
+  }
+  EXPECT_THAT(names, testing::IsSupersetOf({"ibv_alloc_pd", "ibv_create_qp", "ibv_post_recv",
+                                            "rdma_listen", "rdma_accept", "rdma_establish"}));
+}
+
+TEST_F(RoceFaults, ARefusedDialMakesNoQueuePairAtTheListener) {
+  const auto harness = make_harness();
+  RecordingGate gate;
+  gate.accepts = false;
+  RecordingDialler dialler;
+  const auto listener = harness->driver(End::kB).listen({}, self(), gate).value();
+  dialler.dial = harness->driver(End::kA)
+                     .dial({}, {}, listener->address(), bytes_of("ticket"), dialler.callback())
+                     .value();
+  run_until(
+      *harness, "the dialler's pair", [] { return faults::live().qps == 1; }, End::kA);
+  faults::fail_call(1);
+  run_until(*harness, "the refusal", [&] { return dialler.done; });
+  EXPECT_EQ(dialler.answer, "tekcit");
+  EXPECT_EQ(faults::failed_call(), "");
+}
+
+TEST_F(RoceFaults, FencesThoughFlushesAreWithheld) {
+  Rig rig(make_harness());
+  faults::withhold_flushes(true);
+  const long before = faults::withheld();
+  rig.fill();
+  rig.fence_and_wait(End::kA);
+  EXPECT_GT(faults::withheld(), before);
+  EXPECT_LE(faults::live().qps, 1);
+}
+
+TEST_F(RoceFaults, AQueueThatCannotBePolledFailsAllItsPaths) {
+  Rig rig(make_harness());
+  Pair idle(rig.harness());
+  faults::break_cq_after(1);
+  rig.a.probe();
+  rig.run_until(
+      "both failures", [&] { return rig.a.failure && idle.a.failure; }, End::kA);
+  EXPECT_THAT(idle.a.failure->message, HasSubstr("completion queue"));
+  rig.fence_and_wait(End::kA);
+  EXPECT_EQ(Attempt(harness_of(rig)).error.message, "");
+}
+
+TEST_F(RoceFaults, AnOverrunReportedByTheDeviceFailsThePath) {
+  faults::shrink_cqs(3);
+  Rig rig(make_harness());
+  const Frames sent = rig.fill();
+  rig.a.flush();
+  rig.run_until(
+      "the failure", [&] { return rig.b.failure.has_value(); }, End::kB);
+  EXPECT_THAT(rig.b.failure->message, HasSubstr("completion queue"));
+  rig.fence_and_wait(End::kB);
+  EXPECT_TRUE(is_prefix(rig.b.frames, sent));
+}
+
+TEST_F(RoceFaults, ManyFullPathsAreFlushedTogether) {
+  constexpr int kPairs = 40;
+  faults::refuse_resize(true);
+  Rig rig(make_harness());
+  const Segment target = rig.region(End::kB, Bytes(64));
+  const Segment source = rig.region(End::kA, pattern(64, 1));
+  std::deque<Pair> pairs;
+  for (int i = 0; i < kPairs; ++i) pairs.emplace_back(rig.harness());
+  EXPECT_LE(faults::live().cqs, 8);
+
+  // The far ends are gone, so nothing that is posted now can complete.
+  const auto key = rig.b.path->grant(*target.memory).value();
+  for (Pair& pair : pairs) pair.b.destroy();
+  for (Pair& pair : pairs) {
+    for (int i = 0; pair.a.put(source, key) != 0; ++i) ASSERT_LT(i, 10000);
+    pair.a.probe();
+    pair.a.flush();
+  }
+  for (Pair& pair : pairs) pair.a.fence();
+  rig.run_until("every fence", [&] {
+    return std::ranges::all_of(pairs, [](const Pair& pair) { return pair.a.fenced; });
+  });
+  for (const Pair& pair : pairs) EXPECT_EQ(pair.a.direct_done, 0U);
+  rig.run_until("spare queues to go", [] { return faults::live().cqs == 2; });
+  rig.exchange(make_frames(20, 100), make_frames(20, 100));
+  EXPECT_EQ(faults::resizes(), 0);
+}
+
+TEST_F(RoceFaults, AMalformedSendFailsOnlyItsPath) {
+  Rig rig(make_harness());
+  // The kind, slots that were never spent, the spare byte, and a frame's header size.
+  for (const auto& [offset, value] : {std::pair{0, 9}, {0, 2}, {1, 1}, {2, 1}, {3, 1}, {4, 0}}) {
+    Pair pair(rig.harness());
+    faults::corrupt_next_send(offset, value);
+    for (const Frame& frame : make_frames(2, 10)) {
+      ASSERT_TRUE(pair.a.send(frame));
+      pair.a.flush();
+    }
+    rig.run_until("the failure", [&] { return pair.b.failure.has_value(); });
+    EXPECT_EQ(pair.b.failure->code, Errc::kProtocol) << offset;
+    EXPECT_TRUE(pair.b.frames.empty());
+  }
+  rig.exchange(make_frames(3, 100));
+}
+
+TEST_F(RoceFaults, APortThatGoesDownFailsPathsInEveryWorker) {
+  Rig rig(make_harness());
+  const Attempt earlier(harness_of(rig));
+  shell("ip link set eth0 down");
+  rig.run_until("both failures", [&] { return rig.a.failure && rig.b.failure; });
+  RecordingDialler dialler;
+  const auto dial = harness_of(rig).driver(End::kA).dial({}, self(), earlier.listener->address(),
+                                                         bytes_of("x"), dialler.callback());
+  shell("ip link set eth0 up");
+  rig.run_until("the port", [] {
+    std::string number, state;
+    std::ifstream("/sys/class/infiniband/rxe0/ports/1/state") >> number >> state;
+    return state == "ACTIVE";
+  });
+  EXPECT_EQ(rig.a.failure->message, "port rxe0:1 is down");
+  EXPECT_EQ(rig.b.failure->message, "port rxe0:1 is down");
+  ASSERT_FALSE(dial);
+  EXPECT_EQ(dial.error().message, "port rxe0:1 is down");
+  EXPECT_TRUE(earlier.listener->alive());
+  EXPECT_EQ(Attempt(harness_of(rig)).error.message, "");
+}
+
+TEST_F(RoceFaults, LosingItsAddressFailsAPath) {
+  shell("ip address add 203.0.113.77/32 dev eth0");
+  const auto added = Address::parse_host("203.0.113.77").value();
+  auto harness = std::make_unique<DriverHarness>(transport::make_roce_transport(),
+                                                 transport::PathSpec{}, added);
+  run_until(*harness, "the GID", [&] { return !!harness->transport().locate({"", added}, {}); });
+  Rig rig(std::move(harness));
+  const Attempt other(harness_of(rig));
+  shell("ip address delete 203.0.113.77/32 dev eth0");
+  rig.run_until("both failures", [&] { return rig.a.failure && rig.b.failure; });
+  EXPECT_EQ(rig.a.failure->message, "port rxe0:1 has lost its GID for 203.0.113.77");
+  EXPECT_FALSE(other.dialler.endpoint.failure);
+  EXPECT_TRUE(other.listener->alive());
+}
+
+TEST_F(RoceFaults, ADeviceCanBeDeletedAndAddedAgain) {
+  Rig rig(make_harness());
+  const Segment target = rig.region(End::kB, Bytes(1000));
+  for (int round = 0; round < 2; ++round) {
+    Attempt attempt(harness_of(rig));
+    ASSERT_EQ(attempt.error.message, "");
+    Endpoint& near = attempt.dialler.endpoint;
+    expect_put_works(rig, near, *attempt.gate.arrivals[0].endpoint, target);
+
+    // Nobody fences the failed paths or drops the listener.
+    auto deleted = std::async(std::launch::async, shell, "rdma link delete rxe0");
+    rig.run_until("the deletion", [&] {
+      return deleted.wait_for(Duration::zero()) == std::future_status::ready && near.failure;
+    });
+    EXPECT_EQ(near.failure->message, "device rxe0 was removed");
+    EXPECT_FALSE(attempt.listener->alive());
+    EXPECT_EQ(Attempt(harness_of(rig)).error.code, Errc::kNoDevice);
+    near.fence();
+    rig.run_until("the fence", [&] { return near.fenced; });
+
+    shell("rdma link add rxe0 type rxe netdev eth0");
+    rig.run_until("the GID", [&] {
+      return !!harness_of(rig).transport().locate({"", self()}, {});
+    });
+  }
+  Pair pair(rig.harness());
+  expect_put_works(rig, pair.a, pair.b, target);
+}
+
+TEST_F(RoceFaults, RunningOutOfLockedMemorySparesOlderPaths) {
+  constexpr rlim_t kLimit = 256 << 10;
+  rlimit before{};
+  ASSERT_EQ(getrlimit(RLIMIT_MEMLOCK, &before), 0);
+  const rlimit small{kLimit, before.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &small), 0);
+  {
+    const AsNobody nobody;
+    Rig rig(make_harness());
+    const Segment target = rig.region(End::kB, Bytes(1000));
+    testing::internal::CaptureStderr();
+    const Segment large = rig.region(End::kA, pattern(kLimit, 1));
+    rig.region(End::kA, Bytes(kLimit));
+    const std::string warnings = testing::internal::GetCapturedStderr();
+    EXPECT_THAT(warnings, HasSubstr("RLIMIT_MEMLOCK is 262144 bytes"));
+    EXPECT_EQ(std::ranges::count(warnings, '\n'), 1);
+    EXPECT_FALSE(rig.a.path->grant(*large.memory));
+
+    const Attempt attempt(harness_of(rig));
+    EXPECT_EQ(attempt.error.code, Errc::kExhausted);
+    EXPECT_THAT(attempt.error.message, HasSubstr("RLIMIT_MEMLOCK is 262144 bytes"));
+
+    const Segment part{large.data, target.size, large.memory};
+    ASSERT_EQ(rig.a.put(part, rig.b.path->grant(*target.memory).value()), part.size);
+    rig.a.flush();
+    rig.run_until("the staged put", [&] { return rig.a.direct_done == 1; });
+    EXPECT_EQ(contents(target), contents(part));
+  }
+  EXPECT_EQ(setrlimit(RLIMIT_MEMLOCK, &before), 0);
+}
+
+TEST_F(RoceFaults, AReadOnlyMappingServesAsASource) {
+  constexpr std::size_t kSize = 64 << 10;
+  const Bytes bytes = pattern(kSize, 7);
+  void* pages = mmap(nullptr, kSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  ASSERT_NE(pages, MAP_FAILED);
+  std::memcpy(pages, bytes.data(), kSize);
+  ASSERT_EQ(mprotect(pages, kSize, PROT_READ), 0);
+  transport::Memory memory{static_cast<std::byte*>(pages), kSize, Rights::kRead, true, 1ULL << 50};
+
+  Rig rig(make_harness());
+  rig.harness().attach(End::kA, memory);
+  const Segment target = rig.region(End::kB, Bytes(kSize));
+  EXPECT_EQ(rig.a.put({memory.data, kSize, &memory}, rig.b.path->grant(*target.memory).value()),
+            kSize);
+  rig.a.flush();
+  rig.run_until("the put", [&] { return rig.a.direct_done == 1; });
+  EXPECT_EQ(contents(target), bytes);
+  rig.harness().detach(End::kA, memory);
+  munmap(pages, kSize);
+}
+
+TEST_F(RoceFaults, LocatePrefersTheAddressOfTheMeeting) {
+  const auto transport = transport::make_roce_transport();
+  const Address self_v6 = Address::parse_host(std::getenv("SELF0_V6")).value();
+  EXPECT_EQ(transport->locate({}, self_v6).value().front().address, self_v6);
+  const auto all =
+      transport->locate({"eth0", {}}, Address::parse_host("127.0.0.1").value()).value();
+  EXPECT_EQ(all.front().address, self());
+  EXPECT_TRUE(std::ranges::is_partitioned(all, [](auto& a) { return !a.address.is_link_local(); }));
+  for (const char* interface : {"eth", "eth00", "eth1"}) {
+    const auto located = transport->locate({interface, {}}, {});
+    ASSERT_EQ(located.code(), Errc::kNoAddress);
+    EXPECT_THAT(located.error().message,
+                AllOf(HasSubstr(interface), HasSubstr("on eth0 (rxe0:1)")));
+  }
+}
+
+TEST_F(RoceFaults, LocateTellsNoPermissionFromNoAddress) {
+  const auto locate = [] { return transport::make_roce_transport()->locate({}, {}); };
+  shell("chmod 600 /dev/infiniband/uverbs*");
+  const auto denied = (AsNobody(), locate());
+  shell("chmod 666 /dev/infiniband/uverbs*");
+  ASSERT_EQ(denied.code(), Errc::kNoPermission);
+  EXPECT_THAT(denied.error().message, HasSubstr("/dev/infiniband/uverbs"));
+
+  const auto elsewhere = std::async(std::launch::async, [&] {
+                           EXPECT_EQ(unshare(CLONE_NEWNET), 0);
+                           return locate();
+                         }).get();
+  ASSERT_EQ(elsewhere.code(), Errc::kNoAddress);
+  EXPECT_THAT(elsewhere.error().message, HasSubstr("network namespace"));
+}
+
+}  // namespace
+}  // namespace dts::conformance

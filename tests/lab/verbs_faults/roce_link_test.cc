@@ -1,0 +1,107 @@
+// The RoCE transport across a real link. Run it in both lab guests at once.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "tests/conformance/harness.h"
+#include "tests/conformance/recorder.h"
+#include "transports/verbs/roce.h"
+
+namespace dts::conformance {
+namespace {
+
+using transport::RemoteKey;
+
+constexpr std::uint16_t kPort = 7471;
+constexpr std::size_t kRegionBytes = 256 << 10;
+
+// Guest a listens, and then both do the same.
+class RoceLink : public testing::TestWithParam<std::string> {
+ protected:
+  static Address address(const std::string& name) {
+    const char* host = std::getenv((name + GetParam()).c_str());
+    return Address::parse_host(host != nullptr ? host : "").value().with_port(kPort);
+  }
+
+  void until(std::string_view what, const std::function<bool()>& done) {
+    run_until(harness_, what, done, End::kA);
+  }
+
+  void connect() {
+    transport::Driver& driver = harness_.driver(End::kA);
+    if (std::string_view(std::getenv("HOST")) == "a") {
+      RecordingGate gate;
+      gate.adopt = [&](auto path) { end_.adopt(std::move(path)); };
+      const auto listener = driver.listen({}, address("SELF"), gate).value();
+      return until("a path", [&] { return end_.path != nullptr; });
+    }
+    std::unique_ptr<transport::Dial> dial;
+    const auto on_dialled = [&](Result<transport::Dialled> result) {
+      dial.reset();
+      if (result.code() != Errc::kRefused) end_.adopt(std::move(result.value().path));
+    };
+    until("a listener", [&] {
+      if (!end_.path && !dial) {
+        dial = driver.dial({}, {}, address("PEER"), bytes_of("?"), on_dialled).value();
+      }
+      return end_.path != nullptr;
+    });
+  }
+
+  void exchange(const Frames& frames) {
+    const std::size_t expected = frames_expected_ += frames.size();
+    for (const Frame& frame : frames) until("room", [&] { return end_.send(frame); });
+    end_.flush();
+    until("the peer's frames", [&] { return end_.frames.size() >= expected; });
+  }
+
+  Bytes region_ = Bytes(kRegionBytes);
+  transport::Memory memory_{region_.data(), kRegionBytes, Rights::kAll, false, 1ULL << 40};
+  Bytes read_back_ = Bytes(kRegionBytes);
+  Bytes written_ = pattern(kRegionBytes, 1);
+  DriverHarness harness_{transport::make_roce_transport(), {}, address("SELF")};
+  Endpoint end_;
+  std::size_t frames_expected_ = 0;
+};
+
+TEST_P(RoceLink, CarriesFramesPutsAndGetsBothWays) {
+  harness_.attach(End::kA, memory_);
+  connect();
+  Frames frames;
+  for (std::size_t i = 0; i < 300; ++i) frames.push_back(make_frame(1 + i % 64, i * i % 8193, i));
+  exchange(frames);
+  ASSERT_TRUE(std::equal(frames.begin(), frames.end(), end_.frames.begin()));
+
+  RemoteKey key = end_.path->grant(memory_).value();
+  Frame grant{Bytes(12), {}};
+  ByteWriter(grant.header).put(key.address, key.key);
+  exchange({grant});
+  ByteReader(end_.frames.at(frames.size()).header).get(key.address, key.key);
+
+  std::size_t transfers = 0;
+  for (const auto& [bytes, start] :
+       {std::pair{&written_, &Endpoint::put}, std::pair{&read_back_, &Endpoint::get}}) {
+    for (std::size_t offset = 0, size = 0; offset < kRegionBytes; offset += size, ++transfers) {
+      const transport::Segment rest{bytes->data() + offset, kRegionBytes - offset};
+      const auto begin =
+          std::bind_front(start, &end_, rest, RemoteKey{key.address + offset, key.key});
+      until("room", [&] { return (size = begin()) != 0; });
+    }
+  }
+  end_.probe();
+  until("the transfers",
+        [&] { return end_.direct_done == transfers && end_.probes_answered == 1; });
+  EXPECT_EQ(read_back_, written_);
+
+  exchange(make_frames(1, 0));
+  EXPECT_EQ(region_, written_);
+  end_.fence(transport::Path::FenceWhen::kAfterFlush);
+  until("the fence", [&] { return end_.fenced; });
+  harness_.detach(End::kA, memory_);
+}
+
+INSTANTIATE_TEST_SUITE_P(Eth, RoceLink, testing::Values("0", "0_V6"),
+                         [](const auto& each) { return each.index == 0 ? "ipv4" : "ipv6"; });
+
+}  // namespace
+}  // namespace dts::conformance
