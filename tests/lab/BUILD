@@ -1,0 +1,10 @@
+# Runs in a lab guest.
+cc_binary(
+    name = "set_up_faults_test",
+    testonly = True,
+    srcs = ["set_up_faults_test.cc"],
+    deps = [
+        "//tests/host:rig",
+        "//tests/lab/verbs_faults",
+    ],
+)

@@ -1,0 +1,87 @@
+# shellcheck shell=bash
+# The RoCE link fails under a verified load.
+
+test_blackhole_both_ways() {
+  load_over_roce --op mixed
+  on_both blackhole eth0
+  expect_failover '.reason | startswith("dead path: fast")'
+}
+
+test_blackhole_of_requests() {
+  load_over_roce --op mixed
+  on_b blackhole eth0
+  expect_failover
+}
+
+# The target applies what the sender never hears of, so a blind replay would repeat it.
+test_blackhole_of_replies() {
+  load_over_roce --op mixed
+  blackhole eth0
+  expect_failover
+}
+
+test_local_port_down() {
+  on_both use_config "detect_floor: 10s"
+  load_over_roce --op mixed
+  ip link set eth0 down
+  expect_failover '.reason | startswith("dead path: fast")'
+}
+
+test_remote_port_down() {
+  load_over_roce --op mixed
+  on_b ip link set eth0 down
+  expect_failover
+}
+
+# The link is slowed so that the cut surely falls inside the first operation.
+cut_inside_one() {
+  on_both netem eth0 rate 16mbit
+  on_both use_config "detect_floor: 1s"
+  load_over_roce --op "$1" --size 32MiB --depth 1
+  on_both blackhole eth0
+  expect_failover '.switches[0].ops_before == 0' 1
+}
+test_cut_inside_a_large_write() { cut_inside_one write; }
+test_cut_inside_a_large_read() { cut_inside_one read; }
+test_cut_inside_a_large_message() { cut_inside_one send; }
+
+# Packets that were only held up arrive after their operations were replayed and their memory reused.
+test_late_packets_touch_nothing() {
+  load_over_roce --op mixed --size 256KiB
+  on_both netem eth0 delay 3s
+  wait_for 60 load_is_on spare
+  on_both netem eth0 delay 0s
+  on_both wait_for 30 eval '[[ $(tc -s qdisc show dev eth0 root) == *"backlog 0b"* ]]'
+  load_advances
+  finish '.switches[0].to == "spare"'
+}
+
+test_failover_over_ipv6() {
+  local server_address="[$PEER1_V6]"
+  load_over_roce --op mixed
+  rdma resource show cm_id | grep -F "$PEER0_V6"
+  on_both blackhole eth0
+  expect_failover
+}
+
+test_default_config_finds_roce() {
+  on_both eval 'echo "{first_path_wait: 10s, connect_timeout: 30s, detect_floor: 100ms}" >"$DTS_CONFIG"'
+  on_b start_server
+  start_load "$PEER1:7471" --op mixed --verify
+  wait_for 60 roce_packets_over $(($(roce_packets) + 500))
+  on_both blackhole eth0
+  wait_for 60 load_is_on tcp
+  load_advances
+  finish '.switches[0].from == "roce"'
+}
+
+test_every_path_down_then_redial() {
+  load_over_roce --op mixed
+  on_both blackhole eth1
+  on_both blackhole eth0
+  wait_for 60 file_has "$TMPDIR/load.log" "suspended"
+  wait_for 60 eval '[[ $(rdma resource show qp) != *"type RC state RTS"* ]]'
+  on_both heal eth0
+  load_advances 100
+  finish '.path == "fast"'
+}

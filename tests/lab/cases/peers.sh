@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# The peer's process stops, dies or is replaced.
+
+# With no --verify, the load needs nothing from the server's software.
+completes_while_target_is_stopped() {
+  on_b start_server
+  start_load "$PEER1:7471" --op "$1"
+  load_advances 100
+  on_b signal_server STOP
+  read_progress
+  wait_for 10 load_has_run_ms $((load_ms + 500))
+  load_advances 500
+  on_b signal_server CONT
+  stop_load
+  report '.errors == 0 and .switch_count == 0 and .path == "fast"'
+}
+test_writes_complete_while_the_target_is_stopped() { completes_while_target_is_stopped write; }
+test_reads_complete_while_the_target_is_stopped() { completes_while_target_is_stopped read; }
+
+test_paused_peer_is_survived() {
+  load_over_roce --op mixed
+  on_b signal_server STOP
+  read_progress
+  wait_for 20 load_has_run_ms $((load_ms + 2000))
+  on_b signal_server CONT
+  load_advances 100
+  finish '.switch_count == 0'
+}
+
+test_killed_peer() {
+  on_both use_config "detect_floor: 100ms" "session_timeout: 1h"
+  load_over_roce --op mixed
+  on_b stop_server KILL
+  expect_load_to_fail "the peer has died"
+}
+
+test_restarted_peer() {
+  on_both use_config "detect_floor: 100ms" "session_timeout: 1h"
+  load_over_roce --op mixed
+  on_both blackhole eth1
+  on_both blackhole eth0
+  on_b stop_server KILL
+  on_b start_server
+  on_both heal eth0
+  on_both heal eth1
+  expect_load_to_fail "the peer has restarted"
+}

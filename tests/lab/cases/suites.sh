@@ -1,0 +1,8 @@
+# shellcheck shell=bash
+# The GoogleTest programs that need a device.
+
+test_roce_conformance() { gtest tests/conformance/roce_test; }
+test_roce_transport() { gtest transports/verbs/roce_test; }
+test_roce_transport_faults() { gtest tests/lab/verbs_faults/roce_faults_test; }
+test_operations_over_roce() { DTS_TEST_ROCE=eth0 gtest tests/host/operations_test; }
+test_each_set_up_call_fails() { gtest tests/lab/set_up_faults_test; }

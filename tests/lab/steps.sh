@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# What the lab's cases share. Guest a runs the load, and b the server.
+# shellcheck source=tools/lab/guest/load.sh
+source tools/lab/guest/load.sh
+
+reset_guest() {
+  local link
+  stop_server KILL
+  for link in eth0 eth1; do
+    heal "$link"
+    [[ $(tc qdisc show dev "$link" root) != *netem* ]] || tc qdisc del dev "$link" root
+    ip link set "$link" up
+  done
+  wrap_with
+  rm -f "$TMPDIR"/*.log "$TMPDIR/load.json"
+  # The cases check what happens, not how fast. A busy build machine must not look like a fault.
+  use_config "detect_floor: 100ms"
+}
+
+show_logs() {
+  local file
+  for file in "$TMPDIR"/{load.log,load.json,server.log}; do
+    [[ ! -e $file ]] || { echo "--- $HOST: ${file##*/}" && tail -n 25 "$file"; }
+  done
+}
+
+netem() { tc qdisc replace dev "$1" root netem "${@:2}"; }
+
+roce_packets() { echo $(($(rdma_counter rxe0 sent_pkts) + $(rdma_counter rxe0 rcvd_pkts))); }
+roce_packets_over() { (($(roce_packets) > $1)); }
+
+# Starts a verified load, and proves from the device's own counters that it runs over RoCE.
+load_over_roce() {
+  on_b start_server
+  start_load "${server_address:-$PEER1}:7471" --verify "$@"
+  wait_for 60 roce_packets_over $(($(roce_packets) + 500))
+  load_is_on fast
+}
+
+# Ends the load, which must have lost nothing, and checks its report with a jq filter.
+finish() {
+  stop_load
+  report '.verified and .errors == 0 and .ops > 0'
+  report "$1"
+}
+
+# The load moves to TCP, goes on there, and ends with one switch and nothing lost.
+expect_failover() {
+  wait_for 60 load_is_on spare
+  load_advances "${2:-20}"
+  finish ".switch_count == 1 and .direct_bytes > 0 and (${1:-true})"
+}
+
+# The load ends by itself, with an error that says $1.
+expect_load_to_fail() {
+  local status=0
+  wait_for 20 test -s "$TMPDIR/load.json"
+  wait "$load" || status=$?
+  ((status == 1))
+  report --arg cause "$1" '.errors > 0 and (.error | contains($cause))'
+}
+
+# gtest BINARY: reports each of its tests as a case.
+gtest() {
+  "bazel-bin/$1" 2>&1 | sed -E -e "s|^\[ +OK \] ([^ ]+).*|PASS $1:\1|" \
+    -e "s|^\[ +SKIPPED \] ([^ ]+) \(.*|SKIP $1:\1|" -e "s|^\[ +FAILED +\] ([^ ,]+).* ms\)|FAIL $1:\1|"
+  return "${PIPESTATUS[0]}"
+}

@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+# Starts and watches `dts serve` and `dts bench` in a guest. `wrap`, an array, goes before `dts`.
+
+dts=$PWD/bazel-bin/tools/cli/dts
+wrap=()
+
+# use_config [LINE...]: RoCE on eth0, TCP on eth1, and any further lines.
+use_config() {
+  export DTS_CONFIG=$TMPDIR/dts.yaml
+  printf '%s\n' "paths:" \
+    "  - {name: fast, transport: roce, interface: eth0}" \
+    "  - {name: spare, transport: tcp, interface: eth1}" \
+    "first_path_wait: 10s" "connect_timeout: 30s" "$@" >"$DTS_CONFIG"
+}
+
+wrap_with() { wrap=("$@"); }
+
+start_server() {
+  : >"$TMPDIR/server.log"
+  "${wrap[@]}" "$dts" serve --listen :7471 "$@" &>"$TMPDIR/server.log" &
+  server=$!
+  wait_for 30 file_has "$TMPDIR/server.log" "listening on"
+}
+
+signal_server() { kill "-$1" "$server"; }
+
+# stop_server [SIGNAL]
+stop_server() {
+  [[ -n ${server:-} ]] || return 0
+  kill "-${1:-TERM}" "$server"
+  kill -CONT "$server" 2>/dev/null
+  wait "$server" 2>/dev/null
+  server=
+}
+
+# start_load ADDRESS BENCH_OPTION...: runs until stop_load, or ten minutes.
+start_load() {
+  : >"$TMPDIR/load.log"
+  "${wrap[@]}" "$dts" bench "$@" --duration 600s --json --progress \
+    >"$TMPDIR/load.json" 2>"$TMPDIR/load.log" &
+  load=$!
+  wait_for 60 file_has "$TMPDIR/load.log" "progress:"
+}
+
+stop_load() { kill -TERM "$load" && wait "$load"; }
+
+file_has() { [[ $(<"$1") == *"$2"* ]]; }
+
+# Sets load_ms, load_ops and load_path from the newest progress line.
+read_progress() {
+  local log
+  log=$(<"$TMPDIR/load.log")
+  [[ ${log##*progress:} =~ elapsed_ms=([0-9]+)\ ops=([0-9]+)\ path=([^[:space:]]*) ]] &&
+    load_ms=${BASH_REMATCH[1]} load_ops=${BASH_REMATCH[2]} load_path=${BASH_REMATCH[3]}
+}
+
+load_is_on() { read_progress && [[ $load_path == "$1" ]]; }
+load_has_done() { read_progress && ((load_ops >= $1)); }
+load_has_run_ms() { read_progress && ((load_ms >= $1)); }
+
+# load_advances [OPERATIONS]
+load_advances() { read_progress && wait_for 60 load_has_done $((load_ops + ${1:-20})); }
+
+# report FILTER: asks jq about the finished load.
+report() { jq -e -r "$@" "$TMPDIR/load.json"; }
