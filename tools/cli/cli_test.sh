@@ -64,7 +64,7 @@ same() { cmp "$1" "$2" || fail "$1 and $2 differ"; }
 test_help_and_version() {
   [[ $("$dts" --version) == 'dts 0.1.0' ]] || fail 'wrong version'
   for command in '' bench keygen pipe serve; do
-    "$dts" $command --help >out
+    "$dts" ${command:+"$command"} --help >out
     grep -q "^  .*dts $command" out || fail "no example for '$command'"
   done
 }
@@ -98,8 +98,8 @@ test_bad_config() {
 
 test_keys() {
   for name in right wrong; do
-    "$dts" keygen $name.key
-    echo "key_file: $name.key" >$name.yaml
+    "$dts" keygen "$name.key"
+    echo "key_file: $name.key" >"$name.yaml"
   done
   [[ $(stat -c %a right.key) == 600 ]] || fail 'others can read the key'
   expect 1 'right.key' keygen right.key
@@ -112,13 +112,13 @@ test_keys() {
 test_every_operation() {
   serve --listen 127.0.0.1:0
   for op in send write read atomic mixed; do
-    bench --op $op
+    bench --op "$op"
     report_has '.ops > 0 and .errors == 0 and .switches == [] and (has("lost") | not)'
     report_has '.bytes_per_s > 0 and .latency_us.p50 <= .latency_us.p99 and .stall_ms_max >= 0'
     report_has '.latency_us.p99 <= .latency_us.max and .path != "" and .reason != ""'
     for shape in '--size 1 --depth 1' '--size 300k --depth 1 --poll' '--depth 300 --connections 3'; do
       # shellcheck disable=SC2086
-      bench --op $op --verify $shape
+      bench --op "$op" --verify $shape
       report_has '.verified and [.lost, .duplicated, .reordered, .corrupt, .late_writes] == [0,0,0,0,0]'
     done
   done
