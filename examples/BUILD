@@ -11,5 +11,6 @@ sh_test(
     data = [
         "hello.cc",
         ":hello",
+        "//:README.md",
     ],
 )
