@@ -29,6 +29,7 @@ void Dialler::on_timer() {
                         });
   if (!dial) return failed(dial.error());
   dial_ = std::move(*dial);
+  site_.reactor().update_now();  // The first dial opens the device, which can be slow.
   timer_.arm(site_.now() + kDialTimeout);
 }
 
@@ -45,9 +46,11 @@ void Dialler::on_dialled(const Claim& claim, Result<transport::Dialled> dialled)
 
 void Dialler::failed(const Error& why) {
   route_.problem = why;
-  has_failed_ = true;
   dial_.reset();
-  timer_.arm(site_.now() + backoff_.next());
+  // A try that timed out proves nothing, and has done its waiting.
+  const bool timed_out = why.code == Errc::kTimedOut;
+  has_failed_ |= !timed_out;
+  timer_.arm(site_.now() + (timed_out ? Duration() : backoff_.next()));
   callback_(nullptr);
 }
 

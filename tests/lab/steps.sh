@@ -20,7 +20,7 @@ reset_guest() {
 show_logs() {
   local file
   for file in "$TMPDIR"/{load.log,load.json,server.log}; do
-    [[ ! -e $file ]] || { echo "--- $HOST: ${file##*/}" && tail -n 25 "$file"; }
+    [[ ! -e $file ]] || { echo "--- $HOST: ${file##*/}" && grep -v ^progress "$file" | tail -n 25; }
   done
 }
 
