@@ -123,7 +123,9 @@ bool Issuer::issue_write(Entry& entry, Outlet& outlet) {
   // The application may have its buffer back, and the target may have moved on.
   if (entry.done) [[unlikely]]
     return issue_notice(entry, outlet);
-  if (!goes_direct(entry, Rights::kWrite, outlet)) return issue_write_frames(entry, outlet);
+  if (!goes_direct(entry, Rights::kWrite, outlet)) {
+    return !waits_for_key(entry, outlet) && issue_write_frames(entry, outlet);
+  }
   return issue_direct(entry, outlet) && issue_notice(entry, outlet);
 }
 
@@ -157,6 +159,7 @@ bool Issuer::issue_notice(Entry& entry, Outlet& outlet) {
 
 bool Issuer::issue_read(Entry& entry, Outlet& outlet) {
   if (goes_direct(entry, Rights::kRead, outlet)) return issue_direct(entry, outlet);
+  if (waits_for_key(entry, outlet)) return false;
   if (!outlet.send(ReadFrame{cursor_, entry.flags, entry.at, entry.size, offset_})) return false;
   mark_issued(entry);
   return true;
@@ -184,6 +187,12 @@ bool Issuer::goes_direct(const Entry& entry, Rights needed, Outlet& outlet) {
   const auto key = keys_.find(entry.at, entry.size, needed, outlet);
   if (key) key_ = *key;
   return key.has_value();
+}
+
+// A short operation is done as frames by the time that the key comes. A long one would be copied.
+bool Issuer::waits_for_key(const Entry& entry, const Outlet& outlet) const {
+  return mode_ == Mode::kUndecided && entry.size - offset_ > outlet.payload_bytes_max() &&
+         keys_.awaits(entry.at.region);
 }
 
 void Issuer::mark_issued(Entry& entry) {

@@ -43,6 +43,7 @@ class Issuer {
   bool issue_read(Entry& entry, Outlet& outlet);
   bool issue_direct(Entry& entry, Outlet& outlet);
   bool goes_direct(const Entry& entry, Rights needed, Outlet& outlet);
+  bool waits_for_key(const Entry& entry, const Outlet& outlet) const;
   void mark_issued(Entry& entry);
 
   Log& log_;

@@ -27,11 +27,14 @@ class KeyCache {
     if (at.token != last_.token || !allows(last_.rights, needed) ||
         !fits(at.start, size, last_.size)) [[unlikely]] {
       // A slice with a wrong token must not keep the right one from its key.
-      if (at.token != last_.token && last_.rights == Rights::kNone) ask(at, outlet);
+      if (at.token != last_.token && last_.size == 0) ask(at, outlet);
       return std::nullopt;
     }
     return transport::RemoteKey{last_.base.address + at.start, last_.base.key};
   }
+
+  // Whether the region that find() last missed has been asked for, with no answer yet.
+  bool awaits(std::uint64_t region) const { return last_.region == region && last_.size == kAsked; }
 
   Breach on_key(const KeyFrame& key) {
     if (asks_ == 0) return "a key that nobody asked for";
@@ -45,11 +48,12 @@ class KeyCache {
 
  private:
   static constexpr std::size_t kRegionsMax = 4096;
+  static constexpr std::uint64_t kAsked = UINT64_MAX;  // As the size of an entry with no rights.
 
   void ask(const Target& at, Outlet& outlet) {
     if (asks_ == kKeyAsksMax || !outlet.send(KeyAskFrame{at.region, at.token})) return;
     ++asks_;
-    remember({.region = at.region, .token = at.token});
+    remember({.region = at.region, .token = at.token, .size = kAsked});
   }
   void remember(const KeyFrame& key) {
     if (keys_.size() >= kRegionsMax) keys_.clear();

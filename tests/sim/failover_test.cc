@@ -45,6 +45,15 @@ TEST(Healthy, WritesAndReadsNeedNoSoftwareAtTheTarget) {
   story.audit();
 }
 
+TEST(Healthy, TheFirstLongAccessToARegionIsDirectToo) {
+  for (const Op kind : {Op::kWrite, Op::kRead}) {
+    World world(WorldSetup{});
+    world.app(kClient).plan({.kind = kind, .size = 3000, .offset = 0});
+    world.finish();
+    EXPECT_EQ(world.host(kClient).session().counters().direct_bytes, 3000U);
+  }
+}
+
 TEST(Healthy, AWriteOverAStreamCompletesOnlyOnThePeersWord) {
   Story story({.paths = {Shape{.flavour = Flavour::kStream}}});
   story.host(kServer).pause_for(1s);
