@@ -33,7 +33,7 @@ roce_packets_over() { (($(roce_packets) > $1)); }
 load_over_roce() {
   on_b start_server
   start_load "${server_address:-$PEER1}:7471" --verify "$@"
-  wait_for 60 roce_packets_over $(($(roce_packets) + 500))
+  wait_for 30 roce_packets_over $(($(roce_packets) + 500))
   load_is_on fast
 }
 

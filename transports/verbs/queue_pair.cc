@@ -6,8 +6,10 @@
 namespace dts::transport::verbs {
 namespace {
 
-constexpr std::uint8_t kAckTimeout = 14;  // 67 ms.
-constexpr std::uint8_t kRetries = 6;      // On rxe, 7 means for ever.
+// 537 ms. The core leaves a silent path long before; a shorter time would only make a congested
+// path resend what is merely queued, until it ran out of retries.
+constexpr std::uint8_t kAckTimeout = 17;
+constexpr std::uint8_t kRetries = 6;  // On rxe, 7 means for ever.
 // Credits rule out a missing receive, so these only bound the wait for a faulty peer.
 constexpr std::uint8_t kRnrRetries = 3;
 constexpr std::uint8_t kRnrTimer = 12;  // 0.64 ms.

@@ -52,7 +52,9 @@ mass_failure() {
   wrap_with env "LD_PRELOAD=$PWD/bazel-bin/tests/lab/verbs_faults/libverbs_faults_preload.so" \
     "DTS_VERBS_REPORT=$TMPDIR/verbs" DTS_VERBS_REFUSE_RESIZE=1 "$@"
   on_both use_config "detect_floor: 1s"
-  load_over_roce --op mixed --connections 16 --depth 64 --size 4KiB
+  on_b start_server
+  start_load "$PEER1:7471" --verify --op mixed --connections 16 --depth 64 --size 4KiB
+  load_advances 1000
 }
 
 expect_all_moved() {
@@ -76,7 +78,7 @@ test_flush_completions_are_withheld() {
 }
 
 test_completion_queue_breaks() {
-  mass_failure DTS_VERBS_BREAK_CQ_AFTER=20000
+  mass_failure DTS_VERBS_BREAK_CQ_AFTER=2000
   expect_all_moved
   grep -x "broken_cqs 1" "$TMPDIR/verbs"
 }
