@@ -23,6 +23,7 @@ Result<std::unique_ptr<CompletionQueue>> CompletionQueue::create(Reactor& reacto
   if (!handles->cq) {
     return pinning_error("ibv_create_cq", device->name(), errno, entries * kEntryBytes);
   }
+  device->publish_queue();
   std::unique_ptr<CompletionQueue> queue(
       new CompletionQueue(reactor, background, std::move(handles), seats));
   if (const auto started = queue->watch_.start(fd, EPOLLIN); !started) return started.error();

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -41,6 +42,11 @@ class Device {
   // False from the moment that the kernel starts to remove it.
   bool is_present() const;
 
+  // A new queue reaches the thread that reads its events only through the kernel, and the memory
+  // model knows no such order. So its maker publishes it, and the reader acquires it.
+  void publish_queue() { queues_made_.fetch_add(1, std::memory_order_release); }
+  void acquire_queues() const { (void)queues_made_.load(std::memory_order_acquire); }
+
   // Readies it for paths, once. `local` is any of its addresses. The rest needs this first.
   Result<> activate(const Address& local);
   ibv_pd* domain() const { return active_->domain.get(); }
@@ -73,6 +79,7 @@ class Device {
   std::uint32_t transfer_bytes_max_ = std::uint32_t{1} << 30;
   std::size_t gids_max_ = 0;
 
+  std::atomic<unsigned> queues_made_ = 0;
   std::mutex mutex_;
   std::optional<Active> active_;
 };

@@ -101,6 +101,7 @@ void Monitor::read_device_event(const std::shared_ptr<Device>& device) {
     if (errno != EAGAIN && errno != EINTR) lose(device, "was removed");
     return;
   }
+  device->acquire_queues();
   std::optional<DeviceEvent> event = describe(raw, *device);
   ibv_ack_async_event(&raw);
   if (raw.event_type == IBV_EVENT_DEVICE_FATAL) return lose(device, "has failed");

@@ -63,6 +63,7 @@ Result<> QueuePair::allocate(rdma_cm_id& id, ibv_cq& cq, const Shape& shape) {
                                 .qp_type = IBV_QPT_RC};
     qp_.reset(ibv_create_qp(device_->domain(), &attributes));
     if (qp_) {
+      device_->publish_queue();
       number_ = qp_->qp_num;
       inline_bytes_max_ = attributes.cap.max_inline_data;
       return {};

@@ -11,7 +11,7 @@
 
 namespace dts::transport::verbs {
 
-// Makes a silent path fail after about half a second. The core notices silence long before.
+// Makes a silent path fail after about four seconds. The core notices silence long before.
 Result<> set_ack_timeout(rdma_cm_id& id, const Device& device);
 
 // It lives in dts's own context, so dts and not librdmacm moves it from state to state.
