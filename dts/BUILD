@@ -8,6 +8,7 @@ cc_library(
     name = "values",
     srcs = ["remote_slice.cc"],
     hdrs = [
+        "condition.h",
         "event.h",
         "operation.h",
         "remote_slice.h",

@@ -27,6 +27,10 @@ struct PathConfig {
   std::string interface;
   Address address;         // The local address, with no port.
   std::uint16_t port = 0;  // Where the accepting end listens for this path; 0 picks a free one.
+  // For RoCE. Left alone, each is chosen by itself.
+  std::optional<std::uint8_t> traffic_class;
+  std::uint16_t mtu = 0;
+  std::optional<std::uint8_t> gid_index;
 };
 
 // Each field has the name of its YAML key. docs/config.md gives their meanings and limits.
@@ -42,6 +46,8 @@ struct Config {
   Duration session_timeout = std::chrono::seconds(30);
   Duration heartbeat = std::chrono::seconds(1);
   Duration detect_floor = std::chrono::milliseconds(10);
+  Duration hold_down = std::chrono::seconds(2);
+  Duration hold_down_max = std::chrono::seconds(16);
 
   std::size_t queue_depth = 256;
   std::size_t eager_limit = std::size_t{8} << 10;

@@ -3,12 +3,15 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/address.h"
 #include "base/error.h"
+#include "dts/condition.h"
 #include "dts/config.h"
 
 namespace dts {
@@ -31,6 +34,7 @@ struct PathInfo {
   PathState state = PathState::kDown;
   Error problem;                          // Why it is down.
   std::chrono::nanoseconds round_trip{};  // Smoothed; zero until measured.
+  std::string details;  // What was chosen for it: for RoCE the device, GID, MTU and traffic class.
 };
 
 struct SwitchRecord {
@@ -42,7 +46,9 @@ struct SwitchRecord {
 
 struct ConnectionInfo {
   ConnectionState state = ConnectionState::kConnecting;
-  Address local;  // The addresses over which the peers met. No switch changes them.
+  Condition condition = Condition::kHealthy;
+  bool is_protected = false;  // A standby is ready to take over.
+  Address local;              // The addresses over which the peers met. No switch changes them.
   Address peer;
   std::string path;    // The path that carries the traffic, or did last.
   std::string reason;  // Why it is that one.
@@ -51,11 +57,16 @@ struct ConnectionInfo {
   std::vector<SwitchRecord> switches;  // The latest 64, oldest first.
   Error error;                         // Why it ended; kOk before then, and after a clean close.
 
+  double bytes_per_s = 0;          // Goodput both ways, over about the last 100 ms.
   std::uint64_t operations = 0;    // Completed, receives aside.
   std::uint64_t direct_bytes = 0;  // Moved for this end with no software at the target.
   std::uint64_t framed_bytes = 0;  // Sent by this end as the payload of frames.
   // Failover needs both ends to poll, so this should stay far below the stall that you can accept.
   std::chrono::nanoseconds since_last_poll{};
 };
+
+// An application's own choice of path: the name of the one to be on, or nothing to stay. It must
+// not call its worker or throw.
+using PathPolicy = std::function<std::optional<std::string>(const ConnectionInfo&)>;
 
 }  // namespace dts

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "base/address.h"
 #include "base/error.h"
@@ -61,6 +62,14 @@ class Worker {
 
   // Ends the connection without the peer. After its kClosed, nothing reaches this end's memory.
   void abort(ConnectionId connection);
+
+  // Each replaces failback and congestion switching for a connected connection, from either end;
+  // the latest call holds. Failover goes on, and the connection returns after the hold-down.
+  //
+  // Keeps it on the named path. "auto" gives the choice back to dts.
+  Result<> pin(ConnectionId connection, std::string_view path);
+  // Asks `policy` every 100 ms, inside poll(). An empty one gives the choice back to dts.
+  Result<> set_policy(ConnectionId connection, PathPolicy policy);
 
   // Does the pending work, and waits up to `timeout` for an event or a wake(). The events are good
   // until the next poll.

@@ -1,11 +1,11 @@
 cc_library(
     name = "policy",
-    srcs = ["health.cc"],
-    hdrs = [
-        "cause.h",
-        "health.h",
-        "recent.h",
+    srcs = [
+        "congestion.cc",
+        "health.cc",
+        "steering.cc",
     ],
+    hdrs = glob(["*.h"]),
     visibility = [
         "//dts:__subpackages__",
         "//tests:__subpackages__",

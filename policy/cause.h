@@ -12,6 +12,10 @@ enum class Cause : std::uint8_t {
   kError = 2,        // The path reported a failure.
   kAccessError = 3,  // A refused direct access ended the path. That is not the path's fault.
   kFailback = 4,
+  kCongestion = 5,
+  kUndo = 6,  // The move away from congestion did not help.
+  kPinned = 7,
+  kPolicy = 8,  // The application's own.
 };
 
 }  // namespace dts::policy

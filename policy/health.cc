@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "policy/due.h"
+
 namespace dts::policy {
 namespace {
 
@@ -18,24 +20,28 @@ constexpr Duration kAllowanceMax = 1s;
 constexpr Duration kSuspendAfterMin = 200ms;
 constexpr Duration kPatienceMin = 500ms;
 
-// Whether `at` has come. If not, the verdict asks for a tick then.
-bool due(TimePoint at, TimePoint now, Verdict& verdict) {
-  if (now >= at) return true;
-  verdict.next = std::min(verdict.next, at);
-  return false;
-}
+// A verdict waits this long after the pause counters last rose, but no longer than the cap in all.
+constexpr Duration kPauseMemory = 150ms;
+constexpr Duration kPauseStretchMax = 500ms;
+constexpr Duration kSharedAllowanceLife = 200ms;
 
 }  // namespace
 
-Health::Health(const HealthSettings& settings, std::size_t paths, bool leads, TimePoint now)
-    : settings_(settings), paths_(paths), peer_at_(now), witness_at_(now) {
+Health::Health(const HealthSettings& settings, std::span<Commons* const> paths, bool leads,
+               TimePoint now)
+    : settings_(settings), paths_(paths.size()), peer_at_(now), witness_at_(now) {
   settings_.heartbeat = std::min(settings_.heartbeat, settings_.session_timeout / 4);
   // The leader's heartbeat serves both ends, so the follower's only backs it up.
-  if (!leads) settings_.heartbeat += settings_.heartbeat / 2;
+  shared_heartbeat_ = std::min(8 * settings_.heartbeat, settings_.session_timeout / 4);
+  if (!leads) {
+    settings_.heartbeat += settings_.heartbeat / 2;
+    shared_heartbeat_ += shared_heartbeat_ / 2;
+  }
+  for (PathIndex index = 0; index < paths.size(); ++index) paths_[index].commons = paths[index];
 }
 
 void Health::on_up(PathIndex path, TimePoint now) {
-  paths_[path] = {.up = true, .alive_at = now};
+  paths_[path] = {.commons = paths_[path].commons, .up = true, .alive_at = now};
   replace_at_ = now;
 }
 
@@ -72,6 +78,20 @@ bool Health::ready(PathIndex index, TimePoint now) const {
   return path.up && now < after(path.unanswered_since, patience());
 }
 
+bool Health::ping_overdue(PathIndex index, TimePoint now) const {
+  return paths_[index].up && now >= after(paths_[index].ping_at, kSuspendAfterMin / 2);
+}
+
+bool Health::peer_silent(TimePoint now) const {
+  return active_ && ping_overdue(*active_, now) &&
+         now - witness_at_ >= std::max(kSuspendAfterMin, 2 * timeout());
+}
+
+Duration Health::delay(TimePoint now) const {
+  const Path& path = paths_[active_.value()];
+  return std::max(path.ponged_at - path.ponged_ping_at, now - std::min(now, path.ping_at));
+}
+
 Duration Health::patience() const { return std::max(kPatienceMin, 4 * timeout()); }
 
 Verdict Health::tick(TimePoint now, const Load& load) {
@@ -80,6 +100,11 @@ Verdict Health::tick(TimePoint now, const Load& load) {
     peer_at_ = std::min(now, peer_at_ + (now - tick_due_));
   }
   if (active_ && paths_[*active_].unanswered_since == kNever) race_ = Race::kCalm;
+
+  if (load.nic_pauses != 0) {
+    if (nic_pauses_ != 0 && load.nic_pauses != nic_pauses_) nic_paused_at_ = now;
+    nic_pauses_ = load.nic_pauses;
+  }
 
   Verdict verdict;
   if (active_) {
@@ -93,14 +118,14 @@ Verdict Health::tick(TimePoint now, const Load& load) {
     beat(index, now, load, verdict);
     doubt(index, now, verdict);
   }
-  verdict.expired = due(after(peer_at_, settings_.session_timeout), now, verdict);
+  verdict.expired = due(after(peer_at_, settings_.session_timeout), now, verdict.next);
   tick_due_ = verdict.next;
   return verdict;
 }
 
 void Health::ask(PathIndex index, TimePoint now, Verdict& verdict) {
   Path& path = paths_[index];
-  path.asked_at = now;
+  path.asked_at = path.commons->tended_at = now;
   if (path.unanswered_since == kNever) {
     path.unanswered_since = now;
     path.doubted_at = kNever;
@@ -129,18 +154,28 @@ void Health::measure(TimePoint now, const Load& load) {
   }
   const auto queue = std::chrono::duration_cast<Duration>(
       Seconds(static_cast<double>(load.bytes_out) / std::max(bytes_per_s_, kBytesPerSecondMin)));
+  Commons& commons = *paths_[*active_].commons;
+  if (queue >= commons.allowance || now >= commons.allowance_until || commons.members <= 1) {
+    commons.allowance = queue;
+    commons.allowance_until = now + kSharedAllowanceLife;
+  }
   const Recent& trips = paths_[*active_].round_trips;
-  allowance_ = std::min(std::max({queue, trips.median(), 2 * trips.least()}), kAllowanceMax);
+  allowance_ =
+      std::min(std::max({commons.allowance, trips.median(), 2 * trips.least()}), kAllowanceMax);
 }
 
 void Health::beat(PathIndex index, TimePoint now, const Load& load, Verdict& verdict) {
   const Path& path = paths_[index];
-  TimePoint at = std::max(path.alive_at, path.asked_at) + settings_.heartbeat;
-  if (active_ == index && load.busy) at = std::min(at, path.asked_at + kSampleInterval);
+  const TimePoint own = std::max(path.alive_at, path.asked_at);
+  TimePoint& shared = path.commons->tended_at;
+  shared = std::max(shared, own);
+  TimePoint at = std::min(shared + settings_.heartbeat, own + shared_heartbeat_);
+  if (active_ == index && (load.busy || load.peer_busy))
+    at = std::min(at, path.asked_at + kSampleInterval);
   // A new path is asked at once, to learn its round trip.
-  if (path.asked_at == TimePoint{} || due(at, now, verdict)) {
+  if (path.asked_at == TimePoint{} || due(at, now, verdict.next)) {
     ask(index, now, verdict);
-    due(now + (active_ == index ? timeout() : settings_.heartbeat), now, verdict);
+    due(now + (active_ == index ? timeout() : settings_.heartbeat), now, verdict.next);
   }
 }
 
@@ -159,14 +194,14 @@ void Health::race(TimePoint now, const Load& load, Verdict& verdict) {
     const Path& active = paths_[*active_];
     TimePoint since = active.unanswered_since;
     if (load.busy) since = std::min(since, std::max(active.alive_at, load.busy_since));
-    if (!due(after(since, timeout()), now, verdict)) return;
+    if (!due(after(since, timeout()), now, verdict.next)) return;
     race_ = Race::kFirstRound;
     race_at_ = round_at_ = now;
     grace_repeated_ = false;
     ask(*active_, now, verdict);
   }
   if (race_ == Race::kGrace) {
-    if (!due(round_at_, now, verdict)) return;
+    if (!due(round_at_, now, verdict.next)) return;
     // A grace that this host slept through gave the path no chance.
     if (now > round_at_ + grace() && !std::exchange(grace_repeated_, true)) {
       return begin_grace(now, verdict);
@@ -192,12 +227,14 @@ void Health::run_round(TimePoint now, Verdict& verdict) {
   }
   if (!answered) {
     const Duration suspend_after = std::max(kSuspendAfterMin, 2 * timeout());
-    verdict.suspended = due(round_at_ + suspend_after, now, verdict);
-    if (!verdict.suspended) due(now + timeout(), now, verdict);
+    verdict.suspended = due(round_at_ + suspend_after, now, verdict.next);
+    if (!verdict.suspended) due(now + timeout(), now, verdict.next);
     return;
   }
   // A slow second answer means that the peer paused, perhaps for the whole grace.
-  if (race_ == Race::kSecondRound &&
+  const bool flow_controlled =
+      now < nic_paused_at_ + kPauseMemory && now < race_at_ + kPauseStretchMax;
+  if (race_ == Race::kSecondRound && !flow_controlled &&
       (now <= round_at_ + grace() || std::exchange(grace_repeated_, true))) {
     verdict.switch_to = best;
   }
@@ -207,7 +244,7 @@ void Health::run_round(TimePoint now, Verdict& verdict) {
 void Health::begin_grace(TimePoint now, Verdict& verdict) {
   race_ = Race::kGrace;
   round_at_ = now + grace();
-  due(round_at_, now, verdict);
+  due(round_at_, now, verdict.next);
 }
 
 void Health::replace_active(TimePoint now, Verdict& verdict) {
@@ -216,10 +253,10 @@ void Health::replace_active(TimePoint now, Verdict& verdict) {
     if (paths_[index].up && (ready(index, now) || !best || !ready(*best, now))) best = index;
   }
   verdict.suspended = !best || !ready(*best, now);
-  if (best && due(replace_at_, now, verdict)) {
+  if (best && due(replace_at_, now, verdict.next)) {
     verdict.switch_to = best;
     replace_at_ = now + (verdict.suspended ? patience() : 4 * settings_.floor);
-    due(replace_at_, now, verdict);
+    due(replace_at_, now, verdict.next);
   }
 }
 

@@ -5,9 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/time.h"
+#include "policy/commons.h"
 #include "policy/recent.h"
 
 namespace dts::policy {
@@ -28,6 +30,8 @@ struct Load {
   TimePoint busy_since{};
   std::uint64_t bytes_out = 0;
   std::uint64_t bytes_moved = 0;  // Cumulative.
+  bool peer_busy = false;
+  std::uint64_t nic_pauses = 0;  // Cumulative; 0 when unknown.
 };
 
 struct Verdict {
@@ -45,7 +49,8 @@ struct Verdict {
 // the peer's software answers on another one twice, a grace period apart, and it still has not.
 class Health {
  public:
-  Health(const HealthSettings& settings, std::size_t paths, bool leads, TimePoint now);
+  Health(const HealthSettings& settings, std::span<Commons* const> paths, bool leads,
+         TimePoint now);
 
   void on_up(PathIndex path, TimePoint now);
   void on_down(PathIndex path);
@@ -65,6 +70,8 @@ class Health {
   void on_probe_answered(PathIndex path, TimePoint now);
   // The peer's software answered outside every path.
   void on_witness(TimePoint now) { witness_at_ = now; }
+  // The next tick probes the path.
+  void ask_soon(PathIndex path) { paths_[path].asked_at = {}; }
 
   // Call it with everything that has arrived reported, at Verdict::next, after a pong or a change
   // of paths, and when a connection becomes busy.
@@ -72,6 +79,16 @@ class Health {
 
   // Up, and not overdue with an answer.
   bool ready(PathIndex path, TimePoint now) const;
+  // The peer's software has left a ping unanswered for long, on this path or on all.
+  bool ping_overdue(PathIndex path, TimePoint now) const;
+  bool peer_silent(TimePoint now) const;
+  // Meanwhile the path itself has shown life.
+  bool nic_answers(PathIndex path, TimePoint now) const {
+    return paths_[path].alive_at > paths_[path].ping_at &&
+           now < after(paths_[path].unanswered_since, 2 * timeout());
+  }
+  // The active path's latest round trip, or the age of its ping if that is longer.
+  Duration delay(TimePoint now) const;
   Duration round_trip(PathIndex path) const { return paths_[path].round_trips.median(); }
   Duration silence(PathIndex path, TimePoint now) const { return now - paths_[path].alive_at; }
   // How long the active path may be silent under load before the race begins.
@@ -81,6 +98,7 @@ class Health {
   enum class Race : std::uint8_t { kCalm, kFirstRound, kGrace, kSecondRound };
 
   struct Path {
+    Commons* commons = nullptr;
     bool up = false;
     TimePoint alive_at{};
     TimePoint asked_at{};
@@ -110,6 +128,7 @@ class Health {
   Duration patience() const;
 
   HealthSettings settings_;
+  Duration shared_heartbeat_;  // While other connections vouch for a path.
   std::vector<Path> paths_;
   std::optional<PathIndex> active_;
   TimePoint peer_at_;
@@ -123,6 +142,8 @@ class Health {
   TimePoint replace_at_{};
 
   Duration allowance_{};  // The silence that the load explains.
+  std::uint64_t nic_pauses_ = 0;
+  TimePoint nic_paused_at_{};
   double bytes_per_s_ = 0;
   TimePoint sampled_at_ = kNever;
   std::uint64_t sampled_bytes_ = 0;

@@ -57,7 +57,8 @@ class HealthTest : public testing::Test {
   }
 
   TimePoint now_{1h};
-  Health health_{HealthSettings(), 2, /*leads=*/true, now_};
+  std::array<Commons, 2> commons_;
+  Health health_{HealthSettings(), std::array{&commons_[0], &commons_[1]}, /*leads=*/true, now_};
   Load load_;
   PathSet answering_{0b11};
   bool nic_answers_ = false;

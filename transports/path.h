@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <string>
 
 #include "base/bytes.h"
 #include "base/error.h"
@@ -51,6 +53,12 @@ struct PathTraits {
   bool polled = false;  // Driver::poll() serves it with no system call; else the reactor does.
 };
 
+// Cumulative counts for a whole port. Only their rise means anything.
+struct Strain {
+  std::uint64_t complaints = 0;  // Congestion marks and notifications, and retransmissions.
+  std::uint64_t pauses = 0;      // Flow control.
+};
+
 // Ordered and reliable until it fails. Frames, puts and gets take effect at the target in the order
 // of the calls, except that a get may see later ones. A path never waits for its sink, and belongs
 // to one thread. Destroying it fences it, blocking if need be, with no call to the sink.
@@ -77,6 +85,14 @@ class Path {
   virtual std::size_t get(const Segment& /*local*/, RemoteKey /*remote*/) { return 0; }
   // Asks the peer's NIC for a sign of life, even when the path is full. One probe is out at a time.
   virtual void probe() {}
+
+  // Whether the peer's host has acknowledged all that has left, where the transport can tell. That
+  // tells a peer that is not polling from one that is out of reach. It may make a system call.
+  virtual bool host_has_all() const { return false; }
+  // The latest sample of the port's counters. It does not block.
+  virtual Strain strain() const { return {}; }
+  // What was chosen for this path, such as its device and MTU, for a person to read.
+  virtual std::string describe() const { return {}; }
 
   // Stops the path without the peer's help. Frames and completions that had already arrived may
   // still be reported; on_fenced() follows within a bounded time. Frames that were flushed just

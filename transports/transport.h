@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,12 @@ inline constexpr std::size_t kTicketBytesMax = 48;
 struct PathSpec {
   std::string interface;
   Address address;
+  // For RoCE. The dialling end's class serves both directions; an MTU is an upper bound.
+  std::optional<std::uint8_t> traffic_class;
+  std::uint16_t mtu = 0;
+  std::optional<std::uint8_t> gid_index;
+
+  bool operator==(const PathSpec&) const = default;
 };
 
 struct Answer {

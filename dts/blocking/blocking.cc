@@ -126,6 +126,22 @@ Result<ConnectionInfo> Connection::info() const {
   return await<ConnectionInfo>(*driver_, "info", [this](auto done) { done(channel_->info()); });
 }
 
+Result<> Connection::pin(std::string_view path) {
+  return await<void>(*driver_, "pin", [this, path](auto done) { done(channel_->pin(path)); });
+}
+
+Result<> Connection::set_policy(PathPolicy policy) {
+  return await<void>(*driver_, "set_policy",
+                     [&](auto done) { done(channel_->set_policy(std::move(policy))); });
+}
+
+void Connection::on_path_change(std::function<void(const ConnectionInfo&)> listener) {
+  (void)await<void>(*driver_, "", [&](auto done) {
+    channel_->on_path_change = std::move(listener);
+    done({});
+  });
+}
+
 Listener& Listener::operator=(Listener&& other) noexcept {
   Listener replaced(std::move(other));
   driver_.swap(replaced.driver_);

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -86,6 +87,12 @@ class Connection {
   void abort();
 
   Result<ConnectionInfo> info() const;
+  // As Worker::pin() and Worker::set_policy(). The policy runs on the engine's thread, and so must
+  // make no blocking call of dts.
+  Result<> pin(std::string_view path);
+  Result<> set_policy(PathPolicy policy);
+  // Calls `listener` there too, for each kPathChanged and kSuspended.
+  void on_path_change(std::function<void(const ConnectionInfo&)> listener);
 
  private:
   friend class Engine;

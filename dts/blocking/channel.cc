@@ -85,6 +85,7 @@ void Channel::on_event(const Event& event) {
       return post_waiting();
     case Event::Kind::kPathChanged:
     case Event::Kind::kSuspended:
+      if (const auto now = on_path_change ? info() : Error{}) on_path_change(*now);
       return;
     case Event::Kind::kClosed:
       return on_closed(event.status);

@@ -29,7 +29,12 @@ class Channel {
   void abort(Callback<> done);
   Result<ConnectionInfo> info() const;
 
+  Result<> pin(std::string_view path) { return worker_.pin(id_, path); }
+  Result<> set_policy(PathPolicy policy) { return worker_.set_policy(id_, std::move(policy)); }
+
   void on_event(const Event& event);
+
+  std::function<void(const ConnectionInfo&)> on_path_change;
 
  private:
   struct Posted {

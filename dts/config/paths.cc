@@ -3,6 +3,8 @@
 #include <net/if.h>
 
 #include <algorithm>
+#include <bit>
+#include <limits>
 
 #include "dts/config/text.h"
 #include "dts/config/units.h"
@@ -29,6 +31,18 @@ namespace {
 
 constexpr std::size_t kNameBytesMax = 32;
 
+template <typename T, typename Field>
+Result<> read_number(const Yaml& field, Field& into) {
+  const auto number = field.as(parse_count);
+  if (!number) return number.error();
+  if (constexpr T kMost = std::numeric_limits<T>::max(); *number > kMost) {
+    return field.error(std::to_string(*number) + " is outside its limits, 0 to " +
+                       std::to_string(kMost));
+  }
+  into = static_cast<T>(*number);
+  return {};
+}
+
 Result<> read_path_field(const Yaml& field, PathConfig& path) {
   if (field.key() == "transport") {
     const auto index = field.keyword(std::span(kTransportWords).subspan(1));
@@ -39,12 +53,13 @@ Result<> read_path_field(const Yaml& field, PathConfig& path) {
     if (!address) return address.error();
     path.address = *address;
   } else if (field.key() == "port") {
-    const auto port = field.as(parse_count);
-    if (!port) return port.error();
-    if (*port > UINT16_MAX) {
-      return field.error(std::to_string(*port) + " is outside its limits, 0 to 65535");
-    }
-    path.port = static_cast<std::uint16_t>(*port);
+    return read_number<std::uint16_t>(field, path.port);
+  } else if (field.key() == "traffic_class") {
+    return read_number<std::uint8_t>(field, path.traffic_class);
+  } else if (field.key() == "mtu") {
+    return read_number<std::uint16_t>(field, path.mtu);
+  } else if (field.key() == "gid_index") {
+    return read_number<std::uint8_t>(field, path.gid_index);
   } else {
     const auto text = field.text();
     if (!text) return text.error();
@@ -93,6 +108,17 @@ std::optional<Problem> check_path(const PathConfig& path, std::span<const PathCo
   if (!path.address.empty() && path.address.port() != 0) {
     return Problem{"address", "has a port; set that with `port`"};
   }
+  if (path.mtu != 0 && (!std::has_single_bit(path.mtu) || path.mtu < 256 || path.mtu > 4096)) {
+    return Problem{"mtu",
+                   std::to_string(path.mtu) + " is not a RoCE MTU: 256, 512, 1024, 2048 or 4096"};
+  }
+  const char* pinned = path.traffic_class ? "traffic_class"
+                       : path.mtu != 0    ? "mtu"
+                       : path.gid_index   ? "gid_index"
+                                          : nullptr;
+  if (pinned != nullptr && path.transport != TransportKind::kRoce) {
+    return Problem{pinned, "only a roce path has one"};
+  }
   return std::nullopt;
 }
 
@@ -129,6 +155,9 @@ std::string show_paths(const Config& config) {
     if (!path.interface.empty()) shown += ", interface: " + yaml_string(path.interface);
     if (!path.address.empty()) shown += ", address: " + yaml_string(path.address.host());
     if (path.port != 0) shown += ", port: " + std::to_string(path.port);
+    if (path.traffic_class) shown += ", traffic_class: " + std::to_string(*path.traffic_class);
+    if (path.mtu != 0) shown += ", mtu: " + std::to_string(path.mtu);
+    if (path.gid_index) shown += ", gid_index: " + std::to_string(*path.gid_index);
     shown += '}';
   }
   return shown + ']';

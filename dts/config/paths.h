@@ -5,8 +5,8 @@
 
 namespace dts::config {
 
-inline constexpr std::string_view kPathKeys[] = {"name", "transport", "interface", "address",
-                                                 "port"};
+inline constexpr std::string_view kPathKeys[] = {"name", "transport",     "interface", "address",
+                                                 "port", "traffic_class", "mtu",       "gid_index"};
 
 Result<> read_paths(const Yaml& value, Config& config);
 std::optional<Problem> check_paths(const Config& config);

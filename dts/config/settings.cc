@@ -99,6 +99,10 @@ std::vector<Setting> make_settings() {
              "How often a silent path is probed."),
       number("detect_floor", &Config::detect_floor, kDuration, 100us, 10s,
              "The least silence on a busy path before the paths are raced."),
+      number("hold_down", &Config::hold_down, kDuration, 1ms, 1h,
+             "How long a path that was left must pass probes before traffic returns to it."),
+      number("hold_down_max", &Config::hold_down_max, kDuration, 1ms, 1h,
+             "The hold-down doubles with each flap, up to this."),
 
       number("queue_depth", &Config::queue_depth, kCount, 1, 4096,
              "Bounds a connection's pending operations and, separately, its receives."),

@@ -20,6 +20,10 @@ class Credits {
     used_ += kItemBytes + payload;
   }
 
+  bool all_received(Seq received) const {
+    return charges_.empty() || charges_[charges_.size() - 1].seq <= received;
+  }
+
   void on_consumed(Seq consumed) {
     for (; !charges_.empty() && charges_.front().seq <= consumed; charges_.pop()) {
       used_ -= charges_.front().bytes;

@@ -59,6 +59,7 @@ class Exchange {
   bool peer_closed() const { return responder_.peer_closed(); }
   // Whether something here is waiting on the path or the peer.
   bool busy() const { return !log_.empty() || inbox_.filling() || responder_.serving_reads(); }
+  bool waits_for_receiver() const { return issuer_.waits_for_receiver(feeder_.last_pull()); }
   std::uint64_t bytes_out() const { return transfers_.bytes_out() + issuer_.framed_bytes_out(); }
   // Payload known to have crossed, either way.
   std::uint64_t bytes_moved() const {

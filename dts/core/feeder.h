@@ -40,6 +40,7 @@ class Feeder {
   }
 
   bool idle() const { return pulls_.empty(); }
+  Seq last_pull() const { return last_pull_; }
 
   // The peer pulls again in each epoch.
   void clear() {

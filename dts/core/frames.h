@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/rights.h"
 #include "policy/cause.h"
+#include "policy/wish.h"
 #include "transports/path.h"
 
 namespace dts::core {
@@ -42,6 +43,11 @@ enum class FrameType : std::uint8_t {
   kResume = 36,
   kEnd = 37,
   kBye = 38,
+  kFill = 39,
+  kMark = 40,
+  kMarked = 41,
+  kWish = 42,
+  kNote = 43,
 };
 
 inline FrameType type_of(ByteView header) { return static_cast<FrameType>(header[0]); }
@@ -180,9 +186,29 @@ struct EmptyFrame {
   static constexpr FrameType kType = Type;
   static auto fields() { return std::tie(); }
 };
-using PingFrame = EmptyFrame<FrameType::kPing>;
 using PongFrame = EmptyFrame<FrameType::kPong>;
 using EndFrame = EmptyFrame<FrameType::kEnd>;
+// Filler, then a mark that the peer answers: together they test a standby with real traffic.
+using FillFrame = EmptyFrame<FrameType::kFill>;
+using MarkFrame = EmptyFrame<FrameType::kMark>;
+using MarkedFrame = EmptyFrame<FrameType::kMarked>;
+// Its payload is for the session's owner.
+using NoteFrame = EmptyFrame<FrameType::kNote>;
+inline constexpr std::size_t kNoteBytesMax = transport::kPayloadBytesMin;
+
+struct PingFrame {
+  static constexpr FrameType kType = FrameType::kPing;
+  std::uint8_t busy;
+  std::uint64_t direct_bytes;  // Of the sender's writes and reads, so far.
+  auto fields() { return std::tie(busy, direct_bytes); }
+};
+
+struct WishFrame {
+  static constexpr FrameType kType = FrameType::kWish;
+  std::uint64_t serial;
+  policy::Wish wish;
+  auto fields() { return std::tie(serial, wish.kind, wish.path); }
+};
 
 struct SuspectFrame {
   static constexpr FrameType kType = FrameType::kSuspect;

@@ -46,6 +46,19 @@ std::uint64_t Issuer::framed_bytes_out() const {
   return bytes;
 }
 
+bool Issuer::waits_for_receiver(Seq last_pull) const {
+  const Seq oldest = log_.completed() + 1;
+  if (const Entry* entry = log_.find(oldest); entry != nullptr &&
+                                              entry->kind == Kind::kLargeMessage &&
+                                              oldest <= log_.received() && oldest > last_pull) {
+    return true;
+  }
+  const Entry* next = log_.find(cursor_);
+  return next != nullptr && credits_.all_received(log_.received()) &&
+         (next->needs_ack() || next->kind == Kind::kLargeMessage) &&
+         !credits_.allows(next->kind == Kind::kMessage ? next->size : 0);
+}
+
 bool Issuer::needs_issue(const Entry& entry) const {
   if (entry.failed()) return false;
   // `received` says nothing of a read's data, which travels the other way.

@@ -25,6 +25,8 @@ class Issuer {
   Breach on_ack(const AckFrame& ack);
   Breach on_key(const KeyFrame& key) { return keys_.on_key(key); }
 
+  // The peer has all that was sent, and its application has yet to make room for more.
+  bool waits_for_receiver(Seq last_pull) const;
   // Payload sent as frames and not acknowledged yet.
   std::uint64_t framed_bytes_out() const;
 

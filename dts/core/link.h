@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "dts/core/frames.h"
 #include "policy/health.h"
@@ -18,13 +19,18 @@ class Session;
 struct Link final : transport::PathSink {
   enum class State : std::uint8_t { kUp, kFencing, kFenced };
 
-  // Control frames that wait for room on the path. They never queue: a newer one replaces the last.
+  // Control frames that wait for room on the path. A newer one replaces the last.
   struct Due {
     std::optional<SwitchFrame> announce_switch;
     std::optional<SuspectFrame> suspect;
+    std::optional<PingFrame> ping;
+    std::optional<WishFrame> wish;
     bool end = false;
-    bool ping = false;
     bool pong = false;
+    bool mark = false;  // Behind the filler.
+    bool marked = false;
+    std::size_t fill_bytes = 0;
+    std::vector<std::vector<std::byte>> notes;  // About one per path.
   };
 
   Link(Session& owner, policy::PathIndex place, std::unique_ptr<transport::Path> connection)
@@ -33,7 +39,7 @@ struct Link final : transport::PathSink {
   }
 
   // Returns whether nothing is left.
-  bool send_due();
+  bool send_due(TimePoint now);
 
   void on_header(ByteView header, std::size_t payload_size) override;
   ByteSpan landing(std::size_t offset) override;
@@ -49,11 +55,13 @@ struct Link final : transport::PathSink {
   std::unique_ptr<transport::Path> path;
   transport::PathTraits traits;
   State state = State::kUp;
-  bool used = false;        // Named by an epoch, and not drained since.
-  bool receiving = false;   // The peer's data may arrive on it.
-  bool peer_ended = false;  // The peer's END has arrived.
-  bool in_payload = false;  // The exchange took the header of the frame that is arriving.
+  bool used = false;            // Named by an epoch, and not drained since.
+  bool receiving = false;       // The peer's data may arrive on it.
+  bool peer_ended = false;      // The peer's END has arrived.
+  bool in_payload = false;      // The exchange took the header of the frame that is arriving.
+  std::vector<std::byte> note;  // The one that is arriving, if any.
   Due due;
+  TimePoint mark_sent_at{};
   bool waits_for_room = false;
   std::optional<Error> doomed;  // Why the next run must fence it.
 };

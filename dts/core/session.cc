@@ -2,6 +2,7 @@
 #include "dts/core/session.h"
 
 #include <string>
+#include <utility>
 
 namespace dts::core {
 
@@ -42,11 +43,13 @@ Result<std::size_t> Session::post(std::span<const Operation> operations) {
   return taken;
 }
 
-void Session::run() {
+bool Session::run() {
   exchange_.advance();
-  if (needs_attention_ || now_ >= deadline_ || exchange_.closed()) [[unlikely]]
+  const bool supervised = needs_attention_ || now_ >= deadline_ || exchange_.closed();
+  if (supervised) [[unlikely]]
     supervise();
   pump();
+  return supervised;
 }
 
 void Session::pump() {
@@ -78,7 +81,13 @@ void Session::on_frame(Link& link, ByteView header, std::size_t payload_size) {
   const FrameType type = type_of(header);
   Breach breach = nullptr;
   if (is_control(type)) [[unlikely]] {
-    breach = payload_size == 0 ? on_control(link, header) : "a control frame with a payload";
+    if (type == FrameType::kNote && payload_size <= kNoteBytesMax) {
+      link.note.resize(payload_size);
+    } else if (type < FrameType::kFill && payload_size != 0) {
+      breach = "a control frame with a payload";
+    } else {
+      breach = on_control(link, header);
+    }
     attend();
   } else if (link.receiving || (type == FrameType::kResult && &link == active_)) [[likely]] {
     // Results come ahead of RESUME.
@@ -106,36 +115,22 @@ void Session::on_breach(Breach breach) {
   }
 }
 
-bool Link::send_due() {
-  bool sent = false;
-  const auto send = [&](auto& pending, const auto& frame) {
-    if (!pending || !send_frame(*path, frame)) return !pending;
-    pending = {};
-    sent = true;
-    return true;
-  };
-  const bool all = send(due.announce_switch, due.announce_switch.value_or(SwitchFrame{})) &&
-                   send(due.end, EndFrame{}) &&
-                   send(due.suspect, due.suspect.value_or(SuspectFrame{})) &&
-                   send(due.pong, PongFrame{}) && send(due.ping, PingFrame{});
-  if (sent) path->flush();
-  waits_for_room = !all;
-  return all;
-}
-
 void Link::on_header(ByteView header, std::size_t payload_size) {
   session.on_frame(*this, header, payload_size);
 }
 
 ByteSpan Link::landing(std::size_t offset) {
-  if (!in_payload) return {};
+  if (!in_payload) return note.empty() ? ByteSpan() : ByteSpan(note).subspan(offset);
   // On a slow path one payload can take longer than the timeout.
   if (offset != 0 && state == State::kUp) session.health_->on_frame(index, session.now_);
   return session.exchange_.landing(offset);
 }
 
 void Link::on_payload() {
-  if (!in_payload) return;
+  if (!in_payload) [[unlikely]] {
+    if (!note.empty()) session.owner_.on_note(std::exchange(note, {}));
+    return;
+  }
   session.on_breach(session.exchange_.on_payload());
   session.owner_.wake();
 }

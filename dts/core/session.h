@@ -8,10 +8,12 @@
 #include <vector>
 
 #include "base/time.h"
+#include "dts/condition.h"
 #include "dts/core/exchange.h"
 #include "dts/core/link.h"
 #include "policy/cause.h"
 #include "policy/health.h"
+#include "policy/steering.h"
 
 namespace dts::core {
 
@@ -26,6 +28,8 @@ class SessionOwner {
   virtual void on_link_down(PathIndex path, const Error& why) = 0;
   // Data flows on `path`, at the start or after a switch.
   virtual void on_running(PathIndex path, Cause cause) = 0;
+  // What the peer's owner gave to send_note(). It is untrusted.
+  virtual void on_note(std::vector<std::byte> /*note*/) {}
 
  protected:
   ~SessionOwner() = default;
@@ -48,6 +52,8 @@ class Session {
     policy::HealthSettings health;
     bool leads = false;              // The leader alone picks epochs and paths.
     std::uint64_t connected_id = 0;  // For the kConnected event.
+    policy::HoldDown hold_down;
+    std::uint64_t seed = 0;  // For jitter.
   };
 
   // The owner keeps `now` up to date.
@@ -56,7 +62,8 @@ class Session {
   ~Session();
 
   // After the handshake. Links may then join, and the leader starts on one of them.
-  void meet(const Limits& peer, std::size_t paths);
+  // Each path's commons must outlive the session.
+  void meet(const Limits& peer, std::span<policy::Commons* const> paths);
   // Replaces any earlier link of that path.
   void join(PathIndex path, std::unique_ptr<transport::Path> connection);
   void start(PathIndex path);
@@ -64,13 +71,20 @@ class Session {
   bool move_to(PathIndex path, Cause cause);
   // The peer answered outside every link, so links that stay silent are at fault.
   void on_witness();
+  // Another connection has found this path dead, so probe it now.
+  void check(PathIndex path);
+  // From either end. The later wish holds.
+  void set_wish(const policy::Wish& wish);
+  // Best effort, and at most kNoteBytesMax.
+  void send_note(ByteView note);
 
   Result<std::size_t> post(std::span<const Operation> operations);
   // Ends the session without the peer. kAborted also drops the messages that were not received.
   void end(const Error& why);
 
-  // Acts on what the paths have reported. Also call it at deadline().
-  void run();
+  // Acts on what the paths have reported. Also call it at deadline(). Returns false when
+  // nothing but data has moved.
+  bool run();
   TimePoint deadline() const { return deadline_; }
 
   Phase phase() const { return phase_; }
@@ -82,6 +96,11 @@ class Session {
   std::size_t links_fencing() const { return fencing_.size(); }
   const Link* active() const { return active_; }
   const policy::Health& health() const { return *health_; }
+  const Link* link(PathIndex path) const { return links_[path].get(); }
+  bool is_protected() const;  // A standby is ready.
+  bool congested() const { return steering_ && steering_->congested(); }
+  Condition condition() const;
+  double bytes_per_s() const { return steering_ ? steering_->bytes_per_s(now_) : 0; }
   Counters counters() const { return exchange_.counters(); }
 
  private:
@@ -96,13 +115,19 @@ class Session {
 
   // supervise.cc: health, the life of links, and the end.
   void supervise();
-  void apply(const policy::Verdict& verdict);
+  void assess();
+  void apply(const policy::Verdict& verdict, const PingFrame& ping);
   void set_suspended(bool suspended);
   void reap();
   void fence(Link& link, transport::Path::FenceWhen when);
   void drop(Link& link, const Error& why);
   void say_goodbye();
   void finish();
+
+  // steer.cc: planned switches.
+  void steer(const policy::Load& load, std::uint64_t nic_complaints);
+  Breach on_ping(Link& link, const PingFrame& frame);
+  Breach on_wish(const WishFrame& frame);
 
   // switch.cc: the switch protocol.
   Breach on_control(Link& link, ByteView header);
@@ -124,6 +149,10 @@ class Session {
   Setup setup_;
   Exchange exchange_;
   std::optional<policy::Health> health_;
+  std::optional<policy::Steering> steering_;
+  WishFrame wish_{};  // The follower's latest.
+  std::uint64_t peer_direct_bytes_ = 0;
+  TimePoint peer_busy_until_{};
 
   std::vector<std::unique_ptr<Link>> links_;  // By path; null while it is down.
   std::vector<std::unique_ptr<Link>> fencing_;

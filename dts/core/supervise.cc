@@ -9,10 +9,13 @@ namespace dts::core {
 
 using FenceWhen = transport::Path::FenceWhen;
 
-void Session::meet(const Limits& peer, std::size_t paths) {
+void Session::meet(const Limits& peer, std::span<policy::Commons* const> paths) {
   exchange_.set_peer(peer);
   health_.emplace(setup_.health, paths, setup_.leads, now_);
-  links_.resize(paths);
+  steering_.emplace(setup_.hold_down, paths, setup_.seed);
+  // The follower's steering only watches.
+  if (!setup_.leads) steering_->set_wish({policy::Wish::Kind::kStay});
+  links_.resize(paths.size());
   if (phase_ == Phase::kMeeting) phase_ = Phase::kWaiting;
   attend();
 }
@@ -21,7 +24,9 @@ void Session::join(PathIndex path, std::unique_ptr<transport::Path> connection) 
   if (ending()) return;
   if (links_[path]) drop(*links_[path], {Errc::kPathFailed, "the peer has dialled it again"});
   links_[path] = std::make_unique<Link>(*this, path, std::move(connection));
+  if (!setup_.leads && wish_.serial != 0) links_[path]->due.wish = wish_;
   health_->on_up(path, now_);
+  steering_->on_up(path);
   attend();
 }
 
@@ -52,16 +57,11 @@ void Session::supervise() {
   if (phase_ != Phase::kMeeting && !ending()) {
     reap();
     drain();
-    const bool busy = phase_ == Phase::kSwitching || exchange_.busy();
-    if (busy && busy_since_ == kNever) busy_since_ = now_;
-    watching_load_ = busy;
-    apply(health_->tick(now_,
-                        {busy, busy_since_, phase_ == Phase::kRunning ? exchange_.bytes_out() : 0,
-                         exchange_.bytes_moved()}));
+    assess();
   }
   if (!ending()) {
     for (const auto& link : links_) {
-      if (link) link->send_due();
+      if (link) link->send_due(now_);
     }
     reap();
     send_resume();
@@ -72,7 +72,25 @@ void Session::supervise() {
   if (ending()) finish();
 }
 
-void Session::apply(const policy::Verdict& verdict) {
+void Session::assess() {
+  const bool busy = phase_ == Phase::kSwitching || exchange_.busy();
+  if (busy && busy_since_ == kNever) busy_since_ = now_;
+  watching_load_ = busy;
+  const bool peer_busy = now_ < peer_busy_until_;
+  const transport::Strain strain =
+      active_ != nullptr && (busy || peer_busy) ? active_->path->strain() : transport::Strain{};
+  const policy::Load load{.busy = busy,
+                          .busy_since = busy_since_,
+                          .bytes_out = phase_ == Phase::kRunning ? exchange_.bytes_out() : 0,
+                          .bytes_moved = exchange_.bytes_moved(),
+                          .peer_busy = peer_busy,
+                          .nic_pauses = strain.pauses};
+  apply(health_->tick(now_, load),
+        {static_cast<std::uint8_t>(busy), exchange_.transfers().one_sided_bytes()});
+  if (phase_ == Phase::kRunning) steer(load, strain.complaints + strain.pauses);
+}
+
+void Session::apply(const policy::Verdict& verdict, const PingFrame& ping) {
   deadline_ = verdict.next;
   if (verdict.expired) {
     const auto waited = setup_.health.session_timeout / std::chrono::milliseconds(1);
@@ -84,7 +102,7 @@ void Session::apply(const policy::Verdict& verdict) {
   }
   for (const auto& link : links_) {
     if (!link) continue;
-    link->due.ping |= verdict.ping[link->index];
+    if (verdict.ping[link->index]) link->due.ping = ping;
     if (verdict.drop[link->index]) {
       link->doomed = Error{Errc::kUnreachable, "no answer, while the peer answers elsewhere"};
     }
@@ -123,6 +141,7 @@ void Session::drop(Link& link, const Error& why) {
                                               : Cause::kError;
   }
   health_->on_down(link.index);
+  steering_->on_down(link.index);
   fence(link, FenceWhen::kNow);
   owner_.on_link_down(link.index, why);
   attend();

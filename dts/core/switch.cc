@@ -22,8 +22,15 @@ Breach Session::on_control(Link& link, ByteView header) {
   if (link.state != Link::State::kUp || link.doomed || ending()) return nullptr;
   switch (type) {
     case FrameType::kPing:
-      link.due.pong = true;
+      return with(PingFrame{}, [&](auto& f) { return on_ping(link, f); });
+    case FrameType::kMark:
+      link.due.marked = true;
       return nullptr;
+    case FrameType::kMarked:
+      steering_->on_round(link.index, now_, now_ - link.mark_sent_at);
+      return nullptr;
+    case FrameType::kWish:
+      return with(WishFrame{}, [&](auto& f) { return on_wish(f); });
     case FrameType::kPong:
       health_->on_pong(link.index, now_);
       return nullptr;
@@ -38,7 +45,7 @@ Breach Session::on_control(Link& link, ByteView header) {
       link.receiving = false;
       return nullptr;
     default:
-      return nullptr;  // A later version's, which must be safe to ignore.
+      return nullptr;  // Filler, or a later version's, which must be safe to ignore.
   }
 }
 
@@ -137,7 +144,9 @@ void Session::enter_epoch(std::uint64_t epoch, Link& link, Cause cause, bool pla
   drain_until_ = kNever;
   if (draining_ != nullptr) {
     draining_->due.end = true;
-    drain_until_ = now_ + std::max(kDrainMin, 8 * health_->timeout());
+    // Replaying what a congested path holds is quicker than waiting for it.
+    drain_until_ = now_ + std::max(kDrainMin, cause == Cause::kCongestion ? Duration()
+                                                                          : 8 * health_->timeout());
   }
   for (const auto& other : links_) {
     if (!other) continue;
@@ -164,7 +173,7 @@ void Session::enter_epoch(std::uint64_t epoch, Link& link, Cause cause, bool pla
 // A link needs no fence once neither end has anything more under way on it.
 void Session::drain() {
   if (draining_ == nullptr) return;
-  draining_->send_due();
+  draining_->send_due(now_);
   if (draining_->peer_ended && !draining_->due.end && exchange_.transfers().idle()) {
     draining_->used = false;
     draining_ = nullptr;
@@ -183,7 +192,7 @@ void Session::send_resume() {
     exchange_.rewind();
     own_resume_ = OwnResume::kSendingResults;
   }
-  if (!active_->send_due()) return;
+  if (!active_->send_due(now_)) return;
   if (access_error_) cause_ = Cause::kAccessError;
   transport::Path& path = *active_->path;
   if (exchange_.send_results(path, active_->traits) &&
@@ -203,6 +212,7 @@ Breach Session::go_live() {
   access_error_ = false;
   suspended_ = false;
   busy_since_ = kNever;
+  steering_->on_running(active_->index, cause_, now_);
   owner_.on_running(active_->index, cause_);
   if (std::exchange(connected_, true)) {
     events_.emit(Event::Kind::kPathChanged);

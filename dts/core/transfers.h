@@ -18,6 +18,8 @@ class Transfers {
   bool idle() const { return chunks_.empty(); }
   std::uint64_t bytes_out() const { return bytes_out_; }
   std::uint64_t bytes_done() const { return bytes_done_; }
+  // The part of those that the peer's software never saw.
+  std::uint64_t one_sided_bytes() const { return one_sided_bytes_; }
 
   // Starts the chunk of an entry at `offset`, where `start` is the key for its first byte. Returns
   // its size, or 0 to wait for the path or for earlier chunks.
@@ -39,7 +41,9 @@ class Transfers {
       const Chunk chunk = chunks_.front();
       Entry& entry = release();
       bytes_done_ += chunk.size;
-      if (entry.kind != Entry::Kind::kLargeMessage) log_.confirm(entry, chunk.end);
+      if (entry.kind == Entry::Kind::kLargeMessage) continue;
+      one_sided_bytes_ += chunk.size;
+      log_.confirm(entry, chunk.end);
     }
   }
 
@@ -71,6 +75,7 @@ class Transfers {
   Ring<Chunk> chunks_;
   std::uint64_t bytes_out_ = 0;
   std::uint64_t bytes_done_ = 0;
+  std::uint64_t one_sided_bytes_ = 0;
 };
 
 }  // namespace dts::core

@@ -20,7 +20,7 @@ class Backoff {
 
  private:
   static constexpr Duration kFirst = std::chrono::milliseconds(10);
-  static constexpr Duration kLongest = std::chrono::seconds(1);
+  static constexpr Duration kLongest = std::chrono::milliseconds(800);
 
   Duration wait_ = kFirst;
 };

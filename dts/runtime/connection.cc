@@ -19,7 +19,9 @@ core::Session::Setup setup_for(const Config& config, bool leads, std::uint64_t l
       .settings = {limits_of(config), config.eager_limit, config.chunk_size, config.inflight_limit},
       .health = {config.detect_floor, config.heartbeat, config.session_timeout},
       .leads = leads,
-      .connected_id = listener};
+      .connected_id = listener,
+      .hold_down = {config.hold_down, config.hold_down_max},
+      .seed = random_u64()};
 }
 
 }  // namespace
@@ -46,10 +48,7 @@ Opening& Connection::open() {
   opening_ = std::make_unique<Opening>(hub_.site, hub_.doors, [this](auto agreement, auto link) {
     begin(std::move(agreement), std::move(link));
   });
-  opening_->meeting().on_over = [this] {
-    needs_tending_ = true;
-    wake();
-  };
+  opening_->meeting().on_over = [this] { needs_tending(); };
   return *opening_;
 }
 
@@ -60,7 +59,8 @@ void Connection::begin(Result<Agreement> agreement, std::unique_ptr<transport::P
   agreement_ = std::move(*agreement);
   session_id_ = session_id(agreement_.secret, leads_);
   hub_.sessions[*session_id_] = this;
-  session_.meet(agreement_.peer_limits, agreement_.routes.size());
+  session_.meet(agreement_.peer_limits,
+                membership_.emplace(hub_.neighbourhoods, agreement_, session_).commons());
   if (agreement_.meeting_route) on_dialled(*agreement_.meeting_route, std::move(meeting_link));
 
   const Config& config = hub_.site.config();
@@ -74,11 +74,9 @@ void Connection::begin(Result<Agreement> agreement, std::unique_ptr<transport::P
   start_timer_.arm(settle_at_);
   diallers_.resize(agreement_.routes.size());
   for (PathIndex path = 0; path < diallers_.size(); ++path) {
-    if (!agreement_.routes[path].possible()) continue;
     diallers_[path] =
-        std::make_unique<Dialler>(hub_.site, agreement_, path,
+        std::make_unique<Dialler>(hub_.site, agreement_, session_, path,
                                   [this, path](auto link) { on_dialled(path, std::move(link)); });
-    if (!session_.has_link(path)) diallers_[path]->dial_now();
   }
 }
 
@@ -86,45 +84,30 @@ void Connection::wake() {
   if (!std::exchange(queued_, true)) hub_.ready.push_back(this);
 }
 
+void Connection::needs_tending() {
+  needs_tending_ = true;
+  wake();
+}
+
 void Connection::run() {
   queued_ = false;
   if (closed_) return;
-  session_.run();
+  const bool supervised = session_.run();
   if (session_.deadline() < timer_.due()) timer_.arm(session_.deadline());
-  if (needs_tending_ || session_.phase() != Phase::kRunning ||
-      session_.suspended() != was_suspended_) [[unlikely]] {
+  if (supervised || std::exchange(needs_tending_, false)) [[unlikely]]
     tend();
-  }
 }
 
 void Connection::tend() {
-  needs_tending_ = false;
   if (opening_ && opening_->meeting().over()) {
     agreement_.peer = opening_->peer();
     opening_.reset();
   }
-  if (session_.ending()) {
-    diallers_.clear();
-    inquiry_.reset();
-    start_timer_.cancel();
-    if (session_id_) hub_.sessions.erase(*std::exchange(session_id_, std::nullopt));
-    if (session_.phase() != Phase::kClosed) return;
-    closed_ = true;
-    set_on_socket(false);
-    // The application never heard of it, so it does not hear of its end either.
-    if (from_listener_ && !history_.path()) hub_.events.pop_back();
-    const Error& error = session_.error();
-    log::info("{}: closed{}", info().peer.to_string(),
-              error.code == Errc::kOk ? "" : ": " + error.message);
-    return;
-  }
+  if (session_.ending()) return on_ending();
   if (session_.phase() == Phase::kMeeting) return;
 
-  if (std::exchange(was_suspended_, session_.suspended()) != session_.suspended()) {
-    log::write(was_suspended_ ? log::Level::kWarning : log::Level::kInfo,
-               agreement_.peer.to_string() +
-                   (was_suspended_ ? ": suspended: no path answers" : ": resumed"));
-  }
+  history_.log_changes(agreement_, session_);
+  take_notes();
   if (has_links() && !session_.suspended()) {
     inquiry_.reset();
   } else if (!inquiry_) {
@@ -132,14 +115,47 @@ void Connection::tend() {
                                          [this](auto finding) { on_finding(finding); });
   }
   if (leads_ && session_.epoch() == 0) try_to_start();
-  if (return_to_ && session_.move_to(*return_to_, core::Cause::kFailback)) return_to_.reset();
+}
+
+void Connection::on_ending() {
+  diallers_.clear();
+  inquiry_.reset();
+  start_timer_.cancel();
+  if (session_id_) hub_.sessions.erase(*std::exchange(session_id_, std::nullopt));
+  if (session_.phase() != Phase::kClosed) return;
+  closed_ = true;
+  set_on_socket(false);
+  // The application never heard of it, so it does not hear of its end either.
+  if (from_listener_ && !history_.path()) hub_.events.pop_back();
+  const Error& error = session_.error();
+  log::info("{}: closed{}", info().peer.to_string(),
+            error.code == Errc::kOk ? "" : ": " + error.message);
+}
+
+void Connection::on_note(Bytes bytes) {
+  if (auto note = PathNote::decode(bytes); note && note->path < agreement_.routes.size()) {
+    notes_[note->path] = std::move(note->terms);
+    needs_tending();
+  }
+}
+
+void Connection::take_notes() {
+  for (const auto& [path, terms] : std::exchange(notes_, {})) {
+    if (leads_) {
+      diallers_[path]->on_answer(terms);
+      continue;
+    }
+    const PathTerms answer =
+        answer_path(hub_.site, hub_.doors, agreement_, terms, agreement_.routes[path]);
+    session_.send_note(PathNote{static_cast<std::uint8_t>(path), answer}.encode());
+  }
 }
 
 void Connection::try_to_start() {
   const bool settle = hub_.site.now() >= settle_at_;
   bool hopeful = false;
   for (PathIndex path = 0; path < diallers_.size(); ++path) {
-    if (!diallers_[path] || !may_start_on(agreement_, agreement_.routes[path])) continue;
+    if (!may_start_on(agreement_, agreement_.routes[path])) continue;
     if (session_.has_link(path)) return session_.start(path);
     if (diallers_[path]->has_failed()) continue;
     if (!settle) return;
@@ -151,7 +167,7 @@ void Connection::try_to_start() {
 void Connection::on_start_deadline() {
   if (hub_.site.now() < give_up_at_) {
     start_timer_.arm(give_up_at_);
-    return wake();
+    return needs_tending();
   }
   if (leads_ && session_.phase() == Phase::kWaiting) return session_.end(no_path_error(agreement_));
   session_.end(
@@ -163,8 +179,7 @@ void Connection::on_dialled(PathIndex path, std::unique_ptr<transport::Path> lin
     session_.join(path, std::move(link));
     agreement_.routes[path].problem = {Errc::kClosed, "the connection has ended"};
   }
-  needs_tending_ = true;
-  wake();
+  needs_tending();
 }
 
 void Connection::on_finding(Inquiry::Finding finding) {
@@ -189,18 +204,14 @@ void Connection::on_link_down(PathIndex path, const Error& why) {
   log::info("{}: {} is down: {}", agreement_.peer.to_string(), route.name, why.message);
   route.problem = why;
   history_.on_link_down(path, why);
-  if (path < diallers_.size() && diallers_[path]) diallers_[path]->on_link_down();
-  needs_tending_ = true;
+  if (path < diallers_.size()) diallers_[path]->on_link_down();
+  if (membership_ && why.code == Errc::kUnreachable) membership_->alert(path, hub_.site.now());
 }
 
 void Connection::on_running(PathIndex path, core::Cause cause) {
-  if (leads_ && cause == core::Cause::kAccessError && history_.path() < path) {
-    return_to_ = history_.path();
-  }
   history_.on_running(agreement_, path, cause, hub_.site.now());
   start_timer_.cancel();
   set_on_socket(!session_.active()->traits.polled);
-  needs_tending_ = true;
 }
 
 void Connection::set_on_socket(bool on_socket) {
@@ -225,32 +236,33 @@ void Connection::on_join(const Claim& claim, std::unique_ptr<transport::Path> li
   on_dialled(claim.path, std::move(link));
 }
 
-ConnectionInfo Connection::info() const {
-  ConnectionInfo info;
-  info.state = session_.ending()                     ? ConnectionState::kClosed
-               : !history_.path()                    ? ConnectionState::kConnecting
-               : session_.suspended()                ? ConnectionState::kSuspended
-               : session_.phase() == Phase::kRunning ? ConnectionState::kRunning
-                                                     : ConnectionState::kSwitching;
-  info.local = agreement_.local;
-  info.peer = opening_ ? opening_->peer() : agreement_.peer;
-  info.error = session_.error();
-  history_.describe(agreement_.routes, info);
-  for (PathIndex path = 0; path < agreement_.routes.size(); ++path) {
-    const Route& route = agreement_.routes[path];
-    PathInfo& described = info.paths.emplace_back(PathInfo{route.name, route.transport});
-    if (!session_.has_link(path)) {
-      described.problem = route.problem;
-      continue;
-    }
-    const bool active = session_.active() != nullptr && session_.active()->index == path;
-    described.state = active ? PathState::kActive : PathState::kStandby;
-    described.round_trip = session_.health().round_trip(path);
+Result<Helm*> Connection::helm() {
+  if (!history_.path() || session_.ending()) {
+    return Error{Errc::kInvalidArgument,
+                 "a path can be chosen only while the connection is connected"};
   }
-  const core::Counters counters = session_.counters();
-  info.operations = counters.operations;
-  info.direct_bytes = counters.direct_bytes;
-  info.framed_bytes = counters.framed_bytes;
+  if (!helm_) {
+    helm_ = std::make_unique<Helm>(hub_.site.reactor(), session_, agreement_.routes,
+                                   [this] { return info(); });
+  }
+  return helm_.get();
+}
+
+Result<> Connection::pin(std::string_view path) {
+  const auto found = helm();
+  return found ? (*found)->pin(path) : found.error();
+}
+
+Result<> Connection::set_policy(PathPolicy policy) {
+  const auto found = helm();
+  if (!found) return found.error();
+  (*found)->set_policy(std::move(policy));
+  return {};
+}
+
+ConnectionInfo Connection::info() const {
+  ConnectionInfo info = history_.describe(agreement_, session_);
+  if (opening_) info.peer = opening_->peer();
   return info;
 }
 

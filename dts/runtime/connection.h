@@ -1,6 +1,7 @@
 // One connection: a session, and the dialling, asking and timers that keep it supplied.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -9,8 +10,10 @@
 #include "dts/connection_info.h"
 #include "dts/core/session.h"
 #include "dts/runtime/dialler.h"
+#include "dts/runtime/helm.h"
 #include "dts/runtime/history.h"
 #include "dts/runtime/inquiry.h"
+#include "dts/runtime/neighbours.h"
 #include "dts/runtime/opening.h"
 #include "dts/runtime/routes.h"
 
@@ -26,6 +29,7 @@ struct Hub {
   std::vector<Event> events;
   std::vector<Connection*> ready;
   std::unordered_map<std::uint64_t, Connection*> sessions;  // By session id.
+  Neighbourhoods neighbourhoods;
   std::size_t on_sockets = 0;  // Connections whose active path needs the reactor.
 };
 
@@ -48,15 +52,22 @@ class Connection final : private core::SessionOwner {
   transport::Answer on_claim(const Claim& claim, ByteView ticket, TransportKind door);
   void on_join(const Claim& claim, std::unique_ptr<transport::Path> link);
 
+  Result<> pin(std::string_view path);
+  Result<> set_policy(PathPolicy policy);
   ConnectionInfo info() const;
 
  private:
   void wake() override;
   void on_link_down(core::PathIndex path, const Error& why) override;
   void on_running(core::PathIndex path, core::Cause cause) override;
+  void on_note(Bytes bytes) override;
 
   void on_dialled(core::PathIndex path, std::unique_ptr<transport::Path> link);
+  void needs_tending();
   void tend();
+  void on_ending();
+  void take_notes();
+  Result<Helm*> helm();
   void try_to_start();
   void on_start_deadline();
   void on_finding(Inquiry::Finding finding);
@@ -68,9 +79,8 @@ class Connection final : private core::SessionOwner {
   bool leads_;
   bool from_listener_;
   bool queued_ = false;
-  bool needs_tending_ = true;
+  bool needs_tending_ = false;
   bool on_socket_ = false;
-  bool was_suspended_ = false;
   bool closed_ = false;
   core::Session session_;
   Timer timer_;
@@ -78,12 +88,14 @@ class Connection final : private core::SessionOwner {
   Agreement agreement_;
   std::optional<std::uint64_t> session_id_;
   History history_;
-  std::optional<core::PathIndex> return_to_;  // A path that was left through no fault of its own.
+  std::optional<Membership> membership_;
+  std::unique_ptr<Helm> helm_;
+  std::map<core::PathIndex, PathTerms> notes_;  // The latest for each path, until tend().
   TimePoint give_up_at_;
   TimePoint settle_at_ = kNever;  // When a lesser path will do for the start.
   Timer start_timer_;
   std::unique_ptr<Opening> opening_;
-  std::vector<std::unique_ptr<Dialler>> diallers_;  // The leader's, by path; null if impossible.
+  std::vector<std::unique_ptr<Dialler>> diallers_;  // The leader's, by path.
   std::unique_ptr<Inquiry> inquiry_;
 };
 

@@ -3,14 +3,29 @@
 #include <utility>
 
 namespace dts::runtime {
+namespace {
 
-Dialler::Dialler(Site& site, Agreement& agreement, std::size_t path, Callback callback)
+constexpr Duration kOfferInterval = std::chrono::seconds(3);
+// Every so many tries, in case the addresses have changed.
+constexpr unsigned kTriesPerOffer = 4;
+
+}  // namespace
+
+Dialler::Dialler(Site& site, Agreement& agreement, core::Session& session, std::size_t path,
+                 Callback callback)
     : site_(site),
+      agreement_(agreement),
+      session_(session),
       secret_(agreement.secret),
       route_(agreement.routes[path]),
       path_(path),
       callback_(std::move(callback)),
-      timer_(site.reactor(), [this] { on_timer(); }) {}
+      has_failed_(!route_.possible()),
+      timer_(site.reactor(), [this] { on_timer(); }) {
+  // The configs cannot change, but a device or an address may yet appear.
+  if (session.has_link(path) || route_.problem.code == Errc::kConfig) return;
+  timer_.arm(site.now() + (route_.possible() ? Duration() : kOfferInterval));
+}
 
 void Dialler::on_link_down() {
   // A link that dies as soon as it is made counts as a failed try.
@@ -20,6 +35,11 @@ void Dialler::on_link_down() {
 
 void Dialler::on_timer() {
   if (dial_) return failed({Errc::kTimedOut, "no answer from " + route_.remote.to_string()});
+  if (!route_.possible()) {
+    offer_again();
+    return timer_.arm(site_.now() + kOfferInterval);
+  }
+  if (++tries_ % kTriesPerOffer == 0) offer_again();
   const Claim claim{TicketKind::kJoin, session_id(secret_, false), static_cast<std::uint8_t>(path_),
                     ++route_.generation};
   auto dial = site_.driver(route_.transport)
@@ -29,8 +49,12 @@ void Dialler::on_timer() {
                         });
   if (!dial) return failed(dial.error());
   dial_ = std::move(*dial);
+  const auto* active = session_.active();
+  const bool slow_peer =
+      active == nullptr || session_.health().round_trip(active->index) > kDialTimeout / 16;
   site_.reactor().update_now();  // The first dial opens the device, which can be slow.
-  timer_.arm(site_.now() + kDialTimeout);
+  // A short limit finds a healed path sooner, but a slow peer must get through too.
+  timer_.arm(site_.now() + (slow_peer ? kDialTimeout : kDialTimeout / 2));
 }
 
 void Dialler::on_dialled(const Claim& claim, Result<transport::Dialled> dialled) {
@@ -41,7 +65,23 @@ void Dialler::on_dialled(const Claim& claim, Result<transport::Dialled> dialled)
   dial_.reset();
   timer_.cancel();
   joined_at_ = site_.now();
+  tries_ = 0;
   callback_(std::move(dialled->path));
+}
+
+void Dialler::offer_again() {
+  offered_ = offer_path(site_, agreement_, route_);
+  if (offered_.problem.code != Errc::kOk || offered_.at_meeting) return;
+  session_.send_note(PathNote{static_cast<std::uint8_t>(path_), offered_}.encode());
+}
+
+void Dialler::on_answer(const PathTerms& answer) {
+  if (session_.has_link(path_) || offered_.addresses.empty()) return;
+  const std::pair before(route_.local, route_.remote);
+  settle_path(offered_, answer, agreement_, route_);
+  if (std::pair(route_.local, route_.remote) == before) return;
+  dial_.reset();
+  timer_.arm(site_.now());
 }
 
 void Dialler::failed(const Error& why) {

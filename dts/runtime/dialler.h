@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "dts/core/session.h"
 #include "dts/runtime/backoff.h"
 #include "dts/runtime/routes.h"
 #include "dts/runtime/site.h"
@@ -15,25 +16,32 @@ class Dialler {
   // With the new link, or null after a try that failed, whose cause is then the route's problem.
   using Callback = std::function<void(std::unique_ptr<transport::Path>)>;
 
-  Dialler(Site& site, Agreement& agreement, std::size_t path, Callback callback);
+  Dialler(Site& site, Agreement& agreement, core::Session& session, std::size_t path,
+          Callback callback);
 
-  void dial_now() { timer_.arm(site_.now()); }
   void on_link_down();
+  // The follower's answer to a new offer.
+  void on_answer(const PathTerms& answer);
   bool has_failed() const { return has_failed_; }
 
  private:
   void on_timer();
   void on_dialled(const Claim& claim, Result<transport::Dialled> dialled);
   void failed(const Error& why);
+  void offer_again();
 
   Site& site_;
+  const Agreement& agreement_;
+  core::Session& session_;
   const Key& secret_;
   Route& route_;
   std::size_t path_;
   Callback callback_;
   Backoff backoff_;
   TimePoint joined_at_{};
-  bool has_failed_ = false;
+  bool has_failed_;
+  unsigned tries_ = 0;  // Since the last link.
+  PathTerms offered_;
   std::unique_ptr<transport::Dial> dial_;
   Timer timer_;  // The next try, or this one's time limit.
 };

@@ -46,6 +46,7 @@ class Door final : public transport::Gate, public std::enable_shared_from_this<D
 
   Porter& porter_;
   TransportKind kind_;
+  transport::PathSpec spec_;
   Address address_;
   bool for_application_ = false;
   std::unique_ptr<transport::Listener> listener_;
@@ -53,7 +54,8 @@ class Door final : public transport::Gate, public std::enable_shared_from_this<D
 
 class Doors {
  public:
-  Doors(Site& site, Porter& porter) : site_(site), porter_(porter) {}
+  Doors(Site& site, Porter& porter)
+      : site_(site), porter_(porter), timer_(site.reactor(), [this] { revive(); }) {}
 
   // For paths and for ASK. With port 0, any such door at that host will do.
   Result<std::shared_ptr<Door>> share(TransportKind kind, const transport::PathSpec& spec,
@@ -66,10 +68,12 @@ class Doors {
   std::shared_ptr<Door> find(Matches matches);
   Result<std::shared_ptr<Door>> open(TransportKind kind, const transport::PathSpec& spec,
                                      const Address& address);
+  void revive();
 
   Site& site_;
   Porter& porter_;
   std::vector<std::weak_ptr<Door>> doors_;
+  Timer timer_;
 };
 
 }  // namespace dts::runtime

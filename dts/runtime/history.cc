@@ -1,5 +1,7 @@
 #include "dts/runtime/history.h"
 
+#include <utility>
+
 #include "base/log.h"
 
 namespace dts {
@@ -28,6 +30,24 @@ std::string_view to_string(PathState state) {
       return "standby";
     case PathState::kActive:
       return "active";
+  }
+  return "unknown";
+}
+
+std::string_view to_string(Condition condition) {
+  switch (condition) {
+    case Condition::kHealthy:
+      return "healthy";
+    case Condition::kCongestedPath:
+      return "congested path";
+    case Condition::kSlowReceiver:
+      return "slow receiver";
+    case Condition::kPausedPeer:
+      return "paused peer";
+    case Condition::kUnreachable:
+      return "unreachable";
+    case Condition::kDeadPeer:
+      return "dead peer";
   }
   return "unknown";
 }
@@ -68,16 +88,77 @@ std::string History::explain(const std::vector<Route>& routes, std::size_t path,
       return "refused access: " + detail;
     case Cause::kFailback:
       return "failback: " + routes[path].name + " works again";
+    case Cause::kCongestion:
+      return "congested path: " + routes[*path_].name + ": delay rose and goodput fell";
+    case Cause::kUndo:
+      return "undone: " + routes[*path_].name + " did no better";
+    case Cause::kPinned:
+      return "pinned by the application";
+    case Cause::kPolicy:
+      return "chosen by the application's policy";
     default:
       return "the peer chose it";
   }
 }
 
-void History::describe(const std::vector<Route>& routes, ConnectionInfo& info) const {
-  if (path_) info.path = routes[*path_].name;
+void History::log_changes(const Agreement& agreement, const core::Session& session) {
+  if (!path_) return;
+  const auto say = [&](bool bad, std::string_view what) {
+    log::write(bad ? log::Level::kWarning : log::Level::kInfo,
+               agreement.peer.to_string() + ": " + std::string(what));
+  };
+  if (std::exchange(suspended_, session.suspended()) != session.suspended()) {
+    // A peer that is only busy would fill the log with warnings.
+    const Condition condition = session.condition();
+    say(suspended_ && condition != Condition::kPausedPeer,
+        suspended_ ? "suspended: " + std::string(to_string(condition)) : "resumed");
+  }
+  if (std::exchange(congested_, session.congested()) != session.congested()) {
+    say(congested_,
+        agreement.routes[*path_].name + (congested_ ? " is congested" : " is congested no more"));
+  }
+  if (suspended_ || session.phase() != core::Session::Phase::kRunning) return;
+  if (const bool is = session.is_protected(); is != protected_.value_or(false)) {
+    if (protected_) say(!is, is ? "protected again" : "unprotected: no standby is ready");
+    protected_ = is;
+  }
+}
+
+ConnectionInfo History::describe(const Agreement& agreement, const core::Session& session) const {
+  using Phase = core::Session::Phase;
+  ConnectionInfo info;
+  info.state = session.ending()                     ? ConnectionState::kClosed
+               : !path_                             ? ConnectionState::kConnecting
+               : session.suspended()                ? ConnectionState::kSuspended
+               : session.phase() == Phase::kRunning ? ConnectionState::kRunning
+                                                    : ConnectionState::kSwitching;
+  info.local = agreement.local;
+  info.peer = agreement.peer;
+  info.error = session.error();
+  info.condition = session.condition();
+  info.is_protected = session.is_protected();
+  info.bytes_per_s = session.bytes_per_s();
+  if (path_) info.path = agreement.routes[*path_].name;
   info.reason = reason_;
   info.switch_count = switch_count_;
   info.switches = switches_;
+  for (std::size_t path = 0; path < agreement.routes.size(); ++path) {
+    const Route& route = agreement.routes[path];
+    PathInfo& described = info.paths.emplace_back(PathInfo{route.name, route.transport});
+    if (!session.has_link(path)) {
+      described.problem = route.problem;
+      continue;
+    }
+    const bool active = session.active() != nullptr && session.active()->index == path;
+    described.state = active ? PathState::kActive : PathState::kStandby;
+    described.details = session.link(path)->path->describe();
+    described.round_trip = session.health().round_trip(path);
+  }
+  const core::Counters counters = session.counters();
+  info.operations = counters.operations;
+  info.direct_bytes = counters.direct_bytes;
+  info.framed_bytes = counters.framed_bytes;
+  return info;
 }
 
 }  // namespace runtime

@@ -1,4 +1,4 @@
-// Which path a connection is on and why, in words, for its info and the log.
+// Which path a connection is on, why, and how it is doing, for its info and the log.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,7 @@
 
 #include "base/time.h"
 #include "dts/connection_info.h"
+#include "dts/core/session.h"
 #include "dts/runtime/routes.h"
 #include "policy/cause.h"
 
@@ -22,7 +23,9 @@ class History {
   void on_running(const Agreement& agreement, std::size_t path, policy::Cause cause, TimePoint now);
 
   std::optional<std::size_t> path() const { return path_; }
-  void describe(const std::vector<Route>& routes, ConnectionInfo& info) const;
+  // One line for each change of condition or protection.
+  void log_changes(const Agreement& agreement, const core::Session& session);
+  ConnectionInfo describe(const Agreement& agreement, const core::Session& session) const;
 
  private:
   static constexpr std::size_t kSwitchesKept = 64;
@@ -33,6 +36,9 @@ class History {
   std::optional<std::size_t> path_;
   std::optional<std::string> left_because_;
   std::string reason_;
+  bool suspended_ = false;
+  bool congested_ = false;
+  std::optional<bool> protected_;  // Empty until it has been so once.
   std::vector<SwitchRecord> switches_;
   std::uint64_t switch_count_ = 0;
 };

@@ -1,5 +1,7 @@
 #include "dts/runtime/routes.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace dts::runtime {
@@ -13,7 +15,8 @@ bool is_at_meeting(const PathConfig& path) {
 Route route_for(const PathConfig& path) {
   return {.name = path.name,
           .transport = path.transport,
-          .spec = {path.interface, path.address},
+          .config = &path,
+          .spec = {path.interface, path.address, path.traffic_class, path.mtu, path.gid_index},
           .problem = {Errc::kUnreachable, "not connected yet"}};
 }
 
@@ -83,6 +86,13 @@ Result<> host_route(Site& site, Doors& doors, const PathConfig& path, const Path
     route.remote = agreement.local;
     return {};
   }
+  answer.traffic_class = offered.traffic_class ? offered.traffic_class : path.traffic_class;
+  if (path.traffic_class && path.traffic_class != answer.traffic_class) {
+    return Error{
+        Errc::kConfig,
+        fmt::format("traffic_class is {} at the connecting end but {} at the accepting end",
+                    answer.traffic_class.value_or(0), *path.traffic_class)};
+  }
   const auto own = locate(site, route, agreement.local);
   if (!own) return own.error();
   const auto pair = pair_up(*own, offered.addresses);
@@ -93,27 +103,6 @@ Result<> host_route(Site& site, Doors& doors, const PathConfig& path, const Path
   route.remote = pair->first.with_port(route.door->address().port());
   answer.addresses = {route.remote, pair->second};
   return {};
-}
-
-void settle_route(const PathTerms& offered, const PathTerms& answer, const Agreement& agreement,
-                  Route& route) {
-  if (offered.problem.code != Errc::kOk) return;
-  if (answer.problem.code != Errc::kOk) {
-    route.problem = answer.problem.code == Errc::kConfig ? answer.problem : at_peer(answer.problem);
-    return;
-  }
-  const auto source = std::ranges::find_if(offered.addresses, [&](const Address& address) {
-    return answer.at_meeting
-               ? address.family() == agreement.peer.family()
-               : answer.addresses.size() >= 2 && address.same_host(answer.addresses[1]);
-  });
-  if (source == offered.addresses.end()) {
-    route.problem = {Errc::kNoAddress, "the two ends have no addresses of one kind for it"};
-    return;
-  }
-  if (!offered.at_meeting) route.local = *source;
-  route.remote =
-      answer.at_meeting ? agreement.peer_door : answer.addresses[0].with_scope(source->scope());
 }
 
 // Both ends reach the same result, from the same two terms.
@@ -150,21 +139,63 @@ Error no_path_error(const Agreement& agreement) {
   return {Errc::kNoPath, summary + " (" + (problems.empty() ? "not offered" : problems) + ")"};
 }
 
+PathTerms offer_path(const Site& site, const Agreement& agreement, Route& route) {
+  PathTerms terms{route.name, route.transport, is_at_meeting(*route.config)};
+  terms.traffic_class = route.config->traffic_class;
+  if (terms.at_meeting) {
+    terms.addresses = {agreement.local.with_port(0)};
+  } else if (const auto own = locate(site, route, agreement.local)) {
+    for (const InterfaceAddress& candidate : *own) terms.addresses.push_back(candidate.address);
+    terms.addresses.resize(std::min(terms.addresses.size(), kAddressesMax));
+  } else {
+    terms.problem = route.problem = own.error();
+  }
+  return terms;
+}
+
+PathTerms answer_path(Site& site, Doors& doors, const Agreement& agreement,
+                      const PathTerms& offered, Route& route) {
+  PathTerms answer{route.name, route.transport};
+  if (route.config == nullptr) {
+    answer.problem = route.problem;
+  } else if (offered.problem.code != Errc::kOk) {
+    route.problem = at_peer(offered.problem);
+  } else if (auto hosted =
+                 host_route(site, doors, *route.config, offered, agreement, route, answer);
+             !hosted) {
+    answer.problem = route.problem = hosted.error();
+  }
+  return answer;
+}
+
+void settle_path(const PathTerms& offered, const PathTerms& answer, const Agreement& agreement,
+                 Route& route) {
+  if (offered.problem.code != Errc::kOk) return;
+  if (answer.problem.code != Errc::kOk) {
+    route.problem = answer.problem.code == Errc::kConfig ? answer.problem : at_peer(answer.problem);
+    return;
+  }
+  const auto source = std::ranges::find_if(offered.addresses, [&](const Address& address) {
+    return answer.at_meeting
+               ? address.family() == agreement.peer.family()
+               : answer.addresses.size() >= 2 && address.same_host(answer.addresses[1]);
+  });
+  if (source == offered.addresses.end()) {
+    route.problem = {Errc::kNoAddress, "the two ends have no addresses of one kind for it"};
+    return;
+  }
+  route.spec.traffic_class = answer.traffic_class;
+  if (!offered.at_meeting) route.local = *source;
+  route.remote =
+      answer.at_meeting ? agreement.peer_door : answer.addresses[0].with_scope(source->scope());
+}
+
 Terms make_offer(Site& site, Doors& doors, Agreement& agreement) {
   Terms offer = own_terms(site);
   offer.door = open_door(doors, agreement);
   for (const PathConfig& path : site.shared().paths) {
     Route& route = agreement.routes.emplace_back(route_for(path));
-    PathTerms& terms =
-        offer.paths.emplace_back(PathTerms{path.name, path.transport, is_at_meeting(path)});
-    if (terms.at_meeting) {
-      terms.addresses = {agreement.local.with_port(0)};
-    } else if (const auto own = locate(site, route, agreement.local)) {
-      for (const InterfaceAddress& candidate : *own) terms.addresses.push_back(candidate.address);
-      terms.addresses.resize(std::min(terms.addresses.size(), kAddressesMax));
-    } else {
-      terms.problem = route.problem = own.error();
-    }
+    offer.paths.push_back(offer_path(site, agreement, route));
   }
   return offer;
 }
@@ -182,17 +213,10 @@ Result<Terms> answer_offer(Site& site, Doors& doors, const Terms& offer, Agreeme
   for (const PathConfig& path : site.shared().paths) unmatched.push_back(&path);
   for (const PathTerms& offered : offer.paths) {
     const auto path = match(site, offer, offered, unmatched);
-    Route& route = agreement.routes.emplace_back(
-        route_for(path ? **path : PathConfig{offered.name, offered.transport}));
-    PathTerms& answer = welcome.paths.emplace_back(PathTerms{route.name, route.transport});
-    if (!path) {
-      answer.problem = route.problem = path.error();
-    } else if (offered.problem.code != Errc::kOk) {
-      route.problem = at_peer(offered.problem);
-    } else if (auto hosted = host_route(site, doors, **path, offered, agreement, route, answer);
-               !hosted) {
-      answer.problem = route.problem = hosted.error();
-    }
+    Route& route = agreement.routes.emplace_back(path ? route_for(**path)
+                                                      : Route{offered.name, offered.transport});
+    if (!path) route.problem = path.error();
+    welcome.paths.push_back(answer_path(site, doors, agreement, offered, route));
   }
   if (auto usable = conclude(offer, welcome, agreement); !usable) return usable.error();
   return welcome;
@@ -206,7 +230,7 @@ Result<> accept_welcome(const Terms& offer, const Terms& welcome, Agreement& agr
   agreement.peer_door =
       welcome.door.empty() ? agreement.peer : agreement.peer.with_port(welcome.door.port());
   for (std::size_t i = 0; i < offer.paths.size(); ++i) {
-    settle_route(offer.paths[i], welcome.paths[i], agreement, agreement.routes[i]);
+    settle_path(offer.paths[i], welcome.paths[i], agreement, agreement.routes[i]);
   }
   return conclude(offer, welcome, agreement);
 }

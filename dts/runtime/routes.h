@@ -16,6 +16,7 @@ namespace dts::runtime {
 struct Route {
   std::string name;
   TransportKind transport = TransportKind::kTcp;
+  const PathConfig* config = nullptr;  // Null if this end has no such path.
   transport::PathSpec spec;
   Address local;   // Empty when the routing table decides.
   Address remote;  // The follower's listener. Empty when the path cannot be had.
@@ -46,6 +47,13 @@ core::Limits limits_of(const Config& config);
 Terms make_offer(Site& site, Doors& doors, Agreement& agreement);
 Result<Terms> answer_offer(Site& site, Doors& doors, const Terms& offer, Agreement& agreement);
 Result<> accept_welcome(const Terms& offer, const Terms& welcome, Agreement& agreement);
+
+// The same three steps for one path. They can be repeated while the connection lives.
+PathTerms offer_path(const Site& site, const Agreement& agreement, Route& route);
+PathTerms answer_path(Site& site, Doors& doors, const Agreement& agreement,
+                      const PathTerms& offered, Route& route);
+void settle_path(const PathTerms& offered, const PathTerms& answer, const Agreement& agreement,
+                 Route& route);
 
 // "a: why; b: why", for the routes that `include` picks.
 template <typename Include>

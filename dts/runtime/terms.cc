@@ -11,7 +11,18 @@ namespace {
 constexpr std::uint8_t kHasKey = 1;
 constexpr std::uint8_t kDefaultPaths = 2;
 constexpr std::uint8_t kAtMeeting = 1;
+constexpr std::uint8_t kHasTrafficClass = 2;
 constexpr std::size_t kTextBytesMax = 512;
+constexpr std::uint8_t kPathNote = 1;
+
+template <typename Write>
+Bytes encode_with(Write write) {
+  Bytes bytes(kTermsBytesMax);
+  ByteWriter writer(bytes);
+  write(writer);
+  bytes.resize(writer.written().size());
+  return bytes;
+}
 
 // A length, then the bytes. Readers ignore what a block holds past the fields that they know.
 void put_block(ByteWriter& writer, ByteView bytes) {
@@ -59,14 +70,16 @@ Error get_error(ByteReader& reader) {
 }
 
 void put_path(ByteWriter& outer, const PathTerms& path) {
-  Bytes bytes(kTermsBytesMax);
-  ByteWriter writer(bytes);
-  put_text(writer, path.name);
-  writer.put(path.transport, path.at_meeting ? kAtMeeting : std::uint8_t{0},
-             static_cast<std::uint8_t>(path.addresses.size()));
-  for (const Address& address : path.addresses) put_address(writer, address);
-  put_error(writer, path.problem);
-  put_block(outer, writer.written());
+  put_block(outer, encode_with([&](ByteWriter& writer) {
+              put_text(writer, path.name);
+              writer.put(path.transport,
+                         static_cast<std::uint8_t>((path.at_meeting ? kAtMeeting : 0) |
+                                                   (path.traffic_class ? kHasTrafficClass : 0)),
+                         static_cast<std::uint8_t>(path.addresses.size()));
+              for (const Address& address : path.addresses) put_address(writer, address);
+              put_error(writer, path.problem);
+              if (path.traffic_class) writer.put(*path.traffic_class);
+            }));
 }
 
 bool get_path(ByteReader reader, PathTerms& path) {
@@ -78,6 +91,7 @@ bool get_path(ByteReader reader, PathTerms& path) {
   if (count > kAddressesMax) return false;
   for (; count > 0; --count) path.addresses.push_back(get_address(reader));
   path.problem = get_error(reader);
+  if ((flags & kHasTrafficClass) != 0) reader.get(path.traffic_class.emplace());
   return reader.ok() && std::ranges::none_of(path.addresses, &Address::empty);
 }
 
@@ -88,16 +102,14 @@ Error malformed(const char* what) {
 }  // namespace
 
 Bytes Terms::encode() const {
-  Bytes bytes(kTermsBytesMax);
-  ByteWriter writer(bytes);
-  writer.put(
-      limits.depth, limits.inbox_bytes,
-      static_cast<std::uint8_t>((has_key ? kHasKey : 0) | (default_paths ? kDefaultPaths : 0)),
-      require.value_or(TransportKind{}), static_cast<std::uint8_t>(paths.size()));
-  put_address(writer, door);
-  for (const PathTerms& path : paths) put_path(writer, path);
-  bytes.resize(writer.written().size());
-  return bytes;
+  return encode_with([this](ByteWriter& writer) {
+    writer.put(
+        limits.depth, limits.inbox_bytes,
+        static_cast<std::uint8_t>((has_key ? kHasKey : 0) | (default_paths ? kDefaultPaths : 0)),
+        require.value_or(TransportKind{}), static_cast<std::uint8_t>(paths.size()));
+    put_address(writer, door);
+    for (const PathTerms& path : paths) put_path(writer, path);
+  });
 }
 
 Result<Terms> Terms::decode(ByteView bytes) {
@@ -124,12 +136,24 @@ Result<Terms> Terms::decode(ByteView bytes) {
   return terms;
 }
 
+Bytes PathNote::encode() const {
+  return encode_with([this](ByteWriter& writer) {
+    writer.put(kPathNote, path);
+    put_path(writer, terms);
+  });
+}
+
+std::optional<PathNote> PathNote::decode(ByteView bytes) {
+  ByteReader reader(bytes);
+  PathNote note;
+  std::uint8_t kind = 0;
+  reader.get(kind, note.path);
+  if (kind != kPathNote || !get_path(ByteReader(get_block(reader)), note.terms)) return {};
+  return note;
+}
+
 Bytes encode_refusal(const Error& why) {
-  Bytes bytes(kTermsBytesMax);
-  ByteWriter writer(bytes);
-  put_error(writer, why);
-  bytes.resize(writer.written().size());
-  return bytes;
+  return encode_with([&](ByteWriter& writer) { put_error(writer, why); });
 }
 
 Error decode_refusal(ByteView bytes) {

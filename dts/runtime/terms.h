@@ -26,6 +26,16 @@ struct PathTerms {
   // The leader's candidates; or the follower's listener, then the candidate that it chose.
   std::vector<Address> addresses;
   Error problem;  // Why this end cannot have the path.
+  std::optional<std::uint8_t> traffic_class;
+};
+
+// A later offer or answer for one path, whose addresses may have come or changed since.
+struct PathNote {
+  std::uint8_t path = 0;
+  PathTerms terms;
+
+  Bytes encode() const;
+  static std::optional<PathNote> decode(ByteView bytes);
 };
 
 // The leader's OFFER and the follower's WELCOME, which answers it path by path.

@@ -52,6 +52,18 @@ void Worker::abort(ConnectionId connection) {
   }
 }
 
+Result<> Worker::pin(ConnectionId connection, std::string_view path) {
+  runtime::Connection* found = loop_->find(connection);
+  if (found == nullptr) return unknown_connection();
+  return found->pin(path);
+}
+
+Result<> Worker::set_policy(ConnectionId connection, PathPolicy policy) {
+  runtime::Connection* found = loop_->find(connection);
+  if (found == nullptr) return unknown_connection();
+  return found->set_policy(std::move(policy));
+}
+
 std::span<const Event> Worker::poll(std::chrono::nanoseconds timeout) {
   return loop_->poll(timeout);
 }

@@ -13,7 +13,7 @@ done
 
 run_case() {
   set -eE
-  trap 'echo "failed at ${BASH_SOURCE[0]}:$LINENO: $BASH_COMMAND"' ERR
+  trap 'echo "failed at ${BASH_SOURCE[0]}:$LINENO: $BASH_COMMAND" >&2' ERR
   trap 'kill -KILL $(jobs -p) 2>/dev/null || true' EXIT
   "$1"
 }

@@ -3,6 +3,11 @@
 # shellcheck source=tools/lab/guest/load.sh
 source tools/lab/guest/load.sh
 
+roce_is_up() {
+  local port=/sys/class/infiniband/rxe0/ports/1
+  file_has "$port/state" ACTIVE && grep -qs "0000:ffff:" "$port"/gids/[0-3]
+}
+
 reset_guest() {
   local link
   stop_server KILL
@@ -11,6 +16,7 @@ reset_guest() {
     [[ $(tc qdisc show dev "$link" root) != *netem* ]] || tc qdisc del dev "$link" root
     ip link set "$link" up
   done
+  wait_for 20 roce_is_up
   wrap_with
   rm -f "$TMPDIR"/*.log "$TMPDIR/load.json"
   # The cases check what happens, not how fast. A busy build machine must not look like a fault.

@@ -12,7 +12,7 @@ Host::Host(Network& network, Side side, const HostSetup& setup)
     : network_(network),
       side_(side),
       setup_(setup),
-      session_({setup.settings, setup.health, side == kClient}, *this, *this,
+      session_({setup.settings, setup.health, side == kClient, 0, setup.hold_down}, *this, *this,
                core::Events(events_, ConnectionId{1}), network.now()) {
   for (std::size_t name = 0; name < kRegions; ++name) {
     auto& [bytes, memory] = regions_[name];
@@ -23,6 +23,14 @@ Host::Host(Network& network, Side side, const HostSetup& setup)
     memory.rights = name == kReadOnly ? Rights::kRead : Rights::kAll;
     memory.remote_base = network.random().next() >> 20 << 12;
   }
+}
+
+void Host::meet(const core::Limits& peer, std::size_t paths) {
+  commons_.resize(paths);
+  std::vector<policy::Commons*> each;
+  each.reserve(paths);
+  for (policy::Commons& commons : commons_) each.push_back(&commons);
+  session_.meet(peer, each);
 }
 
 TimePoint Host::next_turn() {

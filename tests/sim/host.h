@@ -17,6 +17,7 @@ struct HostSetup {
                           .chunk_bytes = 1024,
                           .direct_bytes_max = 4096};
   policy::HealthSettings health;
+  policy::HoldDown hold_down;
   Duration poll_lag = 2us;  // The longest that news waits for a poll.
   std::size_t arena_bytes = 4096;
   std::size_t region_bytes = 64 << 10;
@@ -28,6 +29,7 @@ class Host final : core::SessionOwner, core::Regions {
   Host(Network& network, Side side, const HostSetup& setup);
 
   core::Session& session() { return session_; }
+  void meet(const core::Limits& peer, std::size_t paths);
   const HostSetup& setup() const { return setup_; }
   Side side() const { return side_; }
   std::vector<Event>& events() { return events_; }
@@ -78,6 +80,7 @@ class Host final : core::SessionOwner, core::Regions {
   policy::Cause cause_{};
   std::uint64_t epoch_ = 0;
   std::size_t links_lost_ = 0;
+  std::vector<policy::Commons> commons_;
   core::Session session_;
 };
 

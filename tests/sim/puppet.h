@@ -30,7 +30,7 @@ class Puppet {
   // The session is `side`, and runs in epoch 1 on path 0.
   explicit Puppet(Side side, bool direct = false, const HostSetup& setup = {})
       : direct_(direct), host_(network_, side, setup) {
-    session().meet(setup.settings.limits, kPaths);
+    host_.meet(setup.settings.limits, kPaths);
     for (std::size_t path = 0; path < kPaths; ++path) join(path);
     if (side == kClient) {
       session().start(0);

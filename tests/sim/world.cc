@@ -26,7 +26,7 @@ World::World(const WorldSetup& setup)
   for (const Side side : kSides) {
     app(side).begin();
     app(side).habits() = setup.habits;
-    session(side).meet(setup.hosts[other(side)].settings.limits, setup.paths.size());
+    host(side).meet(setup.hosts[other(side)].settings.limits, setup.paths.size());
   }
   for (std::size_t path = 0; path < setup.paths.size(); ++path) {
     Network::Pair pair = network_.connect(path);

@@ -1,6 +1,7 @@
 #include "transports/tcp/socket_path.h"
 
 #include <linux/sockios.h>
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
@@ -49,6 +50,13 @@ class SocketPath final : public Path {
   bool send(ByteView header, ByteView payload) override;
   void flush() override {
     if (state_ == State::kOpen && !output_.empty()) transmit();
+  }
+  bool host_has_all() const override {
+    tcp_info info{};
+    socklen_t size = sizeof(info);
+    // A closed window is probed, and those probes are answered too.
+    return ::getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+           info.tcpi_state == TCP_ESTABLISHED && info.tcpi_unacked == 0 && info.tcpi_probes == 0;
   }
   void fence(FenceWhen when) override;
 

@@ -37,7 +37,9 @@ test_remote_port_down() {
 cut_inside_one() {
   on_both netem eth0 rate 16mbit
   on_both use_config "detect_floor: 1s"
-  load_over_roce --op "$1" --size 32MiB --depth 1
+  on_b start_server
+  launch_load "$PEER1:7471" --verify --op "$1" --size 32MiB --depth 1
+  wait_for 60 roce_packets_over $(($(roce_packets) + 500))
   on_both blackhole eth0
   expect_failover '.switches[0].ops_before == 0' 1
 }

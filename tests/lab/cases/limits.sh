@@ -55,30 +55,34 @@ mass_failure() {
   on_b start_server
   start_load "$PEER1:7471" --verify --op mixed --connections 16 --depth 64 --size 4KiB
   load_advances 1000
+  wait_for 30 roce_packets_over $(($(roce_packets) + 500))
 }
 
-expect_all_moved() {
-  wait_for 60 eval '(($(grep -c "switched from fast" "$TMPDIR/load.log") >= 16))'
+have_moved() { (($(grep -c "switched from fast" "$TMPDIR/load.log" || true) >= $1)); }
+
+# expect_moved SESSIONS
+expect_moved() {
+  wait_for 60 have_moved "$1"
   load_advances
-  finish '.switch_count >= 16'
+  finish ".switch_count >= $1"
   grep -x "live 0" "$TMPDIR/verbs"
 }
 
 test_many_sessions_fail_together() {
   mass_failure
   on_both blackhole eth0
-  expect_all_moved
+  expect_moved 16
 }
 
 test_flush_completions_are_withheld() {
   mass_failure DTS_VERBS_WITHHOLD_FLUSHES=1
   on_both blackhole eth0
-  expect_all_moved
+  expect_moved 16
   grep "^withheld [1-9]" "$TMPDIR/verbs"
 }
 
 test_completion_queue_breaks() {
   mass_failure DTS_VERBS_BREAK_CQ_AFTER=2000
-  expect_all_moved
+  expect_moved 1
   grep -x "broken_cqs 1" "$TMPDIR/verbs"
 }

@@ -2,7 +2,11 @@
 # The GoogleTest programs that need a device.
 
 test_roce_conformance() { gtest tests/conformance/roce_test; }
-test_roce_transport() { gtest transports/verbs/roce_test; }
+test_roce_transport_between_guests() {
+  on_b eval 'bazel-bin/tests/lab/verbs_faults/roce_link_test &>"$TMPDIR/server.log" & peer=$!'
+  gtest tests/lab/verbs_faults/roce_link_test
+  on_b eval 'wait "$peer"'
+}
 test_roce_transport_faults() { gtest tests/lab/verbs_faults/roce_faults_test; }
 test_operations_over_roce() { DTS_TEST_ROCE=eth0 gtest tests/host/operations_test; }
 test_each_set_up_call_fails() { gtest tests/lab/set_up_faults_test; }

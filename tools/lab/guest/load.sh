@@ -33,12 +33,17 @@ stop_server() {
   server=
 }
 
-# start_load ADDRESS BENCH_OPTION...: runs until stop_load, or ten minutes.
-start_load() {
+# launch_load ADDRESS BENCH_OPTION...: runs until stop_load, or for an hour.
+launch_load() {
   : >"$TMPDIR/load.log"
-  "${wrap[@]}" "$dts" bench "$@" --duration 600s --json --progress \
+  "${wrap[@]}" "$dts" bench "$@" --duration 1h --json --progress \
     >"$TMPDIR/load.json" 2>"$TMPDIR/load.log" &
   load=$!
+}
+
+# The same, but returns once operations complete.
+start_load() {
+  launch_load "$@"
   wait_for 60 file_has "$TMPDIR/load.log" "progress:"
 }
 

@@ -1,0 +1,44 @@
+#include "dts/core/link.h"
+
+#include <algorithm>
+#include <array>
+
+namespace dts::core {
+
+bool Link::send_due(TimePoint now) {
+  bool sent = false;
+  const auto send = [&](auto& pending, const auto& frame) {
+    if (!pending || !send_frame(*path, frame)) return !pending;
+    pending = {};
+    sent = true;
+    return true;
+  };
+  const auto send_held = [&](auto& pending) { return !pending || send(pending, *pending); };
+  bool all = send_held(due.announce_switch) && send(due.end, EndFrame{}) &&
+             send_held(due.suspect) && send(due.pong, PongFrame{}) && send_held(due.ping) &&
+             send(due.marked, MarkedFrame{}) && send_held(due.wish);
+
+  for (; all && !due.notes.empty() && (all = send_frame(*path, NoteFrame{}, due.notes.back()));
+       sent = true) {
+    due.notes.pop_back();
+  }
+  // Filler must not hold up a link that has been put to use.
+  if (used) due.fill_bytes = 0;
+  while (all && due.fill_bytes != 0) {
+    static const std::array<std::byte, 32 << 10> kFiller{};
+    const std::size_t size = std::min({due.fill_bytes, kFiller.size(), traits.payload_bytes_max});
+    all = send_frame(*path, FillFrame{}, ByteView(kFiller).first(size));
+    if (all) due.fill_bytes -= size;
+    sent |= all;
+  }
+  if (all && due.mark) {
+    mark_sent_at = now;
+    all = send(due.mark, MarkFrame{});
+  }
+
+  if (sent) path->flush();
+  waits_for_room = !all;
+  return all;
+}
+
+}  // namespace dts::core

@@ -1,0 +1,99 @@
+// Connects a session to the steering policy, and says how the session is doing.
+#include <algorithm>
+
+#include "dts/core/session.h"
+
+namespace dts::core {
+namespace {
+
+// A busy peer pings more often than this.
+constexpr Duration kPeerBusyFor = std::chrono::milliseconds(150);
+
+}  // namespace
+
+void Session::set_wish(const policy::Wish& wish) {
+  if (ending() || phase_ == Phase::kMeeting) return;
+  if (setup_.leads) {
+    steering_->set_wish(wish);
+  } else {
+    wish_ = {wish_.serial + 1, wish};
+    for (const auto& link : links_) {
+      if (link) link->due.wish = wish_;
+    }
+  }
+  attend();
+}
+
+// The follower sends it on every link, so copies arrive late and out of order.
+Breach Session::on_wish(const WishFrame& frame) {
+  if (!setup_.leads) return "WISH, which only a follower may";
+  if (frame.serial > wish_.serial) {
+    wish_ = frame;
+    steering_->set_wish(frame.wish);
+  }
+  return nullptr;
+}
+
+// This end never sees the peer's direct transfers, so the peer's pings tell of them.
+Breach Session::on_ping(Link& link, const PingFrame& frame) {
+  link.due.pong = true;
+  peer_direct_bytes_ = std::max(peer_direct_bytes_, frame.direct_bytes);
+  if (frame.busy != 0) peer_busy_until_ = now_ + kPeerBusyFor;
+  return nullptr;
+}
+
+void Session::steer(const policy::Load& load, std::uint64_t nic_complaints) {
+  const policy::Advice advice =
+      steering_->tick(now_, {load.busy || load.peer_busy, load.bytes_moved + peer_direct_bytes_,
+                             health_->delay(now_), nic_complaints});
+  deadline_ = std::min(deadline_, advice.next);
+  for (const policy::Advice::Round& round : advice.rounds) {
+    links_[round.path]->due.fill_bytes = round.bytes;
+    links_[round.path]->due.mark = true;
+  }
+  for (const auto& link : links_) {
+    if (link && advice.redial[link->index]) {
+      link->doomed = Error{Errc::kPathFailed, "it is being dialled again, for a fresh route"};
+    }
+  }
+  if (advice.move) move_to(advice.move->to, advice.move->cause);
+}
+
+void Session::check(PathIndex path) {
+  if (ending() || !has_link(path)) return;
+  health_->ask_soon(path);
+  attend();
+}
+
+void Session::send_note(ByteView note) {
+  if (active_ == nullptr) return;
+  active_->due.notes.resize(std::min(active_->due.notes.size(), links_.size()));
+  active_->due.notes.emplace_back(note.begin(), note.end());
+  attend();
+}
+
+bool Session::is_protected() const {
+  return active_ != nullptr && std::ranges::any_of(links_, [this](const auto& link) {
+           return link && link.get() != active_ && health_->ready(link->index, now_);
+         });
+}
+
+Condition Session::condition() const {
+  if (ending()) {
+    return error_.code == Errc::kPeerLost   ? Condition::kDeadPeer
+           : error_.code == Errc::kTimedOut ? Condition::kUnreachable
+                                            : Condition::kHealthy;
+  }
+  if (phase_ == Phase::kMeeting) return Condition::kHealthy;
+  if (suspended_ || health_->peer_silent(now_)) {
+    const bool host_answers = std::ranges::any_of(links_, [this](const auto& link) {
+      return link && health_->ping_overdue(link->index, now_) &&
+             (health_->nic_answers(link->index, now_) || link->path->host_has_all());
+    });
+    return host_answers ? Condition::kPausedPeer : Condition::kUnreachable;
+  }
+  if (congested()) return Condition::kCongestedPath;
+  return exchange_.waits_for_receiver() ? Condition::kSlowReceiver : Condition::kHealthy;
+}
+
+}  // namespace dts::core

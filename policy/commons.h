@@ -1,0 +1,29 @@
+// What one worker's connections to one peer know together about one path.
+#pragma once
+
+#include <cstdint>
+
+#include "base/time.h"
+#include "policy/gauge.h"
+
+namespace dts::policy {
+
+// It is only ever supporting evidence, since one ECMP route can die alone.
+struct Commons {
+  // When any of them last probed it or heard from it, so that they can share a heartbeat.
+  TimePoint tended_at{};
+
+  // A light connection's probes queue behind a heavy one's bytes.
+  Duration allowance{};
+  TimePoint allowance_until{};
+
+  // One connection gauges the path at a time, and a few more may move on its reading.
+  TimePoint gauging_until{};
+  Reading reading;
+  TimePoint read_at{};
+  std::uint32_t movers = 0;  // Since that reading.
+
+  std::uint32_t members = 0;
+};
+
+}  // namespace dts::policy

@@ -1,0 +1,57 @@
+// Measures a standby's round trip and rate, with rounds of filler that the peer answers.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <optional>
+
+#include "base/time.h"
+#include "policy/recent.h"
+
+namespace dts::policy {
+
+struct Reading {
+  Duration round_trip{};  // With no filler.
+  double bytes_per_s = 0;
+  // The path carried filler as fast as this end could offer it, so the rate is only a lower bound.
+  bool unsaturated = false;
+};
+
+// The rounds double until one is long enough to time. Only that one counts, so neither a token
+// bucket's burst nor TCP's slow start colours the reading.
+class Gauge {
+ public:
+  static constexpr std::size_t kRoundBytesMax = std::size_t{2} << 20;
+
+  std::size_t round_bytes() const {
+    return round_ < kEmptyRounds ? 0 : kRoundBytesMin << (round_ - kEmptyRounds);
+  }
+
+  // `tail` is the part of `elapsed` after the last filler had left.
+  std::optional<Reading> on_round(Duration elapsed, Duration tail) {
+    const std::size_t bytes = round_bytes();
+    ++round_;
+    if (bytes == 0) {
+      round_trips_.add(elapsed);
+      return std::nullopt;
+    }
+    const Duration round_trip = round_trips_.median();
+    const Duration carrying = std::max(elapsed - round_trip, elapsed / 2) + Duration(1);
+    if (bytes < kRoundBytesMax && (bytes == kRoundBytesMin || carrying < kRoundTimeMin)) {
+      return std::nullopt;
+    }
+    return Reading{round_trip,
+                   static_cast<double>(bytes) / std::chrono::duration<double>(carrying).count(),
+                   bytes == kRoundBytesMax && tail <= 2 * round_trip};
+  }
+
+ private:
+  static constexpr unsigned kEmptyRounds = 3;
+  static constexpr std::size_t kRoundBytesMin = std::size_t{64} << 10;
+  static constexpr Duration kRoundTimeMin = std::chrono::milliseconds(40);
+
+  unsigned round_ = 0;
+  Recent round_trips_;
+};
+
+}  // namespace dts::policy

@@ -1,0 +1,268 @@
+#include "policy/steering.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "policy/due.h"
+
+namespace dts::policy {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A probation's probes. Every fourth is longer than any packet, to find a hop with a small MTU.
+constexpr Duration kProbeInterval = 50ms;
+constexpr std::size_t kFullProbeBytes = 16 << 10;
+constexpr Duration kProbeLateMin = 100ms;
+
+constexpr Duration kReadingLife = 250ms;
+constexpr Duration kGaugeTimeMax = 2s;
+constexpr Duration kGaugeAgainMin = 250ms;
+constexpr Duration kGaugeAgainMax = 2s;
+
+// A move must promise this much more goodput, and then deliver this much.
+constexpr double kGainPromised = 2;
+constexpr double kGainKept = 1.2;
+constexpr unsigned kTrialWindows = 6;
+constexpr Duration kTrialTimeMax = 5s;
+
+}  // namespace
+
+Steering::Steering(const HoldDown& hold_down, std::span<Commons* const> commons, std::uint64_t seed)
+    : hold_down_(hold_down),
+      stretch_(1 + static_cast<double>(seed % 1024) / 8192),
+      paths_(commons.size()) {
+  for (PathIndex index = 0; index < paths_.size(); ++index) paths_[index].commons = commons[index];
+}
+
+void Steering::on_up(PathIndex index) {
+  Path& path = paths_[index];
+  path.up = true;
+  path.rounds = 0;
+  path.round_times = {};
+  stale_.reset(index);
+}
+
+void Steering::on_down(PathIndex index) {
+  Path& path = paths_[index];
+  path.up = false;
+  path.round_at = kNever;
+  path.probation.restart();
+  stop_gauging(path);
+}
+
+void Steering::on_running(PathIndex index, Cause cause, TimePoint now) {
+  if (cause != Cause::kCongestion) trial_.reset();
+  if (!active_) {
+    for (PathIndex better = 0; better < index; ++better)
+      paths_[better].probation.on_left(hold_down_, now);
+  } else if (cause == Cause::kSilence || cause == Cause::kError || cause == Cause::kCongestion) {
+    Path& left = paths_[*active_];
+    left.probation.on_left(hold_down_, now);
+    if (cause == Cause::kCongestion) {
+      left.congested_at = left.congestion.present();
+      left.poor_readings = 0;
+      stale_.set(*active_, left.up);
+      trial_ = Trial{*active_, left.congested_at->bytes_per_s, now + kTrialTimeMax};
+    }
+  }
+  active_ = index;
+  Path& entered = paths_[index];
+  entered.congested_at.reset();
+  entered.congestion.forget_streak();
+  entered.probation.on_entered(now);
+  stale_.reset(index);
+  for (Path& path : paths_) {
+    stop_gauging(path);
+    path.probation.restart();
+  }
+  windows_.restart();
+}
+
+void Steering::on_round(PathIndex index, TimePoint now, Duration tail) {
+  Path& path = paths_[index];
+  if (path.round_at == kNever) return;
+  const Duration elapsed = now - std::exchange(path.round_at, kNever);
+  if (!path.gauge) {
+    // A path hides a short outage by retransmitting, so only the delay shows it.
+    if (elapsed > std::max(kProbeLateMin, 4 * path.round_times.median())) path.probation.restart();
+    path.round_times.add(elapsed);
+    path.probation.on_good_probe(now);
+  } else if (const auto reading = path.gauge->on_round(elapsed, tail)) {
+    stop_gauging(path);
+    path.commons->reading = *reading;
+    path.commons->read_at = now;
+    path.commons->movers = 0;
+  }
+}
+
+double Steering::bytes_per_s(TimePoint now) const {
+  return now - latest_at_ < 10 * Windows::kLength ? latest_.bytes_per_s : 0;
+}
+
+Advice Steering::tick(TimePoint now, const Sample& sample) {
+  Advice advice;
+  if (!active_) return advice;
+  if (const auto window = windows_.add(now, sample)) add_window(*window, now);
+  if (!sample.busy && bytes_per_s(now) == 0) paths_[*active_].congestion.forget_streak();
+
+  if (wish_.kind != Wish::Kind::kAuto) {
+    trial_.reset();
+    follow_wish(now, advice);
+  } else if (trial_) {
+    judge_trial(now, advice);
+  } else {
+    advice.redial = std::exchange(stale_, {});
+    if (congested() && now >= flee_again_at_) flee(now, advice);
+    if (!advice.move) fail_back(now, advice);
+  }
+  return advice;
+}
+
+void Steering::add_window(const Windows::Window& window, TimePoint now) {
+  latest_ = window.performance;
+  latest_at_ = now;
+  paths_[*active_].congestion.add(window);
+  if (!trial_ || trial_->failed || ++trial_->windows == 1) return;  // The first holds the replay.
+  trial_->bytes_per_s_after += latest_.bytes_per_s / (kTrialWindows - 1);
+  if (trial_->windows < kTrialWindows) return;
+  if (trial_->bytes_per_s_after >= kGainKept * trial_->bytes_per_s_before) {
+    flee_hold_ = {};
+    trial_.reset();
+  } else {
+    trial_->failed = true;
+  }
+}
+
+void Steering::follow_wish(TimePoint now, Advice& advice) {
+  const PathIndex wanted = wish_.path;
+  if (wish_.kind == Wish::Kind::kStay || wanted >= paths_.size() || wanted == *active_) return;
+  if (proven(wanted, now, advice)) {
+    move(wanted, wish_.kind == Wish::Kind::kPin ? Cause::kPinned : Cause::kPolicy, advice);
+  }
+}
+
+void Steering::judge_trial(TimePoint now, Advice& advice) {
+  if (trial_->failed && paths_[trial_->from].up) {
+    flee_hold_ = std::clamp(2 * flee_hold_, hold_down_.longest, 16 * hold_down_.longest);
+    flee_again_at_ = now + std::chrono::duration_cast<Duration>(flee_hold_ * stretch_);
+    move(trial_->from, Cause::kUndo, advice);
+  } else if (due(trial_->until, now, advice.next)) {
+    trial_.reset();
+    advice.next = now;
+  }
+}
+
+// By Little's law the connection keeps goodput × delay bytes out. On the other path they would take
+// a round trip, plus their time at this connection's share of the rate.
+void Steering::flee(TimePoint now, Advice& advice) {
+  const Performance present = paths_[*active_].congestion.present();
+  for (PathIndex index = 0; index < paths_.size(); ++index) {
+    const Path& path = paths_[index];
+    // Better paths are fail_back()'s business.
+    if (index <= *active_ || !path.up || now < path.gauge_again_at) continue;
+    const auto share = share_of(index, now, advice);
+    if (!share) return;
+    const double delay_ratio = std::chrono::duration<double>(share->round_trip) / present.delay;
+    if ((delay_ratio + present.bytes_per_s / share->bytes_per_s) * kGainPromised <= 1) {
+      return move(index, Cause::kCongestion, advice);
+    }
+    on_poor_reading(index, now);
+  }
+}
+
+void Steering::fail_back(TimePoint now, Advice& advice) {
+  for (PathIndex index = 0; index < *active_; ++index) {
+    Path& path = paths_[index];
+    if (advice.redial[index] || !proven(index, now, advice)) continue;
+    if (!path.congested_at) return move(index, Cause::kFailback, advice);
+    // An idle link passes probes however hard it is throttled.
+    const auto share = share_of(index, now, advice);
+    if (!share) continue;
+    if (has_recovered(index, *share, now)) return move(index, Cause::kFailback, advice);
+    on_poor_reading(index, now);
+    advice.next = now;  // Its probes go on.
+    if (path.poor_readings % 8 == 0) advice.redial.set(index);
+  }
+}
+
+// Its queue must be gone, or the room on it is only what the leavers have made.
+bool Steering::has_recovered(PathIndex index, const Reading& share, TimePoint now) const {
+  const Performance& before = paths_[index].congested_at.value();
+  const double present = bytes_per_s(now);
+  const double needed = std::min(kGainPromised * before.bytes_per_s, present != 0 ? present : 1e30);
+  return share.round_trip <= before.delay / 2 && (share.unsaturated || share.bytes_per_s >= needed);
+}
+
+// Keeps a path's probes going until it has served its probation.
+bool Steering::proven(PathIndex index, TimePoint now, Advice& advice) {
+  Path& path = paths_[index];
+  if (!path.up) return false;
+  if (path.gauge) return true;
+  if (path.round_at != kNever) return false;
+  if (path.probation.served(stretch_, now)) {
+    if (!path.congested_at || wish_.kind != Wish::Kind::kAuto || now >= path.gauge_again_at)
+      return true;
+  }
+  if (due(path.next_round_at, now, advice.next)) {
+    path.next_round_at = now + std::min(kProbeInterval, hold_down_.first / 4);
+    start_round(index, path.rounds++ % 4 == 0 ? kFullProbeBytes : 0, now, advice);
+  }
+  return false;
+}
+
+// What this connection can expect of a path, once there is a fresh reading with room for it. Only
+// a few move on each reading, so that the next one shows what they did.
+std::optional<Reading> Steering::share_of(PathIndex index, TimePoint now, Advice& advice) {
+  Path& path = paths_[index];
+  Commons& commons = *path.commons;
+  if (now < commons.read_at + kReadingLife) {
+    stop_gauging(path);
+    if (commons.movers > commons.members / 16) {
+      due(commons.read_at + kReadingLife, now, advice.next);
+      return std::nullopt;
+    }
+    Reading share = commons.reading;
+    share.bytes_per_s /= commons.movers + 1;
+    share.unsaturated &= commons.movers == 0;
+    return share;
+  }
+  if (path.round_at != kNever) return std::nullopt;
+  if (path.gauge && now >= commons.gauging_until) stop_gauging(path);
+  if (!path.gauge) {
+    if (now < commons.gauging_until) {
+      due(now + kProbeInterval, now, advice.next);
+      return std::nullopt;
+    }
+    commons.gauging_until = now + kGaugeTimeMax;
+    path.gauge.emplace();
+  }
+  start_round(index, path.gauge->round_bytes(), now, advice);
+  return std::nullopt;
+}
+
+void Steering::on_poor_reading(PathIndex index, TimePoint now) {
+  Path& path = paths_[index];
+  const Duration wait =
+      std::min(kGaugeAgainMin * (1 << std::min(path.poor_readings++, 8U)), kGaugeAgainMax);
+  path.gauge_again_at = now + std::chrono::duration_cast<Duration>(wait * stretch_);
+}
+
+void Steering::start_round(PathIndex index, std::size_t bytes, TimePoint now, Advice& advice) {
+  paths_[index].round_at = now;
+  advice.rounds.push_back({index, bytes});
+}
+
+void Steering::stop_gauging(Path& path) {
+  if (!path.gauge) return;
+  path.gauge.reset();
+  path.commons->gauging_until = {};
+}
+
+void Steering::move(PathIndex to, Cause cause, Advice& advice) {
+  ++paths_[to].commons->movers;
+  paths_[to].poor_readings = 0;
+  advice.move = {to, cause};
+}
+
+}  // namespace dts::policy

@@ -1,0 +1,22 @@
+// Where the application wants a connection to be.
+#pragma once
+
+#include <cstdint>
+
+namespace dts::policy {
+
+// The numbers travel on the wire.
+struct Wish {
+  enum class Kind : std::uint8_t {
+    kAuto = 0,
+    kStay = 1,    // Make no planned switch.
+    kPin = 2,     // Be on `path` whenever it works.
+    kPolicy = 3,  // The same, because the application's policy says so.
+  };
+  Kind kind = Kind::kAuto;
+  std::uint8_t path = 0;
+
+  bool operator==(const Wish&) const = default;
+};
+
+}  // namespace dts::policy
