@@ -54,7 +54,8 @@ void Dialler::on_timer() {
       active == nullptr || session_.health().round_trip(active->index) > kDialTimeout / 16;
   site_.reactor().update_now();  // The first dial opens the device, which can be slow.
   // A short limit finds a healed path sooner, but a slow peer must get through too.
-  timer_.arm(site_.now() + (slow_peer ? kDialTimeout : kDialTimeout / 2));
+  const bool first_redial = tries_ == 1 && joined_at_ != TimePoint();
+  timer_.arm(site_.now() + kDialTimeout / (slow_peer ? 1 : first_redial ? 8 : 2));
 }
 
 void Dialler::on_dialled(const Claim& claim, Result<transport::Dialled> dialled) {

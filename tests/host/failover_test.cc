@@ -142,10 +142,79 @@ TEST_F(Failover, APausedPeerCausesNoSwitchAndNoError) {
   server->paused = true;
   client->post(Op::write(source, shared.share()));
   next(*client, Kind::kSuspended);
+  until([&] { return client->info().condition == Condition::kPausedPeer; });
   EXPECT_GE(server->info().since_last_poll, 100ms);
   server->paused = false;
   EXPECT_EQ(next(*client, Kind::kDone).status, Errc::kOk);
   EXPECT_EQ(client->info().switch_count, 0);
+}
+
+TEST_F(Failover, ItIsUnprotectedUntilThePathHealsAndThenFailsBack) {
+  start(kTwoPaths + "hold_down: 20ms");
+  EXPECT_TRUE(client->info().is_protected);
+  relay->silence_after(0);
+  expect_message_passes(*client, *server);
+  EXPECT_FALSE(client->info().is_protected);
+  relay->heal();
+  until([&] { return client->info().path == "main" && server->info().path == "main"; });
+  EXPECT_THAT(server->info().reason, HasSubstr("failback"));
+  EXPECT_EQ(client->info().paths[1].state, PathState::kStandby);
+  EXPECT_TRUE(client->info().is_protected);
+  expect_message_passes(*client, *server);
+}
+
+TEST_F(Failover, EitherEndCanPinAPathAndGiveTheChoiceBack) {
+  start(kTwoPaths);
+  EXPECT_EQ(client->worker->pin(client->connection, "absent").code(), Errc::kInvalidArgument);
+  for (End* end : {client, server}) {
+    ASSERT_TRUE(end->worker->pin(end->connection, "spare"));
+    until([&] { return end->info().path == "spare"; });
+    EXPECT_THAT(end->info().reason, HasSubstr("pinned"));
+    expect_message_passes(*client, *server);
+    ASSERT_TRUE(end->worker->pin(end->connection, "auto"));
+    until([&] { return client->info().path == "main" && server->info().path == "main"; });
+  }
+  EXPECT_EQ(client->count(Kind::kPathChanged), 4);
+}
+
+TEST_F(Failover, AnApplicationsPolicyReplacesFailbackButNotFailover) {
+  start(kTwoPaths + "hold_down: 1ms");
+  std::optional<std::string> choice;
+  int asked_while_protected = 0;
+  ASSERT_TRUE(server->worker->set_policy(server->connection, [&](const ConnectionInfo& info) {
+    if (info.path == "spare" && info.is_protected) ++asked_while_protected;
+    return choice;
+  }));
+  expect_message_passes(*server, *client);
+  relay->silence_after(0);
+  expect_message_passes(*server, *client);
+  relay->heal();
+  until([&] { return asked_while_protected >= 3; });
+  EXPECT_EQ(client->info().path, "spare");
+  choice = "main";
+  until([&] { return client->info().path == "main"; });
+  EXPECT_THAT(client->info().reason, HasSubstr("policy"));
+}
+
+TEST_F(Failover, ASlowReceiverIsNamedAndCausesNoSwitch) {
+  start(kTwoPaths);
+  constexpr std::size_t kMessages = 48;  // Half again as many as the peer can hold.
+  const Buffer message(source.data(), 8192);
+  for (std::size_t i = 0; i < kMessages; ++i) run(*client, Op::send(message));
+  until([&] { return client->info().condition == Condition::kSlowReceiver; });
+  for (std::size_t i = 0; i < kMessages; ++i)
+    ASSERT_EQ(run(*server, Op::receive(target)).size, 8192);
+  until([&] { return client->info().condition == Condition::kHealthy; });
+  EXPECT_EQ(client->info().switch_count, 0);
+}
+
+TEST_F(Failover, AnIdleNeighbourLearnsOfADeadPathFromABusyOne) {
+  start(kTwoPaths + "heartbeat: 1h\nsession_timeout: 24h");
+  const ConnectionId idle = client->connection;
+  connect(*client, relay->address(), *server);
+  relay->silence_after(0);
+  expect_message_passes(*client, *server);
+  until([&] { return client->worker->info(idle)->path == "spare"; });
 }
 
 TEST_F(Failover, NothingIsReplayedIntoAPeerThatRestartedInSilence) {
@@ -160,6 +229,7 @@ TEST_F(Failover, NothingIsReplayedIntoAPeerThatRestartedInSilence) {
 
   EXPECT_EQ(next(*client, Kind::kClosed).status, Errc::kPeerLost);
   EXPECT_THAT(client->info().error.message, HasSubstr("restarted"));
+  EXPECT_EQ(client->info().condition, Condition::kDeadPeer);
   EXPECT_EQ(next(*client, Kind::kDone).status, Errc::kOutcomeUnknown);
   EXPECT_EQ(target, Bytes(1 << 20));
   EXPECT_EQ(successor.count(Kind::kConnected), 0);

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the lab's cases share. Guest a runs the load, and b the server.
-# shellcheck source=tools/lab/guest/load.sh
-source tools/lab/guest/load.sh
+# shellcheck source=tools/lab/guest/cycles.sh
+source tools/lab/guest/cycles.sh
 
 roce_is_up() {
   local port=/sys/class/infiniband/rxe0/ports/1
@@ -13,7 +13,7 @@ reset_guest() {
   stop_server KILL
   for link in eth0 eth1; do
     heal "$link"
-    [[ $(tc qdisc show dev "$link" root) != *netem* ]] || tc qdisc del dev "$link" root
+    clear_netem "$link"
     ip link set "$link" up
   done
   wait_for 20 roce_is_up
@@ -29,8 +29,6 @@ show_logs() {
     [[ ! -e $file ]] || { echo "--- $HOST: ${file##*/}" && grep -v ^progress "$file" | tail -n 25; }
   done
 }
-
-netem() { tc qdisc replace dev "$1" root netem "${@:2}"; }
 
 roce_packets() { echo $(($(rdma_counter rxe0 sent_pkts) + $(rdma_counter rxe0 rcvd_pkts))); }
 roce_packets_over() { (($(roce_packets) > $1)); }

@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# The way back to RoCE, and congestion.
+
+test_short_soak() { soak 10 "detect_floor: 100ms"; }
+slow_long_soak() { soak 100 "detect_floor: 100ms"; }
+
+queue_pair_number() { rdma resource show qp | grep "type RC" | grep -o "lqpn [0-9]*"; }
+
+# The port's last rise is no proof: its data is dropped for a while longer.
+test_port_flaps_then_drops_data() {
+  local first i
+  on_both use_config "detect_floor: 100ms" "hold_down: 500ms"
+  load_over_roce --op mixed
+  first=$(queue_pair_number)
+  ip link set eth0 down
+  wait_for 60 load_is_on spare
+  blackhole eth0
+  for i in {1..10}; do printf 'link set eth0 %s\n' down up; done | ip -batch -
+  read_progress
+  wait_for 20 load_has_run_ms $((load_ms + 2000))
+  load_is_on spare
+  heal eth0
+  wait_for 60 load_is_on fast
+  [[ $(queue_pair_number) != "$first" ]]
+  load_advances
+  finish '(.switches[0].reason | contains("rxe0")) and (.switches[1].reason | startswith("failback"))'
+}
+
+# Detection is put off, so it is the queue pair's own retries that run out.
+test_retry_exhaustion_is_a_path_fault() {
+  on_both use_config "detect_floor: 10s" "hold_down: 100ms"
+  load_over_roce --op write --depth 64 --size 4KiB
+  open_faults
+  cycle 2
+  load_advances 200
+  finish '.switches[0].reason | test("stopped acknowledging|failed at the peer")'
+}
+
+test_throttled_path_is_left_and_not_trusted_until_it_recovers() {
+  on_both use_config "detect_floor: 2s" "hold_down: 200ms"
+  load_over_roce --op write --depth 4
+  wait_for 20 load_has_run_ms 3000
+  netem eth0 rate 4mbit
+  wait_for 60 load_is_on spare
+  read_progress
+  wait_for 20 load_has_run_ms $((load_ms + 4000))
+  clear_netem eth0
+  wait_for 60 load_is_on fast
+  finish '.switches[0].reason | startswith("congested path")'
+  report '.switches[1].at_ms - .switches[0].at_ms > 4000'
+}
+
+test_both_paths_throttled_stays_put() {
+  on_both use_config "detect_floor: 2s"
+  load_over_roce --op write --depth 4
+  wait_for 20 load_has_run_ms 3000
+  netem eth1 rate 4mbit
+  netem eth0 rate 4mbit
+  wait_for 60 file_has "$TMPDIR/load.log" "fast is congested"
+  read_progress
+  wait_for 20 load_has_run_ms $((load_ms + 4000))
+  finish '.switch_count == 0'
+}
