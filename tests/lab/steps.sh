@@ -8,6 +8,14 @@ roce_is_up() {
   file_has "$port/state" ACTIVE && grep -qs "0000:ffff:" "$port"/gids/[0-3]
 }
 
+# On Linux 6.1, rxe's rdma_cm goes deaf for good once it has sent a message from an address that is
+# gone, as any disconnect does after `ip link set down` or `ip address del`. Only a new device helps.
+renew_roce() {
+  [[ ! -e /sys/class/infiniband/rxe0 ]] || rdma link delete rxe0
+  rdma link add rxe0 type rxe netdev eth0
+  wait_for 20 roce_is_up
+}
+
 reset_guest() {
   local link
   stop_server KILL
@@ -16,7 +24,7 @@ reset_guest() {
     clear_netem "$link"
     ip link set "$link" up
   done
-  wait_for 20 roce_is_up
+  renew_roce
   wrap_with
   rm -f "$TMPDIR"/*.log "$TMPDIR/load.json"
   # The cases check what happens, not how fast. A busy build machine must not look like a fault.
