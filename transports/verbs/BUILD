@@ -18,7 +18,6 @@ cc_library(
 cc_library(
     name = "devices",
     srcs = [
-        "background.cc",
         "device.cc",
         "devices.cc",
         "handles.cc",
@@ -27,7 +26,6 @@ cc_library(
         "registrations.cc",
     ],
     hdrs = [
-        "background.h",
         "device.h",
         "devices.h",
         "handles.h",
@@ -35,12 +33,38 @@ cc_library(
         "monitor.h",
         "registrations.h",
     ],
-    linkopts = ["-pthread"],
     deps = [
+        ":background",
+        ":strain",
         "//base:io",
         "//base:log",
         "//third_party:fmt",
         "//third_party:rdmacm",
+        "//transports:transport",
+    ],
+)
+
+cc_library(
+    name = "background",
+    srcs = ["background.cc"],
+    hdrs = ["background.h"],
+    linkopts = ["-pthread"],
+    deps = ["//base:io"],
+)
+
+cc_library(
+    name = "strain",
+    srcs = [
+        "counters.cc",
+        "strain_gauge.cc",
+    ],
+    hdrs = [
+        "counters.h",
+        "strain_gauge.h",
+    ],
+    deps = [
+        ":background",
+        "//base:io",
         "//transports:transport",
     ],
 )
@@ -71,6 +95,7 @@ cc_library(
         ":devices",
         ":wire",
         "//base:log",
+        "//third_party:fmt",
     ],
 )
 
@@ -83,6 +108,16 @@ cc_library(
     deps = [
         "//transports:frame_stream",
         "//transports:transport",
+    ],
+)
+
+cc_test(
+    name = "counters_test",
+    size = "small",
+    srcs = ["counters_test.cc"],
+    deps = [
+        ":strain",
+        "//third_party:gtest_main",
     ],
 )
 

@@ -12,6 +12,7 @@ namespace dts::transport::verbs {
 Result<std::unique_ptr<Listener>> start_listener(Hub& hub, const Port& port,
                                                  std::uint16_t local_port, Gate& gate);
 Result<std::unique_ptr<Dial>> start_dial(Hub& hub, const Port& port, const Address& remote,
-                                         ByteView ticket, DialCallback callback);
+                                         std::optional<std::uint8_t> traffic_class, ByteView ticket,
+                                         DialCallback callback);
 
 }  // namespace dts::transport::verbs

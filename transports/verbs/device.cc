@@ -85,7 +85,8 @@ Result<std::vector<Gid>> Device::gids() const {
     sockaddr_in6 address{.sin6_family = AF_INET6};
     std::memcpy(&address.sin6_addr, entry.gid.raw, sizeof entry.gid.raw);
     found.push_back({static_cast<std::uint8_t>(entry.port_num), entry.ndev_ifindex,
-                     Address::from_sockaddr(reinterpret_cast<const sockaddr*>(&address))});
+                     Address::from_sockaddr(reinterpret_cast<const sockaddr*>(&address)),
+                     entry.gid_index});
   }
   return found;
 }
@@ -93,6 +94,14 @@ Result<std::vector<Gid>> Device::gids() const {
 bool Device::port_is_active(std::uint8_t port) const {
   ibv_port_attr attributes{};
   return ibv_query_port(context(), port, &attributes) == 0 && attributes.state == IBV_PORT_ACTIVE;
+}
+
+Result<ibv_mtu> Device::port_mtu(std::uint8_t port) const {
+  ibv_port_attr attributes{};
+  if (const int status = ibv_query_port(context(), port, &attributes)) {
+    return call_error("ibv_query_port", name_, status);
+  }
+  return attributes.active_mtu;
 }
 
 std::string Device::port_name(std::uint8_t port) const { return fmt::format("{}:{}", name_, port); }
@@ -141,6 +150,14 @@ Result<> Device::check_carries(const rdma_cm_id& id) const {
                fmt::format("rdma_cm chose {} instead of {}; give each RDMA device an interface and "
                            "an address of its own",
                            id.verbs != nullptr ? id.verbs->device->name : "no device", name_)};
+}
+
+Result<ibv_mtu> Port::mtu() const {
+  auto mtu = device->port_mtu(number);
+  while (mtu && mtu_max != 0 && *mtu > IBV_MTU_256 && bytes_in(*mtu) > mtu_max) {
+    *mtu = static_cast<ibv_mtu>(*mtu - 1);
+  }
+  return mtu;
 }
 
 }  // namespace dts::transport::verbs

@@ -18,11 +18,14 @@
 
 namespace dts::transport::verbs {
 
+inline unsigned bytes_in(ibv_mtu mtu) { return 128U << mtu; }
+
 // A RoCEv2 entry of the GID table.
 struct Gid {
   std::uint8_t port = 0;
   unsigned interface_index = 0;
   Address address;
+  unsigned index = 0;
 };
 
 // Thread-safe. The context is dts's own, so its events are nobody else's.
@@ -38,6 +41,7 @@ class Device {
 
   Result<std::vector<Gid>> gids() const;
   bool port_is_active(std::uint8_t port) const;
+  Result<ibv_mtu> port_mtu(std::uint8_t port) const;
   std::string port_name(std::uint8_t port) const;  // Such as "rxe0:1".
   // False from the moment that the kernel starts to remove it.
   bool is_present() const;
@@ -91,6 +95,11 @@ struct Port {
   unsigned interface_index = 0;
   InterfaceAddress local;
   bool active = false;  // When it was looked up.
+  unsigned gid_index = 0;
+  std::uint16_t mtu_max = 0;  // The user's bound in bytes, if any.
+
+  // The largest MTU that both the port, as it is now, and the bound allow.
+  Result<ibv_mtu> mtu() const;
 };
 
 }  // namespace dts::transport::verbs

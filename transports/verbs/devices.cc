@@ -100,7 +100,8 @@ Result<> Devices::add_ports(ibv_device& listed, const std::vector<InterfaceAddre
         continue;
       }
       if (!active.contains(gid.port)) active[gid.port] = (*device)->port_is_active(gid.port);
-      survey.ports.push_back({*device, gid.port, gid.interface_index, local, active[gid.port]});
+      survey.ports.push_back(
+          {*device, gid.port, gid.interface_index, local, active[gid.port], gid.index});
     }
   }
   return {};
@@ -134,6 +135,13 @@ Result<> Devices::activate(const Port& port) {
     background_.post([this, device = port.device] { monitor_->watch_removal(device); });
   }
   return {};
+}
+
+StrainGauge& Devices::gauge(const Port& port) {
+  const std::string directory =
+      fmt::format("{}/ports/{}", port.device->context()->device->ibdev_path, port.number);
+  const std::lock_guard lock(mutex_);
+  return gauges_.try_emplace(directory, background_, directory).first->second;
 }
 
 void Devices::subscribe(const void* subscriber, Monitor::Report report) {

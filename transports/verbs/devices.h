@@ -12,6 +12,7 @@
 #include "transports/verbs/device.h"
 #include "transports/verbs/monitor.h"
 #include "transports/verbs/registrations.h"
+#include "transports/verbs/strain_gauge.h"
 
 namespace dts::transport::verbs {
 
@@ -30,6 +31,8 @@ class Devices {
 
   Survey survey(Age age);
   Result<> activate(const Port& port);
+  // It lasts as long as this object.
+  StrainGauge& gauge(const Port& port);
 
   // `report` runs on the background thread, and never after unsubscribe() has returned.
   void subscribe(const void* subscriber, Monitor::Report report);
@@ -55,6 +58,7 @@ class Devices {
     bool activated = false;
   };
   std::map<const ibv_device*, Open> open_;
+  std::map<std::string, StrainGauge> gauges_;  // By the port's directory in sysfs.
   Survey recent_;
   TimePoint recent_until_{};
   std::map<const void*, Monitor::Report> subscribers_;

@@ -16,10 +16,12 @@ constexpr int kRejectNoService = 8;
 
 class CmDial final : public Dial, private CmClient {
  public:
-  CmDial(Hub& hub, const Port& port, const Address& remote, ByteView ticket, DialCallback callback)
+  CmDial(Hub& hub, const Port& port, const Address& remote,
+         std::optional<std::uint8_t> traffic_class, ByteView ticket, DialCallback callback)
       : hub_(hub),
         port_(port),
         remote_(remote.with_scope(port.interface_index)),
+        traffic_class_(traffic_class),
         ticket_(ticket.begin(), ticket.end()),
         callback_(std::move(callback)) {}
   ~CmDial() override { release(); }
@@ -61,17 +63,25 @@ class CmDial final : public Dial, private CmClient {
   Result<> resolve_route() {
     if (auto carried = port_.device->check_carries(*id_); !carried) return carried;
     if (auto set = set_ack_timeout(*id_, *port_.device); !set) return set;
+    // The request carries it, so the peer's queue pair takes the same class.
+    if (traffic_class_ &&
+        rdma_set_option(id_, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &*traffic_class_, 1) != 0) {
+      return failed("rdma_set_option");
+    }
     if (rdma_resolve_route(id_, kResolveLimitMs) != 0) return failed("rdma_resolve_route");
     local_ = Address::from_sockaddr(rdma_get_local_addr(id_));
     return {};
   }
 
   Result<> connect() {
+    const auto mtu = port_.mtu();
+    if (!mtu) return mtu.error();
+    mtu_max_ = static_cast<std::uint8_t>(*mtu);
     auto path = RcPath::create(hub_, port_, unconnected_);
     if (!path) return path.error();
     path_ = std::move(*path);
     const auto greeting =
-        Greeting{Greeting::Kind::kDial, port_.device->probe_key(), ticket_}.encode();
+        Greeting{Greeting::Kind::kDial, port_.device->probe_key(), ticket_, mtu_max_}.encode();
     rdma_conn_param parameters = path_->pair()->parameters(greeting);
     if (rdma_connect(id_, &parameters) != 0) return failed("rdma_connect");
     return {};
@@ -80,7 +90,10 @@ class CmDial final : public Dial, private CmClient {
   Result<Dialled> establish(const CmEvent& event) {
     const auto greeting = Greeting::decode(event.private_data);
     if (!greeting || greeting->kind != Greeting::Kind::kAccept) return stranger();
-    if (auto started = path_->start(event, greeting->probe_key); !started) return started.error();
+    if (greeting->mtu < IBV_MTU_256 || greeting->mtu > mtu_max_) return stranger();
+    const auto mtu = static_cast<ibv_mtu>(greeting->mtu);
+    if (auto started = path_->start(event, greeting->probe_key, mtu); !started)
+      return started.error();
     if (rdma_establish(id_) != 0) return failed("rdma_establish");
     hub_.route(std::exchange(id_, nullptr), *path_);
     return Dialled{{greeting->body.begin(), greeting->body.end()}, std::move(path_), local_};
@@ -130,6 +143,8 @@ class CmDial final : public Dial, private CmClient {
   Port port_;
   Address local_;
   Address remote_;
+  std::optional<std::uint8_t> traffic_class_;
+  std::uint8_t mtu_max_ = 0;
   std::vector<std::byte> ticket_;
   DialCallback callback_;
   rdma_cm_id* id_ = nullptr;
@@ -140,12 +155,14 @@ class CmDial final : public Dial, private CmClient {
 }  // namespace
 
 Result<std::unique_ptr<Dial>> start_dial(Hub& hub, const Port& port, const Address& remote,
-                                         ByteView ticket, DialCallback callback) {
+                                         std::optional<std::uint8_t> traffic_class, ByteView ticket,
+                                         DialCallback callback) {
   if (!port.device->port_is_active(port.number)) {
     return Error{Errc::kUnreachable,
                  fmt::format("port {} is down", port.device->port_name(port.number))};
   }
-  auto dial = std::make_unique<CmDial>(hub, port, remote, ticket, std::move(callback));
+  auto dial =
+      std::make_unique<CmDial>(hub, port, remote, traffic_class, ticket, std::move(callback));
   if (const auto started = dial->start(); !started) return started.error();
   return std::unique_ptr<Dial>(std::move(dial));
 }

@@ -1,4 +1,5 @@
 // The passive side: ask the gate, make the queue pair, accept, and wait for the peer's last word.
+#include <algorithm>
 #include <cassert>
 #include <cerrno>
 #include <list>
@@ -89,7 +90,7 @@ class CmListener final : public Listener, private CmClient {
 
   void on_request(CmEvent& event) {
     const auto greeting = Greeting::decode(event.private_data);
-    if (!greeting || greeting->kind != Greeting::Kind::kDial) {
+    if (!greeting || greeting->kind != Greeting::Kind::kDial || greeting->mtu < IBV_MTU_256) {
       return reject(*event.request, "the request is not from this version of dts");
     }
     if (arrivals_.size() >= kArrivalsMax) return reject(*event.request, "too many dials at once");
@@ -119,11 +120,16 @@ class CmListener final : public Listener, private CmClient {
     rdma_cm_id& id = *event.request;
     if (auto carried = device.check_carries(id); !carried) return carried;
     if (auto set = set_ack_timeout(id, device); !set) return set;
+    const auto own_mtu = port_.mtu();
+    if (!own_mtu) return own_mtu.error();
+    const std::uint8_t mtu = std::min(dial.mtu, static_cast<std::uint8_t>(*own_mtu));
     auto created = RcPath::create(hub_, port_, event.request);
     if (!created) return created.error();
     path = std::move(*created);
-    if (auto started = path->start(event, dial.probe_key); !started) return started;
-    const auto greeting = Greeting{Greeting::Kind::kAccept, device.probe_key(), answer}.encode();
+    if (auto started = path->start(event, dial.probe_key, static_cast<ibv_mtu>(mtu)); !started)
+      return started;
+    const auto greeting =
+        Greeting{Greeting::Kind::kAccept, device.probe_key(), answer, mtu}.encode();
     rdma_conn_param parameters = path->pair()->parameters(greeting);
     if (rdma_accept(&id, &parameters) != 0) return call_error("rdma_accept", device.name(), errno);
     return {};

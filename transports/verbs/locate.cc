@@ -15,9 +15,21 @@ bool names_a_host(const Address& address) { return !address.empty() && !address.
 bool matches(const Port& port, const PathSpec& spec) {
   const Address& local = port.local.address;
   if (!spec.interface.empty() && port.local.interface != spec.interface) return false;
+  if (spec.gid_index && port.gid_index != *spec.gid_index) return false;
   if (!names_a_host(spec.address)) return true;
   return local.same_host(spec.address) &&
          (spec.address.scope() == 0 || spec.address.scope() == local.scope());
+}
+
+std::string list_gids(const std::vector<Port>& ports) {
+  std::vector<std::string> gids;
+  gids.reserve(ports.size());
+  for (const Port& port : ports) {
+    gids.push_back(fmt::format("GID {} for {} on {} ({})", port.gid_index,
+                               port.local.address.host(), port.local.interface,
+                               port.device->port_name(port.number)));
+  }
+  return fmt::format("{}", fmt::join(gids, ", "));
 }
 
 Error why_none(const Devices::Survey& survey, const PathSpec& spec) {
@@ -30,14 +42,13 @@ Error why_none(const Devices::Survey& survey, const PathSpec& spec) {
                         "device's interface an IP address, or run in the namespace that has it",
                         fmt::join(survey.names, " or "), wanted)};
   }
-  std::vector<std::string> usable;
-  for (const Port& port : survey.ports) {
-    usable.push_back(fmt::format("{} on {} ({})", port.local.address.host(), port.local.interface,
-                                 port.device->port_name(port.number)));
+  if (spec.gid_index) {
+    return {Errc::kNoAddress, fmt::format("GID {} is not a RoCEv2 GID for {}; use one of {}",
+                                          *spec.gid_index, wanted, list_gids(survey.ports))};
   }
   return {Errc::kNoAddress,
           fmt::format("no RoCEv2 GID is for {} in this network namespace; use one of {}", wanted,
-                      fmt::join(usable, ", "))};
+                      list_gids(survey.ports))};
 }
 
 void rank(std::vector<Port>& ports, const Address& near) {
@@ -72,7 +83,7 @@ Result<Port> find_port(Devices& devices, PathSpec spec, const Address& local,
   Address near;
   if (!remote.empty() && !names_a_host(spec.address)) {
     near = route_source(remote);
-    if (spec.interface.empty()) spec.address = near;
+    if (spec.interface.empty() && !spec.gid_index) spec.address = near;
   }
   auto ports = locate(devices, spec, near);
   if (!ports) return ports.error();
@@ -82,6 +93,12 @@ Result<Port> find_port(Devices& devices, PathSpec spec, const Address& local,
     if (source.family() == remote.family() && source.is_link_local() == remote.is_link_local()) {
       return port;
     }
+  }
+  if (spec.gid_index) {
+    return Error{Errc::kNoAddress,
+                 fmt::format("GID {} ({}) cannot reach {}; use one of {}", *spec.gid_index,
+                             ports->front().local.address.host(), remote.host(),
+                             list_gids(devices.survey(Devices::Age::kRecent).ports))};
   }
   return Error{Errc::kNoAddress, fmt::format("{} has no RoCEv2 address of the same kind as {}",
                                              ports->front().local.interface, remote.host())};
@@ -103,6 +120,7 @@ Result<Port> choose_port(Devices& devices, const PathSpec& spec, const Address& 
                          const Address& remote) {
   auto port = find_port(devices, spec, local, remote);
   if (!port) return port;
+  port->mtu_max = spec.mtu;
   if (const auto activated = devices.activate(*port); !activated) return activated.error();
   return port;
 }

@@ -58,8 +58,9 @@ std::optional<Error> DeviceEvent::ends(const Port& on) const {
   if (kind == Kind::kPortDown) {
     return Error{Errc::kPathFailed, fmt::format("port {} is down", on.device->port_name(port))};
   }
+  // An address that went and came back under another index is no use to the old queue pairs.
   const auto is_ours = [&](const Gid& gid) {
-    return gid.port == port && gid.address.same_host(on.local.address);
+    return gid.port == port && gid.index == on.gid_index && gid.address.same_host(on.local.address);
   };
   if (kind != Kind::kGidsChanged || std::ranges::any_of(gids, is_ours)) return std::nullopt;
   return Error{Errc::kPathFailed, fmt::format("port {} has lost its GID for {}",

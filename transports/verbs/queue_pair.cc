@@ -83,7 +83,8 @@ rdma_conn_param QueuePair::parameters(ByteView private_data) const {
           .qp_num = number_};
 }
 
-Result<> QueuePair::start(std::uint8_t reads_in_max, std::uint8_t reads_out_max) {
+Result<> QueuePair::start(std::uint8_t reads_in_max, std::uint8_t reads_out_max, ibv_mtu mtu) {
+  mtu_ = mtu;
   reads_in_max_ = std::min(reads_in_max_, reads_in_max);
   reads_out_max_ = std::min(reads_out_max_, reads_out_max);
   if (reads_out_max_ == 0) return Error{Errc::kProtocol, "the peer's queue pair serves no READs"};
@@ -97,8 +98,10 @@ Result<> QueuePair::move_to(ibv_qp_state state, rdma_cm_id& id) {
   if (rdma_init_qp_attr(&id, &attributes, &mask) != 0) {
     return call_error("rdma_init_qp_attr", device_->name(), errno);
   }
+  if (state == IBV_QPS_RTR) route_ = attributes.ah_attr.grh;
   // The mask picks those that belong to this step. None of them is left to the peer's request.
   attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+  attributes.path_mtu = mtu_;
   attributes.max_dest_rd_atomic = reads_in_max_;
   attributes.max_rd_atomic = reads_out_max_;
   attributes.min_rnr_timer = kRnrTimer;

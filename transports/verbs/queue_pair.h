@@ -37,7 +37,10 @@ class QueuePair {
   // For rdma_connect() or rdma_accept(). It points into `private_data`.
   rdma_conn_param parameters(ByteView private_data) const;
   // Readies it to receive and to send, within the peer's limits on READs.
-  Result<> start(std::uint8_t reads_in_max, std::uint8_t reads_out_max);
+  Result<> start(std::uint8_t reads_in_max, std::uint8_t reads_out_max, ibv_mtu mtu);
+  // What rdma_cm chose, once it has started.
+  std::uint8_t gid_index() const { return route_.sgid_index; }
+  std::uint8_t traffic_class() const { return route_.traffic_class; }
 
   // These two may block. Any thread may call them, any number of times.
   void stop();     // Moves it to the error state, which flushes its requests.
@@ -58,6 +61,8 @@ class QueuePair {
   std::mutex mutex_;
   std::uint32_t number_ = 0;
   std::uint32_t inline_bytes_max_ = 0;
+  ibv_mtu mtu_ = IBV_MTU_256;
+  ibv_global_route route_{};
   std::uint8_t reads_in_max_;
   std::uint8_t reads_out_max_;
 };

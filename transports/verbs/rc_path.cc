@@ -1,5 +1,7 @@
 #include "transports/verbs/rc_path.h"
 
+#include <fmt/core.h>
+
 #include <cassert>
 #include <cstdlib>
 #include <utility>
@@ -21,6 +23,7 @@ Result<std::unique_ptr<RcPath>> RcPath::create(Hub& hub, const Port& port, CmId&
 RcPath::RcPath(Hub& hub, const Port& port, CompletionQueue& queue, std::shared_ptr<QueuePair> pair)
     : hub_(hub),
       port_(port),
+      gauge_(hub.devices().gauge(port)),
       keys_(port.device->keys()),
       queue_(&queue),
       seat_(queue.take_seat(*this)),
@@ -30,13 +33,19 @@ RcPath::RcPath(Hub& hub, const Port& port, CompletionQueue& queue, std::shared_p
       receives_(pair_->get(), seat_, pair_->buffer(), pair_->buffer_key()),
       sends_(*pair_, *port.device, seat_, pair_->buffer() + ReceiveQueue::kBufferBytes, credits_) {}
 
-Result<> RcPath::start(const CmEvent& peer, std::uint32_t peer_probe_key) {
+Result<> RcPath::start(const CmEvent& peer, std::uint32_t peer_probe_key, ibv_mtu mtu) {
   if (failure_) return *failure_;
   peer_probe_key_ = peer_probe_key;
   if (const int status = receives_.post()) {
     return call_error("ibv_post_recv", port_.device->name(), std::abs(status));
   }
-  return pair_->start(peer.reads_in_max, peer.reads_out_max);
+  if (auto started = pair_->start(peer.reads_in_max, peer.reads_out_max, mtu); !started) {
+    return started;
+  }
+  description_ = fmt::format("{}, GID {} ({}), MTU {}, traffic class {}",
+                             port_.device->port_name(port_.number), pair_->gid_index(),
+                             port_.local.address.host(), bytes_in(mtu), pair_->traffic_class());
+  return {};
 }
 
 PathTraits RcPath::traits() const {

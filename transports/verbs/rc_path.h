@@ -23,7 +23,7 @@ class RcPath final : public Path, public CmClient, private Completer {
 
   QueuePair* pair() { return pair_.get(); }  // Only before set_sink().
   // Before the last message of this end's handshake. What arrives before set_sink() waits.
-  Result<> start(const CmEvent& peer, std::uint32_t peer_probe_key);
+  Result<> start(const CmEvent& peer, std::uint32_t peer_probe_key, ibv_mtu mtu);
 
   PathTraits traits() const override;
   void set_sink(PathSink& sink) override;
@@ -33,6 +33,8 @@ class RcPath final : public Path, public CmClient, private Completer {
   std::size_t put(const Segment& local, RemoteKey remote) override;
   std::size_t get(const Segment& local, RemoteKey remote) override;
   void probe() override;
+  Strain strain() const override { return gauge_.read(); }
+  std::string describe() const override { return description_; }
   void fence(FenceWhen when) override;
 
   void on_cm_event(CmEvent& event) override;
@@ -93,6 +95,8 @@ class RcPath final : public Path, public CmClient, private Completer {
 
   Hub& hub_;
   Port port_;
+  StrainGauge& gauge_;
+  std::string description_;
   const Keys keys_;
   CompletionQueue* queue_;  // Null when kGone, as is pair_.
   const std::uint32_t seat_;

@@ -32,7 +32,7 @@ class RoceDriver final : public Driver {
     }
     const auto port = verbs::choose_port(hub_.devices(), spec, local, remote);
     if (!port) return port.error();
-    return verbs::start_dial(hub_, *port, remote, ticket, std::move(callback));
+    return verbs::start_dial(hub_, *port, remote, spec.traffic_class, ticket, std::move(callback));
   }
 
   bool poll() override { return hub_.poll(); }

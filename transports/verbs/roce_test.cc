@@ -31,12 +31,13 @@ TEST(Roce, AnInterfaceThatDoesNotExistIsRefusedWithAReason) {
 }
 
 TEST(Greeting, HasAFixedLayoutAndIgnoresPadding) {
-  auto bytes = Greeting{Greeting::Kind::kAccept, 0x04030201, bytes_of("hi")}.encode();
-  EXPECT_EQ(text_of(bytes), std::string_view("\1\2\2\0\1\2\3\4hi", 10));
+  auto bytes = Greeting{Greeting::Kind::kAccept, 0x04030201, bytes_of("hi"), 5}.encode();
+  EXPECT_EQ(text_of(bytes), std::string_view("\1\2\2\5\1\2\3\4hi", 10));
   bytes.resize(196);
   const auto greeting = Greeting::decode(bytes);
   ASSERT_TRUE(greeting);
   EXPECT_EQ(greeting->probe_key, 0x04030201U);
+  EXPECT_EQ(greeting->mtu, 5);
   EXPECT_EQ(text_of(greeting->body), "hi");
 }
 

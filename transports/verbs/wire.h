@@ -16,7 +16,7 @@ namespace dts::transport::verbs {
 // It covers the sizes below, too.
 inline constexpr std::uint8_t kWireVersion = 1;
 
-// The private data of rdma_cm: version, kind, body size, a zero byte, probe key, body.
+// The private data of rdma_cm: version, kind, body size, MTU, probe key, body.
 struct Greeting {
   enum class Kind : std::uint8_t {
     kDial = 1,     // In a request. The body is the ticket.
@@ -30,12 +30,13 @@ struct Greeting {
   Kind kind{};
   std::uint32_t probe_key = 0;
   ByteView body;
+  // As ibv_mtu numbers it: the most that a dial can use, or what an accept settles on. Else zero.
+  std::uint8_t mtu = 0;
 
   std::vector<std::byte> encode() const {
     std::vector<std::byte> bytes(kHeaderBytes + body.size());
     ByteWriter writer(bytes);
-    writer.put(kWireVersion, kind, static_cast<std::uint8_t>(body.size()), std::uint8_t{0},
-               probe_key);
+    writer.put(kWireVersion, kind, static_cast<std::uint8_t>(body.size()), mtu, probe_key);
     writer.put_bytes(body);
     return bytes;
   }
@@ -43,9 +44,9 @@ struct Greeting {
   // `bytes` may be padded.
   static std::optional<Greeting> decode(ByteView bytes) {
     Greeting greeting;
-    std::uint8_t version = 0, size = 0, zero = 0;
+    std::uint8_t version = 0, size = 0;
     ByteReader reader(bytes);
-    reader.get(version, greeting.kind, size, zero, greeting.probe_key);
+    reader.get(version, greeting.kind, size, greeting.mtu, greeting.probe_key);
     greeting.body = reader.get_bytes(size);
     const std::size_t size_max = greeting.kind == Kind::kFailure ? kTextBytesMax : kTicketBytesMax;
     if (!reader.ok() || version != kWireVersion || size == 0 || size > size_max) return {};

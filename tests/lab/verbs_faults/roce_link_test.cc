@@ -67,6 +67,11 @@ class RoceLink : public testing::TestWithParam<std::string> {
 TEST_P(RoceLink, CarriesFramesPutsAndGetsBothWays) {
   harness_.attach(End::kA, memory_);
   connect();
+  const std::string description = end_.path->describe();
+  EXPECT_TRUE(description.starts_with("rxe0:1, GID ")) << description;
+  EXPECT_TRUE(description.ends_with(" (" + address("SELF").host() + "), MTU 4096, traffic class 0"))
+      << description;
+  until("a sample of the counters", [&] { return end_.path->strain().complaints != 0; });
   Frames frames;
   for (std::size_t i = 0; i < 300; ++i) frames.push_back(make_frame(1 + i % 64, i * i % 8193, i));
   exchange(frames);

@@ -1,0 +1,93 @@
+#include "transports/verbs/counters.h"
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "transports/verbs/strain_gauge.h"
+
+namespace dts::transport::verbs {
+namespace {
+
+using Names = std::vector<std::string>;
+
+class FakePort : public testing::Test {
+ protected:
+  FakePort() { clear(); }
+  ~FakePort() override { std::filesystem::remove_all(directory_); }
+
+  void clear() {
+    std::filesystem::remove_all(directory_);
+    std::filesystem::create_directories(directory_ + "/hw_counters");
+  }
+  void set(const std::string& name, const std::string& value) {
+    std::ofstream(directory_ + "/hw_counters/" + name) << value << '\n';
+  }
+  void expect_sum(const Names& counted, const Names& ignored) {
+    clear();
+    for (const std::string& name : counted) set(name, "10");
+    for (const std::string& name : ignored) set(name, "1000");
+    EXPECT_EQ(PortCounters(directory_).read().complaints, 10 * counted.size() + 1) << counted[0];
+  }
+
+  const std::string directory_ = testing::TempDir() + "port" + std::to_string(getpid());
+};
+
+TEST_F(FakePort, SumsEachDriversComplaintsAndNothingElse) {
+  expect_sum({"np_ecn_marked_roce_packets", "np_cnp_sent", "rp_cnp_handled", "rp_cnp_ignored",
+              "out_of_sequence", "packet_seq_err", "local_ack_timeout_err", "implied_nak_seq_err",
+              "duplicate_request", "roce_adp_retrans"},
+             {"lifespan", "rx_write_requests", "out_of_buffer"});
+  expect_sum({"to_retransmits", "seq_err_naks_rcvd", "oos_drop_count"}, {"rx_pkts", "active_qps"});
+  expect_sum({"cnpSent", "cnpHandled", "cnpIgnored", "RxECNMrkd"}, {"ip4InOctets"});
+  expect_sum({"completer_retry_err", "out_of_seq_request", "rcvd_seq_err", "duplicate_request"},
+             {"sent_pkts", "ack_deferred", "link_downed"});
+}
+
+TEST_F(FakePort, ZeroMeansUnknown) {
+  EXPECT_EQ(PortCounters(directory_).read().complaints, 0U);
+  set("cnpSent", "0");
+  PortCounters counters(directory_);
+  EXPECT_EQ(counters.read().complaints, 1U);
+  EXPECT_EQ(counters.read().pauses, 0U);
+  set("cnpSent", "5000000000");
+  EXPECT_EQ(counters.read().complaints, 5000000001U);
+  set("cnpSent", "N/A");
+  EXPECT_EQ(counters.read().complaints, 0U);
+}
+
+TEST_F(FakePort, AGaugeFollowsTheCountersOnceItIsAsked) {
+  set("cnpSent", "4");
+  Background background;
+  ASSERT_TRUE(background.start());
+  StrainGauge gauge(background, directory_);
+  const auto reaches = [&](std::uint64_t complaints) {
+    const TimePoint limit = Clock::now() + std::chrono::seconds(30);
+    while (Clock::now() < limit) {
+      if (gauge.read().complaints == complaints) return true;
+      std::this_thread::yield();
+    }
+    return false;
+  };
+  EXPECT_TRUE(reaches(5));
+  set("cnpSent", "9");
+  EXPECT_TRUE(reaches(10));
+  background.stop();
+}
+
+TEST(PauseNames, MatchFrameCountsButNotDurationsOrResumes) {
+  for (const char* name : {"rx_prio3_pause", "tx_prio0_pause", "rx_pause_ctrl_phy", "rx_pfc_frames",
+                           "tx_pause_frames", "rx_priority_7_xoff.nic", "port.link_xoff_rx"}) {
+    EXPECT_TRUE(counts_pause_frames(name)) << name;
+  }
+  for (const char* name : {"rx_prio3_pause_duration", "rx_prio3_pause_transition", "rx_prio3_bytes",
+                           "rx_priority_7_xon.nic", "tx_pause_storm_error_events", ""}) {
+    EXPECT_FALSE(counts_pause_frames(name)) << name;
+  }
+}
+
+}  // namespace
+}  // namespace dts::transport::verbs

@@ -1,0 +1,42 @@
+#include "transports/verbs/strain_gauge.h"
+
+namespace dts::transport::verbs {
+namespace {
+
+constexpr Duration kSampleInterval = std::chrono::milliseconds(50);
+constexpr Duration kRestAfter = std::chrono::seconds(1);
+
+}  // namespace
+
+Strain StrainGauge::read() {
+  if (state_.load(std::memory_order_relaxed) != State::kAsked &&
+      state_.exchange(State::kAsked) == State::kResting) {
+    background_.post([this] { sample(); });
+  }
+  return {complaints_.load(std::memory_order_relaxed), pauses_.load(std::memory_order_relaxed)};
+}
+
+void StrainGauge::sample() {
+  const TimePoint now = Clock::now();
+  if (state_.exchange(State::kSampled) == State::kAsked) asked_at_ = now;
+  State unasked = State::kSampled;
+  if (now - asked_at_ >= kRestAfter && state_.compare_exchange_strong(unasked, State::kResting)) {
+    counters_.reset();
+    return publish({});
+  }
+  if (!counters_) counters_.emplace(directory_);
+  const Strain strain = counters_->read();
+  const bool had_complaints = complaints_.load(std::memory_order_relaxed) != 0;
+  publish(strain);
+  // The files of a device that has gone stay unreadable, even if another takes its name.
+  if (strain.complaints == 0 && had_complaints) counters_.reset();
+  if (!timer_) timer_.emplace(background_.reactor(), [this] { sample(); });
+  timer_->arm(Clock::now() + kSampleInterval);
+}
+
+void StrainGauge::publish(const Strain& strain) {
+  complaints_.store(strain.complaints, std::memory_order_relaxed);
+  pauses_.store(strain.pauses, std::memory_order_relaxed);
+}
+
+}  // namespace dts::transport::verbs
