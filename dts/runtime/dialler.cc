@@ -86,7 +86,7 @@ void Dialler::on_answer(const PathTerms& answer) {
 }
 
 void Dialler::failed(const Error& why) {
-  route_.problem = why;
+  route_.problem = route_.with_pin(why);
   dial_.reset();
   // A try that timed out proves nothing, and has done its waiting.
   const bool timed_out = why.code == Errc::kTimedOut;

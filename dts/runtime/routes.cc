@@ -20,9 +20,18 @@ Route route_for(const PathConfig& path) {
           .problem = {Errc::kUnreachable, "not connected yet"}};
 }
 
-Result<std::vector<InterfaceAddress>> locate(const Site& site, const Route& route,
-                                             const Address& near) {
-  return site.shared().transports.at(route.transport)->locate(route.spec, near.with_port(0));
+Result<std::vector<InterfaceAddress>> locate(const Site& site, Route& route, const Address& near) {
+  transport::Transport& transport = *site.shared().transports.at(route.transport);
+  auto own = transport.locate(route.spec, near.with_port(0));
+  route.pin.clear();
+  if (!own || !route.spec.gid_index) return own;
+  route.pin =
+      fmt::format("; tried GID {} ({})", *route.spec.gid_index, own->front().address.host());
+  if (const auto all = transport.locate({.interface = route.spec.interface}, {})) {
+    route.pin += ", of the GIDs for";
+    for (const InterfaceAddress& candidate : *all) route.pin += " " + candidate.address.host();
+  }
+  return own;
 }
 
 Error at_peer(const Error& problem) { return {problem.code, "at the peer: " + problem.message}; }
@@ -96,7 +105,8 @@ Result<> host_route(Site& site, Doors& doors, const PathConfig& path, const Path
   const auto own = locate(site, route, agreement.local);
   if (!own) return own.error();
   const auto pair = pair_up(*own, offered.addresses);
-  if (!pair) return Error{Errc::kNoAddress, "the two ends have no addresses of one kind for it"};
+  if (!pair)
+    return route.with_pin({Errc::kNoAddress, "the two ends have no addresses of one kind for it"});
   auto door = doors.share(path.transport, route.spec, pair->first.with_port(path.port));
   if (!door) return door.error();
   route.door = std::move(*door);
@@ -172,7 +182,8 @@ void settle_path(const PathTerms& offered, const PathTerms& answer, const Agreem
                  Route& route) {
   if (offered.problem.code != Errc::kOk) return;
   if (answer.problem.code != Errc::kOk) {
-    route.problem = answer.problem.code == Errc::kConfig ? answer.problem : at_peer(answer.problem);
+    route.problem = answer.problem.code == Errc::kConfig ? answer.problem
+                                                         : route.with_pin(at_peer(answer.problem));
     return;
   }
   const auto source = std::ranges::find_if(offered.addresses, [&](const Address& address) {

@@ -23,8 +23,11 @@ struct Route {
   Error problem;   // Why it has no link.
   std::shared_ptr<Door> door;
   std::uint64_t generation = 0;  // Of the newest dial.
+  std::string pin;               // The pinned GID, if any, and the other choices.
 
   bool possible() const { return !remote.empty(); }
+  // A wrong pin shows only as a peer out of reach, so such an error must name it.
+  Error with_pin(const Error& error) const { return {error.code, error.message + pin}; }
 };
 
 // What a handshake settles.
