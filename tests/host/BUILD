@@ -23,6 +23,7 @@ cc_library(
     deps = [":rig"],
 ) for name in [
     "failover_test",
+    "fairness_test",
     "handshake_test",
     "operations_test",
 ]]
