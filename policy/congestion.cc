@@ -28,13 +28,17 @@ void Congestion::add(const Windows::Window& window) {
   if (usual_.bytes_per_s == 0) return learn(seen, 1);
   // The NIC's counters cover the whole port, so they only lower the bar.
   const double fall = window.nic_complained ? 2 : 3;
-  const bool delayed = seen.delay >= 2 * usual_.delay;
-  if (delayed && seen.bytes_per_s * fall <= usual_.bytes_per_s) {
-    latest_[streak_++ % kStreakMin] = seen;
-    return learn(seen, 1.0 / 512);  // What lasts for minutes becomes usual.
+  const auto worse = [&](double more_delay, double less_goodput) {
+    return seen.delay >= more_delay * usual_.delay &&
+           seen.bytes_per_s * less_goodput <= usual_.bytes_per_s;
+  };
+  streak_ = worse(2, fall) ? streak_ + 1 : 0;
+  if (worse(1.2, 1.3)) {
+    latest_[mild_streak_++ % kStreakMin] = seen;
+    return learn(seen, streak_ != 0 ? 1.0 / 512 : 1.0 / 64);  // What lasts becomes usual.
   }
-  streak_ = 0;
-  learn(seen, !delayed || seen.bytes_per_s >= usual_.bytes_per_s ? 1.0 / 8 : 1.0 / 64);
+  mild_streak_ = 0;
+  learn(seen, 1.0 / 8);
 }
 
 void Congestion::learn(const Performance& seen, double weight) {

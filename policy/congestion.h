@@ -49,9 +49,11 @@ class Windows {
 class Congestion {
  public:
   void add(const Windows::Window& window);
-  void forget_streak() { streak_ = 0; }
+  void forget_streak() { streak_ = mild_streak_ = 0; }
 
   bool congested() const { return streak_ >= kStreakMin; }
+  // A fall too small to tell from a busy host, without more evidence.
+  bool degraded() const { return mild_streak_ >= kStreakMin; }
   // The best goodput and the least delay of the latest bad windows.
   Performance present() const;
 
@@ -62,6 +64,7 @@ class Congestion {
 
   Performance usual_;
   unsigned streak_ = 0;
+  unsigned mild_streak_ = 0;
   std::array<Performance, kStreakMin> latest_{};
 };
 

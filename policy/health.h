@@ -58,15 +58,15 @@ class Health {
 
   // The peer's software sent something.
   void on_frame(PathIndex path, TimePoint now) {
-    on_progress(path, now);
-    witness_at_ = now;
+    paths_[path].alive(now);
+    peer_at_ = witness_at_ = now;
   }
   // A direct transfer completed.
   void on_progress(PathIndex path, TimePoint now) {
     paths_[path].alive(now);
-    peer_at_ = now;
+    peer_at_ = progress_at_ = now;
   }
-  void on_pong(PathIndex path, TimePoint now);
+  void on_pong(PathIndex path, TimePoint now, bool peer_vouches = false);
   void on_probe_answered(PathIndex path, TimePoint now);
   // The peer's software answered outside every path.
   void on_witness(TimePoint now) { witness_at_ = now; }
@@ -77,6 +77,9 @@ class Health {
   // of paths, and when a connection becomes busy.
   Verdict tick(TimePoint now, const Load& load);
 
+  // This end's direct transfers show the active path to work both ways. The peer cannot see them,
+  // and its probes may be queued behind them, so it must be told.
+  bool vouches(TimePoint now) const { return now - progress_at_ < timeout() + grace(); }
   // Up, and not overdue with an answer.
   bool ready(PathIndex path, TimePoint now) const;
   // The peer's software has left a ping unanswered for long, on this path or on all.
@@ -133,6 +136,8 @@ class Health {
   std::optional<PathIndex> active_;
   TimePoint peer_at_;
   TimePoint witness_at_;
+  TimePoint progress_at_{};
+  bool peer_vouches_ = false;  // In its latest pong.
   TimePoint tick_due_ = kNever;
 
   Race race_ = Race::kCalm;

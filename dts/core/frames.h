@@ -186,7 +186,6 @@ struct EmptyFrame {
   static constexpr FrameType kType = Type;
   static auto fields() { return std::tie(); }
 };
-using PongFrame = EmptyFrame<FrameType::kPong>;
 using EndFrame = EmptyFrame<FrameType::kEnd>;
 // Filler, then a mark that the peer answers: together they test a standby with real traffic.
 using FillFrame = EmptyFrame<FrameType::kFill>;
@@ -201,6 +200,12 @@ struct PingFrame {
   std::uint8_t busy;
   std::uint64_t direct_bytes;  // Of the sender's writes and reads, so far.
   auto fields() { return std::tie(busy, direct_bytes); }
+};
+
+struct PongFrame {
+  static constexpr FrameType kType = FrameType::kPong;
+  std::uint8_t vouches;  // The sender's direct transfers on the active path are completing.
+  auto fields() { return std::tie(vouches); }
 };
 
 struct WishFrame {

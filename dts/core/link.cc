@@ -15,7 +15,7 @@ bool Link::send_due(TimePoint now) {
   };
   const auto send_held = [&](auto& pending) { return !pending || send(pending, *pending); };
   bool all = send_held(due.announce_switch) && send(due.end, EndFrame{}) &&
-             send_held(due.suspect) && send(due.pong, PongFrame{}) && send_held(due.ping) &&
+             send_held(due.suspect) && send_held(due.pong) && send_held(due.ping) &&
              send(due.marked, MarkedFrame{}) && send_held(due.wish);
 
   for (; all && !due.notes.empty() && (all = send_frame(*path, NoteFrame{}, due.notes.back()));

@@ -24,9 +24,9 @@ struct Link final : transport::PathSink {
     std::optional<SwitchFrame> announce_switch;
     std::optional<SuspectFrame> suspect;
     std::optional<PingFrame> ping;
+    std::optional<PongFrame> pong;
     std::optional<WishFrame> wish;
     bool end = false;
-    bool pong = false;
     bool mark = false;  // Behind the filler.
     bool marked = false;
     std::size_t fill_bytes = 0;

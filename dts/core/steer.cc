@@ -36,7 +36,7 @@ Breach Session::on_wish(const WishFrame& frame) {
 
 // This end never sees the peer's direct transfers, so the peer's pings tell of them.
 Breach Session::on_ping(Link& link, const PingFrame& frame) {
-  link.due.pong = true;
+  link.due.pong = PongFrame{static_cast<std::uint8_t>(health_->vouches(now_))};
   peer_direct_bytes_ = std::max(peer_direct_bytes_, frame.direct_bytes);
   if (frame.busy != 0) peer_busy_until_ = now_ + kPeerBusyFor;
   return nullptr;

@@ -32,8 +32,10 @@ Breach Session::on_control(Link& link, ByteView header) {
     case FrameType::kWish:
       return with(WishFrame{}, [&](auto& f) { return on_wish(f); });
     case FrameType::kPong:
-      health_->on_pong(link.index, now_);
-      return nullptr;
+      return with(PongFrame{}, [&](auto& f) {
+        health_->on_pong(link.index, now_, f.vouches != 0);
+        return nullptr;
+      });
     case FrameType::kSuspect:
       return with(SuspectFrame{}, [&](auto& f) { return on_suspect(link, f); });
     case FrameType::kSwitch:
