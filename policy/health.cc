@@ -63,7 +63,7 @@ void Health::on_active(PathIndex path, TimePoint now) {
 void Health::on_pong(PathIndex index, TimePoint now, bool peer_vouches) {
   Path& path = paths_[index];
   if (path.ping_at == kNever) return;
-  peer_vouches_ = peer_vouches;
+  peer_vouched_at_ = peer_vouches ? now : TimePoint();
   path.round_trips.add(now - path.ping_at);
   path.ponged_at = now;
   path.ponged_ping_at = path.ping_at;
@@ -184,7 +184,8 @@ void Health::beat(PathIndex index, TimePoint now, const Load& load, Verdict& ver
 // The race's rule at a slower pace, for standbys and for an active path that has none.
 void Health::doubt(PathIndex index, TimePoint now, Verdict& verdict) {
   Path& path = paths_[index];
-  if (path.unanswered_since == kNever || (active_ == index && peer_vouches_)) return;
+  if (path.unanswered_since == kNever) return;
+  if (active_ == index && now < peer_vouched_at_ + patience()) return;
   if (path.doubted_at == kNever && witness_at_ >= path.unanswered_since + patience()) {
     path.doubted_at = now;
   }
@@ -236,7 +237,7 @@ void Health::run_round(TimePoint now, Verdict& verdict) {
   // A slow second answer means that the peer paused, perhaps for the whole grace.
   const bool flow_controlled =
       now < nic_paused_at_ + kPauseMemory && now < race_at_ + kPauseStretchMax;
-  if (race_ == Race::kSecondRound && !flow_controlled && !peer_vouches_ &&
+  if (race_ == Race::kSecondRound && !flow_controlled && peer_vouched_at_ < round_at_ &&
       (now <= round_at_ + grace() || std::exchange(grace_repeated_, true))) {
     verdict.switch_to = best;
   }

@@ -137,7 +137,7 @@ class Health {
   TimePoint peer_at_;
   TimePoint witness_at_;
   TimePoint progress_at_{};
-  bool peer_vouches_ = false;  // In its latest pong.
+  TimePoint peer_vouched_at_{};
   TimePoint tick_due_ = kNever;
 
   Race race_ = Race::kCalm;

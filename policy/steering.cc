@@ -23,6 +23,8 @@ constexpr Duration kGaugeAgainMax = 2s;
 // A move must promise this much more goodput, and then deliver this much.
 constexpr double kGainPromised = 2;
 constexpr double kGainKept = 1.2;
+// How much longer the active round trip must be, when delay is all that can be shown.
+constexpr int kDelayContrast = 4;
 constexpr unsigned kTrialWindows = 6;
 constexpr Duration kTrialTimeMax = 5s;
 
@@ -77,13 +79,16 @@ void Steering::on_running(PathIndex index, Cause cause, TimePoint now) {
     path.probation.restart();
   }
   windows_.restart();
+  sounding_ = {};
 }
 
 void Steering::on_round(PathIndex index, TimePoint now, Duration tail) {
   Path& path = paths_[index];
   if (path.round_at == kNever) return;
   const Duration elapsed = now - std::exchange(path.round_at, kNever);
-  if (!path.gauge) {
+  if (active_ == index) {
+    sounding_.on_round(elapsed);
+  } else if (!path.gauge) {
     // A path hides a short outage by retransmitting, so only the delay shows it.
     if (elapsed > std::max(kProbeLateMin, 4 * path.round_times.median())) path.probation.restart();
     path.round_times.add(elapsed);
@@ -113,7 +118,7 @@ Advice Steering::tick(TimePoint now, const Sample& sample) {
     judge_trial(now, advice);
   } else {
     advice.redial = std::exchange(stale_, {});
-    if (congested() && now >= flee_again_at_) flee(now, advice);
+    if (now >= flee_again_at_) flee(now, advice);
     if (!advice.move) fail_back(now, advice);
   }
   return advice;
@@ -153,9 +158,28 @@ void Steering::judge_trial(TimePoint now, Advice& advice) {
   }
 }
 
+// The active path's round trip with no queue of this end's on it, if that explains a lesser fall.
+std::optional<Duration> Steering::added_delay(TimePoint now, Advice& advice) {
+  const Path& active = paths_[*active_];
+  const Duration delay = active.congestion.present().delay;
+  if (active.congestion.degraded() && sounding_.may_begin(now) &&
+      std::ranges::any_of(std::span(paths_).subspan(*active_ + 1), &Path::up)) {
+    sounding_.begin(now, delay);
+  }
+  if (sounding_.under_way(now)) {
+    advice.hush = true;
+    due(sounding_.until(), now, advice.next);
+    if (active.round_at == kNever) start_round(*active_, 0, now, advice);
+  }
+  const auto round_trip = sounding_.round_trip(now);
+  return round_trip >= delay / 8 ? round_trip : std::nullopt;
+}
+
 // By Little's law the connection keeps goodput × delay bytes out. On the other path they would take
 // a round trip, plus their time at this connection's share of the rate.
 void Steering::flee(TimePoint now, Advice& advice) {
+  const auto added = congested() ? std::nullopt : added_delay(now, advice);
+  if (!congested() && !added) return;
   const Performance present = paths_[*active_].congestion.present();
   for (PathIndex index = 0; index < paths_.size(); ++index) {
     const Path& path = paths_[index];
@@ -164,7 +188,10 @@ void Steering::flee(TimePoint now, Advice& advice) {
     const auto share = share_of(index, now, advice);
     if (!share) return;
     const double delay_ratio = std::chrono::duration<double>(share->round_trip) / present.delay;
-    if ((delay_ratio + present.bytes_per_s / share->bytes_per_s) * kGainPromised <= 1) {
+    const double rate_ratio = present.bytes_per_s / share->bytes_per_s;
+    // A busy host would delay the other path too.
+    if (added ? *added >= kDelayContrast * share->round_trip && rate_ratio < 1
+              : (delay_ratio + rate_ratio) * kGainPromised <= 1) {
       return move(index, Cause::kCongestion, advice);
     }
     on_poor_reading(index, now);

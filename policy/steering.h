@@ -15,6 +15,7 @@
 #include "policy/gauge.h"
 #include "policy/health.h"
 #include "policy/probation.h"
+#include "policy/sounding.h"
 #include "policy/wish.h"
 
 namespace dts::policy {
@@ -31,7 +32,8 @@ struct Advice {
 
   std::optional<Move> move;
   std::vector<Round> rounds;
-  PathSet redial;  // A fresh connection may hash to a better route.
+  PathSet redial;     // A fresh connection may hash to a better route.
+  bool hush = false;  // Issue nothing new until the next advice.
   TimePoint next = kNever;
 };
 
@@ -83,6 +85,7 @@ class Steering {
   void add_window(const Windows::Window& window, TimePoint now);
   void follow_wish(TimePoint now, Advice& advice);
   void judge_trial(TimePoint now, Advice& advice);
+  std::optional<Duration> added_delay(TimePoint now, Advice& advice);
   void flee(TimePoint now, Advice& advice);
   void fail_back(TimePoint now, Advice& advice);
   bool has_recovered(PathIndex index, const Reading& share, TimePoint now) const;
@@ -99,6 +102,7 @@ class Steering {
   std::optional<PathIndex> active_;
   Wish wish_;
   Windows windows_;
+  Sounding sounding_;
   Performance latest_;
   TimePoint latest_at_{};
   std::optional<Trial> trial_;

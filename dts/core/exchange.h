@@ -41,6 +41,9 @@ class Exchange {
   // Takes one turn on the path. Returns whether it wants another without further news.
   bool pump(transport::Path& path, const transport::PathTraits& traits);
 
+  // Holds the log back, but no reply, until it is called again or a switch ends.
+  void hush(bool hushed) { issuer_.hush(hushed); }
+
   // A switch, once no older path can deliver: rewind(), then send_results() until it returns true,
   // then tell the peer ack(), then resume() with the peer's.
   void rewind();

@@ -7,6 +7,8 @@ namespace dts::core {
 using Kind = Entry::Kind;
 
 void Issuer::issue(Outlet& outlet) {
+  if (hushed_) [[unlikely]]
+    return;
   if (cursor_ < log_.first()) [[unlikely]] {  // It failed and left the log while it waited here.
     cursor_ = log_.first();
     mode_ = Mode::kUndecided;
@@ -23,6 +25,7 @@ void Issuer::rewind() {
   cursor_ = log_.first();
   mode_ = Mode::kUndecided;
   barrier_ = 0;
+  hushed_ = false;
   keys_.clear();
   credits_.refund_after(log_.received());
 }

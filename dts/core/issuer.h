@@ -21,6 +21,7 @@ class Issuer {
   void issue(Outlet& outlet);
   // Starts an epoch: goes back to the oldest operation that the peer may lack.
   void rewind();
+  void hush(bool hushed) { hushed_ = hushed; }
 
   Breach on_ack(const AckFrame& ack);
   Breach on_key(const KeyFrame& key) { return keys_.on_key(key); }
@@ -54,6 +55,7 @@ class Issuer {
   KeyCache keys_;
 
   Seq cursor_ = 1;
+  bool hushed_ = false;
   Mode mode_ = Mode::kUndecided;
   std::uint32_t offset_ = 0;  // Into the operation at the cursor.
   transport::RemoteKey key_;

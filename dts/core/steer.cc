@@ -47,6 +47,7 @@ void Session::steer(const policy::Load& load, std::uint64_t nic_complaints) {
       steering_->tick(now_, {load.busy || load.peer_busy, load.bytes_moved + peer_direct_bytes_,
                              health_->delay(now_), nic_complaints});
   deadline_ = std::min(deadline_, advice.next);
+  exchange_.hush(advice.hush);
   for (const policy::Advice::Round& round : advice.rounds) {
     links_[round.path]->due.fill_bytes = round.bytes;
     links_[round.path]->due.mark = true;
