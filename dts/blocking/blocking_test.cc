@@ -7,6 +7,8 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <future>
+#include <map>
 #include <thread>
 
 #include "dts/dts.h"
@@ -230,6 +232,27 @@ TEST_F(Blocking, TheEngineThreadsTakeNoSignals) {
     ++engines;
   }
   EXPECT_EQ(engines, 2);
+}
+
+TEST(BlockingPaths, APinAndAPolicyMoveTheConnectionAndTheListenerHearsOfIt) {
+  const Config config =
+      Config::parse("paths: [{name: a, transport: tcp}, {name: b, transport: tcp}]").value();
+  const Engine engine = Engine::create(Context::create(config).value()).value();
+  Listener listener = engine.listen("127.0.0.1:0").value();
+  std::map<std::string, std::promise<void>> reached;
+  auto on_a = reached["a"].get_future(), on_b = reached["b"].get_future();
+  Connection client = engine.connect(listener.address()).value();
+  const Connection server = listener.accept().value();
+  client.on_path_change([&](const ConnectionInfo& info) {
+    if (auto waiting = reached.extract(info.switch_count == 0 ? "" : info.path))
+      waiting.mapped().set_value();
+  });
+
+  ASSERT_TRUE(client.pin("b"));
+  ASSERT_EQ(on_b.wait_for(std::chrono::minutes(1)), std::future_status::ready);
+  ASSERT_TRUE(client.set_policy([](const ConnectionInfo&) { return "a"; }));
+  ASSERT_EQ(on_a.wait_for(std::chrono::minutes(1)), std::future_status::ready);
+  EXPECT_EQ(client.info()->switch_count, 2);
 }
 
 }  // namespace
