@@ -22,3 +22,13 @@ cc_test(
         "//third_party:gtest_main",
     ],
 )
+
+cc_test(
+    name = "crowd_test",
+    size = "small",
+    srcs = ["crowd_test.cc"],
+    deps = [
+        ":policy",
+        "//third_party:gtest_main",
+    ],
+)

@@ -56,6 +56,7 @@ class Congestion {
   bool degraded() const { return mild_streak_ >= kStreakMin; }
   // The best goodput and the least delay of the latest bad windows.
   Performance present() const;
+  const Performance& usual() const { return usual_; }
 
  private:
   static constexpr unsigned kStreakMin = 4;

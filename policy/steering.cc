@@ -20,6 +20,17 @@ constexpr Duration kGaugeTimeMax = 2s;
 constexpr Duration kGaugeAgainMin = 250ms;
 constexpr Duration kGaugeAgainMax = 2s;
 
+// Congestion that comes back within this time is the same spell.
+constexpr Duration kSpellMemory = 5min;
+constexpr Duration kMildSpellMemory = 2s;
+constexpr Duration kToleranceTime = 30s;
+// After this many poor readings a path must be clearly better, or noise would let a crowd trickle
+// back for minutes.
+constexpr unsigned kPoorReadingsToSettle = 4;
+constexpr double kSettledMargin = 0.6;
+// An idle path answers more slowly than a busy one.
+constexpr Duration kWakeUpTime = 1ms;
+
 // A move must promise this much more goodput, and then deliver this much.
 constexpr double kGainPromised = 2;
 constexpr double kGainKept = 1.2;
@@ -70,7 +81,10 @@ void Steering::on_running(PathIndex index, Cause cause, TimePoint now) {
   }
   active_ = index;
   Path& entered = paths_[index];
-  entered.congested_at.reset();
+  if (std::exchange(entered.congested_at, std::nullopt)) {
+    entered.tolerant_until = now + kToleranceTime;
+    entered.spell_until = std::max(entered.spell_until, entered.tolerant_until);
+  }
   entered.congestion.forget_streak();
   entered.probation.on_entered(now);
   stale_.reset(index);
@@ -127,7 +141,16 @@ Advice Steering::tick(TimePoint now, const Sample& sample) {
 void Steering::add_window(const Windows::Window& window, TimePoint now) {
   latest_ = window.performance;
   latest_at_ = now;
-  paths_[*active_].congestion.add(window);
+  Path& path = paths_[*active_];
+  path.congestion.add(window);
+  path.usual_delays.add(path.congestion.usual().delay);
+  if (path.congestion.degraded()) {
+    // The first bad windows have already raised the usual delay.
+    if (now >= path.spell_until)
+      path.calm = {path.congestion.usual().bytes_per_s, path.usual_delays.least()};
+    path.spell_until =
+        std::max(path.spell_until, now + (congested() ? kSpellMemory : kMildSpellMemory));
+  }
   if (!trial_ || trial_->failed || ++trial_->windows == 1) return;  // The first holds the replay.
   trial_->bytes_per_s_after += latest_.bytes_per_s / (kTrialWindows - 1);
   if (trial_->windows < kTrialWindows) return;
@@ -140,6 +163,7 @@ void Steering::add_window(const Windows::Window& window, TimePoint now) {
 }
 
 void Steering::follow_wish(TimePoint now, Advice& advice) {
+  for (Path& path : paths_) stop_gauging(path);  // It would pass for a proof.
   const PathIndex wanted = wish_.path;
   if (wish_.kind == Wish::Kind::kStay || wanted >= paths_.size() || wanted == *active_) return;
   if (proven(wanted, now, advice)) {
@@ -162,6 +186,8 @@ void Steering::judge_trial(TimePoint now, Advice& advice) {
 std::optional<Duration> Steering::added_delay(TimePoint now, Advice& advice) {
   const Path& active = paths_[*active_];
   const Duration delay = active.congestion.present().delay;
+  // A crowd that returns takes back its room, and overshoots a little. Neither is congestion.
+  if (delay < (now < active.tolerant_until ? 3 : 1.2) * active.calm.delay) return std::nullopt;
   if (active.congestion.degraded() && sounding_.may_begin(now) &&
       std::ranges::any_of(std::span(paths_).subspan(*active_ + 1), &Path::up)) {
     sounding_.begin(now, delay);
@@ -179,8 +205,12 @@ std::optional<Duration> Steering::added_delay(TimePoint now, Advice& advice) {
 // a round trip, plus their time at this connection's share of the rate.
 void Steering::flee(TimePoint now, Advice& advice) {
   const auto added = congested() ? std::nullopt : added_delay(now, advice);
-  if (!congested() && !added) return;
   const Performance present = paths_[*active_].congestion.present();
+  // While goodput is still falling, `present` flatters it, and the move would be judged by that.
+  if (!congested() && (!added || 2 * latest_.bytes_per_s < present.bytes_per_s)) {
+    for (Path& path : std::span(paths_).subspan(*active_ + 1)) stop_gauging(path);
+    return;
+  }
   for (PathIndex index = 0; index < paths_.size(); ++index) {
     const Path& path = paths_[index];
     // Better paths are fail_back()'s business.
@@ -188,10 +218,12 @@ void Steering::flee(TimePoint now, Advice& advice) {
     const auto share = share_of(index, now, advice);
     if (!share) return;
     const double delay_ratio = std::chrono::duration<double>(share->round_trip) / present.delay;
-    const double rate_ratio = present.bytes_per_s / share->bytes_per_s;
+    const double rate_ratio = present.bytes_per_s * (path.commons->movers + 1) / share->bytes_per_s;
     // A busy host would delay the other path too.
     if (added ? *added >= kDelayContrast * share->round_trip && rate_ratio < 1
               : (delay_ratio + rate_ratio) * kGainPromised <= 1) {
+      paths_[*active_].foreign_delay =
+          added ? std::min(1.0, std::chrono::duration<double>(*added) / present.delay) : 1;
       return move(index, Cause::kCongestion, advice);
     }
     on_poor_reading(index, now);
@@ -213,12 +245,24 @@ void Steering::fail_back(TimePoint now, Advice& advice) {
   }
 }
 
-// Its queue must be gone, or the room on it is only what the leavers have made.
+// Its queue must be what it used to be, or shorter than the one here. Otherwise the room on it is
+// only what the leavers have made, and their return would drive others off. The rate is not divided
+// among those who return, since they are few beside those whom it carried before.
 bool Steering::has_recovered(PathIndex index, const Reading& share, TimePoint now) const {
-  const Performance& before = paths_[index].congested_at.value();
+  const Path& path = paths_[index];
+  const Performance& before = path.congested_at.value();
   const double present = bytes_per_s(now);
-  const double needed = std::min(kGainPromised * before.bytes_per_s, present != 0 ? present : 1e30);
-  return share.round_trip <= before.delay / 2 && (share.unsaturated || share.bytes_per_s >= needed);
+  const double needed =
+      std::min({kGainPromised * before.bytes_per_s,
+                (before.bytes_per_s + path.calm.bytes_per_s) / 2, present != 0 ? present : 1e30});
+  auto bearable = before.delay * path.foreign_delay / 2;
+  if (present != 0) {
+    bearable = std::min(bearable, 1.0 * std::max(path.calm.delay + kWakeUpTime, latest_.delay));
+  }
+  if (path.poor_readings >= kPoorReadingsToSettle) bearable *= kSettledMargin;
+  bearable =
+      std::max(bearable, std::min(1.1 * path.calm.delay, 0.8 * path.foreign_delay * before.delay));
+  return share.round_trip <= bearable && (share.unsaturated || share.bytes_per_s >= needed);
 }
 
 // Keeps a path's probes going until it has served its probation.
@@ -238,8 +282,8 @@ bool Steering::proven(PathIndex index, TimePoint now, Advice& advice) {
   return false;
 }
 
-// What this connection can expect of a path, once there is a fresh reading with room for it. Only
-// a few move on each reading, so that the next one shows what they did.
+// A path's reading, once there is a fresh one with room for this connection. Only a few move on
+// each reading, so that the next one shows what they did.
 std::optional<Reading> Steering::share_of(PathIndex index, TimePoint now, Advice& advice) {
   Path& path = paths_[index];
   Commons& commons = *path.commons;
@@ -249,13 +293,14 @@ std::optional<Reading> Steering::share_of(PathIndex index, TimePoint now, Advice
       due(commons.read_at + kReadingLife, now, advice.next);
       return std::nullopt;
     }
-    Reading share = commons.reading;
-    share.bytes_per_s /= commons.movers + 1;
-    share.unsaturated &= commons.movers == 0;
-    return share;
+    return commons.reading;
   }
   if (path.round_at != kNever) return std::nullopt;
-  if (path.gauge && now >= commons.gauging_until) stop_gauging(path);
+  if (path.gauge && now >= commons.gauging_until) {
+    // Too slow to measure. To start again at once would keep it full of filler.
+    stop_gauging(path);
+    return Reading{kGaugeTimeMax, 1};
+  }
   if (!path.gauge) {
     if (now < commons.gauging_until) {
       due(now + kProbeInterval, now, advice.next);

@@ -64,7 +64,12 @@ class Steering {
     Probation probation;
     Congestion congestion;
     std::optional<Performance> congested_at;  // What it gave when it was left for congestion.
-    TimePoint round_at = kNever;              // Of the round that is out.
+    Performance calm;  // What was usual before the latest spell of congestion.
+    Recent usual_delays;
+    TimePoint spell_until{};
+    TimePoint tolerant_until{};
+    double foreign_delay = 1;  // The part of the delay that was not this end's own queue, if known.
+    TimePoint round_at = kNever;  // Of the round that is out.
     TimePoint next_round_at{};
     unsigned rounds = 0;
     Recent round_times;
