@@ -19,7 +19,7 @@ need_packages() {
 }
 
 # need_count OPTION VALUE
-need_count() { [[ $2 =~ ^[1-9][0-9]{0,5}$ ]] || die "$1 needs a number from 1 to 999999, not '$2'"; }
+need_count() { [[ $2 =~ ^[1-9][0-9]{0,5}$ ]] || die "$1 needs a number, 1 to 999999, not '$2'"; }
 
 # take_program PATH: copies it from bazel-bin to $scratch, where a rebuild cannot disturb it.
 take_program() {

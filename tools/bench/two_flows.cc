@@ -1,5 +1,7 @@
 // Two workers, each on its own thread, share two connections over loopback: one of small round
 // trips and one of pipelined writes. Prints what each achieved, as JSON. `fairness` runs it.
+#include <sched.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -34,8 +36,19 @@ void check(const Event& event) {
   if (event.status != Errc::kOk) throw std::runtime_error(std::string(to_string(event.status)));
 }
 
+// The two ends stand for two hosts, so each takes its own CPU of those allowed, if there are two.
+void keep_to_cpu(int rank) {
+  cpu_set_t cpus;
+  if (sched_getaffinity(0, sizeof(cpus), &cpus) != 0 || CPU_COUNT(&cpus) < 2) return;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &cpus) && rank-- != 0) CPU_CLR(cpu, &cpus);
+  }
+  sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
 // Writes need nothing from it but polls. A failure here shows at the other end.
 void echo(const std::stop_token& stop, Worker& worker, Message& message) {
+  keep_to_cpu(1);
   while (!stop.stop_requested()) {
     for (const Event& event : worker.poll(kPollWait)) {
       if (event.status != Errc::kOk) continue;
@@ -77,6 +90,7 @@ void run(Clock::duration duration, int depth) {
   Worker server = Worker::create(context).value();
   const Address address = server.listen(Address::parse("127.0.0.1:0").value()).value().address;
   const std::jthread serving(echo, std::ref(server), std::ref(echoed));
+  keep_to_cpu(0);
   const ConnectionId small = client.connect(address).value();
   const ConnectionId bulk = client.connect(address).value();
 
