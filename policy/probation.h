@@ -35,6 +35,9 @@ class Probation {
   }
   void restart() { good_since_ = kNever; }
 
+  // It has been trusted again, and failed soon after.
+  bool relapsed(const HoldDown& limits) const { return in_doubt_ && hold_ > limits.first; }
+
   // `stretch`, from 1, spreads the returns of many connections.
   bool served(double stretch, TimePoint now) const {
     if (good_since_ == kNever || now - good_at_ > kProofLife) return false;

@@ -14,6 +14,9 @@ using namespace std::chrono_literals;
 constexpr Duration kProbeInterval = 50ms;
 constexpr std::size_t kFullProbeBytes = 16 << 10;
 constexpr Duration kProbeLateMin = 100ms;
+// After a relapse each probe has a twin on the active path. A pause of either host delays both, so
+// a much smaller lag is the path's own.
+constexpr Duration kProbeLagMin = 25ms;
 
 constexpr Duration kReadingLife = 250ms;
 constexpr Duration kGaugeTimeMax = 2s;
@@ -101,10 +104,15 @@ void Steering::on_round(PathIndex index, TimePoint now, Duration tail) {
   if (path.round_at == kNever) return;
   const Duration elapsed = now - std::exchange(path.round_at, kNever);
   if (active_ == index) {
+    active_answered_at_ = now;
     sounding_.on_round(elapsed);
   } else if (!path.gauge) {
     // A path hides a short outage by retransmitting, so only the delay shows it.
-    if (elapsed > std::max(kProbeLateMin, 4 * path.round_times.median())) path.probation.restart();
+    const Duration usual_max = 4 * path.round_times.median();
+    const Duration lag = now - active_answered_at_;
+    const bool lagged = path.probation.relapsed(hold_down_) && lag <= elapsed &&
+                        lag > std::max(kProbeLagMin, usual_max);
+    if (lagged || elapsed > std::max(kProbeLateMin, usual_max)) path.probation.restart();
     path.round_times.add(elapsed);
     path.probation.on_good_probe(now);
   } else if (const auto reading = path.gauge->on_round(elapsed, tail)) {
@@ -204,10 +212,11 @@ std::optional<Duration> Steering::added_delay(TimePoint now, Advice& advice) {
 // By Little's law the connection keeps goodput × delay bytes out. On the other path they would take
 // a round trip, plus their time at this connection's share of the rate.
 void Steering::flee(TimePoint now, Advice& advice) {
-  const auto added = congested() ? std::nullopt : added_delay(now, advice);
+  const Duration added = congested() ? Duration() : added_delay(now, advice).value_or(Duration());
+  const bool sounded = added != Duration();
   const Performance present = paths_[*active_].congestion.present();
   // While goodput is still falling, `present` flatters it, and the move would be judged by that.
-  if (!congested() && (!added || 2 * latest_.bytes_per_s < present.bytes_per_s)) {
+  if (!congested() && (!sounded || 2 * latest_.bytes_per_s < present.bytes_per_s)) {
     for (Path& path : std::span(paths_).subspan(*active_ + 1)) stop_gauging(path);
     return;
   }
@@ -220,10 +229,10 @@ void Steering::flee(TimePoint now, Advice& advice) {
     const double delay_ratio = std::chrono::duration<double>(share->round_trip) / present.delay;
     const double rate_ratio = present.bytes_per_s * (path.commons->movers + 1) / share->bytes_per_s;
     // A busy host would delay the other path too.
-    if (added ? *added >= kDelayContrast * share->round_trip && rate_ratio < 1
-              : (delay_ratio + rate_ratio) * kGainPromised <= 1) {
+    if (sounded ? added >= kDelayContrast * share->round_trip && rate_ratio < 1
+                : (delay_ratio + rate_ratio) * kGainPromised <= 1) {
       paths_[*active_].foreign_delay =
-          added ? std::min(1.0, std::chrono::duration<double>(*added) / present.delay) : 1;
+          sounded ? std::min(1.0, std::chrono::duration<double>(added) / present.delay) : 1;
       return move(index, Cause::kCongestion, advice);
     }
     on_poor_reading(index, now);
@@ -278,6 +287,9 @@ bool Steering::proven(PathIndex index, TimePoint now, Advice& advice) {
   if (due(path.next_round_at, now, advice.next)) {
     path.next_round_at = now + std::min(kProbeInterval, hold_down_.first / 4);
     start_round(index, path.rounds++ % 4 == 0 ? kFullProbeBytes : 0, now, advice);
+    if (path.probation.relapsed(hold_down_) && paths_[*active_].round_at == kNever) {
+      start_round(*active_, 0, now, advice);
+    }
   }
   return false;
 }

@@ -110,6 +110,7 @@ class Steering {
   Sounding sounding_;
   Performance latest_;
   TimePoint latest_at_{};
+  TimePoint active_answered_at_{};  // To a round.
   std::optional<Trial> trial_;
   PathSet stale_;  // Left for congestion, and still on the same connection.
   TimePoint flee_again_at_{};
