@@ -25,7 +25,7 @@ cc_test(
 
 cc_test(
     name = "crowd_test",
-    size = "small",
+    size = "medium",
     srcs = ["crowd_test.cc"],
     deps = [
         ":policy",

@@ -70,6 +70,8 @@ cc_test(
         "garbage_test.cc",
         "protocol_test.cc",
         "puppet.h",
+        "steering_test.cc",
+        "story.h",
     ],
     deps = [
         ":world",

@@ -49,6 +49,7 @@ bool Endpoint::send(ByteView header, ByteView payload) {
     return false;
   }
   if (tracing()) note("sends " + describe_frame(header, payload.size()));
+  ++route_.frames_sent;
   buffered_bytes_ += header.size() + payload.size();
   const std::size_t payload_size = payload.size();
   do {
@@ -73,7 +74,8 @@ void Endpoint::flush() {
   require(!polling_, "a sink called its path from inside a report");
   const TimePoint at = travel();
   for (; unflushed_ != 0; --unflushed_) {
-    requests_.packets[requests_.packets.size() - unflushed_].at = at;
+    Packet& packet = requests_.packets[requests_.packets.size() - unflushed_];
+    packet.at = at + queue(packet);
   }
 }
 
@@ -150,10 +152,10 @@ Endpoint::Packet& Endpoint::request(const Label& label) {
   return packet;
 }
 
-Endpoint::Packet& Endpoint::respond(Label label) {
-  label.at = travel();
+Endpoint::Packet& Endpoint::respond(const Label& label) {
   Packet& packet = responses_.packets.push();
   static_cast<Label&>(packet) = label;
+  packet.at = travel() + queue(packet);
   return packet;
 }
 
@@ -162,8 +164,19 @@ TimePoint Endpoint::travel() {
          network_.random().up_to(shape_.jitter);
 }
 
+// How long the route's rate limit holds the packet up.
+Duration Endpoint::queue(const Packet& packet) {
+  if (route_.bytes_per_s == 0) return {};
+  const std::chrono::duration<double> time(static_cast<double>(packet.wire_bytes()) /
+                                           route_.bytes_per_s);
+  TimePoint& ends_at = route_.queue_ends_at[side_];
+  ends_at = std::max(ends_at, network_.now()) + std::chrono::duration_cast<Duration>(time);
+  return ends_at - network_.now();
+}
+
 TimePoint Endpoint::arrival(const Lane& lane) const {
   if (lane.packets.empty() || route_.flow[side_] != Flow::kOpen) return kNever;
+  if (lane.packets.front().wire_bytes() > route_.packet_bytes_max) return kNever;
   return std::max(lane.packets.front().at, lane.free_at);
 }
 

@@ -74,6 +74,10 @@ class Endpoint final : public transport::Path {
   };
   struct Packet : Label {
     std::vector<std::byte> bytes;
+
+    std::size_t wire_bytes() const {
+      return kind == Kind::kPut || kind == Kind::kData ? size : bytes.size();
+    }
   };
   // Requests keep their order and so do responses, but either may overtake the other.
   struct Lane {
@@ -91,8 +95,9 @@ class Endpoint final : public transport::Path {
                              transport::RemoteKey remote);
   void finish_transfer();
   Packet& request(const Label& label);
-  Packet& respond(Label label);
+  Packet& respond(const Label& label);
   TimePoint travel();
+  Duration queue(const Packet& packet);
   TimePoint arrival(const Lane& lane) const;
 
   void receive(Packet& packet);

@@ -95,6 +95,7 @@ class Garbler {
       say(ResumeFrame{peer_.session().epoch(), {}, {completed_[0], completed_[0], offset()}});
       return peer_.settle();
     }
+    if (random_.percent(15)) return speak_steering();
     random_.percent(65) ? speak_operation() : random_.percent(80) ? speak_reply() : speak_control();
   }
 
@@ -136,6 +137,27 @@ class Garbler {
         return say(KeyFrame{1, 1, 16, Rights::kAll});
       default:
         return say(AckFrame{seq, seq - std::min(seq, random_.below(2)), offset()});
+    }
+  }
+
+  void speak_steering() {
+    path_ = random_.below(Puppet::kPaths);
+    if (peer_.line(path_).sink == nullptr) return peer_.join(path_);
+    switch (random_.below(7)) {
+      case 0:
+        return say(PingFrame{flags(), wild() ? random_.next() : size()});
+      case 1:
+        return say(PongFrame{});
+      case 2:
+        return say(FillFrame{}, size() % 64);
+      case 3:
+        return say(MarkFrame{}, offset() % 64);
+      case 4:
+        return say(MarkedFrame{});
+      case 5:
+        return say(WishFrame{size(), {policy::Wish::Kind{flags()}, flags()}});
+      default:
+        return say(NoteFrame{}, wild() ? kNoteBytesMax + random_.below(2) : size() % 64);
     }
   }
 

@@ -29,7 +29,10 @@ void Host::meet(const core::Limits& peer, std::size_t paths) {
   commons_.resize(paths);
   std::vector<policy::Commons*> each;
   each.reserve(paths);
-  for (policy::Commons& commons : commons_) each.push_back(&commons);
+  for (policy::Commons& commons : setup_.commons != nullptr ? *setup_.commons : commons_) {
+    ++commons.members;
+    each.push_back(&commons);
+  }
   session_.meet(peer, each);
 }
 
@@ -88,9 +91,12 @@ void Host::on_running(policy::PathIndex path, policy::Cause cause) {
     coverage.note(Seen::kSwitch);
     if (epochs >= 2) coverage.note(Seen::kSwitchMidSwitch);
     if (epochs >= 3) coverage.note(Seen::kTwoSwitchesMidSwitch);
-    if (cause == policy::Cause::kFailback)
+    if (cause >= policy::Cause::kFailback)
       coverage.note(path_lost_ ? Seen::kBrokenDrain : Seen::kDrain);
+    if (cause == policy::Cause::kFailback) coverage.note(Seen::kFailback);
+    if (cause == policy::Cause::kPinned) coverage.note(Seen::kPin);
   }
+  if (path_) ++switches_;
   path_ = path;
   path_lost_ = false;
   cause_ = cause;

@@ -21,6 +21,7 @@ struct HostSetup {
   Duration poll_lag = 2us;  // The longest that news waits for a poll.
   std::size_t arena_bytes = 4096;
   std::size_t region_bytes = 64 << 10;
+  std::vector<policy::Commons>* commons = nullptr;  // By path, if shared with other hosts.
 };
 
 // It runs its session only when woken or at its deadline, so a missed wake-up shows as a hang.
@@ -36,6 +37,7 @@ class Host final : core::SessionOwner, core::Regions {
   // The path of the last epoch that ran, and why.
   std::optional<std::size_t> path() const { return path_; }
   policy::Cause cause() const { return cause_; }
+  std::size_t switches() const { return switches_; }
   std::size_t links_lost() const { return links_lost_; }
 
   // Stops the software, but not the NIC.
@@ -79,6 +81,7 @@ class Host final : core::SessionOwner, core::Regions {
   bool path_lost_ = false;
   policy::Cause cause_{};
   std::uint64_t epoch_ = 0;
+  std::size_t switches_ = 0;
   std::size_t links_lost_ = 0;
   std::vector<policy::Commons> commons_;
   core::Session session_;

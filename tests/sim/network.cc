@@ -27,6 +27,7 @@ class SimPath final : public transport::Path {
     return end_.get(local, remote);
   }
   void probe() override { end_.probe(); }
+  transport::Strain strain() const override { return end_.route().strain; }
   void fence(FenceWhen when) override { end_.fence(when); }
 
  private:

@@ -53,6 +53,12 @@ struct Route {
   std::array<Flow, 2> flow{};
   std::array<Duration, 2> delay{};
 
+  double bytes_per_s = 0;                   // Each way, through one queue. Zero is no limit.
+  std::size_t packet_bytes_max = SIZE_MAX;  // A longer packet is lost every time that it is sent.
+  transport::Strain strain;
+  std::array<TimePoint, 2> queue_ends_at{};
+  std::size_t frames_sent = 0;
+
   bool open() const { return flow[kClient] == Flow::kOpen && flow[kServer] == Flow::kOpen; }
 };
 

@@ -48,6 +48,11 @@ WorldSetup draw_world(Random& random) {
     setup.paths.push_back(draw_shape(random));
   }
   for (HostSetup& host : setup.hosts) host = draw_host(random);
+  // Short enough for a failback to meet work in flight.
+  if (random.percent(30)) {
+    const auto first = random.pick<Duration>({400us, 4ms});
+    setup.hosts[kClient].hold_down = {first, 4 * first};
+  }
   setup.redial_wait = random.pick<Duration>({20us, 1ms, 50ms});
   return setup;
 }
@@ -191,7 +196,7 @@ class Scenario {
             std::string("FAULT ") + what + ", path " + std::to_string(path) + ", " +
                 std::to_string(time / 1us) + " us");
     };
-    switch (random_.below(18)) {
+    switch (random_.below(20)) {
       case 0:
       case 1:
         note("dark from here");
@@ -230,6 +235,10 @@ class Scenario {
         note("a lost dial");
         world_.lose_dials(1);
         return net.fail(path, kClient);
+      case 14:
+      case 15:
+        note("a wish");
+        return wish(side);
       default:
         note("planned switch");
         return move();
@@ -251,11 +260,19 @@ class Scenario {
     world_.after(time, [this] { world_.set_out_of_band(true); });
   }
 
+  // Now and then for a path that does not exist.
+  void wish(Side side) {
+    using Kind = policy::Wish::Kind;
+    world_.session(side).set_wish(
+        {random_.pick({Kind::kAuto, Kind::kStay, Kind::kPin, Kind::kPin, Kind::kPolicy}),
+         static_cast<std::uint8_t>(random_.below(3))});
+  }
+
   void move() {
     const std::size_t paths = world_.net().routes();
     const std::size_t first = random_.below(paths);
     for (std::size_t i = 0; i < paths; ++i) {
-      if (world_.session(kClient).move_to((first + i) % paths, policy::Cause::kFailback)) return;
+      if (world_.session(kClient).move_to((first + i) % paths, policy::Cause::kPolicy)) return;
     }
   }
 

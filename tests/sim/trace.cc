@@ -41,7 +41,9 @@ std::string describe_frame(ByteView header, std::size_t payload_size) {
       fields_if<PingFrame>("PING", header) + fields_if<PongFrame>("PONG", header) +
       fields_if<SuspectFrame>("SUSPECT", header) + fields_if<SwitchFrame>("SWITCH", header) +
       fields_if<ResumeFrame>("RESUME", header) + fields_if<EndFrame>("END", header) +
-      fields_if<ByeFrame>("BYE", header);
+      fields_if<ByeFrame>("BYE", header) + fields_if<FillFrame>("FILL", header) +
+      fields_if<MarkFrame>("MARK", header) + fields_if<MarkedFrame>("MARKED", header) +
+      fields_if<WishFrame>("WISH", header) + fields_if<NoteFrame>("NOTE", header);
   return (text.empty() ? "?" : text) +
          (payload_size == 0 ? "" : " + " + std::to_string(payload_size) + " B");
 }
