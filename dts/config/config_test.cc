@@ -235,6 +235,20 @@ TEST(Config, ShippedFilesLoad) {
   const Config two = Config::load("configs/two-nics.yaml").value();
   ASSERT_EQ(two.paths.size(), 2U);
   EXPECT_EQ(two.paths[1].interface, "eth1");
+  EXPECT_EQ(Config::load("configs/low-latency.yaml")->detect_floor, std::chrono::milliseconds(1));
+}
+
+TEST(Config, RocePinsAreReadAndChecked) {
+  const auto parse = [](const std::string& keys) {
+    return Config::parse("paths:\n- {name: a, transport: " + keys + "}", "f");
+  };
+  const PathConfig path = parse("roce, traffic_class: 0, mtu: 1024, gid_index: 3")->paths.at(0);
+  EXPECT_EQ(path.traffic_class, 0);
+  EXPECT_EQ(path.mtu, 1024);
+  EXPECT_EQ(path.gid_index, 3);
+  EXPECT_TRUE(parse("roce, mtu: 1500").error().message.starts_with("f:2: paths[0].mtu: 1500"));
+  EXPECT_FALSE(parse("roce, traffic_class: 256"));
+  EXPECT_FALSE(parse("tcp, gid_index: 1"));
 }
 
 TEST(Config, EveryKeyIsDocumented) {

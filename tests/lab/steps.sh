@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2016  # Single-quoted text is for jq, or for a shell that runs it later.
 # What the lab's cases share. Guest a runs the load, and b the server.
 # shellcheck source=tools/lab/guest/cycles.sh
 source tools/lab/guest/cycles.sh
@@ -25,7 +26,7 @@ reset_guest() {
     ip link set "$link" up
   done
   renew_roce
-  wrap_with
+  wrap=()
   rm -f "$TMPDIR"/*.log "$TMPDIR/load.json"
   # The cases check what happens, not how fast. A busy build machine must not look like a fault.
   use_config "detect_floor: 100ms"

@@ -6,16 +6,14 @@ slow_long_soak() { soak 100 "detect_floor: 100ms"; }
 
 # The port's last rise is no proof: its data is dropped for a while longer.
 test_port_flaps_then_drops_data() {
-  local i
   on_both use_config "detect_floor: 100ms" "hold_down: 500ms"
   load_over_roce --op mixed
   ip link set eth0 down
   wait_for 60 load_is_on spare
   blackhole eth0
-  for i in {1..10}; do printf 'link set eth0 %s\n' down up; done | ip -batch -
+  for _ in {1..10}; do printf 'link set eth0 %s\n' down up; done | ip -batch -
   renew_roce
-  read_progress
-  wait_for 20 load_has_run_ms $((load_ms + 2000))
+  load_runs_for_ms 2000
   load_is_on spare
   heal eth0
   wait_for 60 load_is_on fast
@@ -39,8 +37,7 @@ test_throttled_path_is_left_and_not_trusted_until_it_recovers() {
   wait_for 20 load_has_run_ms 3000
   netem eth0 rate 4mbit
   wait_for 60 load_is_on spare
-  read_progress
-  wait_for 20 load_has_run_ms $((load_ms + 4000))
+  load_runs_for_ms 4000
   clear_netem eth0
   wait_for 60 load_is_on fast
   finish '.switches[0].reason | startswith("congested path")'
@@ -54,7 +51,6 @@ test_both_paths_throttled_stays_put() {
   netem eth1 rate 4mbit
   netem eth0 rate 4mbit
   wait_for 60 file_has "$TMPDIR/load.log" "fast is congested"
-  read_progress
-  wait_for 20 load_has_run_ms $((load_ms + 4000))
+  load_runs_for_ms 4000
   finish '.switch_count == 0'
 }

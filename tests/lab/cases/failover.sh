@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2016  # Single-quoted text is for jq, or for a shell that runs it later.
 # The RoCE link fails under a verified load.
 
 test_blackhole_both_ways() {
@@ -59,8 +60,7 @@ test_late_packets_touch_nothing() {
 }
 
 test_failover_over_ipv6() {
-  local server_address="[$PEER1_V6]"
-  load_over_roce --op mixed
+  server_address="[$PEER1_V6]" load_over_roce --op mixed
   rdma resource show cm_id | grep -F "$PEER0_V6"
   on_both blackhole eth0
   expect_failover

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2016  # Single-quoted text is for jq, or for a shell that runs it later.
 # RDMA is out of reach or runs out, or the verbs stack misbehaves.
 
 short_load() {

@@ -7,8 +7,7 @@ completes_while_target_is_stopped() {
   start_load "$PEER1:7471" --op "$1"
   load_advances 100
   on_b signal_server STOP
-  read_progress
-  wait_for 10 load_has_run_ms $((load_ms + 500))
+  load_runs_for_ms 500
   load_advances 500
   on_b signal_server CONT
   stop_load
@@ -20,8 +19,7 @@ test_reads_complete_while_the_target_is_stopped() { completes_while_target_is_st
 test_paused_peer_is_survived() {
   load_over_roce --op mixed
   on_b signal_server STOP
-  read_progress
-  wait_for 20 load_has_run_ms $((load_ms + 2000))
+  load_runs_for_ms 2000
   on_b signal_server CONT
   load_advances 100
   finish '.switch_count == 0'

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2016  # Single-quoted text is for jq, or for a shell that runs it later.
 # The GoogleTest programs that need a device.
 
 test_roce_conformance() { gtest tests/conformance/roce_test; }

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2016  # Single-quoted text is for jq, or for a shell that runs it later.
 # The guests' side of tools/lab/demo: dts and a plain RC connection meet the same dead link.
 # shellcheck source=tools/lab/guest/load.sh
 source tools/lab/guest/load.sh
@@ -38,7 +39,7 @@ show_dts() {
   say "running on RoCE"
   wait_for 30 load_has_run_ms 3000 && load_is_on fast && on_both blackhole eth0 || return
   say "the RoCE link goes dark"
-  wait_for 30 load_is_on spare && wait_for 30 load_has_run_ms $((load_ms + 2000)) || return
+  wait_for 30 load_is_on spare && load_runs_for_ms 2000 || return
   stop_load
   report '.switches[0] as $s
     | "          switched to TCP: \($s.reason)",

@@ -63,6 +63,9 @@ load_is_on() { read_progress && [[ $load_path == "$1" ]]; }
 load_has_done() { read_progress && ((load_ops >= $1)); }
 load_has_run_ms() { read_progress && ((load_ms >= $1)); }
 
+# load_runs_for_ms MS: by the load's own clock.
+load_runs_for_ms() { read_progress && wait_for 60 load_has_run_ms $((load_ms + $1)); }
+
 # load_advances [OPERATIONS]
 load_advances() { read_progress && wait_for 60 load_has_done $((load_ops + ${1:-20})); }
 

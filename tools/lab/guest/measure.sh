@@ -126,7 +126,13 @@ measure_steady() {
     (.switches[] | "  \(.at_ms | round) ms: \(.reason)")'
 }
 
+on_exit() {
+  (($? == 0)) || grep -v ^progress "$TMPDIR/load.log" | tail
+  kill -KILL "$load" 2>/dev/null || true
+}
+
 set -e
-for what in $WHAT; do
-  "measure_${what%%=*}" "$([[ $what != *=* ]] || echo "${what#*=}")"
+trap on_exit EXIT
+for item in $WHAT; do
+  "measure_${item%%=*}" "$([[ $item != *=* ]] || echo "${item#*=}")"
 done
