@@ -27,6 +27,8 @@ cc_test(
     name = "crowd_test",
     size = "medium",
     srcs = ["crowd_test.cc"],
+    # It is long, and the simulator's stories take the same code through the sanitizers.
+    tags = ["no-sanitizer"],
     deps = [
         ":policy",
         "//third_party:gtest_main",

@@ -13,7 +13,7 @@ namespace dts::policy {
 struct Reading {
   Duration round_trip{};  // With no filler.
   double bytes_per_s = 0;
-  // The path carried filler as fast as this end could offer it, so the rate is only a lower bound.
+  // No queue built up: the sender's window or speed set the rate, which is only a lower bound.
   bool unsaturated = false;
 };
 
@@ -42,7 +42,7 @@ class Gauge {
     }
     return Reading{round_trip,
                    static_cast<double>(bytes) / std::chrono::duration<double>(carrying).count(),
-                   bytes == kRoundBytesMax && tail <= 2 * round_trip};
+                   (bytes == kRoundBytesMax || 2 * tail < elapsed) && 2 * tail <= 3 * round_trip};
   }
 
  private:

@@ -39,6 +39,8 @@ constexpr double kGainPromised = 2;
 constexpr double kGainKept = 1.2;
 // How much longer the active round trip must be, when delay is all that can be shown.
 constexpr int kDelayContrast = 4;
+// A wait for a CPU can explain anything less.
+constexpr Duration kAddedDelayMin = 10ms;
 constexpr unsigned kTrialWindows = 6;
 constexpr Duration kTrialTimeMax = 5s;
 
@@ -141,6 +143,7 @@ Advice Steering::tick(TimePoint now, const Sample& sample) {
   } else {
     advice.redial = std::exchange(stale_, {});
     if (now >= flee_again_at_) flee(now, advice);
+    if (advice.hush) windows_.restart();
     if (!advice.move) fail_back(now, advice);
   }
   return advice;
@@ -196,8 +199,13 @@ std::optional<Duration> Steering::added_delay(TimePoint now, Advice& advice) {
   const Duration delay = active.congestion.present().delay;
   // A crowd that returns takes back its room, and overshoots a little. Neither is congestion.
   if (delay < (now < active.tolerant_until ? 3 : 1.2) * active.calm.delay) return std::nullopt;
+  // A long spell fades into a lesser fall as it becomes usual. A whole crowd would then hush at
+  // once, for a path that it has already found wanting.
+  const auto is_hopeful = [](const Path& path) {
+    return path.up && path.poor_readings < kPoorReadingsToSettle;
+  };
   if (active.congestion.degraded() && sounding_.may_begin(now) &&
-      std::ranges::any_of(std::span(paths_).subspan(*active_ + 1), &Path::up)) {
+      std::ranges::any_of(std::span(paths_).subspan(*active_ + 1), is_hopeful)) {
     sounding_.begin(now, delay);
   }
   if (sounding_.under_way(now)) {
@@ -206,7 +214,7 @@ std::optional<Duration> Steering::added_delay(TimePoint now, Advice& advice) {
     if (active.round_at == kNever) start_round(*active_, 0, now, advice);
   }
   const auto round_trip = sounding_.round_trip(now);
-  return round_trip >= delay / 8 ? round_trip : std::nullopt;
+  return round_trip >= std::max(delay / 8, kAddedDelayMin) ? round_trip : std::nullopt;
 }
 
 // By Little's law the connection keeps goodput × delay bytes out. On the other path they would take
@@ -217,7 +225,10 @@ void Steering::flee(TimePoint now, Advice& advice) {
   const Performance present = paths_[*active_].congestion.present();
   // While goodput is still falling, `present` flatters it, and the move would be judged by that.
   if (!congested() && (!sounded || 2 * latest_.bytes_per_s < present.bytes_per_s)) {
-    for (Path& path : std::span(paths_).subspan(*active_ + 1)) stop_gauging(path);
+    for (Path& path : std::span(paths_).subspan(*active_ + 1)) {
+      stop_gauging(path);
+      if (now >= paths_[*active_].spell_until) path.poor_readings = 0;
+    }
     return;
   }
   for (PathIndex index = 0; index < paths_.size(); ++index) {
@@ -225,6 +236,11 @@ void Steering::flee(TimePoint now, Advice& advice) {
     // Better paths are fail_back()'s business.
     if (index <= *active_ || !path.up || now < path.gauge_again_at) continue;
     const auto share = share_of(index, now, advice);
+    // On a host that is short of CPU, this connection's own load would spoil the reading.
+    if (sounded && path.gauge) {
+      advice.hush = true;
+      due(now + kProbeInterval, now, advice.next);
+    }
     if (!share) return;
     const double delay_ratio = std::chrono::duration<double>(share->round_trip) / present.delay;
     const double rate_ratio = present.bytes_per_s * (path.commons->movers + 1) / share->bytes_per_s;
@@ -271,7 +287,14 @@ bool Steering::has_recovered(PathIndex index, const Reading& share, TimePoint no
   if (path.poor_readings >= kPoorReadingsToSettle) bearable *= kSettledMargin;
   bearable =
       std::max(bearable, std::min(1.1 * path.calm.delay, 0.8 * path.foreign_delay * before.delay));
-  return share.round_trip <= bearable && (share.unsaturated || share.bytes_per_s >= needed);
+  // Where the hosts' own turns make up the delay, both paths show it, it varies, and it caps the
+  // gauged rate too.
+  const bool host_bound = share.unsaturated && share.round_trip < 2 * kAddedDelayMin;
+  if (host_bound && present != 0) {
+    bearable =
+        std::max(bearable, std::min(2.0 * latest_.delay, before.delay * path.foreign_delay / 2));
+  }
+  return share.round_trip <= bearable && (host_bound || share.bytes_per_s >= needed);
 }
 
 // Keeps a path's probes going until it has served its probation.

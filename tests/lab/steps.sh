@@ -75,7 +75,7 @@ expect_load_to_fail() {
 
 # gtest BINARY: reports each of its tests as a case.
 gtest() {
-  "bazel-bin/$1" 2>&1 | sed -E -e "s|^\[ +OK \] ([^ ]+).*|PASS $1:\1|" \
+  timeout -s KILL 240 "bazel-bin/$1" 2>&1 | sed -u -E -e "s|^\[ +OK \] ([^ ]+).*|PASS $1:\1|" \
     -e "s|^\[ +SKIPPED \] ([^ ]+) \(.*|SKIP $1:\1|" -e "s|^\[ +FAILED +\] ([^ ,]+).* ms\)|FAIL $1:\1|"
   return "${PIPESTATUS[0]}"
 }

@@ -24,6 +24,7 @@ test_port_flaps_then_drops_data() {
 # Detection is put off, so it is the queue pair's own retries that run out.
 test_retry_exhaustion_is_a_path_fault() {
   on_both use_config "detect_floor: 10s" "hold_down: 100ms"
+  add_queues
   load_over_roce --op write --depth 64 --size 4KiB
   open_faults
   cycle 2

@@ -6,10 +6,16 @@ source tools/lab/guest/load.sh
 netem() { tc qdisc replace dev "$1" root netem "${@:2}"; }
 clear_netem() { [[ $(tc qdisc show dev "$1" root) != *netem* ]] || tc qdisc del dev "$1" root; }
 
+# Call it before the load starts, since adding a queue drops the packets that are passing.
+add_queues() {
+  tc qdisc replace dev eth0 clsact
+  netem eth0
+  netem eth1
+}
+
 # Starting a program takes long under emulation, so one tc serves every quick fault. It also starts
 # following the load's log.
 open_faults() {
-  tc qdisc replace dev eth0 clsact
   exec {tc_input}> >(exec tc -force -batch -) {load_log}<"$TMPDIR/load.log"
 }
 quick_tc() { echo "$*" >&"$tc_input"; }
@@ -67,6 +73,7 @@ memory_kib() { awk '/^RssAnon/ {print $2}' "/proc/${!1}/status"; }
 soak() {
   local here there memory_here memory_there
   on_both use_config "hold_down: 20ms" "hold_down_max: 20ms" "${@:2}"
+  add_queues
   on_b start_server
   start_load "$PEER1:7471" --op mixed --verify --size 32KiB
   open_faults

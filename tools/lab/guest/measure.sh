@@ -10,6 +10,7 @@ now_ms() { echo $((${EPOCHREALTIME/[.,]/} / 1000)); }
 
 # begin BENCH_OPTION...
 begin() {
+  add_queues
   on_b start_server
   start_load "$PEER1:7471" "$@"
   open_faults
@@ -53,13 +54,13 @@ congest() {
   begin "${@:3}"
   healthy=$(rate_over 2)
   began=$(now_ms)
-  quick_tc qdisc replace dev eth0 root netem "${2/TENTH/$((healthy * 65536 * 8 / 10))bit}"
+  quick_tc qdisc change dev eth0 root netem "${2/TENTH/$((healthy * 65536 * 8 / 10))bit}"
   if await_switch_to spare 10; then
     took=$(($(now_ms) - began))
     pause 0.25
     after=$(rate_over 0.5) fallback=$(rate_over 4)
     began=$(now_ms)
-    quick_tc qdisc del dev eth0 root
+    quick_tc qdisc change dev eth0 root netem rate 100gbit delay 0ms
     await_switch_to fast
     echo "$1: left after $took ms; $after operations/s just after, $fallback on the fallback" \
       "($healthy before); back $(($(now_ms) - began)) ms after its end"
@@ -79,8 +80,8 @@ measure_congestion() {
   congest "64 B round trips, 20 ms of delay" "delay 20ms" --op send --size 64 --depth 1
   begin --op write
   rate=$(($(rate_over 2) * 65536 * 8 / 10))bit
-  quick_tc qdisc replace dev eth1 root netem rate "$rate"
-  quick_tc qdisc replace dev eth0 root netem rate "$rate"
+  quick_tc qdisc change dev eth1 root netem rate "$rate"
+  quick_tc qdisc change dev eth0 root netem rate "$rate"
   pause 10
   end
   report '"both paths at a tenth, for 10 s: \(.switch_count) switches", .switches[].reason'
