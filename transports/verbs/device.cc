@@ -106,7 +106,9 @@ Result<ibv_mtu> Device::port_mtu(std::uint8_t port) const {
 
 std::string Device::port_name(std::uint8_t port) const { return fmt::format("{}:{}", name_, port); }
 
-bool Device::is_present() const { return node_of(context_->device->dev_path) == node_; }
+bool Device::is_present() const {
+  return !removed_ && node_of(context_->device->dev_path) == node_;
+}
 
 Result<> Device::activate(const Address& local) {
   const std::lock_guard lock(mutex_);

@@ -45,6 +45,8 @@ class Device {
   std::string port_name(std::uint8_t port) const;  // Such as "rxe0:1".
   // False from the moment that the kernel starts to remove it.
   bool is_present() const;
+  // rdma_cm tells of a removal before the device's node goes.
+  void note_removal() { removed_ = true; }
 
   // A new queue reaches the thread that reads its events only through the kernel, and the memory
   // model knows no such order. So its maker publishes it, and the reader acquires it.
@@ -79,6 +81,7 @@ class Device {
   Owned<ibv_context> context_;
   std::string name_;
   ino_t node_;  // Of its directory in sysfs, whose name a later device may take.
+  std::atomic<bool> removed_ = false;
   ibv_device_attr limits_{};
   std::uint32_t transfer_bytes_max_ = std::uint32_t{1} << 30;
   std::size_t gids_max_ = 0;

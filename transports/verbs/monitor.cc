@@ -116,7 +116,9 @@ void Monitor::read_removal(const std::shared_ptr<Device>& device) {
   if (rdma_get_cm_event(&device->removal_channel(), &event) != 0) return;
   const bool removed = event->event == RDMA_CM_EVENT_DEVICE_REMOVAL;
   rdma_ack_cm_event(event);
-  if (removed) lose(device, "was removed");
+  if (!removed) return;
+  device->note_removal();
+  lose(device, "was removed");
 }
 
 void Monitor::check_presence() {

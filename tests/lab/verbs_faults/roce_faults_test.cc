@@ -276,7 +276,8 @@ TEST_F(RoceFaults, LosingItsAddressFailsAPath) {
 TEST_F(RoceFaults, ADeviceCanBeDeletedAndAddedAgain) {
   Rig rig(make_harness());
   const Segment target = rig.region(End::kB, Bytes(1000));
-  for (int round = 0; round < 2; ++round) {
+  // The kernel's steps race with the transport's, so it takes several rounds to see each order.
+  for (int round = 0; round < 8; ++round) {
     Attempt attempt(harness_of(rig));
     ASSERT_EQ(attempt.error.message, "");
     Endpoint& near = attempt.dialler.endpoint;
