@@ -1,6 +1,6 @@
 #include "transports/tcp/tcp.h"
 
-#include <linux/filter.h>
+#include <netinet/in.h>
 
 #include <filesystem>
 
@@ -23,13 +23,14 @@ class TcpHarness final : public DriverHarness {
 
   // A real blackhole: the pair's two sockets drop every packet.
   void break_link() override {
-    sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
-    const sock_fprog program{1, &drop};
+    const int hops_min = 255;  // More than any packet has. Unlike a filter, it needs no privilege.
+    const bool v4 = dialled().family() == AF_INET;
     int silenced = 0;
     for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
       const int fd = std::stoi(entry.path().filename());
       if (name_of(fd, getsockname) != dialled() && name_of(fd, getpeername) != dialled()) continue;
-      silenced += setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) == 0;
+      silenced += setsockopt(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_MINTTL : IPV6_MINHOPCOUNT,
+                             &hops_min, sizeof hops_min) == 0;
     }
     ASSERT_EQ(silenced, 2);
   }
