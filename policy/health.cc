@@ -101,7 +101,19 @@ Verdict Health::tick(TimePoint now, const Load& load) {
   if (now > after(tick_due_, settings_.heartbeat)) {
     peer_at_ = std::min(now, peer_at_ + (now - tick_due_));
   }
-  if (active_ && paths_[*active_].unanswered_since == kNever) race_ = Race::kCalm;
+  if (active_) {
+    // While an end is stopped its buffers overflow, and TCP backs off. So after a pause, of this
+    // end or of the peer, a good path can stay silent for as long again.
+    Duration pause = now - std::min(now, tick_due_);
+    const bool asking = race_ == Race::kFirstRound || race_ == Race::kSecondRound;
+    if (asking && witness_at_ > round_at_) pause = std::max(pause, now - round_at_);
+    if (pause >= kSuspendAfterMin) {
+      Commons& commons = *paths_[*active_].commons;
+      allowance_ = commons.allowance = std::min((pause + kSuspendAfterMin) / 2, kAllowanceMax);
+      commons.allowance_until = now + 2 * allowance_ + kSharedAllowanceLife;
+    }
+    if (paths_[*active_].unanswered_since == kNever) race_ = Race::kCalm;
+  }
 
   if (load.nic_pauses != 0) {
     if (nic_pauses_ != 0 && load.nic_pauses != nic_pauses_) nic_paused_at_ = now;
@@ -157,7 +169,9 @@ void Health::measure(TimePoint now, const Load& load) {
   const auto queue = std::chrono::duration_cast<Duration>(
       Seconds(static_cast<double>(load.bytes_out) / std::max(bytes_per_s_, kBytesPerSecondMin)));
   Commons& commons = *paths_[*active_].commons;
-  if (queue >= commons.allowance || now >= commons.allowance_until || commons.members <= 1) {
+  const bool only_own =
+      commons.members <= 1 && commons.allowance_until <= now + kSharedAllowanceLife;
+  if (queue >= commons.allowance || now >= commons.allowance_until || only_own) {
     commons.allowance = queue;
     commons.allowance_until = now + kSharedAllowanceLife;
   }

@@ -103,6 +103,19 @@ TEST_F(HealthTest, SilenceEverywhereSuspendsAndThenExpiresButCondemnsNoPath) {
   EXPECT_LT(run_until([](const Verdict& verdict) { return verdict.expired; }, 5s), 1s);
 }
 
+TEST_F(HealthTest, AfterAPauseOfEitherEndAPathMayBackOffForAsLongAgain) {
+  for (const bool own_pause : {true, false}) {
+    become_busy();
+    answering_.reset();
+    own_pause ? void(now_ += 1s) : void(run_until(acts, 1s));
+    answering_.set(kStandby);
+    EXPECT_EQ(run_until(switches, 1s), kForever);
+    EXPECT_LT(run_until(switches, 1s), 1s);
+    answering_.set(kActive);
+    run_until(acts, 5s);
+  }
+}
+
 TEST_F(HealthTest, ThisEndsOwnPauseIsNotHeldAgainstThePeer) {
   now_ += 100s;
   EXPECT_EQ(run_until(acts, 5s), kForever);

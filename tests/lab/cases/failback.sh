@@ -34,7 +34,7 @@ test_retry_exhaustion_is_a_path_fault() {
 
 test_throttled_path_is_left_and_not_trusted_until_it_recovers() {
   on_both use_config "detect_floor: 2s" "hold_down: 200ms"
-  load_over_roce --op write --depth 4
+  load_over_roce --op write
   wait_for 20 load_has_run_ms 3000
   netem eth0 rate 4mbit
   wait_for 60 load_is_on spare
