@@ -22,7 +22,7 @@ const std::string kRoceAndTcp =
     "paths: [{name: fast, transport: roce, interface: absent0}, {name: tcp, transport: tcp}]\n";
 
 std::string new_key(const std::string& name) {
-  const std::string file = testing::TempDir() + name + std::to_string(runtime::random_u64());
+  std::string file = testing::TempDir() + name + std::to_string(runtime::random_u64());
   generate_key_file(file).value();
   return file;
 }

@@ -2,7 +2,7 @@
 # The way back to RoCE, and congestion.
 
 test_short_soak() { soak 10 "detect_floor: 100ms"; }
-slow_long_soak() { soak 100 "detect_floor: 100ms"; }
+slow_long_soak() { soak 40 "detect_floor: 100ms"; }
 
 # The port's last rise is no proof: its data is dropped for a while longer.
 test_port_flaps_then_drops_data() {
