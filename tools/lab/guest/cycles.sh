@@ -61,6 +61,9 @@ flap() {
   done
 }
 
+# hog SECONDS
+hog() { timeout "$1" sh -c 'while :; do :; done' & }
+
 # holdings VARIABLE: the descriptors and queue pairs of the process whose id is in the variable.
 holdings() {
   local descriptors=("/proc/${!1}/fd"/*)

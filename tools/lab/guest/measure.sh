@@ -109,8 +109,6 @@ measure_flaps() {
 
 measure_soak() { soak "${1:-500}"; }
 
-hog() { timeout "$1" sh -c 'while :; do :; done' & }
-
 measure_steady() {
   local third=$((${1:-600} / 3)) until
   on_both use_config
