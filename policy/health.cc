@@ -109,8 +109,8 @@ Verdict Health::tick(TimePoint now, const Load& load) {
     if (asking && witness_at_ > round_at_) pause = std::max(pause, now - round_at_);
     if (pause >= kSuspendAfterMin) {
       Commons& commons = *paths_[*active_].commons;
-      allowance_ = commons.allowance = std::min((pause + kSuspendAfterMin) / 2, kAllowanceMax);
-      commons.allowance_until = now + 2 * allowance_ + kSharedAllowanceLife;
+      allowance_ = commons.allowance = std::min(pause + kSuspendAfterMin, kAllowanceMax);
+      commons.allowance_until = now + allowance_ + kSharedAllowanceLife;
     }
     if (paths_[*active_].unanswered_since == kNever) race_ = Race::kCalm;
   }

@@ -106,11 +106,12 @@ TEST_F(HealthTest, SilenceEverywhereSuspendsAndThenExpiresButCondemnsNoPath) {
 TEST_F(HealthTest, AfterAPauseOfEitherEndAPathMayBackOffForAsLongAgain) {
   for (const bool own_pause : {true, false}) {
     become_busy();
+    run_until(acts, 1ms);
     answering_.reset();
     own_pause ? void(now_ += 1s) : void(run_until(acts, 1s));
     answering_.set(kStandby);
-    EXPECT_EQ(run_until(switches, 1s), kForever);
-    EXPECT_LT(run_until(switches, 1s), 1s);
+    EXPECT_EQ(run_until(switches, 900ms), kForever);
+    EXPECT_LT(run_until(switches, 2s), 2s);
     answering_.set(kActive);
     run_until(acts, 5s);
   }
