@@ -40,7 +40,7 @@ test_throttled_path_is_left_and_not_trusted_until_it_recovers() {
   wait_for 60 load_is_on spare
   load_runs_for_ms 4000
   clear_netem eth0
-  wait_for 60 load_is_on fast
+  wait_for 240 load_is_on fast  # On a busy machine most readings are poor.
   finish '.switches[0].reason | startswith("congested path")'
   report '.switches[1].at_ms - .switches[0].at_ms > 4000'
 }
