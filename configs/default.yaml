@@ -11,6 +11,9 @@ require: none
 # A key that both ends must prove, from `dts keygen`. A relative name is relative to this file.
 # key_file: /etc/dts/key
 
+# With allow, `dts drill`, run by the same user, may inject faults into this process.
+drills: deny
+
 connect_timeout: 5s    # Bounds the dial and the handshake.
 first_path_wait: 1s    # How long a new connection waits for its first choice of path.
 session_timeout: 30s   # How long a connection waits with no word from the peer.

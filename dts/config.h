@@ -19,6 +19,8 @@ inline constexpr std::size_t kPathsMax = 8;
 enum class TransportKind : std::uint8_t { kRoce = 1, kTcp = 2 };
 std::string_view to_string(TransportKind kind);
 
+enum class Permission : std::uint8_t { kDeny, kAllow };
+
 struct PathConfig {
   std::string name;  // The two ends match their paths by it.
   TransportKind transport = TransportKind::kTcp;
@@ -40,6 +42,7 @@ struct Config {
   std::vector<PathConfig> paths;  // In order of preference. None means RoCE, then TCP.
   std::optional<TransportKind> require;
   std::string key_file;
+  Permission drills = Permission::kDeny;
 
   Duration connect_timeout = std::chrono::seconds(5);
   Duration first_path_wait = std::chrono::seconds(1);

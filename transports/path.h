@@ -67,7 +67,7 @@ class Path {
   virtual ~Path() = default;
 
   virtual PathTraits traits() const = 0;
-  // Set it before the next poll.
+  // Set it before the next poll. The rest of a frame that has begun goes to the new sink.
   virtual void set_sink(PathSink& sink) = 0;
 
   // Takes a whole frame and keeps no reference to it, or returns false and later reports
@@ -93,6 +93,10 @@ class Path {
   virtual Strain strain() const { return {}; }
   // What was chosen for this path, such as its device and MTU, for a person to read.
   virtual std::string describe() const { return {}; }
+
+  // For drills: this host ignores the peer's packets, as if they were lost. A path that cannot
+  // survive that reports a failure, but tells the peer nothing until it is fenced or hears again.
+  virtual void set_deaf(bool /*deaf*/) {}
 
   // Stops the path without the peer's help. Frames and completions that had already arrived may
   // still be reported; on_fenced() follows within a bounded time. Frames that were flushed just

@@ -19,6 +19,7 @@ cc_library(
     name = "yaml",
     srcs = ["yaml.cc"],
     hdrs = ["yaml.h"],
+    visibility = READERS,
     deps = [
         ":units",
         "//base",
@@ -42,7 +43,7 @@ cc_library(
         "//dts/blocking:__pkg__",
         "//dts/runtime:__subpackages__",
         "//tests:__subpackages__",
-    ],
+    ] + READERS,
     deps = [
         ":units",
         ":yaml",

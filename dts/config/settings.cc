@@ -80,6 +80,25 @@ Setting file(std::string_view name, std::string Config::*field, std::string_view
   };
 }
 
+Setting permission(std::string_view name, Permission Config::*field, std::string_view help) {
+  static constexpr std::string_view kWords[] = {"deny", "allow"};
+  return {
+      name,
+      "deny or allow",
+      help,
+      [=](const Yaml& value, Config& config) -> Result<> {
+        const auto index = value.keyword(kWords);
+        if (!index) return index.error();
+        config.*field = static_cast<Permission>(*index);
+        return {};
+      },
+      [](const Config&) { return std::optional<Problem>(); },
+      [=](const Config& config) {
+        return std::string(kWords[config.*field == Permission::kAllow]);
+      },
+  };
+}
+
 std::vector<Setting> make_settings() {
   return {
       {"paths", "up to " + std::to_string(kPathsMax) + " paths",
@@ -88,6 +107,8 @@ std::vector<Setting> make_settings() {
       {"require", "none, roce or tcp", "Refuse a connection that cannot start on this transport.",
        read_require, check_require, show_require},
       file("key_file", &Config::key_file, "A key that both ends must prove, from `dts keygen`."),
+      permission("drills", &Config::drills,
+                 "Whether `dts drill`, run by the same user, may inject faults into this process."),
 
       number("connect_timeout", &Config::connect_timeout, kDuration, 10ms, 24h,
              "Bounds the dial and the handshake."),

@@ -1,24 +1,41 @@
+# What every subcommand is made of.
+cc_library(
+    name = "command",
+    srcs = [
+        "command.cc",
+        "process.cc",
+    ],
+    hdrs = [
+        "command.h",
+        "process.h",
+    ],
+    visibility = [":__subpackages__"],
+    deps = [
+        "//base:io",
+        "//dts",
+        "//dts/config:units",
+        "//third_party:fmt",
+    ],
+)
+
 cc_binary(
     name = "dts",
     srcs = [
         "bench.cc",
         "bench_report.cc",
         "bench_report.h",
-        "command.cc",
-        "command.h",
         "flags.cc",
         "flags.h",
         "keygen.cc",
         "main.cc",
         "pipe.cc",
-        "process.cc",
-        "process.h",
         "serve.cc",
         "stream_thread.cc",
         "stream_thread.h",
     ],
     visibility = ["//visibility:public"],
     deps = [
+        ":command",
         "//base",
         "//base:io",
         "//dts",
@@ -26,7 +43,10 @@ cc_binary(
         "//third_party:boost_json",
         "//third_party:boost_program_options",
         "//third_party:fmt",
+        "//tools/cli/doctor",
+        "//tools/cli/drill/command",
         "//tools/cli/load",
+        "//tools/cli/stat",
     ],
 )
 

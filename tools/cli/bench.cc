@@ -53,7 +53,7 @@ Command bench_command() {
       .details =
           "SIGINT or SIGTERM ends the load early, with the full report. Exits 1 on any error or\n"
           "failed check.",
-      .operand = "ADDR",
+      .operands = {"ADDR"},
       .flags =
           {
               {"op", "OP", "send, write, read, atomic or mixed", "send"},

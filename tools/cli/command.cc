@@ -62,9 +62,10 @@ Address Arguments::address(const std::string& name) const {
   return checked(name, Address::resolve(text(name)));
 }
 
-Context Arguments::context() const {
-  if (!has("config")) return Context::create().value();
-  return Context::create(Config::load(text("config")).value()).value();
+Result<Config> Arguments::config() const {
+  return has("config") ? Config::load(text("config")) : Config::from_environment();
 }
+
+Context Arguments::context() const { return Context::create(config().value()).value(); }
 
 }  // namespace dts::cli

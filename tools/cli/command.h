@@ -31,8 +31,8 @@ struct Flag {
   std::string fallback;
 };
 
-// Each reader takes a flag's name, or the command's operand, and throws UsageError if the value is
-// missing or wrong.
+// Each reader takes a flag's name, or one of the command's operands, and throws UsageError if the
+// value is missing or wrong.
 class Arguments {
  public:
   explicit Arguments(std::map<std::string, std::string> values) : values_(std::move(values)) {}
@@ -46,6 +46,7 @@ class Arguments {
   Address address(const std::string& name) const;
 
   // From --config, or else DTS_CONFIG, or else the defaults.
+  Result<Config> config() const;
   Context context() const;
 
  private:
@@ -57,15 +58,19 @@ struct Command {
   std::string synopsis;
   std::string summary;  // One line.
   std::string details;
-  std::string operand;  // In capitals, if the command takes one.
+  std::vector<std::string> operands;  // In capitals, in their order.
   std::vector<Flag> flags;
   std::vector<std::string> examples;
   int (*run)(const Arguments&);
 };
 
 Command bench_command();
+Command doctor_command();
+Command drill_command();
 Command keygen_command();
 Command pipe_command();
 Command serve_command();
+Command stat_command();
+Command switch_command();
 
 }  // namespace dts::cli

@@ -54,9 +54,11 @@ std::vector<po::option> split(const po::options_description& options,
 
 Arguments parse_flags(const Command& command, const std::vector<std::string>& words) {
   std::map<std::string, std::string> values;
+  auto operand = command.operands.begin();
   for (const po::option& option : split(describe(command), words)) {
     const bool is_operand = option.string_key.empty();
-    const std::string& name = is_operand ? command.operand : option.string_key;
+    std::string name = option.string_key;
+    if (is_operand && operand != command.operands.end()) name = *operand++;
     const std::string value = option.value.empty() ? "" : option.value.front();
     if (name.empty() || !values.emplace(name, value).second) {
       throw UsageError(is_operand ? "unexpected argument " + config::quote(value)

@@ -16,7 +16,7 @@ Command keygen_command() {
       .synopsis = "FILE",
       .summary = "Write a new random key, for the config's key_file",
       .details = "Only its owner can read the file, and an existing one is never replaced.",
-      .operand = "FILE",
+      .operands = {"FILE"},
       .examples = {"dts keygen /etc/dts/key"},
       .run = run,
   };

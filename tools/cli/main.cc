@@ -31,8 +31,9 @@ std::string overview(const std::vector<Command>& commands) {
 
 // `program` grows by the command's name once that is known.
 int dispatch(std::vector<std::string> words, std::string& program) {
-  const std::vector<Command> commands = {pipe_command(), serve_command(), bench_command(),
-                                         keygen_command()};
+  const std::vector<Command> commands = {pipe_command(),   serve_command(),  bench_command(),
+                                         drill_command(),  doctor_command(), stat_command(),
+                                         switch_command(), keygen_command()};
   std::size_t at = 0;
   while (at < words.size() && (words[at] == "--config" || words[at].starts_with("--config="))) {
     at += words[at] == "--config" ? 2 : 1;

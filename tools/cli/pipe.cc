@@ -175,7 +175,7 @@ Command pipe_command() {
       .details =
           "Runs until both inputs have ended. Exits 0 only if everything arrived and was written\n"
           "out. An end with nothing to send needs </dev/null.",
-      .operand = "ADDR",
+      .operands = {"ADDR"},
       .flags = {{"listen", "ADDR", "wait for one peer, at HOST:PORT or :PORT"}},
       .examples = {"dts pipe --listen :7471 </dev/null >copy.tar",
                    "tar -c data | dts pipe 192.0.2.1:7471"},

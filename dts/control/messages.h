@@ -1,0 +1,77 @@
+// What a worker tells the tools over its control socket.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+
+namespace dts::control {
+
+// Without a sample for this long, a drill's faults lapse. So they do when its socket closes.
+inline constexpr Duration kLease = std::chrono::seconds(3);
+// Of each kind in one sample. Older ones are dropped, but still counted in `switch_count`.
+inline constexpr std::size_t kSampledEventsMax = 4096;
+
+// Names a connection within its process.
+struct Subject {
+  std::uint32_t worker = 0;
+  std::uint64_t id = 0;
+
+  auto operator<=>(const Subject&) const = default;
+};
+
+struct PathView {
+  std::string name;
+  std::string interface;  // The local one that it leaves by; empty if that is not known.
+  bool healthy = false;   // Active, or a standby that is ready.
+};
+
+// A connection that is connected and not ending.
+struct ConnectionView {
+  Subject subject;
+  std::string peer;
+  std::string path;
+  std::vector<PathView> paths;
+};
+
+struct Listing {
+  bool drills_allowed = false;  // By the config of every worker that has a connection.
+  std::vector<ConnectionView> connections;
+};
+
+// Times are of the host's monotonic clock, which its processes share.
+struct SampledSwitch {
+  Subject subject;
+  TimePoint at;  // When traffic flowed again.
+  std::string from;
+  std::string to;
+  std::string reason;
+};
+
+struct SampledEnd {
+  Subject subject;
+  TimePoint at;
+  std::string error;  // Empty after a clean close.
+};
+
+// What the enlisted connections did since the last sample.
+struct Sample {
+  std::uint64_t operations = 0;  // Posted at this end and finished.
+  std::uint64_t bytes = 0;       // Payload that crossed, either way.
+  // From the post until the peer has it, of one operation at a time on each connection.
+  std::vector<Duration> latencies;
+  // The longest that a connection with work waiting made no progress, up to now if it still is so.
+  Duration stall_max{};
+  // How often a fault held back, dropped or cut off the traffic of a connection that had some.
+  // Probes are not traffic, so a fault on an idle connection or on a standby has no hits.
+  std::uint64_t hits = 0;
+  std::uint64_t switch_count = 0;
+  std::vector<SampledSwitch> switches;
+  std::vector<SampledEnd> ends;
+  // Why a worker has healed its faults by itself, such as that no healthy path was left.
+  std::string rescue;
+};
+
+}  // namespace dts::control

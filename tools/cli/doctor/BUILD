@@ -1,0 +1,6 @@
+cc_library(
+    name = "doctor",
+    srcs = ["doctor.cc"],
+    visibility = ["//tools/cli:__pkg__"],
+    deps = ["//tools/cli:command"],
+)

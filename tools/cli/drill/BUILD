@@ -1,0 +1,6 @@
+cc_library(
+    name = "outcome",
+    hdrs = ["outcome.h"],
+    visibility = [":__subpackages__"],
+    deps = ["//base"],
+)

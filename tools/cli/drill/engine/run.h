@@ -1,0 +1,44 @@
+// Runs a scenario on this host.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/address.h"
+#include "base/error.h"
+#include "dts/config.h"
+#include "tools/cli/drill/engine/scenario.h"
+#include "tools/cli/drill/outcome.h"
+
+namespace dts::drill {
+
+struct RunOptions {
+  std::optional<Config> config;    // For the drill's own load; absent when the user gave none.
+  std::optional<Address> address;  // A `dts serve`. Without one, the load has a peer of its own.
+  std::optional<pid_t> pid;        // Replaces the scenario's load or target.
+  double time_scale = 1;           // Multiplies the scenario's bounds, for slow hosts.
+  bool allow_interface_faults = false;
+  bool allow_commands = false;
+
+  // Called once, when every rail has passed and before the first step. It may block for long.
+  // False calls the drill off.
+  std::function<bool()> on_ready;
+  // About ten times a second. It must not block.
+  std::function<void(const HostOutcome&)> on_progress;
+};
+
+// What run() would do and to which connections, for a person to read. It applies the same rails,
+// and breaks nothing.
+Result<std::string> rehearse(const Scenario& scenario, const RunOptions& options);
+
+// Fails only if it was refused or could not begin, so that no fault was ever in place. Making
+// `stop` true aborts the drill. Every fault has been undone when it returns.
+Result<HostOutcome> run(const Scenario& scenario, const RunOptions& options,
+                        const std::atomic<bool>& stop);
+
+}  // namespace dts::drill
