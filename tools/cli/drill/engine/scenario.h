@@ -1,0 +1,104 @@
+// A drill as its YAML file describes it, checked and with its random steps drawn.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/error.h"
+#include "base/time.h"
+#include "tools/cli/drill/outside/fault.h"
+#include "tools/cli/load/workload.h"
+#include "transports/fault/fault.h"
+
+namespace dts::drill {
+
+inline constexpr std::size_t kStepsMax = 1000;  // With the random ones drawn.
+inline constexpr std::size_t kHostsMax = 64;
+inline constexpr std::size_t kConnectionsMax = 4096;
+inline constexpr std::size_t kConnectionsMaxDefault = 16;
+inline constexpr Duration kTimeMin = std::chrono::milliseconds(1);
+inline constexpr Duration kTimeMax = std::chrono::hours(1);
+
+// Where a value stands in its file, for errors that only the run can find.
+struct Place {
+  std::string prefix;  // "file:line: key: "
+
+  Error blame(std::string_view cause) const { return {Errc::kConfig, prefix + std::string(cause)}; }
+};
+
+struct OwnLoad {
+  load::Workload workload{.op = load::Op::kMixed, .verify = true, .depth = 8, .size = 4096};
+  std::size_t connections = 1;
+};
+
+// Connections of live processes. Each field that is set narrows the match.
+struct LiveTarget {
+  std::string process;
+  std::optional<pid_t> pid;
+  std::string peer;  // A host, or a host and port.
+  std::size_t connections_max = kConnectionsMaxDefault;
+};
+
+struct PathFault {
+  std::string path;
+  transport::Fault fault;
+};
+
+struct Injection {
+  std::variant<PathFault, OutsideFault> fault;
+  Duration length{};
+  Place place;  // Of its path, its interface or its command.
+};
+
+// Every connection is on `path` no later than `within` after the step's fault, or its start.
+struct Expectation {
+  std::string path;
+  Duration within{};
+  Place path_place;
+  Place within_place;
+};
+
+// It lasts until its fault has been undone, its expectation is settled and `wait` has passed.
+struct Step {
+  std::optional<Injection> inject;
+  std::optional<Expectation> expect;
+  Duration wait{};
+};
+
+struct AbortRules {
+  std::optional<Duration> stall_over;
+  std::optional<std::uint64_t> errors_over;  // Connections that broke.
+};
+
+struct PassRules {
+  std::optional<Duration> stall_max;
+  std::optional<std::uint64_t> switches_max;  // For each connection.
+};
+
+struct Scenario {
+  std::string name;
+  std::string description;
+  std::vector<std::string> hosts;
+  std::optional<std::uint64_t> seed;  // Set if it has random steps.
+  std::variant<OwnLoad, LiveTarget> subject;
+  std::vector<Step> steps;
+  AbortRules abort_if;
+  PassRules pass_if;
+};
+
+// Errors name `origin`, the line and the key. `seed` replaces the file's own.
+Result<Scenario> parse_scenario(std::string_view text, std::string_view origin,
+                                std::optional<std::uint64_t> seed = {});
+
+// Such as "blackhole on fast" or "delay of 5ms on fast".
+std::string describe(const Injection& injection);
+// Such as "blackhole on fast for 10s" or "wait for fast".
+std::string describe(const Step& step);
+
+}  // namespace dts::drill
