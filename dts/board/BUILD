@@ -12,17 +12,54 @@ cc_library(
     deps = ["//base"],
 )
 
+# What the writer and the reader agree on.
+cc_library(
+    name = "format",
+    srcs = [
+        "files.cc",
+        "record.cc",
+    ],
+    hdrs = [
+        "files.h",
+        "layout.h",
+        "reader.h",
+        "record.h",
+        "totals.h",
+        "writer.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        "//base:io",
+        "//dts:headers",
+    ],
+)
+
 cc_library(
     name = "writer",
+    srcs = [
+        "board.cc",
+        "board.h",
+        "writer.cc",
+    ],
     hdrs = ["writer.h"],
+    linkopts = ["-pthread"],
     deps = [
         ":directory",
+        ":format",
         "//dts:headers",
     ],
 )
 
 cc_library(
     name = "reader",
-    hdrs = ["reader.h"],
-    deps = [":directory"],
+    srcs = ["reader.cc"],
+    hdrs = [
+        "reader.h",
+        "totals.h",
+    ],
+    deps = [
+        ":directory",
+        ":format",
+        "//dts:headers",
+    ],
 )

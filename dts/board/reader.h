@@ -3,10 +3,15 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
+#include "base/time.h"
+#include "dts/board/totals.h"
+#include "dts/connection_info.h"
 
 namespace dts::board {
 
@@ -17,5 +22,32 @@ struct Process {
 
 // The live ones, by pid. It also clears away what dead ones left.
 Result<std::vector<Process>> find_processes();
+
+struct Connection {
+  std::uint32_t worker = 0;
+  std::uint64_t id = 0;
+  TimePoint published_at;
+  // Lacks `local`, `error`, the paths' details, the direct and framed bytes, and older switches.
+  ConnectionInfo info;
+  std::uint64_t bytes = 0;
+  std::string pin;
+  TimePoint pin_until = kNever;
+  std::string fault;
+};
+
+// Its strings are whatever the process wrote, and need not be printable.
+struct Snapshot {
+  Process process;
+  TimePoint at;
+  Error problem;  // Why the board could not be read. The rest is then empty.
+  Totals totals;
+  std::size_t workers = 0;
+  std::vector<Connection> connections;  // By worker and id.
+  // Those that are missing: the board was full, or their rows are damaged or half written.
+  std::uint64_t unlisted = 0;
+};
+
+// Of every live process by pid, or of `only` if that is one. Clears away as find_processes() does.
+Result<std::vector<Snapshot>> read_boards(std::optional<pid_t> only = std::nullopt);
 
 }  // namespace dts::board

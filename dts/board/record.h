@@ -1,0 +1,19 @@
+// Turns a connection into a row's record, and back.
+#pragma once
+
+#include <optional>
+
+#include "dts/board/layout.h"
+#include "dts/board/reader.h"
+#include "dts/board/writer.h"
+
+namespace dts::board {
+
+// Names are kept whole. The longest explanations are cut short if they do not all fit.
+layout::Record encode(std::uint32_t worker, std::uint64_t connection, const ConnectionInfo& info,
+                      const Extras& extras, TimePoint now);
+
+// Nothing, if encode() cannot have made it.
+std::optional<Connection> decode(const layout::Record& record);
+
+}  // namespace dts::board
