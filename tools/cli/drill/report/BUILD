@@ -1,0 +1,30 @@
+cc_library(
+    name = "report",
+    srcs = [
+        "escape.cc",
+        "json_read.cc",
+        "json_write.cc",
+        "junit.cc",
+        "narrator.cc",
+        "progress.cc",
+        "text.cc",
+        "words.cc",
+    ],
+    hdrs = [
+        "escape.h",
+        "html.h",
+        "json.h",
+        "junit.h",
+        "narrator.h",
+        "progress.h",
+        "text.h",
+        "words.h",
+    ],
+    visibility = ["//tools/cli/drill:__subpackages__"],
+    deps = [
+        "//base",
+        "//third_party:boost_json",
+        "//third_party:fmt",
+        "//tools/cli/drill:outcome",
+    ],
+)

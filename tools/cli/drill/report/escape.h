@@ -1,0 +1,26 @@
+// Makes a user's or a peer's text harmless for the place that it goes to.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace dts::drill::report {
+
+// One line of valid UTF-8 that cannot steer a terminal or reorder the text around it. Line breaks
+// and tabs become spaces; other controls and invalid bytes become U+FFFD.
+std::string plain(std::string_view text);
+
+// plain(), for content or a quoted attribute in XML and HTML.
+std::string markup(std::string_view text);
+
+// A JSON string with its quotes. Only invalid bytes are lost.
+std::string json_string(std::string_view text);
+
+// The columns that plain text takes, or more: what may be wide counts as wide.
+std::size_t columns_of(std::string_view text);
+
+// plain(), cut to `columns` with "..." at its end.
+std::string clipped(std::string_view text, std::size_t columns);
+
+}  // namespace dts::drill::report

@@ -1,0 +1,84 @@
+#include "tools/cli/drill/report/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tools/cli/drill/report/escape.h"
+#include "tools/cli/drill/report/words.h"
+
+namespace dts::drill {
+namespace {
+
+using namespace report;
+
+std::string check_line(const Check& check, bool colour) {
+  return fmt::format("    {} {}{}{}\n",
+                     painted(fmt::format("{:8}", label_of(check.state)), check.state, colour),
+                     plain(check.expected), check.measured.empty() ? "" : ": ",
+                     plain(check.measured));
+}
+
+std::string figures(const HostOutcome& host) {
+  std::string text =
+      fmt::format("{}, longest stall {}", counted(host.switch_count, "switch", "switches"),
+                  duration_text(host.stall_max));
+  if (host.integrity) text += ", " + integrity_text(*host.integrity);
+  return text;
+}
+
+// A host that never began has no figures, and zeros would read as good ones.
+bool has_run(const HostOutcome& host) { return host.elapsed > Duration::zero(); }
+
+std::string details(const HostOutcome& host, bool colour) {
+  std::string text =
+      fmt::format("{}: {}, {}, {}\n", plain(host.host), plain(host.subject),
+                  counted(host.connections, "connection", "connections"),
+                  duration_text(host.elapsed));
+  std::size_t number = 0;
+  for (const StepResult& step : host.steps) {
+    text += fmt::format("  step {}: {}{}\n", ++number, plain(step.action),
+                        step.from ? "" : " (not run)");
+    for (const Check& check : step.checks) text += check_line(check, colour);
+  }
+  if (!host.checks.empty()) text += "  whole run\n";
+  for (const Check& check : host.checks) text += check_line(check, colour);
+  return text + "  " + figures(host) + "\n\n";
+}
+
+std::string host_lines(const Outcome& outcome, bool colour) {
+  std::size_t width = 0;
+  for (const HostOutcome& host : outcome.hosts) {
+    width = std::max(width, columns_of(plain(host.host)));
+  }
+  std::string text;
+  for (const HostOutcome& host : outcome.hosts) {
+    const std::string name = plain(host.host);
+    text += fmt::format(
+        "{}{}  {}  {}\n", name, std::string(width - columns_of(name), ' '),
+        painted(fmt::format("{:12}", name_of(host.verdict)), host.verdict, colour),
+        host.verdict == Verdict::kPass ? figures(host) : plain(host.reason));
+  }
+  return text + '\n';
+}
+
+}  // namespace
+
+std::string to_text(const Outcome& outcome, bool colour) {
+  const bool several = outcome.hosts.size() > 1;
+  std::string text;
+  for (const HostOutcome& host : outcome.hosts) {
+    if (has_run(host) && (!several || host.verdict != Verdict::kPass)) {
+      text += details(host, colour);
+    }
+  }
+  if (several) text += host_lines(outcome, colour);
+  text += painted(headline_of(outcome.verdict), outcome.verdict, colour);
+  text += ' ' + plain(outcome.name);
+  if (outcome.seed) text += fmt::format(" (seed {})", *outcome.seed);
+  if (outcome.time_scale != 1) text += fmt::format(" (time scale {})", outcome.time_scale);
+  if (!outcome.reason.empty()) text += ": " + plain(outcome.reason);
+  return text + '\n';
+}
+
+}  // namespace dts::drill

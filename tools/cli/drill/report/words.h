@@ -1,0 +1,50 @@
+// The names and numbers that every form of report shares.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "tools/cli/drill/outcome.h"
+
+namespace dts::drill::report {
+
+// In the order of the enumerators. Stored reports hold these names.
+inline constexpr std::array<std::string_view, 4> kVerdictNames = {"pass", "inconclusive", "aborted",
+                                                                  "fail"};
+inline constexpr std::array<std::string_view, 4> kStateNames = {"met", "missed", "unproven",
+                                                                "not_run"};
+
+std::string_view name_of(Verdict verdict);
+std::string_view name_of(Check::State state);
+std::string headline_of(Verdict verdict);       // "PASS"
+std::string_view label_of(Check::State state);  // "not run"
+
+double in_seconds(Duration duration);
+
+// To three digits or so: "16.2 ms", "2 min 5 s", "1.25 GB/s".
+std::string duration_text(Duration duration);
+std::string rate_text(double per_second, std::string_view unit = "B/s");
+// A moment of the run, to the millisecond: "2.016 s", "12:05.250".
+std::string moment_text(Duration at);
+// "2026-03-01T12:00:00", in UTC.
+std::string timestamp_text(std::int64_t unix_ms);
+// "1 switch", "2 switches".
+std::string counted(std::uint64_t count, std::string_view one, std::string_view many);
+std::string integrity_text(const Integrity& integrity);
+
+// `text` in the colour of a verdict or a state, if `colour`.
+std::string painted(std::string_view text, Verdict verdict, bool colour);
+std::string painted(std::string_view text, Check::State state, bool colour);
+
+// Calls visit(check) for those of the steps and then for those of the whole run.
+template <typename Visit>
+void each_check(const HostOutcome& host, Visit visit) {
+  for (const StepResult& step : host.steps) {
+    for (const Check& check : step.checks) visit(check);
+  }
+  for (const Check& check : host.checks) visit(check);
+}
+
+}  // namespace dts::drill::report
