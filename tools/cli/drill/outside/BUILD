@@ -1,0 +1,36 @@
+DRILL = ["//tools/cli/drill:__subpackages__"]
+
+cc_library(
+    name = "child",
+    srcs = ["child.cc"],
+    hdrs = ["child.h"],
+    visibility = DRILL,
+    deps = [
+        "//base",
+        "//base:io",
+    ],
+)
+
+cc_library(
+    name = "outside",
+    srcs = [
+        "command.cc",
+        "fault.cc",
+        "guardian.cc",
+        "guardian.h",
+        "interface.cc",
+        "link_state.cc",
+        "link_state.h",
+        "netlink.cc",
+        "netlink.h",
+        "switchgear.h",
+    ],
+    hdrs = ["fault.h"],
+    visibility = DRILL,
+    deps = [
+        ":child",
+        "//base",
+        "//base:io",
+        "//dts/config:units",
+    ],
+)
