@@ -18,6 +18,7 @@ cc_library(
     visibility = [
         "//dts/runtime:__subpackages__",
         "//tests:__subpackages__",
+        "//tools/cli/doctor:__pkg__",
         "//transports:__subpackages__",
     ],
     deps = [

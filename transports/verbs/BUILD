@@ -14,6 +14,18 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "inventory",
+    srcs = ["inventory.cc"],
+    hdrs = ["inventory.h"],
+    visibility = ["//tools/cli/doctor:__pkg__"],
+    deps = [
+        ":devices",
+        ":paths",
+        "//base:io",
+    ],
+)
+
 # What all workers share.
 cc_library(
     name = "devices",
@@ -82,14 +94,14 @@ cc_library(
         "rc_path.cc",
         "rc_path.h",
         "rc_path_end.cc",
-        "receive_queue.h",
         "send_queue.cc",
-        "send_queue.h",
     ],
     hdrs = [
         "completion_queue.h",
         "connect.h",
         "hub.h",
+        "receive_queue.h",
+        "send_queue.h",
     ],
     deps = [
         ":devices",

@@ -1,0 +1,78 @@
+#include "transports/verbs/inventory.h"
+
+#include <glob.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <span>
+
+#include "transports/verbs/locate.h"
+#include "transports/verbs/receive_queue.h"
+#include "transports/verbs/send_queue.h"
+
+namespace dts::transport::verbs {
+namespace {
+
+constexpr std::string_view kClass = "/sys/class/infiniband/";
+
+std::string first_line(const std::string& file) {
+  std::string line;
+  std::getline(std::ifstream(file), line);
+  return line;
+}
+
+// From sysfs, which needs no permission for the device.
+PortListing read_port(const std::string& directory) {
+  PortListing port;
+  port.device = directory.substr(kClass.size(), directory.find('/', kClass.size()) - kClass.size());
+  port.number = std::strtoul(&directory[directory.rfind('/') + 1], nullptr, 10);
+  port.protocol = first_line(directory + "/../../node_type").ends_with("RNIC") ? "iwarp"
+                  : first_line(directory + "/link_layer") == "Ethernet"        ? "roce"
+                                                                               : "infiniband";
+  port.supported = port.protocol == "roce";
+  port.active = first_line(directory + "/state").ends_with(": ACTIVE");
+  port.interface = first_line(directory + "/gid_attrs/ndevs/0");
+  return port;
+}
+
+std::vector<PortListing> read_ports() {
+  std::vector<PortListing> ports;
+  glob_t found{};
+  if (glob((std::string(kClass) + "*/ports/*").c_str(), 0, nullptr, &found) == 0) {
+    for (const char* directory : std::span(found.gl_pathv, found.gl_pathc)) {
+      ports.push_back(read_port(directory));
+    }
+  }
+  globfree(&found);
+  return ports;
+}
+
+}  // namespace
+
+Inventory take_inventory() {
+  Devices devices;
+  const Devices::Survey survey = devices.survey(Devices::Age::kFresh);
+  constexpr std::size_t kBytes = ReceiveQueue::kBufferBytes + SendQueue::kBufferBytes;
+  Inventory inventory{read_ports(), survey.obstacle,
+                      (kBytes + page_bytes() - 1) / page_bytes() * page_bytes()};
+  for (PortListing& listed : inventory.ports) {
+    for (const Port& port : survey.ports) {
+      if (port.device->name() != listed.device || port.number != listed.number) continue;
+      listed.gids.push_back({port.gid_index, port.local});
+      if (const auto mtu = port.mtu()) listed.mtu = bytes_in(*mtu);
+      if (listed.interface.empty()) listed.interface = port.local.interface;
+    }
+  }
+  return inventory;
+}
+
+Result<Placement> place_roce(const PathSpec& spec, const Address& near) {
+  Devices devices;
+  const auto ports = locate(devices, spec, near);
+  if (!ports) return ports.error();
+  const Port& port = ports->front();
+  if (const auto activated = devices.activate(port); !activated) return activated.error();
+  return Placement{port.local, port.device->port_name(port.number)};
+}
+
+}  // namespace dts::transport::verbs

@@ -1,0 +1,52 @@
+// What this host's RDMA devices look like, for tools that explain it to a person.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "base/interfaces.h"
+
+namespace dts::transport {
+struct PathSpec;
+}
+
+namespace dts::transport::verbs {
+
+struct GidListing {
+  unsigned index = 0;
+  InterfaceAddress local;
+};
+
+struct PortListing {
+  std::string device;
+  unsigned number = 0;
+  std::string protocol;    // "roce", "iwarp" or "infiniband", as the kernel reports it.
+  bool supported = false;  // dts has a transport for that protocol.
+  bool active = false;
+  std::string interface;         // Empty if it has none. It may be in another network namespace.
+  unsigned mtu = 0;              // The path MTU. Zero unless it has a GID.
+  std::vector<GidListing> gids;  // Those that dts can use from this network namespace.
+
+  std::string name() const { return device + ':' + std::to_string(number); }
+};
+
+struct Inventory {
+  std::vector<PortListing> ports;  // Also those that this user cannot open.
+  Error obstacle;                  // Why some device, or every one, cannot be used; else kOk.
+  // What dts pins for one link. A NIC's provider pins its queues besides.
+  std::size_t link_pinned_bytes = 0;
+};
+
+// Where a path would be.
+struct Placement {
+  InterfaceAddress local;
+  std::string port;  // As PortListing::name(). Empty for a path with no RDMA device.
+};
+
+// Neither sends anything, or keeps anything open.
+Inventory take_inventory();
+// Chooses as a RoCE path does, and then proves that the device can be made ready.
+Result<Placement> place_roce(const PathSpec& spec, const Address& near);
+
+}  // namespace dts::transport::verbs
