@@ -1,6 +1,79 @@
+# Facts in, findings out, with no I/O.
+cc_library(
+    name = "judge",
+    srcs = [
+        "judge.cc",
+        "judge_host.cc",
+        "judge_paths.cc",
+        "judge_sharing.cc",
+        "transports.cc",
+        "words.cc",
+    ],
+    hdrs = [
+        "facts.h",
+        "judge.h",
+        "transports.h",
+        "words.h",
+    ],
+    deps = [
+        "//base:io",
+        "//dts",
+        "//dts/config:units",
+        "//third_party:fmt",
+        "//transports:transport",
+        "//transports/tcp",
+        "//transports/verbs:inventory",
+    ],
+)
+
+cc_library(
+    name = "network",
+    srcs = ["network.cc"],
+    hdrs = ["network.h"],
+    copts = ["-isystem/usr/include/libnl3"],
+    deps = [
+        ":judge",
+        "//third_party:nl_route",
+    ],
+)
+
 cc_library(
     name = "doctor",
-    srcs = ["doctor.cc"],
+    srcs = [
+        "doctor.cc",
+        "gather.cc",
+        "gather.h",
+        "report.cc",
+        "report.h",
+        "trial.cc",
+        "trial.h",
+    ],
     visibility = ["//tools/cli:__pkg__"],
-    deps = ["//tools/cli:command"],
+    deps = [
+        ":judge",
+        ":network",
+        "//dts",
+        "//dts/board:directory",
+        "//dts/config",
+        "//dts/config:units",
+        "//third_party:boost_json",
+        "//third_party:fmt",
+        "//tools/cli:command",
+    ],
+)
+
+cc_test(
+    name = "judge_test",
+    size = "small",
+    srcs = ["judge_test.cc"],
+    deps = [
+        ":judge",
+        "//third_party:gtest_main",
+    ],
+)
+
+sh_test(
+    name = "doctor_test",
+    srcs = ["doctor_test.sh"],
+    data = ["//tools/cli:dts"],
 )

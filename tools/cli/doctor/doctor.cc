@@ -1,12 +1,55 @@
+#include <unistd.h>
+
+#include <cstdlib>
+
 #include "tools/cli/command.h"
+#include "tools/cli/doctor/gather.h"
+#include "tools/cli/doctor/report.h"
+#include "tools/cli/process.h"
 
 namespace dts::cli {
+namespace {
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+int run(const Arguments& arguments) {
+  const Address peer = arguments.has("ADDR") ? arguments.address("ADDR") : Address();
+  if (!peer.empty() && (peer.is_wildcard() || peer.port() == 0)) {
+    throw UsageError("ADDR: needs the peer's host and port");
+  }
+  // The trial's own switches would read as warnings.
+  setenv("DTS_LOG", "off", /*replace=*/0);
+  const doctor::Facts facts =
+      doctor::gather(arguments.has("config") ? arguments.text("config") : environment("DTS_CONFIG"),
+                     arguments.config(), peer);
+  const doctor::Findings findings = doctor::judge(facts);
+  const bool colour = isatty(STDOUT_FILENO) != 0 && environment("NO_COLOR").empty();
+  print_result(arguments.has("json") ? report_as_json(facts, findings)
+                                     : report_as_text(facts, findings, colour));
+  const auto errors =
+      std::ranges::count(findings, doctor::Status::kError, &doctor::Finding::status);
+  return errors == 0 ? 0 : kExitFailure;
+}
+
+}  // namespace
 
 Command doctor_command() {
-  return {.name = "doctor",
-          .summary = "Not built yet",
-          .examples = {"dts doctor"},
-          .run = [](const Arguments&) -> int { throw UsageError("not built yet"); }};
+  return {
+      .name = "doctor",
+      .synopsis = "[ADDR] [OPTIONS]",
+      .summary = "Check this host, its config and the paths to a peer",
+      .details =
+          "Prints the RDMA devices, the settings, and findings that say what to do. With ADDR, a\n"
+          "`dts serve` or any other dts listener, it connects and tries each path. Run it as the\n"
+          "service's user and with its limits. Exits 1 if a finding is an error.",
+      .operands = {"ADDR"},
+      .flags = {{"json", "", "print one JSON object"}},
+      .examples = {"dts doctor", "dts doctor 192.0.2.2:7471 --config /etc/dts/dts.yaml --json"},
+      .run = run,
+  };
 }
 
 }  // namespace dts::cli

@@ -1,0 +1,96 @@
+// What was found out about a host, its config and a peer, before any of it is judged.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+#include "dts/config.h"
+#include "transports/verbs/inventory.h"
+
+namespace dts::doctor {
+
+using transport::verbs::Inventory;
+using transport::verbs::Placement;
+using transport::verbs::PortListing;
+
+// A network interface of this namespace.
+struct Link {
+  std::string name;
+  bool up = false;
+  bool carrier = false;
+  unsigned mtu = 0;
+  std::vector<std::string> lower;  // The parent of a VLAN or macvlan; a bond's or bridge's members.
+  // What it hangs on besides, for a person: a PCI card, or a parent in another namespace.
+  std::string hardware;
+  bool answers_any_arp = false;  // Also for the addresses of other interfaces.
+};
+
+// How a path did against the peer.
+struct Attempt {
+  enum class Outcome {
+    kWorks,
+    kDown,        // It never connected.
+    kLosesLarge,  // It connected, and then full-size traffic did not cross.
+    kCutShort,    // The connection ended, or would not stay on it.
+  };
+  Outcome outcome = Outcome::kDown;
+  Error problem;
+  Duration round_trip{};
+  std::string details;
+};
+
+struct PathFacts {
+  PathConfig config;
+  Error problem;                       // Why this host cannot have it.
+  std::optional<Placement> placement;  // None also if it follows a dialled address, and none is.
+  std::string routed_over;             // Where the routing table sends it, if that decides.
+  std::optional<Attempt> attempt;
+
+  const std::string& way_out() const {
+    return routed_over.empty() ? placement->local.interface : routed_over;
+  }
+};
+
+struct Limit {
+  static constexpr std::uint64_t kNone = UINT64_MAX;
+  std::uint64_t soft = kNone;
+  std::uint64_t hard = kNone;
+};
+
+struct Facts {
+  std::string config_file;  // Empty when there is none.
+  Error config_problem;
+  Config config;  // The defaults, if the file is wrong.
+
+  Inventory rdma;
+  std::vector<Link> links;
+  Error links_problem;
+  std::vector<PathFacts> paths;  // The config's, or the default ones.
+
+  Limit memlock;
+  bool may_lock_any = false;  // CAP_IPC_LOCK, where the kernel honours it.
+  Limit descriptors;
+  Error key_problem;
+  unsigned key_mode = 0;
+  std::string run_directory;
+  Error run_directory_problem;
+
+  std::string peer;  // Empty when none was given.
+  Error peer_problem;
+
+  const Link* link(const std::string& name) const {
+    const auto found = std::ranges::find(links, name, &Link::name);
+    return found == links.end() ? nullptr : &*found;
+  }
+  const PortListing* port_of(const PathFacts& path) const {
+    if (!path.placement) return nullptr;
+    const auto found = std::ranges::find(rdma.ports, path.placement->port, &PortListing::name);
+    return found == rdma.ports.end() ? nullptr : &*found;
+  }
+};
+
+}  // namespace dts::doctor

@@ -1,0 +1,116 @@
+#include "tools/cli/doctor/gather.h"
+
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <fstream>
+
+#include "dts/board/directory.h"
+#include "tools/cli/doctor/network.h"
+#include "tools/cli/doctor/transports.h"
+#include "tools/cli/doctor/trial.h"
+
+namespace dts::doctor {
+namespace {
+
+template <typename T>
+void keep(Result<T> result, T& value, Error& problem) {
+  if (result) {
+    value = std::move(*result);
+  } else {
+    problem = result.error();
+  }
+}
+
+Limit limit_of(int resource) {
+  static_assert(RLIM_INFINITY == Limit::kNone);
+  rlimit limit{};
+  return getrlimit(resource, &limit) == 0 ? Limit{limit.rlim_cur, limit.rlim_max} : Limit{};
+}
+
+bool may_lock_any() {
+  // The capability counts only in the first user namespace, which maps every id.
+  std::uint64_t inside = 0, outside = 0, count = 0;
+  if (std::ifstream("/proc/self/uid_map") >> inside >> outside >> count && count != UINT32_MAX) {
+    return false;
+  }
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  return syscall(SYS_capget, &header, sets.data()) == 0 &&
+         (sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0;
+}
+
+void examine_key(Facts& facts) {
+  const std::string& file = facts.config.key_file;
+  if (file.empty()) return;
+  if (const auto context = Context::create({.key_file = file}); !context) {
+    facts.key_problem = context.error();
+  }
+  if (struct stat status{}; stat(file.c_str(), &status) == 0) {
+    facts.key_mode = status.st_mode & ACCESSPERMS;
+  }
+}
+
+bool is_routed(const PathConfig& path) {
+  return profile_of(path.transport).follows_routes && path.interface.empty();
+}
+
+PathFacts examine_path(const PathConfig& config, const Address& near) {
+  PathFacts path{config};
+  if (is_routed(config) && config.address.empty() && near.empty()) return path;
+  if (auto placement = profile_of(config.transport).place(config, near)) {
+    path.placement = std::move(*placement);
+  } else {
+    path.problem = placement.error();
+  }
+  return path;
+}
+
+// Only the handshake tells a path's address at the peer, so this reads it from the live sockets.
+void trace_route(PathFacts& path, const Address& peer) {
+  if (!path.placement || !is_routed(path.config)) return;
+  const Address& local = path.placement->local.address;
+  const Address remote = path.config.address.empty() ? peer : connected_peer_of(local);
+  if (const auto route = find_route(remote, local)) path.routed_over = route->interface;
+}
+
+void visit(const Address& peer, Facts& facts) {
+  facts.peer = peer.to_string();
+  auto trial = Trial::connect(facts.config, peer);
+  for (PathFacts& path : facts.paths) trace_route(path, peer);
+  if (!trial) {
+    facts.peer_problem = trial.error();
+    return;
+  }
+  const std::vector<Attempt> attempts = trial->run();
+  for (std::size_t i = 0; i < std::min(attempts.size(), facts.paths.size()); ++i) {
+    facts.paths[i].attempt = attempts[i];
+  }
+}
+
+}  // namespace
+
+Facts gather(const std::string& config_file, const Result<Config>& config, const Address& peer) {
+  Facts facts{.config_file = config_file};
+  keep(config, facts.config, facts.config_problem);
+  keep(list_links(), facts.links, facts.links_problem);
+  keep(board::run_directory(), facts.run_directory, facts.run_directory_problem);
+  facts.rdma = transport::verbs::take_inventory();
+  facts.memlock = limit_of(RLIMIT_MEMLOCK);
+  facts.may_lock_any = may_lock_any();
+  facts.descriptors = limit_of(RLIMIT_NOFILE);
+  examine_key(facts);
+
+  const Address near = find_route(peer, {}).value_or(Route{}).source;
+  for (const PathConfig& path : effective_paths(facts.config)) {
+    facts.paths.push_back(examine_path(path, near));
+  }
+  if (!peer.empty()) visit(peer, facts);
+  return facts;
+}
+
+}  // namespace dts::doctor

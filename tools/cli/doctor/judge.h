@@ -1,0 +1,40 @@
+// Turns facts into findings. It does no I/O.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tools/cli/doctor/facts.h"
+
+namespace dts::doctor {
+
+enum class Status { kOk, kWarning, kError };
+std::string_view to_string(Status status);
+
+struct Finding {
+  Status status = Status::kOk;
+  std::string check;    // Scripts match on it.
+  std::string subject;  // The path, port or file, where the check has several.
+  std::string message;
+  std::string fix;  // Empty exactly when the status is kOk.
+};
+using Findings = std::vector<Finding>;
+
+Findings judge(const Facts& facts);
+
+// Its parts, each of which appends.
+void judge_config(const Facts& facts, Findings& out);
+void judge_devices(const Facts& facts, Findings& out);
+void judge_limits(const Facts& facts, Findings& out);
+void judge_paths(const Facts& facts, Findings& out);
+void judge_sharing(const Facts& facts, Findings& out);
+void judge_peer(const Facts& facts, Findings& out);
+
+// What the lack of a transport is: an error only if the config asks for it.
+Status status_without(const Facts& facts, TransportKind kind);
+// What to do about an error that an RDMA device gave.
+std::string fix_for_device(const Facts& facts, const Error& problem);
+std::string fix_for_down_link(const Facts& facts, const std::string& interface);
+
+}  // namespace dts::doctor

@@ -1,0 +1,212 @@
+// Each path, on this host and against the peer.
+#include <fmt/core.h>
+
+#include "dts/config/text.h"
+#include "tools/cli/doctor/judge.h"
+#include "tools/cli/doctor/transports.h"
+#include "tools/cli/doctor/words.h"
+
+namespace dts::doctor {
+namespace {
+
+constexpr unsigned kPathMtuMax = 4096;
+constexpr unsigned kIcmpHeaderBytes = 28;
+
+using Outcome = Attempt::Outcome;
+
+std::string fix_for_name(const Facts& facts, const std::string& typed) {
+  for (const PortListing& port : facts.rdma.ports) {
+    if ((typed == port.device || typed == port.name()) && !port.interface.empty()) {
+      return fmt::format("that is an RDMA device; write its interface, {}",
+                         config::quote(port.interface));
+    }
+  }
+  std::vector<std::string_view> names;
+  for (const Link& link : facts.links) names.push_back(link.name);
+  return "correct `interface`, which must match exactly; " + config::suggest(typed, names);
+}
+
+// The message and the fix for a path that this host cannot carry now.
+std::optional<std::pair<std::string, std::string>> obstacle_to(const Facts& facts,
+                                                               const PathFacts& path) {
+  const std::string& named = path.config.interface;
+  if (!named.empty() && facts.links_problem.code == Errc::kOk && facts.link(named) == nullptr &&
+      !path.placement) {
+    return {{"no interface is named " + config::quote(named), fix_for_name(facts, named)}};
+  }
+  if (path.problem.code != Errc::kOk) {
+    if (profile_of(path.config.transport).uses_rdma) {
+      return {{path.problem.message, fix_for_device(facts, path.problem)}};
+    }
+    return {{path.problem.message,
+             fmt::format("correct the path in the config, or run `ip address add ADDRESS/BITS dev "
+                         "{}`",
+                         named.empty() ? "INTERFACE" : shell_word(named))}};
+  }
+  if (!path.placement) return std::nullopt;
+  const std::string& interface = path.way_out();
+  if (const Link* link = facts.link(interface); link != nullptr && !(link->up && link->carrier)) {
+    return {{fmt::format("interface {} {}", interface, link->up ? "has no carrier" : "is down"),
+             fix_for_down_link(facts, interface)}};
+  }
+  if (const PortListing* port = facts.port_of(path); port != nullptr && !port->active) {
+    return {{fmt::format("port {} is down", port->name()), fix_for_down_link(facts, interface)}};
+  }
+  return std::nullopt;
+}
+
+bool is_usable(const Facts& facts, const PathFacts& path) {
+  return !obstacle_to(facts, path) && (!path.attempt || path.attempt->outcome == Outcome::kWorks);
+}
+
+Finding judge_path(const Facts& facts, const PathFacts& path) {
+  const PathConfig& config = path.config;
+  if (const auto obstacle = obstacle_to(facts, path)) {
+    return {status_without(facts, config.transport), "path", config.name, obstacle->first,
+            obstacle->second};
+  }
+  std::string message(to_string(config.transport));
+  if (!path.placement) return {Status::kOk, "path", config.name, message + " where the peers meet"};
+  const InterfaceAddress& local = path.placement->local;
+  message += fmt::format(" from {} on {}", local.address.host(), local.interface);
+  if (!path.placement->port.empty()) message += ", through " + path.placement->port;
+  if (path.way_out() != local.interface) message += ", routed over " + path.way_out();
+  return {Status::kOk, "path", config.name, message};
+}
+
+void judge_mtu(const Facts& facts, const PathFacts& path, Findings& out) {
+  const unsigned header = profile_of(path.config.transport).header_bytes;
+  const PortListing* port = facts.port_of(path);
+  const Link* link = port != nullptr ? facts.link(path.placement->local.interface) : nullptr;
+  if (header == 0 || link == nullptr || port->mtu == 0) return;
+  const unsigned wanted = path.config.mtu != 0 ? path.config.mtu : kPathMtuMax;
+  const unsigned mtu = std::min(port->mtu, wanted);
+  Finding finding{
+      Status::kOk, "mtu", path.config.name,
+      fmt::format("the path MTU is {}, and that of {} is {}", mtu, link->name, link->mtu)};
+  const auto raise_for = [&](unsigned bytes) {
+    return fmt::format("`ip link set dev {} mtu {}`", shell_word(link->name), bytes + header);
+  };
+  // A VLAN can have a smaller MTU than the port under it.
+  if (mtu + header > link->mtu) {
+    finding.status = Status::kError;
+    finding.message += ", so full packets do not fit";
+    finding.fix = fmt::format("run {}, or lower the path's `mtu`", raise_for(mtu));
+  } else if (mtu < wanted) {
+    finding.status = Status::kWarning;
+    finding.message += fmt::format("; {} needs {}", wanted, wanted + header);
+    finding.fix = fmt::format(
+        "if every switch on the way allows it, run {} on both hosts; otherwise give the path "
+        "`mtu: {}`",
+        raise_for(wanted), mtu);
+  }
+  out.push_back(std::move(finding));
+}
+
+Finding judge_require(const Facts& facts, TransportKind kind) {
+  if (std::ranges::any_of(facts.paths, [&](const PathFacts& path) {
+        return path.config.transport == kind && is_usable(facts, path);
+      })) {
+    return {Status::kOk, "require", "", fmt::format("a {} path is usable", to_string(kind))};
+  }
+  return {Status::kError, "require", "",
+          fmt::format("no {} path is usable, so every connection will be refused", to_string(kind)),
+          "repair that path, or remove `require` from the config to let connections start on "
+          "another"};
+}
+
+std::string fix_for_attempt(const Facts& facts, const PathFacts& path) {
+  const Attempt& attempt = *path.attempt;
+  const Profile& profile = profile_of(path.config.transport);
+  if (attempt.outcome == Outcome::kCutShort) return "see that the peer stays up, and try again";
+  if (attempt.outcome == Outcome::kLosesLarge) {
+    const Link* link = path.placement ? facts.link(path.way_out()) : nullptr;
+    const std::string ping =
+        link == nullptr || link->mtu <= kIcmpHeaderBytes
+            ? "`tracepath PEER`"
+            : fmt::format("`ping -M do -I {} -s {} PEER`", shell_word(link->name),
+                          link->mtu - kIcmpHeaderBytes);
+    return fmt::format("look for a hop with a smaller MTU, with {}; raise it, or lower {}", ping,
+                       profile.header_bytes != 0 ? "the path's `mtu`" : "the interface's");
+  }
+  switch (attempt.problem.code) {
+    case Errc::kConfig:
+      return "give the path the same name, transport and traffic_class in both ends' configs";
+    case Errc::kNoDevice:
+    case Errc::kNoPermission:
+    case Errc::kNoAddress:
+    case Errc::kExhausted:
+      return "run `dts doctor` on the peer too, as its service's user and with its config";
+    default:
+      return fmt::format("check the route with `ip route get`, and that firewalls pass {}",
+                         profile.firewall);
+  }
+}
+
+Finding judge_attempt(const Facts& facts, const PathFacts& path) {
+  const Attempt& attempt = *path.attempt;
+  const std::string details = attempt.details.empty() ? "" : " (" + attempt.details + ")";
+  if (attempt.outcome == Outcome::kWorks) {
+    return {Status::kOk, "peer", path.config.name,
+            fmt::format("round trip {} us, and full-size traffic crosses{}",
+                        std::chrono::ceil<std::chrono::microseconds>(attempt.round_trip).count(),
+                        details)};
+  }
+  const std::string_view what = attempt.outcome == Outcome::kDown ? "it does not connect"
+                                : attempt.outcome == Outcome::kCutShort
+                                    ? "its trial was cut short"
+                                    : "it connects, but full-size traffic does not cross";
+  // A default path may be missing, but one that connects and then loses data does harm.
+  return {attempt.outcome == Outcome::kDown ? status_without(facts, path.config.transport)
+                                            : Status::kError,
+          "peer", path.config.name, fmt::format("{}{}: {}", what, details, attempt.problem.message),
+          fix_for_attempt(facts, path)};
+}
+
+std::string fix_for_meeting(const Error& problem) {
+  switch (problem.code) {
+    case Errc::kWrongKey:
+      return "give both ends the same `key_file`";
+    case Errc::kNoPath:
+    case Errc::kConfig:
+      return "give the paths the same names and transports at both ends, and run `dts doctor` on "
+             "the peer too";
+    case Errc::kProtocol:
+      return "see that the port belongs to dts, and that both ends run the same version";
+    default:
+      return "start `dts serve --listen :PORT` there, and see that firewalls pass that TCP port";
+  }
+}
+
+}  // namespace
+
+void judge_paths(const Facts& facts, Findings& out) {
+  for (const PathFacts& path : facts.paths) {
+    out.push_back(judge_path(facts, path));
+    judge_mtu(facts, path, out);
+  }
+  if (facts.paths.size() == 1) {
+    out.push_back({Status::kWarning, "standby", "",
+                   "the config has one path, so there is nothing to fail over to",
+                   "add a path on another NIC, such as `{name: spare, transport: tcp, interface: "
+                   "INTERFACE}`"});
+  }
+  if (facts.config.require) out.push_back(judge_require(facts, *facts.config.require));
+}
+
+void judge_peer(const Facts& facts, Findings& out) {
+  if (facts.peer_problem.code != Errc::kOk) {
+    out.push_back({Status::kError, "peer", "",
+                   fmt::format("cannot connect to {}: {}", facts.peer, facts.peer_problem.message),
+                   facts.key_problem.code != Errc::kOk ? "repair `key_file` first"
+                                                       : fix_for_meeting(facts.peer_problem)});
+  }
+  for (const PathFacts& path : facts.paths) {
+    if (!path.attempt) continue;
+    // This host's own obstacle has its finding, and is no fault of the peer.
+    if (path.attempt->outcome == Outcome::kDown && obstacle_to(facts, path)) continue;
+    out.push_back(judge_attempt(facts, path));
+  }
+}
+
+}  // namespace dts::doctor

@@ -1,0 +1,50 @@
+#include "tools/cli/doctor/transports.h"
+
+#include <cstdlib>
+
+#include "transports/tcp/tcp.h"
+
+namespace dts::doctor {
+namespace {
+
+transport::PathSpec spec_of(const PathConfig& path) {
+  return {path.interface, path.address, path.traffic_class, path.mtu, path.gid_index};
+}
+
+Result<Placement> place_roce(const PathConfig& path, const Address& near) {
+  return transport::verbs::place_roce(spec_of(path), near);
+}
+
+Result<Placement> place_tcp(const PathConfig& path, const Address& near) {
+  const auto addresses = transport::make_tcp_transport()->locate(spec_of(path), near);
+  if (!addresses) return addresses.error();
+  return Placement{addresses->front()};
+}
+
+constexpr Profile kRoce{
+    .uses_rdma = true, .header_bytes = 96, .firewall = "UDP port 4791", .place = place_roce};
+constexpr Profile kTcp{.descriptors_per_link = 1,
+                       .follows_routes = true,
+                       .firewall = "the path's TCP port, which `port` fixes at the accepting end",
+                       .place = place_tcp};
+
+}  // namespace
+
+// With no default case, the compiler asks for a new transport's profile.
+const Profile& profile_of(TransportKind kind) {
+  switch (kind) {
+    case TransportKind::kRoce:
+      return kRoce;
+    case TransportKind::kTcp:
+      return kTcp;
+  }
+  std::abort();  // Config::validate() admits no other.
+}
+
+std::vector<PathConfig> effective_paths(const Config& config) {
+  if (!config.paths.empty()) return config.paths;
+  return {{.name = "roce", .transport = TransportKind::kRoce},
+          {.name = "tcp", .transport = TransportKind::kTcp}};
+}
+
+}  // namespace dts::doctor

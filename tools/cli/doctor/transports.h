@@ -1,0 +1,27 @@
+// All that the doctor knows about each transport. A new one is a new entry in transports.cc.
+#pragma once
+
+#include <string_view>
+
+#include "tools/cli/doctor/facts.h"
+
+namespace dts::doctor {
+
+struct Profile {
+  bool uses_rdma = false;  // It needs a device, and pins memory.
+  unsigned descriptors_per_link = 0;
+  // Without `interface`, the routing table picks its way out; with no `address` either, it goes
+  // where the peers met.
+  bool follows_routes = false;
+  unsigned header_bytes = 0;  // Between its path MTU and the interface's. Zero if it has no MTU.
+  std::string_view firewall;  // What must pass between the hosts.
+  // The library's own choice. This alone does I/O, and judging never calls it.
+  Result<Placement> (*place)(const PathConfig& path, const Address& near) = nullptr;
+};
+
+const Profile& profile_of(TransportKind kind);
+
+// The config's paths, or those that a context makes up when it has none.
+std::vector<PathConfig> effective_paths(const Config& config);
+
+}  // namespace dts::doctor

@@ -1,0 +1,126 @@
+#include "tools/cli/doctor/trial.h"
+
+#include <algorithm>
+
+#include "dts/config/units.h"
+
+namespace dts::doctor {
+namespace {
+
+using namespace std::chrono_literals;
+using Outcome = Attempt::Outcome;
+
+constexpr Duration kTick = 10ms;
+// A busy host must not look like a path that loses packets.
+constexpr Duration kDetectFloor = 1s;
+constexpr int kRoundTrips = 5;
+constexpr std::size_t kSmallBytes = 8;
+constexpr std::size_t kLargeBytes = std::size_t{128} << 10;  // More than any interface's MTU.
+// No region has the number 0, so the peer takes in the whole write, drops it and says so.
+constexpr RemoteSlice kNowhere{.size = kLargeBytes, .rights = Rights::kWrite};
+
+bool may_yet_connect(const PathInfo& path) {
+  return path.state == PathState::kDown &&
+         (path.problem.code == Errc::kUnreachable || path.problem.code == Errc::kTimedOut);
+}
+
+}  // namespace
+
+Trial::Trial(Worker worker, Duration patience)
+    : payload_(kLargeBytes), worker_(std::move(worker)), patience_(patience) {}
+
+template <typename Done>
+bool Trial::await(Done done) {
+  const TimePoint deadline = Clock::now() + patience_;
+  for (Duration wait{}; !closed_ && Clock::now() < deadline; wait = kTick) {
+    for (const Event& event : worker_.poll(wait)) {
+      closed_ |= event.kind == Event::Kind::kClosed;
+      if (event.kind == Event::Kind::kDone && event.status == Errc::kRevoked) answered_ = event.id;
+    }
+    info_ = worker_.info(id_).value();
+    if (done()) return true;
+  }
+  return false;
+}
+
+Result<Trial> Trial::connect(Config config, const Address& peer) {
+  config.require.reset();  // The other paths are worth trying even when that one fails.
+  config.drills = Permission::kDeny;
+  config.detect_floor = std::max(config.detect_floor, kDetectFloor);
+  const auto context = Context::create(config);
+  if (!context) return context.error();
+  auto worker = Worker::create(*context);
+  if (!worker) return worker.error();
+  const auto id = worker->connect(peer);
+  if (!id) return id.error();
+
+  Trial trial(std::move(*worker), config.connect_timeout);
+  trial.id_ = *id;
+  // The library ends this by connect_timeout, and its error says more than a timeout here would.
+  while (!trial.await([&] { return !trial.info_.path.empty(); })) {
+    if (trial.closed_) return trial.info_.error;
+  }
+  trial.await([&] { return std::ranges::none_of(trial.info_.paths, may_yet_connect); });
+  return trial;
+}
+
+std::optional<Duration> Trial::cross(std::size_t path, std::size_t bytes) {
+  const auto is = [&](PathState state) { return info_.paths[path].state == state; };
+  if (closed_ || !worker_.pin(id_, info_.paths[path].name)) return std::nullopt;
+  const bool settled = await([&] {
+    return is(PathState::kDown) ||
+           (is(PathState::kActive) && info_.state == ConnectionState::kRunning &&
+            answered_ == posted_);
+  });
+  if (!settled || !is(PathState::kActive)) return std::nullopt;
+
+  const std::uint64_t switches = info_.switch_count;
+  const auto stayed = [&] { return is(PathState::kActive) && info_.switch_count == switches; };
+  const TimePoint began = Clock::now();
+  const auto taken =
+      worker_.post(id_, Operation::write({payload_.data(), bytes}, kNowhere).with_id(posted_ + 1));
+  if (!taken || *taken == 0) return std::nullopt;
+  ++posted_;
+  if (!await([&] { return answered_ == posted_ || !stayed(); }) || !stayed()) return std::nullopt;
+  return Clock::now() - began;
+}
+
+Attempt Trial::attempt(std::size_t path) {
+  Attempt result{.outcome = Outcome::kWorks, .round_trip = kForever};
+  for (int i = 0; i <= kRoundTrips; ++i) {
+    const auto took = cross(path, i < kRoundTrips ? kSmallBytes : kLargeBytes);
+    if (took) {
+      result.round_trip = std::min(result.round_trip, *took);
+      continue;
+    }
+    if (closed_) {
+      const bool clean = info_.error.code == Errc::kOk;
+      return {Outcome::kCutShort,
+              clean ? Error{Errc::kClosed, "the peer closed the connection"} : info_.error};
+    }
+    // A move starts with a full-size probe, so failing to move there says the same.
+    const PathInfo& now = info_.paths[path];
+    return {Outcome::kLosesLarge,
+            now.state == PathState::kDown
+                ? now.problem
+                : Error{Errc::kTimedOut, "no answer came over it, in at most " +
+                                             config::format_duration(patience_)}};
+  }
+  return result;
+}
+
+std::vector<Attempt> Trial::run() {
+  const std::vector<PathInfo> paths = info_.paths;
+  std::vector<Attempt> attempts;
+  for (std::size_t path = 0; path < paths.size(); ++path) {
+    const bool down = paths[path].state == PathState::kDown;
+    attempts.push_back(down ? Attempt{Outcome::kDown, paths[path].problem} : attempt(path));
+    attempts.back().details = paths[path].details;
+  }
+  if (!closed_ && answered_ == posted_ && worker_.post(id_, Operation::close())) {
+    await([&] { return closed_; });
+  }
+  return attempts;
+}
+
+}  // namespace dts::doctor

@@ -1,0 +1,42 @@
+// Tries each path of one real connection.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "dts/worker.h"
+#include "tools/cli/doctor/facts.h"
+
+namespace dts::doctor {
+
+// Its traffic ends in the peer's library, so any listener will do: the application sees only a
+// connection that comes and goes. No wait is longer than the config's `connect_timeout`.
+class Trial {
+ public:
+  // Returns once every path has a link, or has had its time.
+  static Result<Trial> connect(Config config, const Address& peer);
+
+  // One for each path, in their order. It then closes the connection.
+  std::vector<Attempt> run();
+
+ private:
+  Trial(Worker worker, Duration patience);
+
+  Attempt attempt(std::size_t path);
+  // Moves the connection to the path, and sends `bytes` over it. Returns how long those took.
+  std::optional<Duration> cross(std::size_t path, std::size_t bytes);
+  // Polls until `done`, the connection's end or the end of patience, and returns `done`.
+  template <typename Done>
+  bool await(Done done);
+
+  std::vector<std::byte> payload_;  // Outlives the worker, which may hold it.
+  Worker worker_;
+  Duration patience_;
+  ConnectionId id_{};
+  ConnectionInfo info_;
+  std::uint64_t posted_ = 0;
+  std::uint64_t answered_ = 0;
+  bool closed_ = false;
+};
+
+}  // namespace dts::doctor
