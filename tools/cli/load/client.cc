@@ -155,6 +155,10 @@ class Run {
   }
 
   void turn(TimePoint until) {
+    if (!timed_ && *options_.timed) {
+      timed_ = true;
+      for (MeteredFlow& each : flows_) each.stalls = StallMeter(each.stalls.last());
+    }
     poll(until);
     if (now_ < checkup_at_) return;
     if (totals_->ops != 0) {
@@ -220,6 +224,7 @@ class Run {
   std::unordered_map<ConnectionId, MeteredFlow*> by_id_;
   std::vector<MeteredFlow*> touched_;
   std::size_t ended_ = 0;
+  bool timed_ = options_.timed == nullptr;
   std::optional<Error> first_error_;
   TimePoint now_ = Clock::now();
   TimePoint start_;

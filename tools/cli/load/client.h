@@ -27,6 +27,8 @@ struct ClientOptions {
   std::size_t connections = 1;
   Duration duration{};
   bool busy_poll = false;
+  // If given, stalls that end before another thread makes it true are forgotten.
+  const std::atomic<bool>* timed = nullptr;
 
   // Called once the load is running, and then about four times a second.
   std::function<void(const Progress&)> on_progress;

@@ -1,15 +1,77 @@
 cc_library(
-    name = "engine",
-    hdrs = [
-        "run.h",
-        "scenario.h",
+    name = "scenario",
+    srcs = [
+        "fields.cc",
+        "fields.h",
+        "scenario.cc",
+        "steps.cc",
+        "steps.h",
     ],
-    visibility = ["//tools/cli/drill:__subpackages__"],
+    hdrs = ["scenario.h"],
     deps = [
-        "//dts",
-        "//tools/cli/drill:outcome",
+        "//base",
+        "//dts/config:units",
+        "//dts/config:yaml",
+        "//third_party:fmt",
         "//tools/cli/drill/outside",
         "//tools/cli/load",
         "//transports/fault",
+    ],
+)
+
+# The decisions, with no I/O and no clock.
+cc_library(
+    name = "judge",
+    srcs = [
+        "judge.cc",
+        "rails.cc",
+        "roster.cc",
+        "step_judge.cc",
+        "timeline.cc",
+    ],
+    hdrs = [
+        "judge.h",
+        "rails.h",
+        "roster.h",
+        "step_judge.h",
+        "timeline.h",
+        "wording.h",
+    ],
+    deps = [
+        ":scenario",
+        "//dts/config:units",
+        "//dts/control:client",
+        "//third_party:fmt",
+        "//tools/cli/drill:outcome",
+        "//tools/cli/load",
+    ],
+)
+
+cc_library(
+    name = "engine",
+    srcs = [
+        "crew.cc",
+        "crew.h",
+        "own_load.cc",
+        "own_load.h",
+        "run.cc",
+        "saboteur.cc",
+        "saboteur.h",
+        "stage.cc",
+        "stage.h",
+    ],
+    hdrs = ["run.h"],
+    visibility = ["//tools/cli/drill:__subpackages__"],
+    deps = [
+        ":judge",
+        ":scenario",
+        "//dts",
+        "//dts/board:reader",
+        "//dts/config:units",
+        "//dts/control:client",
+        "//third_party:fmt",
+        "//tools/cli/drill:outcome",
+        "//tools/cli/drill/outside",
+        "//tools/cli/load",
     ],
 )

@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/address.h"
 #include "base/error.h"
 #include "base/time.h"
 #include "tools/cli/drill/outside/fault.h"
@@ -24,6 +25,7 @@ inline constexpr std::size_t kConnectionsMax = 4096;
 inline constexpr std::size_t kConnectionsMaxDefault = 16;
 inline constexpr Duration kTimeMin = std::chrono::milliseconds(1);
 inline constexpr Duration kTimeMax = std::chrono::hours(1);
+inline constexpr Duration kBoundMin = std::chrono::microseconds(1);  // `within` and `stall_max`.
 
 // Where a value stands in its file, for errors that only the run can find.
 struct Place {
@@ -41,17 +43,14 @@ struct OwnLoad {
 struct LiveTarget {
   std::string process;
   std::optional<pid_t> pid;
-  std::string peer;  // A host, or a host and port.
+  Address peer;  // With port 0 for any.
   std::size_t connections_max = kConnectionsMaxDefault;
-};
-
-struct PathFault {
-  std::string path;
-  transport::Fault fault;
+  Place place;
 };
 
 struct Injection {
-  std::variant<PathFault, OutsideFault> fault;
+  std::variant<transport::Fault, OutsideFault> fault;
+  std::string path;  // Empty for an interface, and for a command that does not say what it breaks.
   Duration length{};
   Place place;  // Of its path, its interface or its command.
 };
@@ -60,11 +59,10 @@ struct Injection {
 struct Expectation {
   std::string path;
   Duration within{};
-  Place path_place;
-  Place within_place;
+  Place place;  // Of its path.
 };
 
-// It lasts until its fault has been undone, its expectation is settled and `wait` has passed.
+// It lasts until its fault has been undone and its expectation is settled, or else for `wait`.
 struct Step {
   std::optional<Injection> inject;
   std::optional<Expectation> expect;
@@ -96,7 +94,7 @@ struct Scenario {
 Result<Scenario> parse_scenario(std::string_view text, std::string_view origin,
                                 std::optional<std::uint64_t> seed = {});
 
-// Such as "blackhole on fast" or "delay of 5ms on fast".
+// Such as "blackhole on fast" or "delay on fast (5ms)".
 std::string describe(const Injection& injection);
 // Such as "blackhole on fast for 10s" or "wait for fast".
 std::string describe(const Step& step);

@@ -1,0 +1,47 @@
+// A drill's own load on a thread, with a peer on another if it was given none.
+#pragma once
+
+#include <future>
+#include <memory>
+
+#include "tools/cli/drill/engine/run.h"
+#include "tools/cli/load/client.h"
+
+namespace dts::drill {
+
+// Whether that process is a drill with a load of its own.
+bool is_drill(pid_t pid);
+
+class RunningLoad {
+ public:
+  // Returns once operations complete. Making `stop` true gives up.
+  static Result<std::unique_ptr<RunningLoad>> start(const OwnLoad& own, const RunOptions& options,
+                                                    const std::atomic<bool>& stop);
+  ~RunningLoad();
+
+  const Address& peer() const { return peer_; }
+  // Such as "own mixed load to 192.0.2.1:7471".
+  const std::string& description() const { return description_; }
+
+  // Stalls before this are not the drill's.
+  void begin_timing() { timed_ = true; }
+  // Winds the load down. Call it once.
+  load::Report finish();
+
+ private:
+  RunningLoad() = default;
+  Result<> start_server(Config config);
+  Result<> start_client(const Config& config, const OwnLoad& own, const std::atomic<bool>& stop);
+
+  Address peer_;
+  std::string description_;
+  std::atomic<bool> listening_ = false;
+  std::atomic<bool> flowing_ = false;
+  std::atomic<bool> timed_ = false;
+  std::atomic<bool> stop_server_ = false;
+  std::atomic<bool> stop_client_ = false;
+  std::future<Result<>> server_;
+  std::future<Result<load::Report>> client_;
+};
+
+}  // namespace dts::drill

@@ -1,0 +1,152 @@
+#include "tools/cli/drill/engine/stage.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "tools/cli/drill/engine/rails.h"
+#include "tools/cli/drill/engine/wording.h"
+
+namespace dts::drill {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr double kTimeScaleMin = 0.001;
+constexpr double kTimeScaleMax = 1000;
+constexpr Duration kLookInterval = 20ms;
+constexpr Duration kRenewInterval = 200ms;
+
+Duration stretched(Duration usual, Duration most, const RunOptions& options) {
+  return std::clamp(scaled(usual, options.time_scale), usual, most);
+}
+
+Result<> check_outside_faults(const Scenario& scenario, const RunOptions& options) {
+  std::set<std::string> checked;  // Random steps repeat theirs, and a check may run programs.
+  for (const Step& step : scenario.steps) {
+    const auto* fault = step.inject ? std::get_if<OutsideFault>(&step.inject->fault) : nullptr;
+    if (fault == nullptr || !checked.insert(describe(*step.inject)).second) continue;
+    const bool command = fault->kind == OutsideFault::Kind::kCommand;
+    const std::string& place = step.inject->place.prefix;
+    if (command && !options.allow_commands) {
+      return Error{Errc::kNoPermission,
+                   place + "the step runs shell commands; read them, and pass --allow-commands"};
+    }
+    if (!command && !options.allow_interface_faults) {
+      return Error{Errc::kNoPermission,
+                   place + "the fault hits all traffic on it; pass --allow-interface-faults"};
+    }
+    if (const Result<> able = check(*fault); !able) {
+      return Error{able.code(), place + able.error().message};
+    }
+  }
+  return {};
+}
+
+std::optional<LiveTarget> target_of(const Scenario& scenario, const RunOptions& options) {
+  const auto* written = std::get_if<LiveTarget>(&scenario.subject);
+  if (written == nullptr && !options.pid) return std::nullopt;
+  LiveTarget target = written != nullptr ? *written : LiveTarget{};
+  if (options.pid) {
+    // The cap and the peer stay, since they only narrow the match.
+    target.process.clear();
+    target.pid = options.pid;
+    target.place = {"--pid: "};
+  }
+  return target;
+}
+
+bool is_settled(const Member& member) {
+  const std::vector<control::PathView>& paths = member.view.paths;
+  return std::ranges::all_of(paths, &control::PathView::healthy) &&
+         (paths.empty() || paths.front().name == member.view.path);
+}
+
+Result<> refresh(Stage& stage) {
+  Result<std::vector<Member>> members = stage.crew->members();
+  if (!members) return members.error();
+  if (members->empty()) return Error{Errc::kClosed, "every connection ended before the drill began"};
+  stage.members = std::move(*members);
+  return {};
+}
+
+Result<> check_members(Stage& stage, const Scenario& scenario, const RunOptions& options,
+                       const std::atomic<bool>& stop) {
+  if (Result<> fresh = refresh(stage); !fresh) return fresh;
+  if (Result<> named = check_path_names(scenario, stage.members); !named) return named;
+  // A load that has just connected is still dialling its standbys.
+  const TimePoint deadline = Clock::now() + standby_wait(options);
+  while (stage.load && !std::ranges::all_of(stage.members, is_settled) && Clock::now() < deadline) {
+    if (stop) return Error{Errc::kAborted, "interrupted before the drill began"};
+    std::this_thread::sleep_for(kLookInterval);
+    if (Result<> fresh = refresh(stage); !fresh) return fresh;
+  }
+  for (const Step& step : scenario.steps) {
+    if (!step.inject) continue;
+    if (const Result<> safe = check_way_out(*step.inject, stage.members); !safe) {
+      return Error{safe.code(), step.inject->place.prefix + safe.error().message};
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Duration standby_wait(const RunOptions& options) { return stretched(3s, 30s, options); }
+
+Result<Stage> Stage::prepare(const Scenario& scenario, const RunOptions& options,
+                             const std::atomic<bool>& stop) {
+  if (!(options.time_scale >= kTimeScaleMin && options.time_scale <= kTimeScaleMax)) {
+    return Error{Errc::kInvalidArgument, fmt::format("the time scale is outside its limits, {} to {}",
+                                                     kTimeScaleMin, kTimeScaleMax)};
+  }
+  if (Result<> allowed = check_outside_faults(scenario, options); !allowed) return allowed.error();
+
+  Stage stage;
+  const std::optional<LiveTarget> target = target_of(scenario, options);
+  if (target && options.address) {
+    return target->place.blame("a live target takes no ADDR, which is for the drill's own load");
+  }
+  if (!target) {
+    auto running = RunningLoad::start(std::get<OwnLoad>(scenario.subject), options, stop);
+    if (!running) return running.error();
+    stage.load = std::move(*running);
+  }
+  const Duration patience = stretched(2s, 10s, options);
+  Result<Crew> crew = target ? Crew::of_target(*target, patience)
+                             : Crew::of_own_load(stage.load->peer(), patience);
+  if (!crew) return crew.error();
+  stage.crew.emplace(std::move(*crew));
+  stage.subject = target ? stage.crew->description() : stage.load->description();
+
+  // Another drill's fault would explain an unhealthy path, so for a live target that comes first.
+  // An own load may wait for its standbys for longer than a lease lasts.
+  Result<> ready = target ? stage.crew->enlist(scenario.name) : Result<>();
+  if (ready) ready = check_members(stage, scenario, options, stop);
+  if (ready && !target) ready = stage.crew->enlist(scenario.name);
+  if (!ready) return ready.error();
+  return stage;
+}
+
+Result<> Stage::await_go(const RunOptions& options) {
+  const auto renew = [this] { return crew->sample([](pid_t, const control::Sample&) {}); };
+  if (options.on_ready) {
+    std::future<Result<>> keeper;
+    bool go = false;
+    {
+      std::promise<void> waiting;  // Its end, even by an exception, stops the keeper.
+      keeper = std::async(std::launch::async, [&renew, done = waiting.get_future()] {
+        Result<> held;
+        while (held && done.wait_for(kRenewInterval) == std::future_status::timeout) held = renew();
+        return held;
+      });
+      go = options.on_ready();
+    }
+    if (Result<> held = keeper.get(); !held) return held;
+    if (!go) return Error{Errc::kAborted, "the drill was called off before it began"};
+  }
+  // What has happened so far is not the drill's. In this order, no switch can go unseen.
+  if (Result<> held = renew(); !held) return held;
+  return refresh(*this);
+}
+
+}  // namespace dts::drill

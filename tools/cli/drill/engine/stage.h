@@ -1,0 +1,25 @@
+// A drill that has passed every rail, and has broken nothing yet.
+#pragma once
+
+#include "tools/cli/drill/engine/crew.h"
+#include "tools/cli/drill/engine/own_load.h"
+
+namespace dts::drill {
+
+struct Stage {
+  static Result<Stage> prepare(const Scenario& scenario, const RunOptions& options,
+                               const std::atomic<bool>& stop);
+
+  // Holds the processes while `options.on_ready` blocks, and then looks at them afresh.
+  Result<> await_go(const RunOptions& options);
+
+  std::unique_ptr<RunningLoad> load;  // Null with a live target. It outlives the crew's faults.
+  std::optional<Crew> crew;
+  std::string subject;
+  std::vector<Member> members;
+};
+
+// How long a standby may take to be ready, before its absence refuses or aborts a drill.
+Duration standby_wait(const RunOptions& options);
+
+}  // namespace dts::drill

@@ -1,0 +1,28 @@
+// Turns samples into the points of a plot, in bounded space however long the drill runs.
+#pragma once
+
+#include <memory>
+
+#include "tools/cli/drill/engine/roster.h"
+#include "tools/cli/drill/outcome.h"
+#include "tools/cli/load/histogram.h"
+
+namespace dts::drill {
+
+class Timeline {
+ public:
+  static constexpr std::size_t kPointsMax = 2048;  // On reaching it, neighbours are merged.
+
+  void add(const control::Sample& sample);
+  // Adds a point to `points` if one is due.
+  void advance(Duration elapsed, const Roster& roster, std::vector<Point>& points);
+
+ private:
+  Duration interval_ = std::chrono::milliseconds(100);
+  Duration began_{};
+  std::uint64_t operations_ = 0;
+  std::uint64_t bytes_ = 0;
+  std::unique_ptr<load::Histogram> latencies_;  // Null while there are none.
+};
+
+}  // namespace dts::drill
