@@ -63,3 +63,16 @@ cc_library(
         "//dts:headers",
     ],
 )
+
+cc_test(
+    name = "board_test",
+    size = "small",
+    srcs = ["board_test.cc"],
+    deps = [
+        ":directory",
+        ":format",
+        ":reader",
+        ":writer",
+        "//third_party:gtest_main",
+    ],
+)
