@@ -1,0 +1,5 @@
+filegroup(
+    name = "prometheus",
+    srcs = glob(["*.yaml"]),
+    visibility = ["//:__subpackages__"],
+)
