@@ -260,6 +260,16 @@ test_peer_is_absent_or_disagrees() {
   finds error peer 'the same `key_file`'
 }
 
+test_a_silent_path_does_not_spoil_the_others() {
+  two_cables
+  two_paths 'interface: net1' 'interface: net0' 'connect_timeout: 1min'
+  listen serve
+  ip neighbour replace 198.51.100.2 lladdr 02:00:00:00:00:01 dev net1
+  doctor 1 192.0.2.2:7471
+  finds error peer 'one: it does not connect: no answer from 198.51.100.2'
+  finds ok peer 'two: round trip'
+}
+
 # A switch port with a small MTU drops large frames and tells nobody.
 test_mtu_black_hole() {
   cable net0 192.0.2

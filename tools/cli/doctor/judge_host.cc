@@ -105,8 +105,8 @@ std::string fix_for_device(const Facts& facts, const Error& problem) {
       if (std::ranges::any_of(facts.rdma.ports, &PortListing::supported)) {
         return "run `apt install ibverbs-providers`, and see that `ibv_devinfo` lists the device";
       }
-      return "see that `rdma link` lists a device; to do without RDMA, give the config only tcp "
-             "paths";
+      return "see that `rdma link` lists a device, as `modprobe mlx5_ib`, `bnxt_re` or `irdma` may "
+             "make it";
     case Errc::kNoPermission:
       return "run `modprobe -a ib_uverbs rdma_ucm` and `chmod a+rw /dev/infiniband/uverbs* "
              "/dev/infiniband/rdma_cm`; a container needs `--device /dev/infiniband`";
@@ -134,9 +134,12 @@ void judge_devices(const Facts& facts, Findings& out) {
     // One device may be out of reach while the paths have another.
     const bool matters = std::ranges::any_of(
         facts.paths, [](const PathFacts& path) { return uses_rdma(path) && !path.placement; });
+    const std::string_view condition = std::ranges::none_of(facts.paths, uses_rdma)
+                                           ? "no path needs RDMA; before adding one, "
+                                           : "";
     out.push_back({matters ? status_without_rdma(facts) : Status::kWarning,
                    obstacle.code == Errc::kNoPermission ? "permission" : "device", "",
-                   obstacle.message, fix_for_device(facts, obstacle)});
+                   obstacle.message, std::string(condition) + fix_for_device(facts, obstacle)});
   }
   for (const PortListing& port : facts.rdma.ports) {
     if (!port.supported || is_spare(facts, port)) continue;

@@ -13,6 +13,8 @@ using Outcome = Attempt::Outcome;
 constexpr Duration kTick = 10ms;
 // A busy host must not look like a path that loses packets.
 constexpr Duration kDetectFloor = 1s;
+// `dts serve` drops a client that has started no load after 30 s.
+constexpr Duration kPatienceMax = 10s;
 constexpr int kRoundTrips = 5;
 constexpr std::size_t kSmallBytes = 8;
 constexpr std::size_t kLargeBytes = std::size_t{128} << 10;  // More than any interface's MTU.
@@ -54,7 +56,7 @@ Result<Trial> Trial::connect(Config config, const Address& peer) {
   const auto id = worker->connect(peer);
   if (!id) return id.error();
 
-  Trial trial(std::move(*worker), config.connect_timeout);
+  Trial trial(std::move(*worker), std::min(config.connect_timeout, kPatienceMax));
   trial.id_ = *id;
   // The library ends this by connect_timeout, and its error says more than a timeout here would.
   while (!trial.await([&] { return !trial.info_.path.empty(); })) {
