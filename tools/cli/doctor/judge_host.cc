@@ -105,8 +105,8 @@ std::string fix_for_device(const Facts& facts, const Error& problem) {
       if (std::ranges::any_of(facts.rdma.ports, &PortListing::supported)) {
         return "run `apt install ibverbs-providers`, and see that `ibv_devinfo` lists the device";
       }
-      return "see that `rdma link` lists a device, as `modprobe mlx5_ib`, `bnxt_re` or `irdma` may "
-             "make it";
+      return "run `modprobe` with the NIC's RDMA driver, such as mlx5_ib, until `rdma link` lists "
+             "a device";
     case Errc::kNoPermission:
       return "run `modprobe -a ib_uverbs rdma_ucm` and `chmod a+rw /dev/infiniband/uverbs* "
              "/dev/infiniband/rdma_cm`; a container needs `--device /dev/infiniband`";
