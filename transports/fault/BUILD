@@ -8,3 +8,18 @@ cc_library(
     ],
     deps = ["//base"],
 )
+
+cc_library(
+    name = "faulty_path",
+    srcs = ["faulty_path.cc"],
+    hdrs = ["faulty_path.h"],
+    visibility = [
+        "//dts/runtime:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":fault",
+        "//base:io",
+        "//transports:path",
+    ],
+)

@@ -14,8 +14,8 @@ struct Fault {
     kBlackhole,  // Silence, both ways.
     kError,      // The path reports a failure.
     kDropAcks,   // What this end sends arrives, but nothing comes back.
-    kDelay,      // What this end sends leaves late.
-    kThrottle,   // This end sends only as fast as a slow link would let it.
+    kDelay,      // This end hears everything late.
+    kThrottle,   // A slow link, with a short queue.
     kFlap,       // A blackhole that comes and goes.
   };
   static constexpr std::string_view kNames[] = {"blackhole", "error",    "drop_acks",

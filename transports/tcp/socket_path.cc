@@ -58,6 +58,12 @@ class SocketPath final : public Path {
     return ::getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
            info.tcpi_state == TCP_ESTABLISHED && info.tcpi_unacked == 0 && info.tcpi_probes == 0;
   }
+  void set_deaf(bool deaf) override {
+    // The kernel then drops every packet with fewer hops left. A filter would need privileges.
+    const int hops_min = deaf ? 255 : 0;
+    ::setsockopt(socket_.get(), IPPROTO_IP, IP_MINTTL, &hops_min, sizeof(hops_min));
+    ::setsockopt(socket_.get(), IPPROTO_IPV6, IPV6_MINHOPCOUNT, &hops_min, sizeof(hops_min));
+  }
   void fence(FenceWhen when) override;
 
  private:

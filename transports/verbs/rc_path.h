@@ -35,6 +35,7 @@ class RcPath final : public Path, public CmClient, private Completer {
   void probe() override;
   Strain strain() const override { return gauge_.read(); }
   std::string describe() const override { return description_; }
+  void set_deaf(bool deaf) override;
   void fence(FenceWhen when) override;
 
   void on_cm_event(CmEvent& event) override;
@@ -86,6 +87,7 @@ class RcPath final : public Path, public CmClient, private Completer {
   Stage stage_ = Stage::kUp;
   Told told_ = Told::kNothing;
   bool refused_ = false;  // The sink waits for on_writable().
+  bool deaf_ = false;
   // Once a completion has failed or gone unreported, later ones of that queue mean nothing.
   bool sends_count_ = true;
   bool receives_count_ = true;

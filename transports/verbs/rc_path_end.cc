@@ -22,8 +22,16 @@ RcPath::~RcPath() {
   release();
 }
 
+// A queue pair in the error state answers nothing. Only destroying its id would tell the peer.
+void RcPath::set_deaf(bool deaf) {
+  const bool was_deaf = std::exchange(deaf_, deaf);
+  if (deaf && stage_ == Stage::kUp) fail({Errc::kPathFailed, "a drill's blackhole ended it"});
+  if (was_deaf && !deaf && stage_ == Stage::kDraining) on_stopped();
+}
+
 void RcPath::fence(FenceWhen when) {
   if (told_ >= Told::kFencing) return;
+  set_deaf(false);
   told_ = Told::kFencing;
   if (stage_ == Stage::kGone) return timer_.arm(hub_.reactor().now());
   if (stage_ != Stage::kUp) return;
@@ -163,6 +171,7 @@ void RcPath::advance() {
 }
 
 void RcPath::destroy() {
+  if (deaf_) return;
   stage_ = Stage::kDestroying;
   timer_.cancel();
   offload(&QueuePair::destroy, &RcPath::on_destroyed);

@@ -1,0 +1,99 @@
+// A path that suffers a fault. It is put around a real one for a drill, and taken off afterwards.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/reactor.h"
+#include "transports/fault/fault.h"
+#include "transports/path.h"
+
+namespace dts::transport {
+
+// Faults work by refusing what this end sends and by holding back what it hears, so the order of
+// everything is kept, and what a real network would deliver late is delivered late.
+class FaultyPath final : public Path, private PathSink {
+ public:
+  // Beyond this much held back, the path fails.
+  static constexpr std::size_t kHeldBytesMax = std::size_t{64} << 20;
+
+  // `sink` is the one that `inner` has had so far.
+  FaultyPath(Reactor& reactor, std::unique_ptr<Path> inner, PathSink& sink);
+
+  // Not a flap, which is a blackhole that the owner sets and clears. Null heals the path.
+  void set_fault(const Fault* fault);
+  // Healed, with nothing left to deliver.
+  bool is_spent() const { return !fault_ && held_.empty() && !refused_ && !lossy_; }
+  // Once it is spent. The real path reports to the sink again.
+  std::unique_ptr<Path> take_inner();
+
+  PathTraits traits() const override;
+  void set_sink(PathSink& sink) override { sink_ = &sink; }
+  bool send(ByteView header, ByteView payload) override;
+  void flush() override { inner_->flush(); }
+  std::optional<RemoteKey> grant(const Memory& memory) override { return inner_->grant(memory); }
+  std::size_t put(const Segment& local, RemoteKey remote) override;
+  std::size_t get(const Segment& local, RemoteKey remote) override;
+  void probe() override { inner_->probe(); }
+  bool host_has_all() const override { return !hears_nothing() && inner_->host_has_all(); }
+  Strain strain() const override { return inner_->strain(); }
+  std::string describe() const override { return inner_->describe(); }
+  void fence(FenceWhen when) override;
+
+ private:
+  // Something that the real path has reported, and the sink has yet to hear.
+  struct News {
+    enum class Kind : std::uint8_t { kFrame, kDirectDone, kProbeAnswered, kFailed };
+    Kind kind;
+    TimePoint due;
+    std::vector<std::byte> header;
+    std::vector<std::byte> payload;
+    std::size_t count = 0;
+    Error error;
+
+    std::size_t weight() const { return sizeof(News) + payload.size(); }
+  };
+
+  void on_header(ByteView header, std::size_t payload_size) override;
+  ByteSpan landing(std::size_t offset) override;
+  void on_payload() override;
+  void on_direct_done(std::size_t count) override;
+  void on_probe_answered() override;
+  void on_writable() override;
+  void on_failed(const Error& error) override;
+  void on_fenced() override { sink_->on_fenced(); }
+
+  bool is(Fault::Kind kind) const { return fault_ && fault_->kind == kind; }
+  bool hears_nothing() const { return is(Fault::Kind::kBlackhole) || is(Fault::Kind::kDropAcks); }
+  bool passes() const { return !lossy_ && held_.empty() && (!fault_ || fencing_); }
+  bool has_room() const;
+  bool admits();
+  void charge(std::size_t bytes);
+  std::size_t transfer(decltype(&Path::put) start, Segment local, RemoteKey remote);
+  bool hold(News news);
+  void drop_held();
+  void break_off(Error why);
+  TimePoint next_news() const;
+  void schedule();
+  void on_timer();
+  void deliver(const News& news);
+
+  Reactor& reactor_;
+  std::unique_ptr<Path> inner_;
+  PathSink* sink_;
+  std::optional<Fault> fault_;
+  std::deque<News> held_;
+  std::size_t held_bytes_ = 0;
+  News* unfinished_ = nullptr;  // The held frame whose payload is arriving.
+  bool passing_ = true;   // The latest frame goes straight on. It may have begun before the fault.
+  TimePoint free_at_{};   // When a throttled link will have sent what it has.
+  bool refused_ = false;  // The sink waits for on_writable().
+  bool lossy_ = false;    // News has been dropped, so none may follow.
+  bool fencing_ = false;
+  Timer timer_;
+};
+
+}  // namespace dts::transport
