@@ -6,12 +6,14 @@
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
+#include <mutex>
 
 namespace dts::log {
 namespace {
 
-spdlog::logger* make_logger() {
-  auto* logger = new spdlog::logger("dts", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+std::shared_ptr<spdlog::logger> make_logger() {
+  auto logger =
+      std::make_shared<spdlog::logger>("dts", std::make_shared<spdlog::sinks::stderr_sink_mt>());
   logger->set_level(spdlog::level::warn);
   if (const char* name = std::getenv("DTS_LOG"); name != nullptr && *name != '\0') {
     const auto level = spdlog::level::from_str(name);
@@ -24,15 +26,35 @@ spdlog::logger* make_logger() {
   return logger;
 }
 
+struct Destination {
+  std::mutex mutex;
+  std::shared_ptr<spdlog::logger> logger;
+};
+
+// Never destroyed, because worker threads may log while the process exits.
+Destination& destination() {
+  static auto* const kDestination = new Destination;
+  return *kDestination;
+}
+
+std::shared_ptr<spdlog::logger> current_logger() {
+  const std::lock_guard lock(destination().mutex);
+  if (!destination().logger) destination().logger = make_logger();
+  return destination().logger;
+}
+
 }  // namespace
 
 void write(Level level, std::string_view line) {
-  // Never destroyed, because worker threads may log while the process exits.
-  static spdlog::logger* const kLogger = make_logger();
-  kLogger->log(level == Level::kDebug  ? spdlog::level::debug
-               : level == Level::kInfo ? spdlog::level::info
-                                       : spdlog::level::warn,
-               line);
+  current_logger()->log(level == Level::kDebug  ? spdlog::level::debug
+                        : level == Level::kInfo ? spdlog::level::info
+                                                : spdlog::level::warn,
+                        line);
+}
+
+void set_logger(std::shared_ptr<spdlog::logger> logger) {
+  const std::lock_guard lock(destination().mutex);
+  destination().logger.swap(logger);
 }
 
 std::string printable(std::string_view text) {

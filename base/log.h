@@ -3,8 +3,13 @@
 
 #include <fmt/core.h>
 
+#include <memory>
 #include <string>
 #include <string_view>
+
+namespace spdlog {
+class logger;  // NOLINT(readability-identifier-naming): spdlog's own name.
+}
 
 namespace dts::log {
 
@@ -12,6 +17,9 @@ enum class Level { kDebug, kInfo, kWarning };
 
 // Writes to standard error. DTS_LOG (debug, info, warn, off) sets the level; the default is warn.
 void write(Level level, std::string_view line);
+
+// Writes to `logger` instead, or with null to standard error again.
+void set_logger(std::shared_ptr<spdlog::logger> logger);
 
 // `text` with control characters replaced, for words that came from a peer.
 std::string printable(std::string_view text);

@@ -24,6 +24,7 @@ cc_library(
         "config.h",
         "connection_info.h",
         "context.h",
+        "logging.h",
         "worker.h",
     ],
     visibility = INTERNAL,

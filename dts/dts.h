@@ -9,6 +9,7 @@
 #include "dts/connection_info.h"
 #include "dts/context.h"
 #include "dts/event.h"
+#include "dts/logging.h"
 #include "dts/operation.h"
 #include "dts/remote_slice.h"
 #include "dts/worker.h"
