@@ -16,6 +16,7 @@ enum class Cause : std::uint8_t {
   kUndo = 6,  // The move away from congestion did not help.
   kPinned = 7,
   kPolicy = 8,  // The application's own.
+  kOperator = 9,
 };
 
 }  // namespace dts::policy

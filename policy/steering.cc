@@ -178,7 +178,11 @@ void Steering::follow_wish(TimePoint now, Advice& advice) {
   const PathIndex wanted = wish_.path;
   if (wish_.kind == Wish::Kind::kStay || wanted >= paths_.size() || wanted == *active_) return;
   if (proven(wanted, now, advice)) {
-    move(wanted, wish_.kind == Wish::Kind::kPin ? Cause::kPinned : Cause::kPolicy, advice);
+    move(wanted,
+         wish_.kind == Wish::Kind::kPin        ? Cause::kPinned
+         : wish_.kind == Wish::Kind::kOperator ? Cause::kOperator
+                                               : Cause::kPolicy,
+         advice);
   }
 }
 

@@ -9,9 +9,10 @@ namespace dts::policy {
 struct Wish {
   enum class Kind : std::uint8_t {
     kAuto = 0,
-    kStay = 1,    // Make no planned switch.
-    kPin = 2,     // Be on `path` whenever it works.
-    kPolicy = 3,  // The same, because the application's policy says so.
+    kStay = 1,      // Make no planned switch.
+    kPin = 2,       // Be on `path` whenever it works.
+    kPolicy = 3,    // The same, because the application's policy says so.
+    kOperator = 4,  // The same, because of `dts switch`.
   };
   Kind kind = Kind::kAuto;
   std::uint8_t path = 0;

@@ -11,7 +11,10 @@ cc_library(
         "text.h",
         "units.h",
     ],
-    visibility = READERS,
+    visibility = READERS + [
+        "//dts/control:__pkg__",
+        "//dts/runtime:__subpackages__",
+    ],
     deps = ["//base"],
 )
 

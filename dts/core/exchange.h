@@ -19,6 +19,9 @@ struct Counters {
   std::uint64_t operations = 0;
   std::uint64_t direct_bytes = 0;
   std::uint64_t framed_bytes = 0;
+  std::uint64_t posted = 0;
+  std::uint64_t retired = 0;  // Operations that the peer has, and that need no replay.
+  std::uint64_t bytes_moved = 0;
 };
 
 class Exchange {
@@ -68,7 +71,10 @@ class Exchange {
   std::uint64_t bytes_moved() const {
     return log_.confirmed_bytes() + inbox_.bytes_arrived() + responder_.bytes_moved();
   }
-  Counters counters() const { return {log_.completed(), transfers_.bytes_done(), framed_bytes_}; }
+  Counters counters() const {
+    return {log_.completed(), transfers_.bytes_done(), framed_bytes_,
+            log_.end() - 1,   log_.first() - 1,        bytes_moved()};
+  }
 
  private:
   Breach on_plain_frame(ByteView header);

@@ -66,6 +66,13 @@ class Session {
   void meet(const Limits& peer, std::span<policy::Commons* const> paths);
   // Replaces any earlier link of that path.
   void join(PathIndex path, std::unique_ptr<transport::Path> connection);
+  // Lets `change` put a decorator around the path of a link that is up, or take one off.
+  template <typename Change>
+  void refit(PathIndex path, Change change) {
+    Link& link = *links_[path];
+    change(link.path, static_cast<transport::PathSink&>(link));
+    link.traits = link.path->traits();
+  }
   void start(PathIndex path);
   // The leader's planned switch, which drains the old path and keeps it. False if it cannot begin.
   bool move_to(PathIndex path, Cause cause);
@@ -102,6 +109,11 @@ class Session {
   Condition condition() const;
   double bytes_per_s() const { return steering_ ? steering_->bytes_per_s(now_) : 0; }
   Counters counters() const { return exchange_.counters(); }
+  // Payload either way, with the peer's direct transfers, as far as its pings have told of them.
+  std::uint64_t bytes_moved() const { return exchange_.bytes_moved() + peer_direct_bytes_; }
+  // Work of this end's waits on the path or on the peer's library.
+  bool waiting() const { return exchange_.busy() && !exchange_.waits_for_receiver(); }
+  bool peer_busy() const { return now_ < peer_busy_until_; }
 
  private:
   friend struct Link;

@@ -43,9 +43,8 @@ Breach Session::on_ping(Link& link, const PingFrame& frame) {
 }
 
 void Session::steer(const policy::Load& load, std::uint64_t nic_complaints) {
-  const policy::Advice advice =
-      steering_->tick(now_, {load.busy || load.peer_busy, load.bytes_moved + peer_direct_bytes_,
-                             health_->delay(now_), nic_complaints});
+  const policy::Advice advice = steering_->tick(
+      now_, {load.busy || load.peer_busy, bytes_moved(), health_->delay(now_), nic_complaints});
   deadline_ = std::min(deadline_, advice.next);
   exchange_.hush(advice.hush);
   for (const policy::Advice::Round& round : advice.rounds) {

@@ -76,14 +76,13 @@ void Session::assess() {
   const bool busy = phase_ == Phase::kSwitching || exchange_.busy();
   if (busy && busy_since_ == kNever) busy_since_ = now_;
   watching_load_ = busy;
-  const bool peer_busy = now_ < peer_busy_until_;
   const transport::Strain strain =
-      active_ != nullptr && (busy || peer_busy) ? active_->path->strain() : transport::Strain{};
+      active_ != nullptr && (busy || peer_busy()) ? active_->path->strain() : transport::Strain{};
   const policy::Load load{.busy = busy,
                           .busy_since = busy_since_,
                           .bytes_out = phase_ == Phase::kRunning ? exchange_.bytes_out() : 0,
                           .bytes_moved = exchange_.bytes_moved(),
-                          .peer_busy = peer_busy,
+                          .peer_busy = peer_busy(),
                           .nic_pauses = strain.pauses};
   apply(health_->tick(now_, load),
         {static_cast<std::uint8_t>(busy), exchange_.transfers().one_sided_bytes()});

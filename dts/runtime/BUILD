@@ -32,8 +32,8 @@ cc_library(
     name = "runtime",
     srcs = glob(
         [
-            "*.cc",
-            "*.h",
+            "**/*.cc",
+            "**/*.h",
         ],
         exclude = HANDSHAKE + ["*_test.cc"],
     ),
@@ -43,7 +43,10 @@ cc_library(
     ],
     deps = [
         ":handshake",
+        "//dts/board:writer",
         "//dts/config",
+        "//dts/control:server",
+        "//transports/fault:faulty_path",
         "//transports/tcp",
         "//transports/verbs",
     ],

@@ -40,6 +40,7 @@ Connection::Connection(Hub& hub, ConnectionId id, bool leads, std::uint64_t list
 }
 
 Connection::~Connection() {
+  hub_.onlooker.on_gone(*this);
   set_on_socket(false);
   if (session_id_) hub_.sessions.erase(*session_id_);
 }
@@ -103,10 +104,12 @@ void Connection::tend() {
     agreement_.peer = opening_->peer();
     opening_.reset();
   }
+  if (trial_) attend_trial();
   if (session_.ending()) return on_ending();
   if (session_.phase() == Phase::kMeeting) return;
 
-  history_.log_changes(agreement_, session_);
+  news_ |= history_.log_changes(agreement_, session_);
+  hub_.onlooker.on_tended(*this, std::exchange(news_, false));
   take_notes();
   if (has_links() && !session_.suspended()) {
     inquiry_.reset();
@@ -124,6 +127,7 @@ void Connection::on_ending() {
   if (session_id_) hub_.sessions.erase(*std::exchange(session_id_, std::nullopt));
   if (session_.phase() != Phase::kClosed) return;
   closed_ = true;
+  hub_.onlooker.on_gone(*this);
   set_on_socket(false);
   // The application never heard of it, so it does not hear of its end either.
   if (from_listener_ && !history_.path()) hub_.events.pop_back();
@@ -177,7 +181,11 @@ void Connection::on_start_deadline() {
 void Connection::on_dialled(PathIndex path, std::unique_ptr<transport::Path> link) {
   if (link) {
     session_.join(path, std::move(link));
-    agreement_.routes[path].problem = {Errc::kClosed, "the connection has ended"};
+    Route& route = agreement_.routes[path];
+    route.problem = {Errc::kClosed, "the connection has ended"};
+    if (connected()) log::info("{}: {} is up", agreement_.peer.to_string(), route.name);
+    if (trial_) trial_->observe();
+    news_ = true;
   }
   needs_tending();
 }
@@ -203,6 +211,7 @@ void Connection::on_link_down(PathIndex path, const Error& why) {
   Route& route = agreement_.routes[path];
   log::info("{}: {} is down: {}", agreement_.peer.to_string(), route.name, why.message);
   route.problem = why;
+  news_ = true;
   history_.on_link_down(path, why);
   if (path < diallers_.size()) diallers_[path]->on_link_down();
   if (membership_ && why.code == Errc::kUnreachable) membership_->alert(path, hub_.site.now());
@@ -211,6 +220,8 @@ void Connection::on_link_down(PathIndex path, const Error& why) {
 void Connection::on_running(PathIndex path, core::Cause cause) {
   history_.on_running(agreement_, path, cause, hub_.site.now());
   start_timer_.cancel();
+  news_ = true;
+  needs_tending();
   set_on_socket(!session_.active()->traits.polled);
 }
 
@@ -226,7 +237,7 @@ transport::Answer Connection::on_claim(const Claim& claim, ByteView ticket, Tran
   Route& route = agreement_.routes[claim.path];
   if (!route.possible() || route.transport != door) return refusal(Reply::kMalformed);
   if (claim.generation <= route.generation) return refusal(Reply::kStale);
-  if (session_.links_fencing() >= kLinksFencingMax) return refusal(Reply::kBusy);
+  if (route.cut || session_.links_fencing() >= kLinksFencingMax) return refusal(Reply::kBusy);
   route.generation = claim.generation;
   return {true, claim.yes(agreement_.secret)};
 }
@@ -236,8 +247,8 @@ void Connection::on_join(const Claim& claim, std::unique_ptr<transport::Path> li
   on_dialled(claim.path, std::move(link));
 }
 
-Result<Helm*> Connection::helm() {
-  if (!history_.path() || session_.ending()) {
+Result<Helm*> Connection::take_helm() {
+  if (!connected()) {
     return Error{Errc::kInvalidArgument,
                  "a path can be chosen only while the connection is connected"};
   }
@@ -245,19 +256,28 @@ Result<Helm*> Connection::helm() {
     helm_ = std::make_unique<Helm>(hub_.site.reactor(), session_, agreement_.routes,
                                    [this] { return info(); });
   }
+  news_ = true;
   return helm_.get();
 }
 
-Result<> Connection::pin(std::string_view path) {
-  const auto found = helm();
-  return found ? (*found)->pin(path) : found.error();
+void Connection::begin_trial(control::Subject subject, control::Sample& tally) {
+  const auto on_change = [this] {
+    for (PathIndex path = 0; path < diallers_.size(); ++path) {
+      if (!agreement_.routes[path].cut) diallers_[path]->on_mended();
+    }
+    news_ = true;
+    needs_tending();
+  };
+  trial_ = std::make_unique<Trial>(hub_.site.reactor(), session_, agreement_.routes, history_,
+                                   subject, tally, on_change);
+  needs_tending();
 }
 
-Result<> Connection::set_policy(PathPolicy policy) {
-  const auto found = helm();
-  if (!found) return found.error();
-  (*found)->set_policy(std::move(policy));
-  return {};
+// Asking to be tended after every run lets a connection with no trial pay nothing for this.
+void Connection::attend_trial() {
+  trial_->observe();
+  if (trial_->is_over()) return trial_.reset();
+  needs_tending_ = true;
 }
 
 ConnectionInfo Connection::info() const {

@@ -15,17 +15,31 @@
 #include "dts/runtime/inquiry.h"
 #include "dts/runtime/neighbours.h"
 #include "dts/runtime/opening.h"
+#include "dts/runtime/operator/trial.h"
 #include "dts/runtime/routes.h"
 
 namespace dts::runtime {
 
 class Connection;
 
+// Follows a worker's connections for its operator.
+class Onlooker {
+ public:
+  // The connection has done more than move data. `news` says that its state has changed.
+  virtual void on_tended(Connection& connection, bool news) = 0;
+  // It may come more than once, and for one that was never tended.
+  virtual void on_gone(Connection& connection) = 0;
+
+ protected:
+  ~Onlooker() = default;
+};
+
 // What a worker's connections share with its loop.
 struct Hub {
   Site& site;
   Doors& doors;
   core::Regions& regions;
+  Onlooker& onlooker;
   std::vector<Event> events;
   std::vector<Connection*> ready;
   std::unordered_map<std::uint64_t, Connection*> sessions;  // By session id.
@@ -45,6 +59,8 @@ class Connection final : private core::SessionOwner {
 
   ConnectionId id() const { return id_; }
   core::Session& session() { return session_; }
+  const Agreement& agreement() const { return agreement_; }
+  bool connected() const { return history_.path() && !session_.ending(); }
   bool closed() const { return closed_; }
   void run();
 
@@ -52,9 +68,13 @@ class Connection final : private core::SessionOwner {
   transport::Answer on_claim(const Claim& claim, ByteView ticket, TransportKind door);
   void on_join(const Claim& claim, std::unique_ptr<transport::Path> link);
 
-  Result<> pin(std::string_view path);
-  Result<> set_policy(PathPolicy policy);
+  Result<Helm*> take_helm();
+  const Helm* helm() const { return helm_.get(); }  // Null until it has been taken.
   ConnectionInfo info() const;
+
+  // Puts it under a drill, until the trial is dismissed and has cleared up after itself.
+  void begin_trial(control::Subject subject, control::Sample& tally);
+  Trial* trial() const { return trial_.get(); }
 
  private:
   void wake() override;
@@ -67,7 +87,7 @@ class Connection final : private core::SessionOwner {
   void tend();
   void on_ending();
   void take_notes();
-  Result<Helm*> helm();
+  void attend_trial();
   void try_to_start();
   void on_start_deadline();
   void on_finding(Inquiry::Finding finding);
@@ -80,6 +100,7 @@ class Connection final : private core::SessionOwner {
   bool from_listener_;
   bool queued_ = false;
   bool needs_tending_ = false;
+  bool news_ = false;  // For the onlooker.
   bool on_socket_ = false;
   bool closed_ = false;
   core::Session session_;
@@ -90,6 +111,7 @@ class Connection final : private core::SessionOwner {
   History history_;
   std::optional<Membership> membership_;
   std::unique_ptr<Helm> helm_;
+  std::unique_ptr<Trial> trial_;
   std::map<core::PathIndex, PathTerms> notes_;  // The latest for each path, until tend().
   TimePoint give_up_at_;
   TimePoint settle_at_ = kNever;  // When a lesser path will do for the start.

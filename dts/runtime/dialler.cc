@@ -33,12 +33,18 @@ void Dialler::on_link_down() {
   timer_.arm(site_.now() + backoff_.next());
 }
 
+void Dialler::on_mended() {
+  if (session_.has_link(path_) || dial_ || !route_.possible()) return;
+  timer_.arm(std::min(timer_.due(), site_.now() + backoff_.next()));
+}
+
 void Dialler::on_timer() {
   if (dial_) return failed({Errc::kTimedOut, "no answer from " + route_.remote.to_string()});
   if (!route_.possible()) {
     offer_again();
     return timer_.arm(site_.now() + kOfferInterval);
   }
+  if (route_.cut) return;
   if (++tries_ % kTriesPerOffer == 0) offer_again();
   const Claim claim{TicketKind::kJoin, session_id(secret_, false), static_cast<std::uint8_t>(path_),
                     ++route_.generation};

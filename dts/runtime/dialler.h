@@ -20,6 +20,8 @@ class Dialler {
           Callback callback);
 
   void on_link_down();
+  // A drill's cut has ended.
+  void on_mended();
   // The follower's answer to a new offer.
   void on_answer(const PathTerms& answer);
   bool has_failed() const { return has_failed_; }

@@ -1,8 +1,8 @@
-// Turns an application's pin or policy into its session's wish.
+// Turns an operator's pin, or else the application's pin or policy, into a session's wish.
 #pragma once
 
-#include <algorithm>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -37,6 +37,19 @@ class Helm {
     set(std::move(policy), {kind});
   }
 
+  // Overrules the application for as long as it stands. Null ends it.
+  void overrule(std::optional<std::size_t> path) {
+    overruled_ = path;
+    apply();
+  }
+
+  // The path that it is pinned to from this end, if any.
+  std::string_view pinned() const {
+    if (overruled_) return routes_[*overruled_].name;
+    return wish_.kind == Kind::kPin ? routes_[wish_.path].name : std::string_view();
+  }
+  bool is_overruled() const { return overruled_.has_value(); }
+
  private:
   using Kind = policy::Wish::Kind;
   static constexpr Duration kAskInterval = std::chrono::milliseconds(100);
@@ -44,16 +57,22 @@ class Helm {
   void set(PathPolicy policy, const policy::Wish& wish) {
     policy_ = std::move(policy);
     timer_.arm(policy_ ? reactor_.now() : kNever);
-    session_.set_wish(wish_ = wish);
+    wish_ = wish;
+    apply();
+  }
+
+  void apply() {
+    session_.set_wish(
+        overruled_ ? policy::Wish{Kind::kOperator, static_cast<std::uint8_t>(*overruled_)} : wish_);
   }
 
   Result<policy::Wish> wish_for(std::string_view path, Kind kind) const {
-    const auto route = std::ranges::find(routes_, path, &Route::name);
-    if (route == routes_.end()) {
+    const auto route = find_route(routes_, path);
+    if (!route) {
       return Error{Errc::kInvalidArgument,
                    "the connection has no path named \"" + log::printable(path) + '"'};
     }
-    return policy::Wish{kind, static_cast<std::uint8_t>(route - routes_.begin())};
+    return policy::Wish{kind, static_cast<std::uint8_t>(*route)};
   }
 
   void ask_policy() {
@@ -65,7 +84,7 @@ class Helm {
       if (!std::exchange(warned_, true)) log::warning("path policy: {}", wish.error().message);
       wish = policy::Wish{Kind::kStay};
     }
-    if (*wish != wish_) session_.set_wish(wish_ = *wish);
+    if (std::exchange(wish_, *wish) != *wish) apply();
   }
 
   Reactor& reactor_;
@@ -73,7 +92,8 @@ class Helm {
   const std::vector<Route>& routes_;
   std::function<ConnectionInfo()> info_;
   PathPolicy policy_;
-  policy::Wish wish_;
+  policy::Wish wish_;  // The application's.
+  std::optional<std::size_t> overruled_;
   bool warned_ = false;
   Timer timer_;
 };

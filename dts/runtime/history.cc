@@ -1,5 +1,6 @@
 #include "dts/runtime/history.h"
 
+#include <tuple>
 #include <utility>
 
 #include "base/log.h"
@@ -56,6 +57,17 @@ namespace runtime {
 
 using policy::Cause;
 
+namespace {
+
+std::string why_unprotected(const Agreement& agreement, const core::Session& session) {
+  const std::string problems = list_problems(agreement.routes, [&](const Route& route) {
+    return !session.has_link(&route - agreement.routes.data());
+  });
+  return "no standby is ready" + (problems.empty() ? "" : " (" + problems + ")");
+}
+
+}  // namespace
+
 void History::on_running(const Agreement& agreement, std::size_t path, Cause cause, TimePoint now) {
   const std::vector<Route>& routes = agreement.routes;
   reason_ = explain(routes, path, cause);
@@ -96,13 +108,16 @@ std::string History::explain(const std::vector<Route>& routes, std::size_t path,
       return "pinned by the application";
     case Cause::kPolicy:
       return "chosen by the application's policy";
+    case Cause::kOperator:
+      return "pinned by an operator";
     default:
       return "the peer chose it";
   }
 }
 
-void History::log_changes(const Agreement& agreement, const core::Session& session) {
-  if (!path_) return;
+bool History::log_changes(const Agreement& agreement, const core::Session& session) {
+  if (!path_) return false;
+  const auto before = std::tuple(suspended_, congested_, protected_);
   const auto say = [&](bool bad, std::string_view what) {
     log::write(bad ? log::Level::kWarning : log::Level::kInfo,
                agreement.peer.to_string() + ": " + std::string(what));
@@ -117,11 +132,13 @@ void History::log_changes(const Agreement& agreement, const core::Session& sessi
     say(congested_,
         agreement.routes[*path_].name + (congested_ ? " is congested" : " is congested no more"));
   }
-  if (suspended_ || session.phase() != core::Session::Phase::kRunning) return;
-  if (const bool is = session.is_protected(); is != protected_.value_or(false)) {
-    if (protected_) say(!is, is ? "protected again" : "unprotected: no standby is ready");
+  const bool settled = !suspended_ && session.phase() == core::Session::Phase::kRunning;
+  if (const bool is = session.is_protected(); settled && is != protected_.value_or(false)) {
+    if (protected_)
+      say(!is, is ? "protected again" : "unprotected: " + why_unprotected(agreement, session));
     protected_ = is;
   }
+  return before != std::tie(suspended_, congested_, protected_);
 }
 
 ConnectionInfo History::describe(const Agreement& agreement, const core::Session& session) const {

@@ -23,8 +23,10 @@ class History {
   void on_running(const Agreement& agreement, std::size_t path, policy::Cause cause, TimePoint now);
 
   std::optional<std::size_t> path() const { return path_; }
-  // One line for each change of condition or protection.
-  void log_changes(const Agreement& agreement, const core::Session& session);
+  std::uint64_t switch_count() const { return switch_count_; }
+  const std::vector<SwitchRecord>& switches() const { return switches_; }
+  // One line for each change of condition or protection. Returns whether there was one.
+  bool log_changes(const Agreement& agreement, const core::Session& session);
   ConnectionInfo describe(const Agreement& agreement, const core::Session& session) const;
 
  private:

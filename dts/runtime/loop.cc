@@ -15,7 +15,8 @@ Loop::Loop(std::shared_ptr<Shared> shared, std::unique_ptr<Reactor> reactor)
     : site_(std::move(shared), std::move(reactor)),
       pins_(site_.shared().regions),
       doors_(site_, lobby_),
-      hub_{site_, doors_, pins_},
+      desk_(site_),
+      hub_{site_, doors_, pins_, desk_},
       lobby_(site_, hub_, *this),
       last_poll_(site_.now()) {}
 
@@ -78,17 +79,16 @@ void Loop::remove(ConnectionId id) {
 }
 
 std::span<const Event> Loop::poll(Duration timeout) {
-  for (const ConnectionId id : closed_) remove(id);
-  closed_.clear();
   Reactor& reactor = site_.reactor();
   reactor.update_now();
   const TimePoint deadline = after(reactor.now(), timeout);
   while (true) {
+    // Their events went out with the last poll, or they ended unannounced.
+    for (const ConnectionId id : closed_) remove(id);
+    closed_.clear();
     turn(deadline);
     if (woken_.load(std::memory_order_relaxed) && woken_.exchange(false)) break;
     if (!hub_.events.empty() || reactor.now() >= deadline) break;
-    for (const ConnectionId id : closed_) remove(id);  // They ended unannounced.
-    closed_.clear();
     reactor.update_now();
   }
   last_poll_ = reactor.now();

@@ -9,6 +9,7 @@
 
 #include "dts/runtime/connection.h"
 #include "dts/runtime/lobby.h"
+#include "dts/runtime/operator/desk.h"
 #include "dts/runtime/region_table.h"
 #include "dts/runtime/site.h"
 #include "dts/worker.h"
@@ -31,6 +32,8 @@ class Loop final : private Lobby::Host {
     return connection != nullptr && connection->id() == id ? connection : nullptr;
   }
   Result<std::size_t> post(Connection& connection, std::span<const Operation> operations) {
+    if (connection.trial() != nullptr) [[unlikely]]
+      connection.trial()->before_post();
     auto taken = connection.session().post(operations);
     pins_.release();
     return taken;
@@ -57,6 +60,7 @@ class Loop final : private Lobby::Host {
   Site site_;
   Pins pins_;
   Doors doors_;
+  Desk desk_;
   Hub hub_;
   Lobby lobby_;
   std::map<std::uint64_t, std::shared_ptr<Door>> listeners_;

@@ -131,6 +131,12 @@ Result<> conclude(const Terms& offer, const Terms& welcome, Agreement& agreement
 
 }  // namespace
 
+std::optional<std::size_t> find_route(const std::vector<Route>& routes, std::string_view name) {
+  const auto route = std::ranges::find(routes, name, &Route::name);
+  if (route == routes.end()) return std::nullopt;
+  return route - routes.begin();
+}
+
 core::Limits limits_of(const Config& config) {
   return {static_cast<std::uint32_t>(config.queue_depth),
           static_cast<std::uint32_t>(config.message_buffer)};

@@ -23,6 +23,7 @@ struct Route {
   Error problem;   // Why it has no link.
   std::shared_ptr<Door> door;
   std::uint64_t generation = 0;  // Of the newest dial.
+  bool cut = false;              // By a drill, so that no dial over it may succeed.
   std::string pin;               // The pinned GID, if any, and the other choices.
 
   bool possible() const { return !remote.empty(); }
@@ -43,6 +44,7 @@ struct Agreement {
   std::optional<std::size_t> meeting_route;  // The meeting's socket becomes this path's link.
 };
 
+std::optional<std::size_t> find_route(const std::vector<Route>& routes, std::string_view name);
 core::Limits limits_of(const Config& config);
 
 // Each fills in `agreement`, whose `local` and `peer` must be set. The follower's `door` is set if

@@ -55,13 +55,17 @@ void Worker::abort(ConnectionId connection) {
 Result<> Worker::pin(ConnectionId connection, std::string_view path) {
   runtime::Connection* found = loop_->find(connection);
   if (found == nullptr) return unknown_connection();
-  return found->pin(path);
+  const auto helm = found->take_helm();
+  return helm ? (*helm)->pin(path) : helm.error();
 }
 
 Result<> Worker::set_policy(ConnectionId connection, PathPolicy policy) {
   runtime::Connection* found = loop_->find(connection);
   if (found == nullptr) return unknown_connection();
-  return found->set_policy(std::move(policy));
+  const auto helm = found->take_helm();
+  if (!helm) return helm.error();
+  (*helm)->set_policy(std::move(policy));
+  return {};
 }
 
 std::span<const Event> Worker::poll(std::chrono::nanoseconds timeout) {
