@@ -34,3 +34,19 @@ cc_library(
         "//tools/cli/drill:outcome",
     ],
 )
+
+cc_test(
+    name = "report_test",
+    srcs = [
+        "json_test.cc",
+        "markup_test.cc",
+        "samples.cc",
+        "samples.h",
+        "terminal_test.cc",
+    ],
+    data = ["testdata/version1.json"],
+    deps = [
+        ":report",
+        "//third_party:gtest_main",
+    ],
+)

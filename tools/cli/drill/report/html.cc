@@ -128,18 +128,14 @@ std::string switches_table(const HostOutcome& host) {
     rows.push_back({moment_text(each.at), markup(each.from + " → " + each.to), markup(each.reason),
                     markup(each.connection)});
   }
-  return long_table("Switches",
-                    {{"At", "short"}, {"Paths", "name"}, {"Reason", "name"}, {"Connection", "name"}},
-                    rows, host.switch_count);
-}
-
-// A host that never began has no figures, and zeros would read as good ones.
-bool has_run(const HostOutcome& host) {
-  return host.elapsed > Duration::zero() || !host.points.empty();
+  return long_table(
+      "Switches", {{"At", "short"}, {"Paths", "name"}, {"Reason", "name"}, {"Connection", "name"}},
+      rows, host.switch_count);
 }
 
 std::string host_section(const HostOutcome& host, std::size_t number, std::size_t host_count) {
-  const bool open = host_count <= kHostsUnfoldedMax || number == 1 || host.verdict != Verdict::kPass;
+  const bool open =
+      host_count <= kHostsUnfoldedMax || number == 1 || host.verdict != Verdict::kPass;
   std::string html = fmt::format("<details class=\"card\"{}>\n<summary><h2>{}{}</h2></summary>\n",
                                  open ? " open=\"open\"" : "",
                                  host_count > 1 ? mark(host.verdict) + ' ' : "", markup(host.host));
@@ -149,7 +145,8 @@ std::string host_section(const HostOutcome& host, std::size_t number, std::size_
     std::string facts = host.subject + (host.subject.empty() ? "" : " · ") +
                         counted(host.connections, "connection", "connections");
     if (host_count > 1 && host.integrity) facts += " · " + integrity_text(*host.integrity);
-    html += paragraph("soft", facts) + plot(host, PlotWidth::kWide) + plot(host, PlotWidth::kNarrow);
+    html +=
+        paragraph("soft", facts) + plot(host, PlotWidth::kWide) + plot(host, PlotWidth::kNarrow);
   } else {
     html += paragraph("soft", "Nothing was measured on this host.");
   }
@@ -184,16 +181,18 @@ struct Sums {
 
 Sums sums_of(const Outcome& outcome) {
   Sums sums;
+  const auto count = [&](const std::vector<Check>& checks) {
+    sums.checks += checks.size();
+    for (const Check& check : checks) sums.met += check.state == Check::State::kMet;
+  };
   for (const HostOutcome& host : outcome.hosts) {
     sums.ran += has_run(host);
     sums.connections += host.connections;
     sums.switches += host.switch_count;
     sums.stall_max = std::max(sums.stall_max, host.stall_max);
     sums.elapsed = std::max(sums.elapsed, host.elapsed);
-    each_check(host, [&](const Check& check) {
-      ++sums.checks;
-      sums.met += check.state == Check::State::kMet;
-    });
+    for (const StepResult& step : host.steps) count(step.checks);
+    count(host.checks);
     if (!host.integrity) continue;
     ++sums.verified;
     sums.integrity.lost += host.integrity->lost;

@@ -18,6 +18,7 @@ constexpr std::size_t kSparkColumnsMax = 30;
 struct Event {
   Duration at;
   std::string text;
+  bool begins = false;  // At the same moment, one step ends before the next begins.
 };
 
 std::size_t host_columns(const Outcome& outcome) {
@@ -36,8 +37,10 @@ std::string padded(std::string_view text, std::size_t columns) {
 void tell_steps(const HostOutcome& host, Narrator::Told& told, std::vector<Event>& events) {
   for (; told.steps < host.steps.size() && host.steps[told.steps].from; ++told.steps) {
     const StepResult& step = host.steps[told.steps];
-    events.push_back({*step.from, fmt::format("step     {}/{}: {}", told.steps + 1,
-                                              host.steps.size(), plain(step.action))});
+    events.push_back(
+        {*step.from,
+         fmt::format("step     {}/{}: {}", told.steps + 1, host.steps.size(), plain(step.action)),
+         true});
   }
 }
 
@@ -60,17 +63,20 @@ void tell_checks(const HostOutcome& host, Narrator::Told& told, bool colour,
   }
 }
 
-void tell_faults(const HostOutcome& host, Narrator::Told& told, std::vector<Event>& events) {
+void tell_new_faults(const HostOutcome& host, Narrator::Told& told, std::vector<Event>& events) {
+  while (told.fault_ended.size() < host.faults.size()) {
+    const FaultSpan& fault = host.faults[told.fault_ended.size()];
+    told.fault_ended.push_back(false);
+    events.push_back({fault.from, "fault    " + plain(fault.what), true});
+  }
+}
+
+void tell_ended_faults(const HostOutcome& host, Narrator::Told& told, std::vector<Event>& events) {
   for (std::size_t index = 0; index < host.faults.size(); ++index) {
     const FaultSpan& fault = host.faults[index];
-    if (index == told.fault_ended.size()) {
-      told.fault_ended.push_back(false);
-      events.push_back({fault.from, "fault    " + plain(fault.what)});
-    }
-    if (fault.until && !told.fault_ended[index]) {
-      told.fault_ended[index] = true;
-      events.push_back({*fault.until, "undone   " + plain(fault.what)});
-    }
+    if (!fault.until || told.fault_ended[index]) continue;
+    told.fault_ended[index] = true;
+    events.push_back({*fault.until, "undone   " + plain(fault.what)});
   }
 }
 
@@ -154,8 +160,8 @@ void add_status(const HostOutcome& host, std::size_t name_columns, const StatusS
   const std::string step =
       begun == 0 ? "starting" : fmt::format("step {}/{}", begun, host.steps.size());
   const std::string clock = fmt::format("{:7.1f} s", in_seconds(host.elapsed));
-  const std::string rate = fmt::format(
-      "{:>9}", host.points.empty() ? "" : rate_text(host.points.back().bytes_per_s));
+  const std::string rate =
+      fmt::format("{:>9}", host.points.empty() ? "" : rate_text(host.points.back().bytes_per_s));
   const auto spark = [&](std::size_t others) {  // It gets what the other parts leave.
     const std::size_t columns = style.columns - std::min(style.columns, others);
     return sparkline(host.points, std::min(columns, kSparkColumnsMax), style.unicode);
@@ -180,18 +186,19 @@ std::vector<std::string> Narrator::news(const Outcome& outcome) {
   const std::size_t name_columns = host_columns(outcome);
   for (const HostOutcome& host : outcome.hosts) {
     Told& told = told_[{host.host, namesakes[host.host]++}];
-    // At the same moment, the checks of one step come before the start of the next.
     std::vector<Event> events;
-    tell_switches(host, told, events);
-    tell_checks(host, told, colour_, events);
     tell_steps(host, told, events);
-    tell_faults(host, told, events);
+    tell_new_faults(host, told, events);
+    tell_switches(host, told, events);
+    tell_ended_faults(host, told, events);
+    tell_checks(host, told, colour_, events);
     for (Event& event : events) {
       if (outcome.hosts.size() > 1) event.text.insert(0, padded(host.host, name_columns) + "  ");
       all.push_back(std::move(event));
     }
   }
-  std::ranges::stable_sort(all, {}, &Event::at);
+  std::ranges::stable_sort(all, {},
+                           [](const Event& event) { return std::pair(event.at, event.begins); });
   std::vector<std::string> lines;
   for (const Event& event : all) {
     lines.push_back(fmt::format("{:>9}  {}", moment_text(event.at), event.text));

@@ -16,6 +16,7 @@ namespace {
 
 // In pixels.
 constexpr double kLetter = 7;  // A generous mean for the 12 px font.
+constexpr double kBroadExtra = 5;
 constexpr double kRow = 18;
 constexpr double kLabelGap = 8;
 constexpr double kClusterWidth = 38;  // Room for a count of switches.
@@ -28,12 +29,19 @@ struct Frame {
   int time_steps;
 };
 constexpr Frame kWide = {920, 84, 896, 132, 10};
-constexpr Frame kNarrow = {360, 70, 342, 104, 5};
+constexpr Frame kNarrow = {360, 70, 337, 104, 5};
 
-double width_of(std::string_view text) { return static_cast<double>(columns_of(text)) * kLetter; }
+double width_of(std::string_view text) {
+  const auto broad = std::ranges::count_if(text, [](char letter) {
+    return (letter >= '@' && letter <= 'Z') || letter == 'm' || letter == 'w' || letter == '%';
+  });
+  return static_cast<double>(columns_of(text)) * kLetter + static_cast<double>(broad) * kBroadExtra;
+}
 
 std::string fitted(std::string_view text, double width) {
-  return clipped(text, static_cast<std::size_t>(width / kLetter));
+  auto columns = static_cast<std::size_t>(width / kLetter);
+  while (columns > 0 && width_of(clipped(text, columns)) > width) --columns;
+  return clipped(text, columns);
 }
 
 struct Sample {  // A level that holds from x0 to x1.
@@ -109,7 +117,8 @@ class Plot {
     return path.empty() ? "" : fmt::format("<path class=\"{}\" d=\"{}\"/>\n", kind, path);
   }
   static std::string box(double x0, double x1, double y0, double y1) {
-    return fmt::format("M{:.1f} {:.1f}H{:.1f}V{:.1f}H{:.1f}z", x0, y0, std::max(x1, x0 + 1), y1, x0);
+    return fmt::format("M{:.1f} {:.1f}H{:.1f}V{:.1f}H{:.1f}z", x0, y0, std::max(x1, x0 + 1), y1,
+                       x0);
   }
   void margin_label(double y, std::string_view words) {
     text("end", frame_.left - 7, y, fitted(words, frame_.left - 7));
@@ -147,8 +156,8 @@ class Plot {
       const FaultSpan& fault = host_.faults[index];
       const double y = y_ + static_cast<double>(labels[index].row) * (kRow + 6);
       text("fault-name", labels[index].x, y + 12, labels[index].words);
-      body_ += shape("fault",
-                     box(x_of(fault.from), x_of(fault.until.value_or(end_)), y + 17, y + 21));
+      body_ +=
+          shape("fault", box(x_of(fault.from), x_of(fault.until.value_or(end_)), y + 17, y + 21));
     }
     y_ += static_cast<double>(row_ends.size()) * (kRow + 6) - 3;
     return true;
@@ -198,7 +207,7 @@ class Plot {
     std::string grid;
     for (const Tick& tick : axis.ticks) {
       grid += fmt::format("M{} {:.1f}H{}", frame_.left, y_of(tick.value), frame_.right);
-      margin_label(y_of(tick.value) + 4, tick.label);
+      text("end", frame_.left - 7, y_of(tick.value) + 4, tick.label);
     }
     body_ += shape("grid", grid);
     areas_.emplace_back(top, y_);
@@ -248,10 +257,10 @@ class Plot {
     }
     const auto samples_of = panel(latency_axis(lowest, highest, 6));
     const auto line = [&](std::string_view kind, std::optional<Duration> Point::*latency) {
-      body_ += shape(kind, steps_path(samples_of([&](const Point& point) {
-                       return point.*latency ? in_seconds(*(point.*latency))
-                                             : std::optional<double>();
-                     })));
+      body_ +=
+          shape(kind, steps_path(samples_of([&](const Point& point) {
+                  return point.*latency ? in_seconds(*(point.*latency)) : std::optional<double>();
+                })));
     };
     line("worst", &Point::latency_max);
     line("median", &Point::latency_p50);
@@ -314,8 +323,10 @@ class Plot {
       const bool agree = std::all_of(first, next, [&](const Switch* one) { return one->to == to; });
       const double start = x - 5;
       const double room = (next == moves.end() ? frame_.width : x_of((*next)->at) - 9) - start;
-      if (!agree || width_of(plain(words)) > room) words = fmt::format("×{}", count);
-      if (width_of(words) <= room) text("switch-name", start, y_ + 23, words);
+      if (!agree || width_of(plain(words)) > room) {
+        words = count == 1 ? to : fmt::format("×{}", count);
+      }
+      if (width_of(plain(words)) <= room) text("switch-name", start, y_ + 23, words);
       first = next;
     }
     y_ += 24;

@@ -106,11 +106,11 @@ class Progress::Screen {
     if (ioctl(fd_, TIOCGWINSZ, &size) != 0 || size.ws_col == 0 || size.ws_row == 0) {
       size = {.ws_row = 24, .ws_col = 80};
     }
-    const std::vector<std::string> lines =
-        report::status_lines(outcome, {.columns = size.ws_col - 1u,
-                                       .rows = std::min<std::size_t>(size.ws_row / 2, kStatusRowsMax),
-                                       .colour = colour_,
-                                       .unicode = locale_is_utf8()});
+    const std::vector<std::string> lines = report::status_lines(
+        outcome, {.columns = size.ws_col - 1u,
+                  .rows = std::min<std::size_t>(size.ws_row / 2, kStatusRowsMax),
+                  .colour = colour_,
+                  .unicode = locale_is_utf8()});
     if (lines.empty()) return;
     for (const std::string& line : lines) backlog_ += '\n' + line;
     backlog_ += fmt::format("\r\x1b[{}A", lines.size());

@@ -70,9 +70,10 @@ dd.fail{color:var(--tone)}
 .dts-plot.narrow{display:none}
 table{width:100%;border-collapse:collapse;font-size:14px;font-variant-numeric:tabular-nums}
 th{font-size:13px;font-weight:400;text-align:left;white-space:nowrap}
-th,td{padding:5px 14px 5px 0;vertical-align:top}
+th,td{padding:5px 20px 5px 0;vertical-align:top}
 td{border-top:1px solid var(--rule)}
 td.short{white-space:nowrap;width:1%}
+tr :is(th,td):last-child{padding-right:0}
 td.name{min-width:9em}
 @media screen and (max-width:700px){
 main{padding:8px}
@@ -81,7 +82,7 @@ h1{font-size:21px}
 dl{justify-content:flex-start;gap:10px 28px}
 .dts-plot.wide{display:none}
 .dts-plot.narrow{display:block;max-width:480px}
-thead,td:empty{display:none}
+thead,tr td:empty{display:none}
 tr{display:block;border-top:1px solid var(--rule);padding:6px 0}
 td,td.short{display:block;border:0;width:auto;padding:0 0 0 6.8em;position:relative;
 white-space:normal}

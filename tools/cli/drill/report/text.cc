@@ -13,10 +13,9 @@ namespace {
 using namespace report;
 
 std::string check_line(const Check& check, bool colour) {
-  return fmt::format("    {} {}{}{}\n",
-                     painted(fmt::format("{:8}", label_of(check.state)), check.state, colour),
-                     plain(check.expected), check.measured.empty() ? "" : ": ",
-                     plain(check.measured));
+  return fmt::format(
+      "    {} {}{}{}\n", painted(fmt::format("{:8}", label_of(check.state)), check.state, colour),
+      plain(check.expected), check.measured.empty() ? "" : ": ", plain(check.measured));
 }
 
 std::string figures(const HostOutcome& host) {
@@ -27,14 +26,10 @@ std::string figures(const HostOutcome& host) {
   return text;
 }
 
-// A host that never began has no figures, and zeros would read as good ones.
-bool has_run(const HostOutcome& host) { return host.elapsed > Duration::zero(); }
-
 std::string details(const HostOutcome& host, bool colour) {
-  std::string text =
-      fmt::format("{}: {}, {}, {}\n", plain(host.host), plain(host.subject),
-                  counted(host.connections, "connection", "connections"),
-                  duration_text(host.elapsed));
+  std::string text = fmt::format("{}: {}, {}, {}\n", plain(host.host), plain(host.subject),
+                                 counted(host.connections, "connection", "connections"),
+                                 duration_text(host.elapsed));
   std::size_t number = 0;
   for (const StepResult& step : host.steps) {
     text += fmt::format("  step {}: {}{}\n", ++number, plain(step.action),
@@ -54,10 +49,9 @@ std::string host_lines(const Outcome& outcome, bool colour) {
   std::string text;
   for (const HostOutcome& host : outcome.hosts) {
     const std::string name = plain(host.host);
-    text += fmt::format(
-        "{}{}  {}  {}\n", name, std::string(width - columns_of(name), ' '),
-        painted(fmt::format("{:12}", name_of(host.verdict)), host.verdict, colour),
-        host.verdict == Verdict::kPass ? figures(host) : plain(host.reason));
+    text += fmt::format("{}{}  {}  {}\n", name, std::string(width - columns_of(name), ' '),
+                        painted(fmt::format("{:12}", name_of(host.verdict)), host.verdict, colour),
+                        host.verdict == Verdict::kPass ? figures(host) : plain(host.reason));
   }
   return text + '\n';
 }

@@ -38,13 +38,9 @@ std::string integrity_text(const Integrity& integrity);
 std::string painted(std::string_view text, Verdict verdict, bool colour);
 std::string painted(std::string_view text, Check::State state, bool colour);
 
-// Calls visit(check) for those of the steps and then for those of the whole run.
-template <typename Visit>
-void each_check(const HostOutcome& host, Visit visit) {
-  for (const StepResult& step : host.steps) {
-    for (const Check& check : step.checks) visit(check);
-  }
-  for (const Check& check : host.checks) visit(check);
+// A host that never began has no figures, and zeros would read as good ones.
+inline bool has_run(const HostOutcome& host) {
+  return host.elapsed > Duration::zero() || !host.points.empty();
 }
 
 }  // namespace dts::drill::report
