@@ -75,3 +75,35 @@ cc_library(
         "//tools/cli/load",
     ],
 )
+
+cc_test(
+    name = "engine_test",
+    size = "small",
+    srcs = [
+        "judge_test.cc",
+        "scenario_test.cc",
+    ],
+    data = ["//configs/drills"],
+    deps = [
+        ":judge",
+        ":scenario",
+        "//third_party:gtest_main",
+    ],
+)
+
+cc_binary(
+    name = "flip_relay",
+    testonly = True,
+    srcs = ["flip_relay.cc"],
+    deps = ["//base"],
+)
+
+sh_test(
+    name = "verdicts_test",
+    srcs = ["verdicts_test.sh"],
+    data = [
+        ":flip_relay",
+        "//configs/drills",
+        "//tools/cli:dts",
+    ],
+)

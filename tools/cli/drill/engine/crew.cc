@@ -42,13 +42,13 @@ std::string describe(const LiveTarget& target) {
 std::string Crew::Hand::label() const { return label_of(pid, name); }
 
 Error Crew::Hand::blame(const Error& error) const {
-  return {error.code, label() + ": " + error.message};
+  return {error.code, config::excerpt(name) + ": " + error.message};
 }
 
 Result<> Crew::add(pid_t pid, const std::string& name, Duration patience,
                    const std::function<bool(const Address& peer)>& chosen) {
   Result<control::Client> client = control::Client::open(pid, patience);
-  if (!client) return Error{client.code(), label_of(pid, name) + ": " + client.error().message};
+  if (!client) return client.error();
   Hand hand{pid, name, std::move(*client)};
   const Result<control::Listing> listing = hand.client.list();
   if (!listing) return hand.blame(listing.error());
@@ -58,7 +58,8 @@ Result<> Crew::add(pid_t pid, const std::string& name, Duration patience,
   }
   if (hand.subjects.empty()) return {};
   if (!listing->drills_allowed) {
-    return hand.blame({Errc::kNoPermission, "drills are off: its config needs `drills: allow`"});
+    return Error{Errc::kNoPermission,
+                 "drills are off in " + hand.label() + ": its config needs `drills: allow`"};
   }
   hands_.push_back(std::move(hand));
   return {};
@@ -98,9 +99,7 @@ Result<Crew> Crew::of_target(const LiveTarget& target, Duration patience) {
       why = "is a drill";
     } else if (const Result<> added = crew.add(pid, name, patience, chosen); !added) {
       // One that has no worker, or has just ended, has no connections either.
-      if (added.code() != Errc::kPeerLost && added.code() != Errc::kUnreachable) {
-        return added.error();
-      }
+      if (added.code() != Errc::kPeerLost) return added.error();
     }
     if (crew.hands_.size() == before) passed_over.push_back(label_of(pid, name) + ' ' + why);
   }

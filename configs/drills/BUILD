@@ -1,0 +1,5 @@
+filegroup(
+    name = "drills",
+    srcs = glob(["*.yaml"]),
+    visibility = ["//:__subpackages__"],
+)
