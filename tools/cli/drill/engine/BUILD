@@ -10,6 +10,7 @@ cc_library(
     hdrs = ["scenario.h"],
     deps = [
         "//base",
+        "//base:address",
         "//dts/config:units",
         "//dts/config:yaml",
         "//third_party:fmt",
@@ -95,7 +96,10 @@ cc_binary(
     name = "flip_relay",
     testonly = True,
     srcs = ["flip_relay.cc"],
-    deps = ["//base"],
+    deps = [
+        "//base:address",
+        "//base:io",
+    ],
 )
 
 sh_test(

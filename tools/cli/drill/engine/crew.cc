@@ -68,8 +68,9 @@ Result<> Crew::add(pid_t pid, const std::string& name, Duration patience,
 Result<Crew> Crew::of_own_load(const Address& peer, Duration patience) {
   Crew crew;
   // The other ends may be in this process too, but their peers have other ports.
-  const Result<> added = crew.add(::getpid(), "the drill's own load", patience,
-                                  [&](const Address& other) { return other.port() == peer.port(); });
+  const Result<> added =
+      crew.add(::getpid(), "the drill's own load", patience,
+               [&](const Address& other) { return other.port() == peer.port(); });
   if (!added) return added.error();
   if (crew.hands_.empty()) return Error{Errc::kClosed, "the load's connections have ended"};
   return crew;
@@ -107,9 +108,10 @@ Result<Crew> Crew::of_target(const LiveTarget& target, Duration patience) {
   std::size_t count = 0;
   for (const Hand& hand : crew.hands_) count += hand.subjects.size();
   if (count == 0) {
-    return target.place.blame(fmt::format(
-        "no connection matches {}: {}", describe(target),
-        passed_over.empty() ? "no process of this user is using dts" : list_some(passed_over, "; ")));
+    return target.place.blame(fmt::format("no connection matches {}: {}", describe(target),
+                                          passed_over.empty()
+                                              ? "no process of this user is using dts"
+                                              : list_some(passed_over, "; ")));
   }
   if (count > target.connections_max) {
     return target.place.blame(
@@ -154,7 +156,8 @@ Result<> Crew::inject(const std::string& path, const transport::Fault& fault,
       return one.pid == hand.pid && one.has_path(path);
     };
     if (std::ranges::none_of(members, is_struck)) continue;
-    if (const Result<> done = hand.client.inject(path, fault); !done) return hand.blame(done.error());
+    if (const Result<> done = hand.client.inject(path, fault); !done)
+      return hand.blame(done.error());
   }
   return {};
 }

@@ -78,7 +78,8 @@ bool read_flag(const Yaml& value) {
 std::uint64_t read_count(const Yaml& value, std::uint64_t least, std::uint64_t most) {
   const std::uint64_t count = value.as(config::parse_count).value();
   if (count < least || count > most) {
-    refuse(value, "is outside its limits, " + std::to_string(least) + " to " + std::to_string(most));
+    refuse(value,
+           "is outside its limits, " + std::to_string(least) + " to " + std::to_string(most));
   }
   return count;
 }
@@ -113,7 +114,8 @@ double read_percent(const Yaml& value) {
   // Without the sign, 0.5 might mean a half.
   const std::optional<double> percent = number_before(word_of(value), "%");
   if (!percent) refuse(value, config::quote(*value.text()) + " is not a percentage, such as 0.5%");
-  if (!(*percent >= 0.001 && *percent <= 100)) refuse(value, "is outside its limits, 0.001% to 100%");
+  if (!(*percent >= 0.001 && *percent <= 100))
+    refuse(value, "is outside its limits, 0.001% to 100%");
   return *percent;
 }
 

@@ -39,8 +39,8 @@ void Judge::on_sample(pid_t pid, const control::Sample& sample) {
     if (entry == nullptr) continue;
     if (step_) step_->on_roster_change(moved.at);
     if (outcome_.switches.size() == kSwitchesListedMax) continue;
-    outcome_.switches.push_back({std::max(moved.at, start_) - start_, entry->label(), moved.from,
-                                 moved.to, moved.reason});
+    outcome_.switches.push_back(
+        {std::max(moved.at, start_) - start_, entry->label(), moved.from, moved.to, moved.reason});
   }
   for (const control::SampledEnd& end : sample.ends) {
     const Roster::Entry* entry = roster_.on_end(pid, end);

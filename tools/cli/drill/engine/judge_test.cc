@@ -245,12 +245,12 @@ TEST(Rails, NoFaultMayTakeTheLastHealthyPath) {
   const auto allows = [](const std::string& fault, const control::PathView& spare) {
     const Scenario scenario =
         parse_scenario("steps: [inject: {for: 1s, fault: " + fault + "}]", "s.yaml").value();
-    return static_cast<bool>(check_way_out(*scenario.steps[0].inject,
-                                           {member(0), member(1, {{"fast", "eth0", true}, spare})}));
+    return static_cast<bool>(check_way_out(
+        *scenario.steps[0].inject, {member(0), member(1, {{"fast", "eth0", true}, spare})}));
   };
-  for (const char* fault : {"error, path: fast", "link_down, interface: eth0",
-                            "command, break: a, repair: b, path: fast",
-                            "command, break: a, repair: b"}) {
+  for (const char* fault :
+       {"error, path: fast", "link_down, interface: eth0",
+        "command, break: a, repair: b, path: fast", "command, break: a, repair: b"}) {
     EXPECT_TRUE(allows(fault, {"spare", "eth1", true})) << fault;
     EXPECT_FALSE(allows(fault, {"spare", "eth1", false})) << fault;
   }

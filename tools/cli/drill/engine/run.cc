@@ -79,7 +79,8 @@ std::string rehearse_step(const Step& step, const Scenario& scenario, const Stag
   const Duration bound = std::max(step.expect ? step.expect->within : Duration::zero(),
                                   scenario.pass_if.stall_max.value_or(Duration::zero()));
   if (scaled(bound, time_scale) > step.inject->length) {
-    add(fmt::format("note: a bound of {} is longer than the fault", show(scaled(bound, time_scale))));
+    add(fmt::format("note: a bound of {} is longer than the fault",
+                    show(scaled(bound, time_scale))));
   }
   return text;
 }
@@ -91,9 +92,9 @@ Result<std::string> rehearse(const Scenario& scenario, const RunOptions& options
   const Result<Stage> stage = Stage::prepare(scenario, options, never);
   if (!stage) return stage.error();
 
-  std::string text = fmt::format("{} would act on {} of {}:\n", scenario.name,
-                                 count_of(stage->members.size(), "connection", "connections"),
-                                 stage->subject);
+  std::string text =
+      fmt::format("{} would act on {} of {}:\n", scenario.name,
+                  count_of(stage->members.size(), "connection", "connections"), stage->subject);
   for (const Member& member : stage->members) {
     text += fmt::format("  {}, on {}\n", member.label(), config::excerpt(member.view.path));
   }

@@ -64,7 +64,8 @@ bool is_settled(const Member& member) {
 Result<> refresh(Stage& stage) {
   Result<std::vector<Member>> members = stage.crew->members();
   if (!members) return members.error();
-  if (members->empty()) return Error{Errc::kClosed, "every connection ended before the drill began"};
+  if (members->empty())
+    return Error{Errc::kClosed, "every connection ended before the drill began"};
   stage.members = std::move(*members);
   return {};
 }
@@ -96,8 +97,9 @@ Duration standby_wait(const RunOptions& options) { return stretched(3s, 30s, opt
 Result<Stage> Stage::prepare(const Scenario& scenario, const RunOptions& options,
                              const std::atomic<bool>& stop) {
   if (!(options.time_scale >= kTimeScaleMin && options.time_scale <= kTimeScaleMax)) {
-    return Error{Errc::kInvalidArgument, fmt::format("the time scale is outside its limits, {} to {}",
-                                                     kTimeScaleMin, kTimeScaleMax)};
+    return Error{Errc::kInvalidArgument,
+                 fmt::format("the time scale is outside its limits, {} to {}", kTimeScaleMin,
+                             kTimeScaleMax)};
   }
   if (Result<> allowed = check_outside_faults(scenario, options); !allowed) return allowed.error();
 
@@ -112,8 +114,8 @@ Result<Stage> Stage::prepare(const Scenario& scenario, const RunOptions& options
     stage.load = std::move(*running);
   }
   const Duration patience = stretched(2s, 10s, options);
-  Result<Crew> crew = target ? Crew::of_target(*target, patience)
-                             : Crew::of_own_load(stage.load->peer(), patience);
+  Result<Crew> crew =
+      target ? Crew::of_target(*target, patience) : Crew::of_own_load(stage.load->peer(), patience);
   if (!crew) return crew.error();
   stage.crew.emplace(std::move(*crew));
   stage.subject = target ? stage.crew->description() : stage.load->description();

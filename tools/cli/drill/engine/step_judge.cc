@@ -11,8 +11,9 @@ StepResult plan_step(const Step& step, double time_scale) {
   StepResult result{.action = describe(step)};
   if (step.inject) result.checks.push_back({.expected = "the fault hits traffic"});
   if (step.expect) {
-    result.checks.push_back({.expected = fmt::format("on {} within {}", step.expect->path,
-                                                     show(scaled(step.expect->within, time_scale)))});
+    result.checks.push_back(
+        {.expected = fmt::format("on {} within {}", step.expect->path,
+                                 show(scaled(step.expect->within, time_scale)))});
   }
   return result;
 }
@@ -119,7 +120,8 @@ void StepJudge::report_path(Check& check) const {
   if (left_at_) {
     settle(State::kMissed, "left it after " + show(since_origin(*left_at_)));
   } else if (there_already_) {
-    if (phase_ == Phase::kClear) settle(State::kMet, step_.inject ? "stayed on it" : "already there");
+    if (phase_ == Phase::kClear)
+      settle(State::kMet, step_.inject ? "stayed on it" : "already there");
   } else if (arrived_at_ && since_origin(*arrived_at_) <= within_) {
     check.state = State::kMet;
     check.measured = *arrived_at_ > *origin_ ? "after " + show(since_origin(*arrived_at_))

@@ -13,9 +13,9 @@ constexpr std::size_t kPathBytesMax = 64;
 constexpr std::size_t kCommandBytesMax = 4096;
 
 // Those of the library, and then those outside it, each in the order of its enum.
-constexpr std::string_view kFaultNames[] = {"blackhole", "error",     "drop_acks",
-                                            "delay",     "throttle",  "flap",
-                                            "link_down", "netem",     "command"};
+constexpr std::string_view kFaultNames[] = {"blackhole", "error",    "drop_acks",
+                                            "delay",     "throttle", "flap",
+                                            "link_down", "netem",    "command"};
 
 // The standard library's distributions differ from one implementation to the next.
 class Dice {
@@ -154,7 +154,8 @@ Step read_step(const Yaml& value, Dice* dice) {
 }
 
 void add(Step step, const Yaml& source, std::vector<Step>& steps) {
-  if (steps.size() == kStepsMax) refuse(source, "more than " + std::to_string(kStepsMax) + " steps");
+  if (steps.size() == kStepsMax)
+    refuse(source, "more than " + std::to_string(kStepsMax) + " steps");
   steps.push_back(std::move(step));
 }
 
