@@ -105,6 +105,7 @@ TEST(Html, TheWorstHostComesFirst) {
   const Document page("fleet.html", to_html(samples::fleet(20)));
   EXPECT_EQ(page["string(//h2)"], "✗ FAIL node-17");
   EXPECT_EQ(page["count(//main/details)"], "20");
+  EXPECT_EQ(page["count(//details[4]//*[text()='There was no traffic.'])"], "2");
   EXPECT_EQ(page["count(//main/details[@open])"], "4");
   EXPECT_EQ(page["string(//dl/div[last()]/dt)"], "Data, checked on 18 of 20 hosts");
 }

@@ -230,7 +230,8 @@ class Plot {
     const auto top_of = [&](double Point::*rate) {
       return std::ranges::max(host_.points, {}, rate).*rate;
     };
-    const bool in_ops = top_of(&Point::bytes_per_s) == 0 && top_of(&Point::ops_per_s) > 0;
+    const bool in_ops = top_of(&Point::bytes_per_s) == 0;
+    if (in_ops && top_of(&Point::ops_per_s) == 0) return note("There was no traffic.");
     const auto rate = in_ops ? &Point::ops_per_s : &Point::bytes_per_s;
     const std::vector<Sample> samples = panel(rate_axis(top_of(rate), 5, in_ops ? "op/s" : "B/s"))(
         [&](const Point& point) { return point.*rate; });

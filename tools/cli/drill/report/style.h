@@ -94,7 +94,7 @@ table,th{font-size:11px}
 main{padding:0}
 .card{border:0;padding:8px 0}
 tr,.dts-plot,header,dl{break-inside:avoid}
-h3,summary,summary+p{break-after:avoid}
+h3,summary,details p{break-after:avoid}
 summary{list-style:none}
 .card::details-content{content-visibility:visible}}
 )css";
