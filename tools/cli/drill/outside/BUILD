@@ -34,3 +34,14 @@ cc_library(
         "//dts/config:units",
     ],
 )
+
+cc_test(
+    name = "outside_test",
+    srcs = ["outside_test.cc"],
+    deps = [
+        ":child",
+        ":outside",
+        "//base:io",
+        "//third_party:gtest_main",
+    ],
+)

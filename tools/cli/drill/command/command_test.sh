@@ -1,0 +1,109 @@
+#!/bin/bash
+# The verdicts, report files and bad input of `dts drill`, on one host.
+# shellcheck disable=SC2317  # The cases are called by name.
+# shellcheck source=tools/cli/drill/command/harness.sh
+source tools/cli/drill/command/harness.sh
+
+marks='{fault: command, break: touch broken, repair: rm broken, for: 1h}'
+
+test_a_pass_exits_0_with_every_report() {
+  scenario '{inject: {fault: error, path: fast, for: 2s}, expect: {path: spare, within: 10s}}'
+  echo "an older report" >r.html
+  drill 0 s.yaml --json --junit r.xml --html r.html
+  report '.verdict == "pass" and .hosts[0].integrity.lost == 0 and .time_scale == 5'
+  has r.xml '</testsuites>'
+  has r.html '</html>'
+  [[ $(head -n 1 err) == *'would act on 1 connection'* ]] || fail "the plan does not come first"
+}
+
+test_a_fail_exits_1() {
+  scenario 'expect: {path: spare, within: 20ms}'
+  drill 1 s.yaml --junit r.xml
+  has out FAIL
+  has r.xml '<failure'
+}
+
+test_a_signal_exits_3_with_its_reports() {
+  scenario "inject: $marks"
+  for signal in INT TERM HUP; do
+    start_drill s.yaml --allow-commands --json --junit "$signal.xml"
+    await test -e broken
+    kill "-$signal" "$drill"
+    drill_exits 3
+    absent broken
+    report '.verdict == "aborted"'
+    has "$signal.xml" '<error'
+  done
+}
+
+test_a_fault_that_hits_no_traffic_exits_4() {
+  scenario 'inject: {fault: delay, delay: 1ms, path: spare, for: 100ms}'
+  drill 4 s.yaml --json
+  report '.verdict == "inconclusive"'
+}
+
+test_a_dry_run_breaks_and_writes_nothing() {
+  scenario "inject: $marks"
+  drill 0 s.yaml --allow-commands --dry-run --html r.html
+  has out 'break: touch broken'
+  drill 0 s.yaml --allow-commands --dry-run --json
+  report '.dry_run and (.plan | contains("touch broken"))'
+  absent broken
+  absent r.html
+}
+
+test_rails_exit_2() {
+  scenario "inject: $marks"
+  refused --allow-commands s.yaml --html r.html
+  refused --allow-commands s.yaml --dry-run
+  echo 'drills: deny' >deny.yaml
+  refused 'drills: allow' s.yaml --allow-commands --config deny.yaml
+  DTS_CONFIG=deny.yaml refused 'drills: allow' s.yaml --allow-commands
+  absent broken
+  absent r.html
+}
+
+test_report_files_are_checked_before_any_fault() {
+  scenario "inject: $marks"
+  cp s.yaml kept.yaml
+  ln -s s.yaml alias
+  echo 'drills: allow' >c.yaml
+  refused 'cannot write no/r.xml: No such file' s.yaml --allow-commands --junit no/r.xml
+  refused 'cannot write .: Is a directory' s.yaml --allow-commands --html .
+  refused 'would overwrite the scenario' s.yaml --allow-commands --html alias
+  refused 'would overwrite the config' s.yaml --allow-commands --config c.yaml --junit ./c.yaml
+  refused 'would overwrite the --junit report' s.yaml --allow-commands --junit r --html ./r
+  cmp s.yaml kept.yaml
+  absent broken
+  absent r
+}
+
+test_a_report_that_is_lost_spoils_a_pass() {
+  scenario 'expect: {path: fast, within: 10s}'
+  drill 2 s.yaml --junit /dev/full --html r.html
+  has err 'cannot write /dev/full: No space left'
+  has out PASS
+  has r.html '</html>'
+}
+
+test_bad_input_exits_2() {
+  refused 'SCENARIO is missing'
+  refused 'cannot read none.yaml: No such file' none.yaml
+  refused 'Is a directory' .
+  refused 'at most 1 MiB' /dev/zero
+  scenario 'inject: {fault: blackhoel, path: fast, for: 1s}'
+  refused 's.yaml:3' s.yaml
+  scenario 'wait: 1ms'
+  refused ADDR s.yaml 127.0.0.1
+  refused 'did not start' s.yaml 127.0.0.1:1 --config <(echo 'drills: allow')
+  refused none.yaml s.yaml --config none.yaml
+  refused --pid s.yaml --pid 0
+  refused --seed s.yaml --seed x
+  refused '--agent takes no scenario' s.yaml --agent
+  for scale in 0 -1 nan inf 1x '' 1001; do
+    ! "$DTS" drill s.yaml --time-scale "$scale" 2>err || fail "it took '$scale'"
+    has err --time-scale
+  done
+}
+
+run_cases "$@"

@@ -1,0 +1,109 @@
+# shellcheck shell=bash
+# What the tests of `dts drill` share. Each case runs in namespaces of its own: it sees no other
+# network or process, and all that it started ends with it. Arguments pick cases by name.
+set -euo pipefail
+
+DTS=$(realpath "${DTS:-tools/cli/dts}")
+export DTS PATH=$PATH:/usr/sbin:/sbin
+unset DTS_CONFIG
+readonly wait_s=60
+
+fail() {
+  echo "line ${BASH_LINENO[-4]}: $*"
+  tail -n 20 out err ./*.log 2>/dev/null
+  exit 1
+}
+
+# await COMMAND...: waits until it succeeds.
+await() {
+  local deadline=$((SECONDS + wait_s))
+  until "$@"; do
+    ((SECONDS < deadline)) || fail "gave up waiting for: $*"
+    sleep 0.05
+  done
+}
+
+has() { grep -qF -- "$2" "$1" || fail "no '$2' in $1"; }
+absent() { [[ ! -e $1 ]] || fail "$1 exists"; }
+report() { jq -e "$1" out >/dev/null || fail "not $1 in $(jq -c 'del(.hosts[].points)' out)"; }
+
+# scenario STEP...: writes s.yaml, with a light load.
+scenario() {
+  printf '%s\n' "load: {op: send, size: 64, depth: 1}" "steps:" "${@/#/- }" >s.yaml
+}
+
+# start_drill ARGUMENT...: sets `drill`, which leads a process group. The time scale makes it
+# patient with a busy machine.
+start_drill() {
+  setsid "$DTS" drill --time-scale 5 "$@" >out 2>err &
+  drill=$!
+}
+
+drill_exits() {
+  local status=0
+  wait "$drill" || status=$?
+  ((status == $1)) || fail "exit $status instead of $1"
+}
+
+# drill STATUS ARGUMENT...
+drill() {
+  start_drill "${@:2}"
+  drill_exits "$1"
+}
+
+# refused TEXT ARGUMENT...: it exits 2, says TEXT on standard error, and prints no result.
+refused() {
+  drill 2 "${@:2}"
+  has err "$1"
+  [[ ! -s out ]] || fail "a result from: ${*:2}"
+}
+
+# stat_says FILTER: asks jq about the list of connections.
+stat_says() { "$DTS" stat --json | jq -e ".connections | $1" >/dev/null; }
+
+# add_host NAME: another network namespace, for `ip netns exec`.
+add_host() {
+  ip netns add "$1"
+  ip -n "$1" link set lo up
+}
+
+# add_link HOST NAME PREFIX: PREFIX.1 here and PREFIX.2 there.
+add_link() {
+  ip link add "$2" type veth peer name "$2" netns "$1"
+  ip address add "$3.1/24" dev "$2"
+  ip -n "$1" address add "$3.2/24" dev "$2"
+  ip link set "$2" up
+  ip -n "$1" link set "$2" up
+}
+
+run_cases() {
+  if [[ -n ${CASE:-} ]]; then
+    cd "$CASE_DIR"
+    mount -t tmpfs none /run
+    ip link set lo up
+    DTS_RUN_DIR=$(mktemp -d -p /run)
+    export DTS_RUN_DIR
+    "$CASE"
+    return
+  fi
+
+  local name status failed=0 cases=("$@")
+  local isolated=(unshare --map-root-user --net --pid --fork --kill-child --mount-proc)
+  (($# > 0)) || mapfile -t cases < <(compgen -A function test_)
+  scratch=$(mktemp -d -p "${TEST_TMPDIR:-/tmp}")
+  trap 'rm -rf "$scratch"' EXIT
+  for name in "${cases[@]}"; do
+    mkdir "$scratch/$name"
+    status=77
+    if "${isolated[@]}" true; then
+      status=0
+      CASE=$name CASE_DIR=$scratch/$name "${isolated[@]}" bash "$0" &>"$scratch/log" || status=$?
+    fi
+    case $status in
+      0) echo "PASS $name" ;;
+      77) echo "SKIP $name: this host lacks user namespaces, or sshd" ;;
+      *) echo "FAIL $name" && failed=1 && cat "$scratch/log" ;;
+    esac
+  done
+  exit "$failed"
+}

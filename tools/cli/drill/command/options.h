@@ -1,0 +1,22 @@
+// From the command line to a run, here or on other hosts. Bad input throws.
+#pragma once
+
+#include "tools/cli/command.h"
+#include "tools/cli/drill/engine/run.h"
+#include "tools/cli/drill/fleet/fleet.h"
+
+namespace dts::drill {
+
+// In a request, beside the arguments.
+inline constexpr char kScenarioText[] = "scenario-text";
+
+Scenario scenario_from(const cli::Arguments& arguments, const std::string& text);
+double time_scale_from(const cli::Arguments& arguments);
+RunOptions options_from(const cli::Arguments& arguments);
+// It has no hosts if the drill is for this one.
+Fleet fleet_from(const cli::Arguments& arguments, const Scenario& scenario,
+                 const std::string& text);
+// An option of a later release is refused: ignoring it might break more than was meant.
+cli::Arguments arguments_from(const Request& request);
+
+}  // namespace dts::drill

@@ -1,0 +1,24 @@
+cc_library(
+    name = "fleet",
+    srcs = [
+        "agent.cc",
+        "fleet.cc",
+        "remote.cc",
+        "remote.h",
+        "wire.cc",
+    ],
+    hdrs = [
+        "agent.h",
+        "fleet.h",
+        "wire.h",
+    ],
+    visibility = ["//tools/cli/drill/command:__pkg__"],
+    deps = [
+        "//base",
+        "//base:io",
+        "//dts/config:units",
+        "//tools/cli/drill:outcome",
+        "//tools/cli/drill/outside:child",
+        "//tools/cli/drill/report",
+    ],
+)

@@ -1,0 +1,53 @@
+// The far end of a drill over several hosts: what `dts drill --agent` has on its standard input and
+// output. A thread of its own keeps the talk going, whatever the drill is doing.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "tools/cli/drill/fleet/wire.h"
+#include "tools/cli/drill/outcome.h"
+
+namespace dts::drill {
+
+class Agent {
+ public:
+  explicit Agent(const std::atomic<bool>& signalled);
+  ~Agent();  // Gives the last word a few seconds to leave.
+
+  // True once the leader has called the drill off, gone or fallen silent, or after a signal.
+  const std::atomic<bool>& stop() const { return stop_; }
+
+  // These block until then at the latest.
+  Result<Request> await_request();
+  bool await_go();
+
+  void tell(std::string_view kind, std::string_view text = {});
+  void tell_progress(const HostOutcome& host);  // It drops what the line cannot carry.
+  void tell_result(HostOutcome host);
+  void tell_refusal(std::string_view cause);
+
+ private:
+  void talk();
+  void hear(const wire::Message& message);
+  void give_up(std::string cause);
+
+  const std::atomic<bool>& signalled_;
+  std::atomic<bool> stop_ = false;
+
+  std::mutex mutex_;  // For all below. It is never held across a wait.
+  std::condition_variable changed_;
+  wire::Channel channel_;
+  Request request_;
+  bool begun_ = false;
+  bool going_ = false;
+  std::string stop_cause_;
+  TimePoint progress_due_at_;
+  TimePoint leave_by_ = kNever;
+
+  std::thread thread_;
+};
+
+}  // namespace dts::drill

@@ -1,0 +1,78 @@
+// The talk between a drill and its agent on another host, through ssh's standard input and output.
+//
+// A message is the line "dts-drill/VERSION KIND TEXT", with "\n" and "\\" escaped in TEXT. Whatever
+// else a login prints is skipped, as is a KIND that a later release has added.
+#pragma once
+
+#include <poll.h>
+
+#include <array>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "base/time.h"
+
+namespace dts::drill {
+
+// The scenario and the options, by name.
+using Request = std::map<std::string, std::string>;
+
+namespace wire {
+
+// To the agent. The end of the stream aborts its drill.
+inline constexpr std::string_view kSet = "set";      // "NAME VALUE", a part of the request.
+inline constexpr std::string_view kBegin = "begin";  // The request is complete.
+inline constexpr std::string_view kGo = "go";        // Every host is ready.
+// From the agent. Any of the last three is its last word.
+inline constexpr std::string_view kPlan = "plan";
+inline constexpr std::string_view kReady = "ready";
+inline constexpr std::string_view kProgress = "progress";  // A JSON report with one host.
+inline constexpr std::string_view kResult = "result";      // The same.
+inline constexpr std::string_view kRefused = "refused";    // Why. Nothing was broken.
+inline constexpr std::string_view kRehearsed = "rehearsed";
+// Both ways.
+inline constexpr std::string_view kBeat = "beat";
+
+// The reason of a host that was told to stop. The leader knows a better one.
+inline constexpr char kCalledOff[] = "the drill was called off";
+
+inline constexpr Duration kBeatInterval = std::chrono::milliseconds(250);
+inline constexpr int kTickMs = 50;
+
+struct Message {
+  std::string kind;
+  std::string text;
+};
+
+// It never blocks. SIGPIPE must be ignored.
+class Channel {
+ public:
+  Channel(Fd input, Fd output);
+
+  void send(std::string_view kind, std::string_view text = {});
+  void close_output();
+  bool is_flushed() const { return unsent_.empty(); }
+  bool has_ended() const { return !input_; }
+
+  // Writes and reads what it can, and beats. Fails on another version, or an endless line.
+  Result<std::vector<Message>> exchange(const std::function<void(std::string_view)>& on_noise);
+  // What to wait for before the next exchange.
+  std::array<pollfd, 2> interest() const;
+
+ private:
+  void flush();
+
+  Fd input_;
+  Fd output_;
+  std::string unsent_;
+  std::string line_;
+  TimePoint beat_due_at_;
+};
+
+}  // namespace wire
+}  // namespace dts::drill
