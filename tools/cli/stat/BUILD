@@ -1,6 +1,54 @@
 cc_library(
+    name = "view",
+    srcs = [
+        "json.cc",
+        "metrics.cc",
+        "table.cc",
+        "view.cc",
+    ],
+    hdrs = ["view.h"],
+    deps = [
+        "//dts",
+        "//dts/board:reader",
+        "//dts/board:writer",
+        "//third_party:boost_json",
+        "//third_party:fmt",
+    ],
+)
+
+cc_library(
     name = "stat",
-    srcs = ["stat.cc", "switch.cc"],
+    srcs = [
+        "stat.cc",
+        "switch.cc",
+        "target.h",
+    ],
     visibility = ["//tools/cli:__pkg__"],
-    deps = ["//tools/cli:command"],
+    deps = [
+        ":view",
+        "//dts/board:reader",
+        "//dts/config:units",
+        "//dts/control:client",
+        "//third_party:fmt",
+        "//tools/cli:command",
+    ],
+)
+
+cc_test(
+    name = "view_test",
+    size = "small",
+    srcs = ["view_test.cc"],
+    deps = [
+        ":view",
+        "//third_party:gtest_main",
+    ],
+)
+
+sh_test(
+    name = "stat_test",
+    srcs = ["stat_test.sh"],
+    data = [
+        "//configs/prometheus",
+        "//tools/cli:dts",
+    ],
 )

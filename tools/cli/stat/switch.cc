@@ -1,12 +1,135 @@
+// dts switch: pins a process's connections to a path, and sees that they get there.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <thread>
+
+#include "dts/config/text.h"
+#include "dts/config/units.h"
+#include "dts/control/client.h"
 #include "tools/cli/command.h"
+#include "tools/cli/process.h"
+#include "tools/cli/stat/target.h"
+#include "tools/cli/stat/view.h"
 
 namespace dts::cli {
+namespace {
+
+constexpr Duration kLookInterval = std::chrono::milliseconds(100);
+constexpr Duration kAnswerWait = std::chrono::seconds(5);
+constexpr std::size_t kObstaclesShownMax = 10;
+
+struct Progress {
+  std::uint64_t total = 0;
+  std::uint64_t arrived = 0;
+  bool may_improve = false;
+  std::map<std::string, std::vector<std::string>> obstacles;  // The peers that each holds up.
+};
+
+// Empty if the connection is there.
+std::string obstacle(const board::Connection& connection, const std::string& name) {
+  const ConnectionInfo& info = connection.info;
+  const PathInfo* path = stat::find_path(connection, name);
+  if (path == nullptr) return "it has no path named " + name;
+  if (path->state == PathState::kActive && info.path == name &&
+      info.state != ConnectionState::kSwitching) {
+    return {};
+  }
+  if (stat::is_stuck(connection)) return "its worker is not polling";
+  if (info.state == ConnectionState::kSuspended) {
+    return fmt::format("it is suspended ({})", to_string(info.condition));
+  }
+  if (path->state == PathState::kDown) {
+    return name + " is down" + (path->problem.message.empty() ? "" : ": ") + path->problem.message;
+  }
+  if (info.state == ConnectionState::kSwitching) return "it is still switching";
+  if (connection.pin != name) return "its pin has ended or been replaced";
+  return name + " has not yet passed its hold-down, or the peer has pinned another path since";
+}
+
+Progress look(pid_t pid, const std::string& path) {
+  const board::Snapshot board = stat::read_process(pid);
+  Progress progress{.total = board.unlisted, .may_improve = board.unlisted != 0};
+  for (const board::Connection& connection : board.connections) {
+    if (!stat::is_open(connection)) continue;
+    ++progress.total;
+    if (const std::string why = obstacle(connection, path); why.empty()) {
+      ++progress.arrived;
+    } else {
+      progress.obstacles[why].push_back(connection.info.peer.to_string());
+      progress.may_improve |= stat::find_path(connection, path) != nullptr;
+    }
+  }
+  if (board.unlisted != 0) {
+    progress.obstacles["`dts stat` cannot list it"].resize(board.unlisted, "unknown peer");
+  }
+  return progress;
+}
+
+void explain(const Progress& progress) {
+  std::size_t shown = 0;
+  for (const auto& [why, peers] : progress.obstacles) {
+    if (shown++ == kObstaclesShownMax) return print_diagnostic("  `dts stat` shows the rest.");
+    const std::string others =
+        peers.size() > 1 ? fmt::format(" and {} more", peers.size() - 1) : "";
+    print_diagnostic(stat::printable(fmt::format("  {}{}: {}", peers.front(), others, why)));
+  }
+}
+
+std::size_t pin(pid_t pid, std::string_view path, Duration hold) {
+  return control::Client::open(pid, kAnswerWait).value().pin(path, hold).value();
+}
+
+int run(const Arguments& arguments) {
+  const pid_t pid = stat::pid_operand(arguments);
+  const std::string& path = arguments.text("PATH");
+  const bool automatic = config::lower_case(path) == "auto";
+  if (automatic && arguments.has("hold")) throw UsageError("--hold needs a path, not auto");
+  const Duration hold = arguments.has("hold") ? arguments.duration("hold") : kForever;
+  const Duration wait = std::min(arguments.duration("wait"), hold);
+  stat::read_process(pid);
+
+  if (automatic) {
+    const std::size_t count = pin(pid, "auto", kForever);
+    print_result(fmt::format("dts chooses the path again for {}.\n",
+                             stat::counted(count, "connection", "connections")));
+    return 0;
+  }
+  pin(pid, path, hold);
+  const std::string name = stat::printable(path);
+  print_result(hold == kForever
+                   ? fmt::format("Pinned to {} until `dts switch {} auto`.\n", name, pid)
+                   : fmt::format("Pinned to {} for {}.\n", name, config::format_duration(hold)));
+
+  const TimePoint deadline = after(Clock::now(), wait);
+  Progress progress = look(pid, path);
+  while (progress.may_improve && Clock::now() < deadline) {
+    std::this_thread::sleep_for(kLookInterval);
+    progress = look(pid, path);
+  }
+  print_result(fmt::format("On {}: {} of {}.\n", name, progress.arrived,
+                           stat::counted(progress.total, "connection", "connections")));
+  if (progress.arrived == progress.total) return 0;
+  print_diagnostic("dts switch: these have not moved, and will if they can while the pin lasts:");
+  explain(progress);
+  return kExitFailure;
+}
+
+}  // namespace
 
 Command switch_command() {
   return {.name = "switch",
-          .summary = "Not built yet",
-          .examples = {"dts switch"},
-          .run = [](const Arguments&) -> int { throw UsageError("not built yet"); }};
+          .synopsis = "PID PATH|auto [OPTIONS]",
+          .summary = "Move a process's connections to a path, or give the choice back",
+          .details =
+              "It works from either end, and covers new connections too. Failover goes on.\n"
+              "It exits 0 once every connection is on PATH, and otherwise says what holds each up.",
+          .operands = {"PID", "PATH"},
+          .flags = {{"hold", "TIME", "give the choice back after this long (default: never)"},
+                    {"wait", "TIME", "the longest to wait for them to move", "30s"}},
+          .examples = {"dts switch 4121 spare --hold 30m", "dts switch 4121 auto"},
+          .run = run};
 }
 
 }  // namespace dts::cli

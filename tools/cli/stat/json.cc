@@ -1,0 +1,102 @@
+// `dts stat` for scripts. Every number is an integer.
+#include <algorithm>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
+
+#include "tools/cli/stat/view.h"
+
+namespace dts::cli::stat {
+namespace {
+
+namespace json = boost::json;
+
+json::value text(std::string_view value) { return json::string(printable(value)); }
+json::value text_or_null(std::string_view value) { return value.empty() ? nullptr : text(value); }
+
+std::int64_t in_ms(Duration duration) {
+  return std::max(duration, Duration::zero()) / std::chrono::milliseconds(1);
+}
+
+json::object describe(const PathInfo& path) {
+  return {{"name", text(path.name)},
+          {"transport", text(to_string(path.transport))},
+          {"state", text(to_string(path.state))},
+          {"problem", text_or_null(path.problem.message)},
+          {"round_trip_ns", path.round_trip.count()}};
+}
+
+json::object describe(const board::Snapshot& board, const board::Connection& connection) {
+  const ConnectionInfo& info = connection.info;
+  json::array paths;
+  for (const PathInfo& path : info.paths) paths.push_back(describe(path));
+  json::array switches;
+  for (const SwitchRecord& record : info.switches) {
+    switches.push_back(json::object{{"ago_ms", in_ms(board.at - record.at)},
+                                    {"from", text(record.from)},
+                                    {"to", text(record.to)},
+                                    {"reason", text(record.reason)}});
+  }
+  const PathInfo* path = find_path(connection, info.path);
+  json::value hold_ms;
+  if (!connection.pin.empty() && connection.pin_until != kNever) {
+    hold_ms = in_ms(connection.pin_until - board.at);
+  }
+  return {{"pid", board.process.pid},
+          {"worker", connection.worker},
+          {"id", connection.id},
+          {"peer", text(info.peer.to_string())},
+          {"path", text(info.path)},
+          {"reason", text(info.reason)},
+          {"state", text(to_string(info.state))},
+          {"condition", text(identifier(to_string(info.condition)))},
+          {"protected", info.is_protected},
+          {"paths", std::move(paths)},
+          {"round_trip_ns", path == nullptr ? 0 : path->round_trip.count()},
+          {"bytes_per_s", static_cast<std::uint64_t>(std::min(info.bytes_per_s, 1e18))},
+          {"operations", info.operations},
+          {"bytes", connection.bytes},
+          {"switches", info.switch_count},
+          {"last_switches", std::move(switches)},
+          {"pin", text_or_null(connection.pin)},
+          {"hold_ms", std::move(hold_ms)},
+          {"fault", text_or_null(connection.fault)},
+          {"since_last_poll_ms", in_ms(info.since_last_poll)},
+          {"stuck", is_stuck(connection)}};
+}
+
+json::object describe(const board::Snapshot& board) {
+  const board::Totals& totals = board.totals;
+  json::object switches;
+  for (std::size_t cause = 0; cause < board::kCauses.size(); ++cause) {
+    switches[std::string(board::kCauses[cause].name)] = totals.switches[cause];
+  }
+  return {{"pid", board.process.pid},
+          {"name", text(board.process.name)},
+          {"problem", text_or_null(board.problem.message)},
+          {"workers", board.workers},
+          {"unlisted", board.unlisted},
+          {"totals", json::object{{"opened", totals.opened},
+                                  {"failed", totals.failed},
+                                  {"operations", totals.operations},
+                                  {"bytes", totals.bytes},
+                                  {"switches", std::move(switches)}}}};
+}
+
+}  // namespace
+
+std::string as_json(std::span<const board::Snapshot> boards) {
+  json::array processes;
+  json::array connections;
+  for (const board::Snapshot& board : boards) {
+    processes.push_back(describe(board));
+    for (const board::Connection& connection : board.connections) {
+      connections.push_back(describe(board, connection));
+    }
+  }
+  json::object all;
+  all["processes"] = std::move(processes);
+  all["connections"] = std::move(connections);
+  return json::serialize(all) + '\n';
+}
+
+}  // namespace dts::cli::stat

@@ -1,0 +1,147 @@
+// `dts stat` in Prometheus's text format. It has no timestamps, which the textfile collector of
+// node_exporter refuses.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "tools/cli/stat/view.h"
+
+namespace dts::cli::stat {
+namespace {
+
+constexpr std::size_t kPathNamesMax = 4 * kPathsMax;  // In one process.
+
+std::string label(std::string_view name, std::string_view value) {
+  std::string text = std::string(name) + "=\"";
+  for (const char c : printable(value)) {
+    if (c == '\\' || c == '"') text += '\\';
+    text += c;
+  }
+  return text + '"';
+}
+
+double in_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+// The format wants the samples of one metric together, under one heading.
+class Page {
+ public:
+  // A sum over processes would fall when one exits, so each has series of its own.
+  void about(const board::Process& process) {
+    process_ = label("pid", std::to_string(process.pid)) + ',' + label("process", process.name);
+  }
+
+  // A name that ends in _total is a counter's.
+  template <typename Number>
+  void add(std::string_view name, std::string_view help, Number value, std::string labels = {}) {
+    std::string& text = metrics_[name];
+    if (text.empty()) {
+      text = fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help,
+                         name.ends_with("_total") ? "counter" : "gauge");
+    }
+    if (!process_.empty()) labels = '{' + process_ + (labels.empty() ? "" : ",") + labels + '}';
+    text += fmt::format("{}{} {}\n", name, labels, value);
+  }
+
+  std::string text() const {
+    std::string all;
+    for (const auto& metric : metrics_) all += metric.second;
+    return all;
+  }
+
+ private:
+  std::string process_;
+  std::map<std::string_view, std::string> metrics_;
+};
+
+void add_totals(Page& page, const board::Totals& totals) {
+  page.add("dts_connections_opened_total", "Connections begun.", totals.opened);
+  page.add("dts_connections_failed_total", "Connections that ended with an error.", totals.failed);
+  page.add("dts_operations_total", "Operations completed, receives aside.", totals.operations);
+  page.add("dts_bytes_total", "Payload moved, both ways.", totals.bytes);
+  for (std::size_t cause = 0; cause < board::kCauses.size(); ++cause) {
+    page.add("dts_switches_total", "Switches of a connection's path, by cause.",
+             totals.switches[cause], label("cause", board::kCauses[cause].name));
+  }
+}
+
+void add_connections(Page& page, const board::Snapshot& board) {
+  using board::Connection;
+  const auto count = [&](auto holds) { return std::ranges::count_if(board.connections, holds); };
+  for (int i = 0; i <= static_cast<int>(ConnectionState::kClosed); ++i) {
+    const auto state = static_cast<ConnectionState>(i);
+    page.add("dts_connections", "Connections, by state.",
+             count([&](const Connection& c) { return c.info.state == state; }),
+             label("state", to_string(state)));
+  }
+  for (int i = 0; i <= static_cast<int>(Condition::kDeadPeer); ++i) {
+    const auto condition = static_cast<Condition>(i);
+    page.add("dts_connections_by_condition", "Connections, by what holds them up.",
+             count([&](const Connection& c) { return c.info.condition == condition; }),
+             label("condition", identifier(to_string(condition))));
+  }
+  page.add("dts_connections_unprotected", "Connections with no standby ready.",
+           count(is_unprotected));
+  page.add("dts_connections_on_fallback",
+           "Connections off their first path, and not pinned there by this end.",
+           count(is_on_fallback));
+  page.add("dts_connections_pinned", "Connections that this end has pinned.",
+           count([](const Connection& c) { return !c.pin.empty(); }));
+  page.add("dts_connections_faulted", "Connections with a drill's fault in place.",
+           count([](const Connection& c) { return !c.fault.empty(); }));
+  page.add("dts_connections_unlisted", "Connections that the other gauges leave out.",
+           board.unlisted);
+  Duration longest{};
+  for (const Connection& c : board.connections) longest = std::max(longest, c.info.since_last_poll);
+  page.add("dts_since_last_poll_seconds",
+           "The longest that a worker with connections has now gone without polling.",
+           in_seconds(longest));
+}
+
+void add_paths(Page& page, const board::Snapshot& board) {
+  struct Use {
+    std::map<PathState, std::size_t> connections;
+    Duration round_trip_max{};
+  };
+  std::map<std::string, Use> uses;  // By label, since two names may print alike.
+  for (const board::Connection& connection : board.connections) {
+    if (!is_open(connection)) continue;
+    for (const PathInfo& path : connection.info.paths) {
+      const std::string name = label("path", path.name);
+      if (uses.size() == kPathNamesMax && !uses.contains(name)) continue;
+      Use& use = uses[name];
+      ++use.connections[path.state];
+      use.round_trip_max = std::max(use.round_trip_max, path.round_trip);
+    }
+  }
+  for (auto& [name, use] : uses) {
+    for (const PathState state : {PathState::kActive, PathState::kStandby, PathState::kDown}) {
+      page.add("dts_path_connections", "Connections that have the path, by its state.",
+               use.connections[state], name + ',' + label("state", to_string(state)));
+    }
+    page.add("dts_path_round_trip_max_seconds",
+             "The longest smoothed round trip of any connection over the path.",
+             in_seconds(use.round_trip_max), name);
+  }
+}
+
+}  // namespace
+
+std::string as_metrics(std::span<const board::Snapshot> boards) {
+  Page page;
+  page.add("dts_processes", "Processes that use dts.", boards.size());
+  for (const board::Snapshot& board : boards) {
+    const bool readable = board.problem.code == Errc::kOk;
+    page.about(board.process);
+    page.add("dts_process_readable", "Whether this dts can read the process's counters.",
+             readable ? 1 : 0);
+    if (!readable) continue;
+    page.add("dts_workers", "Workers that exist.", board.workers);
+    add_totals(page, board.totals);
+    add_connections(page, board);
+    add_paths(page, board);
+  }
+  return page.text();
+}
+
+}  // namespace dts::cli::stat

@@ -1,0 +1,184 @@
+// `dts stat` for people.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <vector>
+
+#include "tools/cli/stat/view.h"
+
+namespace dts::cli::stat {
+namespace {
+
+// Each is the parameter of a terminal's graphics sequence.
+enum class Tone : std::uint8_t {
+  kPlain = 0,
+  kBold = 1,
+  kFaint = 2,
+  kBad = 31,
+  kGood = 32,
+  kWarning = 33
+};
+
+struct Cell {
+  std::string text;
+  Tone tone = Tone::kPlain;
+};
+
+constexpr std::array<std::string_view, 9> kHeadings = {
+    "PEER", "PATH", "STATE", "PROTECTED", "STANDBY", "RTT", "RATE", "SWITCHES", "POLLED"};
+
+struct Entry {
+  std::array<Cell, kHeadings.size()> cells;
+  std::vector<Cell> notes;  // A line each, below the cells.
+};
+
+std::string paint(const Cell& cell, bool colour) {
+  std::string text = printable(cell.text);
+  if (!colour || cell.tone == Tone::kPlain) return text;
+  return fmt::format("\033[{}m{}\033[0m", static_cast<int>(cell.tone), text);
+}
+
+std::string rate(double bytes_per_s) {
+  constexpr std::array<std::string_view, 5> kUnits = {"B", "KiB", "MiB", "GiB", "TiB"};
+  std::size_t unit = 0;
+  for (; bytes_per_s >= 1024 && unit + 1 < kUnits.size(); ++unit) bytes_per_s /= 1024;
+  return fmt::format("{:.{}f} {}/s", bytes_per_s, unit == 0 ? 0 : 1, kUnits[unit]);
+}
+
+Cell state_of(const ConnectionInfo& info) {
+  const bool healthy = info.condition == Condition::kHealthy;
+  const std::string_view state = to_string(info.state);
+  if (info.state == ConnectionState::kRunning) {
+    return healthy ? Cell{"healthy"} : Cell{std::string(to_string(info.condition)), Tone::kWarning};
+  }
+  return {healthy ? std::string(state) : fmt::format("{} ({})", state, to_string(info.condition)),
+          info.state == ConnectionState::kSuspended ? Tone::kBad : Tone::kWarning};
+}
+
+Cell standbys_of(const ConnectionInfo& info) {
+  Cell cell;
+  for (const PathInfo& path : info.paths) {
+    if (path.state == PathState::kActive) continue;
+    const bool down = path.state == PathState::kDown;
+    cell.text += (cell.text.empty() ? "" : ", ") + path.name + (down ? " down" : " up");
+    if (down) cell.tone = Tone::kWarning;
+  }
+  return cell.text.empty() ? Cell{"none"} : cell;
+}
+
+std::vector<Cell> notes_on(const board::Connection& connection, TimePoint now) {
+  const ConnectionInfo& info = connection.info;
+  std::vector<Cell> notes;
+  if (!connection.fault.empty()) notes.push_back({"drill: " + connection.fault, Tone::kBad});
+  if (!connection.pin.empty()) {
+    notes.push_back(
+        {"pinned to " + connection.pin +
+             (connection.pin_until == kNever ? " with no time limit"
+                                             : " for another " + rough(connection.pin_until - now)),
+         Tone::kWarning});
+  }
+  for (const PathInfo& path : info.paths) {
+    if (path.state == PathState::kDown && !path.problem.message.empty()) {
+      notes.push_back({path.name + " is down: " + path.problem.message, Tone::kWarning});
+    }
+  }
+  if (info.switches.empty() && is_on_fallback(connection)) {
+    notes.push_back({"began on " + info.path + ": " + info.reason, Tone::kFaint});
+  }
+  for (auto at = info.switches.rbegin(); at != info.switches.rend(); ++at) {
+    notes.push_back(
+        {fmt::format("{} ago, {} -> {}: {}", rough(now - at->at), at->from, at->to, at->reason),
+         Tone::kFaint});
+  }
+  return notes;
+}
+
+Entry entry_for(const board::Connection& connection, TimePoint now) {
+  const ConnectionInfo& info = connection.info;
+  const PathInfo* path = find_path(connection, info.path);
+  const bool measured = path != nullptr && path->round_trip > Duration::zero();
+  const bool stuck = is_stuck(connection);
+  const std::string polled = rough(info.since_last_poll) + " ago";
+  return {{Cell{info.peer.empty() ? "-" : info.peer.to_string()},
+           {path == nullptr ? "-" : fmt::format("{} ({})", path->name, to_string(path->transport)),
+            is_on_fallback(connection) ? Tone::kWarning : Tone::kPlain},
+           state_of(info),
+           info.is_protected ? Cell{"yes", Tone::kGood} : Cell{"NO", Tone::kBad},
+           standbys_of(info),
+           {measured ? rough(path->round_trip) : "-"},
+           {stuck ? "-" : rate(info.bytes_per_s)},
+           {std::to_string(info.switch_count)},
+           stuck ? Cell{polled + " STUCK", Tone::kBad} : Cell{polled}},
+          notes_on(connection, now)};
+}
+
+std::string heading(const board::Snapshot& board, bool colour) {
+  std::string text = paint(
+      {fmt::format("{} (pid {})", board.process.name, board.process.pid), Tone::kBold}, colour);
+  if (board.problem.code != Errc::kOk) {
+    return text + ": " + paint({board.problem.message, Tone::kBad}, colour) + '\n';
+  }
+  text += ": " + counted(board.connections.size() + board.unlisted, "connection", "connections");
+  const auto flag = [&](std::uint64_t count, std::string_view what, Tone tone) {
+    if (count != 0) text += ", " + paint({fmt::format("{} {}", count, what), tone}, colour);
+  };
+  flag(std::ranges::count_if(board.connections, is_unprotected), "unprotected", Tone::kBad);
+  flag(std::ranges::count_if(board.connections, is_on_fallback), "on a fallback", Tone::kWarning);
+  flag(std::ranges::count_if(board.connections, is_stuck), "not being polled", Tone::kBad);
+  flag(board.unlisted, "not listed", Tone::kWarning);
+  const board::Totals& totals = board.totals;
+  return text + fmt::format("; in all {} opened, {} failed, {}\n", totals.opened, totals.failed,
+                            counted(std::reduce(totals.switches.begin(), totals.switches.end()),
+                                    "switch", "switches"));
+}
+
+std::string lay_out(const std::vector<Entry>& entries, bool colour) {
+  std::array<std::size_t, kHeadings.size()> widths{};
+  for (const Entry& entry : entries) {
+    for (std::size_t i = 0; i < widths.size(); ++i) {
+      widths[i] = std::max(widths[i], entry.cells[i].text.size());
+    }
+  }
+  std::string text;
+  for (const Entry& entry : entries) {
+    for (std::size_t i = 0; i < widths.size(); ++i) {
+      text += "  " + paint(entry.cells[i], colour);
+      if (i + 1 < widths.size()) text.append(widths[i] - entry.cells[i].text.size(), ' ');
+    }
+    text += '\n';
+    for (const Cell& note : entry.notes) text += "      " + paint(note, colour) + '\n';
+  }
+  return text;
+}
+
+bool needs_attention(const board::Connection* connection) {
+  return is_stuck(*connection) || is_unprotected(*connection) || is_on_fallback(*connection) ||
+         connection->info.condition != Condition::kHealthy || !connection->fault.empty();
+}
+
+}  // namespace
+
+std::string as_table(std::span<const board::Snapshot> boards, bool colour) {
+  if (boards.empty()) return "No dts process of this user is running.\n";
+  std::string text;
+  for (const board::Snapshot& board : boards) {
+    text += (text.empty() ? "" : "\n") + heading(board, colour);
+    if (board.connections.empty()) continue;
+    // Trouble comes first, since a live view shows only what fits the screen.
+    std::vector<const board::Connection*> order;
+    for (const board::Connection& connection : board.connections) order.push_back(&connection);
+    std::ranges::stable_partition(order, needs_attention);
+
+    std::vector<Entry> entries(1);
+    for (std::size_t i = 0; i < kHeadings.size(); ++i) {
+      entries[0].cells[i] = {std::string(kHeadings[i]), Tone::kFaint};
+    }
+    for (const auto* connection : order) entries.push_back(entry_for(*connection, board.at));
+    text += lay_out(entries, colour);
+  }
+  return text;
+}
+
+}  // namespace dts::cli::stat

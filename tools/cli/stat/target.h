@@ -1,0 +1,29 @@
+// The process that a command line names.
+#pragma once
+
+#include <limits>
+#include <utility>
+
+#include "dts/board/reader.h"
+#include "tools/cli/command.h"
+
+namespace dts::cli::stat {
+
+inline pid_t pid_operand(const Arguments& arguments) {
+  return static_cast<pid_t>(arguments.count("PID", 1, std::numeric_limits<pid_t>::max()));
+}
+
+// Throws dts::Exception unless it lives and its board can be read.
+inline board::Snapshot read_process(pid_t pid) {
+  std::vector<board::Snapshot> boards = board::read_boards(pid).value();
+  const std::string name = "process " + std::to_string(pid);
+  if (boards.empty()) {
+    throw Exception({Errc::kPeerLost,
+                     name + " is not a running dts process of this user; `dts stat` lists them"});
+  }
+  const Error& problem = boards.front().problem;
+  if (problem.code != Errc::kOk) throw Exception({problem.code, name + ": " + problem.message});
+  return std::move(boards.front());
+}
+
+}  // namespace dts::cli::stat

@@ -1,0 +1,44 @@
+// What every form of `dts stat` says of a connection, and how it words it.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "dts/board/reader.h"
+#include "dts/board/writer.h"
+
+namespace dts::cli::stat {
+
+inline constexpr Duration kStuckAfter = 4 * board::kBeatInterval;
+
+inline bool is_stuck(const board::Connection& connection) {
+  return connection.info.since_last_poll >= kStuckAfter;
+}
+// It has connected, and not ended.
+inline bool is_open(const board::Connection& connection) {
+  return connection.info.state != ConnectionState::kConnecting &&
+         connection.info.state != ConnectionState::kClosed;
+}
+inline bool is_unprotected(const board::Connection& connection) {
+  return is_open(connection) && !connection.info.is_protected;
+}
+// Off its first choice, and not by this end's wish.
+bool is_on_fallback(const board::Connection& connection);
+// Null if it has none of that name.
+const PathInfo* find_path(const board::Connection& connection, std::string_view name);
+
+// Valid UTF-8 that cannot steer a terminal or end a line: the rest becomes U+FFFD.
+std::string printable(std::string_view text);
+// "congested path" as "congested_path".
+std::string identifier(std::string_view words);
+// "1 switch", "2 switches".
+std::string counted(std::uint64_t count, std::string_view one, std::string_view many);
+// Rounded for reading: "18.2us", "3.4s", "29m50s".
+std::string rough(Duration duration);
+
+std::string as_table(std::span<const board::Snapshot> boards, bool colour);
+std::string as_json(std::span<const board::Snapshot> boards);  // One line.
+std::string as_metrics(std::span<const board::Snapshot> boards);
+
+}  // namespace dts::cli::stat
