@@ -132,7 +132,7 @@ test_a_stopped_process_is_shown_as_stuck() {
   await shows '(.connections | length) + .processes[0].unlisted == 2 and
     (.connections | all(.stuck and .path == "fast"))' "$server"
   expect 0 STUCK stat "$server"
-  expect 1 'dts switch: ' switch "$server" spare
+  expect 1 'is not polling' switch "$server" spare
   kill -CONT "$server"
   await all_are 4 '.stuck | not'
 }
@@ -178,6 +178,7 @@ test_switch_from_either_end_and_back() {
     await all_are 4 '.path == "fast" and .pin == null'
   done
   all_are 4 '.switches >= 4' || fail 'switches were not counted'
+  shows '.processes | all(.totals.switches | .failback >= 4 and .other == 0)' || fail 'wrong causes'
   end_load
 }
 
@@ -194,7 +195,7 @@ test_a_hold_covers_new_connections_and_ends() {
 
 test_switch_says_why_a_connection_stayed() {
   start_pair
-  expect 1 'spar' switch "$server" spar
+  expect 1 'no path named "spar"' switch "$server" spar
   all_are 4 '.pin == null' || fail 'a refused switch left a pin'
   kill -STOP "$client"
   await all_are 2 '.state == "suspended"' "$server"
@@ -210,7 +211,7 @@ test_a_connection_that_lacks_the_path_fails_the_switch() {
   load --config one.yaml
   await all_are 3 '.bytes > 0' "$server"
   await metric_is 1 dts_connections_unprotected "$server"
-  expect 1 'spare' switch "$server" spare --wait 3s
+  expect 1 'it has no path named spare' switch "$server" spare
   await shows '[.connections[].path] | sort == ["fast", "spare", "spare"]' "$server"
 }
 
