@@ -129,8 +129,8 @@ class Drill {
 
   void run_here(const std::atomic<bool>& stop) {
     RunOptions options = options_from(arguments_);
-    announce(as_lines(rehearse(scenario_, options).value(), ""));
-    if (is_dry()) return;
+    options.on_plan = [&](const std::string& plan) { announce(as_lines(plan, "")); };
+    if (is_dry()) return options.on_plan(rehearse(scenario_, options).value());
 
     options.on_progress = [&](const HostOutcome& host) {
       outcome_.hosts = {host};
@@ -187,8 +187,9 @@ int run_as_agent() {
     const Arguments arguments = arguments_from(agent.await_request().value());
     const Scenario scenario = scenario_from(arguments, arguments.text(kScenarioText));
     RunOptions options = options_from(arguments);
-    agent.tell(wire::kPlan, rehearse(scenario, options).value());
+    options.on_plan = [&](const std::string& plan) { agent.tell(wire::kPlan, plan); };
     if (arguments.has("dry-run")) {
+      options.on_plan(rehearse(scenario, options).value());
       agent.tell(wire::kRehearsed);
       return 0;
     }

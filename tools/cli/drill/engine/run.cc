@@ -85,23 +85,17 @@ std::string rehearse_step(const Step& step, const Scenario& scenario, const Stag
   return text;
 }
 
-}  // namespace
-
-Result<std::string> rehearse(const Scenario& scenario, const RunOptions& options) {
-  const std::atomic<bool> never = false;
-  const Result<Stage> stage = Stage::prepare(scenario, options, never);
-  if (!stage) return stage.error();
-
+std::string plan_of(const Scenario& scenario, const RunOptions& options, const Stage& stage) {
   std::string text =
       fmt::format("{} would act on {} of {}:\n", scenario.name,
-                  count_of(stage->members.size(), "connection", "connections"), stage->subject);
-  for (const Member& member : stage->members) {
+                  count_of(stage.members.size(), "connection", "connections"), stage.subject);
+  for (const Member& member : stage.members) {
     text += fmt::format("  {}, on {}\n", member.label(), config::excerpt(member.view.path));
   }
   text += scenario.seed ? fmt::format("Steps, with seed {}:\n", *scenario.seed) : "Steps:\n";
   for (std::size_t i = 0; i < scenario.steps.size(); ++i) {
     text += fmt::format("{:3}. {}", i + 1,
-                        rehearse_step(scenario.steps[i], scenario, *stage, options.time_scale));
+                        rehearse_step(scenario.steps[i], scenario, stage, options.time_scale));
   }
   const auto show_bound = [&](Duration bound) { return show(scaled(bound, options.time_scale)); };
   if (const auto& stall = scenario.abort_if.stall_over) {
@@ -120,11 +114,25 @@ Result<std::string> rehearse(const Scenario& scenario, const RunOptions& options
   return text;
 }
 
+}  // namespace
+
+Result<std::string> rehearse(const Scenario& scenario, const RunOptions& options) {
+  const std::atomic<bool> never = false;
+  const Result<Stage> stage = Stage::prepare(scenario, options, never);
+  if (!stage) return stage.error();
+  return plan_of(scenario, options, *stage);
+}
+
 Result<HostOutcome> run(const Scenario& scenario, const RunOptions& options,
                         const std::atomic<bool>& stop) {
   Result<Stage> stage = Stage::prepare(scenario, options, stop);
   if (!stage) return stage.error();
-  if (const Result<> go = stage->await_go(options); !go) return go.error();
+  const std::string plan = plan_of(scenario, options, *stage);
+  const Result<> go = stage->await_go([&] {
+    if (options.on_plan) options.on_plan(plan);
+    return !options.on_ready || options.on_ready();
+  });
+  if (!go) return go.error();
 
   Judge judge(scenario, options.time_scale, stage->members,
               {.host = host_name(), .subject = stage->subject}, Clock::now());

@@ -129,23 +129,21 @@ Result<Stage> Stage::prepare(const Scenario& scenario, const RunOptions& options
   return stage;
 }
 
-Result<> Stage::await_go(const RunOptions& options) {
+Result<> Stage::await_go(const std::function<bool()>& ask) {
   const auto renew = [this] { return crew->sample([](pid_t, const control::Sample&) {}); };
-  if (options.on_ready) {
-    std::future<Result<>> keeper;
-    bool go = false;
-    {
-      std::promise<void> waiting;  // Its end, even by an exception, stops the keeper.
-      keeper = std::async(std::launch::async, [&renew, done = waiting.get_future()] {
-        Result<> held;
-        while (held && done.wait_for(kRenewInterval) == std::future_status::timeout) held = renew();
-        return held;
-      });
-      go = options.on_ready();
-    }
-    if (Result<> held = keeper.get(); !held) return held;
-    if (!go) return Error{Errc::kAborted, "the drill was called off before it began"};
+  std::future<Result<>> keeper;
+  bool go = false;
+  {
+    std::promise<void> waiting;  // Its end, even by an exception, stops the keeper.
+    keeper = std::async(std::launch::async, [&renew, done = waiting.get_future()] {
+      Result<> held;
+      while (held && done.wait_for(kRenewInterval) == std::future_status::timeout) held = renew();
+      return held;
+    });
+    go = ask();
   }
+  if (Result<> held = keeper.get(); !held) return held;
+  if (!go) return Error{Errc::kAborted, "the drill was called off before it began"};
   // What has happened so far is not the drill's. In this order, no switch can go unseen.
   if (Result<> held = renew(); !held) return held;
   return refresh(*this);

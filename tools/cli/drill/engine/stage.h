@@ -10,8 +10,8 @@ struct Stage {
   static Result<Stage> prepare(const Scenario& scenario, const RunOptions& options,
                                const std::atomic<bool>& stop);
 
-  // Holds the processes while `options.on_ready` blocks, and then looks at them afresh.
-  Result<> await_go(const RunOptions& options);
+  // Holds the processes while `ask` blocks, and then looks at them afresh.
+  Result<> await_go(const std::function<bool()>& ask);
 
   std::unique_ptr<RunningLoad> load;  // Null with a live target. It outlives the crew's faults.
   std::optional<Crew> crew;
