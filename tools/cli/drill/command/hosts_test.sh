@@ -71,7 +71,7 @@ test_a_dry_run_shows_each_plan() {
   start_hosts
   scenario "$marks"
   drill 0 s.yaml "${over_ssh[@]}" --dry-run --remote-dts bin/dts
-  grep -q '^one: .*touch broken' out && grep -q '^two: .*touch broken' out || fail "no plans"
+  [[ $(grep 'touch broken' out | cut -d: -f1 | xargs) == 'one two' ]] || fail "not one plan each"
   both_are_whole
 }
 
@@ -165,7 +165,7 @@ test_ssh_gets_no_text_but_the_host() {
   has words '<--><me@one><dts drill --agent>'
 
   rm words
-  for hosts in '' one,,two -oProxyCommand=x 'a b' 'a;b' '$(a)'; do
+  for hosts in '' ,two -oProxyCommand=x 'a b' 'a;b' '$(a)'; do
     refused 'is not a host' s.yaml --ssh 'bash fake' "--hosts=one,$hosts"
   done
   refused 'listed twice' s.yaml --ssh 'bash fake' --hosts one,one
