@@ -85,7 +85,7 @@ Result<> guard(const OutsideFault& fault) {
       poll(&drill, 1, kTickMs);
     }
   }
-  const Result<> before = broken || broken.code() == Errc::kCancelled ? lease.ending() : broken;
+  Result<> before = broken || broken.code() == Errc::kCancelled ? lease.ending() : broken;
 
   const Result<> repaired = (*gear)->undo();
   if (repaired) return before;
