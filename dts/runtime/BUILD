@@ -40,6 +40,7 @@ cc_library(
     visibility = [
         "//dts:__subpackages__",
         "//tests:__subpackages__",
+        "//tools/bench:__pkg__",
     ],
     deps = [
         ":handshake",

@@ -108,8 +108,10 @@ void Connection::tend() {
   if (session_.ending()) return on_ending();
   if (session_.phase() == Phase::kMeeting) return;
 
-  news_ |= history_.log_changes(agreement_, session_);
-  hub_.onlooker.on_tended(*this, std::exchange(news_, false));
+  if (history_.log_changes(agreement_, session_)) tell_ = Tell::kNews;
+  if (tell_ != Tell::kNothing) {
+    hub_.onlooker.on_tended(*this, std::exchange(tell_, Tell::kNothing) == Tell::kNews);
+  }
   take_notes();
   if (has_links() && !session_.suspended()) {
     inquiry_.reset();
@@ -185,7 +187,7 @@ void Connection::on_dialled(PathIndex path, std::unique_ptr<transport::Path> lin
     route.problem = {Errc::kClosed, "the connection has ended"};
     if (connected()) log::info("{}: {} is up", agreement_.peer.to_string(), route.name);
     if (trial_) trial_->observe();
-    news_ = true;
+    tell_ = Tell::kNews;
   }
   needs_tending();
 }
@@ -211,7 +213,7 @@ void Connection::on_link_down(PathIndex path, const Error& why) {
   Route& route = agreement_.routes[path];
   log::info("{}: {} is down: {}", agreement_.peer.to_string(), route.name, why.message);
   route.problem = why;
-  news_ = true;
+  tell_ = Tell::kNews;
   history_.on_link_down(path, why);
   if (path < diallers_.size()) diallers_[path]->on_link_down();
   if (membership_ && why.code == Errc::kUnreachable) membership_->alert(path, hub_.site.now());
@@ -220,7 +222,7 @@ void Connection::on_link_down(PathIndex path, const Error& why) {
 void Connection::on_running(PathIndex path, core::Cause cause) {
   history_.on_running(agreement_, path, cause, hub_.site.now());
   start_timer_.cancel();
-  news_ = true;
+  tell_ = Tell::kNews;
   needs_tending();
   set_on_socket(!session_.active()->traits.polled);
 }
@@ -256,7 +258,7 @@ Result<Helm*> Connection::take_helm() {
     helm_ = std::make_unique<Helm>(hub_.site.reactor(), session_, agreement_.routes,
                                    [this] { return info(); });
   }
-  news_ = true;
+  tell_ = Tell::kNews;
   return helm_.get();
 }
 
@@ -265,7 +267,7 @@ void Connection::begin_trial(control::Subject subject, control::Sample& tally) {
     for (PathIndex path = 0; path < diallers_.size(); ++path) {
       if (!agreement_.routes[path].cut) diallers_[path]->on_mended();
     }
-    news_ = true;
+    tell_ = Tell::kNews;
     needs_tending();
   };
   trial_ = std::make_unique<Trial>(hub_.site.reactor(), session_, agreement_.routes, history_,

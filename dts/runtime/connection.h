@@ -1,6 +1,7 @@
 // One connection: a session, and the dialling, asking and timers that keep it supplied.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
@@ -25,7 +26,8 @@ class Connection;
 // Follows a worker's connections for its operator.
 class Onlooker {
  public:
-  // The connection has done more than move data. `news` says that its state has changed.
+  // Comes when the connection's state has changed, which `news` says, and once after each remind(),
+  // when it has next done more than move data.
   virtual void on_tended(Connection& connection, bool news) = 0;
   // It may come more than once, and for one that was never tended.
   virtual void on_gone(Connection& connection) = 0;
@@ -71,6 +73,7 @@ class Connection final : private core::SessionOwner {
   Result<Helm*> take_helm();
   const Helm* helm() const { return helm_.get(); }  // Null until it has been taken.
   ConnectionInfo info() const;
+  void remind() { tell_ = std::max(tell_, Tell::kLife); }
 
   // Puts it under a drill, until the trial is dismissed and has cleared up after itself.
   void begin_trial(control::Subject subject, control::Sample& tally);
@@ -100,7 +103,7 @@ class Connection final : private core::SessionOwner {
   bool from_listener_;
   bool queued_ = false;
   bool needs_tending_ = false;
-  bool news_ = false;  // For the onlooker.
+  enum class Tell : std::uint8_t { kNothing, kLife, kNews } tell_ = Tell::kLife;  // The onlooker.
   bool on_socket_ = false;
   bool closed_ = false;
   core::Session session_;

@@ -1,6 +1,5 @@
 #include "dts/runtime/history.h"
 
-#include <tuple>
 #include <utility>
 
 #include "base/log.h"
@@ -117,8 +116,9 @@ std::string History::explain(const std::vector<Route>& routes, std::size_t path,
 
 bool History::log_changes(const Agreement& agreement, const core::Session& session) {
   if (!path_) return false;
-  const auto before = std::tuple(suspended_, congested_, protected_);
+  bool changed = false;
   const auto say = [&](bool bad, std::string_view what) {
+    changed = true;
     log::write(bad ? log::Level::kWarning : log::Level::kInfo,
                agreement.peer.to_string() + ": " + std::string(what));
   };
@@ -137,8 +137,9 @@ bool History::log_changes(const Agreement& agreement, const core::Session& sessi
     if (protected_)
       say(!is, is ? "protected again" : "unprotected: " + why_unprotected(agreement, session));
     protected_ = is;
+    changed = true;
   }
-  return before != std::tie(suspended_, congested_, protected_);
+  return changed;
 }
 
 ConnectionInfo History::describe(const Agreement& agreement, const core::Session& session) const {

@@ -58,6 +58,7 @@ cc_test(
         ":suite",
         "//tests/sim:network",
         "//third_party:gtest_main",
+        "//transports/fault:faulty_path",
     ],
 )
 

@@ -3,11 +3,13 @@
 
 #include "tests/conformance/suite.h"
 #include "tests/sim/network.h"
+#include "transports/fault/faulty_path.h"
 
 namespace dts::conformance {
 namespace {
 
 using namespace std::chrono_literals;
+using transport::Fault;
 
 class SimHarness final : public PathHarness {
  public:
@@ -48,6 +50,49 @@ const PathCase kHarshRdma = sim_case("harsh_rdma", {.flavour = sim::Flavour::kRd
 
 INSTANTIATE_TEST_SUITE_P(Sim, PathSuite, testing::Values(kStream, kRdma, kHarshRdma), CaseName());
 INSTANTIATE_TEST_SUITE_P(Sim, DirectSuite, testing::Values(kRdma, kHarshRdma), CaseName());
+
+// A path keeps its contract under the faults that only slow it.
+class FaultyHarness final : public PathHarness {
+ public:
+  explicit FaultyHarness(const Fault& fault) : fault_(fault) {}
+
+  Pair connect(transport::PathSink& a, transport::PathSink& b) override {
+    Pair pair = inner_.connect(a, b);
+    return {wrap(End::kA, std::move(pair.a), a), wrap(End::kB, std::move(pair.b), b)};
+  }
+  void poll(End end) override {
+    reactor(end).update_now();
+    inner_.poll(end);
+    reactor(end).run_timers();
+  }
+  void detach(End end, transport::Memory& memory) override { inner_.detach(end, memory); }
+  void break_link() override { inner_.break_link(); }
+
+ private:
+  Reactor& reactor(End end) { return *reactors_[static_cast<int>(end)]; }
+  std::unique_ptr<transport::Path> wrap(End end, std::unique_ptr<transport::Path> path,
+                                        transport::PathSink& sink) {
+    auto faulty = std::make_unique<transport::FaultyPath>(reactor(end), std::move(path), sink);
+    faulty->set_fault(&fault_);
+    return faulty;
+  }
+
+  Fault fault_;
+  SimHarness inner_{{.flavour = sim::Flavour::kRdma, .buffer_bytes = 32 << 10}};
+  std::array<std::unique_ptr<Reactor>, 2> reactors_{Reactor::create().value(),
+                                                    Reactor::create().value()};
+};
+
+PathCase faulty_case(const Fault& fault) {
+  return {std::string(fault.name()), [fault] { return std::make_unique<FaultyHarness>(fault); }};
+}
+
+const auto kCases =
+    testing::Values(faulty_case({.kind = Fault::Kind::kDelay, .delay = 100us}),
+                    faulty_case({.kind = Fault::Kind::kThrottle, .bytes_per_s = 50 << 20}));
+
+INSTANTIATE_TEST_SUITE_P(Faulty, PathSuite, kCases, CaseName());
+INSTANTIATE_TEST_SUITE_P(Faulty, DirectSuite, kCases, CaseName());
 
 }  // namespace
 }  // namespace dts::conformance

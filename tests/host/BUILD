@@ -27,3 +27,16 @@ cc_library(
     "handshake_test",
     "operations_test",
 ]]
+
+cc_test(
+    name = "control_test",
+    size = "medium",
+    srcs = ["control_test.cc"],
+    deps = [
+        ":rig",
+        "//dts/board:directory",
+        "//dts/control:client",
+        "//dts/control:wire",
+        "//third_party:spdlog",
+    ],
+)

@@ -17,7 +17,10 @@ cc_library(
         "trace.h",
         "violation.h",
     ],
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools/bench:__pkg__",
+    ],
     deps = [
         "//base",
         "//dts:values",

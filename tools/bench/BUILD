@@ -8,3 +8,17 @@ cc_binary(
     name = "mptcp_echo",
     srcs = ["mptcp_echo.cc"],
 )
+
+cc_binary(
+    name = "simulated_load",
+    testonly = True,
+    srcs = [
+        "simulated_load.cc",
+        "simulated_transport.h",
+    ],
+    deps = [
+        "//dts/control:client",
+        "//dts/runtime",
+        "//tests/sim:network",
+    ],
+)

@@ -61,7 +61,9 @@ void Bulletin::on_timer() {
         site_.now() - entry.published_at >= kIdleInterval) {
       publish(*connection, entry);
     }
-    return !active && !entry.moving;
+    if (active || entry.moving) return false;
+    connection->remind();
+    return true;
   });
 }
 

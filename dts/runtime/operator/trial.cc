@@ -12,8 +12,9 @@ namespace {
 using transport::Fault;
 using transport::FaultyPath;
 
-// A fault that begins between two operations of a steady flow has hit that flow.
-constexpr Duration kRecent = std::chrono::milliseconds(20);
+// A fault that begins between two signs of a steady flow has hit that flow. A peer's pings tell of
+// its direct transfers more often than this.
+constexpr Duration kRecent = std::chrono::milliseconds(150);
 
 bool cuts(const std::optional<Fault>& fault) {
   return fault && fault->kind != Fault::Kind::kDelay && fault->kind != Fault::Kind::kThrottle;
@@ -124,7 +125,7 @@ void Trial::refit(std::size_t path, bool changed) {
 Meter::Reading Trial::reading() const {
   const core::Counters counters = session_.counters();
   return {counters.posted, counters.retired, session_.bytes_moved(),
-          session_.waiting() || cut_off_};
+          session_.waiting() || (cut_off_ && session_.peer_busy())};
 }
 
 void Trial::before_post() {
@@ -146,19 +147,17 @@ void Trial::observe() {
 }
 
 void Trial::count_hit() {
+  const TimePoint now = reactor_.now();
   const std::optional<Fault>& fault = afflictions_[history_.path().value_or(0)].present;
-  if (!cuts(fault) && session_.phase() == core::Session::Phase::kRunning) cut_off_ = false;
   const std::uint64_t own_bytes = session_.counters().bytes_moved;
   const bool moved_here = std::exchange(own_bytes_, own_bytes) != own_bytes;
-  if (!fault) return;
   // The peer's direct transfers never pass this end's software, so only a cut reaches them.
   const bool has_traffic =
-      session_.waiting() ||
-      (cuts(fault) ? session_.peer_busy() || meter_.moved_since(reactor_.now() - kRecent)
-                   : moved_here);
-  if (!has_traffic) return;
-  ++tally_->hits;
-  cut_off_ |= cuts(fault) && fault->kind != Fault::Kind::kDropAcks;
+      session_.waiting() || moved_here || (cuts(fault) && meter_.moved_since(now - kRecent));
+  if (cuts(fault)) cut_at_ = now;
+  // What the peer began under a cut shows only now, on the new path.
+  if (has_traffic && (fault || now < cut_at_ + kRecent)) ++tally_->hits;
+  cut_off_ = cuts(fault) && fault->kind != Fault::Kind::kDropAcks && (cut_off_ || has_traffic);
 }
 
 void Trial::count_switches() {

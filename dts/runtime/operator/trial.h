@@ -59,11 +59,12 @@ class Trial {
   std::function<void()> on_change_;
   std::vector<Affliction> afflictions_;  // By path.
   std::string description_;
+  // A fault has cut off the traffic, so it is stalled even if only the peer has work.
+  bool cut_off_ = false;
+  TimePoint cut_at_{};  // When the path in use was last seen to be cut.
   Meter meter_;
   std::uint64_t switches_seen_;
   std::uint64_t own_bytes_;  // That had passed this end's software when it last looked.
-  // A fault has cut off the traffic, so it is stalled even if only the peer has work.
-  bool cut_off_ = false;
   Timer flap_timer_;
 };
 
