@@ -79,13 +79,14 @@ class Control : public Rig {
   // Keeps the lease, and adds up what was sampled meanwhile.
   void drill_until(const std::function<bool()>& condition) {
     until([&] {
+      const bool met = condition();
       const control::Sample part = sample();
       seen.hits += part.hits;
       seen.operations += part.operations;
       seen.stall_max = std::max(seen.stall_max, part.stall_max);
       for (const auto& each : part.switches) seen.switches.push_back(each);
       for (const Duration each : part.latencies) seen.latencies.push_back(each);
-      return condition();
+      return met;
     });
   }
   // One of each kind, through whatever fault is in place.
@@ -189,8 +190,9 @@ TEST_F(Control, ADelayAndAThrottleSlowThePathDown) {
 TEST_F(Control, ABlackholeShorterThanTheTimeoutLosesNothing) {
   start(kAllowed + "detect_floor: 10s\nheartbeat: 1min\n");
   ASSERT_TRUE(enlist(*tool, *server));
-  inject("fast", {.kind = Fault::Kind::kFlap, .down = 1ms, .up = 3ms});
-  for (int i = 0; i < 3; ++i) expect_operations_pass();
+  inject("fast", {.kind = Fault::Kind::kFlap, .down = 50ms, .up = 1min});
+  expect_operations_pass();
+  EXPECT_EQ(client->info().switch_count, 0);
 }
 
 TEST_F(Control, DrillsAreOffUnlessTheConfigAllowsThem) {
