@@ -1,16 +1,16 @@
-# Congestion: the path answers every probe, but carries a fraction of what it did. dts needs several
-# 100 ms readings to believe that, and gauges the spare before it moves.
+# The path is squeezed to a trickle. It is too slow for the load, yet a small probe still gets
+# through, so the danger is in going back too early. With a milder `rate`, dts may instead find the
+# path congested, which takes about half a second more.
 name: throttle
-description: The fast path is squeezed to a trickle. Traffic moves, and returns once it is fast again.
+description: The fast path slows to a trickle. Traffic moves, and returns only once it is fast again.
 
 load: {op: write, size: 16KiB, depth: 16}
 
 steps:
-  - wait: 3s  # dts compares with what the path usually gives, and must learn that first.
-  - inject: {fault: throttle, path: fast, rate: 2Mbit/s, for: 5s}
-    expect: {path: spare, within: 3s}
+  - wait: 1s  # dts learns what the path usually gives.
+  - inject: {fault: throttle, path: fast, rate: 8KiB/s, for: 5s}  # Longer than the hold-down.
+    expect: {path: spare, within: 300ms}
   - expect: {path: fast, within: 30s}
 
 abort_if: {stall_over: 2s}
-# An idle throttled path passes probes. Going back to it too early would show as more switches.
-pass_if: {stall_max: 500ms, switches_max: 2}
+pass_if: {stall_max: 300ms, switches_max: 2}  # An early return would make it four.

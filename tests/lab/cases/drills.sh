@@ -29,6 +29,7 @@ run_shipped_drill() {
 
 drill_live_service() {
   cp "$dts" "$TMPDIR/blockstore"
+  : >"$TMPDIR/service.log"
   "$TMPDIR/blockstore" bench "$PEER1:7471" --op mixed --size 4KiB --verify --duration 1h --json \
     --progress >"$TMPDIR/load.json" 2>"$TMPDIR/service.log" &
   # shellcheck disable=SC2034  # For stop_load.
