@@ -37,6 +37,7 @@ cc_library(
 
 cc_test(
     name = "report_test",
+    size = "small",
     srcs = [
         "json_test.cc",
         "markup_test.cc",

@@ -136,9 +136,10 @@ std::string switches_table(const HostOutcome& host) {
 std::string host_section(const HostOutcome& host, std::size_t number, std::size_t host_count) {
   const bool open =
       host_count <= kHostsUnfoldedMax || number == 1 || host.verdict != Verdict::kPass;
-  std::string html = fmt::format("<details class=\"card\"{}>\n<summary><h2>{}{}</h2></summary>\n",
-                                 open ? " open=\"open\"" : "",
-                                 host_count > 1 ? mark(host.verdict) + ' ' : "", markup(host.host));
+  std::string html =
+      fmt::format("<details class=\"card\"{}>\n<summary><h2>{}{}</h2></summary>\n",
+                  open ? " open=\"open\"" : "", host_count > 1 ? mark(host.verdict) + ' ' : "Host ",
+                  markup(host.host));
   html += fmt::format("<div id=\"host-{}\">\n", number);  // A link to it unfolds the section.
   if (host_count > 1) html += paragraph("reason", host.reason);
   if (has_run(host)) {
