@@ -1,12 +1,12 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2016  # Single-quoted text is for jq, or for a shell that runs it later.
-# The guests' side of tools/lab/demo: dts and a plain RC connection meet the same dead link.
+# The guests' side of tools/lab/demo: a plain RC connection meets a silent path, and then dts does.
 # shellcheck source=tools/lab/guest/load.sh
 source tools/lab/guest/load.sh
 # shellcheck source=tools/lab/guest/remote.sh
 source tools/lab/guest/remote.sh
 
-readonly hang_s=5
+readonly hang_s=5 scenario=configs/drills/roce-blackhole.yaml time_scale=15
 
 say() { printf '%6.1f s  %s\n' "$((${EPOCHREALTIME/[.,]/} - began_us))e-6" "$*"; }
 pings() { grep -c 'ping data' "$TMPDIR/rping.log"; }
@@ -18,9 +18,10 @@ show_plain_rc() {
   on_b eval 'rping -s -a "$SELF0" &>/dev/null & wait_for 20 eval "rdma res show cm_id | grep -q LISTEN"'
   : >"$TMPDIR/rping.log"
   began_us=${EPOCHREALTIME/[.,]/}
-  stdbuf -oL rping -c -v -a "$PEER0" &>"$TMPDIR/rping.log" &
+  # Guest b runs until the last copy of its socket is closed.
+  stdbuf -oL rping -c -v -a "$PEER0" &>"$TMPDIR/rping.log" {remote_shell}>&- &
   pid=$!
-  wait_for 30 has_pinged 200 && on_both blackhole eth0 || return
+  wait_for 60 has_pinged 50 && on_both blackhole eth0 || return
   pause 0.2
   before=$(pings)
   say "the RoCE link goes dark, after $before round trips"
@@ -30,28 +31,29 @@ show_plain_rc() {
   on_both heal eth0
 }
 
-show_dts() {
+show_drill() {
+  local status=0
   echo
-  echo "dts: verified sends, writes, reads and atomics, with TCP standing by"
-  on_both use_config && on_b start_server || return
-  start_load "$PEER1:7471" --op mixed --verify || return
-  began_us=${EPOCHREALTIME/[.,]/}
-  say "running on RoCE"
-  wait_for 30 load_has_run_ms 3000 && load_is_on fast && on_both blackhole eth0 || return
-  say "the RoCE link goes dark"
-  wait_for 30 load_is_on spare && load_runs_for_ms 2000 || return
-  stop_load
-  report '.switches[0] as $s
-    | "          switched to TCP: \($s.reason)",
-      "          operations: \($s.ops_before) before, \(.ops - $s.ops_before) after",
-      "          stall: \($s.stall_ms | round) ms (emulated)",
-      "          \(.lost) lost, \(.duplicated) duplicated, \(.corrupt) corrupt"' &&
-    report '.verified' >/dev/null
+  echo "dts: a drill over Soft-RoCE, with TCP standing by, and bounds scaled for emulation"
+  on_both use_config "detect_floor: 100ms" "drills: allow" && on_b start_server || return
+  echo "\$ dts drill $scenario $PEER1:7471 --time-scale $time_scale --html drill.html --json"
+  # The log would repeat the drill's own lines.
+  DTS_LOG=off "$dts" drill "$scenario" "$PEER1:7471" --time-scale "$time_scale" \
+    --html "$OUT/drill.html" --json >"$OUT/drill.json" || status=$?
+  echo
+  jq -r '(.hosts[].checks[] | "\(.state): \(.expected): \(.measured)"),
+    "\(.verdict | ascii_upcase) \(.name)", (.reason | select(. != ""))' "$OUT/drill.json"
+  return "$status"
 }
 
 connect_guests tools/lab/guest/load.sh
-if ! show_plain_rc || ! show_dts; then
+if ! show_plain_rc; then
   echo "The demo failed:"
-  cat "$TMPDIR"/*.log "$TMPDIR"/load.json
+  tail "$TMPDIR/rping.log"
+  exit 1
+fi
+if ! show_drill; then
+  echo "The demo failed. The server's log:"
+  on_b eval 'cat "$TMPDIR/server.log"'
   exit 1
 fi
