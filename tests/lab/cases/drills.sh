@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154  # `dts` comes from the shared steps.
 # Every shipped scenario, unchanged, over RoCE. Each gets a case, so a new file cannot go unrun.
 
 # drill_passes NAME [ARGUMENT...]

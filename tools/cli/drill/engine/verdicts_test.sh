@@ -238,7 +238,9 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 failed=0
 number=0
-for name in ${*:-$(compgen -A function test_)}; do
+cases=("$@")
+(($# > 0)) || mapfile -t cases < <(compgen -A function test_)
+for name in "${cases[@]}"; do
   export DTS_RUN_DIR=$scratch/$((++number))
   mkdir -m 700 "$DTS_RUN_DIR" "$scratch/$name"
   # As a job, because errexit is off in a subshell whose status is tested.
