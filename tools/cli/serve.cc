@@ -28,7 +28,7 @@ Command serve_command() {
   return {
       .name = "serve",
       .synopsis = "--listen ADDR [OPTIONS]",
-      .summary = "Be the peer for `dts bench`",
+      .summary = "Be the peer for `dts bench` and `dts drill`",
       .details = "Prints \"listening on ADDR\" when ready, and serves until SIGINT or SIGTERM.",
       .flags =
           {

@@ -1,15 +1,16 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # The Debian packages that each job needs, and their installation.
 
 packages_of() {
   case $1 in
     build) # bazel-bootstrap brings g++ and a JDK.
-      echo bazel-bootstrap libibverbs-dev librdmacm-dev libsodium-dev libspdlog-dev libfmt-dev \
-        libyaml-cpp-dev libboost{,-json,-program-options}1.81-dev libgtest-dev libgmock-dev
+      echo bazel-bootstrap libibverbs-dev librdmacm-dev libnl-route-3-dev libsodium-dev libfmt-dev \
+        libspdlog-dev libyaml-cpp-dev libboost{,-json,-program-options}1.81-dev libg{test,mock}-dev
       ;;
     format) echo clang-format-16 ;;
     lint) echo clang-tidy-16 shellcheck ;;
-    test) echo jq ;;
+    test) echo jq libxml2-utils openssh-client libwrap0 ;; # The last is for sshd.
+    bench) cat tools/bench/packages.txt ;;
     lab) cat tools/lab/packages.txt ;;
   esac
 }
@@ -40,3 +41,15 @@ install_packages() {
   "${apt[@]}" update || say "apt-get update failed; trying with the lists at hand"
   "${apt[@]}" -o DPkg::Lock::Timeout=300 install -y --no-install-recommends "${missing[@]}"
 }
+
+test_programs=${XDG_CACHE_HOME:-$HOME/.cache}/dts/bin
+
+# unpack_program PACKAGE PATH: copies one program to $test_programs. Installing its package would
+# also start a server on this host.
+unpack_program() (
+  [[ ! -x $2 && ! -x $test_programs/${2##*/} ]] || return 0
+  command -v dpkg-deb >/dev/null || return 0
+  say "unpacking $2 from $1 into $test_programs"
+  mkdir -p "$test_programs" "$scratch/$1" && cd "$scratch/$1" || return
+  with_apt_lists apt-get download "$1" && dpkg-deb -x ./*.deb . && mv ".$2" "$test_programs/"
+)

@@ -46,7 +46,8 @@ run_bazel_tests() {
   local events=$scratch/$1.json status=0
   say "$1 tests"
   : >"$events"
-  bazel test --keep_going --build_tests_only --build_event_json_file="$events" "${@:2}" || status=$?
+  bazel test --keep_going --build_tests_only --build_event_json_file="$events" \
+    --test_env=PATH="/usr/sbin:/usr/bin:/sbin:/bin:$test_programs" "${@:2}" || status=$?
   bazel_verdicts "$events" >"$scratch/verdicts" || status=$?
   tally "$1" "$status" <"$scratch/verdicts"
 }
@@ -98,7 +99,8 @@ run_tests() {
   scratch=$(mktemp -d -t dts-test.XXXXXX)
   trap 'rm -rf "$scratch"' EXIT
   trap 'exit 130' INT
-  if install_packages build format lint test lab; then
+  if install_packages build format lint test lab bench &&
+    unpack_program prometheus /usr/bin/promtool && unpack_program openssh-server /usr/sbin/sshd; then
     run_stages "$@"
   else
     failures+=("installing packages")

@@ -4,20 +4,8 @@
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/dts/lab
 
-# download_packages [APT_OPTION...]: leaves the kernel and busybox packages in this directory.
-download_packages() {
-  local image
-  image=$(apt-cache "$@" depends linux-image-amd64 |
-    awk '/Depends: linux-image/ && !found++ {print $2}')
-  [[ -n $image ]] && apt-get "$@" download "$image" busybox-static
-}
-
-# The system's package lists may be absent or stale, and only root can refresh them.
-download_packages_with_own_lists() {
-  local options=(-o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/apt" -o Debug::NoLocking=1)
-  mkdir -p lists/partial apt
-  apt-get "${options[@]}" update && download_packages "${options[@]}"
-}
+# shellcheck source=tools/dev.d/download.sh
+source "$lab/../dev.d/download.sh"
 
 # unpack_vmlinux BZIMAGE: a kernel that need not decompress itself boots seconds sooner under
 # emulation. The two offsets are setup_sects and payload_offset of the x86 boot protocol.
@@ -30,16 +18,22 @@ unpack_vmlinux() {
     skip=$(((sectors + 1) * 512 + offset)) count=$((size - 4)) | xz -dc
 }
 
+# download_kernel [APT_OPTION...]: leaves the kernel and busybox packages in this directory.
+download_kernel() {
+  local image
+  image=$(apt-cache "$@" depends linux-image-amd64 |
+    awk '/Depends: linux-image/ && !found++ {print $2}')
+  [[ -n $image ]] && apt-get "$@" download "$image" busybox-static
+}
+
 fetch_kernel() (
   local release
   rm -rf "$cache/partial"
   mkdir -p "$cache/partial/root"
   cd "$cache/partial" || exit
   say "downloading Debian's kernel (70 MB, once) into $cache"
-  if ! { download_packages || download_packages_with_own_lists; } >apt.log 2>&1; then
-    tail -n 5 apt.log >&2
+  with_apt_lists download_kernel ||
     die "cannot download linux-image-amd64 and busybox-static; check the network and apt's sources"
-  fi
   say "unpacking the kernel"
   dpkg-deb -x busybox-static_*.deb root
   dpkg-deb --fsys-tarfile linux-image-*.deb | tar -x -C root --exclude=./usr \
