@@ -1,6 +1,6 @@
 // For tests: relays one TCP connection on loopback, and flips one bit of what the client sends.
 //
-//   flip_relay SERVER_PORT OFFSET
+//   flip_relay SERVER_PORT OFFSET    A negative offset flips nothing.
 #include <netinet/tcp.h>
 #include <poll.h>
 

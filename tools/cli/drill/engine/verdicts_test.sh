@@ -217,6 +217,20 @@ test_the_last_healthy_path_is_refused() {
   refused "would break the last healthy path" --config dts.yaml
 }
 
+test_losing_the_other_path_mid_fault_aborts_and_loses_nothing() {
+  config "drills: allow"
+  sed -i 's/, address: 127.0.0.3//' dts.yaml # So `spare` is the dialled connection.
+  scenario "steps: [$endless]"
+  serve
+  "$flip_relay" "${address##*:}" -1 >relay.out &
+  local relay=$!
+  listening relay.out
+  start_drill "$address"
+  await grep -qs "switch .*fast -> spare" drill.err
+  kill -KILL "$relay"
+  ends 3 '(.reason | contains("last healthy path")) and .integrity.lost == 0'
+}
+
 test_outside_faults_need_their_flags() {
   scenario "steps: [{inject: {fault: command, break: touch began, repair: touch ended, for: 1s}}]"
   refused --allow-commands --allow-interface-faults
