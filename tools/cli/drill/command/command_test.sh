@@ -63,6 +63,11 @@ test_rails_exit_2() {
   absent r.html
 }
 
+test_every_command_is_read_before_the_first_fault() {
+  scenario "inject: $marks" 'inject: {fault: command, break: "true", repair: "if", for: 1s}'
+  refused 'the repair command is not valid' s.yaml --allow-commands --dry-run
+}
+
 test_report_files_are_checked_before_any_fault() {
   scenario "inject: $marks"
   cp s.yaml kept.yaml

@@ -24,7 +24,9 @@ Result<> check_outside_faults(const Scenario& scenario, const RunOptions& option
   std::set<std::string> checked;  // Random steps repeat theirs, and a check may run programs.
   for (const Step& step : scenario.steps) {
     const auto* fault = step.inject ? std::get_if<OutsideFault>(&step.inject->fault) : nullptr;
-    if (fault == nullptr || !checked.insert(describe(*step.inject)).second) continue;
+    if (fault == nullptr) continue;
+    const std::string commands = fault->break_command + '\0' + fault->repair_command;
+    if (!checked.insert(describe(*step.inject) + commands).second) continue;
     const bool command = fault->kind == OutsideFault::Kind::kCommand;
     const std::string& place = step.inject->place.prefix;
     if (command && !options.allow_commands) {
