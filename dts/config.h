@@ -16,16 +16,19 @@ namespace dts {
 
 inline constexpr std::size_t kPathsMax = 8;
 
-enum class TransportKind : std::uint8_t { kRoce = 1, kTcp = 2 };
+enum class TransportKind : std::uint8_t { kRoce = 1, kTcp = 2, kIwarp = 3, kDatagram = 4 };
 std::string_view to_string(TransportKind kind);
+
+// What a datagram path sends its packets over: UDP, or unreliable datagrams on a RoCE device.
+enum class Carrier : std::uint8_t { kUdp, kUd };
 
 enum class Permission : std::uint8_t { kDeny, kAllow };
 
 struct PathConfig {
   std::string name;  // The two ends match their paths by it.
   TransportKind transport = TransportKind::kTcp;
-  // With neither of these, a RoCE path finds its own device and a TCP path uses the dialled
-  // address.
+  // With neither of these, a path that needs an RDMA device finds one, and any other uses the
+  // dialled address.
   std::string interface;
   Address address;         // The local address, with no port.
   std::uint16_t port = 0;  // Where the accepting end listens for this path; 0 picks a free one.
@@ -33,6 +36,7 @@ struct PathConfig {
   std::optional<std::uint8_t> traffic_class;
   std::uint16_t mtu = 0;
   std::optional<std::uint8_t> gid_index;
+  Carrier carrier = Carrier::kUdp;  // For a datagram path.
 };
 
 // Each field has the name of its YAML key. docs/config.md gives their meanings and limits.

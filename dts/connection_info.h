@@ -59,7 +59,7 @@ struct ConnectionInfo {
 
   double bytes_per_s = 0;          // Goodput both ways, over about the last 100 ms.
   std::uint64_t operations = 0;    // Completed, receives aside.
-  std::uint64_t direct_bytes = 0;  // Moved for this end with no software at the target.
+  std::uint64_t direct_bytes = 0;  // Moved for this end one-sidedly, not as frames.
   std::uint64_t framed_bytes = 0;  // Sent by this end as the payload of frames.
   // Failover needs both ends to poll, so this should stay far below the stall that you can accept.
   std::chrono::nanoseconds since_last_poll{};

@@ -24,6 +24,7 @@ struct Memory {
   std::uint64_t remote_base = 0;
   // For the transport's use, by device; 0 means "not registered there". Any thread may read them.
   mutable std::array<std::atomic<std::uint64_t>, kDevicesMax> keys{};
+  mutable std::atomic<std::uint32_t> software_key = 0;  // The same, for a transport with no device.
 };
 
 // Contiguous local bytes. `memory` is the region that holds them, or null for plain memory.

@@ -60,8 +60,9 @@ struct Strain {
 };
 
 // Ordered and reliable until it fails. Frames, puts and gets take effect at the target in the order
-// of the calls, except that a get may see later ones. A path never waits for its sink, and belongs
-// to one thread. Destroying it fences it, blocking if need be, with no call to the sink.
+// of the calls, except that a get may see later ones, and that a put may land ahead of frames and
+// of puts that it does not overlap. A path never waits for its sink, and belongs to one thread.
+// Destroying it fences it, blocking if need be, with no call to the sink.
 class Path {
  public:
   virtual ~Path() = default;
@@ -78,12 +79,13 @@ class Path {
 
   // The key with which the peer's end of this path reaches the first byte of `memory`, if any.
   virtual std::optional<RemoteKey> grant(const Memory& /*memory*/) { return std::nullopt; }
-  // Each starts one transfer that needs no software at the target, and returns how many bytes of
+  // Each starts one transfer that the target's sink has no part in, and returns how many bytes of
   // `local` it covers: fewer than asked when they must be staged, and 0 as send() returns false.
   // `local` is not empty, and stays in use until on_direct_done() or on_fenced().
   virtual std::size_t put(const Segment& /*local*/, RemoteKey /*remote*/) { return 0; }
   virtual std::size_t get(const Segment& /*local*/, RemoteKey /*remote*/) { return 0; }
-  // Asks the peer's NIC for a sign of life, even when the path is full. One probe is out at a time.
+  // Asks the peer's NIC, or what stands for it, for a sign of life, even when the path is full. One
+  // probe is out at a time.
   virtual void probe() {}
 
   // Whether the peer's host has acknowledged all that has left, where the transport can tell. That

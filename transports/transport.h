@@ -29,6 +29,7 @@ struct PathSpec {
   std::optional<std::uint8_t> traffic_class;
   std::uint16_t mtu = 0;
   std::optional<std::uint8_t> gid_index;
+  bool over_ud = false;  // For a datagram path, instead of UDP.
 
   bool operator==(const PathSpec&) const = default;
 };

@@ -28,6 +28,7 @@ class PathHarness {
   virtual void poll(End end) = 0;
 
   // Only direct paths need these.
+  virtual bool target_must_poll() const { return false; }  // Its "NIC" is software in its poll.
   virtual void attach(End /*end*/, transport::Memory& /*memory*/) {}
   virtual void detach(End /*end*/, transport::Memory& /*memory*/) {}
 

@@ -37,6 +37,9 @@ const Profile& profile_of(TransportKind kind) {
       return kRoce;
     case TransportKind::kTcp:
       return kTcp;
+    case TransportKind::kIwarp:
+    case TransportKind::kDatagram:
+      break;
   }
   std::abort();  // Config::validate() admits no other.
 }

@@ -1,0 +1,77 @@
+// What carries a station's packets, unreliably: UDP sockets, or UD queue pairs.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/address.h"
+#include "base/error.h"
+#include "base/reactor.h"
+#include "transports/datagram/engine/packet.h"
+#include "transports/transport.h"
+
+namespace dts::transport::datagram {
+
+struct Arrival {
+  ByteView packet;  // Untrusted.
+  Address from;     // The port is 0 if the carrier has none.
+};
+
+// Calls come from the worker's poll, never from inside a call to the carrier. Inside them it may
+// send and make or drop destinations, but not destroy the carrier.
+class CarrierSink {
+ public:
+  // The packets are good only during the call.
+  virtual void on_arrivals(std::span<const Arrival> arrivals) = 0;
+  // Nothing more will be carried, as when the device has gone. The carrier has let go of the
+  // device.
+  virtual void on_broken(const Error& why) = 0;
+
+ protected:
+  ~CarrierSink() = default;
+};
+
+// A peer's carrier, as this one reaches it. It must be small, and must not outlive its carrier.
+class Destination {
+ public:
+  virtual ~Destination() = default;
+
+  // The largest packet that the local port takes for it.
+  virtual std::size_t packet_bytes_max() const = 0;
+  // At most kBurstPacketsMax packets, of kBurstBytesMax in all, by the route that `lane` gives. It
+  // keeps no reference to them, never blocks, and drops what it cannot send.
+  virtual void send(std::size_t lane, std::span<const Packet> packets) = 0;
+};
+
+// Its descriptors, queue pairs and pinned memory do not grow with the number of peers.
+class Carrier {
+ public:
+  virtual ~Carrier() = default;
+
+  virtual std::size_t lanes() const = 0;  // At most 16. Each has a UDP source port of its own.
+  // What a peer needs besides this host's address: a port or a queue pair's number.
+  virtual std::uint32_t number() const = 0;
+  virtual Result<std::unique_ptr<Destination>> reach(const Address& host, std::uint32_t number) = 0;
+  virtual std::string describe() const = 0;
+
+  // As in Driver, for one that the reactor does not serve.
+  virtual bool is_polled() const { return false; }
+  virtual bool poll() { return false; }
+  virtual bool prepare_to_sleep() { return true; }
+};
+
+// Makes carriers of UD queue pairs. Thread-safe; it outlives them.
+class UdProvider {
+ public:
+  virtual ~UdProvider() = default;
+
+  // As Transport::locate().
+  virtual Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec,
+                                                       const Address& near) = 0;
+  virtual Result<std::unique_ptr<Carrier>> open(Reactor& reactor, const PathSpec& spec,
+                                                const Address& local, CarrierSink& sink) = 0;
+};
+
+}  // namespace dts::transport::datagram

@@ -1,0 +1,222 @@
+#include "transports/datagram/engine/flight.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace dts::transport::datagram {
+namespace {
+
+using namespace std::chrono_literals;
+using Seconds = std::chrono::duration<double>;
+using State = Flight::Entry::State;
+
+// Well below the core's patience, so that a lost tail is repaired before the path is left.
+constexpr Duration kTimeoutMin = 1ms;
+constexpr Duration kTimeoutUnknown = 20ms;
+constexpr Duration kBackOffMax = 250ms;
+constexpr std::uint8_t kTimeoutsToCollapse = 3;
+
+constexpr Duration kReorderMin = 100us;
+constexpr std::uint8_t kToleranceMax = 6;
+constexpr std::uint8_t kLossesToTighten = 16;
+constexpr std::uint8_t kLossesMax = 16;
+
+// A burst holds what the pace lets out in this time.
+constexpr Duration kBurstTime = 1ms;
+constexpr std::size_t kBurstBytesMin = 2 * kPacketBytesBase;
+
+}  // namespace
+
+double Flight::bytes_per_s() const {
+  const double gain = cubic_.in_slow_start() ? 2 : 1.25;
+  return gain * static_cast<double>(cubic_.window()) / Seconds(trip_.smoothed()).count();
+}
+
+std::size_t Flight::allowance(TimePoint now) const {
+  if (bytes_out_ >= cubic_.window() || now < pace_at_) return probing_ ? 1 : 0;
+  const std::size_t room = cubic_.window() - bytes_out_;
+  if (!trip_.known()) return room;
+  const auto paced = static_cast<std::size_t>(bytes_per_s() * Seconds(kBurstTime).count());
+  return std::min(room, std::max(paced, kBurstBytesMin));
+}
+
+bool Flight::has_repair() {
+  while (!lost_.empty() && (lost_.front() < first_ || at(lost_.front()).state != State::kLost)) {
+    lost_.pop();
+  }
+  return !lost_.empty();
+}
+
+Seq Flight::take_repair() {
+  const Seq seq = lost_.front();
+  lost_.pop();
+  ++repairs_;
+  ++unconfirmed_;
+  return seq;
+}
+
+void Flight::on_burst(Entry& last, std::size_t bytes, TimePoint now) {
+  last.timed = true;
+  if (bytes_out_ == 0 || probing_) quiet_since_ = now;
+  probing_ = false;
+  bytes_out_ += bytes;
+  lanes_.on_sent(last.lane, bytes);
+  if (!trip_.known()) return;
+  // The slack makes up for a timer that was late.
+  const Duration slack = std::clamp<Duration>(trip_.smoothed() / 4, 50us, kBurstTime);
+  pace_at_ =
+      std::max(pace_at_, now - slack) +
+      std::chrono::duration_cast<Duration>(Seconds(static_cast<double>(bytes) / bytes_per_s()));
+}
+
+void Flight::on_sent_all(bool more_waits, TimePoint now) {
+  waiting_ = more_waits;
+  if (more_waits && 2 * bytes_out_ >= cubic_.window()) limited_until_ = now + timeout();
+}
+
+void Flight::on_telling_ack(const Entry& entry, TimePoint now, bool timely) {
+  const Duration sample = std::max<Duration>(now - entry.sent_at, 1ns);
+  if (entry.sends > 1) {
+    // Too soon for the last copy, so it is an earlier one that has arrived.
+    if (sample >= trip_.base()) arrived_sent_at_ = std::max(arrived_sent_at_, entry.sent_at);
+    return;
+  }
+  arrived_sent_at_ = std::max(arrived_sent_at_, entry.sent_at);
+  if (!timely) return;
+  const Duration previous = lanes_.last_sample(entry.lane);
+  const bool counts = !lanes_.is_shunned(entry.lane);
+  lanes_.on_sample(entry.lane, sample, trip_);
+  if (counts) trip_.add(now, sample, previous);
+}
+
+bool Flight::on_marks(Seq next, ByteReader words, TimePoint now, bool timely) {
+  for (Seq index = next / 64; !words.rest().empty(); ++index) {
+    std::uint64_t word = 0;
+    words.get(word);
+    if (index < first_ / 64) continue;
+    for (word &= ~marks_.word(index); word != 0; word &= word - 1) {
+      const Seq seq = index * 64 + static_cast<Seq>(std::countr_zero(word));
+      if (seq >= end()) return false;
+      if (seq < first_) continue;
+      Entry& entry = at(seq);
+      marks_.set(seq);
+      acknowledge(entry, now, timely);
+      arrived_end_ = std::max(arrived_end_, seq + 1);
+      if (entry.sends == 1) arrived_sent_at_ = std::max(arrived_sent_at_, entry.sent_at);
+    }
+  }
+  return words.ok();
+}
+
+void Flight::on_duplicates(std::uint32_t total) {
+  const auto fresh = static_cast<std::int32_t>(total - duplicates_);
+  if (fresh <= 0) return;
+  duplicates_ = total;
+  if (unconfirmed_ == 0) return;
+  unconfirmed_ -= std::min(unconfirmed_, static_cast<std::uint32_t>(fresh));
+  if (unconfirmed_ != 0) return;
+  cubic_.undo();
+  tolerance_ = std::min<std::uint8_t>(tolerance_ + 1, kToleranceMax);
+  true_losses_ = 0;
+}
+
+void Flight::review(TimePoint now) {
+  if (const std::size_t acked = std::exchange(bytes_acked_, 0); acked != 0) {
+    timeouts_ = 0;
+    quiet_since_ = now;
+    if (now < limited_until_ && arrived_sent_at_ >= recovery_at_) {
+      cubic_.on_acked(now, acked, trip_.smoothed());
+    }
+    // With everything in order the oldest packet is the newest that has arrived, so none is lost.
+    if (!empty() && (arrived_end_ > first_ || entries_.front().sent_at < arrived_sent_at_))
+        [[unlikely]] {
+      search_at_ = std::min(search_at_, now + trip_.smoothed() / 8);
+    }
+  }
+  if (now >= search_at_) [[unlikely]]
+    find_losses(now);
+  if (bytes_out_ != 0 && now >= quiet_since_ + timeout()) [[unlikely]]
+    on_timeout(now);
+}
+
+void Flight::find_losses(TimePoint now) {
+  const Duration smoothed = trip_.known() ? trip_.smoothed() : kTimeoutUnknown;
+  const Duration reordering =
+      std::max<Duration>(smoothed * tolerance_ / 4, kReorderMin) + 3 * trip_.jitter() / 2;
+  search_at_ = kNever;
+  for (Seq seq = first_; seq < end(); ++seq) {
+    Entry& entry = at(seq);
+    if (entry.state != State::kOut) continue;
+    if (entry.sent_at >= arrived_sent_at_ && (entry.sends > 1 || seq >= arrived_end_)) {
+      if (entry.sends == 1) break;  // The rest left later still.
+      continue;
+    }
+    const Duration usual = std::clamp(lanes_.last_sample(entry.lane), smoothed, 2 * smoothed);
+    const TimePoint due = entry.sent_at + usual + reordering;
+    if (now < due) {
+      search_at_ = std::min(search_at_, std::max(due, now + smoothed / 8));
+      continue;
+    }
+    if (++entry.losses >= kLossesMax) hopeless_bytes_ = entry.bytes();
+    lose(seq, now);
+  }
+}
+
+// The newest is sent again, since its arrival shows every other loss.
+void Flight::on_timeout(TimePoint now) {
+  Seq seq = end() - 1;
+  while (at(seq).state != State::kOut) --seq;
+  // Other packets are getting through, so it is this one that cannot.
+  if (arrived_end_ > seq && timeouts_ == 0 && ++at(seq).losses >= kLossesMax) {
+    hopeless_bytes_ = at(seq).bytes();
+  }
+  lose(seq, now);
+  timeouts_ += timeouts_ < UINT8_MAX ? 1 : 0;
+  if (timeouts_ == kTimeoutsToCollapse) cubic_.collapse();
+  quiet_since_ = now;
+  probing_ = true;
+}
+
+void Flight::lose(Seq seq, TimePoint now) {
+  Entry& entry = at(seq);
+  entry.state = State::kLost;
+  bytes_out_ -= entry.bytes();
+  lost_.push(seq);
+  // A lane that is already avoided says nothing of the others.
+  const bool counts = !lanes_.is_shunned(entry.lane);
+  // A burst is one trial of its lane, and a long silence is no lane's fault.
+  if (entry.timed && timeouts_ < kTimeoutsToCollapse) lanes_.on_loss(entry.lane);
+  if (!counts || entry.sent_at < recovery_at_ || timeouts_ != 0) return;
+  recovery_at_ = now;
+  if (unconfirmed_ != 0 && ++true_losses_ >= kLossesToTighten) {
+    true_losses_ = 0;
+    tolerance_ -= tolerance_ > 1 ? 1 : 0;
+  }
+  unconfirmed_ = 0;
+  cubic_.on_loss(trip_.shows_queue());
+}
+
+Duration Flight::timeout() const {
+  const Duration first =
+      trip_.known()
+          ? std::max(2 * trip_.smoothed(), trip_.smoothed() + 4 * trip_.variation()) + kTimeoutMin
+          : kTimeoutUnknown;
+  return std::min(first * (1 << std::min<int>(timeouts_, 16)), std::max(kBackOffMax, first));
+}
+
+TimePoint Flight::deadline() const {
+  TimePoint due = search_at_;
+  if (bytes_out_ != 0) due = std::min(due, quiet_since_ + timeout());
+  if (waiting_ && bytes_out_ < cubic_.window()) due = std::min(due, pace_at_);
+  return due;
+}
+
+void Flight::trim() {
+  if (!empty()) return;
+  entries_ = {};
+  lost_ = {};
+  marks_ = {};
+}
+
+}  // namespace dts::transport::datagram
