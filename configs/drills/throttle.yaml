@@ -1,6 +1,5 @@
 # The path is squeezed to a trickle. It is too slow for the load, yet a small probe still gets
-# through, so the danger is in going back too early. With a milder `rate`, dts may instead find the
-# path congested, which takes about half a second more.
+# through, so the danger is in going back too early. congestion.yaml has a milder `rate`.
 name: throttle
 description: The fast path slows to a trickle. Traffic moves, and returns only once it is fast again.
 

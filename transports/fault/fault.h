@@ -15,7 +15,7 @@ struct Fault {
     kError,      // The path reports a failure.
     kDropAcks,   // What this end sends arrives, but nothing comes back.
     kDelay,      // This end hears everything late.
-    kThrottle,   // A slow link, with a short queue.
+    kThrottle,   // A slow link, with a queue.
     kFlap,       // A blackhole that comes and goes.
   };
   static constexpr std::string_view kNames[] = {"blackhole", "error",    "drop_acks",

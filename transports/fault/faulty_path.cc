@@ -11,9 +11,11 @@ namespace {
 using namespace std::chrono_literals;
 using Kind = Fault::Kind;
 
-// A throttled link queues this much, and moves data in pieces that take it about this long.
-constexpr Duration kQueueMax = 20ms;
+// A throttled link moves data in pieces that take it about this long.
 constexpr Duration kPieceTime = 1ms;
+// Its queue builds up slowly, since all that it holds is heard of at once, after a silence.
+constexpr Duration kQueueMax = 100ms;
+constexpr int kQueueGrowth = 3;  // Times slower than the clock.
 
 }  // namespace
 
@@ -30,7 +32,7 @@ void FaultyPath::set_fault(const Fault* fault) {
   const bool was_deaf = is(Kind::kBlackhole);
   fault_ = fault != nullptr ? std::optional(*fault) : std::nullopt;
   if (was_deaf != is(Kind::kBlackhole)) inner_->set_deaf(!was_deaf);
-  free_at_ = {};
+  free_at_ = since_ = reactor_.now();
   for (News& news : held_) news.due = reactor_.now();
   if (is(Kind::kError)) break_off({Errc::kPathFailed, "a drill made it fail"});
   schedule();
@@ -51,12 +53,13 @@ PathTraits FaultyPath::traits() const {
   return traits;
 }
 
-bool FaultyPath::has_room() const {
-  return !is(Kind::kBlackhole) && !lossy_ && free_at_ <= reactor_.now() + kQueueMax;
+TimePoint FaultyPath::room_at() const {
+  if (is(Kind::kBlackhole) || lossy_) return kNever;
+  return free_at_ - std::min(kQueueMax, (free_at_ - since_) / kQueueGrowth);
 }
 
 bool FaultyPath::admits() {
-  if (has_room()) return true;
+  if (room_at() <= reactor_.now()) return true;
   refused_ = true;
   schedule();
   return false;
@@ -176,9 +179,7 @@ TimePoint FaultyPath::next_news() const {
 void FaultyPath::schedule() {
   if (fencing_) return;
   TimePoint due = next_news();
-  if (refused_ && !is(Kind::kBlackhole) && !lossy_) {
-    due = std::min(due, std::max(free_at_ - kQueueMax, reactor_.now()));
-  }
+  if (refused_) due = std::min(due, room_at());
   if (due < timer_.due()) timer_.arm(due);
 }
 
@@ -189,7 +190,7 @@ void FaultyPath::on_timer() {
     held_bytes_ -= news.weight();
     deliver(news);
   }
-  if (has_room() && std::exchange(refused_, false)) sink_->on_writable();
+  if (room_at() <= reactor_.now() && std::exchange(refused_, false)) sink_->on_writable();
   schedule();
 }
 

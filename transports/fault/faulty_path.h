@@ -69,7 +69,7 @@ class FaultyPath final : public Path, private PathSink {
   bool is(Fault::Kind kind) const { return fault_ && fault_->kind == kind; }
   bool hears_nothing() const { return is(Fault::Kind::kBlackhole) || is(Fault::Kind::kDropAcks); }
   bool passes() const { return !lossy_ && held_.empty() && (!fault_ || fencing_); }
-  bool has_room() const;
+  TimePoint room_at() const;
   bool admits();
   void charge(std::size_t bytes);
   std::size_t transfer(decltype(&Path::put) start, Segment local, RemoteKey remote);
@@ -88,7 +88,8 @@ class FaultyPath final : public Path, private PathSink {
   std::deque<News> held_;
   std::size_t held_bytes_ = 0;
   News* unfinished_ = nullptr;  // The held frame whose payload is arriving.
-  bool passing_ = true;   // The latest frame goes straight on. It may have begun before the fault.
+  bool passing_ = true;  // The latest frame goes straight on. It may have begun before the fault.
+  TimePoint since_{};
   TimePoint free_at_{};   // When a throttled link will have sent what it has.
   bool refused_ = false;  // The sink waits for on_writable().
   bool lossy_ = false;    // News has been dropped, so none may follow.

@@ -172,10 +172,8 @@ std::size_t Desk::pin(const std::string& path, TimePoint until, std::string_view
     count += pinned || path.empty() ? 1 : 0;
   }
   if (count != 0) {
-    log::warning(
-        "{} connections {}: {}", count,
-        path.empty() ? "choose their own paths again" : "are pinned to " + log::printable(path),
-        why);
+    log::warning("{}: {} (connections: {})",
+                 path.empty() ? "unpinned" : "pinned to " + log::printable(path), why, count);
   }
   return count;
 }

@@ -61,7 +61,7 @@ Result<std::unique_ptr<Drill>> Drill::begin(Site& site, std::uint32_t worker,
     connection->begin_trial({worker, static_cast<std::uint64_t>(id)}, drill->tally_);
     drill->enlisted_.push_back(id);
   }
-  if (!chosen.empty()) log::info("drill \"{}\": watching {} connections", name, chosen.size());
+  if (!chosen.empty()) log::info("drill \"{}\": watching (connections: {})", name, chosen.size());
   return drill;
 }
 
@@ -101,7 +101,7 @@ Result<std::size_t> Drill::inject(std::string_view path, const transport::Fault&
   if (auto valid = fault.validate(); !valid) return valid.error();
   auto count = check(path);
   if (!count || *count == 0) return count;
-  log::warning("drill \"{}\": {} on {}, for {} connections", name_, fault.name(), path, *count);
+  log::warning("drill \"{}\": {} on {} (connections: {})", name_, fault.name(), path, *count);
   faulted_ = true;
   for_each_trial([&](const Connection& connection, Trial& trial) {
     const auto index = find_route(connection.agreement().routes, path);

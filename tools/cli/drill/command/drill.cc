@@ -206,6 +206,7 @@ int run_as_agent() {
 
 int run_command(const Arguments& arguments) {
   cli::raise_descriptor_limit();
+  setenv("DTS_LOG", "off", /*replace=*/0);  // The own load's log would only repeat the progress.
   if (arguments.has("agent")) {
     if (arguments.has("SCENARIO")) throw cli::UsageError("--agent takes no scenario");
     return run_as_agent();

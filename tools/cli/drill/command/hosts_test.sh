@@ -30,13 +30,14 @@ start_host() {
     "AuthorizedKeysFile $PWD/key.pub" "StrictModes no" "PasswordAuthentication no" \
     "Banner $home/banner" >"$home/sshd_config"
   ip netns exec "$1" sh -c 'mount --bind "$0/passwd" /etc/passwd &&
-    exec unshare --map-user=1000 --map-group=1000 /usr/sbin/sshd -D -e -f "$0/sshd_config"' \
+    exec unshare --map-user=1000 --map-group=1000 "$(command -v sshd)" -D -e -f "$0/sshd_config"' \
     "$home" &>"$1.log" &
   await grep -qs 'Server listening' "$1.log"
 }
 
 start_hosts() {
-  [[ -x /usr/sbin/sshd ]] || exit 77
+  PATH+=:/usr/sbin
+  command -v sshd >/dev/null || exit 77
   ssh-keygen -q -t ed25519 -N '' -f key
   printf '%s\n' "User drill" "Port 2222" "IdentityFile $PWD/key" "IdentitiesOnly yes" \
     "IdentityAgent none" "UserKnownHostsFile $PWD/known_hosts" "GlobalKnownHostsFile none" \
