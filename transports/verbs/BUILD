@@ -45,6 +45,7 @@ cc_library(
         "monitor.h",
         "registrations.h",
     ],
+    visibility = ["//transports/verbs/ud:__pkg__"],
     deps = [
         ":background",
         ":strain",
@@ -103,6 +104,7 @@ cc_library(
         "receive_queue.h",
         "send_queue.h",
     ],
+    visibility = ["//transports/verbs/ud:__pkg__"],
     deps = [
         ":devices",
         ":wire",
