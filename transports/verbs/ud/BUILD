@@ -1,0 +1,46 @@
+cc_library(
+    name = "ud",
+    srcs = [
+        "address_book.cc",
+        "address_book.h",
+        "carrier.cc",
+        "carrier.h",
+        "queues.cc",
+        "queues.h",
+        "receiver.cc",
+        "receiver.h",
+        "sender.cc",
+        "sender.h",
+        "ud.cc",
+    ],
+    hdrs = ["ud.h"],
+    visibility = [
+        "//dts/runtime:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":grh",
+        "//base:log",
+        "//third_party:fmt",
+        "//transports/datagram:carrier",
+        "//transports/verbs:devices",
+        "//transports/verbs:paths",
+    ],
+)
+
+cc_library(
+    name = "grh",
+    srcs = ["grh.cc"],
+    hdrs = ["grh.h"],
+    deps = ["//base:io"],
+)
+
+cc_test(
+    name = "grh_test",
+    size = "small",
+    srcs = ["grh_test.cc"],
+    deps = [
+        ":grh",
+        "//third_party:gtest_main",
+    ],
+)

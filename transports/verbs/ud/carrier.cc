@@ -1,0 +1,208 @@
+#include "transports/verbs/ud/carrier.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "transports/verbs/ud/address_book.h"
+#include "transports/verbs/ud/receiver.h"
+#include "transports/verbs/ud/sender.h"
+
+namespace dts::transport::verbs::ud {
+namespace {
+
+// Numbers 0 and 1 are the management queue pairs', and the highest means multicast.
+constexpr std::uint32_t kPairNumberMin = 2;
+constexpr std::uint32_t kPairNumberMax = 0xfffffe;
+
+class UdCarrier final : public datagram::Carrier {
+ public:
+  UdCarrier(Reactor& reactor, Devices& devices, Port port, datagram::CarrierSink& sink);
+  ~UdCarrier() override;
+  Result<> open(std::uint8_t traffic_class);
+
+  std::size_t lanes() const override { return kLanes; }
+  std::uint32_t number() const override { return number_; }
+  Result<std::unique_ptr<datagram::Destination>> reach(const Address& host,
+                                                       std::uint32_t number) override;
+  std::string describe() const override { return description_; }
+
+  bool is_polled() const override { return true; }
+  bool poll() override;
+  bool prepare_to_sleep() override;
+
+ private:
+  class Peer;
+
+  void check(const Result<>& result) {
+    if (!result) [[unlikely]]
+      fail(result.error());
+  }
+  void on_device_event(const DeviceEvent& event);
+  // Stops all use of the queues at once. They go, and the sink hears, when no call is under way.
+  void fail(Error error);
+  void let_go();
+
+  Reactor& reactor_;
+  Devices& devices_;
+  Port port_;
+  datagram::CarrierSink& sink_;
+  std::shared_ptr<Mailbox> mailbox_;
+  std::optional<Error> failure_;
+  Timer ending_;
+
+  std::uint32_t number_ = 0;
+  std::string description_;
+  std::unique_ptr<Receiver> receiver_;
+  std::unique_ptr<Sender> sender_;
+  std::optional<AddressBook> book_;
+};
+
+class UdCarrier::Peer final : public datagram::Destination {
+ public:
+  Peer(UdCarrier& carrier, AddressBook::Entry host, std::uint32_t number,
+       std::size_t packet_bytes_max)
+      : carrier_(carrier),
+        host_(host),
+        number_(number),
+        packet_bytes_max_(static_cast<std::uint32_t>(packet_bytes_max)) {}
+  ~Peer() override { carrier_.book_->release(host_); }
+
+  std::size_t packet_bytes_max() const override { return packet_bytes_max_; }
+  void send(std::size_t lane, std::span<const datagram::Packet> packets) override {
+    if (carrier_.failure_) [[unlikely]]
+      return;
+    carrier_.check(carrier_.sender_->send(lane, host_->second.routes, number_, packets));
+  }
+
+ private:
+  UdCarrier& carrier_;
+  AddressBook::Entry host_;
+  std::uint32_t number_;
+  std::uint32_t packet_bytes_max_;
+};
+
+UdCarrier::UdCarrier(Reactor& reactor, Devices& devices, Port port, datagram::CarrierSink& sink)
+    : reactor_(reactor),
+      devices_(devices),
+      port_(std::move(port)),
+      sink_(sink),
+      mailbox_(std::make_shared<Mailbox>(reactor)),
+      ending_(reactor, [this] {
+        let_go();
+        sink_.on_broken(*failure_);
+      }) {
+  devices_.subscribe(this, [this](const DeviceEvent& event) {
+    mailbox_->post([this, event] { on_device_event(event); });
+  });
+}
+
+UdCarrier::~UdCarrier() {
+  devices_.unsubscribe(this);
+  mailbox_->close();
+  let_go();
+}
+
+Result<> UdCarrier::open(std::uint8_t traffic_class) {
+  // Asked after subscribing, so that no loss falls between the two.
+  const std::string name = port_.device->port_name(port_.number);
+  if (!port_.device->is_present()) {
+    return Error{Errc::kNoDevice, fmt::format("device {} was removed", port_.device->name())};
+  }
+  if (!port_.device->port_is_active(port_.number)) {
+    return Error{Errc::kPathFailed, fmt::format("port {} is down", name)};
+  }
+  const auto mtu = port_.mtu();
+  if (!mtu) return mtu.error();
+
+  // In one piece, so that a limit that is too low is told the whole need.
+  const auto pinned = Pinned::create(port_.device, Sender::kPinnedBytes + Receiver::kPinnedBytes);
+  if (!pinned) return pinned.error();
+  std::byte* memory = (*pinned)->pages.get();
+  auto sender = Sender::create(port_, *pinned, memory, bytes_in(*mtu));
+  if (!sender) return sender.error();
+  sender_ = std::move(*sender);
+  auto receiver = Receiver::create(reactor_, devices_.background(), port_, *pinned,
+                                   memory + Sender::kPinnedBytes, sink_,
+                                   [this](Error error) { fail(std::move(error)); });
+  if (!receiver) return receiver.error();
+  receiver_ = std::move(*receiver);
+
+  number_ = receiver_->number();
+  book_.emplace(traffic_class, number_);
+  description_ = fmt::format("UD on {}, GID {}, queue pair {}", name, port_.gid_index, number_);
+  return {};
+}
+
+Result<std::unique_ptr<datagram::Destination>> UdCarrier::reach(const Address& host,
+                                                                std::uint32_t number) {
+  if (failure_) return *failure_;
+  if (number < kPairNumberMin || number > kPairNumberMax) {
+    return Error{Errc::kProtocol, fmt::format("{} is not the number of a UD queue pair", number)};
+  }
+  const Address& local = port_.local.address;
+  if (host.family() != local.family() || host.is_wildcard()) {
+    return Error{Errc::kNoAddress, fmt::format("GID {} ({}) cannot reach {}", port_.gid_index,
+                                               local.host(), host.host())};
+  }
+  // It may have changed since the buffers were cut to size.
+  const auto mtu = port_.mtu();
+  if (!mtu) return mtu.error();
+  const auto entry = book_->acquire(port_, host, reactor_.now());
+  if (!entry) return entry.error();
+  return std::unique_ptr<datagram::Destination>(std::make_unique<Peer>(
+      *this, *entry, number, std::min<std::size_t>(bytes_in(*mtu), sender_->packet_bytes_max())));
+}
+
+bool UdCarrier::poll() {
+  if (failure_) [[unlikely]]
+    return false;
+  if (sender_->awaits_completions()) check(sender_->reap());
+  return receiver_->poll();
+}
+
+// A completed send wakes nobody, since its buffer is wanted only by a later one.
+bool UdCarrier::prepare_to_sleep() {
+  if (!failure_) check(sender_->reap());  // One that asked for no completion may have failed.
+  return failure_ || receiver_->prepare_to_sleep();
+}
+
+void UdCarrier::on_device_event(const DeviceEvent& event) {
+  if (failure_ || !event.is_of(port_.device)) return;
+  if (auto error = event.ends(port_)) return fail(std::move(*error));
+  const bool is_ours =
+      event.kind == DeviceEvent::Kind::kQueueBroken
+          ? receiver_->has_queue(event.cq) || sender_->has_queue(event.cq)
+          : event.kind == DeviceEvent::Kind::kPairBroken &&
+                (event.pair_number == number_ || sender_->has_pair(event.pair_number));
+  if (is_ours) fail({Errc::kPathFailed, event.cause});
+}
+
+void UdCarrier::fail(Error error) {
+  if (failure_) return;
+  failure_ = Error{Errc::kPathFailed, std::move(error.message)};
+  ending_.arm(reactor_.now());
+}
+
+// Destroying a queue pair, and closing a device, may wait for firmware or for packets in flight.
+void UdCarrier::let_go() {
+  if (!port_.device) return;
+  if (book_) book_->close();
+  receiver_.reset();
+  devices_.background().dispose(std::move(sender_));
+  devices_.background().dispose(std::move(port_.device));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<datagram::Carrier>> open_carrier(Reactor& reactor, Devices& devices,
+                                                        Port port, std::uint8_t traffic_class,
+                                                        datagram::CarrierSink& sink) {
+  auto carrier = std::make_unique<UdCarrier>(reactor, devices, std::move(port), sink);
+  if (const auto opened = carrier->open(traffic_class); !opened) return opened.error();
+  return std::unique_ptr<datagram::Carrier>(std::move(carrier));
+}
+
+}  // namespace dts::transport::verbs::ud

@@ -1,0 +1,77 @@
+#include "transports/verbs/ud/receiver.h"
+
+#include <cstdlib>
+#include <utility>
+
+namespace dts::transport::verbs::ud {
+
+Result<std::unique_ptr<Receiver>> Receiver::create(Reactor& reactor, Background& background,
+                                                   const Port& port,
+                                                   std::shared_ptr<const Pinned> pinned,
+                                                   std::byte* memory, datagram::CarrierSink& sink,
+                                                   OnFailure on_failure) {
+  auto queue = CompletionQueue::create(reactor, background, port.device, 1, kDepth);
+  if (!queue) return queue.error();
+  auto pair = create_pair(port, *(*queue)->get(), 1, kDepth);
+  if (!pair) return pair.error();
+  auto ring = std::make_shared<Ring>(Ring{std::move(pinned), std::move(*pair)});
+  std::unique_ptr<Receiver> receiver(new Receiver(background, std::move(*queue), std::move(ring),
+                                                  port.local.address, memory, sink,
+                                                  std::move(on_failure)));
+  if (const auto posted = receiver->post_spent(); !posted) return posted.error();
+  return receiver;
+}
+
+Receiver::Receiver(Background& background, std::unique_ptr<CompletionQueue> queue,
+                   std::shared_ptr<Ring> ring, const Address& local, std::byte* memory,
+                   datagram::CarrierSink& sink, OnFailure on_failure)
+    : background_(background),
+      queue_(std::move(queue)),
+      ring_(std::move(ring)),
+      local_(local),
+      memory_(memory),
+      sink_(sink),
+      on_failure_(std::move(on_failure)),
+      pieces_(kDepth),
+      requests_(kDepth) {
+  const std::uint64_t base = WorkId::base(queue_->take_seat(*this)) | WorkId::kReceive;
+  for (std::uint32_t slot = 0; slot < kDepth; ++slot) {
+    pieces_[slot] = {reinterpret_cast<std::uintptr_t>(grh_of(slot)),
+                     kGrhBytes + kSlotBytes - kPacketOffset, ring_->pinned->region->lkey};
+    requests_[slot] = {base | slot, spent_, &pieces_[slot], 1};
+    spent_ = &requests_[slot];
+  }
+}
+
+// The completion queue follows it there.
+Receiver::~Receiver() { background_.dispose(std::move(ring_)); }
+
+Result<> Receiver::post_spent() {
+  ibv_recv_wr* refused = nullptr;
+  const int status = ibv_post_recv(ring_->pair.qp.get(), std::exchange(spent_, nullptr), &refused);
+  if (status == 0) [[likely]]
+    return {};
+  return call_error("ibv_post_recv", queue_->device()->name(), std::abs(status));
+}
+
+void Receiver::on_received(const ibv_wc& completion) {
+  if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+    return on_failure_(completion_error(completion, "receive", *queue_->device()));
+  }
+  const std::uint32_t slot = WorkId::number(completion.wr_id);
+  requests_[slot].next = std::exchange(spent_, &requests_[slot]);
+  if (completion.byte_len < kGrhBytes) [[unlikely]]
+    return;
+  const ByteView bytes(grh_of(slot), completion.byte_len);
+  arrivals_.push_back({bytes.subspan(kGrhBytes), source_of(bytes.first<kGrhBytes>(), local_)});
+}
+
+void Receiver::after_receives() {
+  if (spent_ == nullptr) return;
+  sink_.on_arrivals(arrivals_);
+  arrivals_.clear();
+  if (const auto posted = post_spent(); !posted) [[unlikely]]
+    on_failure_(posted.error());
+}
+
+}  // namespace dts::transport::verbs::ud

@@ -1,0 +1,37 @@
+#include "transports/verbs/ud/ud.h"
+
+#include "transports/verbs/locate.h"
+#include "transports/verbs/ud/carrier.h"
+
+namespace dts::transport {
+namespace {
+
+// Its devices are its own, so that a user's regions are not pinned for a path that only copies.
+class Provider final : public datagram::UdProvider {
+ public:
+  Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec, const Address& near) override {
+    const auto ports = verbs::locate(devices_, spec, near);
+    if (!ports) return ports.error();
+    std::vector<InterfaceAddress> addresses;
+    for (const verbs::Port& port : *ports) addresses.push_back(port.local);
+    return addresses;
+  }
+
+  Result<std::unique_ptr<datagram::Carrier>> open(Reactor& reactor, const PathSpec& spec,
+                                                  const Address& local,
+                                                  datagram::CarrierSink& sink) override {
+    auto port = verbs::choose_port(devices_, spec, local, {});
+    if (!port) return port.error();
+    return verbs::ud::open_carrier(reactor, devices_, std::move(*port),
+                                   spec.traffic_class.value_or(0), sink);
+  }
+
+ private:
+  verbs::Devices devices_;
+};
+
+}  // namespace
+
+std::unique_ptr<datagram::UdProvider> make_ud_provider() { return std::make_unique<Provider>(); }
+
+}  // namespace dts::transport
