@@ -1,0 +1,14 @@
+# Runs in a lab guest.
+cc_binary(
+    name = "carrier_test",
+    testonly = True,
+    srcs = ["carrier_test.cc"],
+    deps = [
+        "//base:io",
+        "//tests/conformance:harness",
+        "//tests/lab/verbs_faults",
+        "//third_party:gtest_main",
+        "//third_party:ibverbs",
+        "//transports/verbs/ud",
+    ],
+)
