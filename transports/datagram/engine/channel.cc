@@ -117,7 +117,7 @@ void Channel::pump(TimePoint now) {
 
 void Channel::send_burst(std::size_t allowance, TimePoint now) {
   const bool repairs = flight_.has_repair();
-  const Lane lane = flight_.lanes().pick(repairs);
+  const Lane lane = flight_.pick_lane(repairs);
   if (flight_.lanes().is_shunned(lane)) allowance = 1;
   allowance = std::min(allowance, kBurstBytesMax - sizer_.size());
 
@@ -201,7 +201,10 @@ void Channel::on_timer(TimePoint now) {
   if (now >= trim_at_) [[unlikely]]
     trim();
   if (stage_ != Stage::kEnded) {
-    flight_.review(now);
+    if (flight_.review(now)) [[unlikely]] {
+      flight_.lanes().move_acks();
+      send_probe(0);
+    }
     if (const std::size_t size = flight_.hopeless_bytes(); size != 0) [[unlikely]] {
       fail({Errc::kPathFailed, "a packet of " + std::to_string(size) +
                                    " bytes is lost every time; the route's MTU may have shrunk"});

@@ -119,6 +119,7 @@ class Channel : public Path {
   bool refused_ = false;  // The sink waits for on_writable().
   bool fenced_ = false;
   std::uint16_t probe_serial_ = 0;
+  std::uint16_t heard_serial_ = 0;
   std::uint32_t duplicates_ = 0;
   std::uint32_t told_duplicates_ = 0;
   TimePoint ack_at_ = kNever;

@@ -161,10 +161,13 @@ void Channel::on_ack(ByteView rest, TimePoint now) {
 
 void Channel::on_probe(ByteView rest) {
   ByteReader reader(rest);
-  const ByteView fields = reader.get_bytes(4);
+  std::uint16_t serial = 0;
+  std::uint16_t size = 0;
+  reader.get(serial, size);
   if (reader.ok()) {
-    send_signal(Type::kProbed, fields);
-    flight_.lanes().move_acks();  // If this answer is lost, the next must go another way.
+    // One that is asked again may have had its answer lost.
+    if (size == 0 && std::exchange(heard_serial_, serial) == serial) flight_.lanes().move_acks();
+    send_signal(Type::kProbed, rest.first(sizeof serial + sizeof size));
   } else {
     ++commons_.drops.truncated;
   }
@@ -180,7 +183,9 @@ void Channel::on_probed(ByteView rest) {
   } else if (size != 0) {
     sizer_.on_arrived(size);
     flight_.cubic().set_packet_bytes(sizer_.size());
-  } else if (serial == probe_serial_ && probe_at_ != kNever) {
+  } else {
+    flight_.on_sign_of_life();
+    if (serial != probe_serial_ || probe_at_ == kNever) return;
     probe_at_ = kNever;
     sink_->on_probe_answered();
   }

@@ -56,6 +56,12 @@ Seq Flight::take_repair() {
   return seq;
 }
 
+// After a long silence the weights say nothing, so every lane is tried in turn.
+Lane Flight::pick_lane(bool is_repair) const {
+  return timeouts_ < kTimeoutsToCollapse ? lanes_.pick(is_repair)
+                                         : static_cast<Lane>(timeouts_ % lanes_.count());
+}
+
 void Flight::on_burst(Entry& last, std::size_t bytes, TimePoint now) {
   last.timed = true;
   if (bytes_out_ == 0 || probing_) quiet_since_ = now;
@@ -84,6 +90,14 @@ void Flight::on_telling_ack(const Entry& entry, TimePoint now, bool timely) {
   }
   arrived_sent_at_ = std::max(arrived_sent_at_, entry.sent_at);
   if (!timely) return;
+  if (entry.sent_at < timed_out_at_) [[unlikely]] {
+    // Either the peer paused or the path has become slower, so it counts once and within limits.
+    if (!std::exchange(took_late_sample_, true)) {
+      trip_.add(now, trip_.known() ? std::min(sample, 4 * trip_.smoothed() + kTimeoutMin) : sample,
+                {});
+    }
+    return;
+  }
   const Duration previous = lanes_.last_sample(entry.lane);
   const bool counts = !lanes_.is_shunned(entry.lane);
   lanes_.on_sample(entry.lane, sample, trip_);
@@ -121,9 +135,17 @@ void Flight::on_duplicates(std::uint32_t total) {
   true_losses_ = 0;
 }
 
-void Flight::review(TimePoint now) {
+// The route is open, so there is no reason to back off. If only probes pass, it is of no use.
+void Flight::on_sign_of_life() {
+  if (std::exchange(awaits_answer_, false) && ++answered_ >= kLossesMax && !empty()) {
+    hopeless_bytes_ = entries_.front().bytes();
+  }
+}
+
+bool Flight::review(TimePoint now) {
   if (const std::size_t acked = std::exchange(bytes_acked_, 0); acked != 0) {
-    timeouts_ = 0;
+    timeouts_ = answered_ = 0;
+    awaits_answer_ = false;
     quiet_since_ = now;
     if (now < limited_until_ && arrived_sent_at_ >= recovery_at_) {
       cubic_.on_acked(now, acked, trip_.smoothed());
@@ -136,8 +158,10 @@ void Flight::review(TimePoint now) {
   }
   if (now >= search_at_) [[unlikely]]
     find_losses(now);
-  if (bytes_out_ != 0 && now >= quiet_since_ + timeout()) [[unlikely]]
-    on_timeout(now);
+  if (bytes_out_ == 0 || now < quiet_since_ + timeout()) [[likely]]
+    return false;
+  on_timeout(now);
+  return awaits_answer_;
 }
 
 void Flight::find_losses(TimePoint now) {
@@ -158,23 +182,24 @@ void Flight::find_losses(TimePoint now) {
       search_at_ = std::min(search_at_, std::max(due, now + smoothed / 8));
       continue;
     }
-    if (++entry.losses >= kLossesMax) hopeless_bytes_ = entry.bytes();
+    // Any but the oldest may have been dropped for want of room.
+    if (seq == first_ && ++entry.losses >= kLossesMax) hopeless_bytes_ = entry.bytes();
     lose(seq, now);
   }
 }
 
-// The newest is sent again, since its arrival shows every other loss.
+// The newest is sent again, since its arrival shows every other loss. If the peer hears probes and
+// not that, it may have no room for what is out of order, so then the oldest goes.
 void Flight::on_timeout(TimePoint now) {
-  Seq seq = end() - 1;
-  while (at(seq).state != State::kOut) --seq;
-  // Other packets are getting through, so it is this one that cannot.
-  if (arrived_end_ > seq && timeouts_ == 0 && ++at(seq).losses >= kLossesMax) {
-    hopeless_bytes_ = at(seq).bytes();
-  }
+  const bool oldest = answered_ != 0;
+  Seq seq = oldest ? first_ : end() - 1;
+  while (at(seq).state != State::kOut) oldest ? ++seq : --seq;
   lose(seq, now);
-  timeouts_ += timeouts_ < UINT8_MAX ? 1 : 0;
+  timeouts_ += timeouts_ < UINT16_MAX ? 1 : 0;
   if (timeouts_ == kTimeoutsToCollapse) cubic_.collapse();
-  quiet_since_ = now;
+  awaits_answer_ = timeouts_ >= kTimeoutsToCollapse;
+  took_late_sample_ = false;
+  timed_out_at_ = quiet_since_ = now;
   probing_ = true;
 }
 
@@ -202,7 +227,7 @@ Duration Flight::timeout() const {
       trip_.known()
           ? std::max(2 * trip_.smoothed(), trip_.smoothed() + 4 * trip_.variation()) + kTimeoutMin
           : kTimeoutUnknown;
-  return std::min(first * (1 << std::min<int>(timeouts_, 16)), std::max(kBackOffMax, first));
+  return std::min(first * (1 << std::min(timeouts_ - answered_, 16)), std::max(kBackOffMax, first));
 }
 
 TimePoint Flight::deadline() const {

@@ -44,6 +44,7 @@ class Flight {
   std::size_t allowance(TimePoint now) const;
   bool has_repair();
   Seq take_repair();
+  Lane pick_lane(bool is_repair) const;
   bool is_full() const { return entries_.size() >= kWindow; }
   Seq add(const Piece& piece) {
     entries_.push({.piece = piece});
@@ -76,8 +77,10 @@ class Flight {
   // The words of an acknowledgement that began at `next`. False if they name what was never sent.
   bool on_marks(Seq next, ByteReader words, TimePoint now, bool timely);
   void on_duplicates(std::uint32_t total);
-  // After a batch of acknowledgements, and at deadline().
-  void review(TimePoint now);
+  // The peer has answered a probe.
+  void on_sign_of_life();
+  // After a batch of acknowledgements, and at deadline(). True asks for a probe.
+  [[nodiscard]] bool review(TimePoint now);
   TimePoint deadline() const;
 
   Duration timeout() const;
@@ -122,7 +125,11 @@ class Flight {
   Seq arrived_end_ = kFirstSeq;
   TimePoint search_at_ = kNever;
   TimePoint quiet_since_{};
-  std::uint8_t timeouts_ = 0;   // In a row.
+  TimePoint timed_out_at_{};
+  std::uint16_t timeouts_ = 0;  // In a row.
+  std::uint16_t answered_ = 0;  // Those of them after which the peer answered a probe.
+  bool awaits_answer_ = false;
+  bool took_late_sample_ = false;
   std::uint8_t tolerance_ = 1;  // For reordering, in quarters of a round trip.
   std::uint8_t true_losses_ = 0;
 

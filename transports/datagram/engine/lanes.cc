@@ -17,7 +17,10 @@ constexpr Duration kNoise = std::chrono::microseconds(20);
 }  // namespace
 
 Lanes::Lanes(std::size_t count, std::uint64_t seed)
-    : count_(static_cast<float>(count)), total_(count_), acks_(static_cast<Lane>(seed % count)) {
+    : count_(static_cast<float>(count)),
+      total_(count_),
+      dice_(static_cast<std::uint32_t>(seed)),
+      acks_(static_cast<Lane>(seed % count)) {
   assert(count <= kLanesMax);
   for (std::size_t lane = 0; lane < count; ++lane) {
     lanes_[lane].debt = static_cast<float>((lane + acks_) % count);
@@ -73,6 +76,11 @@ std::size_t Lanes::count_in_use() const {
     in_use += is_shunned(static_cast<Lane>(lane)) ? 0 : 1;
   }
   return in_use;
+}
+
+void Lanes::move_acks() {
+  dice_ = dice_ * 1664525 + 1013904223;
+  acks_ = static_cast<Lane>(std::uint64_t{dice_} * count() >> 32);
 }
 
 Lane Lanes::for_acks() {

@@ -34,7 +34,8 @@ class Lanes {
 
   // Acknowledgements keep to one lane, until there is a sign that they are being lost.
   Lane for_acks();
-  void move_acks() { acks_ = static_cast<Lane>((acks_ + 1) % count()); }
+  // To one at random, since a fixed order could keep step with the dead ones.
+  void move_acks();
 
  private:
   static constexpr float kShunnedBelow = 4;  // Times less than the mean weight.
@@ -50,6 +51,7 @@ class Lanes {
   std::array<State, kLanesMax> lanes_{};
   float count_;
   float total_;
+  std::uint32_t dice_;
   Lane acks_;
 };
 
