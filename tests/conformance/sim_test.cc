@@ -1,5 +1,6 @@
 // The simulator's paths keep the same contract as the real ones, or its verdicts would mean little.
 #include <algorithm>
+#include <utility>
 
 #include "tests/conformance/suite.h"
 #include "tests/sim/network.h"
@@ -13,7 +14,10 @@ using transport::Fault;
 
 class SimHarness final : public PathHarness {
  public:
-  explicit SimHarness(const sim::Shape& shape) : network_(/*seed=*/1, {shape}) {}
+  explicit SimHarness(const sim::Shape& shape)
+      : network_(/*seed=*/1, {shape}),
+        in_software_(shape.flavour == sim::Flavour::kDatagram),
+        loses_(shape.mishap_percent != 0) {}
 
   Pair connect(transport::PathSink& a, transport::PathSink& b) override {
     auto [path_a, path_b] = network_.connect(0);
@@ -25,14 +29,24 @@ class SimHarness final : public PathHarness {
   void poll(End end) override {
     const TimePoint until = network_.now() + 5us;
     while (network_.now() < until) network_.advance_to(std::min(until, network_.next_arrival()));
-    network_.poll(end == End::kA ? sim::kClient : sim::kServer);
+    const sim::Side side = end == End::kA ? sim::kClient : sim::kServer;
+    network_.poll(side);
+    if (!loses_) return;
+    // The suites expect a frame to arrive with its sender unpolled, so the other end's timers run.
+    sim::Flow& flow = network_.route(0).flow[side];
+    const sim::Flow before = std::exchange(flow, sim::Flow::kHeld);
+    network_.poll(sim::other(side));
+    flow = before;
   }
 
+  bool target_must_poll() const override { return in_software_; }
   void detach(End /*end*/, transport::Memory& memory) override { network_.revoke(memory); }
   void break_link() override { network_.set_flow(0, sim::Flow::kDark); }
 
  private:
   sim::Network network_;
+  bool in_software_;
+  bool loses_;
 };
 
 PathCase sim_case(const char* name, const sim::Shape& shape) {
@@ -50,6 +64,18 @@ const PathCase kHarshRdma = sim_case("harsh_rdma", {.flavour = sim::Flavour::kRd
 
 INSTANTIATE_TEST_SUITE_P(Sim, PathSuite, testing::Values(kStream, kRdma, kHarshRdma), CaseName());
 INSTANTIATE_TEST_SUITE_P(Sim, DirectSuite, testing::Values(kRdma, kHarshRdma), CaseName());
+
+const auto kDatagrams = testing::Values(
+    sim_case("clean", {.flavour = sim::Flavour::kDatagram, .jitter = {}, .packet_bytes = 1437}),
+    sim_case("harsh", {.flavour = sim::Flavour::kDatagram,
+                       .jitter = 100us,
+                       .packet_bytes = 1437,
+                       .lanes = 16,
+                       .mishap_percent = 10,
+                       .dead_lane = true}));
+
+INSTANTIATE_TEST_SUITE_P(Datagram, PathSuite, kDatagrams, CaseName());
+INSTANTIATE_TEST_SUITE_P(Datagram, DirectSuite, kDatagrams, CaseName());
 
 // A path keeps its contract under the faults that only slow it.
 class FaultyHarness final : public PathHarness {

@@ -14,11 +14,11 @@ fi
 
 work=$(mktemp -d -t dts-mutants.XXXXXX)
 trap 'rm -rf "$work"' EXIT
-sources=(base/error.cc tests/sim/*.cc)
-for source in dts/core/*.cc policy/*.cc; do
+sources=(base/error.cc transports/frame_stream.cc tests/sim/*.cc)
+for source in dts/core/*.cc policy/*.cc transports/datagram/engine/*.cc; do
   [[ $source == *_test.cc ]] || sources+=("$source")
 done
-cp --parents "${sources[@]}" {base,dts,dts/core,policy,transports,tests/sim}/*.h "$work"
+cp --parents "${sources[@]}" {base,dts,dts/core,policy,transports{,/datagram/engine},tests/sim}/*.h "$work"
 cd "$work"
 
 # compile SOURCE OBJECT

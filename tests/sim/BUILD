@@ -6,11 +6,13 @@ cc_library(
     srcs = [
         "endpoint.cc",
         "endpoint.h",
+        "fabric.cc",
         "network.cc",
         "trace.cc",
     ],
     hdrs = [
         "coverage.h",
+        "fabric.h",
         "history.h",
         "network.h",
         "random.h",
@@ -26,6 +28,7 @@ cc_library(
         "//dts:values",
         "//dts/core",
         "//transports:path",
+        "//transports/datagram/engine",
     ],
 )
 

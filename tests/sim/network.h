@@ -21,8 +21,9 @@ inline constexpr std::array kSides = {kClient, kServer};
 constexpr Side other(Side side) { return side == kClient ? kServer : kClient; }
 
 enum class Flavour : std::uint8_t {
-  kStream,  // Frames only, cut anywhere.
-  kRdma,    // Whole frames wait for a poll, while puts and gets need none.
+  kStream,    // Frames only, cut anywhere.
+  kRdma,      // Whole frames wait for a poll, while puts and gets need none.
+  kDatagram,  // The datagram transport's own channels, over a Fabric.
 };
 
 // How the paths over one route behave.
@@ -39,6 +40,11 @@ struct Shape {
   bool fence_withholds = false;  // What waits to be polled is lost at a fence.
   bool resets = false;           // The peer learns that an end has stopped. Streams always do.
   bool late_gets = false;        // A get reads memory at the last moment, as a retry would.
+
+  // Of the above, datagrams heed only `latency`, `jitter` and `packet_bytes`.
+  std::size_t lanes = 4;
+  unsigned mishap_percent = 0;  // So many packets are lost, as many doubled, and a few cut short.
+  bool dead_lane = false;       // One of several carries nothing.
 };
 
 enum class Flow : std::uint8_t {
@@ -63,6 +69,7 @@ struct Route {
 };
 
 class Endpoint;
+class Fabric;
 
 // Must outlive the paths that it makes.
 class Network {
@@ -102,10 +109,16 @@ class Network {
  private:
   struct Wire;
 
+  std::unique_ptr<Fabric> make_fabric(Route& route);
+  bool hears(std::size_t route, Side side) const {
+    return routes_[route].flow[other(side)] != Flow::kHeld;
+  }
+
   TimePoint now_ = kStart;
   Random random_;
   Coverage coverage_;
   std::vector<Route> routes_;
+  std::vector<std::unique_ptr<Fabric>> fabrics_;  // By route; null for the other flavours.
   std::vector<std::unique_ptr<Wire>> wires_;
   std::uint32_t wires_made_ = 0;
 };

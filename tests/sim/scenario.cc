@@ -42,7 +42,18 @@ HostSetup draw_host(Random& random) {
           .region_bytes = kBytesMax * (kStepsMax + 1)};
 }
 
-WorldSetup draw_world(Random& random) {
+void add_datagrams(std::vector<Shape>& paths, Random& random) {
+  const Shape* const surely = &paths[random.percent(50) ? 0 : random.below(paths.size())];
+  for (Shape& shape : paths) {
+    if (&shape != surely && !random.percent(30)) continue;
+    shape.flavour = Flavour::kDatagram;
+    shape.lanes = random.pick<std::size_t>({1, 4, 16});
+    shape.mishap_percent = random.pick({0U, 2U, 10U});
+    shape.dead_lane = random.percent(20);
+  }
+}
+
+WorldSetup draw_world(Random& random, Mix mix) {
   WorldSetup setup{.seed = random.next(), .paths = {}};
   for (auto paths = random.pick({1, 2, 2, 2, 3, 3}); paths > 0; --paths) {
     setup.paths.push_back(draw_shape(random));
@@ -54,6 +65,7 @@ WorldSetup draw_world(Random& random) {
     setup.hosts[kClient].hold_down = {first, 4 * first};
   }
   setup.redial_wait = random.pick<Duration>({20us, 1ms, 50ms});
+  if (mix == Mix::kWithDatagrams) add_datagrams(setup.paths, random);
   return setup;
 }
 
@@ -109,7 +121,7 @@ Step draw_step(Random& random, const Taste& taste) {
 
 class Scenario {
  public:
-  explicit Scenario(std::uint64_t seed) : random_(seed), world_(draw_world(random_)) {}
+  Scenario(std::uint64_t seed, Mix mix) : random_(seed), world_(draw_world(random_, mix)) {}
 
   Outcome run() {
     Outcome outcome;
@@ -312,6 +324,6 @@ class Scenario {
 
 }  // namespace
 
-Outcome run_seed(std::uint64_t seed) { return Scenario(seed).run(); }
+Outcome run_seed(std::uint64_t seed, Mix mix) { return Scenario(seed, mix).run(); }
 
 }  // namespace dts::sim

@@ -17,6 +17,9 @@ struct Outcome {
   bool operator==(const Outcome&) const = default;
 };
 
-Outcome run_seed(std::uint64_t seed);
+// With datagrams, one or more of the seed's paths become the datagram transport's.
+enum class Mix : std::uint8_t { kModels, kWithDatagrams };
+
+Outcome run_seed(std::uint64_t seed, Mix mix);
 
 }  // namespace dts::sim

@@ -51,7 +51,7 @@ void on_crash(int signal) {
   std::raise(signal);
 }
 
-TEST(Seeds, KeepEveryPromise) {
+void run_seeds(Mix mix) {
   const std::optional<Range> range = chosen_range();
   ASSERT_TRUE(range) << "DTS_SIM_SEEDS must be SEED or FIRST-LAST";
   std::signal(SIGABRT, on_crash);
@@ -62,7 +62,7 @@ TEST(Seeds, KeepEveryPromise) {
   for (std::uint64_t seed = range->first; seed <= range->last; ++seed) {
     std::snprintf(crash_note.data(), crash_note.size(), "crashed with DTS_SIM_SEEDS=%llu\n",
                   static_cast<unsigned long long>(seed));
-    const Outcome outcome = run_seed(seed);
+    const Outcome outcome = run_seed(seed, mix);
     EXPECT_EQ(outcome.violation, "") << "replay with DTS_SIM_SEEDS=" << seed;
     if (!outcome.violation.empty() && ++failures == kFailuresMax) return;
     for (std::size_t i = 0; i < seeds_with.size(); ++i) {
@@ -75,13 +75,21 @@ TEST(Seeds, KeepEveryPromise) {
   std::printf("%llu seeds, of which so many had:\n", static_cast<unsigned long long>(seeds));
   for (std::size_t i = 0; i < seeds_with.size(); ++i) {
     std::printf("%10llu %s\n", static_cast<unsigned long long>(seeds_with[i]), kSeenNames[i]);
-    EXPECT_GE(seeds_with[i], seeds / 100) << "too few seeds had " << kSeenNames[i];
+    // Some are noted only by the models.
+    EXPECT_GE(seeds_with[i], mix == Mix::kModels ? seeds / 100 : 1)
+        << "too few seeds had " << kSeenNames[i];
   }
 }
 
+TEST(Seeds, KeepEveryPromise) { run_seeds(Mix::kModels); }
+
+TEST(Seeds, KeepEveryPromiseOverDatagrams) { run_seeds(Mix::kWithDatagrams); }
+
 TEST(Seeds, ReplayExactly) {
   for (std::uint64_t seed = 1; seed <= 50; ++seed) {
-    EXPECT_TRUE(run_seed(seed) == run_seed(seed)) << "seed " << seed;
+    for (const Mix mix : {Mix::kModels, Mix::kWithDatagrams}) {
+      EXPECT_TRUE(run_seed(seed, mix) == run_seed(seed, mix)) << "seed " << seed;
+    }
   }
 }
 
