@@ -66,6 +66,7 @@ class Channel : public Path {
   // harmless.
   virtual void wake_by(TimePoint time) = 0;
 
+  void fail(Error error);
   // For a subclass's destructor: tells the peer, unless that has been done.
   void hang_up();
 
@@ -91,7 +92,6 @@ class Channel : public Path {
   void send_signal(Type type, ByteView fields = {}, std::size_t padding = 0);
   void schedule();
   void trim();
-  void fail(Error error);
   void tell_sink();
 
   // channel_in.cc
