@@ -12,6 +12,7 @@ cc_library(
         "//base:io",
         "//third_party:fmt",
         "//transports:transport",
+        "//transports/ip",
     ],
 )
 
@@ -20,7 +21,6 @@ cc_library(
     srcs = [
         "buffers.cc",
         "listener.cc",
-        "locate.cc",
         "opening.cc",
         "socket.cc",
         "socket_path.cc",
@@ -28,7 +28,6 @@ cc_library(
     hdrs = [
         "buffers.h",
         "listener.h",
-        "locate.h",
         "opening.h",
         "socket.h",
         "socket_path.h",
@@ -39,6 +38,7 @@ cc_library(
         "//third_party:fmt",
         "//transports:frame_stream",
         "//transports:transport",
+        "//transports/ip",
     ],
 )
 

@@ -1,24 +1,24 @@
 #include "transports/tcp/socket.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <net/if.h>
 #include <netinet/tcp.h>
 
-#include "base/log.h"
-#include "transports/tcp/locate.h"
+#include "transports/ip/locate.h"
 
 namespace dts::transport::tcp {
 namespace {
+
+using ip::bind_to_interface;
+using ip::failed;
+using ip::set_option;
+using ip::with_local_scope;
 
 constexpr int kBacklog = 65535;  // The kernel lowers it to net.core.somaxconn.
 // Unsent bytes in the kernel delay every frame behind them. But what the kernel turns down must be
 // copied, so the bound leaves room for a good part of a large payload.
 constexpr int kUnsentBytesMax = 256 << 10;
-
-template <typename T>
-void set_option(const Fd& socket, int level, int name, const T& value) {
-  setsockopt(socket.get(), level, name, &value, sizeof value);
-}
 
 // Accepted sockets inherit these from their listener.
 void tune(const Fd& socket) {
@@ -30,48 +30,6 @@ Fd open_socket(int family) {
   Fd opened(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP));
   if (opened) tune(opened);
   return opened;
-}
-
-// Call it straight after the system call, with arguments that need none.
-Error failed(std::string_view action, const Address& address) {
-  const int error_number = errno;
-  return error_from_errno(fmt::format("{} {}", action, address.to_string()), error_number);
-}
-
-// Returns false if this process may not, as before Linux 5.7 without CAP_NET_RAW.
-Result<bool> bind_to_interface(const Fd& socket, const std::string& interface) {
-  if (const auto index = interface_index(interface); !index) return index.error();
-  if (setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, interface.data(), interface.size()) ==
-      0) {
-    return true;
-  }
-  if (errno != EPERM) return error_from_errno("binding to interface " + interface, errno);
-  log::info("no permission to bind to interface {}; the routing table picks the way out",
-            interface);
-  return false;
-}
-
-// A scope means something only on this host, so the local choice overrules the address's own.
-Result<Address> with_local_scope(const Address& address, const PathSpec& spec,
-                                 std::uint32_t scope) {
-  if (address.family() != AF_INET6 || !address.is_link_local()) return address;
-  if (!spec.interface.empty()) {
-    const auto index = interface_index(spec.interface);
-    if (!index) return index.error();
-    scope = *index;
-  }
-  if (scope == 0) scope = address.scope();
-  if (scope != 0) return address.with_scope(scope);
-  return Error{
-      Errc::kInvalidArgument,
-      fmt::format("link-local address {0} needs an interface, as in {0}%eth0", address.host())};
-}
-
-Address named_by(int (*query)(int, sockaddr*, socklen_t*), const Fd& socket) {
-  sockaddr_storage storage{};
-  socklen_t size = sizeof storage;
-  auto* const address = reinterpret_cast<sockaddr*>(&storage);
-  return query(socket.get(), address, &size) == 0 ? Address::from_sockaddr(address) : Address();
 }
 
 }  // namespace
@@ -111,7 +69,7 @@ Result<Fd> open_connecting(const PathSpec& spec, Address local, Address remote) 
     const auto bound = bind_to_interface(socket, spec.interface);
     if (!bound) return bound.error();
     if (!*bound && local.empty()) {  // A source address at least lets source routing choose.
-      const auto sources = locate(spec, remote);
+      const auto sources = ip::locate(spec, remote);
       if (!sources) return sources.error();
       local = sources->front().address;
     }
@@ -162,9 +120,6 @@ Result<> take_over(const Fd& socket) {
   set_option(socket, SOL_SOCKET, SO_LINGER, linger{});
   return {};
 }
-
-Address local_address(const Fd& socket) { return named_by(getsockname, socket); }
-Address remote_address(const Fd& socket) { return named_by(getpeername, socket); }
 
 void reset_connection(Fd socket) {
   // Disconnecting works even while a forked child holds the socket too; a zero linger does not.

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/fd.h"
+#include "transports/ip/binding.h"
 #include "transports/transport.h"
 
 namespace dts::transport::tcp {
@@ -16,9 +17,8 @@ Result<Fd> open_connecting(const PathSpec& spec, Address local, Address remote);
 // Checks a socket that the application has connected, and gives it the options of the others.
 Result<> take_over(const Fd& socket);
 
-// Empty on failure.
-Address local_address(const Fd& socket);
-Address remote_address(const Fd& socket);
+using ip::local_address;
+using ip::remote_address;
 
 // Closes with a reset, so that bytes still queued in the kernel never leave.
 void reset_connection(Fd socket);

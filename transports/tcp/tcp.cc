@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "transports/ip/locate.h"
 #include "transports/tcp/listener.h"
-#include "transports/tcp/locate.h"
 #include "transports/tcp/opening.h"
 #include "transports/tcp/socket.h"
 
@@ -19,7 +19,7 @@ Result<> check_ticket(ByteView ticket) {
 class TcpTransport final : public Transport {
  public:
   Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec, const Address& near) override {
-    return tcp::locate(spec, near);
+    return ip::locate(spec, near);
   }
   std::unique_ptr<Driver> make_driver(Reactor& reactor) override {
     return std::make_unique<TcpDriver>(reactor);

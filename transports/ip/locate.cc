@@ -1,4 +1,4 @@
-#include "transports/tcp/locate.h"
+#include "transports/ip/locate.h"
 
 #include <fmt/core.h>
 #include <net/if.h>
@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <tuple>
 
-namespace dts::transport::tcp {
+namespace dts::transport::ip {
 namespace {
 
 using Addresses = std::vector<InterfaceAddress>;
@@ -90,4 +90,4 @@ Result<Addresses> locate(const PathSpec& spec, const Address& near) {
   return usable;
 }
 
-}  // namespace dts::transport::tcp
+}  // namespace dts::transport::ip

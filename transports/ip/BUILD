@@ -1,0 +1,19 @@
+# What the transports over kernel sockets share.
+cc_library(
+    name = "ip",
+    srcs = [
+        "binding.cc",
+        "locate.cc",
+    ],
+    hdrs = [
+        "binding.h",
+        "locate.h",
+    ],
+    visibility = ["//transports:__subpackages__"],
+    deps = [
+        "//base:io",
+        "//base:log",
+        "//third_party:fmt",
+        "//transports:transport",
+    ],
+)

@@ -1,0 +1,30 @@
+// Ties a kernel socket to a path's interface and address.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <string_view>
+
+#include "base/fd.h"
+#include "transports/transport.h"
+
+namespace dts::transport::ip {
+
+template <typename T>
+void set_option(const Fd& socket, int level, int name, const T& value) {
+  setsockopt(socket.get(), level, name, &value, sizeof value);
+}
+
+// Call it straight after the system call, with arguments that need none.
+Error failed(std::string_view action, const Address& address);
+
+// Returns false if this process may not, as before Linux 5.7 without CAP_NET_RAW.
+Result<bool> bind_to_interface(const Fd& socket, const std::string& interface);
+// A scope means something only on this host, so the local choice overrules the address's own.
+Result<Address> with_local_scope(const Address& address, const PathSpec& spec, std::uint32_t scope);
+
+// Empty on failure.
+Address local_address(const Fd& socket);
+Address remote_address(const Fd& socket);
+
+}  // namespace dts::transport::ip
