@@ -13,7 +13,8 @@ namespace dts {
 namespace {
 
 // Indexed by TransportKind, which leaves 0 free for `require: none`.
-constexpr std::string_view kTransportWords[] = {"none", "roce", "tcp"};
+constexpr std::string_view kTransportWords[] = {"none", "roce", "tcp", "iwarp", "datagram"};
+constexpr std::string_view kCarrierWords[] = {"udp", "ud"};
 
 bool is_known(TransportKind kind) {
   const auto index = static_cast<std::size_t>(kind);
@@ -48,6 +49,10 @@ Result<> read_path_field(const Yaml& field, PathConfig& path) {
     const auto index = field.keyword(std::span(kTransportWords).subspan(1));
     if (!index) return index.error();
     path.transport = static_cast<TransportKind>(*index + 1);
+  } else if (field.key() == "carrier") {
+    const auto index = field.keyword(kCarrierWords);
+    if (!index) return index.error();
+    path.carrier = static_cast<Carrier>(*index);
   } else if (field.key() == "address") {
     const auto address = field.as(Address::parse_host);
     if (!address) return address.error();
@@ -88,6 +93,34 @@ bool is_name_letter(char c) {
          c == '.' || c == '-';
 }
 
+std::optional<Problem> check_transport_keys(const PathConfig& path) {
+  const bool is_datagram = path.transport == TransportKind::kDatagram;
+  if (path.carrier != Carrier::kUdp && !is_datagram) {
+    return Problem{"carrier", "only a datagram path has one"};
+  }
+  if (path.transport == TransportKind::kRoce || path.carrier == Carrier::kUd) return std::nullopt;
+  if (path.traffic_class && !is_datagram) {
+    return Problem{"traffic_class", "only a roce or datagram path has one"};
+  }
+  if (path.mtu == 0 && !path.gid_index) return std::nullopt;
+  return Problem{path.mtu != 0 ? "mtu" : "gid_index",
+                 "only a roce path has one, or a datagram path over ud"};
+}
+
+// Unless the config shows their addresses to differ.
+bool ports_clash(const PathConfig& one, const PathConfig& other) {
+  const auto is_pair = [&](TransportKind first, TransportKind second) {
+    return one.transport == first && other.transport == second;
+  };
+  if (one.port == 0 || one.port != other.port ||
+      !(is_pair(TransportKind::kIwarp, TransportKind::kTcp) ||
+        is_pair(TransportKind::kTcp, TransportKind::kIwarp))) {
+    return false;
+  }
+  if (!one.address.empty() && !other.address.empty()) return one.address == other.address;
+  return one.interface.empty() || other.interface.empty() || one.interface == other.interface;
+}
+
 // The problem's place is a key of the path.
 std::optional<Problem> check_path(const PathConfig& path, std::span<const PathConfig> earlier) {
   if (path.name.empty() || path.name.size() > kNameBytesMax ||
@@ -112,17 +145,22 @@ std::optional<Problem> check_path(const PathConfig& path, std::span<const PathCo
     return Problem{"mtu",
                    std::to_string(path.mtu) + " is not a RoCE MTU: 256, 512, 1024, 2048 or 4096"};
   }
-  const char* pinned = path.traffic_class ? "traffic_class"
-                       : path.mtu != 0    ? "mtu"
-                       : path.gid_index   ? "gid_index"
-                                          : nullptr;
-  if (pinned != nullptr && path.transport != TransportKind::kRoce) {
-    return Problem{pinned, "only a roce path has one"};
+  if (auto misfit = check_transport_keys(path)) return misfit;
+  for (const PathConfig& other : earlier) {
+    if (!ports_clash(path, other)) continue;
+    return Problem{"port", std::to_string(path.port) + " is also the port of " + quote(other.name) +
+                               ", and an iwarp path listens on a real TCP port"};
   }
   return std::nullopt;
 }
 
 }  // namespace
+
+std::vector<PathConfig> effective_paths(const Config& config) {
+  if (!config.paths.empty()) return config.paths;
+  return {{.name = "roce", .transport = TransportKind::kRoce},
+          {.name = "tcp", .transport = TransportKind::kTcp}};
+}
 
 Result<> read_paths(const Yaml& value, Config& config) {
   const auto items = value.items();
@@ -158,6 +196,7 @@ std::string show_paths(const Config& config) {
     if (path.traffic_class) shown += ", traffic_class: " + std::to_string(*path.traffic_class);
     if (path.mtu != 0) shown += ", mtu: " + std::to_string(path.mtu);
     if (path.gid_index) shown += ", gid_index: " + std::to_string(*path.gid_index);
+    if (path.carrier == Carrier::kUd) shown += ", carrier: ud";
     shown += '}';
   }
   return shown + ']';
@@ -173,9 +212,7 @@ Result<> read_require(const Yaml& value, Config& config) {
 std::optional<Problem> check_require(const Config& config) {
   if (!config.require) return std::nullopt;
   if (!is_known(*config.require)) return Problem{"require", "not a known transport"};
-  // The default paths have one of each transport.
-  if (config.paths.empty() ||
-      std::ranges::count(config.paths, *config.require, &PathConfig::transport) != 0) {
+  if (std::ranges::count(effective_paths(config), *config.require, &PathConfig::transport) != 0) {
     return std::nullopt;
   }
   return Problem{"require", "no path has the transport " + quote(to_string(*config.require))};

@@ -5,8 +5,12 @@
 
 namespace dts::config {
 
-inline constexpr std::string_view kPathKeys[] = {"name", "transport",     "interface", "address",
-                                                 "port", "traffic_class", "mtu",       "gid_index"};
+inline constexpr std::string_view kPathKeys[] = {"name",    "transport", "interface",
+                                                 "address", "port",      "traffic_class",
+                                                 "mtu",     "gid_index", "carrier"};
+
+// The config's paths, or the default ones if it has none.
+std::vector<PathConfig> effective_paths(const Config& config);
 
 Result<> read_paths(const Yaml& value, Config& config);
 std::optional<Problem> check_paths(const Config& config);

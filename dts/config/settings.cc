@@ -104,7 +104,7 @@ std::vector<Setting> make_settings() {
       {"paths", "up to " + std::to_string(kPathsMax) + " paths",
        "The paths, in order of preference. None means RoCE, then TCP.", read_paths, check_paths,
        show_paths},
-      {"require", "none, roce or tcp", "Refuse a connection that cannot start on this transport.",
+      {"require", "none or a transport", "Refuse a connection that cannot start on this transport.",
        read_require, check_require, show_require},
       file("key_file", &Config::key_file, "A key that both ends must prove, from `dts keygen`."),
       permission("drills", &Config::drills,

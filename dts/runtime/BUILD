@@ -47,6 +47,7 @@ cc_library(
         "//dts/board:writer",
         "//dts/config",
         "//dts/control:server",
+        "//transports/datagram",
         "//transports/fault:faulty_path",
         "//transports/tcp",
         "//transports/verbs",

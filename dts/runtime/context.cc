@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "dts/config/paths.h"
 #include "dts/runtime/shared.h"
+#include "transports/datagram/datagram.h"
 #include "transports/tcp/tcp.h"
 #include "transports/verbs/roce.h"
 
@@ -37,11 +39,7 @@ Result<Context> Context::create(const Config& config) {
   if (auto ready = runtime::init_secrets(); !ready) return ready.error();
   auto shared = std::make_shared<runtime::Shared>();
   shared->config = config;
-  shared->paths = config.paths;
-  if (config.paths.empty()) {
-    shared->paths = {{.name = "roce", .transport = TransportKind::kRoce},
-                     {.name = "tcp", .transport = TransportKind::kTcp}};
-  }
+  shared->paths = config::effective_paths(config);
   if (!config.key_file.empty()) {
     const auto key = runtime::load_key_file(config.key_file);
     if (!key) return key.error();
@@ -50,6 +48,9 @@ Result<Context> Context::create(const Config& config) {
   shared->transports[TransportKind::kTcp] = transport::make_tcp_transport();
   if (std::ranges::count(shared->paths, TransportKind::kRoce, &PathConfig::transport) != 0) {
     shared->transports[TransportKind::kRoce] = transport::make_roce_transport();
+  }
+  if (std::ranges::count(shared->paths, TransportKind::kDatagram, &PathConfig::transport) != 0) {
+    shared->transports[TransportKind::kDatagram] = transport::make_datagram_transport(nullptr);
   }
   return Context(std::move(shared));
 }

@@ -16,7 +16,8 @@ Route route_for(const PathConfig& path) {
   return {.name = path.name,
           .transport = path.transport,
           .config = &path,
-          .spec = {path.interface, path.address, path.traffic_class, path.mtu, path.gid_index},
+          .spec = {path.interface, path.address, path.traffic_class, path.mtu, path.gid_index,
+                   path.carrier == Carrier::kUd},
           .problem = {Errc::kUnreachable, "not connected yet"}};
 }
 

@@ -51,6 +51,17 @@ cc_test(
 )
 
 cc_test(
+    name = "udp_test",
+    size = "small",
+    srcs = ["udp_test.cc"],
+    deps = [
+        ":suite",
+        "//third_party:gtest_main",
+        "//transports/datagram",
+    ],
+)
+
+cc_test(
     name = "sim_test",
     size = "small",
     srcs = ["sim_test.cc"],

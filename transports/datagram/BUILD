@@ -7,3 +7,34 @@ cc_library(
         "//transports/datagram/engine:packet",
     ],
 )
+
+cc_library(
+    name = "datagram",
+    srcs = [
+        "datagram.cc",
+        "dial.cc",
+        "dial.h",
+        "station.cc",
+        "station.h",
+        "station_path.cc",
+        "station_path.h",
+        "udp.cc",
+        "udp.h",
+    ],
+    hdrs = [
+        "datagram.h",
+        "greeting.h",
+    ],
+    visibility = [
+        "//dts/runtime:__subpackages__",
+        "//tests:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        ":carrier",
+        "//third_party:fmt",
+        "//third_party:sodium",
+        "//transports/datagram/engine",
+        "//transports/ip",
+    ],
+)

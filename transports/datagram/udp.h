@@ -1,0 +1,63 @@
+// A carrier of UDP sockets on one address. The first has the port that peers send to.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "base/fd.h"
+#include "transports/datagram/carrier.h"
+
+namespace dts::transport::datagram {
+
+// Where a worker's sockets receive. Its pages are touched only as far as packets reach.
+struct UdpScratch {
+  static constexpr std::size_t kMessages = 8;
+  static constexpr std::size_t kMessageBytes = 64 << 10;  // The kernel may join packets up to this.
+
+  std::unique_ptr<std::byte[]> bytes;
+  std::vector<Arrival> arrivals;
+};
+
+class UdpCarrier final : public Carrier {
+ public:
+  struct Setup {
+    PathSpec spec;
+    Address local;
+    std::size_t lanes = 1;
+    // Nothing has the port that this packet was sent to. The packet may be cut short.
+    std::function<void(ByteView packet, const Address& to)> on_bounce;
+  };
+
+  static Result<std::unique_ptr<UdpCarrier>> open(Reactor& reactor, UdpScratch& scratch,
+                                                  CarrierSink& sink, Setup setup);
+  // The address that the routing table would send to `remote` from.
+  static Result<Address> source_for(const PathSpec& spec, const Address& remote);
+
+  const Address& address() const { return address_; }
+  std::size_t packet_bytes_max() const { return packet_bytes_max_; }
+  void send(std::size_t lane, const Address& to, std::span<const Packet> packets);
+
+  std::size_t lanes() const override { return sockets_.size(); }
+  std::uint32_t number() const override { return address_.port(); }
+  Result<std::unique_ptr<Destination>> reach(const Address& host, std::uint32_t number) override;
+  std::string describe() const override;
+
+ private:
+  UdpCarrier(UdpScratch& scratch, CarrierSink& sink) : scratch_(scratch), sink_(sink) {}
+  Result<> add_socket(Reactor& reactor, const PathSpec& spec, const Address& local);
+  bool receive(int socket);
+  void read_bounces(int socket);
+
+  UdpScratch& scratch_;
+  CarrierSink& sink_;
+  std::function<void(ByteView, const Address&)> on_bounce_;
+  Address address_;
+  std::size_t packet_bytes_max_ = 0;
+  bool segments_ = false;  // The kernel cuts one send into packets (GSO).
+  std::vector<Fd> sockets_;
+  std::list<Watch> watches_;
+};
+
+}  // namespace dts::transport::datagram
