@@ -61,10 +61,11 @@ run_lab_tests() {
 }
 
 run_long_tests() {
-  local sanitizer targets script
-  for sanitizer in asan tsan; do
-    run_bazel_tests "$sanitizer" --config="$sanitizer" --test_tag_filters=-full,-no-sanitizer //...
-  done
+  local targets script
+  run_bazel_tests asan --config=asan --test_tag_filters=-full,-no-sanitizer //...
+  # The simulator, the policy and the parsers start no threads.
+  run_bazel_tests tsan --config=tsan --test_tag_filters=-full,-no-sanitizer -- //... \
+    -//tests/sim/... -//tests/conformance:sim_test -//policy/... -//dts/config/...
   # Naming the targets also reaches those tagged both `full` and `manual`.
   if ! bazel query 'attr(tags, "[\[ ]full[,\]]", tests(//...))' >"$scratch/targets"; then
     failures+=("listing the targets tagged full")
