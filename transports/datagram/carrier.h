@@ -53,6 +53,8 @@ class Carrier {
   virtual std::size_t lanes() const = 0;  // At most 16. Each has a UDP source port of its own.
   // What a peer needs besides this host's address: a port or a queue pair's number.
   virtual std::uint32_t number() const = 0;
+  // The largest packet that a peer may send it.
+  virtual std::uint16_t arrival_bytes_max() const { return kPacketBytesMax; }
   virtual Result<std::unique_ptr<Destination>> reach(const Address& host, std::uint32_t number) = 0;
   virtual std::string describe() const = 0;
 

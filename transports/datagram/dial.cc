@@ -56,6 +56,7 @@ class StationDial final : public Dial, private Addressee {
   void say_hello() {
     const Greeting hello{.over_ud = static_cast<std::uint8_t>(station_->spec().over_ud),
                          .number = station_->carrier().number(),
+                         .packet_bytes_max = station_->carrier().arrival_bytes_max(),
                          .cookie = cookie_,
                          .note = ticket_};
     station_->greet(peer, hello.encode(Type::kHello, other_end(id_)), attempt_);
@@ -83,7 +84,8 @@ class StationDial final : public Dial, private Addressee {
     if (accepted) {
       auto destination = station_->carrier().reach(peer.with_port(0), greeting.number);
       if (!destination) return finish(destination.error());
-      dialled.path = make_path(station_, id_, peer, std::move(*destination), nullptr);
+      dialled.path = make_path(station_, id_, peer, std::move(*destination),
+                               greeting.packet_bytes_max, nullptr);
     }
     finish(std::move(dialled));
   }

@@ -23,7 +23,8 @@ struct Greeting {
   std::uint8_t version = kVersion;
   std::uint8_t over_ud = 0;
   Excuse excuse{};
-  std::uint32_t number = 0;  // The sender's Carrier::number().
+  std::uint32_t number = 0;            // The sender's Carrier::number().
+  std::uint16_t packet_bytes_max = 0;  // And its Carrier::arrival_bytes_max().
   std::uint64_t cookie = 0;  // From a kRetry. It shows that the dialler receives at its address.
   ByteView note;             // A ticket or an answer.
 
@@ -31,7 +32,8 @@ struct Greeting {
     Bytes bytes{};
     ByteWriter writer(bytes);
     Envelope{type, to, kBytes}.write(writer);
-    writer.put(version, over_ud, excuse, number, cookie, static_cast<std::uint8_t>(note.size()));
+    writer.put(version, over_ud, excuse, number, packet_bytes_max, cookie,
+               static_cast<std::uint8_t>(note.size()));
     writer.put_bytes(note);
     return bytes;
   }
@@ -41,7 +43,7 @@ struct Greeting {
     Greeting greeting;
     std::uint8_t size = 0;
     reader.get(greeting.version, greeting.over_ud, greeting.excuse, greeting.number,
-               greeting.cookie, size);
+               greeting.packet_bytes_max, greeting.cookie, size);
     greeting.note = reader.get_bytes(size);
     if (!reader.ok() || size > kTicketBytesMax || Envelope::kBytes + rest.size() < kBytes)
       return {};

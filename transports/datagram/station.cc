@@ -129,14 +129,17 @@ void Station::on_hello(PathId id, ByteView rest, const Address& from) {
   }
 
   const Answer answer = gate->on_ticket(hello->note, from);
-  const Greeting reply{.number = carrier().number(), .note = answer.bytes};
+  const Greeting reply{.number = carrier().number(),
+                       .packet_bytes_max = carrier().arrival_bytes_max(),
+                       .note = answer.bytes};
   if (!answer.accepted) return greet(from, reply.encode(Type::kDeclined, other_end(id)));
   auto destination = carrier().reach(from.with_port(0), hello->number);
   if (!destination) return turn_away(Excuse::kNoRoom);
   const Greeting::Bytes welcome = reply.encode(Type::kWelcome, other_end(id));
   greet(from, welcome);
   gate->on_path(hello->note,
-                make_path(shared_from_this(), id, from, std::move(*destination), &welcome),
+                make_path(shared_from_this(), id, from, std::move(*destination),
+                          hello->packet_bytes_max, &welcome),
                 address(), from);
 }
 

@@ -2,17 +2,23 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace dts::transport::datagram {
 namespace {
 
+// RoCE's smallest MTU. A peer that claims less gets this.
+constexpr std::size_t kPacketBytesMin = 256;
+
 class StationPath final : public Channel, private Addressee {
  public:
   StationPath(std::shared_ptr<Station> station, PathId id, const Address& remote,
-              std::unique_ptr<Destination> destination, const Greeting::Bytes* welcome)
-      : Channel(station->yard().commons,
-                {id, station->carrier().lanes(), destination->packet_bytes_max()}),
+              std::unique_ptr<Destination> destination, std::size_t peer_bytes_max,
+              const Greeting::Bytes* welcome)
+      : Channel(station->yard().commons, {id, station->carrier().lanes(),
+                                          std::min(destination->packet_bytes_max(),
+                                                   std::max(peer_bytes_max, kPacketBytesMin))}),
         station_(std::move(station)),
         destination_(std::move(destination)),
         welcome_(welcome != nullptr ? std::make_unique<Greeting::Bytes>(*welcome) : nullptr),
@@ -83,9 +89,9 @@ class StationPath final : public Channel, private Addressee {
 
 std::unique_ptr<Path> make_path(std::shared_ptr<Station> station, PathId id, const Address& peer,
                                 std::unique_ptr<Destination> destination,
-                                const Greeting::Bytes* welcome) {
+                                std::size_t peer_bytes_max, const Greeting::Bytes* welcome) {
   return std::make_unique<StationPath>(std::move(station), id, peer, std::move(destination),
-                                       welcome);
+                                       peer_bytes_max, welcome);
 }
 
 }  // namespace dts::transport::datagram

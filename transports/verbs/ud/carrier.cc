@@ -25,6 +25,7 @@ class UdCarrier final : public datagram::Carrier {
 
   std::size_t lanes() const override { return kLanes; }
   std::uint32_t number() const override { return number_; }
+  std::uint16_t arrival_bytes_max() const override { return packet_bytes_max_; }
   Result<std::unique_ptr<datagram::Destination>> reach(const Address& host,
                                                        std::uint32_t number) override;
   std::string describe() const override { return description_; }
@@ -54,6 +55,7 @@ class UdCarrier final : public datagram::Carrier {
   Timer ending_;
 
   std::uint32_t number_ = 0;
+  std::uint16_t packet_bytes_max_ = 0;
   std::string description_;
   std::unique_ptr<Receiver> receiver_;
   std::unique_ptr<Sender> sender_;
@@ -116,12 +118,13 @@ Result<> UdCarrier::open(std::uint8_t traffic_class) {
   }
   const auto mtu = port_.mtu();
   if (!mtu) return mtu.error();
+  packet_bytes_max_ = static_cast<std::uint16_t>(bytes_in(*mtu));
 
   // In one piece, so that a limit that is too low is told the whole need.
   const auto pinned = Pinned::create(port_.device, Sender::kPinnedBytes + Receiver::kPinnedBytes);
   if (!pinned) return pinned.error();
   std::byte* memory = (*pinned)->pages.get();
-  auto sender = Sender::create(port_, *pinned, memory, bytes_in(*mtu));
+  auto sender = Sender::create(port_, *pinned, memory, packet_bytes_max_);
   if (!sender) return sender.error();
   sender_ = std::move(*sender);
   auto receiver = Receiver::create(reactor_, devices_.background(), port_, *pinned,
@@ -153,7 +156,7 @@ Result<std::unique_ptr<datagram::Destination>> UdCarrier::reach(const Address& h
   const auto entry = book_->acquire(port_, host, reactor_.now());
   if (!entry) return entry.error();
   return std::unique_ptr<datagram::Destination>(std::make_unique<Peer>(
-      *this, *entry, number, std::min<std::size_t>(bytes_in(*mtu), sender_->packet_bytes_max())));
+      *this, *entry, number, std::min<std::size_t>(bytes_in(*mtu), packet_bytes_max_)));
 }
 
 bool UdCarrier::poll() {

@@ -25,7 +25,6 @@ class Sender {
                                                 std::shared_ptr<const Pinned> pinned,
                                                 std::byte* memory, std::size_t packet_bytes_max);
 
-  std::size_t packet_bytes_max() const { return packet_bytes_max_; }
   bool has_queue(const ibv_cq* cq) const { return cq == cq_.get(); }
   bool has_pair(std::uint32_t number) const;
 
