@@ -51,5 +51,6 @@ cc_library(
         "//transports/fault:faulty_path",
         "//transports/tcp",
         "//transports/verbs",
+        "//transports/verbs/ud",
     ],
 )

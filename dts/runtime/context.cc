@@ -8,6 +8,7 @@
 #include "transports/datagram/datagram.h"
 #include "transports/tcp/tcp.h"
 #include "transports/verbs/roce.h"
+#include "transports/verbs/ud/ud.h"
 
 namespace dts {
 namespace {
@@ -50,7 +51,8 @@ Result<Context> Context::create(const Config& config) {
     shared->transports[TransportKind::kRoce] = transport::make_roce_transport();
   }
   if (std::ranges::count(shared->paths, TransportKind::kDatagram, &PathConfig::transport) != 0) {
-    shared->transports[TransportKind::kDatagram] = transport::make_datagram_transport(nullptr);
+    shared->transports[TransportKind::kDatagram] =
+        transport::make_datagram_transport(transport::make_ud_provider());
   }
   return Context(std::move(shared));
 }
