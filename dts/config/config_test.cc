@@ -249,6 +249,23 @@ TEST(Config, RocePinsAreReadAndChecked) {
   EXPECT_TRUE(parse("roce, mtu: 1500").error().message.starts_with("f:2: paths[0].mtu: 1500"));
   EXPECT_FALSE(parse("roce, traffic_class: 256"));
   EXPECT_FALSE(parse("tcp, gid_index: 1"));
+  EXPECT_FALSE(parse("datagram, mtu: 1024"));
+  EXPECT_FALSE(parse("roce, carrier: ud"));
+  const Config over_ud = parse("datagram, carrier: UD, mtu: 1024").value();
+  EXPECT_EQ(Config::parse(show(over_ud))->paths.at(0).carrier, Carrier::kUd);
+}
+
+TEST(Config, IwarpAndTcpCannotShareAPort) {
+  const auto parse = [](const std::string& iwarp, const std::string& other) {
+    return Config::parse("paths:\n- {name: a, transport: iwarp, port: 7472" + iwarp +
+                             "}\n- {name: b, port: 7472, transport: " + other + "}",
+                         "f");
+  };
+  EXPECT_TRUE(
+      outcome(parse("", "tcp")).starts_with("f:3: paths[1].port: 7472 is also the port of"));
+  EXPECT_FALSE(parse(", interface: eth1", "tcp, interface: eth1"));
+  EXPECT_TRUE(parse(", interface: eth1", "tcp, interface: eth2"));
+  EXPECT_TRUE(parse("", "datagram"));
 }
 
 TEST(Config, EveryKeyIsDocumented) {

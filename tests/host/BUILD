@@ -25,8 +25,28 @@ cc_library(
     "failover_test",
     "fairness_test",
     "handshake_test",
-    "operations_test",
 ]]
+
+cc_library(
+    name = "operations",
+    testonly = True,
+    srcs = ["operations_test.cc"],
+    deps = [":rig"],
+    alwayslink = True,
+)
+
+cc_test(
+    name = "operations_test",
+    size = "medium",
+    deps = [":operations"],
+)
+
+cc_test(
+    name = "operations_over_udp_test",
+    size = "medium",
+    env = {"DTS_TEST_PATH": "transport: datagram"},
+    deps = [":operations"],
+)
 
 cc_test(
     name = "control_test",

@@ -120,11 +120,12 @@ class Control : public Rig {
   unsigned round = 0;
 };
 
-class Cut : public Control, public testing::WithParamInterface<std::tuple<Fault::Kind, bool>> {};
+class Cut : public Control,
+            public testing::WithParamInterface<std::tuple<Fault::Kind, bool, const char*>> {};
 
 TEST_P(Cut, MovesTheTrafficUntilItIsHealed) {
-  const auto [kind, at_leader] = GetParam();
-  start(kAllowed);
+  const auto [kind, at_leader, transport] = GetParam();
+  start(std::string(kAllowed).replace(kAllowed.find("tcp"), 3, transport));
   ASSERT_TRUE(enlist(*tool, at_leader ? *client : *server));
   inject("fast", {.kind = kind, .down = 1min, .up = 1s});
   expect_operations_pass();
@@ -142,7 +143,7 @@ INSTANTIATE_TEST_SUITE_P(
     Faults, Cut,
     testing::Combine(testing::Values(Fault::Kind::kBlackhole, Fault::Kind::kError,
                                      Fault::Kind::kDropAcks, Fault::Kind::kFlap),
-                     testing::Bool()));
+                     testing::Bool(), testing::Values("tcp", "datagram")));
 
 TEST_F(Control, ABlackholeUnderLoadIsAHitAndAStall) {
   start(kAllowed);

@@ -1,5 +1,5 @@
-// What each operation promises. It runs over TCP, and over RoCE when DTS_TEST_ROCE names an
-// interface, as it does in the lab.
+// What each operation promises. It runs over TCP, or over the path whose keys DTS_TEST_PATH
+// gives, such as "transport: roce, interface: eth0".
 #include <poll.h>
 #include <sys/mman.h>
 
@@ -17,15 +17,16 @@ namespace {
 using Op = Operation;
 constexpr std::size_t kRegionBytes = 1 << 20;
 
-const char* roce_interface() { return std::getenv("DTS_TEST_ROCE"); }
+const char* direct_path() { return std::getenv("DTS_TEST_PATH"); }
 
 Config config() {
   Config made = config_of("paths: [{name: tcp, transport: tcp}]\nqueue_depth: 16");
-  if (roce_interface() != nullptr) {
-    made.paths.insert(made.paths.begin(), {"roce", TransportKind::kRoce, roce_interface()});
-    made.require = TransportKind::kRoce;
+  if (direct_path() != nullptr) {
+    const std::string yaml = "paths: [{name: direct, " + std::string(direct_path()) + "}]";
+    made.paths.insert(made.paths.begin(), config_of(yaml).paths.at(0));
+    made.require = made.paths[0].transport;
     made.connect_timeout = std::chrono::seconds(30);
-    made.detect_floor = std::chrono::seconds(5);  // Both ends share one emulated core.
+    made.detect_floor = std::chrono::seconds(5);  // Both ends may share one emulated core.
   }
   return made;
 }
@@ -116,7 +117,7 @@ TEST_F(Operations, ABatchKeepsItsOrderAndANoticeFollowsItsBytes) {
   EXPECT_EQ(run(server, Op::receive(text)).size, 4);
   for (std::uint64_t id = 1; id <= 4; ++id) EXPECT_EQ(next(client, Kind::kDone).id, id);
   EXPECT_EQ(back, source);
-  EXPECT_EQ(client.info().direct_bytes, roce_interface() != nullptr ? 2 * kRegionBytes : 0);
+  EXPECT_EQ(client.info().direct_bytes, direct_path() != nullptr ? 2 * kRegionBytes : 0);
 }
 
 TEST_F(Operations, ScatterGatherListsActAsOneRange) {

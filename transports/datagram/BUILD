@@ -38,3 +38,14 @@ cc_library(
         "//transports/ip",
     ],
 )
+
+cc_test(
+    name = "datagram_test",
+    size = "small",
+    srcs = ["datagram_test.cc"],
+    deps = [
+        ":datagram",
+        "//tests/conformance:harness",
+        "//third_party:gtest_main",
+    ],
+)

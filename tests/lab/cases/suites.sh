@@ -9,5 +9,7 @@ test_roce_transport_between_guests() {
   on_b eval 'wait "$peer"'
 }
 test_roce_transport_faults() { gtest tests/lab/verbs_faults/roce_faults_test; }
-test_operations_over_roce() { DTS_TEST_ROCE=eth0 gtest tests/host/operations_test; }
+operations_over() { DTS_TEST_PATH=$1 gtest tests/host/operations_test; }
+test_operations_over_roce() { operations_over "transport: roce, interface: eth0"; }
+slow_operations_over_ud() { operations_over "transport: datagram, carrier: ud, interface: eth0"; }
 test_each_set_up_call_fails() { gtest tests/lab/set_up_faults_test; }
