@@ -89,7 +89,9 @@ void Fabric::carry(Side from, datagram::Lane lane, const datagram::Packet& packe
   const std::optional<TimePoint> at = way.carry(packet.size(), now_, random_);
   if (!at) return;
   Datagram datagram{std::vector<std::byte>(packet.size()), *at};
-  std::ranges::copy(packet.body, std::ranges::copy(packet.head, datagram.bytes.begin()).out);
+  ByteWriter writer(datagram.bytes);
+  writer.put_bytes(packet.head);
+  writer.put_bytes(packet.body);
   if (tap && !tap(from, datagram)) return;
   if (happens(way.duplication, random_)) {
     inject(other(from), {datagram.bytes, datagram.at + random_.up_to(way.straggle)});

@@ -46,7 +46,7 @@ class Arrivals {
     if (held_bytes_ + weight > kHeldBytesMax || worker_held_bytes_ + weight > kWorkerHeldBytesMax) {
       return false;
     }
-    held_.emplace(seq, Held{type, label, {body.begin(), body.end()}});
+    held_.emplace(seq, Held{type, label, {body.data(), body.data() + body.size()}});
     held_bytes_ += weight;
     worker_held_bytes_ += weight;
     mark(seq);

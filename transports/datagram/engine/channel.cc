@@ -118,8 +118,7 @@ void Channel::pump(TimePoint now) {
 void Channel::send_burst(std::size_t allowance, TimePoint now) {
   const bool repairs = flight_.has_repair();
   const Lane lane = flight_.pick_lane(repairs);
-  if (flight_.lanes().is_shunned(lane)) allowance = 1;
-  allowance = std::min(allowance, kBurstBytesMax - sizer_.size());
+  allowance = std::min({allowance, flight_.burst_bytes_max(lane), kBurstBytesMax - sizer_.size()});
 
   std::array<std::array<std::byte, kHeadBytes>, kBurstPacketsMax> heads;
   std::array<Packet, kBurstPacketsMax> packets;

@@ -1,8 +1,7 @@
 // A channel's receiving side. Every field of a packet is untrusted.
-#include <algorithm>
-#include <array>
 #include <cstring>
 #include <string>
+#include <utility>
 
 #include "transports/datagram/engine/channel.h"
 
@@ -102,7 +101,7 @@ bool Channel::take(Type type, const Label& label, ByteView body) {
 bool Channel::place_put(const Label& label, ByteView body) {
   std::byte* const place = grants_.find(label.key, label.address, body.size(), Rights::kWrite);
   if (place == nullptr) return false;
-  std::ranges::copy(body, place);
+  std::memcpy(place, body.data(), body.size());
   return true;
 }
 
@@ -110,7 +109,7 @@ bool Channel::place_reply(Seq seq, const Label& label, ByteView body, bool in_or
   Transfers::Transfer* get = transfers_.find_get(widen(label.key, flight_.end()));
   if (get == nullptr || !fits(label.address, body.size(), get->size)) return false;
   if (get->overlaps && !in_order) return false;
-  std::ranges::copy(body, get->local + label.address);
+  std::memcpy(get->local + label.address, body.data(), body.size());
   if (label.address + body.size() == get->size) get->reply_end = seq + 1;
   return true;
 }

@@ -13,24 +13,27 @@ using State = Flight::Entry::State;
 
 // Well below the core's patience, so that a lost tail is repaired before the path is left.
 constexpr Duration kTimeoutMin = 1ms;
-constexpr Duration kTimeoutUnknown = 20ms;
+constexpr Duration kTimeoutUnknown = 5ms;
 constexpr Duration kBackOffMax = 250ms;
-constexpr std::uint8_t kTimeoutsToCollapse = 3;
+constexpr std::uint8_t kTimeoutsToCollapse = 4;
 
 constexpr Duration kReorderMin = 100us;
 constexpr std::uint8_t kToleranceMax = 6;
 constexpr std::uint8_t kLossesToTighten = 16;
 constexpr std::uint8_t kLossesMax = 16;
 
+constexpr double kPaceGain = 1.25;
 // A burst holds what the pace lets out in this time.
 constexpr Duration kBurstTime = 1ms;
 constexpr std::size_t kBurstBytesMin = 2 * kPacketBytesBase;
 
 }  // namespace
 
+// The latest sample ends at once what a pause has done to the smoothed one.
 double Flight::bytes_per_s() const {
-  const double gain = cubic_.in_slow_start() ? 2 : 1.25;
-  return gain * static_cast<double>(cubic_.window()) / Seconds(trip_.smoothed()).count();
+  const double gain = cubic_.in_slow_start() ? 2 : kPaceGain;
+  return gain * static_cast<double>(cubic_.window()) /
+         Seconds(std::min(trip_.smoothed(), 2 * trip_.latest())).count();
 }
 
 std::size_t Flight::allowance(TimePoint now) const {
@@ -58,12 +61,12 @@ Seq Flight::take_repair() {
 
 // After a long silence the weights say nothing, so every lane is tried in turn.
 Lane Flight::pick_lane(bool is_repair) const {
-  return timeouts_ < kTimeoutsToCollapse ? lanes_.pick(is_repair)
+  return timeouts_ < kTimeoutsToCollapse ? lanes_.pick(cubic_.window(), is_repair)
                                          : static_cast<Lane>(timeouts_ % lanes_.count());
 }
 
 void Flight::on_burst(Entry& last, std::size_t bytes, TimePoint now) {
-  last.timed = true;
+  last.burst_bytes = static_cast<std::uint16_t>(bytes);
   if (bytes_out_ == 0 || probing_) quiet_since_ = now;
   probing_ = false;
   bytes_out_ += bytes;
@@ -82,26 +85,27 @@ void Flight::on_sent_all(bool more_waits, TimePoint now) {
 }
 
 void Flight::on_telling_ack(const Entry& entry, TimePoint now, bool timely) {
-  const Duration sample = std::max<Duration>(now - entry.sent_at, 1ns);
+  Duration sample = std::max<Duration>(now - entry.sent_at, 1ns);
   if (entry.sends > 1) {
     // Too soon for the last copy, so it is an earlier one that has arrived.
     if (sample >= trip_.base()) arrived_sent_at_ = std::max(arrived_sent_at_, entry.sent_at);
     return;
   }
   arrived_sent_at_ = std::max(arrived_sent_at_, entry.sent_at);
+  const bool outlier = trip_.known() && sample > first_timeout();
+  if (!outlier) back_off_ = 0;
   if (!timely) return;
-  if (entry.sent_at < timed_out_at_) [[unlikely]] {
-    // Either the peer paused or the path has become slower, so it counts once and within limits.
-    if (!std::exchange(took_late_sample_, true)) {
-      trip_.add(now, trip_.known() ? std::min(sample, 4 * trip_.smoothed() + kTimeoutMin) : sample,
-                {});
-    }
-    return;
-  }
   const Duration previous = lanes_.last_sample(entry.lane);
   const bool counts = !lanes_.is_shunned(entry.lane);
-  lanes_.on_sample(entry.lane, sample, trip_);
-  if (counts) trip_.add(now, sample, previous);
+  lanes_.on_sample(entry.lane, entry.burst_bytes, sample, trip_);
+  if (!counts) return;
+  // Either end may have paused, or the path may have slowed. So it counts once, and within limits.
+  if (outlier) [[unlikely]] {
+    if (entry.sent_at < outlier_at_) return;
+    outlier_at_ = now;
+    sample = first_timeout();
+  }
+  trip_.add(now, sample, previous);
 }
 
 bool Flight::on_marks(Seq next, ByteReader words, TimePoint now, bool timely) {
@@ -137,9 +141,9 @@ void Flight::on_duplicates(std::uint32_t total) {
 
 // The route is open, so there is no reason to back off. If only probes pass, it is of no use.
 void Flight::on_sign_of_life() {
-  if (std::exchange(awaits_answer_, false) && ++answered_ >= kLossesMax && !empty()) {
-    hopeless_bytes_ = entries_.front().bytes();
-  }
+  if (!std::exchange(awaits_answer_, false)) return;
+  back_off_ -= back_off_ != 0 ? 1 : 0;
+  if (++answered_ >= kLossesMax && !empty()) hopeless_bytes_ = entries_.front().bytes();
 }
 
 bool Flight::review(TimePoint now) {
@@ -165,7 +169,7 @@ bool Flight::review(TimePoint now) {
 }
 
 void Flight::find_losses(TimePoint now) {
-  const Duration smoothed = trip_.known() ? trip_.smoothed() : kTimeoutUnknown;
+  const Duration smoothed = trip_.known() ? trip_.smoothed() : timeout();
   const Duration reordering =
       std::max<Duration>(smoothed * tolerance_ / 4, kReorderMin) + 3 * trip_.jitter() / 2;
   search_at_ = kNever;
@@ -182,8 +186,10 @@ void Flight::find_losses(TimePoint now) {
       search_at_ = std::min(search_at_, std::max(due, now + smoothed / 8));
       continue;
     }
-    // Any but the oldest may have been dropped for want of room.
-    if (seq == first_ && ++entry.losses >= kLossesMax) hopeless_bytes_ = entry.bytes();
+    // Any but the oldest may have been dropped for want of room, and while the round trip is in
+    // doubt it may only be late.
+    if (seq == first_ && back_off_ == 0 && ++entry.losses >= kLossesMax)
+      hopeless_bytes_ = entry.bytes();
     lose(seq, now);
   }
 }
@@ -196,10 +202,10 @@ void Flight::on_timeout(TimePoint now) {
   while (at(seq).state != State::kOut) oldest ? ++seq : --seq;
   lose(seq, now);
   timeouts_ += timeouts_ < UINT16_MAX ? 1 : 0;
+  back_off_ += timeout() < kBackOffMax ? 1 : 0;
   if (timeouts_ == kTimeoutsToCollapse) cubic_.collapse();
   awaits_answer_ = timeouts_ >= kTimeoutsToCollapse;
-  took_late_sample_ = false;
-  timed_out_at_ = quiet_since_ = now;
+  quiet_since_ = now;
   probing_ = true;
 }
 
@@ -207,12 +213,14 @@ void Flight::lose(Seq seq, TimePoint now) {
   Entry& entry = at(seq);
   entry.state = State::kLost;
   bytes_out_ -= entry.bytes();
+  lanes_.on_gone(entry.lane, entry.bytes());
   lost_.push(seq);
   // A lane that is already avoided says nothing of the others.
   const bool counts = !lanes_.is_shunned(entry.lane);
   // A burst is one trial of its lane, and a long silence is no lane's fault.
-  if (entry.timed && timeouts_ < kTimeoutsToCollapse) lanes_.on_loss(entry.lane);
-  if (!counts || entry.sent_at < recovery_at_ || timeouts_ != 0) return;
+  if (entry.burst_bytes != 0 && timeouts_ < kTimeoutsToCollapse)
+    lanes_.on_loss(entry.lane, entry.burst_bytes);
+  if (!counts || entry.sent_at < recovery_at_ || timeouts_ != 0 || !trip_.known()) return;
   recovery_at_ = now;
   if (unconfirmed_ != 0 && ++true_losses_ >= kLossesToTighten) {
     true_losses_ = 0;
@@ -222,12 +230,15 @@ void Flight::lose(Seq seq, TimePoint now) {
   cubic_.on_loss(trip_.shows_queue());
 }
 
+Duration Flight::first_timeout() const {
+  if (!trip_.known()) return kTimeoutUnknown;
+  return std::max(2 * trip_.smoothed(), trip_.smoothed() + 4 * trip_.variation()) + kTimeoutMin;
+}
+
 Duration Flight::timeout() const {
-  const Duration first =
-      trip_.known()
-          ? std::max(2 * trip_.smoothed(), trip_.smoothed() + 4 * trip_.variation()) + kTimeoutMin
-          : kTimeoutUnknown;
-  return std::min(first * (1 << std::min(timeouts_ - answered_, 16)), std::max(kBackOffMax, first));
+  const Duration first = first_timeout();
+  // The second try is as quick as the first, since it takes another lane.
+  return std::min(first * (1 << std::max(back_off_ - 1, 0)), std::max(kBackOffMax, first));
 }
 
 TimePoint Flight::deadline() const {

@@ -26,8 +26,8 @@ class Flight {
     State state;
     Lane lane;
     std::uint8_t sends;
-    std::uint8_t losses;  // While later packets were arriving.
-    bool timed;           // The last of its burst.
+    std::uint8_t losses;        // While later packets were arriving.
+    std::uint16_t burst_bytes;  // Zero but for the last of a burst, which speaks for it.
 
     std::size_t bytes() const { return kHeadBytes + piece.size; }
   };
@@ -45,6 +45,9 @@ class Flight {
   bool has_repair();
   Seq take_repair();
   Lane pick_lane(bool is_repair) const;
+  std::size_t burst_bytes_max(Lane lane) const {
+    return lanes_.burst_bytes_max(lane, cubic_.window(), cubic_.in_slow_start());
+  }
   bool is_full() const { return entries_.size() >= kWindow; }
   Seq add(const Piece& piece) {
     entries_.push({.piece = piece});
@@ -55,7 +58,7 @@ class Flight {
     entry.state = Entry::State::kOut;
     entry.lane = lane;
     entry.sends += entry.sends < UINT8_MAX ? 1 : 0;
-    entry.timed = false;
+    entry.burst_bytes = 0;
   }
   void on_burst(Entry& last, std::size_t bytes, TimePoint now);
   // Whether something is left waiting.
@@ -94,16 +97,20 @@ class Flight {
 
  private:
   void acknowledge(Entry& entry, TimePoint now, bool timely) {
-    if (entry.state == Entry::State::kOut) bytes_out_ -= entry.bytes();
+    if (entry.state == Entry::State::kOut) {
+      bytes_out_ -= entry.bytes();
+      lanes_.on_gone(entry.lane, entry.bytes());
+    }
     entry.state = Entry::State::kAcked;
     bytes_acked_ += entry.bytes();
-    if (entry.timed || entry.sends > 1) on_telling_ack(entry, now, timely);
+    if (entry.burst_bytes != 0 || entry.sends > 1) on_telling_ack(entry, now, timely);
   }
   void on_telling_ack(const Entry& entry, TimePoint now, bool timely);
   void find_losses(TimePoint now);
   void on_timeout(TimePoint now);
   void lose(Seq seq, TimePoint now);
   double bytes_per_s() const;
+  Duration first_timeout() const;
 
   Ring<Entry> entries_;
   Seq first_ = kFirstSeq;
@@ -113,6 +120,7 @@ class Flight {
   std::size_t bytes_acked_ = 0;  // Since the last review.
 
   RoundTrip trip_;
+  TimePoint outlier_at_{};
   Lanes lanes_;
   Cubic cubic_;
   TimePoint pace_at_{};        // When the next burst may leave.
@@ -125,11 +133,12 @@ class Flight {
   Seq arrived_end_ = kFirstSeq;
   TimePoint search_at_ = kNever;
   TimePoint quiet_since_{};
-  TimePoint timed_out_at_{};
   std::uint16_t timeouts_ = 0;  // In a row.
   std::uint16_t answered_ = 0;  // Those of them after which the peer answered a probe.
   bool awaits_answer_ = false;
-  bool took_late_sample_ = false;
+  // Doublings of the timeout. They last until a packet that was sent once arrives in time, or a
+  // path that has slowed would never be measured again (Karn).
+  std::uint8_t back_off_ = 0;
   std::uint8_t tolerance_ = 1;  // For reordering, in quarters of a round trip.
   std::uint8_t true_losses_ = 0;
 

@@ -1,5 +1,6 @@
-// Shares a path's packets among its lanes. A lane is a source port, and so one route through the
-// fabric. Lanes that lose or delay get less, until every route has about the same queue.
+// Shares a path's window among its lanes. A lane is a source port, and so one route through the
+// fabric. Each may have only its share in flight, so a slow route cannot take the window from the
+// others. Lanes that lose or delay get less, until every route has about the same queue.
 #pragma once
 
 #include <array>
@@ -20,16 +21,25 @@ class Lanes {
   Lanes(std::size_t count, std::uint64_t seed);
 
   // The lane whose turn it is. For what is sent again, it is one that does well.
-  Lane pick(bool is_repair) const;
+  Lane pick(std::size_t window, bool is_repair) const;
+  // `untested` says that the path has yet to find its limit.
+  std::size_t burst_bytes_max(Lane lane, std::size_t window, bool untested) const;
   void on_sent(Lane lane, std::size_t bytes);
-  // Before `trip` has taken the sample.
-  void on_sample(Lane lane, Duration sample, const RoundTrip& trip);
-  void on_loss(Lane lane);
+  // They have arrived or been lost.
+  void on_gone(Lane lane, std::size_t bytes) {
+    lanes_[lane].bytes_out -= static_cast<std::uint32_t>(bytes);
+  }
+  // These are about a burst of `bytes`, once it has gone. `trip` has yet to take the sample.
+  void on_sample(Lane lane, std::size_t bytes, Duration sample, const RoundTrip& trip);
+  void on_loss(Lane lane, std::size_t bytes);
 
-  Duration last_sample(Lane lane) const { return lanes_[lane].sample; }
-  // It gets single packets only, to learn when it has recovered.
-  bool is_shunned(Lane lane) const { return lanes_[lane].weight * kShunnedBelow * count_ < total_; }
-  std::size_t count() const { return static_cast<std::size_t>(count_); }
+  // Zero after a loss.
+  Duration last_sample(Lane lane) const {
+    return Duration(static_cast<Duration::rep>(lanes_[lane].sample_ns));
+  }
+  // Its route is far worse than the others, so it says nothing of them.
+  bool is_shunned(Lane lane) const;
+  std::size_t count() const { return count_; }
   std::size_t count_in_use() const;
 
   // Acknowledgements keep to one lane, until there is a sign that they are being lost.
@@ -38,20 +48,18 @@ class Lanes {
   void move_acks();
 
  private:
-  static constexpr float kShunnedBelow = 4;  // Times less than the mean weight.
-
   struct State {
-    float weight = 1;
-    float debt = 0;  // Bytes over weight, beyond the lane that has sent least.
-    Duration sample{};
+    float weight = 1;  // Their mean is 1.
+    float debt = 0;    // Bytes over weight, beyond the lane that sent last.
+    float sample_ns = 0;
+    std::uint32_t bytes_out = 0;
   };
 
-  void weigh(Lane lane, float weight);
+  void scale(Lane lane, std::size_t bytes, float factor);
 
   std::array<State, kLanesMax> lanes_{};
-  float count_;
-  float total_;
   std::uint32_t dice_;
+  std::uint8_t count_;
   Lane acks_;
 };
 

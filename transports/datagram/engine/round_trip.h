@@ -14,6 +14,7 @@ class RoundTrip {
   // sample to the next, so what does change is jitter.
   void add(TimePoint now, Duration sample, Duration previous) {
     if (!known()) smoothed_ = sample;
+    latest_ = sample;
     variation_ += (std::chrono::abs(sample - smoothed_) - variation_) / 4;
     smoothed_ += (sample - smoothed_) / 8;
     if (previous != Duration()) {
@@ -26,6 +27,7 @@ class RoundTrip {
 
   bool known() const { return smoothed_ != Duration(); }
   Duration smoothed() const { return smoothed_; }
+  Duration latest() const { return latest_; }
   Duration variation() const { return variation_; }
   Duration jitter() const { return jitter_; }
   Duration base() const { return known() ? base_.value() : Duration(); }
@@ -55,6 +57,7 @@ class RoundTrip {
   };
 
   Duration smoothed_{};
+  Duration latest_{};
   Duration variation_{};
   Duration jitter_{};
   Least base_;

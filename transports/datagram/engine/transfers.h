@@ -1,6 +1,7 @@
 // This end's puts and gets, from when they are taken until they are done.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -51,25 +52,29 @@ class Transfers {
 
   // The get that this packet asked for.
   Transfer* find_get(Seq request) {
-    std::size_t low = 0;
-    for (std::size_t high = cut_; low < high && transfers_[low].sent_end <= request;) {
-      const std::size_t middle = (low + high) / 2;
-      transfers_[middle].sent_end <= request ? low = middle + 1 : high = middle;
+    const auto is_it = [&](std::size_t index) {
+      return index < cut_ && transfers_[index].sent_end == request + 1 && transfers_[index].is_get;
+    };
+    if (is_it(found_) || is_it(++found_)) [[likely]]
+      return &transfers_[found_];
+    found_ = 0;
+    for (std::uint32_t high = cut_; found_ < high;) {
+      const std::uint32_t middle = (found_ + high) / 2;
+      transfers_[middle].sent_end <= request ? found_ = middle + 1 : high = middle;
     }
-    const bool found =
-        low < cut_ && transfers_[low].is_get && transfers_[low].sent_end == request + 1;
-    return found ? &transfers_[low] : nullptr;
+    return is_it(found_) ? &transfers_[found_] : nullptr;
   }
 
   // Drops those that are done, and counts them. Each argument is a direction's first missing
   // packet.
   std::size_t take_done(Seq acknowledged, Seq arrived) {
-    std::size_t count = 0;
+    std::uint32_t count = 0;
     for (; count < cut_; ++count, transfers_.pop()) {
       const Transfer& oldest = transfers_.front();
       if (oldest.sent_end > acknowledged || (oldest.is_get && oldest.reply_end > arrived)) break;
     }
     cut_ -= count;
+    found_ -= std::min(found_, count);
     return count;
   }
 
@@ -81,18 +86,33 @@ class Transfers {
   // Anything older is taken to overlap, which bounds the search.
   static constexpr std::uint32_t kSearchMax = 64;
 
-  std::uint32_t find_overlap(const Transfer& added) const {
-    for (std::uint32_t back = 1; back <= transfers_.size(); ++back) {
+  // How many of the latest it is clear of with no search: those that ascend, if it lies beyond the
+  // last and before the first. Addresses wrap, so this holds for a walk round a ring of buffers.
+  std::uint32_t count_cleared(const Transfer& added) {
+    const auto count = std::min(ascending_, static_cast<std::uint32_t>(transfers_.size()));
+    if (count == 0) return 0;
+    const std::uint64_t origin = transfers_[transfers_.size() - count].target;
+    const std::uint64_t last_taken = transfers_.back().target - origin + transfers_.back().size - 1;
+    const std::uint64_t from = added.target - origin;
+    return from > last_taken && from + added.size - 1 >= from ? count : 0;
+  }
+
+  std::uint32_t find_overlap(const Transfer& added) {
+    ascending_ = count_cleared(added) + 1;
+    for (std::uint32_t back = ascending_; back <= transfers_.size(); ++back) {
       const Transfer& other = transfers_[transfers_.size() - back];
       const bool overlaps =
           added.target - other.target < other.size || other.target - added.target < added.size;
-      if ((overlaps && other.is_get == added.is_get) || back > kSearchMax) return back;
+      if ((overlaps && other.is_get == added.is_get) || back >= ascending_ + kSearchMax)
+        return back;
     }
     return 0;
   }
 
   Ring<Transfer> transfers_;
-  std::size_t cut_ = 0;  // How many of them have been cut into packets.
+  std::uint32_t cut_ = 0;  // How many of them have been cut into packets.
+  std::uint32_t ascending_ = 0;
+  std::uint32_t found_ = 0;  // Where find_get() looks first.
 };
 
 }  // namespace dts::transport::datagram
