@@ -5,5 +5,6 @@ filegroup(
         "packages.txt",
         "run",
         "selfcheck",
+        "siw.sh",
     ] + glob(["guest/*"]),
 )

@@ -6,6 +6,8 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/dts/lab
 
 # shellcheck source=tools/dev.d/download.sh
 source "$lab/../dev.d/download.sh"
+# shellcheck source=tools/lab/siw.sh
+source "$lab/siw.sh"
 
 # unpack_vmlinux BZIMAGE: a kernel that need not decompress itself boots seconds sooner under
 # emulation. The two offsets are setup_sects and payload_offset of the x86 boot protocol.
@@ -51,11 +53,20 @@ newest_cached_kernel() {
 
 # build_initramfs KERNEL_DIR OUTPUT MODULE...
 build_initramfs() {
-  local kernel=$1 output=$2 tree=$work/initramfs plan path
+  local kernel=$1 output=$2 tree=$work/initramfs plan path module stock=() built=''
   shift 2
+  for module in "$@"; do
+    if [[ $module == siw ]]; then
+      [[ -f $kernel/siw.ko ]] || build_siw "$kernel"
+      stock+=("${siw_needs[@]}")
+      built=$'\n'"insmod $kernel/siw.ko"
+    else
+      stock+=("$module")
+    fi
+  done
   say "building an initramfs"
-  plan=$(modprobe -C /dev/null -d "$kernel" -S "${kernel##*/linux-}" --show-depends -a "$@") ||
-    die "the guests' kernel lacks a module that --module names"
+  plan=$(modprobe -C /dev/null -d "$kernel" -S "${kernel##*/linux-}" --show-depends \
+    -a "${stock[@]}")$built || die "the guests' kernel lacks a module that --module names"
   mkdir -p "$tree"/{bin,modules}
   cp "$kernel/bin/busybox" "$tree/bin/"
   install -m 755 "$lab/guest/init" "$tree/init"
