@@ -7,7 +7,7 @@
 #include "dts/runtime/shared.h"
 #include "transports/datagram/datagram.h"
 #include "transports/tcp/tcp.h"
-#include "transports/verbs/roce.h"
+#include "transports/verbs/iwarp.h"
 #include "transports/verbs/ud/ud.h"
 
 namespace dts {
@@ -47,8 +47,12 @@ Result<Context> Context::create(const Config& config) {
     shared->key = *key;
   }
   shared->transports[TransportKind::kTcp] = transport::make_tcp_transport();
+  transport::VerbsTransports verbs = transport::make_verbs_transports();
   if (std::ranges::count(shared->paths, TransportKind::kRoce, &PathConfig::transport) != 0) {
-    shared->transports[TransportKind::kRoce] = transport::make_roce_transport();
+    shared->transports[TransportKind::kRoce] = std::move(verbs.roce);
+  }
+  if (std::ranges::count(shared->paths, TransportKind::kIwarp, &PathConfig::transport) != 0) {
+    shared->transports[TransportKind::kIwarp] = std::move(verbs.iwarp);
   }
   if (std::ranges::count(shared->paths, TransportKind::kDatagram, &PathConfig::transport) != 0) {
     shared->transports[TransportKind::kDatagram] =

@@ -73,6 +73,20 @@ cc_test(
     ],
 )
 
+# Needs an iWARP device and a RoCE one, so it runs in the lab.
+cc_binary(
+    name = "iwarp_test",
+    testonly = True,
+    srcs = ["iwarp_test.cc"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        ":suite",
+        "//base:io",
+        "//third_party:gtest_main",
+        "//transports/verbs",
+    ],
+)
+
 # Needs a RoCE device, so it runs in the lab.
 cc_binary(
     name = "roce_test",

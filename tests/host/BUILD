@@ -25,6 +25,7 @@ cc_library(
     "failover_test",
     "fairness_test",
     "handshake_test",
+    "iwarp_test",
 ]]
 
 cc_library(

@@ -1,7 +1,10 @@
 cc_library(
     name = "verbs",
-    srcs = ["roce.cc"],
-    hdrs = ["roce.h"],
+    srcs = ["rc_transport.cc"],
+    hdrs = [
+        "iwarp.h",
+        "roce.h",
+    ],
     visibility = [
         "//dts/runtime:__subpackages__",
         "//tests:__subpackages__",
@@ -40,6 +43,7 @@ cc_library(
     hdrs = [
         "device.h",
         "devices.h",
+        "dialect.h",
         "handles.h",
         "locate.h",
         "monitor.h",
@@ -87,8 +91,12 @@ cc_library(
     name = "paths",
     srcs = [
         "completion_queue.cc",
+        "connector.cc",
+        "connector.h",
         "dial.cc",
         "hub.cc",
+        "iwarp_path.cc",
+        "iwarp_path.h",
         "listener.cc",
         "queue_pair.cc",
         "queue_pair.h",

@@ -7,25 +7,30 @@
 
 namespace dts::transport::verbs {
 
-Result<> Background::start() {
-  if (started()) return {};
-  auto reactor = Reactor::create();
-  if (!reactor) return reactor.error();
-  reactor_ = std::move(*reactor);
-
-  // The thread inherits this mask, so it never takes a signal that the application waits for.
+Result<std::thread> start_thread(std::function<void()> body) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  Result<> result;
+  Result<std::thread> result = std::thread();
   try {
-    thread_ = std::thread([this] { run(); });
+    result = std::thread(std::move(body));
   } catch (const std::system_error& error) {
     result = error_from_errno("starting the RDMA thread", error.code().value());
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return result;
+}
+
+Result<> Background::start() {
+  if (started()) return {};
+  auto reactor = Reactor::create();
+  if (!reactor) return reactor.error();
+  reactor_ = std::move(*reactor);
+  auto thread = start_thread([this] { run(); });
+  if (!thread) return thread.error();
+  thread_ = std::move(*thread);
+  return {};
 }
 
 void Background::stop() {

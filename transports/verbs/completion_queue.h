@@ -51,6 +51,9 @@ class CompletionQueue {
 
   ibv_cq* get() const { return cq_; }
   const std::shared_ptr<Device>& device() const { return handles_->device; }
+  std::shared_ptr<void> keep_alive() const {
+    return handles_;
+  }  // For a queue pair on another thread.
   std::uint32_t seats() const { return static_cast<std::uint32_t>(seated_.size()); }
   bool has_seat() const { return !free_.empty() && !broken(); }
   bool unused() const { return occupied_ == 0; }

@@ -8,6 +8,9 @@
 
 namespace dts::transport::verbs {
 
+// rdma_cm does not know which ports TCP has in use, so on iWARP its own choice may be taken.
+inline constexpr int kPortTriesMax = 16;
+
 // `local_port` is rdma_cm's port number, or 0 for a free one.
 Result<std::unique_ptr<Listener>> start_listener(Hub& hub, const Port& port,
                                                  std::uint16_t local_port, Gate& gate);

@@ -14,6 +14,9 @@ class Credits {
   std::uint32_t data_slots() const { return data_slots_; }
   bool update_is_due() const { return data_owed_ >= kUpdateSlotsMin && update_slots_ != 0; }
 
+  // Sets one slot aside for good, for a SEND that carries no header.
+  void keep_slot() { --data_slots_; }
+
   // Spends a slot of that kind, and returns all that is owed.
   void write_header(SendKind kind, std::byte* header) {
     --(kind == SendKind::kData ? data_slots_ : update_slots_);

@@ -1,6 +1,9 @@
 #include "transports/verbs/device.h"
 
 #include <fcntl.h>
+#include <net/ethernet.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -44,14 +47,14 @@ Result<std::shared_ptr<Device>> Device::open(ibv_device& device, Registrations& 
 }
 
 Device::Device(Owned<ibv_context> context, Registrations& registrations)
-    : registrations_(registrations),
+    : registrations_(registrations.shared_from_this()),
       context_(std::move(context)),
       name_(context_->device->name),
       node_(node_of(context_->device->dev_path)) {}
 
 Device::~Device() {
   if (!active_) return;
-  registrations_.remove_device(active_->slot);
+  registrations_->remove_device(active_->slot);
   const bool removal_waits = !is_present() && node_of(context_->device->ibdev_path) != 0;
   if (removal_waits) disassociate(*active_->anchor->verbs);
 }
@@ -74,6 +77,7 @@ Result<> Device::query_limits() {
 }
 
 Result<std::vector<Gid>> Device::gids() const {
+  if (dialect().over_tcp) return iwarp_gids();
   std::vector<ibv_gid_entry> entries(gids_max_);
   const ssize_t count = ibv_query_gid_table(context(), entries.data(), entries.size(), 0);
   if (count < 0) return call_error("ibv_query_gid_table", name_, static_cast<int>(-count));
@@ -91,9 +95,35 @@ Result<std::vector<Gid>> Device::gids() const {
   return found;
 }
 
+// An iWARP port's only GID is its MAC address, and rdma_cm matches interfaces to it by that.
+Result<std::vector<Gid>> Device::iwarp_gids() const {
+  const auto addresses = interface_addresses();
+  if (!addresses) return addresses.error();
+  const Fd asker(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (!asker) return error_from_errno("socket", errno);
+  std::vector<Gid> found;
+  for (unsigned port = 1; port <= limits_.phys_port_cnt; ++port) {
+    ibv_gid gid{};
+    if (ibv_query_gid(context(), port, 0, &gid) != 0 || gid.global.subnet_prefix == 0) continue;
+    for (const InterfaceAddress& local : *addresses) {
+      ifreq request{};
+      local.interface.copy(request.ifr_name, IFNAMSIZ - 1);
+      if (ioctl(asker.get(), SIOCGIFHWADDR, &request) == 0 &&
+          std::memcmp(request.ifr_hwaddr.sa_data, gid.raw, ETH_ALEN) == 0) {
+        found.push_back(
+            {static_cast<std::uint8_t>(port), if_nametoindex(request.ifr_name), local.address});
+      }
+    }
+  }
+  return found;
+}
+
 bool Device::port_is_active(std::uint8_t port) const {
   ibv_port_attr attributes{};
-  return ibv_query_port(context(), port, &attributes) == 0 && attributes.state == IBV_PORT_ACTIVE;
+  if (ibv_query_port(context(), port, &attributes) != 0) return false;
+  // An iWARP port with a carrier gets no further than this unless it has an IPv4 address.
+  return attributes.state == IBV_PORT_ACTIVE ||
+         (attributes.state == IBV_PORT_INIT && dialect().over_tcp);
 }
 
 Result<ibv_mtu> Device::port_mtu(std::uint8_t port) const {
@@ -140,7 +170,7 @@ Result<Device::Active> Device::make_active(const Address& local) {
                                              page_bytes(), 0, IBV_ACCESS_REMOTE_READ));
   if (!active.probe_region) return pinning_error("ibv_reg_mr_iova2", name_, errno, page_bytes());
 
-  const auto slot = registrations_.add_device(*active.domain, name_);
+  const auto slot = registrations_->add_device(*active.domain, name_, is_siw());
   if (!slot) return slot.error();
   active.slot = *slot;
   return active;

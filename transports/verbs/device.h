@@ -13,6 +13,7 @@
 
 #include "base/address.h"
 #include "base/interfaces.h"
+#include "transports/verbs/dialect.h"
 #include "transports/verbs/handles.h"
 #include "transports/verbs/registrations.h"
 
@@ -20,7 +21,7 @@ namespace dts::transport::verbs {
 
 inline unsigned bytes_in(ibv_mtu mtu) { return 128U << mtu; }
 
-// A RoCEv2 entry of the GID table.
+// A RoCEv2 entry of the GID table. An iWARP port has one, numbered 0, for each of its addresses.
 struct Gid {
   std::uint8_t port = 0;
   unsigned interface_index = 0;
@@ -36,6 +37,11 @@ class Device {
 
   const std::string& name() const { return name_; }
   ibv_context* context() const { return context_.get(); }
+  const Dialect& dialect() const { return dialect_of(*context_->device); }
+  static const Dialect& dialect_of(const ibv_device& device) {
+    return device.transport_type == IBV_TRANSPORT_IWARP ? kIwarp : kRoce;
+  }
+  bool is_siw() const { return limits_.vendor_id == kSiwVendor; }
   const ibv_device_attr& limits() const { return limits_; }
   std::uint32_t transfer_bytes_max() const { return transfer_bytes_max_; }
 
@@ -65,6 +71,8 @@ class Device {
   Result<> check_carries(const rdma_cm_id& id) const;
 
  private:
+  static constexpr std::uint32_t kSiwVendor = 0x626d74;
+
   struct Active {
     CmId anchor;  // Keeps librdmacm's context for this device from being freed under us.
     Owned<ibv_pd> domain;
@@ -75,9 +83,10 @@ class Device {
 
   Device(Owned<ibv_context> context, Registrations& registrations);
   Result<> query_limits();
+  Result<std::vector<Gid>> iwarp_gids() const;
   Result<Active> make_active(const Address& local);
 
-  Registrations& registrations_;
+  std::shared_ptr<Registrations> registrations_;  // A dial's thread may outlast the transport.
   Owned<ibv_context> context_;
   std::string name_;
   ino_t node_;  // Of its directory in sysfs, whose name a later device may take.

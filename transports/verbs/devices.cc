@@ -16,12 +16,6 @@ namespace {
 // Lets a burst of connections share one survey. Any device event ends it sooner.
 constexpr Duration kSurveyLifetime = std::chrono::seconds(1);
 
-Error no_device() {
-  return {Errc::kNoDevice,
-          "this host has no RoCE device; load the NIC's RDMA driver, or make a software one with "
-          "`rdma link add rxe0 type rxe netdev INTERFACE`"};
-}
-
 bool kernel_has_devices() {
   std::error_code error;
   return !std::filesystem::is_empty("/sys/class/infiniband", error) && !error;
@@ -57,8 +51,9 @@ Devices::Survey Devices::survey(Age age) {
 }
 
 Devices::Survey Devices::take_survey() {
+  const Error no_device{Errc::kNoDevice, std::string(dialect_.no_device)};
   // Asked first, because libibverbs may print warnings as it starts.
-  if (!kernel_has_devices()) return {.obstacle = no_device()};
+  if (!kernel_has_devices()) return {.obstacle = no_device};
   if (const auto node = check_node("rdma_cm"); !node) return {.obstacle = node.error()};
   const auto addresses = interface_addresses();
   if (!addresses) return {.obstacle = addresses.error()};
@@ -74,12 +69,13 @@ Devices::Survey Devices::take_survey() {
 
   Survey survey;
   for (ibv_device* listed : std::span(list.get(), count)) {
-    if (listed->transport_type != IBV_TRANSPORT_IB) continue;
+    if (listed->transport_type != (dialect_.over_tcp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB))
+      continue;
     if (const auto added = add_ports(*listed, *addresses, survey); !added) {
       survey.obstacle = added.error();
     }
   }
-  if (survey.names.empty() && survey.obstacle.code == Errc::kOk) survey.obstacle = no_device();
+  if (survey.names.empty() && survey.obstacle.code == Errc::kOk) survey.obstacle = no_device;
   return survey;
 }
 
@@ -111,7 +107,7 @@ Result<std::shared_ptr<Device>> Devices::open(ibv_device& listed) {
   if (const auto found = open_.find(&listed); found != open_.end()) return found->second.device;
   if (const auto node = check_node(listed.dev_name); !node) return node.error();
   if (const auto started = background_.start(); !started) return started.error();
-  auto device = Device::open(listed, registrations_);
+  auto device = Device::open(listed, *registrations_);
   if (!device) return device;
   open_[&listed] = {*device};
   background_.post([this, opened = *device] {

@@ -20,14 +20,19 @@ namespace dts::transport::verbs {
 class Devices {
  public:
   struct Survey {
-    std::vector<Port> ports;  // Every address of this network namespace that has a RoCEv2 GID.
+    std::vector<Port> ports;         // Every address of this network namespace that has a GID.
     std::vector<std::string> names;  // Of the devices that could be asked.
     Error obstacle;                  // Why some device, or every one, could not; else kOk.
   };
   enum class Age { kRecent, kFresh };
 
-  Devices() = default;
+  // It takes only the devices that speak `dialect`.
+  explicit Devices(const Dialect& dialect = kRoce,
+                   std::shared_ptr<Registrations> registrations = std::make_shared<Registrations>())
+      : dialect_(dialect), registrations_(std::move(registrations)) {}
   ~Devices();
+
+  const Dialect& dialect() const { return dialect_; }
 
   Survey survey(Age age);
   Result<> activate(const Port& port);
@@ -38,7 +43,7 @@ class Devices {
   void subscribe(const void* subscriber, Monitor::Report report);
   void unsubscribe(const void* subscriber);
 
-  Registrations& registrations() { return registrations_; }
+  Registrations& registrations() { return *registrations_; }
   Background& background() { return background_; }
 
  private:
@@ -48,7 +53,8 @@ class Devices {
   Result<std::shared_ptr<Device>> open(ibv_device& listed);
   void on_event(const DeviceEvent& event);
 
-  Registrations registrations_;
+  const Dialect& dialect_;
+  std::shared_ptr<Registrations> registrations_;
   Background background_;
   std::unique_ptr<Monitor> monitor_;  // Only the background thread touches it.
 

@@ -4,7 +4,8 @@
 
 #include "base/log.h"
 #include "transports/verbs/connect.h"
-#include "transports/verbs/rc_path.h"
+#include "transports/verbs/connector.h"
+#include "transports/verbs/iwarp_path.h"
 #include "transports/verbs/wire.h"
 
 namespace dts::transport::verbs {
@@ -48,6 +49,7 @@ class CmDial final : public Dial, private CmClient {
       case RDMA_CM_EVENT_ROUTE_RESOLVED:
         return finish_if_failed(connect());
       case RDMA_CM_EVENT_CONNECT_RESPONSE:
+      case RDMA_CM_EVENT_ESTABLISHED:  // iWARP's answer.
         return finish(establish(event));
       case RDMA_CM_EVENT_REJECTED:
         return finish(read_rejection(event));
@@ -82,30 +84,69 @@ class CmDial final : public Dial, private CmClient {
     path_ = std::move(*path);
     const auto greeting =
         Greeting{Greeting::Kind::kDial, port_.device->probe_key(), ticket_, mtu_max_}.encode();
+    if (dialect().over_tcp) return connect_elsewhere(greeting);
     rdma_conn_param parameters = path_->pair()->parameters(greeting);
     if (rdma_connect(id_, &parameters) != 0) return failed("rdma_connect");
     return {};
   }
 
-  Result<Dialled> establish(const CmEvent& event) {
+  Result<> connect_elsewhere(const std::vector<std::byte>& greeting) {
+    auto permit = hub_.permit_connect(remote_);
+    if (!permit) return permit.error();
+    const auto on_failed = [mailbox = hub_.mailbox(),
+                            self = std::weak_ptr(self_)](int error_number) {
+      mailbox->post([self, error_number] {
+        if (const auto dial = self.lock()) (*dial)->on_connect_failed(error_number);
+      });
+    };
+    auto connector = Connector::start(
+        {std::move(*permit), path_->queue().keep_alive(), path_->pair(), greeting, on_failed});
+    if (!connector) return connector.error();
+    connector_ = std::move(*connector);
+    return {};
+  }
+
+  void on_connect_failed(int error_number) {
+    if (!callback_) return;
+    if (error_number == ECONNREFUSED) return finish(nobody_listens());
+    if ((error_number == EADDRINUSE || error_number == EADDRNOTAVAIL) &&
+        ++port_tries_ < kPortTriesMax) {
+      drop_attempt();
+      return finish_if_failed(start());
+    }
+    Error error = call_error("rdma_connect", port_.device->name(), error_number);
+    if (error_number == ETIMEDOUT || error_number == EHOSTUNREACH || error_number == ENETUNREACH) {
+      error.code = Errc::kUnreachable;
+    }
+    finish(std::move(error));
+  }
+
+  Result<Dialled> establish(CmEvent& event) {
+    if (connector_) {
+      // The kernel has settled these, and not every driver says how.
+      event.reads_in_max = event.reads_out_max = UINT8_MAX;
+      connector_.reset();
+    }
     const auto greeting = Greeting::decode(event.private_data);
     if (!greeting || greeting->kind != Greeting::Kind::kAccept) return stranger();
     if (greeting->mtu < IBV_MTU_256 || greeting->mtu > mtu_max_) return stranger();
     const auto mtu = static_cast<ibv_mtu>(greeting->mtu);
     if (auto started = path_->start(event, greeting->probe_key, mtu); !started)
       return started.error();
-    if (rdma_establish(id_) != 0) return failed("rdma_establish");
+    if (dialect().over_tcp) {
+      if (auto said = static_cast<IwarpPath&>(*path_).say_hello(); !said) return said.error();
+    } else if (rdma_establish(id_) != 0) {
+      return failed("rdma_establish");
+    }
     hub_.route(std::exchange(id_, nullptr), *path_);
     return Dialled{{greeting->body.begin(), greeting->body.end()}, std::move(path_), local_};
   }
 
   Result<Dialled> read_rejection(const CmEvent& event) const {
     const std::string peer = remote_.to_string();
-    if (event.status == kRejectNoService) {
-      return Error{Errc::kRefused, fmt::format("nothing listens for RoCE at {}", peer)};
-    }
+    if (event.status == kRejectNoService) return nobody_listens();
     const auto greeting = Greeting::decode(event.private_data);
-    if (!greeting) return event.failure(port_);
+    if (!greeting) return event.status == -ECONNREFUSED ? nobody_listens() : event.failure(port_);
     if (greeting->kind == Greeting::Kind::kRefuse) {
       return Dialled{{greeting->body.begin(), greeting->body.end()}, nullptr, local_};
     }
@@ -114,6 +155,11 @@ class CmDial final : public Dial, private CmClient {
                                                 log::printable(text_of(greeting->body)))};
   }
 
+  const Dialect& dialect() const { return hub_.devices().dialect(); }
+  Error nobody_listens() const {
+    return {Errc::kRefused,
+            fmt::format("nothing listens for {} at {}", dialect().name, remote_.to_string())};
+  }
   Error stranger() const {
     return {Errc::kProtocol,
             fmt::format("the peer at {} is not dts, or another version", remote_.to_string())};
@@ -133,10 +179,16 @@ class CmDial final : public Dial, private CmClient {
 
   // A dial that is over must not hold its device.
   void release() {
-    if (id_ != nullptr) hub_.forget(std::exchange(id_, nullptr));
-    path_.reset();
-    unconnected_.reset();
+    drop_attempt();
     port_.device.reset();
+  }
+
+  void drop_attempt() {
+    if (id_ != nullptr) hub_.forget(std::exchange(id_, nullptr));
+    if (connector_) static_cast<IwarpPath&>(*path_).abandon();
+    path_.reset();
+    connector_.reset();
+    unconnected_.reset();
   }
 
   Hub& hub_;
@@ -150,6 +202,9 @@ class CmDial final : public Dial, private CmClient {
   rdma_cm_id* id_ = nullptr;
   CmId unconnected_;  // Owns the id until the path does.
   std::unique_ptr<RcPath> path_;
+  std::unique_ptr<Connector> connector_;  // On iWARP, until the peer has answered.
+  int port_tries_ = 0;
+  std::shared_ptr<CmDial*> self_ = std::make_shared<CmDial*>(this);  // Lets its news find this.
 };
 
 }  // namespace

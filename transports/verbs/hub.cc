@@ -14,6 +14,8 @@ constexpr std::uint32_t kSeatsMin = 8;
 constexpr std::uint32_t kSeatsMax = 1024;
 // Handled in one turn of the reactor.
 constexpr int kCmEventsMax = 16;
+// For each host, so that a dark one cannot use up the threads of the others.
+constexpr long kConnectsMax = 256;
 
 }  // namespace
 
@@ -95,6 +97,18 @@ void Hub::offload(std::function<void()> work, std::function<void()> then) {
         std::exchange(work, nullptr)();
         mailbox->post(std::move(then));
       });
+}
+
+Result<std::shared_ptr<void>> Hub::permit_connect(const Address& remote) {
+  std::erase_if(permits_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<void>& shared = permits_[remote.host()];
+  if (shared.use_count() >= kConnectsMax) {
+    return Error{Errc::kExhausted,
+                 fmt::format("{} dials to {} are under way already", kConnectsMax, remote.host())};
+  }
+  std::shared_ptr<void> permit = shared.lock();
+  if (!permit) shared = permit = std::make_shared<char>();
+  return permit;
 }
 
 bool Hub::prepare_to_sleep() {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -60,6 +61,10 @@ class Hub {
   // Runs `work` on the background thread, and afterwards `then` on this one.
   void offload(std::function<void()> work, std::function<void()> then);
 
+  const std::shared_ptr<Mailbox>& mailbox() const { return mailbox_; }
+  // Allows one more thread to connect to that host, for as long as the result is held.
+  Result<std::shared_ptr<void>> permit_connect(const Address& remote);
+
   bool poll() {
     bool found = false;
     for (const auto& queue : queues_) found |= queue->poll();
@@ -79,6 +84,7 @@ class Hub {
   Devices& devices_;
   std::shared_ptr<Mailbox> mailbox_;
   std::unordered_map<rdma_cm_id*, CmClient*> clients_;
+  std::unordered_map<std::string, std::weak_ptr<void>> permits_;  // By host.
   CmChannel channel_;
   Watch channel_watch_;
   Timer sweep_;

@@ -29,7 +29,7 @@ PortListing read_port(const std::string& directory) {
   port.protocol = first_line(directory + "/../../node_type").ends_with("RNIC") ? "iwarp"
                   : first_line(directory + "/link_layer") == "Ethernet"        ? "roce"
                                                                                : "infiniband";
-  port.supported = port.protocol == "roce";
+  port.supported = port.protocol != "infiniband";
   port.active = first_line(directory + "/state").ends_with(": ACTIVE");
   port.interface = first_line(directory + "/gid_attrs/ndevs/0");
   return port;
@@ -47,11 +47,28 @@ std::vector<PortListing> read_ports() {
   return ports;
 }
 
+Result<Placement> place(const Dialect& dialect, const PathSpec& spec, const Address& near) {
+  Devices devices(dialect);
+  const auto ports = locate(devices, spec, near);
+  if (!ports) return ports.error();
+  const Port& port = ports->front();
+  if (const auto activated = devices.activate(port); !activated) return activated.error();
+  return Placement{port.local, port.device->port_name(port.number), port.device->is_siw()};
+}
+
 }  // namespace
 
 Inventory take_inventory() {
   Devices devices;
-  const Devices::Survey survey = devices.survey(Devices::Age::kFresh);
+  Devices::Survey survey = devices.survey(Devices::Age::kFresh);
+  Devices iwarp_devices(kIwarp);
+  const Devices::Survey iwarp = iwarp_devices.survey(Devices::Age::kFresh);
+  survey.ports.insert(survey.ports.end(), iwarp.ports.begin(), iwarp.ports.end());
+  // A host needs devices of only one kind.
+  if (iwarp.obstacle.message != kIwarp.no_device &&
+      (survey.obstacle.code == Errc::kOk || survey.obstacle.message == kRoce.no_device)) {
+    survey.obstacle = iwarp.obstacle;
+  }
   constexpr std::size_t kBytes = ReceiveQueue::kBufferBytes + SendQueue::kBufferBytes;
   Inventory inventory{read_ports(), survey.obstacle,
                       (kBytes + page_bytes() - 1) / page_bytes() * page_bytes()};
@@ -59,7 +76,9 @@ Inventory take_inventory() {
     for (const Port& port : survey.ports) {
       if (port.device->name() != listed.device || port.number != listed.number) continue;
       listed.gids.push_back({port.gid_index, port.local});
-      if (const auto mtu = port.mtu()) listed.mtu = bytes_in(*mtu);
+      listed.active |= port.active;
+      if (const auto mtu = port.mtu(); mtu && !port.device->dialect().over_tcp)
+        listed.mtu = bytes_in(*mtu);
       if (listed.interface.empty()) listed.interface = port.local.interface;
     }
   }
@@ -67,12 +86,11 @@ Inventory take_inventory() {
 }
 
 Result<Placement> place_roce(const PathSpec& spec, const Address& near) {
-  Devices devices;
-  const auto ports = locate(devices, spec, near);
-  if (!ports) return ports.error();
-  const Port& port = ports->front();
-  if (const auto activated = devices.activate(port); !activated) return activated.error();
-  return Placement{port.local, port.device->port_name(port.number)};
+  return place(kRoce, spec, near);
+}
+
+Result<Placement> place_iwarp(const PathSpec& spec, const Address& near) {
+  return place(kIwarp, spec, near);
 }
 
 }  // namespace dts::transport::verbs

@@ -25,7 +25,7 @@ struct PortListing {
   bool supported = false;  // dts has a transport for that protocol.
   bool active = false;
   std::string interface;         // Empty if it has none. It may be in another network namespace.
-  unsigned mtu = 0;              // The path MTU. Zero unless it has a GID.
+  unsigned mtu = 0;              // The path MTU. Zero unless it has a RoCE GID.
   std::vector<GidListing> gids;  // Those that dts can use from this network namespace.
 
   std::string name() const { return device + ':' + std::to_string(number); }
@@ -41,12 +41,14 @@ struct Inventory {
 // Where a path would be.
 struct Placement {
   InterfaceAddress local;
-  std::string port;  // As PortListing::name(). Empty for a path with no RDMA device.
+  std::string port;     // As PortListing::name(). Empty for a path with no RDMA device.
+  bool on_siw = false;  // Where RLIMIT_MEMLOCK binds even a process with CAP_IPC_LOCK.
 };
 
-// Neither sends anything, or keeps anything open.
+// None of these sends anything, or keeps anything open.
 Inventory take_inventory();
-// Chooses as a RoCE path does, and then proves that the device can be made ready.
+// These choose as such a path does, and then prove that the device can be made ready.
 Result<Placement> place_roce(const PathSpec& spec, const Address& near);
+Result<Placement> place_iwarp(const PathSpec& spec, const Address& near);
 
 }  // namespace dts::transport::verbs

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "transports/verbs/connect.h"
-#include "transports/verbs/rc_path.h"
+#include "transports/verbs/iwarp_path.h"
 #include "transports/verbs/wire.h"
 
 namespace dts::transport::verbs {
@@ -34,6 +34,19 @@ class CmListener final : public Listener, private CmClient {
   ~CmListener() override { release(); }
 
   Result<> start(std::uint16_t local_port) {
+    Result<> listening = listen(local_port);
+    for (int tries = 1; port_taken_ && local_port == 0 && tries < kPortTriesMax; ++tries) {
+      listening = listen(0);
+    }
+    return listening;
+  }
+
+  Address address() const override { return address_; }
+  bool alive() const override { return id_ != nullptr; }
+
+ private:
+  Result<> listen(std::uint16_t local_port) {
+    port_taken_ = false;
     auto id = hub_.create_id();
     if (!id) return id.error();
     id_ = std::move(*id);
@@ -43,25 +56,33 @@ class CmListener final : public Listener, private CmClient {
       return call_error("rdma_bind_addr", address_.to_string(), error_number);
     }
     if (auto carried = port_.device->check_carries(*id_); !carried) return carried;
-    if (rdma_listen(id_.get(), kBacklog) != 0) {
-      return call_error("rdma_listen", port_.device->name(), errno);
-    }
     address_ = address_.with_port(ntohs(rdma_get_src_port(id_.get())));
+    if (rdma_listen(id_.get(), kBacklog) != 0) {
+      port_taken_ = errno == EADDRINUSE && dialect().over_tcp;
+      Error error = call_error("rdma_listen", port_.device->name(), errno);
+      if (port_taken_) {
+        error.message = fmt::format(
+            "iWARP cannot listen at {}, because that TCP port is in use; give the path a `port` "
+            "that differs from every TCP path's and from the one where the peers meet",
+            address_.to_string());
+      }
+      return error;
+    }
     hub_.route(id_.get(), *this);
     return {};
   }
 
-  Address address() const override { return address_; }
-  bool alive() const override { return id_ != nullptr; }
+  const Dialect& dialect() const { return hub_.devices().dialect(); }
 
- private:
   struct Arrival final : CmClient {
     explicit Arrival(CmListener& owner)
-        : listener(owner), limit(owner.hub_.reactor(), [this] { drop(); }) {}
+        : listener(owner),
+          limit(owner.hub_.reactor(), [this] { drop(); }),
+          greeted(owner.hub_.reactor(), [this] { listener.hand_over(*this); }) {}
 
     void on_cm_event(CmEvent& event) override {
       if (event.type != RDMA_CM_EVENT_ESTABLISHED) return drop();
-      listener.hand_over(*this);
+      if (!listener.dialect().over_tcp) listener.hand_over(*this);
     }
     void on_device_event(const DeviceEvent& event) override {
       if (event.ends(listener.port_)) drop();
@@ -74,6 +95,7 @@ class CmListener final : public Listener, private CmClient {
     Address remote;
     std::unique_ptr<RcPath> path;
     Timer limit;
+    Timer greeted;  // On iWARP the last word is the hello, which arrives inside a poll.
   };
 
   void on_cm_event(CmEvent& event) override {
@@ -112,6 +134,11 @@ class CmListener final : public Listener, private CmClient {
     arrival.path = std::move(path);
     arrival.limit.arm(Clock::now() + kArrivalLimit);
     hub_.route(arrival.path->pair()->id(), arrival);
+    if (dialect().over_tcp) {
+      static_cast<IwarpPath&>(*arrival.path).await_hello([this, &arrival] {
+        arrival.greeted.arm(hub_.reactor().now());
+      });
+    }
   }
 
   Result<> accept(CmEvent& event, const Greeting& dial, ByteView answer,
@@ -139,7 +166,8 @@ class CmListener final : public Listener, private CmClient {
   void report(const Error& error, const Address& remote) {
     const bool repeated = std::exchange(warned_of_, error.code) == error.code;
     log::write(repeated ? log::Level::kDebug : log::Level::kWarning,
-               fmt::format("cannot accept a RoCE path from {}: {}", remote.host(), error.message));
+               fmt::format("cannot accept a path over {} from {}: {}", dialect().name,
+                           remote.host(), error.message));
   }
 
   void hand_over(Arrival& arrival) {
@@ -164,6 +192,7 @@ class CmListener final : public Listener, private CmClient {
   Address address_;
   CmId id_;
   std::list<Arrival> arrivals_;
+  bool port_taken_ = false;  // By TCP, at the last try.
   Errc warned_of_ = Errc::kOk;
 };
 

@@ -25,30 +25,30 @@ std::string list_gids(const std::vector<Port>& ports) {
   std::vector<std::string> gids;
   gids.reserve(ports.size());
   for (const Port& port : ports) {
-    gids.push_back(fmt::format("GID {} for {} on {} ({})", port.gid_index,
-                               port.local.address.host(), port.local.interface,
-                               port.device->port_name(port.number)));
+    const std::string gid =
+        port.device->dialect().over_tcp ? "" : fmt::format("GID {} for ", port.gid_index);
+    gids.push_back(fmt::format("{}{} on {} ({})", gid, port.local.address.host(),
+                               port.local.interface, port.device->port_name(port.number)));
   }
   return fmt::format("{}", fmt::join(gids, ", "));
 }
 
-Error why_none(const Devices::Survey& survey, const PathSpec& spec) {
+Error why_none(const Dialect& dialect, const Devices::Survey& survey, const PathSpec& spec) {
   if (survey.obstacle.code != Errc::kOk) return survey.obstacle;
   std::string wanted = names_a_host(spec.address) ? spec.address.host() : "any address";
   if (!spec.interface.empty()) wanted += " on " + spec.interface;
   if (survey.ports.empty()) {
     return {Errc::kNoAddress,
-            fmt::format("no RoCEv2 GID of {} is for {} in this network namespace; give the "
+            fmt::format("no {} of {} is for {} in this network namespace; give the "
                         "device's interface an IP address, or run in the namespace that has it",
-                        fmt::join(survey.names, " or "), wanted)};
+                        dialect.address, fmt::join(survey.names, " or "), wanted)};
   }
   if (spec.gid_index) {
     return {Errc::kNoAddress, fmt::format("GID {} is not a RoCEv2 GID for {}; use one of {}",
                                           *spec.gid_index, wanted, list_gids(survey.ports))};
   }
-  return {Errc::kNoAddress,
-          fmt::format("no RoCEv2 GID is for {} in this network namespace; use one of {}", wanted,
-                      list_gids(survey.ports))};
+  return {Errc::kNoAddress, fmt::format("no {} is for {} in this network namespace; use one of {}",
+                                        dialect.address, wanted, list_gids(survey.ports))};
 }
 
 void rank(std::vector<Port>& ports, const Address& near) {
@@ -100,7 +100,7 @@ Result<Port> find_port(Devices& devices, PathSpec spec, const Address& local,
                              ports->front().local.address.host(), remote.host(),
                              list_gids(devices.survey(Devices::Age::kRecent).ports))};
   }
-  return Error{Errc::kNoAddress, fmt::format("{} has no RoCEv2 address of the same kind as {}",
+  return Error{Errc::kNoAddress, fmt::format("{} has no address of the same kind as {}",
                                              ports->front().local.interface, remote.host())};
 }
 
@@ -110,7 +110,7 @@ Result<std::vector<Port>> locate(Devices& devices, const PathSpec& spec, const A
   const auto wanted = [&](const Port& port) { return matches(port, spec); };
   Devices::Survey survey = devices.survey(Devices::Age::kRecent);
   if (std::ranges::none_of(survey.ports, wanted)) survey = devices.survey(Devices::Age::kFresh);
-  if (std::ranges::none_of(survey.ports, wanted)) return why_none(survey, spec);
+  if (std::ranges::none_of(survey.ports, wanted)) return why_none(devices.dialect(), survey, spec);
   std::erase_if(survey.ports, std::not_fn(wanted));
   rank(survey.ports, near);
   return std::move(survey.ports);

@@ -16,7 +16,7 @@ constexpr std::uint8_t kRnrTimer = 12;  // 0.64 ms.
 constexpr int kReadsMax = 16;
 // No verb tells a device's limit, so these are tried in turn. With the first, a request still fits
 // 128 bytes of an mlx5 send queue.
-constexpr std::uint32_t kInlineBytesChoices[] = {92, 48, 0};
+constexpr std::uint32_t kInlineBytesChoices[] = {92, 80, 48, 0};
 constexpr std::size_t kRequestBytes = 128;
 
 }  // namespace
@@ -46,10 +46,16 @@ Result<> QueuePair::allocate(rdma_cm_id& id, ibv_cq& cq, const Shape& shape) {
   auto pages = map_pages(size);
   if (!pages) return pages.error();
   buffer_ = std::move(*pages);
-  region_.reset(ibv_reg_mr_iova2(device_->domain(), buffer(), size,
-                                 reinterpret_cast<std::uintptr_t>(buffer()),
-                                 IBV_ACCESS_LOCAL_WRITE));
-  if (!region_) return pinning_error("ibv_reg_mr_iova2", device_->name(), errno, size);
+  // An iWARP NIC places a READ's answer as it would a WRITE. The rest stays closed to the peer.
+  const std::size_t closed = device_->dialect().over_tcp ? shape.sink_offset : size;
+  auto region = register_part(0, closed, IBV_ACCESS_LOCAL_WRITE);
+  if (!region) return region.error();
+  region_ = std::move(*region);
+  if (closed < size) {
+    region = register_part(closed, size - closed, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+    if (!region) return region.error();
+    sink_region_ = std::move(*region);
+  }
 
   for (const std::uint32_t inline_bytes : kInlineBytesChoices) {
     ibv_qp_init_attr attributes{.qp_context = &id,
@@ -73,6 +79,15 @@ Result<> QueuePair::allocate(rdma_cm_id& id, ibv_cq& cq, const Shape& shape) {
   return pinning_error("ibv_create_qp", device_->name(), errno, shape.sends * kRequestBytes);
 }
 
+Result<Owned<ibv_mr>> QueuePair::register_part(std::size_t offset, std::size_t size,
+                                               unsigned access) {
+  std::byte* const start = buffer() + offset;
+  Owned<ibv_mr> region(ibv_reg_mr_iova2(device_->domain(), start, size,
+                                        reinterpret_cast<std::uintptr_t>(start), access));
+  if (!region) return pinning_error("ibv_reg_mr_iova2", device_->name(), errno, size);
+  return region;
+}
+
 rdma_conn_param QueuePair::parameters(ByteView private_data) const {
   return {.private_data = private_data.data(),
           .private_data_len = static_cast<std::uint8_t>(private_data.size()),
@@ -88,6 +103,7 @@ Result<> QueuePair::start(std::uint8_t reads_in_max, std::uint8_t reads_out_max,
   reads_in_max_ = std::min(reads_in_max_, reads_in_max);
   reads_out_max_ = std::min(reads_out_max_, reads_out_max);
   if (reads_out_max_ == 0) return Error{Errc::kProtocol, "the peer's queue pair serves no READs"};
+  if (device_->dialect().over_tcp) return {};
   if (auto moved = move_to(IBV_QPS_RTR, *id_); !moved) return moved;
   return move_to(IBV_QPS_RTS, *id_);
 }

@@ -14,13 +14,15 @@ namespace dts::transport::verbs {
 // Makes a silent path fail after about four seconds. The core notices silence long before.
 Result<> set_ack_timeout(rdma_cm_id& id, const Device& device);
 
-// It lives in dts's own context, so dts and not librdmacm moves it from state to state.
+// It lives in dts's own context, so dts and not librdmacm moves it from state to state. On iWARP
+// the kernel takes over once it is initialised.
 class QueuePair {
  public:
   struct Shape {
     std::uint32_t sends;
     std::uint32_t receives;
     std::size_t buffer_bytes;
+    std::size_t sink_offset;  // READs land only in the buffer from here on.
   };
 
   // Ready for receives to be posted. Takes `id` only if it succeeds.
@@ -33,6 +35,7 @@ class QueuePair {
   std::uint32_t inline_bytes_max() const { return inline_bytes_max_; }
   std::byte* buffer() const { return buffer_.get(); }
   std::uint32_t buffer_key() const { return region_->lkey; }
+  std::uint32_t sink_key() const { return (sink_region_ ? sink_region_ : region_)->lkey; }
 
   // For rdma_connect() or rdma_accept(). It points into `private_data`.
   rdma_conn_param parameters(ByteView private_data) const;
@@ -49,12 +52,14 @@ class QueuePair {
  private:
   explicit QueuePair(std::shared_ptr<Device> device);
   Result<> allocate(rdma_cm_id& id, ibv_cq& cq, const Shape& shape);
+  Result<Owned<ibv_mr>> register_part(std::size_t offset, std::size_t size, unsigned access);
   Result<> move_to(ibv_qp_state state, rdma_cm_id& id);
 
   // Destroyed from the bottom up. Destroying the id tells the peer, and never waits for it.
   std::shared_ptr<Device> device_;
   Pages buffer_;
   Owned<ibv_mr> region_;
+  Owned<ibv_mr> sink_region_;  // Only on iWARP.
   CmId id_;
   Owned<ibv_qp> qp_;
 

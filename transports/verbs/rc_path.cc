@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "transports/verbs/iwarp_path.h"
+
 namespace dts::transport::verbs {
 
 Result<std::unique_ptr<RcPath>> RcPath::create(Hub& hub, const Port& port, CmId& id) {
@@ -15,9 +17,12 @@ Result<std::unique_ptr<RcPath>> RcPath::create(Hub& hub, const Port& port, CmId&
       QueuePair::create(port.device, id, *(*queue)->get(),
                         {.sends = SendQueue::kDepth,
                          .receives = kSlots,
-                         .buffer_bytes = ReceiveQueue::kBufferBytes + SendQueue::kBufferBytes});
+                         .buffer_bytes = ReceiveQueue::kBufferBytes + SendQueue::kBufferBytes,
+                         .sink_offset = ReceiveQueue::kBufferBytes});
   if (!pair) return pair.error();
-  return std::unique_ptr<RcPath>(new RcPath(hub, port, **queue, std::move(*pair)));
+  return std::unique_ptr<RcPath>(port.device->dialect().over_tcp
+                                     ? new IwarpPath(hub, port, **queue, std::move(*pair))
+                                     : new RcPath(hub, port, **queue, std::move(*pair)));
 }
 
 RcPath::RcPath(Hub& hub, const Port& port, CompletionQueue& queue, std::shared_ptr<QueuePair> pair)
@@ -41,6 +46,12 @@ Result<> RcPath::start(const CmEvent& peer, std::uint32_t peer_probe_key, ibv_mt
   }
   if (auto started = pair_->start(peer.reads_in_max, peer.reads_out_max, mtu); !started) {
     return started;
+  }
+  if (port_.device->dialect().over_tcp) {
+    description_ =
+        fmt::format("{}, {} iWARP from {}", port_.device->port_name(port_.number),
+                    port_.device->is_siw() ? "software" : "hardware", port_.local.address.host());
+    return {};
   }
   description_ = fmt::format("{}, GID {} ({}), MTU {}, traffic class {}",
                              port_.device->port_name(port_.number), pair_->gid_index(),
@@ -102,7 +113,7 @@ std::optional<RemoteKey> RcPath::grant(const Memory& memory) {
 
 void RcPath::probe() {
   if (stage_ != Stage::kUp || probe_) return;
-  probe_ = sends_.read_nothing(peer_probe_key_);
+  probe_ = read_nothing();
   flush();
 }
 

@@ -15,13 +15,17 @@
 
 namespace dts::transport::verbs {
 
-class RcPath final : public Path, public CmClient, private Completer {
+// As it stands it serves RoCE. IwarpPath overrides what differs, so RoCE pays nothing for that.
+class RcPath : public Path, public CmClient, protected Completer {
  public:
   // Takes `id` only if it succeeds. The id's client stays the same until the caller routes it here.
+  // On an iWARP device it makes an IwarpPath.
   static Result<std::unique_ptr<RcPath>> create(Hub& hub, const Port& port, CmId& id);
   ~RcPath() override;
 
-  QueuePair* pair() { return pair_.get(); }  // Only before set_sink().
+  // These two only before set_sink().
+  const std::shared_ptr<QueuePair>& pair() const { return pair_; }
+  const CompletionQueue& queue() const { return *queue_; }
   // Before the last message of this end's handshake. What arrives before set_sink() waits.
   Result<> start(const CmEvent& peer, std::uint32_t peer_probe_key, ibv_mtu mtu);
 
@@ -41,7 +45,7 @@ class RcPath final : public Path, public CmClient, private Completer {
   void on_cm_event(CmEvent& event) override;
   void on_device_event(const DeviceEvent& event) override;
 
- private:
+ protected:
   // A failure starts these steps as fence() does, so that a failed path never holds its device.
   enum class Stage : std::uint8_t {
     kUp,
@@ -62,6 +66,13 @@ class RcPath final : public Path, public CmClient, private Completer {
   void on_caught_up() override;
   void on_queue_broken(const Error& error) override;
 
+  virtual std::uint32_t read_nothing() { return sends_.read_nothing(peer_probe_key_); }
+  virtual void before_stop() {}  // The send queue is closed, and the queue pair still runs.
+  virtual Error explain(const ibv_wc& completion) const;
+  // May change a failure that the sink is about to hear of. All that had completed is known by
+  // then.
+  virtual void review(Error& /*failure*/) const {}
+
   void report_done_before(std::uint32_t end);
   void read_receives();
   void post_receives(std::uint32_t updates);
@@ -70,7 +81,7 @@ class RcPath final : public Path, public CmClient, private Completer {
 
   void on_unusual_send(const ibv_wc& completion);
   void on_unusual_receive(const ibv_wc& completion);
-  Error explain(const ibv_wc& completion) const;
+  std::optional<Error> local_fault() const;
   bool may_report();
   void fail(Error error);
   void fail_call(std::string_view call, int status);
@@ -79,6 +90,7 @@ class RcPath final : public Path, public CmClient, private Completer {
   void advance();
   void destroy();
   void release();
+  void leave();
   void on_timer();
   void offload(void (QueuePair::*work)(), void (RcPath::*then)());
   void on_stopped();

@@ -36,10 +36,12 @@ void RcPath::fence(FenceWhen when) {
   if (stage_ == Stage::kGone) return timer_.arm(hub_.reactor().now());
   if (stage_ != Stage::kUp) return;
   if (when == FenceWhen::kAfterFlush) flush();
-  if (when == FenceWhen::kNow || sends_.idle() || stage_ != Stage::kUp) return stop();
+  // Over TCP, even a SEND that has completed may not have arrived.
+  const bool arrived = sends_.idle() && !port_.device->dialect().over_tcp;
+  if (when == FenceWhen::kNow || arrived || stage_ != Stage::kUp) return stop();
 
   // The last SENDs may be unsignalled, so a READ behind them shows that they have arrived.
-  sends_.read_nothing(peer_probe_key_);
+  read_nothing();
   if (sends_.flush() != 0) return stop();
   sends_.close();
   stage_ = Stage::kFlushing;
@@ -97,20 +99,23 @@ void RcPath::on_unusual_receive(const ibv_wc& completion) {
 
 // A local cause often shows in a completion before its event arrives.
 Error RcPath::explain(const ibv_wc& completion) const {
-  const Device& device = *port_.device;
-  const std::string port = device.port_name(port_.number);
+  const std::string port = port_.device->port_name(port_.number);
   if (completion.status == IBV_WC_RETRY_EXC_ERR) {
     return {Errc::kPathFailed, fmt::format("the peer stopped acknowledging on port {}", port)};
   }
-  if (!device.is_present()) {
-    return {Errc::kPathFailed, fmt::format("device {} was removed", device.name())};
-  }
-  if (!device.port_is_active(port_.number)) {
-    return {Errc::kPathFailed, fmt::format("port {} is down", port)};
-  }
+  if (auto fault = local_fault()) return *fault;
   return {Errc::kPathFailed,
           fmt::format("the queue pair on port {} failed: {} (vendor code {})", port,
                       ibv_wc_status_str(completion.status), completion.vendor_err)};
+}
+
+std::optional<Error> RcPath::local_fault() const {
+  const Device& device = *port_.device;
+  if (!device.is_present()) {
+    return Error{Errc::kPathFailed, fmt::format("device {} was removed", device.name())};
+  }
+  if (device.port_is_active(port_.number)) return std::nullopt;
+  return Error{Errc::kPathFailed, fmt::format("port {} is down", device.port_name(port_.number))};
 }
 
 // Between on_failed() and fence() the sink expects no news, and what follows a gap is no use.
@@ -144,6 +149,7 @@ void RcPath::on_caught_up() {
     after_receives();
   }
   if (failure_ && sink_ != nullptr && told_ == Told::kNothing) {
+    review(*failure_);
     told_ = Told::kFailed;
     sink_->on_failed(*failure_);
   }
@@ -153,6 +159,7 @@ void RcPath::stop() {
   if (stage_ >= Stage::kStopping) return;
   stage_ = Stage::kStopping;
   sends_.close();
+  before_stop();
   timer_.cancel();
   // Until there is a sink, a dial or a listener still uses the id, and drops the path itself.
   if (sink_ != nullptr) offload(&QueuePair::stop, &RcPath::on_stopped);
@@ -167,7 +174,9 @@ void RcPath::on_stopped() {
 void RcPath::advance() {
   if (stage_ == Stage::kFlushing && sends_.idle()) return stop();
   if (stage_ != Stage::kDraining) return;
-  if ((sends_.settled() && receives_.settled()) || queue_->broken()) destroy();
+  // siw has flushed its sends before its receives, but for those posted after the peer closed.
+  const bool sends_settled = sends_.settled() || port_.device->is_siw();
+  if ((sends_settled && receives_.settled()) || queue_->broken()) destroy();
 }
 
 void RcPath::destroy() {
@@ -183,11 +192,15 @@ void RcPath::on_destroyed() {
 }
 
 void RcPath::release() {
+  leave();
+  hub_.devices().background().dispose(std::move(pair_));
+}
+
+void RcPath::leave() {
   stage_ = Stage::kGone;
   hub_.forget(pair_->id());
   hub_.leave_seat(*std::exchange(queue_, nullptr), seat_);
   port_.device.reset();
-  hub_.devices().background().dispose(std::move(pair_));
 }
 
 void RcPath::on_timer() {

@@ -4,9 +4,11 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "transports/memory.h"
 #include "transports/verbs/handles.h"
@@ -38,21 +40,24 @@ class Keys {
   std::uintptr_t page_mask_;
 };
 
-// Thread-safe.
-class Registrations {
+// Thread-safe. Transports may share it, and then each may attach and detach the same region.
+class Registrations : public std::enable_shared_from_this<Registrations> {
  public:
   void attach(Memory& memory);
   void detach(Memory& memory);
+  void note_grant_on_siw(const Memory& memory);
 
   // Returns the device's slot in Memory::keys. A device gives it back only after its last path has
   // gone, and the keys are cleared then, so no path ever reads another device's.
-  Result<std::size_t> add_device(ibv_pd& domain, const std::string& name);
+  // siw knows a region only by its virtual addresses, whatever it is told.
+  Result<std::size_t> add_device(ibv_pd& domain, const std::string& name, bool is_siw);
   void remove_device(std::size_t slot);
 
  private:
   struct Slot {
     ibv_pd* domain = nullptr;
     std::string name;
+    bool is_siw = false;
   };
   using Regions = std::array<Owned<ibv_mr>, kDevicesMax>;
 
@@ -61,6 +66,7 @@ class Registrations {
   std::mutex mutex_;
   std::array<Slot, kDevicesMax> slots_;
   std::unordered_map<const Memory*, Regions> attached_;
+  std::unordered_set<const Memory*> written_by_siw_;
   Errc warned_of_ = Errc::kOk;
 };
 

@@ -26,7 +26,7 @@ SendQueue::SendQueue(const QueuePair& pair, const Device& device, std::uint32_t 
       inline_bytes_max_(pair.inline_bytes_max()),
       transfer_bytes_max_(device.transfer_bytes_max()),
       ring_(ring),
-      ring_key_(pair.buffer_key()),
+      ring_key_(pair.sink_key()),
       credits_(credits) {
   chain_end_ = chain_.data();
   for (std::size_t i = 0; i < kDepth; ++i) {
@@ -114,9 +114,14 @@ std::uint32_t SendQueue::read_nothing(std::uint32_t remote_key) {
   return tail_ - 1;
 }
 
+void SendQueue::send_nothing() {
+  append(IBV_WR_SEND, {reinterpret_cast<std::uintptr_t>(ring_), 0, ring_key_}, 0, 0);
+}
+
 void SendQueue::close() {
   depth_ = 0;
   tail_ -= static_cast<std::uint32_t>(chain_end_ - chain_.data());
+  taken_ = mark(tail_ - 1);
   chain_end_ = chain_.data();
   last_direct_ = last_signalled_ = nullptr;
   open_at_ = nullptr;

@@ -23,6 +23,9 @@ class SendQueue {
   // What starts near the ring's end runs on past it, instead of wrapping.
   static constexpr std::size_t kBufferBytes = kRingBytes + kSlotBytes;
 
+  // How the device names the bytes of a region: as they were registered, or as the process does.
+  enum class Addresses { kRegistered, kVirtual };
+
   SendQueue(const QueuePair& pair, const Device& device, std::uint32_t seat, std::byte* ring,
             Credits& credits);
   SendQueue(const SendQueue&) = delete;
@@ -31,10 +34,17 @@ class SendQueue {
   // These take what they can, as their namesakes in Path do. A refusal after flush() means that a
   // completion or a credit is on its way.
   bool send(ByteView header, ByteView payload);
+  template <Addresses Kind = Addresses::kRegistered>
   std::size_t transfer(ibv_wr_opcode opcode, const Segment& local, RemoteKey remote);
   bool send_update();
   // A READ of no bytes. Room is kept for two: a probe, and the one that ends a path.
   std::uint32_t read_nothing(std::uint32_t remote_key);
+  void send_nothing();                                    // An empty SEND, which spends no credit.
+  void keep_room(std::uint32_t more) { depth_ -= more; }  // For more of those two.
+  // Signals the put or get that was just taken.
+  void signal_last() { last_direct_->send_flags |= IBV_SEND_SIGNALED; }
+  // A signalled request is about to follow, so flush() need not signal a put for its own sake.
+  void cover_directs() { last_direct_ = nullptr; }
 
   int flush();   // Returns the status of the call.
   void close();  // Drops what was not flushed, and takes no more.
@@ -47,6 +57,7 @@ class SendQueue {
   bool is_direct(std::uint32_t number) const {
     return mark(number).directs != mark(number - 1).directs;
   }
+  bool has_unfinished_directs() const { return mark(tail_ - 1).directs != done_.directs; }
   bool idle() const { return head_ == tail_; }
   // Whether every completion that is certain to come has come.
   bool settled() const { return !precedes(head_, awaited_); }
@@ -168,6 +179,7 @@ inline void SendQueue::open_send(SendKind kind) {
   open_room_ = kSlotStreamBytes;
 }
 
+template <SendQueue::Addresses Kind>
 inline std::size_t SendQueue::transfer(ibv_wr_opcode opcode, const Segment& local,
                                        RemoteKey remote) {
   if (open_at_ != nullptr) close_send();
@@ -179,7 +191,8 @@ inline std::size_t SendQueue::transfer(ibv_wr_opcode opcode, const Segment& loca
   if (opcode != IBV_WR_RDMA_WRITE || local.size > inline_bytes_max_) {
     const std::uint64_t keys = local.memory != nullptr ? keys_.of(*local.memory) : 0;
     if (keys == 0) return stage(opcode, local, remote);
-    piece.addr = keys_.address(*local.memory, local.data);
+    if constexpr (Kind == Addresses::kRegistered)
+      piece.addr = keys_.address(*local.memory, local.data);
     piece.lkey = Keys::local(keys);
     flags = 0;
   }

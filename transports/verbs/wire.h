@@ -75,6 +75,8 @@ inline constexpr std::uint32_t kFrameSlotsMax =
 // makes an update due, so updates cannot draw each other. Each gives its receiver room for any
 // frame, and that frame returns the update's slot, so neither end can be stuck.
 inline constexpr std::uint32_t kUpdateSlotsMin = 5;
-static_assert(kUpdateSlotsMin >= kFrameSlotsMax && kDataSlots - kUpdateSlotsMin >= kFrameSlotsMax);
+// An iWARP path keeps one data slot aside.
+static_assert(kUpdateSlotsMin >= kFrameSlotsMax &&
+              kDataSlots - 1 - kUpdateSlotsMin >= kFrameSlotsMax);
 
 }  // namespace dts::transport::verbs

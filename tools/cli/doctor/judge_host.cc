@@ -45,7 +45,9 @@ Finding judge_port(const Facts& facts, const PortListing& port) {
   if (!port.gids.empty()) {
     return {Status::kOk, "port", name, fmt::format("active on {}, with a GID", port.interface)};
   }
-  return {Status::kWarning, "gid", name, "it has no RoCEv2 GID in this network namespace",
+  return {Status::kWarning, "gid", name,
+          fmt::format("it has no {} in this network namespace",
+                      port.protocol == "iwarp" ? "address" : "RoCEv2 GID"),
           facts.link(port.interface) != nullptr
               ? fmt::format("give its interface an address: `ip address add ADDRESS/BITS dev {}`",
                             shell_word(port.interface))
@@ -62,7 +64,9 @@ Finding judge_memlock(const Facts& facts) {
     return Finding{Status::kOk, "memlock", "", std::move(why)};
   };
   if (facts.memlock.soft == Limit::kNone) return ok("unlimited");
-  if (facts.may_lock_any) return ok("CAP_IPC_LOCK lifts the limit");
+  const bool binds_all = std::ranges::any_of(
+      facts.paths, [](const PathFacts& path) { return path.placement && path.placement->on_siw; });
+  if (facts.may_lock_any && !binds_all) return ok("CAP_IPC_LOCK lifts the limit");
   const std::uint64_t each =
       std::ranges::count_if(facts.paths, uses_rdma) * facts.rdma.link_pinned_bytes;
   if (each == 0 || std::ranges::none_of(facts.rdma.ports, &PortListing::supported)) {

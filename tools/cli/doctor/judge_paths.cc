@@ -35,7 +35,11 @@ std::optional<std::pair<std::string, std::string>> obstacle_to(const Facts& fact
     return {{"no interface is named " + config::quote(named), fix_for_name(facts, named)}};
   }
   if (path.problem.code != Errc::kOk) {
-    if (profile_of(path.config.transport).uses_rdma) {
+    const Profile& profile = profile_of(path.config.transport);
+    if (path.problem.code == Errc::kNoDevice && !profile.device_fix.empty()) {
+      return {{path.problem.message, std::string(profile.device_fix)}};
+    }
+    if (profile.uses_rdma) {
       return {{path.problem.message, fix_for_device(facts, path.problem)}};
     }
     return {{path.problem.message,

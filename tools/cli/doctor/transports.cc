@@ -15,6 +15,10 @@ Result<Placement> place_roce(const PathConfig& path, const Address& near) {
   return transport::verbs::place_roce(spec_of(path), near);
 }
 
+Result<Placement> place_iwarp(const PathConfig& path, const Address& near) {
+  return transport::verbs::place_iwarp(spec_of(path), near);
+}
+
 Result<Placement> place_tcp(const PathConfig& path, const Address& near) {
   const auto addresses = transport::make_tcp_transport()->locate(spec_of(path), near);
   if (!addresses) return addresses.error();
@@ -23,6 +27,13 @@ Result<Placement> place_tcp(const PathConfig& path, const Address& near) {
 
 constexpr Profile kRoce{
     .uses_rdma = true, .header_bytes = 96, .firewall = "UDP port 4791", .place = place_roce};
+constexpr Profile kIwarp{
+    .uses_rdma = true,
+    .firewall = "the path's TCP port, which `port` fixes at the accepting end",
+    .device_fix =
+        "run `modprobe siw` and `rdma link add siw0 type siw netdev INTERFACE`, or load an iWARP "
+        "NIC's driver, until `ibv_devinfo` lists the device",
+    .place = place_iwarp};
 constexpr Profile kTcp{.descriptors_per_link = 1,
                        .follows_routes = true,
                        .firewall = "the path's TCP port, which `port` fixes at the accepting end",
@@ -38,6 +49,7 @@ const Profile& profile_of(TransportKind kind) {
     case TransportKind::kTcp:
       return kTcp;
     case TransportKind::kIwarp:
+      return kIwarp;
     case TransportKind::kDatagram:
       break;
   }

@@ -13,8 +13,9 @@ struct Profile {
   // Without `interface`, the routing table picks its way out; with no `address` either, it goes
   // where the peers met.
   bool follows_routes = false;
-  unsigned header_bytes = 0;  // Between its path MTU and the interface's. Zero if it has no MTU.
-  std::string_view firewall;  // What must pass between the hosts.
+  unsigned header_bytes = 0;    // Between its path MTU and the interface's. Zero if it has no MTU.
+  std::string_view firewall;    // What must pass between the hosts.
+  std::string_view device_fix;  // How to get its device, if not as for RoCE.
   // The library's own choice. This alone does I/O, and judging never calls it.
   Result<Placement> (*place)(const PathConfig& path, const Address& near) = nullptr;
 };

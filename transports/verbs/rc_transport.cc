@@ -1,17 +1,18 @@
-#include "transports/verbs/roce.h"
-
+// The RoCE and iWARP transports, which differ here only in the devices that they take.
 #include "base/log.h"
 #include "transports/verbs/connect.h"
 #include "transports/verbs/devices.h"
 #include "transports/verbs/hub.h"
+#include "transports/verbs/iwarp.h"
 #include "transports/verbs/locate.h"
+#include "transports/verbs/roce.h"
 
 namespace dts::transport {
 namespace {
 
-class RoceDriver final : public Driver {
+class RcDriver final : public Driver {
  public:
-  RoceDriver(Reactor& reactor, verbs::Devices& devices) : hub_(reactor, devices) {}
+  RcDriver(Reactor& reactor, verbs::Devices& devices) : hub_(reactor, devices) {}
 
   Result<std::unique_ptr<Listener>> listen(const PathSpec& spec, const Address& local,
                                            Gate& gate) override {
@@ -42,8 +43,13 @@ class RoceDriver final : public Driver {
   verbs::Hub hub_;
 };
 
-class RoceTransport final : public Transport {
+class RcTransport final : public Transport {
  public:
+  explicit RcTransport(const verbs::Dialect& dialect,
+                       std::shared_ptr<verbs::Registrations> registrations =
+                           std::make_shared<verbs::Registrations>())
+      : devices_(dialect, std::move(registrations)) {}
+
   Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec, const Address& near) override {
     const auto ports = verbs::locate(devices_, spec, near);
     if (!ports) return ports.error();
@@ -53,7 +59,7 @@ class RoceTransport final : public Transport {
   }
 
   std::unique_ptr<Driver> make_driver(Reactor& reactor) override {
-    return std::make_unique<RoceDriver>(reactor, devices_);
+    return std::make_unique<RcDriver>(reactor, devices_);
   }
 
   void attach(Memory& memory) override { devices_.registrations().attach(memory); }
@@ -65,6 +71,18 @@ class RoceTransport final : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> make_roce_transport() { return std::make_unique<RoceTransport>(); }
+std::unique_ptr<Transport> make_roce_transport() {
+  return std::make_unique<RcTransport>(verbs::kRoce);
+}
+
+std::unique_ptr<Transport> make_iwarp_transport() {
+  return std::make_unique<RcTransport>(verbs::kIwarp);
+}
+
+VerbsTransports make_verbs_transports() {
+  const auto registrations = std::make_shared<verbs::Registrations>();
+  return {std::make_unique<RcTransport>(verbs::kRoce, registrations),
+          std::make_unique<RcTransport>(verbs::kIwarp, registrations)};
+}
 
 }  // namespace dts::transport

@@ -1,0 +1,55 @@
+#include "transports/verbs/connector.h"
+
+#include <cerrno>
+#include <condition_variable>
+#include <mutex>
+#include <utility>
+
+#include "transports/verbs/background.h"
+
+namespace dts::transport::verbs {
+
+struct Connector::State {
+  std::mutex mutex;
+  std::condition_variable changed;
+  bool calling = false;
+  bool over = false;  // Until then the thread lives, so its handle is good.
+};
+
+Result<std::unique_ptr<Connector>> Connector::start(Job job) {
+  auto state = std::make_shared<State>();
+  auto thread = start_thread([state, job = std::move(job)] { run(*state, job); });
+  if (!thread) return thread.error();
+  std::unique_ptr<Connector> connector(new Connector(state, thread->native_handle()));
+  thread->detach();
+  return connector;
+}
+
+// Only a signal ends the handshake early, and cancellation is the one that a library may send.
+Connector::~Connector() {
+  const std::lock_guard lock(state_->mutex);
+  state_->over = true;
+  if (state_->calling) pthread_cancel(thread_);
+  state_->changed.notify_one();
+}
+
+void Connector::run(State& state, const Job& job) {
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+  pthread_setname_np(pthread_self(), "dts-connect");
+  rdma_conn_param parameters = job.pair->parameters(job.greeting);
+  std::unique_lock lock(state.mutex);
+  if (state.over) return;
+  state.calling = true;
+  lock.unlock();
+
+  pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, nullptr);
+  const int error_number = rdma_connect(job.pair->id(), &parameters) == 0 ? 0 : errno;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+
+  if (error_number != 0) job.on_failed(error_number);
+  lock.lock();
+  state.calling = false;
+  state.changed.wait(lock, [&] { return state.over; });
+}
+
+}  // namespace dts::transport::verbs
