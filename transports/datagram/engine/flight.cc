@@ -89,6 +89,9 @@ void Flight::on_telling_ack(const Entry& entry, TimePoint now, bool timely) {
   if (entry.sends > 1) {
     // Too soon for the last copy, so it is an earlier one that has arrived.
     if (sample >= trip_.base()) arrived_sent_at_ = std::max(arrived_sent_at_, entry.sent_at);
+    // Just when the last copy was due, so the path is as quick as it was.
+    if (std::chrono::abs(sample - trip_.smoothed()) < trip_.variation() + kReorderMin)
+      back_off_ = 0;
     return;
   }
   arrived_sent_at_ = std::max(arrived_sent_at_, entry.sent_at);

@@ -136,8 +136,8 @@ class Flight {
   std::uint16_t timeouts_ = 0;  // In a row.
   std::uint16_t answered_ = 0;  // Those of them after which the peer answered a probe.
   bool awaits_answer_ = false;
-  // Doublings of the timeout. They last until a packet that was sent once arrives in time, or a
-  // path that has slowed would never be measured again (Karn).
+  // Doublings of the timeout. They last until a packet arrives in the usual time, or a path that
+  // has slowed would never be measured again (Karn).
   std::uint8_t back_off_ = 0;
   std::uint8_t tolerance_ = 1;  // For reordering, in quarters of a round trip.
   std::uint8_t true_losses_ = 0;
