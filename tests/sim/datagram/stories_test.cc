@@ -258,6 +258,16 @@ TEST(Access, AGetThatIsRevokedInMidReplyFailsAndReadsNoMore) {
   EXPECT_EQ(std::count(copy.begin() + 100, copy.end(), std::byte{2}), 0);
 }
 
+TEST(End, AFailureBeforeThereIsASinkIsReportedToIt) {
+  Duet duet;
+  Fabric::Pair pair = duet.fabric.connect(datagram::kPacketBytesBase);
+  duet.fabric.fail(kClient);
+  duet.run_for(1ms);
+  Endpoint late;
+  late.adopt(std::move(pair[kClient]));
+  EXPECT_TRUE(duet.run_until([&] { return late.failure.has_value(); }));
+}
+
 TEST(Drops, EachKindIsCountedAndChangesNothing) {
   Story story;
   Bytes source = pattern(100, 1);

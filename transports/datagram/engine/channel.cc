@@ -38,6 +38,7 @@ PathTraits Channel::traits() const {
 void Channel::set_sink(PathSink& sink) {
   sink_ = &sink;
   reader_.set_sink(sink);
+  if (owed_ != Owed::kNothing) wake_by({});
 }
 
 std::string Channel::describe() const {
@@ -247,7 +248,7 @@ void Channel::tell_sink() {
       refused_ = false;
       sink_->on_writable();
     }
-  } else if (stage_ == Stage::kEnded) {
+  } else if (stage_ == Stage::kEnded && sink_ != nullptr) {
     const Owed owed = std::exchange(owed_, Owed::kNothing);
     if (owed == Owed::kFailure) sink_->on_failed(failure_);
     if (owed == Owed::kFence) sink_->on_fenced();
