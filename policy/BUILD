@@ -4,8 +4,15 @@ cc_library(
         "congestion.cc",
         "health.cc",
         "steering.cc",
+        "steering_failback.cc",
+        "steering_flight.cc",
+        "steering_gauging.cc",
+        "steering_limits.h",
     ],
-    hdrs = glob(["*.h"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["steering_limits.h"],
+    ),
     visibility = [
         "//dts:__subpackages__",
         "//tests:__subpackages__",
