@@ -229,22 +229,33 @@ TEST_F(Control, TheLastHealthyPathIsRefused) {
   EXPECT_THAT(refused.error().message, HasSubstr("last healthy path"));
 }
 
-TEST_F(Control, AFaultHealsItselfWhenTheOtherPathReallyFails) {
+class SpareFails : public Control, public testing::WithParamInterface<bool> {};
+
+TEST_P(SpareFails, AndTheFaultHealsItself) {
   start(kAllowed);
   ASSERT_TRUE(enlist(*tool, *client));
   inject("fast", {Fault::Kind::kError});
   drill_until([&] { return both_on("spare"); });
+  const bool silently = GetParam();
+  const int hops_min = 255;
   for (int fd = 0; fd < 256; ++fd) {
     sockaddr_storage name{};
     socklen_t size = sizeof(name);
     auto* const peer = reinterpret_cast<sockaddr*>(&name);
     if (getpeername(fd, peer, &size) == 0 && Address::from_sockaddr(peer).host() == "127.0.0.3") {
-      shutdown(fd, SHUT_RDWR);
+      silently ? setsockopt(fd, IPPROTO_IP, IP_MINTTL, &hops_min, sizeof(hops_min))
+               : shutdown(fd, SHUT_RDWR);
     }
   }
+  // Otherwise the peer would be asked outside every path, and the spare dialled again.
+  server->paused = silently;
+  client->post(Op::flush());
   until([&] { return !sample().rescue.empty(); });
+  server->paused = false;
   until([&] { return both_on("fast"); });
 }
+
+INSTANTIATE_TEST_SUITE_P(SilentlyOrNot, SpareFails, testing::Bool());
 
 TEST_F(Control, AFaultEndsWithItsDrillOrItsLease) {
   start(kAllowed);

@@ -15,6 +15,7 @@ using transport::FaultyPath;
 // A fault that begins between two signs of a steady flow has hit that flow. A peer's pings tell of
 // its direct transfers more often than this.
 constexpr Duration kRecent = std::chrono::milliseconds(150);
+constexpr Duration kSilenceMax = std::chrono::seconds(2);
 
 bool cuts(const std::optional<Fault>& fault) {
   return fault && fault->kind != Fault::Kind::kDelay && fault->kind != Fault::Kind::kThrottle;
@@ -173,8 +174,12 @@ void Trial::count_switches() {
 
 // A real failure during a drill must not become an outage.
 void Trial::rescue_if_stranded() {
+  if (description_.empty() || !session_.suspended()) reached_at_ = reactor_.now();
   if (description_.empty()) return;
-  for (std::size_t path = 0; path < routes_.size(); ++path) {
+  // A link that is silently dead stays up, since nothing else answers either.
+  const bool silent = reactor_.now() - reached_at_ >= kSilenceMax &&
+                      session_.condition() == Condition::kUnreachable;
+  for (std::size_t path = 0; path < routes_.size() && !silent; ++path) {
     if (!afflictions_[path].fault && session_.has_link(path)) return;
   }
   tally_->rescue = "a connection lost its last healthy path during " + description_;

@@ -61,7 +61,8 @@ class Trial {
   std::string description_;
   // A fault has cut off the traffic, so it is stalled even if only the peer has work.
   bool cut_off_ = false;
-  TimePoint cut_at_{};  // When the path in use was last seen to be cut.
+  TimePoint cut_at_{};      // When the path in use was last seen to be cut.
+  TimePoint reached_at_{};  // When the peer was last in reach.
   Meter meter_;
   std::uint64_t switches_seen_;
   std::uint64_t own_bytes_;  // That had passed this end's software when it last looked.
