@@ -12,7 +12,7 @@ void Output::grow(std::size_t extra) {
   const std::size_t needed = std::max(held.size() + extra, kBlockBytesMin);
   const bool borrow = needed > kKeptBytesMax && needed <= spare_.size;
   Block larger = borrow ? std::exchange(spare_, {}) : Block::of_size(std::bit_ceil(needed));
-  std::ranges::copy(held, larger.data.get());
+  ByteWriter({larger.data.get(), larger.size}).put_bytes(held);
   block_ = std::move(larger);
   begin_ = 0;
   end_ = held.size();
