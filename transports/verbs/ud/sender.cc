@@ -82,7 +82,9 @@ Result<> Sender::send(std::size_t lane_index, const std::shared_ptr<const Routes
     } else {
       std::byte* buffer = lane.ring[index % kDepth].buffer = free_.back();
       free_.pop_back();
-      std::ranges::copy(packet.body, std::ranges::copy(packet.head, buffer).out);
+      ByteWriter writer({buffer, size});
+      writer.put_bytes(packet.head);
+      writer.put_bytes(packet.body);
       request.sg_list[request.num_sge++] = piece_of({buffer, size}, pinned_->region->lkey);
       holds_buffers = true;
     }
