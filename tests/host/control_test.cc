@@ -239,19 +239,19 @@ TEST_P(SpareFails, AndTheFaultHealsItself) {
   const bool silently = GetParam();
   const int hops_min = 255;
   for (int fd = 0; fd < 256; ++fd) {
-    sockaddr_storage name{};
-    socklen_t size = sizeof(name);
-    auto* const peer = reinterpret_cast<sockaddr*>(&name);
-    if (getpeername(fd, peer, &size) == 0 && Address::from_sockaddr(peer).host() == "127.0.0.3") {
-      silently ? setsockopt(fd, IPPROTO_IP, IP_MINTTL, &hops_min, sizeof(hops_min))
-               : shutdown(fd, SHUT_RDWR);
+    sockaddr_storage storage{};
+    socklen_t size = sizeof(storage);
+    auto* const name = reinterpret_cast<sockaddr*>(&storage);
+    const std::string host =
+        getsockname(fd, name, &size) == 0 ? Address::from_sockaddr(name).host() : "";
+    if (host == "127.0.0.3" && !silently) shutdown(fd, SHUT_RDWR);
+    // Also where the peers met, or they would ask there and find the spare dead.
+    if ((host == "127.0.0.3" || host == "127.0.0.1") && silently) {
+      setsockopt(fd, IPPROTO_IP, IP_MINTTL, &hops_min, sizeof(hops_min));
     }
   }
-  // Otherwise the peer would be asked outside every path, and the spare dialled again.
-  server->paused = silently;
   client->post(Op::flush());
   until([&] { return !sample().rescue.empty(); });
-  server->paused = false;
   until([&] { return both_on("fast"); });
 }
 
