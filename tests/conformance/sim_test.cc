@@ -100,6 +100,10 @@ class FaultyHarness final : public PathHarness {
                                         transport::PathSink& sink) {
     auto faulty = std::make_unique<transport::FaultyPath>(reactor(end), std::move(path), sink);
     faulty->set_fault(&fault_);
+    // A throttle's queue grows with its age, and the suites expect room for a few small frames.
+    for (const TimePoint aged = reactor(end).now() + 1ms; reactor(end).now() < aged;) {
+      reactor(end).update_now();
+    }
     return faulty;
   }
 

@@ -75,9 +75,10 @@ void run_seeds(Mix mix) {
   std::printf("%llu seeds, of which so many had:\n", static_cast<unsigned long long>(seeds));
   for (std::size_t i = 0; i < seeds_with.size(); ++i) {
     std::printf("%10llu %s\n", static_cast<unsigned long long>(seeds_with[i]), kSeenNames[i]);
-    // Some are noted only by the models.
-    EXPECT_GE(seeds_with[i], mix == Mix::kModels ? seeds / 100 : 1)
-        << "too few seeds had " << kSeenNames[i];
+    const auto seen = static_cast<Seen>(i);
+    const bool of_models = seen >= Seen::kHalfPlacedPut && seen <= Seen::kAccessError;
+    if (of_models && mix != Mix::kModels) continue;
+    EXPECT_GE(seeds_with[i], seeds / 100) << "too few seeds had " << kSeenNames[i];
   }
 }
 
