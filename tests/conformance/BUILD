@@ -99,3 +99,16 @@ cc_binary(
         "//transports/verbs",
     ],
 )
+
+# As roce_test.
+cc_binary(
+    name = "ud_test",
+    testonly = True,
+    srcs = ["ud_test.cc"],
+    deps = [
+        ":suite",
+        "//third_party:gtest_main",
+        "//transports/datagram",
+        "//transports/verbs/ud",
+    ],
+)
