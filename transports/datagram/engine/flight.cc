@@ -72,8 +72,10 @@ void Flight::on_burst(Entry& last, std::size_t bytes, TimePoint now) {
   bytes_out_ += bytes;
   lanes_.on_sent(last.lane, bytes);
   if (!trip_.known()) return;
-  // The slack makes up for a timer that was late.
-  const Duration slack = std::clamp<Duration>(trip_.smoothed() / 4, 50us, kBurstTime);
+  // The slack makes up for a timer that was late. A host that waits for a processor shows as
+  // variation beyond the path's own delay, and would otherwise send only for as long as it runs.
+  const Duration slack = std::max(std::clamp<Duration>(trip_.smoothed() / 4, 50us, kBurstTime),
+                                  4 * (trip_.variation() - trip_.base()));
   pace_at_ =
       std::max(pace_at_, now - slack) +
       std::chrono::duration_cast<Duration>(Seconds(static_cast<double>(bytes) / bytes_per_s()));
