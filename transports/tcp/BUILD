@@ -5,6 +5,7 @@ cc_library(
     visibility = [
         "//dts/runtime:__subpackages__",
         "//tests:__subpackages__",
+        "//tools/bench:__pkg__",
         "//tools/cli/doctor:__pkg__",
     ],
     deps = [

@@ -8,6 +8,7 @@ cc_library(
     visibility = [
         "//dts/runtime:__subpackages__",
         "//tests:__subpackages__",
+        "//tools/bench:__pkg__",
     ],
     deps = [
         ":devices",
