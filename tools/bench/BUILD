@@ -22,3 +22,22 @@ cc_binary(
         "//tests/sim:network",
     ],
 )
+
+cc_binary(
+    name = "in_order_load",
+    srcs = ["in_order_load.cc"],
+    deps = ["//transports/datagram/engine"],
+)
+
+cc_binary(
+    name = "idle_peers",
+    srcs = [
+        "footprint.h",
+        "idle_peers.cc",
+    ],
+    deps = [
+        "//transports/datagram",
+        "//transports/tcp",
+        "//transports/verbs",
+    ],
+)

@@ -10,7 +10,7 @@ fail() { echo "${0##*/}: $*" >&2 && exit 1; }
 
 need_packages() {
   local package missing=()
-  command -v dpkg-query >/dev/null || return 0
+  if is_in_lab || ! command -v dpkg-query >/dev/null; then return; fi
   while read -r package; do
     [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
       missing+=("$package")
@@ -27,12 +27,35 @@ take_program() {
   cp "bazel-bin/$1" "$scratch/"
 }
 
+# build_variant PATH SOURCE...: makes PROGRAM_patched in $scratch from the copies of the sources
+# there. It repeats Bazel's link with their objects first, so the originals are never pulled in.
+build_variant() {
+  local params=bazel-bin/$1-2.params source link pid pids=() objects=()
+  [[ -r $params ]] || die "$params is missing; delete ${1##*/} beside it and build again"
+  for source in "${@:2}"; do
+    # The flags of Bazel's optimised build.
+    g++ -std=c++20 -O2 -fPIC -fstack-protector -fno-omit-frame-pointer -U_FORTIFY_SOURCE \
+      -D_FORTIFY_SOURCE=1 -iquote "$scratch" -iquote . \
+      -c "$scratch/$source" -o "$scratch/$source.o" &
+    pids+=($!)
+    objects+=("$scratch/$source.o")
+  done
+  for pid in "${pids[@]}"; do wait "$pid" || die "a patched source does not compile"; done
+  mapfile -t -s 2 link <"$params" # The first two lines name the output.
+  # The program's own object is in no library, so it must make way for a copy.
+  if [[ " ${*:2} " == *" $1.cc "* ]]; then
+    mapfile -t link < <(printf '%s\n' "${link[@]}" | grep -vF "/${1##*/}.pic.o")
+  fi
+  g++ -o "$scratch/${1##*/}_patched" "${objects[@]}" "${link[@]}" || die "cannot link"
+}
+
 # pause SECONDS: starts no process, which would compete with what is measured.
 pause() { read -r -t "$1" -u "$never" || true; }
 
 # wait_for_text FILE TEXT
 wait_for_text() {
   local text deadline=$((SECONDS + 15))
+  ! is_in_lab || deadline=$((SECONDS + 120))
   while IFS= read -r -d '' text <"$1" || [[ $text != *"$2"* ]]; do
     ((SECONDS < deadline)) || fail "waited in vain for '$2'; the output was: $text"
     pause 0.005
@@ -72,3 +95,13 @@ statistics='
   def percentile($p): sort | .[(length * $p / 100 | ceil) - 1];
   def median: percentile(50);
   def tenths: . * 10 | round / 10;'
+
+# in_lab LAB_OPTION... -- COMMAND...: runs the command on guest a, with its output as if from here.
+in_lab() {
+  local options=()
+  while [[ $1 != -- ]]; do options+=("$1") && shift; done
+  shift
+  tools/lab/run --links 1 --limit 3600 "${options[@]}" --env "BENCH=${*@Q}" \
+    tools/lab/guest/bench.sh | sed -u 's/^a| //'
+}
+is_in_lab() { [[ -d /run/lab/shared ]]; }
