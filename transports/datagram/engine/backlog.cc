@@ -53,25 +53,14 @@ void Backlog::grow(std::size_t needed) {
   }
 }
 
-Piece Backlog::cut(Seq seq, std::size_t body_bytes_max) {
-  Piece& rest = pieces_.front();
-  Piece piece = rest;
-  if (piece.type == Type::kBytes) {
-    body_bytes_max = std::min(body_bytes_max, capacity_ - (piece.address & (capacity_ - 1)));
-  } else if (piece.type == Type::kPut) {
-    const auto earlier = transfers_.end_of_earlier(piece.extra);
-    piece.extra = earlier ? static_cast<std::uint32_t>(seq - *earlier) : Label::kIndependent;
-  }
-  if (piece.size > body_bytes_max) {
-    piece.size = static_cast<std::uint32_t>(body_bytes_max);
-    rest.size -= piece.size;
-    rest.address += piece.size;
-    if (rest.data != nullptr) rest.data += piece.size;
-    return piece;
-  }
+Piece Backlog::cut_last(Seq seq) {
+  const Piece piece = pieces_.front();
   if (piece.type == Type::kPut || piece.type == Type::kGet) transfers_.on_cut(seq + 1);
   replies_ -= piece.type == Type::kReply ? 1 : 0;
   pieces_.pop();
+  front_seq_ = seq + 1;
+  extra_step_ = 0;
+  if (!empty()) prepare_front();
   return piece;
 }
 

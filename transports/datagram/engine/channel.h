@@ -99,7 +99,8 @@ class Channel : public Path {
   void on_out_of_order(Seq seq, Type type, const Label& label, ByteView body);
   bool take(Type type, const Label& label, ByteView body);
   bool place_put(const Label& label, ByteView body);
-  bool place_reply(Seq seq, const Label& label, ByteView body, bool in_order);
+  bool may_overtake(const Label& reply);
+  bool place_reply(Seq seq, const Label& label, ByteView body);
   bool serve_get(const Label& label);
   bool refuse();
   bool breach(const char* what);

@@ -66,8 +66,9 @@ void Channel::on_out_of_order(Seq seq, Type type, const Label& label, ByteView b
   }
   const bool placed =
       stage_ == Stage::kUp &&
-      (type == Type::kPut ? seq - arrivals_.next() <= label.extra && place_put(label, body)
-                          : type == Type::kReply && place_reply(seq, label, body, false));
+      (type == Type::kPut
+           ? seq - arrivals_.next() <= label.extra && place_put(label, body)
+           : type == Type::kReply && may_overtake(label) && place_reply(seq, label, body));
   if (placed) {
     arrivals_.mark(seq);
   } else if (!arrivals_.hold(seq, type, label, body)) {
@@ -88,7 +89,7 @@ bool Channel::take(Type type, const Label& label, ByteView body) {
     case Type::kGet:
       return serve_get(label);
     case Type::kReply:
-      return place_reply(arrivals_.next(), label, body, true) || breach("a reply to no get");
+      return place_reply(arrivals_.next(), label, body) || breach("a reply to no get");
     default:
       // It is in order, so whatever came before the refused transfer is done.
       report_done();
@@ -105,10 +106,14 @@ bool Channel::place_put(const Label& label, ByteView body) {
   return true;
 }
 
-bool Channel::place_reply(Seq seq, const Label& label, ByteView body, bool in_order) {
+bool Channel::may_overtake(const Label& reply) {
+  const Transfers::Transfer* get = transfers_.find_get(widen(reply.key, flight_.end()));
+  return get != nullptr && !get->overlaps;
+}
+
+bool Channel::place_reply(Seq seq, const Label& label, ByteView body) {
   Transfers::Transfer* get = transfers_.find_get(widen(label.key, flight_.end()));
   if (get == nullptr || !fits(label.address, body.size(), get->size)) return false;
-  if (get->overlaps && !in_order) return false;
   std::memcpy(get->local + label.address, body.data(), body.size());
   if (label.address + body.size() == get->size) get->reply_end = seq + 1;
   return true;

@@ -51,7 +51,7 @@ class Transfers {
   }
 
   // The get that this packet asked for.
-  Transfer* find_get(Seq request) {
+  [[gnu::always_inline]] Transfer* find_get(Seq request) {
     const auto is_it = [&](std::size_t index) {
       return index < cut_ && transfers_[index].sent_end == request + 1 && transfers_[index].is_get;
     };
