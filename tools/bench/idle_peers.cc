@@ -116,8 +116,7 @@ class End final : Gate {
     memory_.data = bytes_.data();
     memory_.size = bytes_.size();
     memory_.rights = Rights::kAll;
-    memory_.remote_base =
-        std::uint64_t{1} << 40 | reinterpret_cast<std::uintptr_t>(memory_.data) % 4096;
+    memory_.remote_base = std::uint64_t{1} << 40;
     transport_->attach(memory_);
   }
 
