@@ -25,6 +25,8 @@ reset_guest() {
     clear_netem "$link"
     ip link set "$link" up
   done
+  # A case that wants siw0 makes it. Others put a RoCE device on its link, or count on there being none.
+  remove_iwarp
   renew_roce
   wrap=()
   rm -f "$TMPDIR"/*.log "$TMPDIR/load.json"
@@ -73,9 +75,10 @@ expect_load_to_fail() {
   report --arg cause "$1" '.errors > 0 and (.error | contains($cause))'
 }
 
-# gtest BINARY: reports each of its tests as a case.
+# gtest BINARY [ARGUMENT...]: reports each of its tests as a case.
 gtest() {
-  timeout -s KILL 240 "bazel-bin/$1" 2>&1 | sed -u -E -e "s|^\[ +OK \] ([^ ]+).*|PASS $1:\1|" \
+  timeout -s KILL 240 "bazel-bin/$1" "${@:2}" 2>&1 | sed -u -E \
+    -e "s|^\[ +OK \] ([^ ]+).*|PASS $1:\1|" \
     -e "s|^\[ +SKIPPED \] ([^ ]+) \(.*|SKIP $1:\1|" -e "s|^\[ +FAILED +\] ([^ ,]+).* ms\)|FAIL $1:\1|"
   return "${PIPESTATUS[0]}"
 }

@@ -3,6 +3,10 @@
 # The GoogleTest programs that need a device.
 
 test_roce_conformance() { gtest tests/conformance/roce_test; }
+test_iwarp_conformance() { renew_iwarp && gtest tests/conformance/iwarp_test --gtest_filter='-*ipv6'; }
+slow_iwarp_conformance_over_ipv6() {
+  renew_iwarp && gtest tests/conformance/iwarp_test --gtest_filter='*ipv6'
+}
 test_roce_transport_between_guests() {
   on_b eval 'bazel-bin/tests/lab/verbs_faults/roce_link_test &>"$TMPDIR/server.log" & peer=$!'
   gtest tests/lab/verbs_faults/roce_link_test
@@ -12,4 +16,7 @@ test_roce_transport_faults() { gtest tests/lab/verbs_faults/roce_faults_test; }
 operations_over() { DTS_TEST_PATH=$1 gtest tests/host/operations_test; }
 test_operations_over_roce() { operations_over "transport: roce, interface: eth0"; }
 slow_operations_over_ud() { operations_over "transport: datagram, carrier: ud, interface: eth0"; }
+slow_operations_over_iwarp() {
+  renew_iwarp && operations_over "transport: iwarp, interface: eth1"
+}
 test_each_set_up_call_fails() { gtest tests/lab/set_up_faults_test; }

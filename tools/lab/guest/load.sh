@@ -4,14 +4,22 @@
 dts=$PWD/bazel-bin/tools/cli/dts
 wrap=()
 
+# write_config LINE...
+write_config() {
+  export DTS_CONFIG=$TMPDIR/dts.yaml
+  printf '%s\n' "$@" >"$DTS_CONFIG"
+}
+
 # use_config [LINE...]: RoCE on eth0, TCP on eth1, and any further lines.
 use_config() {
-  export DTS_CONFIG=$TMPDIR/dts.yaml
-  printf '%s\n' "paths:" \
+  write_config "paths:" \
     "  - {name: fast, transport: roce, interface: eth0}" \
     "  - {name: spare, transport: tcp, interface: eth1}" \
-    "first_path_wait: 10s" "connect_timeout: 30s" "$@" >"$DTS_CONFIG"
+    "first_path_wait: 10s" "connect_timeout: 30s" "$@"
 }
+
+remove_iwarp() { [[ ! -e /sys/class/infiniband/siw0 ]] || rdma link delete siw0; }
+renew_iwarp() { remove_iwarp && rdma link add siw0 type siw netdev eth1; }
 
 wrap_with() { wrap=("$@"); }
 

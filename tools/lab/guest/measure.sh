@@ -5,6 +5,8 @@ source tools/lab/guest/cycles.sh
 # shellcheck source=tools/lab/guest/remote.sh
 source tools/lab/guest/remote.sh
 connect_guests tools/lab/guest/cycles.sh
+# shellcheck source=tools/lab/guest/measure_iwarp.sh
+source tools/lab/guest/measure_iwarp.sh
 
 now_ms() { echo $((${EPOCHREALTIME/[.,]/} / 1000)); }
 
@@ -127,7 +129,7 @@ measure_steady() {
 
 on_exit() {
   (($? == 0)) || grep -v ^progress "$TMPDIR/load.log" | tail
-  kill -KILL "$load" 2>/dev/null || true
+  kill -KILL "${load:-}" 2>/dev/null || true
 }
 
 set -e
