@@ -180,6 +180,19 @@ TEST(Iwarp, ThePeersFenceIsNoAccessErrorEvenWhenItsPathIsFull) {
   EXPECT_EQ(rig.b.failure->code, Errc::kClosed) << rig.b.failure->message;
 }
 
+TEST(Iwarp, ProofsAreAnsweredWhileThePeerIsBusySending) {
+  Rig rig(make_harness());
+  const Segment far = rig.region(End::kB, pattern(1 << 20, 1));
+  const Segment near = rig.region(End::kA, Bytes(far.size));
+  const RemoteKey key = rig.b.path->grant(*far.memory).value();
+  // The proof of the put waits at the peer behind the long answer to the get.
+  ASSERT_EQ(rig.a.get(near, key), near.size);
+  ASSERT_EQ(rig.a.put(rig.plain(pattern(8, 2)), key), 8U);
+  rig.a.flush();
+  rig.run_until("both transfers", [&] { return rig.a.failure || rig.a.direct_done == 2; });
+  EXPECT_FALSE(rig.a.failure);
+}
+
 TEST(Iwarp, ADeafPathTellsThePeerNothingAndSurvives) {
   Rig rig(make_harness());
   rig.b.path->set_deaf(true);

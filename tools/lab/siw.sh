@@ -3,6 +3,7 @@
 # Sourced by image.sh.
 
 siw_files=(iwarp.h siw.h siw_{cm,mem,verbs}.h siw_{cm,cq,main,mem,qp,qp_rx,qp_tx,verbs}.c)
+# shellcheck disable=SC2034  # For image.sh.
 siw_needs=(crc32c_generic libcrc32c ib_core)
 
 # download_siw RELEASE [APT_OPTION...]: leaves that kernel's source and headers in this directory.

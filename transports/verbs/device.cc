@@ -166,8 +166,10 @@ Result<Device::Active> Device::make_active(const Address& local) {
   auto page = map_pages(page_bytes());
   if (!page) return page.error();
   active.probe_page = std::move(*page);
+  if (is_siw()) active.probe_address = reinterpret_cast<std::uintptr_t>(active.probe_page.get());
   active.probe_region.reset(ibv_reg_mr_iova2(active.domain.get(), active.probe_page.get(),
-                                             page_bytes(), 0, IBV_ACCESS_REMOTE_READ));
+                                             page_bytes(), active.probe_address,
+                                             IBV_ACCESS_REMOTE_READ));
   if (!active.probe_region) return pinning_error("ibv_reg_mr_iova2", name_, errno, page_bytes());
 
   const auto slot = registrations_->add_device(*active.domain, name_, is_siw());

@@ -63,8 +63,9 @@ class Device {
   Result<> activate(const Address& local);
   ibv_pd* domain() const { return active_->domain.get(); }
   Keys keys() const { return Keys(active_->slot); }
-  // Opens a page of zeros, at address 0, for peers to read.
+  // Opens a page of zeros, for peers to read. It is at address 0, except on siw.
   std::uint32_t probe_key() const { return active_->probe_region->rkey; }
+  std::uint64_t probe_address() const { return active_->probe_address; }
   // Reports DEVICE_REMOVAL, even while there is no path.
   rdma_event_channel& removal_channel() const { return *active_->anchor->channel; }
   // Whether rdma_cm has bound `id` to this device, and not another one on the same interface.
@@ -78,6 +79,7 @@ class Device {
     Owned<ibv_pd> domain;
     Pages probe_page;
     Owned<ibv_mr> probe_region;
+    std::uint64_t probe_address = 0;
     std::size_t slot = 0;
   };
 

@@ -82,8 +82,9 @@ class CmDial final : public Dial, private CmClient {
     auto path = RcPath::create(hub_, port_, unconnected_);
     if (!path) return path.error();
     path_ = std::move(*path);
-    const auto greeting =
-        Greeting{Greeting::Kind::kDial, port_.device->probe_key(), ticket_, mtu_max_}.encode();
+    const auto greeting = Greeting{Greeting::Kind::kDial, port_.device->probe_key(), ticket_,
+                                   mtu_max_, port_.device->probe_address()}
+                              .encode();
     if (dialect().over_tcp) return connect_elsewhere(greeting);
     rdma_conn_param parameters = path_->pair()->parameters(greeting);
     if (rdma_connect(id_, &parameters) != 0) return failed("rdma_connect");
@@ -131,7 +132,8 @@ class CmDial final : public Dial, private CmClient {
     if (!greeting || greeting->kind != Greeting::Kind::kAccept) return stranger();
     if (greeting->mtu < IBV_MTU_256 || greeting->mtu > mtu_max_) return stranger();
     const auto mtu = static_cast<ibv_mtu>(greeting->mtu);
-    if (auto started = path_->start(event, greeting->probe_key, mtu); !started)
+    if (auto started = path_->start(event, {greeting->probe_address, greeting->probe_key}, mtu);
+        !started)
       return started.error();
     if (dialect().over_tcp) {
       if (auto said = static_cast<IwarpPath&>(*path_).say_hello(); !said) return said.error();

@@ -67,7 +67,7 @@ std::size_t IwarpPath::put(const Segment& local, RemoteKey remote) {
   if (taken == 0) return 0;
   if (software_ && taken >= kLentBytesMin) sends_.signal_last();
   unproven_weight_ += kPutWeight + taken;
-  if (unproven_weight_ >= kProofWeight) read_nothing();
+  if (unproven_weight_ >= kProofWeight) read_probe();
   return taken;
 }
 
@@ -104,10 +104,12 @@ bool IwarpPath::admits(std::uint32_t key) {
   return true;
 }
 
-std::uint32_t IwarpPath::read_nothing() {
+// Not an empty READ: when siw is busy sending, it answers one with the length and key of whatever
+// it sent last, which ends the connection (Linux 6.1.195).
+std::uint32_t IwarpPath::read_probe() {
   note_read();
   sends_.cover_directs();
-  return RcPath::read_nothing();
+  return sends_.read_byte(peer_probe_);
 }
 
 void IwarpPath::note_read() {
@@ -116,7 +118,7 @@ void IwarpPath::note_read() {
 }
 
 void IwarpPath::flush() {
-  if (unproven_weight_ != 0 && reads_out_ < kEagerReadsMax && stage_ == Stage::kUp) read_nothing();
+  if (unproven_weight_ != 0 && reads_out_ < kEagerReadsMax && stage_ == Stage::kUp) read_probe();
   // The device takes no requests while the connection closes.
   if (const int status = sends_.flush()) {
     fail({Errc::kClosed,

@@ -12,7 +12,7 @@ namespace dts::transport::verbs {
 
 // Only a READ is answered. The completion of a SEND or a WRITE says that local TCP has the bytes,
 // and may overtake an earlier READ's. So puts are done when a READ behind them is: a get, a probe,
-// or an empty one that is added as their proof.
+// or one of a single byte that is added as their proof.
 //
 // A refused access just closes the connection. So an end that closes on purpose says goodbye first,
 // and a close with no goodbye counts as a refusal if a transfer is unfinished.
@@ -42,7 +42,7 @@ class IwarpPath final : public RcPath {
  private:
   void on_sent(const ibv_wc& completion) override;
   void on_received(const ibv_wc& completion) override;
-  std::uint32_t read_nothing() override;
+  std::uint32_t read_probe() override;
   void before_stop() override;
   Error explain(const ibv_wc& completion) const override;
   void review(Error& failure) const override;

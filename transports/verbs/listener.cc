@@ -153,10 +153,13 @@ class CmListener final : public Listener, private CmClient {
     auto created = RcPath::create(hub_, port_, event.request);
     if (!created) return created.error();
     path = std::move(*created);
-    if (auto started = path->start(event, dial.probe_key, static_cast<ibv_mtu>(mtu)); !started)
+    if (auto started =
+            path->start(event, {dial.probe_address, dial.probe_key}, static_cast<ibv_mtu>(mtu));
+        !started)
       return started;
     const auto greeting =
-        Greeting{Greeting::Kind::kAccept, device.probe_key(), answer, mtu}.encode();
+        Greeting{Greeting::Kind::kAccept, device.probe_key(), answer, mtu, device.probe_address()}
+            .encode();
     rdma_conn_param parameters = path->pair()->parameters(greeting);
     if (rdma_accept(&id, &parameters) != 0) return call_error("rdma_accept", device.name(), errno);
     return {};

@@ -17,7 +17,7 @@ Result<std::unique_ptr<RcPath>> RcPath::create(Hub& hub, const Port& port, CmId&
       QueuePair::create(port.device, id, *(*queue)->get(),
                         {.sends = SendQueue::kDepth,
                          .receives = kSlots,
-                         .buffer_bytes = ReceiveQueue::kBufferBytes + SendQueue::kBufferBytes,
+                         .buffer_bytes = ReceiveQueue::kBufferBytes + SendQueue::kBufferBytes + 1,
                          .sink_offset = ReceiveQueue::kBufferBytes});
   if (!pair) return pair.error();
   return std::unique_ptr<RcPath>(port.device->dialect().over_tcp
@@ -38,9 +38,9 @@ RcPath::RcPath(Hub& hub, const Port& port, CompletionQueue& queue, std::shared_p
       receives_(pair_->get(), seat_, pair_->buffer(), pair_->buffer_key()),
       sends_(*pair_, *port.device, seat_, pair_->buffer() + ReceiveQueue::kBufferBytes, credits_) {}
 
-Result<> RcPath::start(const CmEvent& peer, std::uint32_t peer_probe_key, ibv_mtu mtu) {
+Result<> RcPath::start(const CmEvent& peer, RemoteKey peer_probe, ibv_mtu mtu) {
   if (failure_) return *failure_;
-  peer_probe_key_ = peer_probe_key;
+  peer_probe_ = peer_probe;
   if (const int status = receives_.post()) {
     return call_error("ibv_post_recv", port_.device->name(), std::abs(status));
   }
@@ -113,7 +113,7 @@ std::optional<RemoteKey> RcPath::grant(const Memory& memory) {
 
 void RcPath::probe() {
   if (stage_ != Stage::kUp || probe_) return;
-  probe_ = read_nothing();
+  probe_ = read_probe();
   flush();
 }
 

@@ -27,7 +27,7 @@ class RcPath : public Path, public CmClient, protected Completer {
   const std::shared_ptr<QueuePair>& pair() const { return pair_; }
   const CompletionQueue& queue() const { return *queue_; }
   // Before the last message of this end's handshake. What arrives before set_sink() waits.
-  Result<> start(const CmEvent& peer, std::uint32_t peer_probe_key, ibv_mtu mtu);
+  Result<> start(const CmEvent& peer, RemoteKey peer_probe, ibv_mtu mtu);
 
   PathTraits traits() const override;
   void set_sink(PathSink& sink) override;
@@ -66,7 +66,7 @@ class RcPath : public Path, public CmClient, protected Completer {
   void on_caught_up() override;
   void on_queue_broken(const Error& error) override;
 
-  virtual std::uint32_t read_nothing() { return sends_.read_nothing(peer_probe_key_); }
+  virtual std::uint32_t read_probe() { return sends_.read_nothing(peer_probe_.key); }
   virtual void before_stop() {}  // The send queue is closed, and the queue pair still runs.
   virtual Error explain(const ibv_wc& completion) const;
   // May change a failure that the sink is about to hear of. All that had completed is known by
@@ -104,7 +104,7 @@ class RcPath : public Path, public CmClient, protected Completer {
   bool sends_count_ = true;
   bool receives_count_ = true;
   std::optional<std::uint32_t> probe_;  // The request that is out.
-  std::uint32_t peer_probe_key_ = 0;
+  RemoteKey peer_probe_;
   PathSink* sink_ = nullptr;
 
   Hub& hub_;

@@ -41,7 +41,7 @@ void RcPath::fence(FenceWhen when) {
   if (when == FenceWhen::kNow || arrived || stage_ != Stage::kUp) return stop();
 
   // The last SENDs may be unsignalled, so a READ behind them shows that they have arrived.
-  read_nothing();
+  read_probe();
   if (sends_.flush() != 0) return stop();
   sends_.close();
   stage_ = Stage::kFlushing;

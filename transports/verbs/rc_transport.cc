@@ -1,4 +1,7 @@
 // The RoCE and iWARP transports, which differ here only in the devices that they take.
+#include <string>
+#include <utility>
+
 #include "base/log.h"
 #include "transports/verbs/connect.h"
 #include "transports/verbs/devices.h"
@@ -18,7 +21,13 @@ class RcDriver final : public Driver {
                                            Gate& gate) override {
     const auto port = verbs::choose_port(hub_.devices(), spec, local, {});
     if (!port) return port.error();
-    return verbs::start_listener(hub_, *port, local.port(), gate);
+    auto listener = verbs::start_listener(hub_, *port, local.port(), gate);
+    // Only this host's operator can mend a clash with TCP, and other standbys would hide it.
+    if (!listener && hub_.devices().dialect().over_tcp && local.port() != 0 &&
+        std::exchange(warned_of_, listener.error().message) != listener.error().message) {
+      log::warning("{}", warned_of_);
+    }
+    return listener;
   }
 
   Result<std::unique_ptr<Dial>> dial(const PathSpec& spec, const Address& local,
@@ -41,6 +50,7 @@ class RcDriver final : public Driver {
 
  private:
   verbs::Hub hub_;
+  std::string warned_of_;
 };
 
 class RcTransport final : public Transport {

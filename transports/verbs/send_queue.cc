@@ -114,6 +114,14 @@ std::uint32_t SendQueue::read_nothing(std::uint32_t remote_key) {
   return tail_ - 1;
 }
 
+std::uint32_t SendQueue::read_byte(RemoteKey remote) {
+  const std::uint32_t number = read_nothing(remote.key);
+  Request& request = chain_end_[-1];
+  request.piece = {reinterpret_cast<std::uintptr_t>(ring_ + kBufferBytes), 1, ring_key_};
+  request.work.wr.rdma.remote_addr = remote.address;
+  return number;
+}
+
 void SendQueue::send_nothing() {
   append(IBV_WR_SEND, {reinterpret_cast<std::uintptr_t>(ring_), 0, ring_key_}, 0, 0);
 }

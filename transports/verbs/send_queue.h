@@ -39,7 +39,8 @@ class SendQueue {
   bool send_update();
   // A READ of no bytes. Room is kept for two: a probe, and the one that ends a path.
   std::uint32_t read_nothing(std::uint32_t remote_key);
-  void send_nothing();                                    // An empty SEND, which spends no credit.
+  std::uint32_t read_byte(RemoteKey remote);  // Instead of that. It lands just past the buffer.
+  void send_nothing();                        // An empty SEND, which spends no credit.
   void keep_room(std::uint32_t more) { depth_ -= more; }  // For more of those two.
   // Signals the put or get that was just taken.
   void signal_last() { last_direct_->send_flags |= IBV_SEND_SIGNALED; }

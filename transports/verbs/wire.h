@@ -16,7 +16,8 @@ namespace dts::transport::verbs {
 // It covers the sizes below, too.
 inline constexpr std::uint8_t kWireVersion = 1;
 
-// The private data of rdma_cm: version, kind, body size, MTU, probe key, body.
+// The private data of rdma_cm: version, kind, body size, MTU, probe key, body, and then the probe
+// address unless it is zero.
 struct Greeting {
   enum class Kind : std::uint8_t {
     kDial = 1,     // In a request. The body is the ticket.
@@ -32,12 +33,15 @@ struct Greeting {
   ByteView body;
   // As ibv_mtu numbers it: the most that a dial can use, or what an accept settles on. Else zero.
   std::uint8_t mtu = 0;
+  std::uint64_t probe_address = 0;  // Zero on RoCE, where a request has no room for it.
 
   std::vector<std::byte> encode() const {
-    std::vector<std::byte> bytes(kHeaderBytes + body.size());
+    std::vector<std::byte> bytes(kHeaderBytes + body.size() +
+                                 (probe_address != 0 ? sizeof probe_address : 0));
     ByteWriter writer(bytes);
     writer.put(kWireVersion, kind, static_cast<std::uint8_t>(body.size()), mtu, probe_key);
     writer.put_bytes(body);
+    if (probe_address != 0) writer.put(probe_address);
     return bytes;
   }
 
@@ -50,6 +54,7 @@ struct Greeting {
     greeting.body = reader.get_bytes(size);
     const std::size_t size_max = greeting.kind == Kind::kFailure ? kTextBytesMax : kTicketBytesMax;
     if (!reader.ok() || version != kWireVersion || size == 0 || size > size_max) return {};
+    if (reader.rest().size() >= sizeof greeting.probe_address) reader.get(greeting.probe_address);
     return greeting;
   }
 };
