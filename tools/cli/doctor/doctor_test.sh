@@ -244,6 +244,18 @@ test_any_listener_will_do_and_is_sent_no_message() {
   (($(ip -j -s link show dev net1 | jq '.[0].stats64.tx.bytes') > 131072)) || fail 'no traffic'
 }
 
+test_datagram_paths_are_tried_too() {
+  two_cables
+  config paths: '- {name: one, transport: tcp, interface: net0}' \
+    '- {name: two, transport: datagram, interface: net1}' 'connect_timeout: 1min'
+  listen serve
+  doctor 0 192.0.2.2:7471
+  finds ok peer 'lanes in use'
+  config paths: '- {name: one, transport: datagram, carrier: ud}'
+  doctor 1
+  holds '.config.paths[0].carrier == "ud"'
+}
+
 test_peer_is_absent_or_disagrees() {
   two_cables
   two_paths 'interface: net0' 'interface: net1' 'connect_timeout: 1min'

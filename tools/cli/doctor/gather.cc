@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "dts/board/directory.h"
+#include "dts/config/paths.h"
 #include "tools/cli/doctor/network.h"
 #include "tools/cli/doctor/transports.h"
 #include "tools/cli/doctor/trial.h"
@@ -56,13 +57,13 @@ void examine_key(Facts& facts) {
 }
 
 bool is_routed(const PathConfig& path) {
-  return profile_of(path.transport).follows_routes && path.interface.empty();
+  return profile_of(path).follows_routes && path.interface.empty();
 }
 
 PathFacts examine_path(const PathConfig& config, const Address& near) {
   PathFacts path{config};
   if (is_routed(config) && config.address.empty() && near.empty()) return path;
-  if (auto placement = profile_of(config.transport).place(config, near)) {
+  if (auto placement = profile_of(config).place(config, near)) {
     path.placement = std::move(*placement);
   } else {
     path.problem = placement.error();
@@ -106,7 +107,7 @@ Facts gather(const std::string& config_file, const Result<Config>& config, const
   examine_key(facts);
 
   const Address near = find_route(peer, {}).value_or(Route{}).source;
-  for (const PathConfig& path : effective_paths(facts.config)) {
+  for (const PathConfig& path : dts::config::effective_paths(facts.config)) {
     facts.paths.push_back(examine_path(path, near));
   }
   if (!peer.empty()) visit(peer, facts);

@@ -18,7 +18,7 @@ constexpr std::string_view kMemlockFix =
     "run `ulimit -l unlimited`; a service needs LimitMEMLOCK=infinity, and a container "
     "`--ulimit memlock=-1`";
 
-bool uses_rdma(const PathFacts& path) { return profile_of(path.config.transport).uses_rdma; }
+bool uses_rdma(const PathFacts& path) { return profile_of(path.config).uses_rdma; }
 
 Status status_without_rdma(const Facts& facts) {
   Status status = Status::kWarning;
@@ -85,7 +85,7 @@ Finding judge_descriptors(const Facts& facts) {
   if (facts.descriptors.soft == Limit::kNone) return {Status::kOk, "descriptors", "", "unlimited"};
   std::uint64_t each = 0;
   for (const PathFacts& path : facts.paths) {
-    each += profile_of(path.config.transport).descriptors_per_link;
+    each += profile_of(path.config).descriptors_per_link;
   }
   each = std::max<std::uint64_t>(each, 1);  // The peers meet over a socket.
   const std::uint64_t connections = room(facts.descriptors.soft, kDescriptorsReserved, each);

@@ -35,7 +35,7 @@ std::optional<std::pair<std::string, std::string>> obstacle_to(const Facts& fact
     return {{"no interface is named " + config::quote(named), fix_for_name(facts, named)}};
   }
   if (path.problem.code != Errc::kOk) {
-    const Profile& profile = profile_of(path.config.transport);
+    const Profile& profile = profile_of(path.config);
     if (path.problem.code == Errc::kNoDevice && !profile.device_fix.empty()) {
       return {{path.problem.message, std::string(profile.device_fix)}};
     }
@@ -79,7 +79,7 @@ Finding judge_path(const Facts& facts, const PathFacts& path) {
 }
 
 void judge_mtu(const Facts& facts, const PathFacts& path, Findings& out) {
-  const unsigned header = profile_of(path.config.transport).header_bytes;
+  const unsigned header = profile_of(path.config).header_bytes;
   const PortListing* port = facts.port_of(path);
   const Link* link = port != nullptr ? facts.link(path.placement->local.interface) : nullptr;
   if (header == 0 || link == nullptr || port->mtu == 0) return;
@@ -121,7 +121,7 @@ Finding judge_require(const Facts& facts, TransportKind kind) {
 
 std::string fix_for_attempt(const Facts& facts, const PathFacts& path) {
   const Attempt& attempt = *path.attempt;
-  const Profile& profile = profile_of(path.config.transport);
+  const Profile& profile = profile_of(path.config);
   if (attempt.outcome == Outcome::kCutShort) return "see that the peer stays up, and try again";
   if (attempt.outcome == Outcome::kLosesLarge) {
     const Link* link = path.placement ? facts.link(path.way_out()) : nullptr;
@@ -135,7 +135,9 @@ std::string fix_for_attempt(const Facts& facts, const PathFacts& path) {
   }
   switch (attempt.problem.code) {
     case Errc::kConfig:
-      return "give the path the same name, transport and traffic_class in both ends' configs";
+    case Errc::kUnsupported:
+      return "give the path the same name, transport, carrier and traffic_class in both ends' "
+             "configs";
     case Errc::kNoDevice:
     case Errc::kNoPermission:
     case Errc::kNoAddress:

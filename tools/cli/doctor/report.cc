@@ -5,6 +5,7 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
+#include "dts/config/paths.h"
 #include "dts/config/settings.h"
 #include "dts/config/units.h"
 #include "tools/cli/doctor/transports.h"
@@ -72,6 +73,7 @@ json::object to_json(const PathConfig& path) {
   if (path.port != 0) object["port"] = path.port;
   if (path.traffic_class) object["traffic_class"] = unsigned{*path.traffic_class};
   if (path.mtu != 0) object["mtu"] = path.mtu;
+  if (path.carrier == Carrier::kUd) object["carrier"] = "ud";
   if (path.gid_index) object["gid_index"] = unsigned{*path.gid_index};
   return object;
 }
@@ -87,7 +89,8 @@ json::object to_json(const Config& config) {
   }
   object["key_file"] = text_of(config.key_file);
   json::array& paths = object["paths"].emplace_array();
-  for (const PathConfig& path : effective_paths(config)) paths.emplace_back(to_json(path));
+  for (const PathConfig& path : dts::config::effective_paths(config))
+    paths.emplace_back(to_json(path));
   return object;
 }
 

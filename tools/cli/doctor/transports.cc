@@ -19,7 +19,7 @@ Result<Placement> place_iwarp(const PathConfig& path, const Address& near) {
   return transport::verbs::place_iwarp(spec_of(path), near);
 }
 
-Result<Placement> place_tcp(const PathConfig& path, const Address& near) {
+Result<Placement> place_socket(const PathConfig& path, const Address& near) {
   const auto addresses = transport::make_tcp_transport()->locate(spec_of(path), near);
   if (!addresses) return addresses.error();
   return Placement{addresses->front()};
@@ -37,13 +37,20 @@ constexpr Profile kIwarp{
 constexpr Profile kTcp{.descriptors_per_link = 1,
                        .follows_routes = true,
                        .firewall = "the path's TCP port, which `port` fixes at the accepting end",
-                       .place = place_tcp};
+                       .place = place_socket};
+constexpr Profile kUdp{.follows_routes = true,
+                       .firewall = "UDP between the path's two addresses, on any port",
+                       .place = place_socket};
+constexpr Profile kUd{.uses_rdma = true,
+                      .header_bytes = 96,
+                      .firewall = "UDP between the path's two addresses, on any port",
+                      .place = place_roce};
 
 }  // namespace
 
 // With no default case, the compiler asks for a new transport's profile.
-const Profile& profile_of(TransportKind kind) {
-  switch (kind) {
+const Profile& profile_of(const PathConfig& path) {
+  switch (path.transport) {
     case TransportKind::kRoce:
       return kRoce;
     case TransportKind::kTcp:
@@ -51,15 +58,9 @@ const Profile& profile_of(TransportKind kind) {
     case TransportKind::kIwarp:
       return kIwarp;
     case TransportKind::kDatagram:
-      break;
+      return path.carrier == Carrier::kUd ? kUd : kUdp;
   }
   std::abort();  // Config::validate() admits no other.
-}
-
-std::vector<PathConfig> effective_paths(const Config& config) {
-  if (!config.paths.empty()) return config.paths;
-  return {{.name = "roce", .transport = TransportKind::kRoce},
-          {.name = "tcp", .transport = TransportKind::kTcp}};
 }
 
 }  // namespace dts::doctor

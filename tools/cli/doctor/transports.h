@@ -20,9 +20,6 @@ struct Profile {
   Result<Placement> (*place)(const PathConfig& path, const Address& near) = nullptr;
 };
 
-const Profile& profile_of(TransportKind kind);
-
-// The config's paths, or those that a context makes up when it has none.
-std::vector<PathConfig> effective_paths(const Config& config);
+const Profile& profile_of(const PathConfig& path);
 
 }  // namespace dts::doctor
