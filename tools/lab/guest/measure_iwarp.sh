@@ -24,13 +24,24 @@ spread='def at(q): sort | .[(length - 1) * q | round];
   def spread: "\(at(0.5) | short) (\(min | short) to \(max | short))";'
 
 # In bytes per second, over the middle two of its four seconds.
-perftest_rate() {
+run_perftest() {
   local perftest="ib_write_bw -d siw0 -R -F -s 65536 -t 16 -D 4 -f 1"
   on_b eval "timeout 60 $perftest >/dev/null & perftest=\$!"
   on_b wait_for 20 eval '[[ $(rdma resource show cm_id) == *LISTEN*:18515* ]]'
   # shellcheck disable=SC2086
   timeout 60 $perftest "$PEER1" | awk '$1 == 65536 {printf "%d", $4 * 1048576}'
   on_b eval 'wait "$perftest"'
+}
+
+# On a busy machine it may fail to calibrate its clock, and then reports no rate.
+perftest_rate() {
+  local rate
+  for _ in {1..4}; do
+    rate=$(run_perftest)
+    ((${rate:-0} == 0)) || { echo "$rate" && return; }
+  done
+  echo "ib_write_bw reported no rate" >&2
+  return 1
 }
 
 measure_iwarp_rate() {
