@@ -27,6 +27,12 @@ constexpr double kPaceGain = 1.25;
 constexpr Duration kBurstTime = 1ms;
 constexpr std::size_t kBurstBytesMin = 2 * kPacketBytesBase;
 
+// It waits for room for a good burst, as Linux's TCP does. A flow that replaced each packet as it
+// left would keep a drop-tail queue full, and leave the drops to its neighbours' bursts.
+bool has_room(std::size_t bytes_out, std::size_t window) {
+  return bytes_out + std::min(window / 4, kBurstBytesMax) <= window;
+}
+
 }  // namespace
 
 // The latest sample ends at once what a pause has done to the smoothed one.
@@ -37,7 +43,7 @@ double Flight::bytes_per_s() const {
 }
 
 std::size_t Flight::allowance(TimePoint now) const {
-  if (bytes_out_ >= cubic_.window() || now < pace_at_) return probing_ ? 1 : 0;
+  if (!has_room(bytes_out_, cubic_.window()) || now < pace_at_) return probing_ ? 1 : 0;
   const std::size_t room = cubic_.window() - bytes_out_;
   if (!trip_.known()) return room;
   const auto paced = static_cast<std::size_t>(bytes_per_s() * Seconds(kBurstTime).count());
@@ -249,7 +255,7 @@ Duration Flight::timeout() const {
 TimePoint Flight::deadline() const {
   TimePoint due = search_at_;
   if (bytes_out_ != 0) due = std::min(due, quiet_since_ + timeout());
-  if (waiting_ && bytes_out_ < cubic_.window()) due = std::min(due, pace_at_);
+  if (waiting_ && has_room(bytes_out_, cubic_.window())) due = std::min(due, pace_at_);
   return due;
 }
 
