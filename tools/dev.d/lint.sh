@@ -26,5 +26,5 @@ lint_tidy() {
   done
   ((${#units[@]} > 0)) || units=("${cxx_files[@]}")
   say "clang-tidy: ${#units[@]} files"
-  printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" tools/dev.d/tidy-file
+  awk -f tools/dev.d/units.awk "${units[@]}" | xargs -L 1 -P "$(nproc)" tools/dev.d/tidy
 }
