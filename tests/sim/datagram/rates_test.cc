@@ -196,6 +196,16 @@ TEST(Rates, ABottleneckIsSharedFairlyWithTcp) {
   }
 }
 
+TEST(Rates, SoIsAShortPathWhereTcpSendsBursts) {
+  constexpr Link kLink{"", mbit(50), 50us};
+  Duet duet(kLink.hop(100), kOneRoute);
+  Bulk bulk(duet);
+  Rival rival(duet, duet.fabric.hop(0, kClient), 1.0 / 3);
+  rival.run_for(10s);
+  const double share = bulk.bytes_done() / (bulk.bytes_done() + rival.bytes_done());
+  EXPECT_NEAR(shown("of the link", share), 0.5, 1.0 / 6);
+}
+
 TEST(Rates, APauseOrAnOutageLeavesNoLastingMark) {
   constexpr Link kLink{"", mbit(1000), 200us};
   for (const Duration gap : {3ms, 30ms, 1000ms}) {

@@ -13,14 +13,16 @@ namespace dts::sim {
 class Rival {
  public:
   // Its acknowledgements take the hop's delay, and are never lost.
-  Rival(Duet& duet, Hop& hop) : duet_(duet), hop_(hop) {}
+  // It waits until `burst` of its window is free.
+  Rival(Duet& duet, Hop& hop, double burst = 0) : duet_(duet), hop_(hop), burst_(burst) {}
 
   double bytes_done() const { return arrived_ * kEthernetPacketBytes; }
 
   // Runs the duet too.
   void run_for(Duration time) {
     for (const TimePoint end = duet_.now + time; duet_.now < end;) {
-      while (static_cast<double>(out_.size()) + 1 <= window_) send();
+      const bool defers = static_cast<double>(out_.size()) > window_ * (1 - burst_);
+      while (!defers && static_cast<double>(out_.size()) + 1 <= window_) send();
       // A real host's delays keep a flow from locking on to the queue's rhythm.
       const Duration lag = random_.up_to(hop_.delay / 8);
       duet_.run_for(std::max<Duration>(out_.front().news_at - duet_.now, 0ns) + lag);
@@ -67,6 +69,7 @@ class Rival {
 
   Duet& duet_;
   Hop& hop_;
+  double burst_;
   Random random_{7};
   std::deque<Segment> out_;
   double arrived_ = 0;

@@ -26,11 +26,14 @@ constexpr double kPaceGain = 1.25;
 // A burst holds what the pace lets out in this time.
 constexpr Duration kBurstTime = 1ms;
 constexpr std::size_t kBurstBytesMin = 2 * kPacketBytesBase;
+constexpr Duration kShortPath = 5ms;
 
-// It waits for room for a good burst, as Linux's TCP does. A flow that replaced each packet as it
-// left would keep a drop-tail queue full, and leave the drops to its neighbours' bursts.
-bool has_room(std::size_t bytes_out, std::size_t window) {
-  return bytes_out + std::min(window / 4, kBurstBytesMax) <= window;
+// On a short path Linux's TCP sends large bursts. A flow that replaced each packet as it left would
+// keep a drop-tail queue full, and leave the drops to those bursts. So it waits for room for one of
+// its own, if the queue is long enough to keep the link busy meanwhile.
+bool has_room(std::size_t bytes_out, std::size_t window, const RoundTrip& trip) {
+  const bool defers = trip.smoothed() > 2 * kBurstTime && trip.base() < kShortPath;
+  return bytes_out + (defers ? std::min(window / 4, kBurstBytesMax) : 0) < window;
 }
 
 }  // namespace
@@ -43,7 +46,7 @@ double Flight::bytes_per_s() const {
 }
 
 std::size_t Flight::allowance(TimePoint now) const {
-  if (!has_room(bytes_out_, cubic_.window()) || now < pace_at_) return probing_ ? 1 : 0;
+  if (!has_room(bytes_out_, cubic_.window(), trip_) || now < pace_at_) return probing_ ? 1 : 0;
   const std::size_t room = cubic_.window() - bytes_out_;
   if (!trip_.known()) return room;
   const auto paced = static_cast<std::size_t>(bytes_per_s() * Seconds(kBurstTime).count());
@@ -255,7 +258,7 @@ Duration Flight::timeout() const {
 TimePoint Flight::deadline() const {
   TimePoint due = search_at_;
   if (bytes_out_ != 0) due = std::min(due, quiet_since_ + timeout());
-  if (waiting_ && has_room(bytes_out_, cubic_.window())) due = std::min(due, pace_at_);
+  if (waiting_ && has_room(bytes_out_, cubic_.window(), trip_)) due = std::min(due, pace_at_);
   return due;
 }
 
