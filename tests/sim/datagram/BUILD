@@ -19,12 +19,14 @@ cc_test(
 
 cc_test(
     name = "rates_test",
-    size = "small",
+    size = "medium",
     srcs = [
         "loads.h",
         "rates_test.cc",
         "rival.h",
     ],
+    # It is long, and the stories take the same code through the sanitizers.
+    tags = ["no-sanitizer"],
     deps = [
         ":duet",
         "//third_party:gtest_main",
