@@ -95,7 +95,7 @@ test_notices_follow_their_writes_onto_iwarp() {
 slow_iwarp_port_clashes_are_reported_at_start() {
   local status=0
   use_iwarp "soft spare"
-  sed -i 's/interface: eth[12]/&, port: 7500/' "$DTS_CONFIG"
+  sed -i 's/interface: eth[12]/interface: eth1, port: 7500/' "$DTS_CONFIG"
   timeout 20 "$dts" serve --listen :7471 2>"$TMPDIR/server.log" || status=$?
   ((status != 0 && status != 124))
   file_has "$TMPDIR/server.log" 7500
