@@ -103,7 +103,7 @@ slow_iwarp_port_clashes_are_reported_at_start() {
   use_iwarp "soft spare"
   on_b sed -i 's/interface: eth1/&, port: 7471/' "$DTS_CONFIG"
   load_from spare --op write
-  file_has "$TMPDIR/load.log" "iWARP cannot listen at $PEER1:7471, because that TCP port is in use"
+  on_b file_has "$TMPDIR/server.log" "iWARP cannot listen at $PEER1:7471, because that TCP port is"
   finish '.switch_count == 0'
 }
 
