@@ -2,7 +2,7 @@
 # The datagram path, over UDP and over UD, before and behind RoCE. It uses the steps of devices.sh.
 
 test_ud_conformance() { gtest tests/conformance/ud_test; }
-test_ud_carrier() { gtest tests/lab/ud/carrier_test; }
+slow_ud_carrier() { gtest tests/lab/ud/carrier_test; }
 
 roce_path="{name: fast, transport: roce, interface: eth0}"
 udp_path="{name: udp, transport: datagram, interface: eth2}"
@@ -82,7 +82,7 @@ slow_ud_bears_loss_and_reordering() {
 }
 
 # The device also carries a RoCE path, so both must let go of it.
-test_ud_device_is_removed_and_returns() {
+slow_ud_device_is_removed_and_returns() {
   local guest began
   begin_datagram_case "$(ud_path eth0)" "$roce_path" "$tcp_path"
   start_device_load

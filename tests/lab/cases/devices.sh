@@ -84,7 +84,7 @@ END
     add_device rxe0 bond1
 }
 
-test_bond_changes_member_and_is_rebuilt() {
+slow_bond_changes_member_and_is_rebuilt() {
   begin_device_case
   on_both delete_device rxe0
   on_both build_bond
@@ -115,7 +115,7 @@ device_returns() {
   finish '.path == "fast"'
 }
 test_device_returns_at_the_client() { device_returns; }
-test_device_returns_at_the_server() { device_returns on_b; }
+slow_device_returns_at_the_server() { device_returns on_b; }
 
 test_address_returns() {
   begin_device_case
@@ -194,7 +194,7 @@ test_gid_default_is_routed_also_with_only_ipv6() {
   finish '.direct_bytes > 0'
 }
 
-test_gid_pin_is_used() {
+slow_gid_pin_is_used() {
   begin_device_case
   use_paths "interface: eth0, gid_index: $(gid_of 2001:0db8)"
   start_device_load
@@ -212,14 +212,14 @@ stays_on_fallback() {
   for text; do report --arg text "$text" '.reason | contains($text)'; done
 }
 
-test_gid_pin_is_missing() {
+slow_gid_pin_is_missing() {
   begin_device_case
   use_paths "interface: eth0, gid_index: 99"
   stays_on_fallback "GID 99" "for $SELF0 on eth0"
 }
 
 # The peer has no route back to this address.
-test_gid_pin_cannot_reach_the_peer() {
+slow_gid_pin_cannot_reach_the_peer() {
   local index
   begin_device_case
   ip address add 198.18.0.1/24 dev eth0
@@ -229,7 +229,7 @@ test_gid_pin_cannot_reach_the_peer() {
   stays_on_fallback "tried GID $index (198.18.0.1)" "$SELF0"
 }
 
-test_traffic_class_marks_both_ways_and_survives_failback() {
+slow_traffic_class_marks_both_ways_and_survives_failback() {
   begin_device_case
   use_paths "interface: eth0, traffic_class: 96"
   on_both sort_packets ip tos 96 0xfc
@@ -243,7 +243,7 @@ test_traffic_class_marks_both_ways_and_survives_failback() {
   finish '.path == "fast"'
 }
 
-test_traffic_class_conflict_is_reported() {
+slow_traffic_class_conflict_is_reported() {
   begin_device_case
   use_paths "interface: eth0, traffic_class: 96"
   on_b use_paths "interface: eth0, traffic_class: 104"
@@ -259,19 +259,19 @@ packets_stay_under() {
   finish '.path == "fast" and .direct_bytes > 0'
 }
 
-test_mtu_is_smaller_at_the_client() {
+slow_mtu_is_smaller_at_the_client() {
   begin_device_case
   ip link set eth0 mtu 1500
   packets_stay_under 2048
 }
 
-test_mtu_is_smaller_at_the_server() {
+slow_mtu_is_smaller_at_the_server() {
   begin_device_case
   on_b ip link set eth0 mtu 1500
   packets_stay_under 2048
 }
 
-test_mtu_is_pinned_at_the_server() {
+slow_mtu_is_pinned_at_the_server() {
   begin_device_case
   on_b use_paths "interface: eth0, mtu: 512"
   packets_stay_under 1024

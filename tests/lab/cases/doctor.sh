@@ -15,7 +15,7 @@ doctor_found() {
     <"$TMPDIR/load.json"
 }
 
-test_doctor_tells_a_hosts_faults_apart() {
+slow_doctor_tells_a_hosts_faults_apart() {
   trap 'ip link set eth0 mtu 4200 up' EXIT
   doctor 0
   report 'all(.findings[]; .status == "ok") and (.devices[0] | .name == "rxe0" and .active and
@@ -51,7 +51,7 @@ test_doctor_tells_a_hosts_faults_apart() {
   doctor_found 'warning port rxe0:1: .*ip link set dev eth0 up'
 }
 
-test_doctor_tries_each_path() {
+slow_doctor_tries_each_path() {
   trap 'ip route del "$PEER1" dev eth0; on_b tc qdisc del dev eth0 clsact' EXIT
   on_b start_server
   doctor 0 "$PEER1:7471"

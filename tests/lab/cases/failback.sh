@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The way back to RoCE, and congestion.
 
-test_short_soak() { soak 10 "detect_floor: 100ms"; }
+slow_short_soak() { soak 10 "detect_floor: 100ms"; }
 slow_long_soak() { soak 40 "detect_floor: 100ms"; }
 
 # The port's last rise is no proof: its data is dropped for a while longer.
@@ -45,7 +45,7 @@ test_throttled_path_is_left_and_not_trusted_until_it_recovers() {
   report '.switches[1].at_ms - .switches[0].at_ms > 4000'
 }
 
-test_both_paths_throttled_stays_put() {
+slow_both_paths_throttled_stays_put() {
   on_both use_config "detect_floor: 2s"
   load_over_roce --op write --depth 4
   wait_for 20 load_has_run_ms 3000

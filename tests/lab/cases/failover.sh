@@ -45,7 +45,7 @@ cut_inside_one() {
   expect_failover '.switches[0].ops_before == 0' 1
 }
 test_cut_inside_a_large_write() { cut_inside_one write; }
-test_cut_inside_a_large_read() { cut_inside_one read; }
+slow_cut_inside_a_large_read() { cut_inside_one read; }
 test_cut_inside_a_large_message() { cut_inside_one send; }
 
 # Packets that were only held up arrive after their operations were replayed and their memory reused.

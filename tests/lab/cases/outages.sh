@@ -13,7 +13,7 @@ load_is_protected() { "$dts" stat "$load" --json | jq -e '.connections[0].protec
 queue_of_eth0_has() { [[ $(tc qdisc show dev eth0) == *"$1"* ]]; }
 queue_of_eth0_is() { [[ $(tc qdisc show dev eth0) == "$1" ]]; }
 
-test_killed_drill_leaves_no_netem_and_no_blackhole() {
+slow_killed_drill_leaves_no_netem_and_no_blackhole() {
   local drill queue
   queue=$(tc qdisc show dev eth0)
   on_both use_config "detect_floor: 300ms" "hold_down: 200ms" "drills: allow"
