@@ -24,7 +24,12 @@ lint_tidy() {
   for file in "${cxx_files[@]}"; do
     [[ $file != *.cc ]] || units+=("$file")
   done
-  ((${#units[@]} > 0)) || units=("${cxx_files[@]}")
+  if ((${#units[@]} == 0)); then
+    for file in "${cxx_files[@]}"; do
+      [[ $file != *.h ]] || units+=("$file")
+    done
+  fi
+  ((${#units[@]} > 0)) || return 0
   say "clang-tidy: ${#units[@]} files"
   awk -f tools/dev.d/units.awk "${units[@]}" | xargs -L 1 -P "$(nproc)" tools/dev.d/tidy
 }

@@ -7,7 +7,7 @@ shell_files=()
 add_source() {
   local first_line=''
   case $1 in
-    *.cc | *.h) cxx_files+=("$1") ;;
+    *.c | *.cc | *.h) cxx_files+=("$1") ;;
     *.sh) shell_files+=("$1") ;;
     *)
       read -r -n 80 first_line <"$1" || true

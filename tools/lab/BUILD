@@ -2,9 +2,9 @@ filegroup(
     name = "scripts",
     srcs = [
         "image.sh",
+        "modules.sh",
         "packages.txt",
         "run",
         "selfcheck",
-        "siw.sh",
     ] + glob(["guest/*"]),
 )

@@ -6,8 +6,8 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/dts/lab
 
 # shellcheck source=tools/dev.d/download.sh
 source "$lab/../dev.d/download.sh"
-# shellcheck source=tools/lab/siw.sh
-source "$lab/siw.sh"
+# shellcheck source=tools/lab/modules.sh
+source "$lab/modules.sh"
 
 # unpack_vmlinux BZIMAGE: a kernel that need not decompress itself boots seconds sooner under
 # emulation. The two offsets are setup_sects and payload_offset of the x86 boot protocol.
@@ -53,13 +53,16 @@ newest_cached_kernel() {
 
 # build_initramfs KERNEL_DIR OUTPUT MODULE...
 build_initramfs() {
-  local kernel=$1 output=$2 tree=$work/initramfs plan path module stock=() built=''
+  local kernel=$1 output=$2 tree=$work/initramfs plan path module stock=() built
   shift 2
+  built=$(own_module "$kernel")
+  [[ -f $built ]] || build_own_module "$kernel" "$built"
+  built=$'\n'"insmod $built"
   for module in "$@"; do
     if [[ $module == siw ]]; then
       [[ -f $kernel/siw.ko ]] || build_siw "$kernel"
       stock+=("${siw_needs[@]}")
-      built=$'\n'"insmod $kernel/siw.ko"
+      built+=$'\n'"insmod $kernel/siw.ko"
     else
       stock+=("$module")
     fi
@@ -86,7 +89,7 @@ prepare_image() {
   flock "$lock"
   [[ -n $(newest_cached_kernel) ]] || fetch_kernel
   kernel=$(newest_cached_kernel)
-  key=$(printf '%s\n' "$@" | sort -u | cat - "$lab/guest/init" | sha256sum)
+  key=$(printf '%s\n' "$@" | sort -u | cat - "$lab"/guest/{init,release_early.c} | sha256sum)
   initramfs=$kernel/initramfs-${key:0:16}.cpio
   [[ -f $initramfs ]] || build_initramfs "$kernel" "$initramfs" "$@"
   exec {lock}>&-
