@@ -34,14 +34,16 @@ test_remote_port_down() {
   expect_failover
 }
 
-# Without the lab's own module, the guest's kernel would hold up the fence for 50 s, and could crash.
+# Without the lab's own module, the guest's kernel would hold the exit up for 50 s, and could crash.
 test_packets_outlive_their_queue_pair() {
   load_over_roce --op write
   tc qdisc replace dev eth0 root tbf rate 8bit burst 16k limit 4m
   wait_for 40 load_is_on spare
+  kill -TERM "$load"
+  wait_for 30 test ! -d "/proc/$load"
   [[ $(tc -s qdisc show dev eth0 root) != *"backlog 0b"* ]]
   tc qdisc del dev eth0 root
-  expect_failover
+  report '.verified and .errors == 0'
 }
 
 # The link is slowed so that the cut surely falls inside the first operation.
