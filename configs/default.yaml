@@ -14,6 +14,9 @@ require: none
 # With allow, `dts drill`, run by the same user, may inject faults into this process.
 drills: deny
 
+# For programs under `dts run`, which also need key_file. preload.yaml is a commented start.
+preload: {subnets: [], unread_max: 1s, spin: 0s}
+
 connect_timeout: 5s    # Bounds the dial and the handshake.
 first_path_wait: 1s    # How long a new connection waits for its first choice of path.
 session_timeout: 30s   # How long a connection waits with no word from the peer.

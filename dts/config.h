@@ -39,6 +39,18 @@ struct PathConfig {
   Carrier carrier = Carrier::kUdp;  // For a datagram path.
 };
 
+struct Subnet {
+  Address address;  // With no port.
+  unsigned prefix_bits = 0;
+};
+
+// For the socket shim.
+struct PreloadConfig {
+  std::vector<Subnet> subnets;  // Only peers in these are tried.
+  std::chrono::nanoseconds unread_max = std::chrono::seconds(1);
+  std::chrono::nanoseconds spin{};
+};
+
 // Each field has the name of its YAML key. docs/config.md gives their meanings and limits.
 struct Config {
   using Duration = std::chrono::nanoseconds;
@@ -47,6 +59,7 @@ struct Config {
   std::optional<TransportKind> require;
   std::string key_file;
   Permission drills = Permission::kDeny;
+  PreloadConfig preload;
 
   Duration connect_timeout = std::chrono::seconds(5);
   Duration first_path_wait = std::chrono::seconds(1);

@@ -24,6 +24,7 @@ cc_library(
         "layout.h",
         "reader.h",
         "record.h",
+        "socket.h",
         "totals.h",
         "writer.h",
     ],
@@ -47,6 +48,16 @@ cc_library(
         ":directory",
         ":format",
         "//dts:headers",
+    ],
+)
+
+cc_library(
+    name = "socket_list",
+    srcs = ["socket_list.cc"],
+    hdrs = ["socket_list.h"],
+    deps = [
+        ":format",
+        ":writer",
     ],
 )
 

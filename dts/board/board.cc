@@ -25,6 +25,7 @@ static_assert(layout::kRowsMax % kGrowthRows == 0);
 struct Registry {
   std::mutex mutex;  // Also guards each board's free rows. It is held across fork().
   std::vector<std::shared_ptr<Board>> boards;  // One, unless the run directory has changed.
+  std::atomic<bool> apart = false;
 };
 
 // Never destroyed, since workers may run on while the process exits.
@@ -48,7 +49,9 @@ Result<std::shared_ptr<Board>> Board::of_process() {
   static const bool hooked =
       pthread_atfork([] { registry().mutex.lock(); }, [] { registry().mutex.unlock(); },
                      after_fork_in_child) == 0 &&
-      std::atexit(at_exit) == 0;
+      std::atexit([] {
+        if (!registry().apart) retire();
+      }) == 0;
   if (!hooked) return Error{Errc::kExhausted, "cannot register the board's fork and exit handlers"};
   const Result<std::string> directory = run_directory();
   if (!directory) return directory.error();
@@ -108,12 +111,15 @@ Result<> Board::grow() {
 void Board::after_fork_in_child() {
   for (const auto& board : registry().boards) {
     munmap(std::exchange(board->memory_, nullptr), kMappedBytes);
+    if (registry().apart) board->file_.release();
     board->file_.reset();
   }
   registry().mutex.unlock();
 }
 
-void Board::at_exit() {
+void Board::keep_apart() { registry().apart = true; }
+
+void Board::retire() {
   const std::lock_guard lock(registry().mutex);
   for (const auto& board : registry().boards) retire_board(board->directory_, board->file_);
 }

@@ -20,6 +20,11 @@ class Board {
   // The one in run_directory(), made if need be.
   static Result<std::shared_ptr<Board>> of_process();
 
+  // For a process whose workers have a descriptor table of their own, which no fork() copies and
+  // exit() cannot see. Such a worker calls retire() when the process is about to end.
+  static void keep_apart();
+  static void retire();
+
   Board(std::string directory, Fd file);
   ~Board();
 
@@ -38,7 +43,6 @@ class Board {
   layout::Row& row_at(std::uint32_t row);
 
   static void after_fork_in_child();
-  static void at_exit();
 
   const std::string directory_;
   Fd file_;

@@ -29,7 +29,7 @@ struct Header {
   Totals totals;  // Each is an atomic counter, to which every worker adds.
 };
 
-enum class Kind : std::uint8_t { kFree, kWorker, kConnection };
+enum class Kind : std::uint8_t { kFree, kWorker, kConnection, kSocket };
 
 struct Path {
   std::uint32_t round_trip_ns;  // It stops at its maximum.
@@ -40,6 +40,7 @@ struct Path {
 };
 
 // Times are nanoseconds of the host's monotonic clock. A worker uses the first three fields alone.
+// A socket uses `kind`, `connection`, `peer`, `operations` for its descriptor, and `text`.
 struct Record {
   std::int64_t at;  // Of the publication, or of a worker's beat.
   std::uint32_t worker;

@@ -117,6 +117,12 @@ class BoardReader {
       beats_[record.worker] = TimePoint(Duration(record.at));
     } else if (std::optional<Connection> connection = decode(record)) {
       snapshot_.connections.push_back(std::move(*connection));
+    } else if (std::optional<Socket> socket = decode_socket(record)) {
+      if (socket->connection == 0) {
+        snapshot_.plain.push_back(std::move(*socket));
+      } else {
+        borrowed_[socket->connection] = *socket;
+      }
     }
   }
 
@@ -125,7 +131,12 @@ class BoardReader {
     auto& connections = snapshot_.connections;
     std::ranges::sort(connections, {},
                       [](const Connection& c) { return std::pair(c.worker, c.id); });
+    std::ranges::sort(snapshot_.plain, {}, &Socket::descriptor);
     for (Connection& connection : connections) {
+      if (const auto socket = borrowed_.find(connection.id); socket != borrowed_.end()) {
+        connection.descriptor = socket->second.descriptor;
+        connection.info.peer = socket->second.peer;
+      }
       const auto beat = beats_.find(connection.worker);
       const TimePoint polled_at = beat != beats_.end() ? beat->second : connection.published_at;
       connection.info.since_last_poll = std::max(snapshot_.at - polled_at, Duration::zero());
@@ -142,6 +153,7 @@ class BoardReader {
   Fd file_;
   std::array<std::vector<layout::Row>, 3> copies_;
   std::map<std::uint32_t, TimePoint> beats_;
+  std::map<std::uint64_t, Socket> borrowed_;  // By connection. The shim has one worker.
 };
 
 template <typename Item, typename Read>

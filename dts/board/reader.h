@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/time.h"
+#include "dts/board/socket.h"
 #include "dts/board/totals.h"
 #include "dts/connection_info.h"
 
@@ -33,6 +34,7 @@ struct Connection {
   std::string pin;
   TimePoint pin_until = kNever;
   std::string fault;
+  std::optional<int> descriptor;  // Of the socket whose stream it carries; `peer` is the socket's.
 };
 
 // Its strings are whatever the process wrote, and need not be printable.
@@ -43,6 +45,7 @@ struct Snapshot {
   Totals totals;
   std::size_t workers = 0;
   std::vector<Connection> connections;  // By worker and id.
+  std::vector<Socket> plain;            // The shim's sockets that are on plain TCP, by descriptor.
   // Those that are missing: the board was full, or their rows are damaged or half written.
   std::uint64_t unlisted = 0;
 };

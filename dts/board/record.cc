@@ -164,4 +164,23 @@ std::optional<Connection> decode(const Record& record) {
   return connection;
 }
 
+Record encode(const Socket& socket) {
+  Record record{.kind = layout::Kind::kSocket,
+                .connection = socket.connection,
+                .operations = static_cast<std::uint64_t>(socket.descriptor)};
+  if (!socket.peer.empty()) std::memcpy(&record.peer, socket.peer.data(), socket.peer.size());
+  TextWriter(record.text).put(socket.reason, record.text.size() - 1);
+  return record;
+}
+
+std::optional<Socket> decode_socket(const Record& record) {
+  if (record.kind != layout::Kind::kSocket || record.operations > std::numeric_limits<int>::max()) {
+    return std::nullopt;
+  }
+  std::string_view text(record.text.data(), record.text.size());
+  return Socket{static_cast<int>(record.operations),
+                Address::from_sockaddr(reinterpret_cast<const sockaddr*>(&record.peer)),
+                record.connection, take(text)};
+}
+
 }  // namespace dts::board

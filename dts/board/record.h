@@ -16,4 +16,7 @@ layout::Record encode(std::uint32_t worker, std::uint64_t connection, const Conn
 // Nothing, if encode() cannot have made it.
 std::optional<Connection> decode(const layout::Record& record);
 
+layout::Record encode(const Socket& socket);
+std::optional<Socket> decode_socket(const layout::Record& record);
+
 }  // namespace dts::board

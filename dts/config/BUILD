@@ -35,10 +35,12 @@ cc_library(
     srcs = [
         "config.cc",
         "paths.cc",
+        "preload.cc",
         "settings.cc",
     ],
     hdrs = [
         "paths.h",
+        "preload.h",
         "settings.h",
     ],
     visibility = [

@@ -7,6 +7,7 @@
 #include <iterator>
 
 #include "dts/config/paths.h"
+#include "dts/config/preload.h"
 #include "dts/config/settings.h"
 #include "dts/config/units.h"
 
@@ -235,7 +236,30 @@ TEST(Config, ShippedFilesLoad) {
   const Config two = Config::load("configs/two-nics.yaml").value();
   ASSERT_EQ(two.paths.size(), 2U);
   EXPECT_EQ(two.paths[1].interface, "eth1");
+  EXPECT_TRUE(check_fit_for_shim(Config::load("configs/preload.yaml").value()));
   EXPECT_EQ(Config::load("configs/low-latency.yaml")->detect_floor, std::chrono::milliseconds(1));
+}
+
+TEST(Config, PreloadIsReadAndChecked) {
+  const auto parse = [](const std::string& keys) {
+    return Config::parse("preload:\n" + keys, "f");
+  };
+  const Config config =
+      parse("  Subnets: [192.0.2.0/24, ' 2001:db8::/32', 198.51.100.7]\n  spin: 50 us").value();
+  ASSERT_EQ(config.preload.subnets.size(), 3U);
+  EXPECT_EQ(format_subnet(config.preload.subnets[1]), "2001:db8::/32");
+  EXPECT_EQ(format_subnet(config.preload.subnets[2]), "198.51.100.7/32");
+  EXPECT_EQ(config.preload.spin, 50us);
+  EXPECT_EQ(outcome(Config::parse(show(config))), show(config));
+
+  EXPECT_EQ(outcome(parse("  subnets: [192.0.2.0/33]")),
+            "f:2: preload.subnets[0]: \"192.0.2.0/33\" needs a number from 0 to 32 after the /");
+  EXPECT_TRUE(outcome(parse("  subnets: [lan/8]")).starts_with("f:2: preload.subnets[0]: "));
+  EXPECT_TRUE(outcome(parse("  subnet: []")).ends_with("did you mean \"subnets\"?"));
+  EXPECT_EQ(outcome(parse("  spin: 2s")), "f:2: preload.spin: 2s is outside its limits, 0s to 1s");
+  Config crowded = config;
+  crowded.preload.subnets.resize(kSubnetsMax + 1, config.preload.subnets[0]);
+  EXPECT_FALSE(crowded.validate());
 }
 
 TEST(Config, RocePinsAreReadAndChecked) {
@@ -276,6 +300,9 @@ TEST(Config, EveryKeyIsDocumented) {
     const std::string row = "| `" + name + "` | `" + setting.show({}) + "` | " + setting.limits;
     EXPECT_NE(page.find(row + " |"), std::string::npos) << row;
     EXPECT_NE(defaults.find(name + ": "), std::string::npos) << name;
+  }
+  for (const std::string_view key : kPreloadKeys) {
+    EXPECT_NE(page.find("| `" + std::string(key) + "` |"), std::string::npos) << key;
   }
   for (const std::string_view key : kPathKeys) {
     EXPECT_NE(page.find("| `" + std::string(key) + "` |"), std::string::npos) << key;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "dts/config/paths.h"
+#include "dts/config/preload.h"
 #include "dts/config/text.h"
 #include "dts/config/units.h"
 
@@ -109,6 +110,9 @@ std::vector<Setting> make_settings() {
       file("key_file", &Config::key_file, "A key that both ends must prove, from `dts keygen`."),
       permission("drills", &Config::drills,
                  "Whether `dts drill`, run by the same user, may inject faults into this process."),
+      {"preload", "up to " + std::to_string(kSubnetsMax) + " subnets",
+       "Which peers the socket shim tries, and how it waits.", read_preload, check_preload,
+       show_preload},
 
       number("connect_timeout", &Config::connect_timeout, kDuration, 10ms, 24h,
              "Bounds the dial and the handshake."),

@@ -11,7 +11,10 @@ cc_library(
         "terms.h",
         "tickets.h",
     ],
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools/preload/engine:__pkg__",
+    ],
     deps = [
         "//base:io",
         "//base:log",
@@ -41,6 +44,7 @@ cc_library(
         "//dts:__subpackages__",
         "//tests:__subpackages__",
         "//tools/bench:__pkg__",
+        "//tools/preload/engine:__pkg__",
     ],
     deps = [
         ":handshake",

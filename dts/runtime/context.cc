@@ -3,12 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "dts/config/paths.h"
 #include "dts/runtime/shared.h"
-#include "transports/datagram/datagram.h"
-#include "transports/tcp/tcp.h"
-#include "transports/verbs/iwarp.h"
-#include "transports/verbs/ud/ud.h"
 
 namespace dts {
 namespace {
@@ -38,27 +33,13 @@ Result<Context> Context::create() {
 Result<Context> Context::create(const Config& config) {
   if (auto valid = config.validate(); !valid) return valid.error();
   if (auto ready = runtime::init_secrets(); !ready) return ready.error();
-  auto shared = std::make_shared<runtime::Shared>();
-  shared->config = config;
-  shared->paths = config::effective_paths(config);
+  std::optional<runtime::Key> key;
   if (!config.key_file.empty()) {
-    const auto key = runtime::load_key_file(config.key_file);
-    if (!key) return key.error();
-    shared->key = *key;
+    const auto loaded = runtime::load_key_file(config.key_file);
+    if (!loaded) return loaded.error();
+    key = *loaded;
   }
-  shared->transports[TransportKind::kTcp] = transport::make_tcp_transport();
-  transport::VerbsTransports verbs = transport::make_verbs_transports();
-  if (std::ranges::count(shared->paths, TransportKind::kRoce, &PathConfig::transport) != 0) {
-    shared->transports[TransportKind::kRoce] = std::move(verbs.roce);
-  }
-  if (std::ranges::count(shared->paths, TransportKind::kIwarp, &PathConfig::transport) != 0) {
-    shared->transports[TransportKind::kIwarp] = std::move(verbs.iwarp);
-  }
-  if (std::ranges::count(shared->paths, TransportKind::kDatagram, &PathConfig::transport) != 0) {
-    shared->transports[TransportKind::kDatagram] =
-        transport::make_datagram_transport(transport::make_ud_provider());
-  }
-  return Context(std::move(shared));
+  return Context(std::make_shared<runtime::Shared>(config, key));
 }
 
 const Config& Context::config() const { return shared_->config; }

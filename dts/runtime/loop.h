@@ -41,6 +41,8 @@ class Loop final : private Lobby::Host {
 
   std::span<const Event> poll(Duration timeout);
   void wake();
+  // For a callback of the reactor: makes the present poll() return, with no system call.
+  void interrupt() { woken_.store(true, std::memory_order_relaxed); }
   bool prepare_to_sleep();
   int fd() const { return site_.reactor().fd(); }
   TimePoint last_poll() const { return last_poll_; }

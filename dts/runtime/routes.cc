@@ -16,8 +16,7 @@ Route route_for(const PathConfig& path) {
   return {.name = path.name,
           .transport = path.transport,
           .config = &path,
-          .spec = {path.interface, path.address, path.traffic_class, path.mtu, path.gid_index,
-                   path.carrier == Carrier::kUd},
+          .spec = spec_of(path),
           .problem = {Errc::kUnreachable, "not connected yet"}};
 }
 

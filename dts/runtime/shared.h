@@ -13,9 +13,14 @@
 
 namespace dts::runtime {
 
+transport::PathSpec spec_of(const PathConfig& path);
+
 // Fixed once created, but for the regions and the transports, which are thread-safe.
 class Shared {
  public:
+  // The config must be valid. It opens no device and starts no thread.
+  Shared(const Config& settings, const std::optional<Key>& shared_key);
+
   Config config;
   std::vector<PathConfig> paths;  // The config's, or the defaults.
   std::optional<Key> key;

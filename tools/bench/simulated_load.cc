@@ -38,10 +38,7 @@ struct End {
 
   static std::shared_ptr<runtime::Shared> make_shared(sim::Side side, Fabric& fabric,
                                                       const Config& config) {
-    auto made = std::make_shared<runtime::Shared>();
-    made->config = config;
-    made->paths = config.paths;
-    made->transports[TransportKind::kTcp] = transport::make_tcp_transport();
+    auto made = std::make_shared<runtime::Shared>(config, std::nullopt);
     made->transports[TransportKind::kRoce] = std::make_unique<SimulatedTransport>(fabric, side);
     return made;
   }

@@ -29,6 +29,7 @@ cc_binary(
         "keygen.cc",
         "main.cc",
         "pipe.cc",
+        "run.cc",
         "serve.cc",
         "stream_thread.cc",
         "stream_thread.h",

@@ -35,7 +35,9 @@ struct Flag {
 // value is missing or wrong.
 class Arguments {
  public:
-  explicit Arguments(std::map<std::string, std::string> values) : values_(std::move(values)) {}
+  explicit Arguments(std::map<std::string, std::string> values,
+                     std::vector<std::string> program = {})
+      : values_(std::move(values)), program_(std::move(program)) {}
 
   bool has(const std::string& name) const { return values_.contains(name); }
   const std::string& text(const std::string& name) const;
@@ -44,6 +46,7 @@ class Arguments {
   Duration duration(const std::string& name) const;  // Above zero.
   std::size_t keyword(const std::string& name, std::span<const std::string_view> words) const;
   Address address(const std::string& name) const;
+  const std::vector<std::string>& program() const { return program_; }  // And its arguments.
 
   // From --config, or else DTS_CONFIG, or else the defaults.
   Result<Config> config() const;
@@ -51,6 +54,7 @@ class Arguments {
 
  private:
   std::map<std::string, std::string> values_;
+  std::vector<std::string> program_;
 };
 
 struct Command {
@@ -62,6 +66,8 @@ struct Command {
   std::vector<Flag> flags;
   std::vector<std::string> examples;
   int (*run)(const Arguments&);
+  // Its options end at "--" or at the first other word, and the process is left as it was started.
+  bool becomes_program = false;
 };
 
 Command bench_command();
@@ -69,6 +75,7 @@ Command doctor_command();
 Command drill_command();
 Command keygen_command();
 Command pipe_command();
+Command run_command();
 Command serve_command();
 Command stat_command();
 Command switch_command();

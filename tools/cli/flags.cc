@@ -50,9 +50,22 @@ std::vector<po::option> split(const po::options_description& options,
   }
 }
 
+// Takes the program and its arguments off the end.
+std::vector<std::string> cut_program(std::vector<std::string>& words) {
+  auto at = words.begin();
+  while (at != words.end() && at->starts_with('-') && *at != "--") {
+    at += *at == "--config" && at + 1 != words.end() ? 2 : 1;
+  }
+  std::vector<std::string> program(at != words.end() && *at == "--" ? at + 1 : at, words.end());
+  words.erase(at, words.end());
+  return program;
+}
+
 }  // namespace
 
-Arguments parse_flags(const Command& command, const std::vector<std::string>& words) {
+Arguments parse_flags(const Command& command, std::vector<std::string> words) {
+  std::vector<std::string> program;
+  if (command.becomes_program) program = cut_program(words);
   std::map<std::string, std::string> values;
   auto operand = command.operands.begin();
   for (const po::option& option : split(describe(command), words)) {
@@ -68,7 +81,7 @@ Arguments parse_flags(const Command& command, const std::vector<std::string>& wo
   for (const Flag& flag : command.flags) {
     if (!flag.fallback.empty()) values.emplace(flag.name, flag.fallback);
   }
-  return Arguments(std::move(values));
+  return Arguments(std::move(values), std::move(program));
 }
 
 std::string help_for(const Command& command) {

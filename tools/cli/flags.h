@@ -6,7 +6,7 @@
 namespace dts::cli {
 
 // Every command also takes --config and --help. Throws UsageError.
-Arguments parse_flags(const Command& command, const std::vector<std::string>& words);
+Arguments parse_flags(const Command& command, std::vector<std::string> words);
 std::string help_for(const Command& command);
 
 }  // namespace dts::cli

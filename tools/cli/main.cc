@@ -33,7 +33,7 @@ std::string overview(const std::vector<Command>& commands) {
 int dispatch(std::vector<std::string> words, std::string& program) {
   const std::vector<Command> commands = {pipe_command(),   serve_command(),  bench_command(),
                                          drill_command(),  doctor_command(), stat_command(),
-                                         switch_command(), keygen_command()};
+                                         switch_command(), run_command(),    keygen_command()};
   std::size_t at = 0;
   while (at < words.size() && (words[at] == "--config" || words[at].starts_with("--config="))) {
     at += words[at] == "--config" ? 2 : 1;
@@ -60,6 +60,7 @@ int dispatch(std::vector<std::string> words, std::string& program) {
     throw UsageError(config::quote(name) + " is not a command; " + config::suggest(name, names));
   }
   program += ' ' + name;
+  if (!command->becomes_program) prepare_process();
   words.erase(words.begin() + static_cast<std::ptrdiff_t>(at));
   const Arguments arguments = parse_flags(*command, words);
   if (!arguments.has("help")) return command->run(arguments);
@@ -72,7 +73,6 @@ int dispatch(std::vector<std::string> words, std::string& program) {
 
 int main(int count, char** words) {
   using namespace dts::cli;
-  prepare_process();
   std::string program = "dts";
   try {
     return dispatch({words + std::min(count, 1), words + count}, program);

@@ -6,6 +6,7 @@
 #include <boost/json/value.hpp>
 
 #include "dts/config/paths.h"
+#include "dts/config/preload.h"
 #include "dts/config/settings.h"
 #include "dts/config/units.h"
 #include "tools/cli/doctor/transports.h"
@@ -88,6 +89,13 @@ json::object to_json(const Config& config) {
     object[setting.name] = is_number ? json::value(*number) : text_of(shown);
   }
   object["key_file"] = text_of(config.key_file);
+  json::array subnets;
+  for (const Subnet& subnet : config.preload.subnets) {
+    subnets.emplace_back(config::format_subnet(subnet));
+  }
+  object["preload"] = {{"subnets", std::move(subnets)},
+                       {"unread_max", config::format_duration(config.preload.unread_max)},
+                       {"spin", config::format_duration(config.preload.spin)}};
   json::array& paths = object["paths"].emplace_array();
   for (const PathConfig& path : dts::config::effective_paths(config))
     paths.emplace_back(to_json(path));

@@ -45,6 +45,7 @@ json::object describe(const board::Snapshot& board, const board::Connection& con
           {"worker", connection.worker},
           {"id", connection.id},
           {"peer", text(info.peer.to_string())},
+          {"descriptor", connection.descriptor ? json::value(*connection.descriptor) : nullptr},
           {"path", text(info.path)},
           {"reason", text(info.reason)},
           {"state", text(to_string(info.state))},
@@ -87,15 +88,23 @@ json::object describe(const board::Snapshot& board) {
 std::string as_json(std::span<const board::Snapshot> boards) {
   json::array processes;
   json::array connections;
+  json::array plain;
   for (const board::Snapshot& board : boards) {
     processes.push_back(describe(board));
     for (const board::Connection& connection : board.connections) {
       connections.push_back(describe(board, connection));
     }
+    for (const board::Socket& socket : board.plain) {
+      plain.push_back(json::object{{"pid", board.process.pid},
+                                   {"peer", text(socket.peer.to_string())},
+                                   {"descriptor", socket.descriptor},
+                                   {"reason", text(socket.reason)}});
+    }
   }
   json::object all;
   all["processes"] = std::move(processes);
   all["connections"] = std::move(connections);
+  all["plain"] = std::move(plain);
   return json::serialize(all) + '\n';
 }
 

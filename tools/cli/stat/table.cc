@@ -127,6 +127,7 @@ std::string heading(const board::Snapshot& board, bool colour) {
   flag(std::ranges::count_if(board.connections, is_unprotected), "unprotected", Tone::kBad);
   flag(std::ranges::count_if(board.connections, is_on_fallback), "on a fallback", Tone::kWarning);
   flag(std::ranges::count_if(board.connections, is_stuck), "not being polled", Tone::kBad);
+  flag(board.plain.size(), "more on plain TCP", Tone::kWarning);
   flag(board.unlisted, "not listed", Tone::kWarning);
   const board::Totals& totals = board.totals;
   return text + fmt::format("; in all {} opened, {} failed, {}\n", totals.opened, totals.failed,
@@ -158,25 +159,32 @@ bool needs_attention(const board::Connection* connection) {
          connection->info.condition != Condition::kHealthy || !connection->fault.empty();
 }
 
+std::string connections_of(const board::Snapshot& board, bool colour) {
+  if (board.connections.empty()) return "";
+  // Trouble comes first, since a live view shows only what fits the screen.
+  std::vector<const board::Connection*> order;
+  for (const board::Connection& connection : board.connections) order.push_back(&connection);
+  std::ranges::stable_partition(order, needs_attention);
+
+  std::vector<Entry> entries(1);
+  for (std::size_t i = 0; i < kHeadings.size(); ++i) {
+    entries[0].cells[i] = {std::string(kHeadings[i]), Tone::kFaint};
+  }
+  for (const auto* connection : order) entries.push_back(entry_for(*connection, board.at));
+  return lay_out(entries, colour);
+}
+
 }  // namespace
 
 std::string as_table(std::span<const board::Snapshot> boards, bool colour) {
   if (boards.empty()) return "No dts process of this user is running.\n";
   std::string text;
   for (const board::Snapshot& board : boards) {
-    text += (text.empty() ? "" : "\n") + heading(board, colour);
-    if (board.connections.empty()) continue;
-    // Trouble comes first, since a live view shows only what fits the screen.
-    std::vector<const board::Connection*> order;
-    for (const board::Connection& connection : board.connections) order.push_back(&connection);
-    std::ranges::stable_partition(order, needs_attention);
-
-    std::vector<Entry> entries(1);
-    for (std::size_t i = 0; i < kHeadings.size(); ++i) {
-      entries[0].cells[i] = {std::string(kHeadings[i]), Tone::kFaint};
+    text += (text.empty() ? "" : "\n") + heading(board, colour) + connections_of(board, colour);
+    for (const board::Socket& socket : board.plain) {
+      text += fmt::format("  {}  {}\n", socket.peer.to_string(),
+                          paint({"plain TCP: " + socket.reason, Tone::kWarning}, colour));
     }
-    for (const auto* connection : order) entries.push_back(entry_for(*connection, board.at));
-    text += lay_out(entries, colour);
   }
   return text;
 }

@@ -1,0 +1,20 @@
+// What the board shows of a program's socket under the shim.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/address.h"
+
+namespace dts::board {
+
+struct Socket {
+  int descriptor = 0;
+  Address peer;
+  std::uint64_t connection = 0;  // The one that carries its stream, or 0 on plain TCP.
+  std::string reason;            // Why it is on plain TCP.
+
+  bool operator==(const Socket&) const = default;
+};
+
+}  // namespace dts::board

@@ -1,0 +1,87 @@
+// `dts run`: checks the config, then becomes the program with the shim preloaded.
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+
+#include "dts/config/text.h"
+#include "tools/cli/command.h"
+#include "tools/cli/process.h"
+
+namespace dts::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// As a shell does.
+constexpr int kExitCannotRun = 126;
+constexpr int kExitNotFound = 127;
+
+// Beside the command, in an installation's library directory, or in the build tree.
+std::string find_shim() {
+  const fs::path directory = fs::read_symlink("/proc/self/exe").parent_path();
+  for (const char* place : {".", "../lib/dts", "../preload"}) {
+    const std::string shim = (directory / place / "libdts_preload.so").lexically_normal();
+    if (access(shim.c_str(), R_OK) != 0) continue;
+    if (shim.find_first_of(" :") == std::string::npos) return shim;
+    throw Exception({Errc::kConfig, "LD_PRELOAD cannot name " + config::quote(shim) +
+                                        ", since it has a space or a colon"});
+  }
+  throw Exception({Errc::kConfig, "cannot find libdts_preload.so in " + directory.string() +
+                                      ", nor in ../lib/dts from there"});
+}
+
+// The program may change its directory, and so may those that it starts.
+void pass_config(const Arguments& arguments) {
+  const char* inherited = std::getenv("DTS_CONFIG");
+  const std::string file = arguments.has("config") ? arguments.text("config")
+                           : inherited != nullptr  ? inherited
+                                                   : "";
+  if (!file.empty()) setenv("DTS_CONFIG", fs::absolute(file).c_str(), 1);
+}
+
+// After any others, since a sanitizer's runtime must come first.
+void add_preload(const std::string& shim) {
+  const char* others = std::getenv("LD_PRELOAD");
+  std::string list = others != nullptr ? others : "";
+  if (list.find("libdts_preload.so") != std::string::npos) return;
+  list += (list.empty() ? "" : ":") + shim;
+  setenv("LD_PRELOAD", list.c_str(), 1);
+}
+
+int run(const Arguments& arguments) {
+  const std::vector<std::string>& program = arguments.program();
+  if (program.empty()) throw UsageError("PROGRAM is missing");
+  arguments.context();  // Fails on a bad config or key.
+  pass_config(arguments);
+  add_preload(find_shim());
+
+  std::vector<char*> words;
+  for (const std::string& word : program) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  execvp(words[0], words.data());
+  const int failure = errno;
+  print_diagnostic("dts run: " + error_from_errno(config::quote(program[0]), failure).message);
+  return failure == ENOENT ? kExitNotFound : kExitCannotRun;
+}
+
+}  // namespace
+
+Command run_command() {
+  return {
+      .name = "run",
+      .synopsis = "[OPTIONS] -- PROGRAM [ARGUMENT...]",
+      .summary = "Run a socket program over dts, unmodified",
+      .details =
+          "Its busy TCP connections to peers that also run this way move to dts; the rest stay on\n"
+          "plain TCP. The config needs key_file and preload.subnets. The exit status is the "
+          "program's.",
+      .examples = {"dts run -- redis-server",
+                   "dts run --config dts.yaml -- curl -O http://192.0.2.2/file"},
+      .run = run,
+      .becomes_program = true,
+  };
+}
+
+}  // namespace dts::cli

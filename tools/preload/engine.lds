@@ -1,0 +1,1 @@
+{ global: dts_preload_open_carrier; local: *; };

@@ -1,0 +1,47 @@
+cc_library(
+    name = "offer",
+    srcs = ["offer.cc"],
+    hdrs = ["offer.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//base:address",
+        "//dts/runtime:handshake",
+    ],
+)
+
+cc_library(
+    name = "engine",
+    srcs = [
+        "bundled.cc",
+        "carrier.cc",
+        "isolation.cc",
+        "isolation.h",
+        "link.cc",
+        "link.h",
+        "rendezvous.cc",
+        "rendezvous.h",
+        "terms.cc",
+        "terms.h",
+    ],
+    visibility = ["//tools/preload:__pkg__"],
+    deps = [
+        ":offer",
+        "//dts/board:socket_list",
+        "//dts/config",
+        "//dts/runtime",
+        "//third_party:spdlog",
+        "//tools/preload:carrier",
+        "//tools/preload/loan",
+    ],
+    alwayslink = True,
+)
+
+cc_test(
+    name = "offer_test",
+    size = "small",
+    srcs = ["offer_test.cc"],
+    deps = [
+        ":offer",
+        "//third_party:gtest_main",
+    ],
+)

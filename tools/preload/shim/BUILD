@@ -1,0 +1,13 @@
+load(":flags.bzl", "SHIM_COPTS")
+
+cc_library(
+    name = "shim",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    copts = SHIM_COPTS,
+    visibility = ["//tools/preload/wrappers:__pkg__"],
+    deps = [
+        "//tools/preload:carrier",
+        "//tools/preload/loan",
+    ],
+)

@@ -1,0 +1,10 @@
+"""How the code that runs in every preloaded process is compiled."""
+
+SHIM_COPTS = [
+    "-fno-exceptions",
+    "-fno-rtti",
+    "-fno-threadsafe-statics",
+    "-fvisibility=hidden",
+    # The types of libc's functions are template arguments here.
+    "-Wno-ignored-attributes",
+]
