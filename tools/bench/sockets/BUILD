@@ -1,0 +1,28 @@
+cc_library(
+    name = "common",
+    hdrs = [
+        "echo.h",
+        "tcp.h",
+    ],
+)
+
+cc_binary(
+    name = "socket_echo",
+    srcs = ["socket_echo.cc"],
+    deps = [":common"],
+)
+
+cc_binary(
+    name = "blocking_echo",
+    srcs = ["blocking_echo.cc"],
+    deps = [
+        ":common",
+        "//dts",
+    ],
+)
+
+cc_binary(
+    name = "unborrowed",
+    srcs = ["unborrowed.cc"],
+    deps = [":common"],
+)

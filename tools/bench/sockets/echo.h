@@ -1,0 +1,78 @@
+// Round trips and a one-way stream, over any channel that has these:
+//
+//   void put(std::span<const std::byte> bytes);
+//   std::byte get(std::size_t size);  // Takes that many bytes, and gives the first.
+//
+// The client stays connected and takes orders, so that contenders can alternate in short rounds.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <iostream>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace dts::bench {
+
+using Stopwatch = std::chrono::steady_clock;
+
+inline constexpr std::size_t kTripBytes = 64;
+inline constexpr std::size_t kBlockBytes = std::size_t{64} << 10;
+// As a first byte, it says that a block comes next.
+inline constexpr std::byte kMore{1};
+inline constexpr std::array<std::byte, kTripBytes> kTrip{};
+
+template <typename Channel>
+[[noreturn]] void serve(Channel& channel) {
+  while (true) {
+    std::byte first = channel.get(kTripBytes);
+    while (first == kMore) first = channel.get(kBlockBytes);
+    channel.put(kTrip);
+  }
+}
+
+// Prints their count, and the median in nanoseconds.
+template <typename Channel>
+void make_trips(Channel& channel, Stopwatch::duration length) {
+  std::vector<Stopwatch::duration> times;
+  Stopwatch::time_point last = Stopwatch::now();
+  for (const Stopwatch::time_point end = last + length; last < end;) {
+    channel.put(kTrip);
+    channel.get(kTripBytes);
+    times.push_back(Stopwatch::now() - last);
+    last += times.back();
+  }
+  std::ranges::sort(times);
+  std::cout << times.size() << ' ' << times[times.size() / 2].count() << std::endl;
+}
+
+// Prints the count of blocks, and bytes per second until the server has read the last.
+template <typename Channel>
+void stream(Channel& channel, Stopwatch::duration length) {
+  std::vector<std::byte> block(kBlockBytes, kMore);
+  const Stopwatch::time_point start = Stopwatch::now();
+  channel.put(std::span(block).first(kTripBytes));
+  std::size_t count = 0;
+  for (; block[0] == kMore; ++count) {
+    if (Stopwatch::now() - start >= length) block[0] = {};
+    channel.put(block);
+  }
+  channel.get(kTripBytes);
+  const std::chrono::duration<double> took = Stopwatch::now() - start;
+  std::cout << count << ' ' << static_cast<long>(count * kBlockBytes / took.count()) << std::endl;
+}
+
+// Each line of input is "trips MILLISECONDS" or "stream MILLISECONDS".
+template <typename Channel>
+void take_orders(Channel& channel) {
+  std::string what;
+  for (int ms = 0; std::cin >> what >> ms && ms > 0;) {
+    const std::chrono::milliseconds length(ms);
+    what == "stream" ? stream(channel, length) : make_trips(channel, length);
+  }
+}
+
+}  // namespace dts::bench
