@@ -26,7 +26,12 @@ SEALED = [
 
 cc_binary(
     name = "libdts_preload.so",
-    linkopts = ["-Wl,--version-script,$(location shim.lds)", "-Wl,-Bsymbolic-functions"] + SEALED,
+    linkopts = [
+        "-Wl,--version-script,$(location shim.lds)",
+        "-Wl,-Bsymbolic-functions",
+        "-flto",
+        "-flto-partition=one",
+    ] + SEALED,
     linkshared = True,
     tags = ["no-sanitizer"],
     deps = [

@@ -80,6 +80,8 @@ class Carrier {
   virtual void court(DealId deal, const Endpoints& endpoints) = 0;
   virtual void watch(DealId deal, int socket) = 0;
   virtual void send(DealId deal, const Message& message) = 0;
+  // Ends its dts connection at once, and keeps the watch.
+  virtual void hang_up(DealId deal) = 0;
   // No news of it follows. With `flush`, what was sent still reaches the peer.
   virtual void release(DealId deal, bool flush) = 0;
 

@@ -49,6 +49,9 @@ class Engine final : public Carrier {
   void send(DealId deal, const Message& message) override {
     if (Link* link = link_of(deal)) link->send(message.header.encode(), message.bytes);
   }
+  void hang_up(DealId deal) override {
+    if (Link* link = link_of(deal)) link->abort();
+  }
   void unwatch(DealId deal) override {
     if (const auto found = watches_.find(deal); found != watches_.end()) found->second.stop();
   }

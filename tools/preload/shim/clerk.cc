@@ -47,7 +47,7 @@ void add_work(Deal& deal) {
 
 // A call of the carrier, which is made after the lock is released, since it may allocate.
 struct Order {
-  enum class Kind : std::uint8_t { kCourt, kWatch, kSend, kRelease } kind;
+  enum class Kind : std::uint8_t { kCourt, kWatch, kSend, kHangUp, kRelease } kind;
   DealId deal;
   Message message;
   Endpoints ends;
@@ -95,13 +95,17 @@ class Clerk {
 void Clerk::run() {
   std::span<const News> news;
   while (true) {
+    const bool heard = !news.empty();
     Duration timeout{};
     {
       const Guard guard;
-      timeout = take_turn(news);
-      engine::set_asleep(timeout != Duration::zero());
+      timeout = take_turn(std::exchange(news, {}));
+      engine::set_asleep(!heard && timeout != Duration::zero());
     }
     carry_out();
+    // A thread that was just woken may have answered already. If its answer is posted before the
+    // next poll, it carries dts's acknowledgement, which would otherwise be a packet of its own.
+    if (heard) continue;
     news = carrier_->wait(timeout);
     while (news.empty() && !engine::knocked && kernel::now() < spin_until_) {
       news = carrier_->wait({});
@@ -219,6 +223,9 @@ void Clerk::work_on(Deal& deal) {
     }
     if (deal.socket != nullptr) publish(*deal.socket, loan.take_news());
     if (loan.has_to_say()) return add_work(deal);
+    // A peer that has aborted waits for this before it closes.
+    if (loan.phase() == Loan::Phase::kDraining)
+      order({.kind = Order::Kind::kHangUp, .deal = deal.id});
     const bool wanted = deal.share != nullptr && deal.share->holders > (deal.socket ? 1 : 0);
     if (deal.lent() && (loan.restless() || wanted) && !deal.Member<InWarm>::is_linked()) {
       books().warm.push_back(deal);
@@ -274,6 +281,7 @@ void Clerk::carry_out() {
     if (order.kind == Order::Kind::kSend) carrier_->send(order.deal, order.message);
     if (order.kind == Order::Kind::kCourt) carrier_->court(order.deal, order.ends);
     if (order.kind == Order::Kind::kWatch) carrier_->watch(order.deal, order.fd);
+    if (order.kind == Order::Kind::kHangUp) carrier_->hang_up(order.deal);
     if (order.kind == Order::Kind::kRelease) carrier_->release(order.deal, order.flush);
   }
   if (listed_count_) carrier_->show({listed_.data(), *std::exchange(listed_count_, std::nullopt)});

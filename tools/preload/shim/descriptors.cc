@@ -77,6 +77,12 @@ bool is_registered(const Socket& socket, int fd) {
   return false;
 }
 
+// If some child that shares this memory made the shim forget it, it would only stay on plain TCP.
+bool is_ordinary(const Socket* socket) {
+  return socket != nullptr && socket->copies == 1 && socket->state.stage <= Socket::Stage::kPlain &&
+         socket->state.share == nullptr && !socket->state.was_borrowed;
+}
+
 void keep_in_kernel(Socket& socket, const char* reason) {
   socket.enter();
   hand_back(socket, reason);
@@ -132,11 +138,11 @@ bool before_close(int fd) {
   Tracked* tracked = table::at(fd);
   if (tracked == nullptr || is_own_call()) return true;
   if (tracked->kind == Tracked::Kind::kHidden) return false;
-  if (is_vfork_child()) return true;
   Parting parting;
   Socket* registered = nullptr;
   {
     const Guard guard;
+    if ((may_have_vforked || !is_ordinary(table::at<Socket>(fd))) && is_vfork_child()) return true;
     registered = table::at<Socket>(fd);
     if (registered == nullptr || registered->copies == 1 || !is_registered(*registered, fd)) {
       registered = nullptr;

@@ -11,7 +11,7 @@ namespace dts::preload {
 struct Environment {
   std::int64_t traffic_min = std::int64_t{256} << 10;  // DTS_PRELOAD_AFTER
   Duration wait{};                                     // DTS_PRELOAD_WAIT
-  bool is_verbose = false;  // DTS_LOG
+  bool is_verbose = false;                             // DTS_LOG
 };
 extern constinit Environment environment;
 

@@ -1,6 +1,9 @@
 """How the code that runs in every preloaded process is compiled."""
 
 SHIM_COPTS = [
+    # After a system call the caches are cold, and each call between files shows.
+    "-flto",
+    "-fno-plt",
     "-fno-exceptions",
     "-fno-rtti",
     "-fno-threadsafe-statics",

@@ -39,6 +39,12 @@ void wake_later(const Wake& wake) {
 
 constinit thread_local ThreadState this_thread [[gnu::tls_model("initial-exec")]] = {};
 
+#ifdef __x86_64__
+constinit std::atomic<bool> may_have_vforked = false;
+#else
+constinit std::atomic<bool> may_have_vforked = true;  // vfork() has no wrapper here.
+#endif
+
 bool is_vfork_child() {
   const long own = own_pid.load(std::memory_order_relaxed);
   return own != 0 && own != kernel::call(SYS_getpid);

@@ -17,7 +17,8 @@ struct ThreadState {
   unsigned handled;        // How many handlers have run.
   int last_signal;
 };
-extern constinit thread_local ThreadState this_thread [[gnu::tls_model("initial-exec")]];
+extern constinit thread_local ThreadState this_thread
+    [[gnu::tls_model("initial-exec"), gnu::visibility("hidden")]];
 
 // The call comes from the engine or from the shim itself, not from the program.
 inline bool is_own_call() { return this_thread.is_engine || this_thread.holds_lock; }
@@ -25,6 +26,8 @@ inline bool is_own_call() { return this_thread.is_engine || this_thread.holds_lo
 // A child of vfork() runs on its parent's memory, and must change nothing in it.
 bool is_vfork_child();
 void note_own_process();
+// That question costs a system call, which close() saves while this is false.
+extern constinit std::atomic<bool> may_have_vforked;
 
 // Holds the lock. It keeps errno, and nothing under it may block, allocate from the program's heap
 // or call a wrapper.

@@ -124,6 +124,12 @@ void end_loan(Socket& socket) {
   const bool useful = loan.moved();
   const char* reason = state.barred ? state.reason : describe_end(loan);
   if (deal.options.keeps_alive != 0) kernel::set_option(socket.fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+  if (loan.armed() && (kernel::poll_now(socket.fd) & POLLHUP) != 0)
+    deal.through(socket.fd).arm(false);
+  // The kernel would have had the peer's FIN before its reset, and would give an end of file.
+  if (int ignored = 0; loan.outcome() == Loan::Outcome::kPeerReset && loan.read_to_end()) {
+    kernel::get_option(socket.fd, SOL_SOCKET, SO_ERROR, ignored);
+  }
   return_to_kernel(socket);
   give_up(socket, reason, !broken);
   if (useful && !state.barred) {
@@ -232,11 +238,8 @@ void try_to_borrow(Socket& socket, unsigned users, const Entry* rearmed) {
   const char* obstacle = nullptr;
   if (!any_crowded_poll()) {
     const auto offsets = offsets_of(socket.fd, socket.state.connected_here);
-    obstacle = offsets ? inspect(socket, *offsets) : nullptr;
-    if (offsets && obstacle == nullptr && begin_loan(socket, *offsets)) return;
-    if (!offsets && (kernel::poll_now(socket.fd) & (POLLRDHUP | POLLHUP)) != 0) {
-      obstacle = "it was closing when the two ends met";
-    }
+    obstacle = offsets ? inspect(socket, *offsets) : "it was closing when the two ends met";
+    if (obstacle == nullptr && begin_loan(socket, *offsets)) return;
   }
   socket.gate.fetch_xor(Socket::kDiverted | Socket::kAttend);
   if (obstacle != nullptr) give_up(socket, obstacle, false);

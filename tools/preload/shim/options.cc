@@ -126,11 +126,14 @@ int shut_down(int fd, int how) {
     }
     socket->leave();
     bool broken = false;
+    bool over = false;
     const bool served = with_deal(fd, [&](Deal& deal) {
       broken = deal.loan->phase() == Loan::Phase::kDraining;
-      if (!broken) deal.loan->shut_down(how != SHUT_WR, how != SHUT_RD);
+      over = deal.loan->write_ended() && deal.loan->peer_ended();
+      TcpSocket kernel_socket = deal.through(fd);
+      if (!broken) deal.loan->shut_down(how != SHUT_WR, how != SHUT_RD, kernel_socket);
     });
-    if (served && !broken) return 0;
+    if (served && !broken) return static_cast<int>(kernel::as_libc(over ? -ENOTCONN : 0));
     if (broken || socket->diverted()) return libc::shutdown(fd, how);
   }
 }

@@ -93,6 +93,7 @@ struct Deal : boost::intrusive::set_base_hook<>, Member<InWork>, Member<InWarm> 
   Socket* socket = nullptr;  // Null once the program has no more use for the deal.
   Endpoints ends{};
   TimePoint wait_until{};            // For DTS_PRELOAD_WAIT.
+  TimePoint grace_until = kNever;    // For calls that may not block, during the hand-back.
   unsigned tries = 0;                // To find that moment.
   std::optional<Header> peer_ready;  // If it came before the loan began.
 

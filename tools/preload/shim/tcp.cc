@@ -80,6 +80,7 @@ std::optional<Endpoints> endpoints_of(int fd, bool connected_here) {
 }
 
 std::optional<Offsets> offsets_of(int fd, bool connected_here) {
+  if ((kernel::poll_now(fd) & POLLRDHUP) != 0) return std::nullopt;
   return ask_offsets(fd, connected_here, false);
 }
 

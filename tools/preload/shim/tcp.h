@@ -29,7 +29,7 @@ struct Offsets {
 
 // Nothing, unless it is a connected TCP socket.
 std::optional<Endpoints> endpoints_of(int fd, bool connected_here);
-// How much has been read and written, by any process. Nothing unless it is ESTABLISHED.
+// How much has been read and written, by any process. Nothing once either end has shut down.
 std::optional<Offsets> offsets_of(int fd, bool connected_here);
 // Whether setting this option changes reads or writes in a way that only the kernel can serve.
 bool needs_kernel(int level, int name);

@@ -19,6 +19,9 @@ using Route = Loan::Route;
 using Stage = Socket::Stage;
 
 constexpr std::size_t kKernelBuffersMax = 64;
+// A hand-back takes a round trip. Few programs expect EAGAIN from a socket that was idle or ready,
+// so even a call that may not block waits this long for it.
+constexpr Duration kHandBackGrace = std::chrono::milliseconds(20);
 constexpr std::size_t kFileChunkBytes = kWindowBytes / 2;
 
 // A place in the program's buffers.
@@ -79,7 +82,7 @@ class Call {
   // With the lock. Each gives the call's result, or nothing if it has to wait.
   std::optional<long> read(Loan& loan);
   std::optional<long> write(Deal& deal);
-  std::optional<long> refuse_to_wait(const Options& options);
+  std::optional<long> refuse_to_wait(Deal& deal);
   long finish_in_kernel();
 
   Socket& socket_;
@@ -142,8 +145,15 @@ std::optional<long> Call::write(Deal& deal) {
   return cursor_.at_end() ? std::optional(count_or(0)) : std::nullopt;
 }
 
-std::optional<long> Call::refuse_to_wait(const Options& options) {
-  if (!options.blocks || has(MSG_DONTWAIT) || sleep_result_ == -ETIMEDOUT) return count_or(-EAGAIN);
+std::optional<long> Call::refuse_to_wait(Deal& deal) {
+  const Options& options = deal.options;
+  if (!options.blocks || has(MSG_DONTWAIT)) {
+    if (cursor_.done() != 0 || deal.loan->reading() != Route::kWait) return count_or(-EAGAIN);
+    const TimePoint now = kernel::now();
+    deadline_ = deal.grace_until = std::min(deal.grace_until, now + kHandBackGrace);
+    return now < *deadline_ ? std::nullopt : std::optional(-EAGAIN);
+  }
+  if (sleep_result_ == -ETIMEDOUT) return count_or(-EAGAIN);
   const Duration timeout = reads() ? options.read_timeout : options.write_timeout;
   if (!deadline_ && (timeout != kForever || cursor_.done() != 0)) {
     deadline_ = after(kernel::now(), timeout);
@@ -172,7 +182,7 @@ std::optional<long> Call::run() {
       if (socket_.state.stage != Stage::kBorrowed) break;
       Deal& deal = *socket_.state.deal;
       std::optional<long> result = reads() ? read(*deal.loan) : write(deal);
-      if (!result) result = refuse_to_wait(deal.options);
+      if (!result) result = refuse_to_wait(deal);
       settle(socket_);
       if (result) return result;
       if (socket_.state.stage != Stage::kBorrowed) break;

@@ -39,7 +39,7 @@ struct Waiter {
   void withdraw(Socket& socket);
 
   // For poll() and select(), which sleep in the kernel, on `bell` among the rest.
-  void watch(const Socket& socket) { watched_.set(bit_of(socket)); }
+  void watch(const Socket& socket) { watched_[bit_of(socket)] = true; }
   void start_watching();
   void stop_watching();
   Bell bell;

@@ -1,13 +1,31 @@
 load("//tools/preload/shim:flags.bzl", "SHIM_COPTS")
 
+# These name other wrappers, or their own, behind the compiler's back.
+UNTYPED = [
+    "syscall.cc",
+    "vfork.cc",
+]
+
+cc_library(
+    name = "untyped",
+    srcs = UNTYPED,
+    hdrs = ["wrap.h"],
+    copts = SHIM_COPTS + ["-fno-lto"],
+    deps = ["//tools/preload/shim"],
+    alwayslink = True,
+)
+
 cc_library(
     name = "wrappers",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
+    srcs = glob(
+        ["*.cc"],
+        exclude = UNTYPED,
+    ),
     copts = SHIM_COPTS,
     visibility = ["//tools/preload:__pkg__"],
-    deps = ["//tools/preload/shim"],
+    deps = [
+        ":untyped",
+        "//tools/preload/shim",
+    ],
     alwayslink = True,
 )

@@ -20,6 +20,14 @@ ssize_t transfer_one(Direction direction, int fd, const void* data, size_t size,
   return transfer({direction, fd, {&buffer, 1}, flags}, real);
 }
 
+// These are apart so that the call for any other descriptor is a jump to libc, with no frame.
+[[gnu::noinline]] ssize_t read_followed(int fd, void* data, size_t size) {
+  return transfer_one(kRead, fd, data, size, 0, [&] { return libc::read(fd, data, size); });
+}
+[[gnu::noinline]] ssize_t write_followed(int fd, const void* data, size_t size) {
+  return transfer_one(kWrite, fd, data, size, 0, [&] { return libc::write(fd, data, size); });
+}
+
 bool is_empty(const iovec* buffers, int count) {
   return std::all_of(buffers, buffers + count, [](const iovec& each) { return each.iov_len == 0; });
 }
@@ -72,8 +80,8 @@ constexpr const char* kAsynchronous = "the program used asynchronous I/O on it";
 }  // namespace
 
 DTS_WRAP(ssize_t, read, int fd, void* data, size_t size) {
-  const auto real = [&] { return libc::read(fd, data, size); };
-  return size == 0 ? real() : transfer_one(kRead, fd, data, size, 0, real);
+  if (table::at(fd) == nullptr || size == 0) return libc::read(fd, data, size);
+  return read_followed(fd, data, size);
 }
 DTS_WRAP(ssize_t, __read_chk, int fd, void* data, size_t size, size_t room) {
   if (size > room) __chk_fail();
@@ -127,15 +135,20 @@ DTS_WRAP(int, recvmmsg, int fd, mmsghdr* messages, unsigned count, int flags, ti
     return libc::recvmmsg(fd, messages, count, flags, timeout);
   }
   return transfer_each(messages, count, [&](msghdr& message, unsigned done) -> ssize_t {
-    // An error must be left for the next call.
-    if (done != 0 && (kernel::poll_now(fd) & POLLERR) != 0) return -1;
+    // An error comes ahead of any bytes, and after the first message it is left for the next call.
+    if ((flags & MSG_ERRQUEUE) == 0 && (kernel::poll_now(fd) & POLLERR) != 0) {
+      int error = 0;
+      if (done == 0) kernel::get_option(fd, SOL_SOCKET, SO_ERROR, error);
+      if (done != 0 || error != 0) return fail(error);
+    }
     const bool waits = done == 0 || (flags & MSG_WAITFORONE) == 0;
     return wrap_recvmsg(fd, &message, (flags & ~MSG_WAITFORONE) | (waits ? 0 : MSG_DONTWAIT));
   });
 }
 
 DTS_WRAP(ssize_t, write, int fd, const void* data, size_t size) {
-  return transfer_one(kWrite, fd, data, size, 0, [&] { return libc::write(fd, data, size); });
+  if (table::at(fd) == nullptr) return libc::write(fd, data, size);
+  return write_followed(fd, data, size);
 }
 DTS_WRAP(ssize_t, writev, int fd, const iovec* buffers, int count) {
   return transfer_many(kWrite, fd, buffers, count,

@@ -1,0 +1,26 @@
+cc_binary(
+    name = "differential",
+    testonly = True,
+    srcs = [
+        "differential_test.cc",
+        "world.cc",
+        "world.h",
+    ],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+        "-Wno-ignored-attributes",
+    ],
+    deps = ["//third_party:gtest_main"],
+)
+
+sh_test(
+    name = "differential_test",
+    srcs = ["run.sh"],
+    data = [
+        ":differential",
+        "//tools/cli:dts",
+        "//tools/preload",
+    ],
+    tags = ["no-sanitizer"],
+)
