@@ -15,8 +15,8 @@ void Loan::close(Closing how, KernelSocket& socket) {
   closing_ = how;
   if (phase_ == Phase::kDraining) return finish();
   if (how == Closing::kShared || phase_ == Phase::kOver) return settle();
-  if (how == Closing::kLast && !in_.waiting()) {
-    shut_down(false, true);
+  if (how == Closing::kLast && !in_.waiting() && (in_.moved() || socket.unread() == 0)) {
+    shut_down(false, true, socket);
   } else {
     // As in the kernel, unread bytes make it a reset. What was written goes ahead of that.
     if (!std::exchange(armed_, true)) socket.arm(true);
@@ -32,16 +32,21 @@ void Loan::settle() {
   if (phase_ == Phase::kRunning && closing_ && out_.all_confirmed() && !owed_.end) hand_back();
 }
 
+// Breaks the loan off unless the kernel has been given exactly the bytes that were counted.
+bool Loan::check_kernel_offset(KernelSocket& socket) {
+  const auto written = socket.written();
+  if (written == kernel_written()) return true;
+  written ? reset("the program wrote past the shim", socket) : on_kernel_failure(socket);
+  return false;
+}
+
 void Loan::return_rest(KernelSocket& socket) {
   if (closing_ == Closing::kAbortive) return break_off(Outcome::kPeerReset);
-  if (std::exchange(phase_, Phase::kReturning) == Phase::kStopping) {
-    const auto written = socket.written();
-    if (!written) return break_off(Outcome::kPeerReset);
-    if (*written != out_.kernel_offset()) return reset("the program wrote past the shim", socket);
-  }
+  phase_ = Phase::kReturning;
+  if (!check_kernel_offset(socket)) return;
   while (!out_.all_confirmed()) {
     const auto taken = socket.write(out_.rest());
-    if (!taken) return break_off(Outcome::kPeerReset);
+    if (!taken) return on_kernel_failure(socket);
     if (*taken == 0) return;
     out_.on_returned(*taken);
     returned_ += *taken;
@@ -71,6 +76,12 @@ void Loan::reset(const char* cause, KernelSocket& socket) {
   const bool gap = in_.in_kernel();
   break_off(Outcome::kReset);
   if (gap) finish();
+}
+
+// Nearly always the peer's reset. If not, the program's next bytes must not follow a gap.
+void Loan::on_kernel_failure(KernelSocket& socket) {
+  reset(nullptr, socket);
+  outcome_ = Outcome::kPeerReset;
 }
 
 // The socket stays armed, since the peer may lack bytes.

@@ -13,6 +13,8 @@ Loan::Route Loan::reading() const {
 void Loan::on_kernel_read(std::size_t size) {
   kernel_read_ += size;
   in_.on_kernel_read(size);
+  // The kernel's event for these bytes may be yet to come, and would then be ignored.
+  if (!in_.in_kernel() && (in_.held() != 0 || read_ended())) news_ |= POLLIN;
   settle();
 }
 
@@ -35,7 +37,9 @@ std::size_t Loan::write(ByteView bytes, KernelSocket& socket) {
   return out_.write(bytes);
 }
 
-void Loan::shut_down(bool reading, bool writing) {
+void Loan::shut_down(bool reading, bool writing, KernelSocket& socket) {
+  // The end of file could overtake bytes that went past the shim.
+  if (writing && phase_ == Phase::kRunning && !check_kernel_offset(socket)) return;
   shut_reading_ |= reading;
   if (writing && !std::exchange(shut_writing_, true)) owed_.end = out_.moved();
   news_ |= POLLIN | POLLOUT | POLLRDHUP;
@@ -51,10 +55,9 @@ std::uint32_t Loan::readiness(std::uint32_t kernel) const {
   std::uint32_t events = asks_kernel() ? kernel & (POLLERR | POLLHUP) : 0;
   if (in_.in_kernel()) {
     events |= kernel & (POLLIN | POLLPRI | POLLRDHUP);
-  } else if (in_.held() != 0) {
+  } else if (in_.held() != 0 || read_ended()) {
     events |= POLLIN;
   }
-  if (shut_reading_ || (peer_ended_ && !in_.in_kernel())) events |= POLLIN;
   if (read_ended()) events |= POLLRDHUP | (shut_writing_ ? POLLHUP : 0);
   if (!out_.moved()) return events | (kernel & POLLOUT);
   return events | (out_.writable() || shut_writing_ ? POLLOUT : 0);
@@ -102,9 +105,8 @@ const char* Loan::take(const Header& header, ByteView bytes, KernelSocket& socke
     return "the peer sent a message out of turn";
   }
   if (header.say == Say::kStart) {
-    if (!in_.move(header.offset)) return "the peer wrote past the shim";
-    if (socket.unread() > *in_.kernel_left()) return "the peer wrote past the shim";
-    return nullptr;
+    return in_.move(header.offset) && !has_stray_bytes(socket) ? nullptr
+                                                               : "the peer wrote past the shim";
   }
   const bool was_writable = out_.writable();
   const std::size_t room = out_.room();
@@ -137,6 +139,11 @@ const char* Loan::take(const Header& header, ByteView bytes, KernelSocket& socke
   return nullptr;
 }
 
+// After this end's STOP, they may be the rest that the peer has returned.
+bool Loan::has_stray_bytes(KernelSocket& socket) const {
+  return phase_ == Phase::kRunning && in_.moved() && socket.unread() > *in_.kernel_left();
+}
+
 void Loan::on_kernel_events(std::uint32_t events, KernelSocket& socket) {
   if (phase_ == Phase::kOver) return;
   if (phase_ == Phase::kReturning) return return_rest(socket);
@@ -144,9 +151,11 @@ void Loan::on_kernel_events(std::uint32_t events, KernelSocket& socket) {
   if (phase_ == Phase::kDraining) return;
   if ((events & (POLLERR | POLLHUP)) != 0) {
     break_off(Outcome::kPeerReset);
-  } else if (phase_ == Phase::kRunning && (events & POLLIN) != 0 && in_.moved() &&
-             socket.unread() > *in_.kernel_left()) {
+  } else if ((events & POLLIN) != 0 && has_stray_bytes(socket)) {
     reset("the peer wrote past the shim", socket);
+  } else if (phase_ == Phase::kRunning && (events & POLLRDHUP) != 0) {
+    // A loan sends its FIN only after this end's STOP, so the peer has died or lost the carrier.
+    on_carrier_lost(socket);
   }
 }
 

@@ -61,6 +61,8 @@ class Loan {
   Outcome outcome() const { return outcome_; }
   const char* reset_cause() const { return reset_cause_; }  // With Outcome::kReset.
   bool moved() const { return in_.moved() && out_.moved(); }
+  bool peer_ended() const { return peer_ended_; }
+  bool read_to_end() const { return peer_ended_ && !in_.waiting(); }
   bool armed() const { return armed_; }
   // The peer's word has ended it, so what this end has said must still reach the peer.
   bool ended_by_agreement() const { return agreed_; }
@@ -84,7 +86,7 @@ class Loan {
   std::size_t unsent() const { return out_.unsent(); }
   std::size_t write(ByteView bytes, KernelSocket& socket);
 
-  void shut_down(bool reading, bool writing);
+  void shut_down(bool reading, bool writing, KernelSocket& socket);
   void close(Closing how, KernelSocket& socket);
 
   // As poll() gives them. `kernel` is the socket's own answer, which only counts if asks_kernel().
@@ -126,9 +128,12 @@ class Loan {
 
   const char* take(const Header& header, ByteView bytes, KernelSocket& socket);
   bool report_due() const;
+  bool has_stray_bytes(KernelSocket& socket) const;
+  bool check_kernel_offset(KernelSocket& socket);
   void settle();
   void return_rest(KernelSocket& socket);
   void reset(const char* cause, KernelSocket& socket);
+  void on_kernel_failure(KernelSocket& socket);
   void break_off(Outcome outcome);
   void finish();
 

@@ -62,8 +62,10 @@ class Inflow {
 
   std::size_t held() const { return window_.size(); }
   bool waiting() const { return start_ && read_ < window_.end(); }  // Here or in the kernel.
-  // These two are for when it is not in_kernel().
-  ByteView peek(std::size_t skip) const { return window_.from(read_ + std::min(skip, held())); }
+  // It may be peeked at early, but not consumed while in_kernel().
+  ByteView peek(std::size_t skip) const {
+    return window_.from(window_.begin() + std::min(skip, held()));
+  }
   void consume(std::size_t size) { window_.drop_before(read_ += size); }
 
   std::uint64_t read() const { return read_; }

@@ -1,0 +1,16 @@
+cc_test(
+    name = "loan_test",
+    size = "small",
+    srcs = [
+        "end.cc",
+        "end.h",
+        "seeds_test.cc",
+        "stories_test.cc",
+        "tcp.h",
+    ],
+    deps = [
+        "//tests/sim:network",
+        "//third_party:gtest_main",
+        "//tools/preload/loan",
+    ],
+)

@@ -1,0 +1,191 @@
+#include "tests/sim/preload/end.h"
+
+#include "tests/sim/random.h"
+#include "tests/sim/violation.h"
+
+namespace dts::preload::sim {
+
+using dts::sim::require;
+using Route = Loan::Route;
+
+ByteView End::pattern(std::uint64_t offset, std::size_t size) const {
+  static const std::vector<std::byte> bytes = [] {
+    std::vector<std::byte> made(2 * kStreamBytesMax);
+    dts::sim::Random(1).fill(made);
+    return made;
+  }();
+  return ByteView(bytes).subspan(pattern_offset_ + offset, size);
+}
+
+long End::read_into(ByteSpan buffer) {
+  if (!lent()) return tcp.recv(buffer);
+  if (loan->reading() == Route::kWait) return -EAGAIN;
+  if (loan->reading() == Route::kKernel) {
+    const long got = tcp.recv(buffer.first(std::min(buffer.size(), loan->kernel_read_max())));
+    if (got > 0) loan->on_kernel_read(got);
+    return got;
+  }
+  if (loan->held() == 0) {
+    return loan->read_ended() || loan->phase() == Loan::Phase::kDraining ? 0 : -EAGAIN;
+  }
+  const std::size_t size = std::min(buffer.size(), loan->peek(0).size());
+  std::memcpy(buffer.data(), loan->peek(0).data(), size);
+  loan->consume(size);
+  return static_cast<long>(size);
+}
+
+long End::read(std::size_t most) {
+  static std::vector<std::byte> buffer(kStreamBytesMax);
+  const bool ready = (poll() & POLLIN) != 0;
+  const long got = read_into(ByteSpan(buffer).first(most));
+  notify();
+  require(got != -EAGAIN || !ready, "a readable socket gave EAGAIN");
+  require(got <= 0 || ready, "a socket with bytes was not readable");
+  saw_error |= got == -ECONNRESET;
+  if (got > 0) {
+    garbled_ |= std::memcmp(buffer.data(), peer_.pattern(bytes_read, got).data(), got) != 0;
+    bytes_read += got;
+    require(bytes_read <= peer_.bytes_written, "more was read than written");
+    require(!garbled_ || peer_.bypassed_, "wrong bytes");
+  }
+  saw_end |= got == 0;
+  // Nobody is left to notice a write past the shim if its process is killed at once.
+  if (got == 0 && !saw_error && !shut_reading && !(peer_.bypassed_ && peer_.killed)) {
+    require(peer_.shut_writing || peer_.closed, "an end of file that nobody sent");
+    require(bytes_read == peer_.bytes_written && !garbled_, "a clean end of a damaged stream");
+  }
+  return got;
+}
+
+long End::note_write(long result) {
+  bytes_written += std::max(result, 0L);
+  saw_error |= result == -ECONNRESET;
+  notify();
+  return result;
+}
+
+long End::write(std::size_t most) {
+  const ByteView bytes = pattern(bytes_written, most);
+  const bool ready = (poll() & POLLOUT) != 0;
+  long sent = -EAGAIN;
+  if (!lent() || loan->writing() == Route::kKernel) {
+    sent = tcp.send(bytes);
+    if (lent() && sent > 0) loan->on_kernel_write(sent);
+  } else if (loan->writing() == Route::kMemory && loan->write_ended()) {
+    sent = -EPIPE;
+  } else if (loan->writing() == Route::kMemory && loan->room() != 0) {
+    sent = static_cast<long>(loan->write(bytes, tcp));
+  }
+  require(sent != -EAGAIN || !ready, "a writable socket gave EAGAIN");
+  return note_write(sent);
+}
+
+long End::write_past_shim(std::size_t most) {
+  const long sent = tcp.send(pattern(bytes_written, most));
+  bypassed_ |= sent > 0 && lent();
+  return note_write(sent);
+}
+
+void End::shut_down(bool reading, bool writing) {
+  shut_reading |= reading;
+  shut_writing |= writing;
+  lent() ? loan->shut_down(reading, writing, tcp) : tcp.shut_down(reading, writing);
+  has_work_ = true;
+  if (!loan) withdraw();
+}
+
+void End::close(Loan::Closing how) {
+  closed = how != Loan::Closing::kShared;
+  has_work_ = true;
+  if (lent()) return loan->close(how, tcp);
+  if (!loan) withdraw();
+  if (how == Loan::Closing::kAbortive) tcp.arm(true);
+  if (closed && released_) tcp.close();
+}
+
+void End::hand_back() {
+  if (!lent()) return;
+  loan->hand_back();
+  loan->stop_draining();
+  has_work_ = true;
+}
+
+void End::kill() {
+  closed = killed = released_ = true;
+  tcp.close();
+  drop_carrier(peer_.inbox.size() / 2);
+}
+
+void End::notify() { has_work_ |= loan && (loan->has_to_say() || !lent()); }
+
+void End::withdraw() {
+  released_ = true;
+  drop_carrier(0);
+}
+
+void End::drop_carrier(std::size_t kept) {
+  peer_.inbox.resize(std::min(kept, peer_.inbox.size()));
+  carrier_ended_ = peer_.carrier_ended_ = true;
+}
+
+void End::begin_loan() {
+  if (loan || released_) return;
+  if (!tcp.established() || carrier_ended_ || inbox.size() > 1) return withdraw();
+  memory_ = std::make_unique_for_overwrite<std::byte[]>(Loan::kMemoryBytes);
+  loan.emplace(memory_.get(), tcp.taken(), *tcp.written(), kLimits);
+  has_work_ = true;
+  told_ = poll();
+}
+
+void End::speak() {
+  if (!loan || released_ || !std::exchange(has_work_, false)) return;
+  while (const auto message = loan->next_message()) {
+    if (carrier_ended_) continue;
+    const auto header = message->header.encode();
+    auto& bytes = peer_.inbox.emplace_back(header.begin(), header.end());
+    bytes.insert(bytes.end(), message->bytes.begin(), message->bytes.end());
+    require(bytes.size() <= kMessageBytesMax, "a message is too long");
+  }
+  warm_ |= loan->restless();
+  if (loan->phase() == Loan::Phase::kDraining) drop_carrier(0);
+  if (lent()) return;
+  released_ = true;
+  drop_carrier(loan->ended_by_agreement() ? SIZE_MAX : 0);
+  if (closed) tcp.close();
+}
+
+bool End::hear() {
+  if (released_) return false;
+  if (!loan) {
+    if (carrier_ended_ || inbox.size() > 1) withdraw();
+    return false;
+  }
+  if (inbox.empty() && !carrier_ended_) return false;
+  has_work_ = true;
+  if (inbox.empty()) return loan->on_carrier_lost(tcp), false;
+  loan->on_message(inbox.front(), tcp);
+  inbox.pop_front();
+  return true;
+}
+
+void End::watch_kernel() {
+  if (!loan || released_ || !tcp.take_edge()) return;
+  loan->on_kernel_events(tcp.poll(), tcp);
+  has_work_ = true;
+}
+
+void End::tick(TimePoint now, bool link_in_doubt) {
+  if (released_ || !std::exchange(warm_, false)) return;
+  loan->tick(now, link_in_doubt, tcp);
+  has_work_ = true;
+  speak();
+}
+
+void End::check_wake_ups() {
+  if (!lent() || closed) return;
+  const std::uint32_t ready = poll() & (POLLIN | POLLOUT | POLLRDHUP);
+  told_ = (told_ | loan->take_news()) & ready;
+  require(told_ == ready || tcp.has_edge(), "it became ready with no news");
+}
+
+}  // namespace dts::preload::sim

@@ -1,0 +1,222 @@
+// Short stories of a loan, and what it does with messages that no shim would send.
+#include <gtest/gtest.h>
+
+#include "tests/sim/preload/end.h"
+
+namespace dts::preload::sim {
+namespace {
+
+using namespace std::chrono_literals;
+using Outcome = Loan::Outcome;
+
+class LoanStory : public testing::Test, protected Pair {
+ protected:
+  void talk() {
+    for (int round = 0; round < 4; ++round) {
+      for (End* end : {&a, &b}) {
+        while (end->hear()) {
+        }
+        end->speak();
+      }
+    }
+  }
+  void run_for(Duration time) {
+    for (const TimePoint until = now + time; now < until; now += 10ms) {
+      talk();
+      for (End* end : {&a, &b}) {
+        end->tcp.receive(SIZE_MAX);
+        end->watch_kernel();
+        end->tick(now, link_in_doubt);
+      }
+    }
+  }
+  void borrow() {
+    a.begin_loan();
+    b.begin_loan();
+    talk();
+    ASSERT_TRUE(a.loan->moved() && b.loan->moved());
+  }
+  // Gives what stopped it.
+  static long read_all(End& end) {
+    long got = 1;
+    while (got > 0) got = end.read(kWindowBytes);
+    return got;
+  }
+  void tell_b(Say say, std::uint64_t offset, std::size_t size = 0) {
+    const auto header = Header{say, offset}.encode();
+    b.inbox.emplace_back(header.begin(), header.end()).resize(header.size() + size);
+    b.hear();
+  }
+  void expect_b_reset(std::string_view cause) {
+    ASSERT_EQ(b.loan->outcome(), Outcome::kReset);
+    EXPECT_EQ(b.loan->reset_cause(), cause);
+    EXPECT_NE(b.tcp.poll() & POLLERR, 0U);
+  }
+
+  TimePoint now{};
+  bool link_in_doubt = false;
+};
+
+TEST_F(LoanStory, UnreadKernelBytesComeFirstAndTheRestNeverTouchesTheKernel) {
+  a.write(100);
+  borrow();
+  a.write(200);
+  a.shut_down(false, true);
+  run_for(10ms);
+  EXPECT_EQ(read_all(b), 0);
+  EXPECT_EQ(b.bytes_read, 300U);
+  EXPECT_EQ(a.tcp.written(), 100U);
+}
+
+TEST_F(LoanStory, AKillIsAResetWhileBytesAreUnread) {
+  borrow();
+  a.write(100);
+  a.kill();
+  run_for(50ms);
+  EXPECT_EQ(read_all(b), -ECONNRESET);
+}
+
+TEST_F(LoanStory, AKillIsAnEndOfFileOnceAllIsRead) {
+  borrow();
+  a.write(100);
+  talk();
+  b.read(100);
+  run_for(50ms);
+  a.kill();
+  run_for(50ms);
+  EXPECT_EQ(read_all(b), 0);
+}
+
+// The carrier would wait out its session_timeout for a peer that is dead.
+TEST_F(LoanStory, ADeadPeersFinDoesNotWaitForTheCarrier) {
+  borrow();
+  a.closed = true;
+  a.tcp.close();
+  b.tcp.receive(0);
+  b.watch_kernel();
+  EXPECT_EQ(b.read(1), 0);
+}
+
+TEST_F(LoanStory, ADeadPeersFinIsAResetIfItLeftBytesUnread) {
+  borrow();
+  b.write(100);
+  a.tcp.close();
+  b.tcp.receive(0);
+  b.watch_kernel();
+  EXPECT_EQ(b.read(1), -ECONNRESET);
+}
+
+TEST_F(LoanStory, AKernelSocketThatRefusesTheRestIsReset) {
+  borrow();
+  a.write(100);
+  a.tcp.fails_once = true;
+  a.hand_back();
+  run_for(50ms);
+  a.write(100);
+  run_for(50ms);
+  EXPECT_EQ(read_all(b), -ECONNRESET);
+}
+
+TEST_F(LoanStory, TwoWritersThatDoNotReadAreHandedBackUnlessTheLinkIsInDoubt) {
+  borrow();
+  for (End* end : {&a, &b}) EXPECT_EQ(end->write(2 * kWindowBytes), long{kWindowBytes});
+  link_in_doubt = true;
+  run_for(2 * kLimits.unread_max);
+  EXPECT_EQ(a.write(1), -EAGAIN);
+  link_in_doubt = false;
+  run_for(50ms);
+  for (End* end : {&a, &b}) EXPECT_EQ(end->write(kWindowBytes), long{kWindowBytes});
+}
+
+TEST_F(LoanStory, AHandBackThatThePeerNeverAnswersEndsInAReset) {
+  borrow();
+  b.write(100);
+  b.hand_back();
+  b.speak();
+  b.tick(now);
+  b.tick(now + kLimits.hand_back_max);
+  expect_b_reset("the hand-back did not finish within session_timeout");
+}
+
+TEST_F(LoanStory, ReturnedBytesMayOvertakeTheStart) {
+  a.begin_loan();
+  b.begin_loan();
+  a.speak();
+  b.hear();
+  b.write(100);
+  a.hand_back();
+  a.speak();
+  b.hear();
+  a.tcp.receive(SIZE_MAX);
+  run_for(50ms);
+  EXPECT_EQ(a.read(1000), 100);
+}
+
+TEST_F(LoanStory, TheEndOfFileDoesNotOvertakeAWritePastTheShim) {
+  borrow();
+  a.write_past_shim(10);
+  a.shut_down(false, true);
+  talk();
+  EXPECT_NE(b.read(100), 0);
+  run_for(50ms);
+  EXPECT_EQ(read_all(b), -ECONNRESET);
+}
+
+TEST_F(LoanStory, AClosesEndOfFileDoesNotOvertakeAWritePastTheShim) {
+  borrow();
+  a.write(10);
+  a.write_past_shim(10);
+  a.close();
+  talk();
+  EXPECT_NE(read_all(b), 0);
+}
+
+TEST_F(LoanStory, AShortMessageResets) {
+  borrow();
+  b.inbox.emplace_back(Header::kBytes - 1, std::byte{3});
+  b.hear();
+  expect_b_reset("the peer sent a message of an unknown kind");
+}
+
+struct Malformed {
+  const char* name;
+  bool after_start;
+  std::vector<std::tuple<Say, std::uint64_t, std::size_t>> messages;
+  const char* cause;
+};
+void PrintTo(const Malformed& malformed, std::ostream* out) { *out << malformed.name; }
+
+class LoanGarbage : public LoanStory, public testing::WithParamInterface<Malformed> {};
+
+TEST_P(LoanGarbage, Resets) {
+  GetParam().after_start ? borrow() : b.begin_loan();
+  for (const auto& [say, offset, size] : GetParam().messages) tell_b(say, offset, size);
+  expect_b_reset(GetParam().cause);
+}
+
+constexpr const char* kUnknown = "the peer sent a message of an unknown kind";
+constexpr const char* kOutOfTurn = "the peer sent a message out of turn";
+constexpr const char* kNeverWritten = "the peer has read bytes that the shim never wrote";
+constexpr const char* kPast = "the peer wrote past the shim";
+constexpr const char* kOverrun = "the peer overran the window";
+
+const Malformed kMalformed[] = {
+    {"KindZero", true, {{Say{0}, 0, 0}}, kUnknown},
+    {"KindTooHigh", true, {{Say{7}, 0, 0}}, kUnknown},
+    {"StartBeforeReady", false, {{Say::kStart, 0, 0}}, kOutOfTurn},
+    {"ReadyTwice", true, {{Say::kReady, 0, 0}}, kOutOfTurn},
+    {"StartTwice", true, {{Say::kStart, 0, 0}}, kPast},
+    {"HugeStart", false, {{Say::kReady, 0, 0}, {Say::kStart, UINT64_MAX, 0}}, kPast},
+    {"DataBeforeStart", false, {{Say::kReady, 0, 0}, {Say::kData, 0, 1}}, kOverrun},
+    {"EndBeforeStart", false, {{Say::kReady, 0, 0}, {Say::kEnd, 0, 0}}, kOutOfTurn},
+    {"DataAfterEnd", true, {{Say::kEnd, 0, 0}, {Say::kData, 0, 1}}, kOutOfTurn},
+    {"StopWithBytes", true, {{Say::kStop, 0, 1}}, kOutOfTurn},
+    {"ReportOfUnsentBytes", true, {{Say::kData, 1, 0}}, kNeverWritten},
+    {"StopBeyondTheEnd", true, {{Say::kStop, UINT64_MAX, 0}}, kNeverWritten},
+    {"Overrun", true, {{Say::kData, 0, kWindowBytes}, {Say::kData, 0, 1}}, kOverrun},
+};
+INSTANTIATE_TEST_SUITE_P(, LoanGarbage, testing::ValuesIn(kMalformed),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace dts::preload::sim
