@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2034
 # The lint steps, over the files that sources.sh selected. Each fails on any finding.
 
-lint_steps=(lint_format lint_shell lint_tidy)
+lint_steps=(lint_format lint_shell lint_flake8 lint_mypy lint_tidy)
 
 lint_format() {
   ((${#cxx_files[@]} > 0)) || return 0
@@ -15,6 +15,28 @@ lint_shell() {
   ((${#shell_files[@]} > 0)) || return 0
   say "shellcheck: ${#shell_files[@]} files"
   shellcheck --external-sources --source-path=.:SCRIPTDIR "${shell_files[@]}"
+}
+
+lint_flake8() {
+  ((${#python_files[@]} > 0)) || return 0
+  say "flake8: ${#python_files[@]} files"
+  flake8 "${python_files[@]}"
+}
+
+# One directory at a time, since scripts in different ones may have the same name.
+lint_mypy() {
+  local directory file files status=0
+  ((${#python_files[@]} > 0)) || return 0
+  say "mypy: ${#python_files[@]} files"
+  while IFS= read -r directory; do
+    files=()
+    for file in "${python_files[@]}"; do
+      [[ $(dirname "$file") != "$directory" ]] || files+=("$file")
+    done
+    mypy --strict --scripts-are-modules --no-error-summary \
+      --cache-dir "$cache/mypy/$directory" "${files[@]}" || status=1
+  done < <(dirname "${python_files[@]}" | sort -u)
+  return "$status"
 }
 
 # A header is checked through the files that include it, or alone if only headers were selected.

@@ -8,12 +8,20 @@ packages_of() {
         libspdlog-dev libyaml-cpp-dev libboost{,-json,-program-options}1.81-dev libg{test,mock}-dev
       ;;
     format) echo clang-format-16 ;;
-    lint) echo clang-tidy-16 shellcheck ;;
-    test) echo jq libxml2-utils openssh-client libwrap0 ;; # The last is for sshd.
+    lint) echo clang-tidy-16 shellcheck mypy flake8 ;;
+    test) # The libraries are for sshd and redis.
+      echo jq libxml2-utils openssh-client python3 libwrap0 libatomic1 libjemalloc2 liblzf1
+      ;;
+    full) # The libraries are for nginx, memcached, iperf3 and PostgreSQL.
+      echo curl wrk libpython3.11-testsuite netbase tzdata libpcre2-8-0 libevent-2.1-7 libsasl2-2 \
+        libiperf0 libicu72 libldap-2.5-0 libpq5 libreadline8 libxml2
+      ;;
     bench) cat tools/bench/packages.txt ;;
     lab) cat tools/lab/packages.txt ;;
   esac
 }
+
+is_installed() { [[ $(dpkg-query -Wf '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]; }
 
 # install_packages JOB...: touches apt only when something is missing.
 install_packages() {
@@ -24,8 +32,7 @@ install_packages() {
   fi
   for job in "$@"; do
     for package in $(packages_of "$job"); do
-      [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
-        missing+=("$package")
+      is_installed "$package" || missing+=("$package")
     done
   done
   ((${#missing[@]} > 0)) || return 0
@@ -42,7 +49,7 @@ install_packages() {
   "${apt[@]}" -o DPkg::Lock::Timeout=300 install -y --no-install-recommends "${missing[@]}"
 }
 
-test_programs=${XDG_CACHE_HOME:-$HOME/.cache}/dts/bin
+test_programs=$cache/bin
 
 # unpack_program PACKAGE PATH: copies one program to $test_programs. Installing its package would
 # also start a server on this host.
@@ -53,3 +60,28 @@ unpack_program() (
   mkdir -p "$test_programs" "$scratch/$1" && cd "$scratch/$1" || return
   with_apt_lists apt-get download "$1" && dpkg-deb -x ./*.deb . && mv ".$2" "$test_programs/"
 )
+
+# unpack_packages PACKAGE...: unpacks them whole into one tree, for the lab's guests. If one of them
+# is not installed, all are taken, since they may look for each other's files.
+unpack_packages() (
+  local package deb tree=$cache/unpacked installed=true
+  command -v dpkg-deb >/dev/null || return 0
+  for package in "$@"; do is_installed "$package" || installed=false; done
+  [[ $installed == false && ! -e $tree/.$1 ]] || return 0
+  say "unpacking $* into $tree"
+  mkdir -p "$tree" "$scratch/$1" && cd "$scratch/$1" || return
+  with_apt_lists apt-get download "$@" || return
+  for deb in ./*.deb; do dpkg-deb -x "$deb" "$tree" || return; done
+  : >"$tree/.$1"
+)
+
+# get_test_packages [--full]
+get_test_packages() {
+  install_packages build format lint test lab bench ${1:+full} &&
+    unpack_program prometheus /usr/bin/promtool &&
+    unpack_program openssh-server /usr/sbin/sshd &&
+    unpack_packages redis-server redis-tools || return
+  [[ ${1:-} == --full ]] || return 0
+  unpack_packages nginx && unpack_packages memcached && unpack_packages iperf3 &&
+    unpack_packages postgresql-15 postgresql-client-15
+}

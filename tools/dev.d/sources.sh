@@ -3,21 +3,24 @@
 
 cxx_files=()
 shell_files=()
+python_files=()
 
 add_source() {
   local first_line=''
   case $1 in
     *.c | *.cc | *.h) cxx_files+=("$1") ;;
     *.sh) shell_files+=("$1") ;;
+    *.py) python_files+=("$1") ;;
     *)
       read -r -n 80 first_line <"$1" || true
       if [[ $first_line =~ ^#!.*[/\ ](ba)?sh($|\ ) ]]; then shell_files+=("$1"); fi
+      if [[ $first_line == '#!'*python* ]]; then python_files+=("$1"); fi
       ;;
   esac
 }
 
-# select_sources BASE_DIR [PATH...]: fills cxx_files and shell_files from the files and directories
-# named, relative to BASE_DIR, or else from the whole tree.
+# select_sources BASE_DIR [PATH...]: fills the three lists from the files and directories named,
+# relative to BASE_DIR, or else from the whole tree.
 select_sources() {
   local base=$1 path roots=()
   for path in "${@:2}"; do

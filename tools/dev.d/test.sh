@@ -100,8 +100,7 @@ run_tests() {
   scratch=$(mktemp -d -t dts-test.XXXXXX)
   trap 'rm -rf "$scratch"' EXIT
   trap 'exit 130' INT
-  if install_packages build format lint test lab bench &&
-    unpack_program prometheus /usr/bin/promtool && unpack_program openssh-server /usr/sbin/sshd; then
+  if get_test_packages "$@"; then
     run_stages "$@"
   else
     failures+=("installing packages")
