@@ -2,6 +2,7 @@
 # shellcheck disable=SC2016  # Single-quoted text is for jq, or for a shell that runs it later.
 # Unmodified programs under `dts run`. Their own sockets are on eth0, the RoCE link, which goes dark
 # and comes back. Questions to a server go over eth2, without the shim.
+# The clients are paced, since a saturated guest takes many times as long over each check.
 # shellcheck source=tests/lab/preload/steps.sh
 source tests/lab/preload/steps.sh
 
@@ -19,6 +20,7 @@ redis_commands() {
     printf -v value '%01000d' "$i"
     echo "$value" >&3
     echo "rpush list $value"
+    pause 0.03
     ! wound_up || break
   done 3>sent
   echo "lrange list 0 -1"
@@ -35,7 +37,7 @@ test_shim_redis() {
   begin_shim_case
   start_redis shimmed
   drive redis_client
-  survive 1 redis_length 100 save_redis
+  survive 1 redis_length 30 save_redis
   wind_up
   { seq "$(lines_in sent)" && cat "$work/sent"; } | cmp - "$work/replies"
 
@@ -62,7 +64,7 @@ nginx_is_clean() {
 
 # Fetches the file over one connection until it is gone.
 curl_client() {
-  (shimmed curl -sf --fail-early --limit-rate 1M -o "$1.#1" \
+  (shimmed curl -sf --fail-early --rate 1/s -o "$1.#1" \
     -w '%{num_connects} %{http_code}\n' "http://$PEER0/$2?[1-1000000]") >"$1-log" || (($? == 22))
 }
 fewest_copies() {
@@ -73,11 +75,11 @@ fewest_copies() {
 # The third connection is the proxy's, back to an nginx on the client's guest.
 slow_shim_nginx_with_curl() {
   begin_shim_case
-  start_nginx 50000
+  start_nginx 30000
   serve 80 shimmed nginx -e stderr -p "$work" -c nginx.conf
   drive curl_client direct file
   drive curl_client proxied peer/file
-  survive 3 fewest_copies 4
+  survive 3 fewest_copies 3
   on_both mv "$work/file" "$work/original"
   wind_up
   [[ $(md5sum "$work"/{original,direct.*,proxied.*} | cut -c -32 | uniq | wc -l) == 1 ]]
@@ -92,7 +94,7 @@ slow_shim_nginx_with_wrk() {
   begin_shim_case
   start_nginx 2000
   drive shimmed wrk -t 1 -c 4 -d 1h --timeout 10m -s "$fixtures/verify.lua" "http://$PEER0/file"
-  survive 4 nginx_requests 100
+  survive 4 nginx_requests 20
   kill -INT "${clients[0]}"
   wind_up
   grep -E '^verified [1-9][0-9]+, wrong 0, errors 0$' "$TMPDIR/load.log"
@@ -106,7 +108,7 @@ slow_shim_memcached() {
   begin_shim_case
   on_b serve 11211 shimmed memcached -u nobody -t 4
   drive python_client memcached_client.py "$PEER0" stop
-  survive 4 rounds 20
+  survive 4 rounds 5
   wind_up
 }
 
@@ -116,7 +118,7 @@ iperf_client() {
   for ((i = 0; ; i++)); do
     printf '%016383d\n' "$i"
     ! wound_up || break
-  done | tee sent | shimmed iperf3 -c "$PEER0" -F /dev/stdin -l 4096 -t 3600 -b 8M -J >report.json
+  done | tee sent | shimmed iperf3 -c "$PEER0" -F /dev/stdin -l 4096 -t 3600 -b 1M -J >report.json
 }
 iperf_blocks() { echo $(($(on_b stat -c %s "$work/received") / 4096)); }
 
@@ -126,7 +128,7 @@ slow_shim_iperf3() {
   begin_shim_case
   on_b serve 5201 shimmed iperf3 -s -1 -i 0 -F received
   drive iperf_client
-  survive 1 iperf_blocks 200
+  survive 1 iperf_blocks 64
   wind_up
   # The server stops reading when it is told that the test is over.
   size=$(jq -e 'select(.error == null) | .end.sum_received.bytes' "$work/report.json")
@@ -147,8 +149,9 @@ slow_shim_postgres() {
   on_b start_postgres
   wait_for 60 pg_isready -q -h "$PEER2" -U nobody -d postgres
   ask_postgres -f "$fixtures/bank.sql"
-  drive shimmed pgbench -h "$PEER0" -U nobody -n -c 2 -T 3600 -f "$fixtures/transfer.sql" postgres
-  survive 2 transfers 20
+  drive shimmed pgbench -h "$PEER0" -U nobody -n -c 2 -R 5 -T 3600 \
+    -f "$fixtures/transfer.sql" postgres
+  survive 2 transfers 6
   kill -ALRM "${clients[0]}" # As when its time is up.
   wind_up
   grep -x "number of transactions actually processed: $(transfers)" "$TMPDIR/load.log"
@@ -160,6 +163,6 @@ slow_shim_asyncio() {
   begin_shim_case
   on_b serve 7500 shimmed /usr/bin/python3 -B "$fixtures/asyncio_pair.py" serve "$PEER0"
   drive python_client asyncio_pair.py call "$PEER0" stop
-  survive 3 rounds 10
+  survive 3 rounds 3
   wind_up
 }

@@ -15,6 +15,7 @@ PORT = 7500
 CONNECTIONS = 3
 # More than the shim's window, so that writes also have to wait.
 BLOCK_BYTES_MAX = 200_000
+PAUSE_SECONDS = 0.5
 
 
 async def echo(reader: StreamReader, writer: StreamWriter) -> None:
@@ -65,6 +66,7 @@ async def call(host: str, stop_file: str) -> None:
             caller.exchange(source.randbytes(size))
             for caller, size in zip(callers, sizes)))
         print(sum(sizes), flush=True)
+        await asyncio.sleep(PAUSE_SECONDS)
     await asyncio.gather(*(caller.finish() for caller in callers))
 
 

@@ -7,10 +7,12 @@ import os
 import random
 import socket
 import sys
+import time
 
 PORT = 11211
 CONNECTIONS = 4
 VALUE_BYTES_MAX = 20_000
+PAUSE_SECONDS = 0.2
 
 
 def expect(connection: socket.socket, reply: bytes) -> None:
@@ -42,6 +44,7 @@ def main(host: str, stop_file: str) -> None:
         for connection, reply in zip(connections, replies):
             expect(connection, reply)
         print(count, flush=True)
+        time.sleep(PAUSE_SECONDS)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ verified, wrong = 0, 0
 
 function setup(thread) table.insert(threads, thread) end
 
+function delay() return 300 end
+
 function response(status, _, body)
   if status == 200 and body == expected then verified = verified + 1 else wrong = wrong + 1 end
 end
