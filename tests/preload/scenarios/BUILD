@@ -1,0 +1,35 @@
+cc_test(
+    name = "scenarios_test",
+    size = "medium",
+    srcs = [
+        "calls_test.cc",
+        "leaving_test.cc",
+        "peers_test.cc",
+        "role.cc",
+        "role.h",
+        "stage.cc",
+        "stage.h",
+        "tools_test.cc",
+    ],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    data = [
+        "//tools/cli:dts",
+        "//tools/preload",
+    ],
+    tags = ["no-sanitizer"],
+    deps = ["//third_party:gtest"],
+)
+
+cc_test(
+    name = "fork_test",
+    size = "small",
+    srcs = ["fork_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = ["//tests/host:rig"],
+)

@@ -1,0 +1,461 @@
+// Waits, duplicates, signals and threads. Each test also runs on the kernel alone, which shows that
+// it expects what the kernel does.
+#include <sys/epoll.h>
+#include <sys/sendfile.h>
+#include <sys/time.h>
+#include <sys/timerfd.h>
+#include <sys/uio.h>
+
+#include <atomic>
+#include <fstream>
+#include <thread>
+
+#include "tests/preload/scenarios/stage.h"
+
+namespace dts::scenario {
+namespace {
+
+using Switches = AnyStage;
+using Calls = AnyStage;
+
+constexpr auto kEcho = [] { echo_until_end(serve()); };
+
+void set_blocking(int fd, bool blocks) {
+  ASSERT_EQ(fcntl(fd, F_SETFL, blocks ? 0 : O_NONBLOCK), 0);
+}
+
+int socket_error(int fd) {
+  int error = -1;
+  socklen_t size = sizeof(error);
+  EXPECT_EQ(getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size), 0);
+  return error;
+}
+
+template <typename Value>
+void set_option(int fd, int name, Value value) {
+  ASSERT_EQ(setsockopt(fd, SOL_SOCKET, name, &value, sizeof(value)), 0);
+}
+
+// Runs `call` in a thread, and returns once that sleeps.
+template <typename Call>
+std::thread block_in(Call call) {
+  std::atomic<pid_t> id = 0;
+  std::thread thread([&id, call] { id = gettid(), call(); });
+  for (std::string status; !contains(status, ") S "); pause_briefly()) {
+    std::ifstream file("/proc/self/task/" + std::to_string(id) + "/stat");
+    std::getline(file, status);
+  }
+  return thread;
+}
+
+constexpr std::uint64_t kSocketTag = 0xfeed'0000'0000'beef;
+constexpr std::uint64_t kPipeTag = 2;
+constexpr std::uint64_t kTimerTag = 3;
+
+struct Epoll {
+  void set(int operation, int member, std::uint32_t events, std::uint64_t tag = kSocketTag) const {
+    epoll_event event{events | EPOLLET, {.u64 = tag}};
+    ASSERT_EQ(epoll_ctl(fd, operation, member, &event), 0);
+  }
+  void expect(std::uint64_t tag, std::uint32_t events) const {
+    std::array<epoll_event, 4> got{};
+    ASSERT_EQ(epoll_wait(fd, got.data(), got.size(), -1), 1);
+    ASSERT_EQ(+got[0].data.u64, tag);
+    ASSERT_EQ(+got[0].events, events);
+  }
+  void expect_nothing() const {
+    epoll_event got{};
+    ASSERT_EQ(epoll_wait(fd, &got, 1, 0), 0) << +got.events;
+  }
+
+  int fd = epoll_create1(EPOLL_CLOEXEC);
+};
+
+TEST_P(Switches, AnEdgeTriggeredEntryFromBeforeConnectSurvives) {
+  play(kEcho, [] {
+    Address address(kLoopback, hear());
+    const int fd = address.make_socket();
+    const int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    std::array<int, 2> pipe{};
+    ASSERT_EQ(pipe2(pipe.data(), O_CLOEXEC), 0);
+    const Epoll epoll;
+    epoll.set(EPOLL_CTL_ADD, fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP);
+    epoll.set(EPOLL_CTL_ADD, pipe[0], EPOLLIN, kPipeTag);
+    epoll.set(EPOLL_CTL_ADD, timer, EPOLLIN, kTimerTag);
+    ASSERT_EQ(connect(fd, address.raw(), address.size), 0);
+    epoll.expect(kSocketTag, EPOLLOUT);
+    borrow(fd);
+    const auto before = kernel_received(fd);
+
+    epoll.set(EPOLL_CTL_MOD, fd, 0);
+    send_stream(fd, 0, 1);
+    ASSERT_EQ(poll_for(fd, POLLIN, -1), POLLIN);
+    ASSERT_EQ(poll_for(fd, 0, 0), 0);
+    epoll.expect_nothing();
+    epoll.set(EPOLL_CTL_MOD, fd, EPOLLIN | EPOLLRDHUP);
+    epoll.expect(kSocketTag, EPOLLIN);
+    epoll.expect_nothing();
+    expect_stream(fd, 0, 1);
+
+    for (const char* path : {"spare", "fast"}) {
+      std::thread waiter = block_in([&] { epoll.expect(kSocketTag, EPOLLIN); });
+      switch_to(path);
+      send_stream(fd, 0, 1);
+      waiter.join();
+      expect_stream(fd, 0, 1);
+      ASSERT_EQ(write(pipe[1], "x", 1), 1);
+      epoll.expect(kPipeTag, EPOLLIN);
+      const itimerspec soon{{}, {0, 1'000'000}};
+      timerfd_settime(timer, 0, &soon, nullptr);
+      epoll.expect(kTimerTag, EPOLLIN);
+    }
+    epoll.expect_nothing();
+    ASSERT_EQ(kernel_received(fd) == before, borrows());
+  });
+}
+
+constexpr std::size_t kFileBytes = 2'000'000;
+
+// One write of each kind in turn, whatever its count.
+long write_somehow(int fd, int file, std::size_t at, unsigned turn) {
+  const std::size_t size = std::min<std::size_t>(50'001, kFileBytes - at);
+  std::string bytes = stream(at, at + size);
+  const std::array<iovec, 2> halves{{{&bytes[0], size / 2}, {&bytes[size / 2], size - size / 2}}};
+  if (turn % 5 == 0) return outcome(write(fd, bytes.data(), size));
+  if (turn % 5 == 1) return outcome(writev(fd, halves.data(), halves.size()));
+  const bool by_position = turn % 5 == 2;
+  const off_t position = lseek(file, by_position ? static_cast<off_t>(at) : 7, SEEK_SET);
+  auto offset = static_cast<off_t>(at);
+  const long sent =
+      outcome(turn % 5 == 3 ? sendfile64(fd, file, &offset, size)
+                            : sendfile(fd, file, by_position ? nullptr : &offset, size));
+  const long moved = std::max(sent, 0L);
+  EXPECT_EQ(lseek(file, 0, SEEK_CUR) - position, by_position ? moved : 0);
+  EXPECT_EQ(offset - static_cast<off_t>(at), by_position ? 0 : moved);
+  return sent;
+}
+
+TEST_P(Switches, DuplicatesShareOneStreamAndTheLastCloseEndsIt) {
+  write_file("file", stream(0, kFileBytes));
+  play(
+      [] {
+        const int fd = serve();
+        const auto before = kernel_received(fd);
+        hear();
+        expect_stream(fd, 0, kFileBytes);
+        ASSERT_EQ(kernel_received(fd) == before, borrows());
+        meet();
+        ASSERT_EQ(read_byte(fd, MSG_DONTWAIT), -EAGAIN);
+        meet();
+        expect_end(fd);
+      },
+      [] {
+        const int original = dial();
+        set_option(original, SO_SNDBUF, 65536);
+        const std::array copies = {fcntl(original, F_DUPFD_CLOEXEC, 0),
+                                   dup3(original, 30, O_CLOEXEC)};
+        close(original);
+        set_blocking(copies[0], false);
+        ASSERT_NE(fcntl64(copies[1], F_GETFL) & O_NONBLOCK, 0);
+        const int file = open("file", O_RDONLY | O_CLOEXEC);
+        std::thread switcher;
+        unsigned turn = 0;
+        for (std::size_t at = 0; at < kFileBytes; ++turn) {
+          const int fd = copies[turn % 2];
+          const long sent = write_somehow(fd, file, at, turn);
+          if (sent == -EAGAIN) {
+            // The first switch finds the window full, and the second meets the stream in flow.
+            if (!switcher.joinable()) {
+              switch_to("spare");
+              switcher = std::thread(switch_to, "fast");
+              tell();
+            }
+            ASSERT_EQ(poll_for(fd, POLLOUT, -1), POLLOUT);
+            continue;
+          }
+          ASSERT_GT(sent, 0);
+          at += sent;
+        }
+        switcher.join();
+        close(copies[0]);
+        meet();
+        meet();
+        close(copies[1]);
+      });
+}
+
+TEST_P(Switches, OneThreadConnectsBeforeItAccepts) {
+  play(
+      [] { hear(), hear(); },
+      [] {
+        const int listener = listen_at();
+        const std::array ends = {connect_to(port_of(listener)), accept_from(listener)};
+        for (std::uint64_t rounds = 1;; ++rounds, pause_briefly()) {
+          for (const int i : {0, 1}) {
+            send_stream(ends[i], 0, 1);
+            expect_stream(ends[1 - i], 0, 1);
+          }
+          if (!borrows() || std::max(kernel_received(ends[0]), kernel_received(ends[1])) < rounds) {
+            break;
+          }
+        }
+        send_stream(ends[0], 0, 1000);
+        close(ends[0]);
+        expect_stream(ends[1], 0, 1000);
+        expect_end(ends[1]);
+      });
+}
+
+TEST_P(Switches, NonBlockingConnectsAndEmptyReadsAnswerAsTheKernelDoes) {
+  play(kEcho, [] {
+    Address open(kLoopback, hear());
+    Address any(kLoopback, 0);
+    const int never_listens = any.make_socket();
+    ASSERT_EQ(bind(never_listens, any.raw(), any.size), 0);
+    Address closed(kLoopback, port_of(never_listens));
+    const int refused = closed.make_socket();
+    set_blocking(refused, false);
+    ASSERT_EQ(outcome(connect(refused, closed.raw(), closed.size)), -EINPROGRESS);
+    ASSERT_EQ(poll_for(refused, POLLOUT, -1), POLLOUT | POLLERR | POLLHUP);
+    ASSERT_EQ(socket_error(refused), ECONNREFUSED);
+    ASSERT_EQ(socket_error(refused), 0);
+
+    const int fd = open.make_socket();
+    set_blocking(fd, false);
+    ASSERT_EQ(outcome(connect(fd, open.raw(), open.size)), -EINPROGRESS);
+    ASSERT_EQ(poll_for(fd, POLLOUT, -1), POLLOUT);
+    ASSERT_EQ(socket_error(fd), 0);
+    ASSERT_EQ(outcome(connect(fd, open.raw(), open.size)), 0);
+    borrow(fd);
+    ASSERT_EQ(outcome(connect(fd, open.raw(), open.size)), -EISCONN);
+
+    std::atomic<bool> switched = false;
+    std::thread switcher([&] { switch_to("spare"), switch_to("fast"), switched = true; });
+    do {
+      ASSERT_EQ(read_byte(fd), -EAGAIN);
+      ASSERT_EQ(poll_for(fd, POLLIN | POLLOUT | POLLRDHUP, 0), POLLOUT);
+      ASSERT_EQ(socket_error(fd), 0);
+      ASSERT_EQ(fcntl(fd, F_GETFL), O_RDWR | O_NONBLOCK);
+      pause_briefly();
+    } while (!switched);
+    switcher.join();
+    set_blocking(fd, true);
+    expect_echo(fd);
+  });
+}
+
+std::atomic<int> signals = 0;
+int handlers_socket = -1;
+
+// It repeats, so that one signal is sure to find the call asleep.
+void keep_signalling(void (*handler)(int), int flags) {
+  struct sigaction action {};
+  action.sa_handler = handler;
+  action.sa_flags = flags;
+  sigaction(SIGALRM, &action, nullptr);
+  const itimerval often{{0, 2000}, {0, 2000}};
+  setitimer(ITIMER_REAL, &often, nullptr);
+}
+
+TEST_P(Calls, ASignalInterruptsAReadAndCutsAWriteShort) {
+  play(
+      [] {
+        const int fd = serve();
+        expect_stream(fd, 0, hear());
+        expect_end(fd);
+      },
+      [] {
+        const int fd = dial();
+        set_option(fd, SO_SNDBUF, 65536);
+        const std::string bytes = stream(0, kFileBytes);
+        keep_signalling([](int) {}, 0);
+        ASSERT_EQ(read_byte(fd), -EINTR);
+        const long sent = outcome(write(fd, bytes.data(), bytes.size()));
+        ASSERT_TRUE(sent > 0 && sent < std::ssize(bytes)) << sent;
+        tell(sent);
+      });
+}
+
+TEST_P(Calls, SaRestartResumesAReadButNotAPollOrATimedRead) {
+  play(
+      [] {
+        const int fd = serve();
+        hear();
+        send_stream(fd, 0, 1);
+        expect_end(fd);
+      },
+      [] {
+        const int fd = dial();
+        keep_signalling([](int) { ++signals == 10 ? tell() : void(); }, SA_RESTART);
+        ASSERT_EQ(read_byte(fd), 1);
+        pollfd one{fd, POLLIN, 0};
+        ASSERT_EQ(outcome(poll(&one, 1, -1)), -EINTR);
+        set_option(fd, SO_RCVTIMEO, timeval{1000, 0});
+        ASSERT_EQ(read_byte(fd), -EINTR);
+        close(fd);
+        hear();
+      });
+}
+
+TEST_P(Calls, AHandlerMayWriteToTheSocketThatItsThreadIsUsing) {
+  play(kEcho, [] {
+    constexpr int kSignals = 100;
+    const int fd = handlers_socket = dial();
+    keep_signalling(
+        [](int) {
+          const int saved = errno;
+          const auto next = static_cast<char>(signals);
+          if (next < kSignals && write(handlers_socket, &next, 1) == 1) ++signals;
+          errno = saved;
+        },
+        SA_RESTART);
+    for (char expected = 0; expected < kSignals;) {
+      char got = -1;
+      const long size = outcome(recv(fd, &got, 1, expected % 2 == 0 ? MSG_DONTWAIT : 0));
+      if (size == -EAGAIN) continue;
+      ASSERT_EQ(size, 1);
+      ASSERT_EQ(got, expected++);
+    }
+  });
+}
+
+TEST_P(Calls, WritingAfterShutdownRaisesSigpipeUnlessAskedNotTo) {
+  play(kEcho, [] {
+    const int fd = dial();
+    signal(SIGPIPE, [](int) { ++signals; });
+    shutdown(fd, SHUT_WR);
+    ASSERT_EQ(outcome(send(fd, "x", 1, MSG_NOSIGNAL)), -EPIPE);
+    ASSERT_EQ(signals, 0);
+    ASSERT_EQ(outcome(write(fd, "x", 1)), -EPIPE);
+    ASSERT_EQ(signals, 1);
+  });
+}
+
+TEST_P(Calls, WritingToAPeerThatHasGoneEndsInSigpipe) {
+  client.status = SIGPIPE;
+  play([] { close(serve()); },
+       [] {
+         const int fd = dial();
+         signal(SIGPIPE, SIG_DFL);
+         expect_end(fd);
+         while (outcome(write(fd, "x", 1)) != -EPIPE) pause_briefly();
+       });
+}
+
+TEST_P(Calls, TimeoutsEndAReadAndAWrite) {
+  play(
+      [] {
+        const int fd = serve();
+        expect_stream(fd, 0, hear());
+        expect_end(fd);
+      },
+      [] {
+        const int fd = dial();
+        set_option(fd, SO_SNDBUF, 65536);
+        for (const int name : {SO_RCVTIMEO, SO_SNDTIMEO}) set_option(fd, name, timeval{0, 10'000});
+        ASSERT_EQ(read_byte(fd), -EAGAIN);
+        const std::string bytes = stream(0, kFileBytes);
+        long total = 0;
+        long sent = 0;
+        while ((sent = outcome(write(fd, &bytes[total], kFileBytes - total))) > 0) total += sent;
+        ASSERT_EQ(sent, -EAGAIN);
+        tell(total);
+      });
+}
+
+TEST_P(Calls, LingerOfZeroResets) {
+  play([] { ASSERT_EQ(read_byte(serve()), -ECONNRESET); },
+       [] {
+         const int fd = connect_to(hear());
+         set_option(borrow(fd), SO_LINGER, linger{1, 0});
+         close(fd);
+       });
+}
+
+TEST_P(Calls, TheProgramSeesItsOwnLingerAndALingeringCloseOutlastsAKill) {
+  client.status = SIGKILL;
+  play(
+      [] {
+        const int fd = serve();
+        expect_stream(fd, 0, 50'000);
+        expect_end(fd);
+      },
+      [] {
+        const int fd = dial();
+        send_stream(fd, 0, 50'000);
+        linger shown{-1, -1};
+        socklen_t size = sizeof(shown);
+        ASSERT_EQ(getsockopt(fd, SOL_SOCKET, SO_LINGER, &shown, &size), 0);
+        ASSERT_EQ(shown.l_onoff, 0);
+        set_option(fd, SO_LINGER, linger{1, 1000});
+        ASSERT_EQ(close(fd), 0);
+        raise(SIGKILL);
+      });
+}
+
+// With a session_timeout this long, only the kernel's FIN can tell of the death.
+TEST_P(Calls, AnIdlePeerThatIsKilledGivesAnEndOfFile) {
+  write_config("dts.yaml", "key", "0s", "session_timeout: 1h");
+  client.status = SIGKILL;
+  play([] { expect_end(serve()); },
+       [] {
+         const int fd = dial();
+         // The kernel socket's own linger is armed until the peer has read everything.
+         const auto own_get = reinterpret_cast<decltype(&getsockopt)>(find_in_libc("getsockopt"));
+         for (linger armed{1, 0}; armed.l_onoff != 0; pause_briefly()) {
+           socklen_t size = sizeof(armed);
+           ASSERT_EQ(own_get(fd, SOL_SOCKET, SO_LINGER, &armed, &size), 0);
+         }
+         raise(SIGKILL);
+       });
+}
+
+TEST_P(Calls, OneThreadReadsWhileAnotherWrites) {
+  play(kEcho, [] {
+    const int fd = dial();
+    const auto before = kernel_received(fd);
+    std::thread writer(send_stream, fd, 0, kFileBytes);
+    expect_stream(fd, 0, kFileBytes);
+    writer.join();
+    ASSERT_EQ(kernel_received(fd) == before, borrows());
+  });
+}
+
+TEST_P(Calls, ShutdownWakesABlockedReader) {
+  play([] { serve(), hear(); },
+       [] {
+         const int fd = dial();
+         std::thread reader = block_in([fd] { expect_end(fd); });
+         shutdown(fd, SHUT_RD);
+         reader.join();
+       });
+}
+
+// The kernel lets that read go on until the peer sends. A loan ends it with EBADF.
+TEST_P(Calls, CloseUnderABlockedReaderNeverGivesItAnotherFilesBytes) {
+  write_file("file", "another file");
+  play(
+      [] {
+        const int fd = serve();
+        hear();
+        shutdown(fd, SHUT_WR);
+        expect_end(fd);
+      },
+      [] {
+        const int fd = dial();
+        std::thread reader = block_in([fd] {
+          char byte = 0;
+          const long got = outcome(read(fd, &byte, 1));
+          ASSERT_TRUE(got == 0 || got == -EBADF) << got;
+        });
+        ASSERT_EQ(dup2(open("file", O_RDONLY), fd), fd);
+        tell();
+        reader.join();
+      });
+}
+
+INSTANTIATE_TEST_SUITE_P(, Switches, AnyStage::modes(), AnyStage::name);
+INSTANTIATE_TEST_SUITE_P(, Calls, AnyStage::modes(), AnyStage::name);
+
+}  // namespace
+}  // namespace dts::scenario

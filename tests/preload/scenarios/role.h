@@ -1,0 +1,99 @@
+// What a role can do in its own process. Its first failed expectation ends that process.
+#pragma once
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace dts::scenario {
+
+// Every copy of the program numbers its roles alike, before main().
+int enrol(void (*role)());
+template <typename Role>
+inline const int kRoleId = enrol(Role{});
+
+inline constexpr std::string_view kRoleFlag = "--role";
+inline constexpr std::string_view kFailureMark = "a role has failed";
+[[noreturn]] void act(int role);
+
+// The words that start a role.
+struct Command {
+  explicit Command(int role);
+  Command(const Command&) = delete;
+
+  std::array<std::string, 3> texts;
+  std::array<char*, 4> words;
+};
+
+int variant();
+bool borrows();
+
+// The two roles wait for each other over a Unix socket. hear() gives -1 once the other has gone.
+inline constexpr int kCues = 3;
+void tell(long cue = 0);
+long hear();
+void meet();
+
+// Sockets are close-on-exec. The server tells its port, and the client hears it.
+struct Address {
+  Address(const char* host, long port);
+  sockaddr* raw() { return reinterpret_cast<sockaddr*>(&storage); }
+  int make_socket() const { return socket(storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0); }
+
+  sockaddr_storage storage{};
+  socklen_t size = 0;
+};
+inline constexpr const char* kLoopback = "127.0.0.1";
+int port_of(int fd);
+int listen_at(const char* host = kLoopback);
+int accept_from(int listener);
+int connect_to(long port, const char* host = kLoopback);
+
+// Both ends call it on a new connection. If borrows(), they trade bytes until each has read one
+// that its kernel socket never saw.
+int borrow(int fd);
+inline int serve() { return borrow(accept_from(listen_at())); }
+inline int dial() { return borrow(connect_to(hear())); }
+std::uint64_t kernel_received(int fd);
+// If borrows(), moves this process's sockets, which also proves that it has one on loan.
+void switch_to(const std::string& path);
+
+// Every stream has the same byte at the same offset.
+std::string stream(std::size_t from, std::size_t to);
+void send_stream(int fd, std::size_t from, std::size_t to);
+void expect_stream(int fd, std::size_t from, std::size_t to);
+void expect_end(int fd);
+void echo_until_end(int fd);
+void expect_echo(int fd, std::size_t size = 10'000);
+
+// The real one, which the shim does not see.
+void* find_in_libc(const char* name);
+// A call's count, or its errno negated.
+inline long outcome(long result) { return result < 0 ? -errno : result; }
+long read_byte(int fd, int flags = 0);
+int poll_for(int fd, int events, int timeout_ms);
+void expect_success_of(pid_t child);
+// Between two looks at a condition that has no event.
+inline void pause_briefly() { poll(nullptr, 0, 1); }
+
+struct Ran {
+  int status;
+  std::string output;  // With the diagnostics.
+};
+Ran shell(const std::string& command);
+Ran dts(const std::string& arguments);
+std::string built(const std::string& path);
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+// Returns what `dts stat --json` says of this process, once that includes `part`.
+std::string await_stat(const std::string& part);
+
+}  // namespace dts::scenario

@@ -1,0 +1,66 @@
+// Runs a test's roles, each in a fresh copy of this program, with or without the shim.
+//
+// Sockets are borrowed over two TCP paths on loopback, or over those that DTS_TEST_PATHS gives as a
+// YAML list. They must be named `fast` and `spare`.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "tests/preload/scenarios/role.h"
+
+namespace dts::scenario {
+
+struct Player {
+  bool shimmed = true;
+  std::string config = "dts.yaml";
+  std::string after = "0";  // DTS_PRELOAD_AFTER; empty for the default.
+  int status = 0;           // As waitpid() should give it.
+};
+
+class Stage : public testing::Test {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  // The roles are lambdas that capture nothing. A failed expectation in either, or in a process
+  // that it starts, fails the test. Returns what they printed, once all of those have ended.
+  template <typename Server, typename Client>
+  std::string play(Server /*unused*/, Client /*unused*/) {
+    return play_ids(kRoleId<Server>, kRoleId<Client>);
+  }
+
+  // The working directory is the test's own, with `key` and `dts.yaml` in it.
+  static void write_file(const std::string& name, const std::string& text);
+  static void write_config(const std::string& name, const std::string& key = "key",
+                           const std::string& spin = "0s",
+                           const std::string& more = "detect_floor: 5s");
+
+  Player server;
+  Player client;
+  bool expects_loans = true;  // If both are shimmed.
+  int chosen = 0;             // What variant() gives them.
+
+ private:
+  std::string play_ids(int server_role, int client_role);
+  pid_t start(const Player& player, int role, int cues, int output) const;
+
+  std::string directory_;
+};
+
+// The same roles must pass with the shim at both ends, at one, and at neither.
+class AnyStage : public Stage, public testing::WithParamInterface<std::string> {
+ public:
+  static auto modes() { return testing::Values("borrowed", "plain", "kernel"); }
+  static std::string name(const testing::TestParamInfo<std::string>& info) { return info.param; }
+
+ protected:
+  AnyStage() {
+    server.shimmed = GetParam() == "borrowed";
+    client.shimmed = GetParam() != "kernel";
+  }
+};
+
+}  // namespace dts::scenario
