@@ -53,7 +53,7 @@ void add_preload(const std::string& shim) {
 int run(const Arguments& arguments) {
   const std::vector<std::string>& program = arguments.program();
   if (program.empty()) throw UsageError("PROGRAM is missing");
-  arguments.context();  // Fails on a bad config or key.
+  arguments.config().value();  // Without a key the program still runs, and the shim says why.
   pass_config(arguments);
   add_preload(find_shim());
 

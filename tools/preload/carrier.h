@@ -55,6 +55,7 @@ class Carrier {
       kMessage,
       kLost,
       kKernel,  // `events` on the watched socket.
+      kBroken,  // Of no one deal: all are lost, and so will any new one be.
     };
     Kind kind;
     DealId deal;

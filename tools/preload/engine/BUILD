@@ -12,6 +12,7 @@ cc_library(
 cc_library(
     name = "engine",
     srcs = [
+        "bulkhead.h",
         "bundled.cc",
         "carrier.cc",
         "isolation.cc",
@@ -37,11 +38,16 @@ cc_library(
 )
 
 cc_test(
-    name = "offer_test",
+    name = "engine_test",
     size = "small",
-    srcs = ["offer_test.cc"],
+    srcs = [
+        "bulkhead.h",
+        "bulkhead_test.cc",
+        "offer_test.cc",
+    ],
     deps = [
         ":offer",
+        "//tools/preload:carrier",
         "//third_party:gtest_main",
     ],
 )

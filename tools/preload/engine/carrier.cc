@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "dts/board/socket_list.h"
+#include "tools/preload/engine/bulkhead.h"
 #include "tools/preload/engine/isolation.h"
 #include "tools/preload/engine/link.h"
 #include "tools/preload/engine/rendezvous.h"
@@ -298,7 +299,7 @@ extern "C" OpenCarrier dts_preload_open_carrier;
 Carrier* dts_preload_open_carrier(Host& host, int version) try {
   if (version != kCarrierVersion) return nullptr;
   isolate(host);
-  return new Engine;
+  return new Bulkhead(*new Engine, host);
 } catch (const std::exception&) {
   return nullptr;
 }

@@ -95,7 +95,7 @@ class Clerk {
 void Clerk::run() {
   std::span<const News> news;
   while (true) {
-    const bool heard = !news.empty();
+    const bool heard = !news.empty() && news[0].kind != News::Kind::kBroken;
     Duration timeout{};
     {
       const Guard guard;
@@ -122,6 +122,9 @@ Duration Clerk::take_turn(std::span<const News> news) {
   all.flushing = carrier_->flushing();
   for (const News& each : news) {
     if (Deal* deal = find_deal(each.deal)) on_news(*deal, each);
+    if (each.kind != News::Kind::kBroken) continue;
+    engine::set_problem("dts has run out of memory");
+    for (Deal& deal : all.deals) on_news(deal, {News::Kind::kLost, deal.id});
   }
   if (now >= tick_at_ && !all.warm.empty()) tick(now);
   while (!all.work.empty() && has_room()) {
@@ -269,7 +272,7 @@ void Clerk::list_sockets() {
   if (!listed_.reserve(table::end)) return;
   table::for_each<Socket>([&](const Socket& socket) {
     const Socket::State& state = socket.state;
-    if (state.stage == Socket::Stage::kUnconnected) return;
+    if (state.stage == Socket::Stage::kUnconnected || state.stage == Socket::Stage::kClosed) return;
     const bool moved = state.deal != nullptr && state.deal->lent() && state.deal->loan->moved();
     listed_.data()[count++] = {socket.fd, state.peer, moved ? state.deal->id : 0, state.reason};
   });
