@@ -72,7 +72,12 @@ struct Epoll {
 };
 
 TEST_P(Switches, AnEdgeTriggeredEntryFromBeforeConnectSurvives) {
-  play(kEcho, [] {
+  constexpr auto kLateEcho = [] {
+    const int fd = accept_from(listen_at());
+    hear();
+    echo_until_end(borrow(fd));
+  };
+  play(kLateEcho, [] {
     Address address(kLoopback, hear());
     const int fd = address.make_socket();
     const int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
@@ -84,6 +89,7 @@ TEST_P(Switches, AnEdgeTriggeredEntryFromBeforeConnectSurvives) {
     epoll.set(EPOLL_CTL_ADD, timer, EPOLLIN, kTimerTag);
     ASSERT_EQ(connect(fd, address.raw(), address.size), 0);
     epoll.expect(kSocketTag, EPOLLOUT);
+    tell();
     borrow(fd);
     const auto before = kernel_received(fd);
 
@@ -419,6 +425,24 @@ TEST_P(Calls, OneThreadReadsWhileAnotherWrites) {
     writer.join();
     ASSERT_EQ(kernel_received(fd) == before, borrows());
   });
+}
+
+TEST_P(Calls, ASocketThatWasShutForReadingEarlyGoesOnWriting) {
+  server.after = client.after = "";
+  play(
+      [] {
+        const int fd = accept_from(listen_at());
+        expect_stream(fd, 0, kFileBytes);
+        expect_end(fd);
+      },
+      [] {
+        const int fd = connect_to(hear());
+        shutdown(fd, SHUT_RD);
+        for (std::size_t at = 0; at < kFileBytes; at += 10'000, pause_briefly()) {
+          send_stream(fd, at, at + 10'000);
+          ASSERT_EQ(read_byte(fd, MSG_DONTWAIT), 0);
+        }
+      });
 }
 
 TEST_P(Calls, ShutdownWakesABlockedReader) {

@@ -63,12 +63,18 @@ TEST_F(Tools, AHealthyLoanPrintsNothing) {
 }
 
 TEST_F(Tools, RunReportsABadConfigBeforeTheProgramStarts) {
-  for (const Problem& problem : {kProblems[0], kProblems[1], kProblems[2]}) {
-    write_file("broken.yaml", problem.config);
-    const Ran ran = dts("run --config broken.yaml -- touch started");
-    EXPECT_NE(ran.status, 0) << problem.name;
-    EXPECT_TRUE(contains(ran.output, problem.reason)) << ran.output;
-    EXPECT_NE(access("started", F_OK), 0) << problem.name;
+  write_file("broken.yaml", "no_such_setting: 1");
+  const Ran ran = dts("run --config broken.yaml -- touch started");
+  EXPECT_NE(ran.status, 0);
+  EXPECT_TRUE(contains(ran.output, "no_such_setting")) << ran.output;
+  EXPECT_NE(access("started", F_OK), 0);
+}
+
+TEST_F(Tools, RunStartsTheProgramWithoutAKey) {
+  for (const Problem& problem : {kProblems[0], kProblems[1]}) {
+    write_file("keyless.yaml", problem.config);
+    const Ran ran = dts("run --config keyless.yaml -- sh -c 'exit 42'");
+    EXPECT_EQ(ran.status, 42) << problem.name << ": " << ran.output;
   }
 }
 
