@@ -93,7 +93,7 @@ nginx_requests() { on_b eval 'wc -l <"$work/access.log"'; }
 slow_shim_nginx_with_wrk() {
   begin_shim_case
   start_nginx 2000
-  drive shimmed wrk -t 1 -c 4 -d 1h --timeout 10m -s "$fixtures/verify.lua" "http://$PEER0/file"
+  drive shimmed wrk -t 1 -c 4 -d 1h --timeout 60s -s "$fixtures/verify.lua" "http://$PEER0/file"
   survive 4 nginx_requests 20
   kill -INT "${clients[0]}"
   wind_up
