@@ -57,9 +57,6 @@ compare() {
       done
     done
   done
-  for who in "${all[@]}"; do
-    has_kept_to_dts "$who" || fail "$who left its first path: $("$scratch/dts" stat)"
-  done
   table '%-17s %-24s %-22s %-24s %s' '
     ["", "64 B round trip, us", "/ blocking API", "stream, MB/s", "/ blocking API"],
     (('"$(for who in "${all[@]}"; do echo "[\"$who\", \"${labels[$who]}\"],"; done)"' empty) as [$who, $name] |
@@ -67,6 +64,9 @@ compare() {
         (ratios("trips"; $who; "blocking") | spread(hundredths)),
         (of("stream"; $who) | spread(. / 1e6 | short)),
         (ratios("stream"; $who; "blocking") | spread(hundredths))])'
+  for who in "${all[@]}"; do
+    has_kept_to_dts "$who" || fail "$who left its first path: $("$scratch/dts" stat)"
+  done
 }
 
 # count_calls CONTENDER: perf counts in the kernel. A tracer would change who waits for whom.
@@ -117,7 +117,7 @@ serve_in_guest() {
 }
 
 measure_in_guest() {
-  local who before contenders=(blocking eager shim kernel rsockets)
+  local who before packets contenders=(blocking eager shim kernel rsockets)
   take_shim socket_echo blocking_echo
   write_configs write_lab_config
   if [[ $HOST == b ]]; then
@@ -130,9 +130,10 @@ measure_in_guest() {
     warm_up "$who" "$PEER0"
     # Both preloads fall back to the kernel by themselves.
     before=$(rdma_counter rxe0 rcvd_pkts)
-    ask "$who" trips 100
-    [[ $who == kernel ]] || (($(rdma_counter rxe0 rcvd_pkts) - before >= count)) ||
-      fail "$who does not use RoCE"
+    ask "$who" trips 400
+    packets=$(($(rdma_counter rxe0 rcvd_pkts) - before))
+    [[ $who == kernel ]] || ((packets >= count)) || fail "$who does not use RoCE"
+    echo "${labels[$who]}: $packets RoCE packets came back in $count round trips"
   done
   compare 250 400 "${contenders[@]}"
 }

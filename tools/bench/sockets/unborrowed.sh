@@ -2,7 +2,7 @@
 # What the shim costs where it borrows nothing.
 
 cases=(pipe read poll epoll connect start)
-# Operations in a round, which then takes a millisecond or two.
+# Operations in a round, which then takes one to three milliseconds.
 declare -A batch=([pipe]=1000 [read]=100 [poll]=100 [epoll]=100 [connect]=25 [start]=2)
 # Two processes of one program differ a little, so each contender has several.
 copies=5
