@@ -12,5 +12,5 @@ preload:
   subnets: [192.0.2.0/24]
   # Raise it for a program that leaves its input unread for long, and should stay protected meanwhile.
   unread_max: 1s
-  # With cores to spare, 50us takes the wake-ups out of a busy connection's round trip.
+  # Polls for this long before sleeping. Without a spare core for each thread, it is slower.
   spin: 0s

@@ -256,7 +256,7 @@ TEST(Config, PreloadIsReadAndChecked) {
             "f:2: preload.subnets[0]: \"192.0.2.0/33\" needs a number from 0 to 32 after the /");
   EXPECT_TRUE(outcome(parse("  subnets: [lan/8]")).starts_with("f:2: preload.subnets[0]: "));
   EXPECT_TRUE(outcome(parse("  subnet: []")).ends_with("did you mean \"subnets\"?"));
-  EXPECT_EQ(outcome(parse("  spin: 2s")), "f:2: preload.spin: 2s is outside its limits, 0s to 1s");
+  EXPECT_EQ(outcome(parse("  spin: 2s")), "f:2: preload.spin: 2s is outside its limits, 0 to 1s");
   Config crowded = config;
   crowded.preload.subnets.resize(kSubnetsMax + 1, config.preload.subnets[0]);
   EXPECT_FALSE(crowded.validate());

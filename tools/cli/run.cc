@@ -22,7 +22,7 @@ constexpr int kExitNotFound = 127;
 std::string find_shim() {
   const fs::path directory = fs::read_symlink("/proc/self/exe").parent_path();
   for (const char* place : {".", "../lib/dts", "../preload"}) {
-    const std::string shim = (directory / place / "libdts_preload.so").lexically_normal();
+    std::string shim = (directory / place / "libdts_preload.so").lexically_normal();
     if (access(shim.c_str(), R_OK) != 0) continue;
     if (shim.find_first_of(" :") == std::string::npos) return shim;
     throw Exception({Errc::kConfig, "LD_PRELOAD cannot name " + config::quote(shim) +

@@ -123,7 +123,7 @@ template <typename Call>
 Outcome Story::compare(const std::string& what, Call call) {
   note(what);
   ++tally_.calls;
-  const Outcome plain = call(plain_);
+  Outcome plain = call(plain_);
   Outcome shimmed = call(shimmed_);
   if (!is_whole() && shimmed.error == EAGAIN && plain.error != EAGAIN) {
     ++tally_.retries;

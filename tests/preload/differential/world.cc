@@ -43,12 +43,13 @@ std::array<iovec, 3> split(const std::string& bytes) {
 
 }  // namespace
 
-#define DTS_CALLS(X)                                                                               \
-  X(socket)                                                                                        \
-  X(connect) X(accept4) X(close) X(fcntl) X(ioctl) X(shutdown) X(getsockopt) X(setsockopt) X(read) \
-      X(readv) X(recv) X(recvfrom) X(recvmsg) X(recvmmsg) X(write) X(writev) X(send) X(sendto)     \
-          X(sendmsg) X(sendmmsg) X(sendfile) X(poll) X(select) X(epoll_create1) X(epoll_ctl)       \
-              X(epoll_wait)
+// clang-format off
+#define DTS_CALLS(X) \
+  X(socket) X(connect) X(accept4) X(close) X(fcntl) X(ioctl) X(shutdown) X(getsockopt) \
+  X(setsockopt) X(read) X(readv) X(recv) X(recvfrom) X(recvmsg) X(recvmmsg) X(write) X(writev) \
+  X(send) X(sendto) X(sendmsg) X(sendmmsg) X(sendfile) X(poll) X(select) X(epoll_create1) \
+  X(epoll_ctl) X(epoll_wait)
+// clang-format on
 
 struct World::Calls {
   void* library;

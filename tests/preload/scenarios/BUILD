@@ -2,6 +2,7 @@ cc_test(
     name = "scenarios_test",
     size = "medium",
     srcs = [
+        "bystanders_test.cc",
         "calls_test.cc",
         "leaving_test.cc",
         "peers_test.cc",

@@ -45,8 +45,8 @@ Parting forget(int fd, bool is_open) {
   if (tracked->kind != Tracked::Kind::kSocket) return {};
   auto& socket = static_cast<Socket&>(*tracked);
   // The engine's descriptor keeps the file, and so its entries, alive for a while.
-  drop_entries(socket, is_open && socket.state.was_borrowed &&
-                           socket.state.stage != Socket::Stage::kForeign);
+  const bool is_last = socket.state.share == nullptr || socket.state.share->holders <= 1;
+  drop_entries(socket, is_open && is_last && socket.state.was_borrowed);
   const Parting parting = part_with(socket);
   wake_waiters(socket);
   lasting<Spares>().push_back(socket);
@@ -153,6 +153,9 @@ bool before_close(int fd) {
     // The kernel keeps that entry, but it can never be changed again.
     keep_in_kernel(*registered, "a descriptor of it was closed while in an epoll set");
     const Guard guard;
+    for (Entry* entry = registered->state.entries; entry != nullptr; entry = entry->next) {
+      if (entry->fd == fd) entry->fd = -1;
+    }
     forget(fd, true);
   }
   if (parting.deal != 0) {

@@ -10,6 +10,7 @@
 #include "tools/preload/shim/engine.h"
 #include "tools/preload/shim/environment.h"
 #include "tools/preload/shim/epoll_set.h"
+#include "tools/preload/shim/parting.h"
 #include "tools/preload/shim/polling.h"
 #include "tools/preload/shim/share.h"
 
@@ -190,6 +191,7 @@ void attend(Socket& socket, bool may_wait) {
     due = stage == Stage::kPlain && !socket.state.barred && socket.traffic_due <= 0;
     if (!due && stage <= Stage::kPlain) set_attend(socket, false);
   }
+  if (stage == Stage::kClosed && socket.diverted()) return stay_if_exiting();
   if (stage == Stage::kForeign) return take_from_ancestor(socket);
   if (stage != Stage::kBorrowed && is_vfork_child()) return;
   if (due && !engine::start(clerk::serve)) return;
@@ -203,7 +205,7 @@ void attend(Socket& socket, bool may_wait) {
 
 void hand_back(Socket& socket, const char* reason) {
   bool foreign = false;
-  await([&] {
+  const bool finished = await_clerk([&] {
     Socket::State& state = socket.state;
     if (state.stage == Stage::kClosed) return true;
     if (reason != nullptr && !std::exchange(state.barred, true)) state.reason = reason;
@@ -219,7 +221,9 @@ void hand_back(Socket& socket, const char* reason) {
     if (!is_vfork_child()) settle(socket);
     return state.deal == nullptr || !state.deal->lent();
   });
+  if (!finished) TcpSocket(socket.fd, false, {}).reset();
   if (foreign) take_from_ancestor(socket);
+  if (!foreign && socket.diverted()) stay_if_exiting();
 }
 
 void try_to_borrow(Socket& socket, unsigned users, const Entry* rearmed) {

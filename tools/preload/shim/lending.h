@@ -1,6 +1,7 @@
 // A socket's way from plain TCP to a loan and back, as the program's threads see it.
 #pragma once
 
+#include "tools/preload/shim/engine.h"
 #include "tools/preload/shim/kernel.h"
 #include "tools/preload/shim/socket.h"
 
@@ -22,6 +23,21 @@ void await(Done done) {
     const timespec pause{0, pause_ns};
     kernel::call(SYS_nanosleep, &pause, 0);
   }
+}
+
+// The same for what the clerk must do. It gives up, and returns false, if that thread is stuck: on
+// a lock of the program's allocator, say, which a signal handler has interrupted.
+template <typename Done>
+bool await_clerk(Done done) {
+  TimePoint deadline = kNever;
+  bool finished = false;
+  await([&] {
+    if (finished = done(); finished) return true;
+    const Duration patience = 2 * engine::settings.hand_back_max + std::chrono::seconds(10);
+    deadline = std::min(deadline, kernel::now() + patience);
+    return kernel::now() >= deadline;
+  });
+  return finished;
 }
 
 // The rest need the lock.

@@ -44,21 +44,19 @@ class Next {
 };
 
 // These may be called where a lookup is unsafe: in a signal handler, or in a child of vfork().
-#define DTS_SAFE_CALLS(X)                                                                          \
-  X(accept)                                                                                        \
-  X(accept4)                                                                                       \
-  X(close) X(close_range) X(connect) X(dup) X(dup2) X(dup3) X(epoll_ctl) X(epoll_pwait)            \
-      X(epoll_wait) X(execve) X(execveat) X(execvpe) X(fcntl) X(fexecve) X(fork) X(_Fork) X(_exit) \
-          X(getsockopt) X(ioctl) X(listen) X(poll) X(ppoll) X(pselect) X(read) X(readv) X(recv)    \
-              X(recvfrom) X(recvmsg) X(select) X(send) X(sendmsg) X(sendto) X(setsockopt)          \
-                  X(shutdown) X(sigaction) X(signal) X(socket) X(syscall) X(write) X(writev)
-#define DTS_OTHER_CALLS(X)                                                                        \
-  X(aio_read)                                                                                     \
-  X(aio_write)                                                                                    \
-  X(closefrom) X(daemon) X(epoll_create) X(epoll_create1) X(epoll_pwait2) X(fdopen) X(lio_listio) \
-      X(popen) X(posix_spawn) X(posix_spawn_file_actions_adddup2) X(posix_spawnp) X(preadv2)      \
-          X(pwritev2) X(quick_exit) X(recvmmsg) X(sendfile) X(sendmmsg) X(splice) X(system)       \
-              X(sysv_signal) X(vdprintf) X(vfork)
+// clang-format off
+#define DTS_SAFE_CALLS(X) \
+  X(accept) X(accept4) X(close) X(close_range) X(connect) X(dup) X(dup2) X(dup3) X(epoll_ctl) \
+  X(epoll_pwait) X(epoll_wait) X(execve) X(execveat) X(execvpe) X(fcntl) X(fexecve) X(fork) \
+  X(_Fork) X(_exit) X(getsockopt) X(ioctl) X(listen) X(poll) X(ppoll) X(pselect) X(read) \
+  X(readv) X(recv) X(recvfrom) X(recvmsg) X(select) X(send) X(sendmsg) X(sendto) X(setsockopt) \
+  X(shutdown) X(sigaction) X(signal) X(socket) X(syscall) X(write) X(writev)
+#define DTS_OTHER_CALLS(X) \
+  X(aio_read) X(aio_write) X(closefrom) X(daemon) X(epoll_create) X(epoll_create1) \
+  X(epoll_pwait2) X(fdopen) X(lio_listio) X(popen) X(posix_spawn) \
+  X(posix_spawn_file_actions_adddup2) X(posix_spawnp) X(preadv2) X(pwritev2) X(fopencookie) \
+  X(recvmmsg) X(sendfile) X(sendmmsg) X(splice) X(system) X(sysv_signal) X(vdprintf) X(vfork)
+// clang-format on
 
 // NOLINTBEGIN(readability-identifier-naming): libc's names.
 #define DTS_DECLARE(name) inline constinit Next<decltype(::name)> name{#name};
@@ -67,6 +65,8 @@ DTS_OTHER_CALLS(DTS_DECLARE)
 #undef DTS_DECLARE
 // NOLINTEND(readability-identifier-naming)
 inline constinit Next<int(int, int, const char*, va_list)> vdprintf_chk{"__vdprintf_chk"};
+inline constinit Next<int(void (*)(), void (*)(), void (*)(), void*)> register_atfork{
+    "__register_atfork"};
 
 void find_safe_calls();
 

@@ -17,6 +17,7 @@ namespace {
 using Stage = Socket::Stage;
 
 std::atomic<bool> exiting = false;
+std::atomic<bool> may_write_after_exit = false;
 
 // Returns whether another process still holds it.
 bool stop_holding(Socket& socket) {
@@ -37,7 +38,7 @@ bool begin_leaving() {
 }
 
 void hand_back_everything() {
-  await([] {
+  await_clerk([] {
     if (!engine::running()) return true;
     clerk::hand_back_all();
     chores::run();
@@ -131,9 +132,13 @@ void before_exec() {
   if (!leaving) return;
   const Guard guard;
   table::for_each<Socket>([](Socket& socket) {
-    if (socket.state.barred || socket.state.share == nullptr) return;
-    stop_holding(socket);
-    if (socket.state.stage != Stage::kForeign) give_up(socket, "an exec failed", false);
+    if (socket.state.share == nullptr) return;
+    if (socket.state.stage == Stage::kForeign) {
+      --socket.state.share->holders;
+    } else if (!socket.state.barred) {
+      stop_holding(socket);
+      give_up(socket, "an exec failed", false);
+    }
   });
 }
 
@@ -141,6 +146,10 @@ void after_failed_exec() {
   if (is_own_call() || is_vfork_child()) return;
   const Guard guard;
   bar_new_loans(false);
+  table::for_each<Socket>([](Socket& socket) {
+    Share* share = socket.state.share;
+    if (share != nullptr && socket.state.stage == Stage::kForeign) ++share->holders;
+  });
 }
 
 void before_daemon() {
@@ -148,22 +157,25 @@ void before_daemon() {
 }
 
 void after_daemon(bool is_child) {
-  after_failed_exec();
   const Guard guard;
+  bar_new_loans(false);
   table::for_each<Socket>([&](Socket& socket) {
     if (is_child && socket.state.share != nullptr) --socket.state.share->holders;
   });
 }
 
+void on_cookie_stream() { may_write_after_exit = true; }
+
 void before_exit() {
   if (table::end == 0 || !begin_leaving()) return;
+  if (may_write_after_exit) hand_back_everything();
   this_thread.is_exiting = exiting = true;
   { const engine::LoadingBarred loaded; }
   {
     const Guard guard;
     table::for_each<Socket>([](Socket& socket) { part_with(socket); });
   }
-  await([] { return !engine::running() || (clerk::is_idle() && clerk::retire()); });
+  await_clerk([] { return !engine::running() || (clerk::is_idle() && clerk::retire()); });
   const Guard guard;
   print_lines();
 }

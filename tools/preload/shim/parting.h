@@ -31,6 +31,8 @@ void after_failed_exec();
 void before_daemon();
 void after_daemon(bool is_child);
 
+// exit() flushes such a stream last of all, so the sockets are handed back for it, not closed.
+void on_cookie_stream();
 // Returns once every peer has, or will get from the kernel, all that was written.
 void before_exit();
 // A call found its socket closed. If that was by before_exit(), it must never return.

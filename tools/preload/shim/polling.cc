@@ -103,10 +103,9 @@ long Poll::run(TimePoint deadline, const sigset_t* mask) {
       if (!ready_ && !interruptions.any())
         wait = std::max(deadline - kernel::now(), Duration::zero());
       if (wait != Duration::zero() && bell_ != nullptr && !(spins = spinner.should_spin())) {
-        waiter_.bell.open();
+        waiter_.start_watching();
         *bell_ = {waiter_.bell.fd(), POLLIN, 0};
         wait = std::min(wait, waiter_.bell.trusted_for());
-        waiter_.start_watching();
       }
     }
     if (spins) spinner.spin(deadline);

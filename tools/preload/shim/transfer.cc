@@ -178,7 +178,7 @@ std::optional<long> Call::run() {
       }
       chores::run();
       settle(socket_);
-      if (socket_.state.stage == Stage::kClosed) return count_or(-EBADF);
+      if (socket_.state.stage == Stage::kClosed && socket_.diverted()) return count_or(-EBADF);
       if (socket_.state.stage != Stage::kBorrowed) break;
       Deal& deal = *socket_.state.deal;
       std::optional<long> result = reads() ? read(*deal.loan) : write(deal);
@@ -223,6 +223,14 @@ bool kernel_would_refuse(std::span<const iovec> buffers) {
            return __builtin_add_overflow(total, buffer.iov_len, &total) || total > SSIZE_MAX ||
                   (buffer.iov_base == nullptr && buffer.iov_len != 0);
          });
+}
+
+// The loan has ended in the middle of a sendfile(). An error is left for the next call.
+long send_rest_of_file(Socket& socket, int fd, int file, off_t offset, std::size_t size) {
+  if ((kernel::poll_now(fd) & (POLLERR | POLLHUP)) != 0) return 0;
+  const long sent = std::max(kernel::call(SYS_sendfile, fd, file, &offset, size), 0L);
+  socket.written += sent;
+  return sent;
 }
 
 // What a file's bytes pass through on their way, since reading it may take long.
@@ -290,9 +298,9 @@ std::optional<long> send_file_slowly(Socket& socket, int fd, int file, off_t* of
     const auto sent =
         transfer_slowly(socket, {Direction::kWrite, fd, {&piece, 1}, done != 0 ? MSG_NOSIGNAL : 0});
     if (!sent && done == 0) return std::nullopt;
-    last = sent.value_or(0);
+    last = sent ? *sent : send_rest_of_file(socket, fd, file, start + done, size - done);
     done += std::max(last, 0L);
-    if (last != got) break;
+    if (!sent || last != got) break;
   }
   if (offset != nullptr) {
     *offset += static_cast<off_t>(done);

@@ -14,6 +14,10 @@ namespace {
 
 constexpr Duration kBlindSleep = std::chrono::milliseconds(5);
 
+// Each takes one of the program's descriptors for good.
+constexpr unsigned kBellsMax = 24;
+
+unsigned bells_open = 0;
 Waiter* pool = nullptr;
 Waiter* watchers = nullptr;
 std::atomic<unsigned> news_count = 0;
@@ -76,7 +80,10 @@ std::size_t Waiter::bit_of(const Socket& socket) {
   return reinterpret_cast<std::uintptr_t>(&socket) / std::bit_ceil(sizeof(Socket)) % kBits;
 }
 
-void Waiter::start_watching() { next_ = std::exchange(watchers, this); }
+void Waiter::start_watching() {
+  if (bell.fd() < 0 && bells_open < kBellsMax && bell.open()) ++bells_open;
+  next_ = std::exchange(watchers, this);
+}
 
 void Waiter::stop_watching() {
   Waiter** at = &watchers;

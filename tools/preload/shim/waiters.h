@@ -40,7 +40,7 @@ struct Waiter {
 
   // For poll() and select(), which sleep in the kernel, on `bell` among the rest.
   void watch(const Socket& socket) { watched_[bit_of(socket)] = true; }
-  void start_watching();
+  void start_watching();  // Also opens the bell, unless too many are open.
   void stop_watching();
   Bell bell;
   heap::Array<pollfd> asked;

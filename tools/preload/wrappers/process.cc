@@ -1,6 +1,5 @@
 // The wrappers for a process's start, signals, children and end.
 #include <alloca.h>
-#include <pthread.h>
 
 #include <cstdarg>
 
@@ -14,13 +13,21 @@
 namespace dts::preload {
 namespace {
 
+// Ahead of all other handlers, so that theirs run without the shim's lock.
+void register_for_forks() {
+  static std::atomic<bool> done = false;
+  if (done.exchange(true)) return;
+  libc::register_atfork(before_fork, after_fork_in_parent, after_fork_in_child, nullptr);
+}
+
 // A handler that is registered this early runs after the program's own, and after all destructors.
 [[gnu::constructor]] void start_shim() {
   const int saved = errno;
   libc::find_safe_calls();
   note_own_process();
   read_environment();
-  pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+  register_for_forks();
+  at_quick_exit(before_exit);
   on_exit([](int, void*) { before_exit(); }, nullptr);
   errno = saved;
 }
@@ -61,6 +68,11 @@ DTS_WRAP(sighandler_t, sysv_signal, int number, sighandler_t handler) {
 }
 DTS_ALIAS(__sysv_signal, sysv_signal);
 
+DTS_WRAP(int, __register_atfork, void (*before)(), void (*parent)(), void (*child)(),
+         void* library) {
+  register_for_forks();
+  return libc::register_atfork(before, parent, child, library);
+}
 DTS_WRAP(pid_t, fork) {
   const engine::LoadingBarred loaded;
   return libc::fork();
@@ -158,9 +170,9 @@ DTS_WRAP(void, _exit, int status) {
   libc::_exit(status);
 }
 DTS_ALIAS(_Exit, _exit);
-DTS_WRAP(void, quick_exit, int status) {
-  before_exit();
-  libc::quick_exit(status);
+DTS_WRAP(FILE*, fopencookie, void* cookie, const char* mode, cookie_io_functions_t functions) {
+  on_cookie_stream();
+  return libc::fopencookie(cookie, mode, functions);
 }
 
 }  // namespace dts::preload

@@ -11,15 +11,15 @@
 namespace dts::preload {
 
 // The other wrappers, as functions of six words, which is how the arguments are passed anyway.
-#define DTS_FORWARDED(X)                                                                         \
-  X(accept)                                                                                      \
-  X(accept4)                                                                                     \
-  X(close) X(close_range) X(connect) X(dup) X(dup3) X(epoll_create1) X(epoll_ctl) X(epoll_pwait) \
-      X(execve) X(execveat) X(fcntl) X(getsockopt) X(ioctl) X(listen) X(ppoll) X(setsockopt)     \
-          X(shutdown) X(socket) X(recvmmsg) X(sendmmsg)
+// clang-format off
+#define DTS_FORWARDED(X) \
+  X(accept) X(accept4) X(close) X(close_range) X(connect) X(dup) X(dup3) X(epoll_create1) \
+  X(epoll_ctl) X(epoll_pwait) X(execve) X(execveat) X(fcntl) X(getsockopt) X(ioctl) X(listen) \
+  X(ppoll) X(setsockopt) X(shutdown) X(socket) X(recvmmsg) X(sendmmsg)
 #define DTS_FORWARDED_SIZES(X) \
-  X(read)                      \
-  X(readv) X(recvfrom) X(recvmsg) X(sendfile) X(sendmsg) X(sendto) X(splice) X(write) X(writev)
+  X(read) X(readv) X(recvfrom) X(recvmsg) X(sendfile) X(sendmsg) X(sendto) X(splice) X(write) \
+  X(writev)
+// clang-format on
 #ifdef SYS_poll
 #define DTS_FORWARDED_OLD(X) X(dup2) X(epoll_create) X(epoll_wait) X(poll) X(select)
 #else
