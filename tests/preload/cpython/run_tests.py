@@ -19,6 +19,9 @@ TOO_STRICT = {
     "test.test_epoll.TestEPoll.test_control_and_wait",
     "test.test_epoll.TestEPoll.test_unregister_closed",
 }
+# These count on 4 KiB socket buffers to keep 256 KiB from being written. A
+# borrowed socket has 128 KiB in flight, whatever its buffers.
+SMALL_BUFFERS = "close_peer_in_the_middle_of_receiving"
 
 
 class Result(unittest.TestResult):
@@ -37,7 +40,8 @@ def cases_in(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
         if isinstance(test, unittest.TestSuite):
             yield from cases_in(test)
         elif not (FOREIGN.search(type(test).__name__)
-                  or test.id() in TOO_STRICT):
+                  or test.id() in TOO_STRICT
+                  or test.id().endswith(SMALL_BUFFERS)):
             yield test
 
 

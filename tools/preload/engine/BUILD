@@ -24,6 +24,7 @@ cc_library(
         "terms.cc",
         "terms.h",
     ],
+    linkstatic = True,
     visibility = ["//tools/preload:__pkg__"],
     deps = [
         ":offer",

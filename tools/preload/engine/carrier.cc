@@ -136,7 +136,7 @@ bool Engine::start(int knock) {
   }
   loop_.emplace(shared_, std::move(*reactor));
   rendezvous_.emplace(
-      *reactor_, *shared_->key,
+      *reactor_, *shared_->key, shared_->config.connect_timeout,
       Rendezvous::Callbacks{
           [this](DealId deal, const Address& at, auto claim) { dial(deal, at, claim); },
           [this](DealId deal, const char* why) {

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <set>
 
 namespace dts::preload {
@@ -50,8 +51,9 @@ struct Rendezvous::Search {
   Timer timer;
 };
 
-Rendezvous::Rendezvous(Reactor& reactor, const runtime::Key& key, Callbacks callbacks)
-    : reactor_(reactor), key_(key), callbacks_(std::move(callbacks)) {}
+Rendezvous::Rendezvous(Reactor& reactor, const runtime::Key& key, Duration dial_max,
+                       Callbacks callbacks)
+    : reactor_(reactor), key_(key), dial_max_(dial_max), callbacks_(std::move(callbacks)) {}
 
 Rendezvous::~Rendezvous() = default;
 
@@ -81,7 +83,8 @@ void Rendezvous::step(Search& search) {
     return cancel(search.deal);
   }
   const Step& now = kSteps[search.steps++];
-  search.timer.arm(reactor_.now() + now.wait);
+  const bool last_offer = search.offer && search.steps == std::size(kSteps);
+  search.timer.arm(reactor_.now() + (last_offer ? std::max(now.wait, dial_max_) : now.wait));
   if (!search.offer) return hold_port(search);
   const auto silences = silences_.find(host);
   if (now.even_if_silent || silences == silences_.end() || silences->second < kSilencesMax) {

@@ -24,7 +24,8 @@ class Rendezvous {
     std::function<void(DealId, const char* reason)> on_missed;
   };
 
-  Rendezvous(Reactor& reactor, const runtime::Key& key, Callbacks callbacks);
+  // An offer stands for at least `dial_max` after it was last sent.
+  Rendezvous(Reactor& reactor, const runtime::Key& key, Duration dial_max, Callbacks callbacks);
   ~Rendezvous();
 
   void await_offer(DealId deal, const Tuple& tuple);
@@ -45,6 +46,7 @@ class Rendezvous {
 
   Reactor& reactor_;
   runtime::Key key_;
+  Duration dial_max_;
   Callbacks callbacks_;
   std::map<DealId, std::unique_ptr<Search>> searches_;
   std::map<Offer::Nonce, DealId> offered_;

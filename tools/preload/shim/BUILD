@@ -5,6 +5,7 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     copts = SHIM_COPTS,
+    linkstatic = True,
     visibility = ["//tools/preload/wrappers:__pkg__"],
     deps = [
         "//tools/preload:carrier",

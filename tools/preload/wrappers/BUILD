@@ -11,6 +11,7 @@ cc_library(
     srcs = UNTYPED,
     hdrs = ["wrap.h"],
     copts = SHIM_COPTS + ["-fno-lto"],
+    linkstatic = True,
     deps = ["//tools/preload/shim"],
     alwayslink = True,
 )
@@ -22,6 +23,7 @@ cc_library(
         exclude = UNTYPED,
     ),
     copts = SHIM_COPTS,
+    linkstatic = True,
     visibility = ["//tools/preload:__pkg__"],
     deps = [
         ":untyped",
