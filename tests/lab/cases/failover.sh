@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2016  # Single-quoted text is for jq, or for a shell that runs it later.
+# shellcheck disable=SC2154  # The shared steps set `load`.
 # The RoCE link fails under a verified load.
 
 test_blackhole_both_ways() {
