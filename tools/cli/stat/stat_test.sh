@@ -84,7 +84,7 @@ end_load() {
 
 test_with_no_process() {
   expect 0 'No dts process' stat
-  expect 0 '{"processes":[],"connections":[]}' stat --json
+  expect 0 '{"processes":[],"connections":[],"plain":[]}' stat --json
   expect 0 'dts_processes 0' stat --prometheus
   expect 1 "process $$ is not a running dts process" stat $$
   expect 1 "process $$ is not a running dts process" switch $$ spare
