@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include <chrono>
+#include <csignal>
 #include <random>
 #include <thread>
 
@@ -225,6 +226,8 @@ void Story::move_in_bulk(int from) {
     EXPECT_EQ(written.result, std::ssize(bytes));
     return read;
   });
+  // A loan that began meanwhile could find its window full, until the reader's next report.
+  if (!for_good_) await_loan();
 }
 
 // Until a byte has gone each way that the kernel's sockets did not see.
@@ -238,12 +241,17 @@ void Story::await_loan() {
   ASSERT_TRUE(eventually([&] {
     const std::uint64_t before = kernel_bytes();
     for (const int end : {0, 1}) {
-      shimmed_.write(end, WriteCall::kWrite, std::string(kUnreadMax, 'x'), 0);
-      eventually([&] { return shimmed_.unread(1 - end) == kUnreadMax; });
+      long left = kUnreadMax;
+      eventually([&] {
+        left -=
+            std::max(shimmed_.write(end, WriteCall::kWrite, std::string(left, 'x'), 0).result, 0L);
+        return shimmed_.unread(1 - end) == kUnreadMax;
+      });
       shimmed_.read(1 - end, ReadCall::kRead, kUnreadMax, 0);
     }
     return kernel_bytes() == before;
-  }));
+  })) << "dts stat, above, exited with "
+      << system(R"("$DTS_TEST_COMMAND" stat)");
   ++tally_.loans;
 }
 
@@ -318,7 +326,7 @@ void Story::step(int end) {
     if (is_whole()) move_in_bulk(end);
   } else if (what < 198) {
     const int how = static_cast<int>(pick(3));
-    if (shut_[end] == 3) return;  // Its result would depend on a FIN that converge() cannot see.
+    if (shut_[end] >= 2) return;  // Its result could depend on a FIN that converge() cannot see.
     if ((shut_[end] | (how + 1)) == 3) drain(end);
     compare("shutdown " + std::to_string(how) + at,
             [&](World& world) { return world.shut_down(end, how); });
@@ -343,6 +351,11 @@ TEST(Differential, TheShimShowsWhatTheKernelShows) {
   if (const char* seeds = getenv("DTS_TEST_SEEDS")) {
     ASSERT_EQ(sscanf(seeds, "%u:%u", &first, &count), 2);
   }
+  // A child that ends while a thread is being started would cut a blocking call short.
+  sigset_t child;
+  sigemptyset(&child);
+  sigaddset(&child, SIGCHLD);
+  pthread_sigmask(SIG_BLOCK, &child, nullptr);
   Tally tally;
   for (unsigned seed = first; seed < first + count; ++seed) {
     Story story(seed, tally);

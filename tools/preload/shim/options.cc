@@ -128,10 +128,14 @@ int shut_down(int fd, int how) {
     bool broken = false;
     bool over = false;
     const bool served = with_deal(fd, [&](Deal& deal) {
-      broken = deal.loan->phase() == Loan::Phase::kDraining;
-      over = deal.loan->write_ended() && deal.loan->peer_ended();
+      Loan& loan = *deal.loan;
+      over = loan.write_ended() && loan.peer_ended();
       TcpSocket kernel_socket = deal.through(fd);
-      if (!broken) deal.loan->shut_down(how != SHUT_WR, how != SHUT_RD, kernel_socket);
+      // The shim's thread may not have seen a reset yet.
+      if ((kernel::poll_now(fd) & POLLHUP) != 0) loan.on_kernel_events(POLLHUP, kernel_socket);
+      if (loan.phase() < Loan::Phase::kDraining)
+        loan.shut_down(how != SHUT_WR, how != SHUT_RD, kernel_socket);
+      broken = loan.phase() >= Loan::Phase::kDraining;
     });
     if (served && !broken) return static_cast<int>(kernel::as_libc(over ? -ENOTCONN : 0));
     if (broken || socket->diverted()) return libc::shutdown(fd, how);
