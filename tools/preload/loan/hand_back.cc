@@ -53,7 +53,7 @@ void Loan::return_rest(KernelSocket& socket) {
   }
   if (std::exchange(armed_, false)) socket.arm(false);
   // The end of file must not wait for the peer's FIN, whose link may be dead.
-  socket.shut_down(shut_reading_ || (peer_ended_ && !in_.waiting()), shut_writing_);
+  socket.shut_down(shut_reading_ || read_to_end(), shut_writing_);
   finish();
 }
 

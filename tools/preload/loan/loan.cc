@@ -71,7 +71,7 @@ bool Loan::asks_kernel() const {
 // The peer's writer needs room, and a peer that has ended may be waiting to exit.
 bool Loan::report_due() const {
   return in_.unreported() != 0 &&
-         (owed_.report || in_.unreported() >= kWindowBytes / 4 || (peer_ended_ && !in_.waiting()));
+         (owed_.report || in_.unreported() >= kWindowBytes / 4 || read_to_end());
 }
 
 bool Loan::has_to_say() const {

@@ -45,8 +45,7 @@ Parting forget(int fd, bool is_open) {
   if (tracked->kind != Tracked::Kind::kSocket) return {};
   auto& socket = static_cast<Socket&>(*tracked);
   // The engine's descriptor keeps the file, and so its entries, alive for a while.
-  const bool is_last = socket.state.share == nullptr || socket.state.share->holders <= 1;
-  drop_entries(socket, is_open && is_last && socket.state.was_borrowed);
+  drop_entries(socket, is_open && !is_shared(socket) && socket.state.was_borrowed);
   const Parting parting = part_with(socket);
   wake_waiters(socket);
   lasting<Spares>().push_back(socket);
@@ -65,9 +64,7 @@ Socket* follow(int fd) {
 // With no threshold, the two ends look for each other before either has made a call.
 void court_at_once(Socket* socket) {
   if (socket == nullptr || environment.traffic_min != 0) return;
-  socket->enter();
-  attend(*socket, false);
-  socket->leave();
+  visit(*socket, false);
 }
 
 bool is_registered(const Socket& socket, int fd) {
@@ -81,12 +78,6 @@ bool is_registered(const Socket& socket, int fd) {
 bool is_ordinary(const Socket* socket) {
   return socket != nullptr && socket->copies == 1 && socket->state.stage <= Socket::Stage::kPlain &&
          socket->state.share == nullptr && !socket->state.was_borrowed;
-}
-
-void keep_in_kernel(Socket& socket, const char* reason) {
-  socket.enter();
-  hand_back(socket, reason);
-  socket.leave();
 }
 
 }  // namespace

@@ -12,19 +12,13 @@ namespace {
 // While borrowed sockets are ready, the kernel is asked about the others this often.
 constexpr Duration kAskInterval = std::chrono::microseconds(10);
 
-void use(Socket& socket, const char* keep_in_kernel) {
-  socket.enter();
-  keep_in_kernel != nullptr ? hand_back(socket, keep_in_kernel) : attend(socket, false);
-  socket.leave();
-}
-
 // In a forked child, a muted entry is that of a socket which the parent has borrowed.
 void take_over_members(const Set& set) {
   if (const Guard guard; engine::running() || set.muted == 0) return;
   for (int fd = 0; fd < table::end; ++fd) {
     Socket* socket = table::at<Socket>(fd);
     if (const Guard guard; socket == nullptr || find_entry(*socket, set, fd) == nullptr) continue;
-    use(*socket, nullptr);
+    visit(*socket, false);
   }
 }
 
@@ -64,11 +58,11 @@ int control_epoll(int set_fd, int operation, int fd, epoll_event* wish) {
   }
   Set* set = table::at<Set>(set_fd);
   if (adds && set == nullptr) {
-    use(*socket, "it is in an epoll set that the shim did not see made");
+    keep_in_kernel(*socket, "it is in an epoll set that the shim did not see made");
   } else if (adds && (wish->events & EPOLLEXCLUSIVE) != 0) {
-    use(*socket, "it is in an epoll set with EPOLLEXCLUSIVE");
+    keep_in_kernel(*socket, "it is in an epoll set with EPOLLEXCLUSIVE");
   } else if (adds && socket->diverted()) {
-    use(*socket, nullptr);
+    visit(*socket, false);
   }
   if (set == nullptr) return libc::epoll_ctl(set_fd, operation, fd, wish);
   long result = 0;
@@ -84,7 +78,7 @@ int control_epoll(int set_fd, int operation, int fd, epoll_event* wish) {
     result = control(*set, set_fd, operation, *socket, fd, wish);
   }
   if (result == -ENOSPC && muted) {
-    use(*socket, "the shim could not add its bell to an epoll set");
+    keep_in_kernel(*socket, "the shim could not add its bell to an epoll set");
     return control_epoll(set_fd, operation, fd, wish);
   }
   return static_cast<int>(kernel::as_libc(result));

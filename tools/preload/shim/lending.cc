@@ -31,10 +31,6 @@ void set_attend(Socket& socket, bool attend) {
   attend ? socket.gate.fetch_or(Socket::kAttend) : socket.gate.fetch_and(~Socket::kAttend);
 }
 
-bool is_shared(const Socket& socket) {
-  return socket.state.share != nullptr && socket.state.share->holders > 1;
-}
-
 void court(Socket& socket) {
   Socket::State& state = socket.state;
   if (const char* problem = engine::problem()) {
@@ -173,6 +169,10 @@ void wait_for_loan(Socket& socket) {
 
 }  // namespace
 
+bool is_shared(const Socket& socket) {
+  return socket.state.share != nullptr && socket.state.share->holders > 1;
+}
+
 void begin_counting(Socket& socket) {
   socket.state.stage = Stage::kPlain;
   if (socket.state.barred) return;
@@ -224,6 +224,18 @@ void hand_back(Socket& socket, const char* reason) {
   if (!finished) TcpSocket(socket.fd, false, {}).reset();
   if (foreign) take_from_ancestor(socket);
   if (!foreign && socket.diverted()) stay_if_exiting();
+}
+
+void visit(Socket& socket, bool may_wait) {
+  socket.enter();
+  attend(socket, may_wait);
+  socket.leave();
+}
+
+void keep_in_kernel(Socket& socket, const char* reason) {
+  socket.enter();
+  hand_back(socket, reason);
+  socket.leave();
 }
 
 void try_to_borrow(Socket& socket, unsigned users, const Entry* rearmed) {

@@ -15,6 +15,10 @@ void attend(Socket& socket, bool may_wait);
 // Returns once the kernel socket has the stream. With a `reason`, it keeps it.
 void hand_back(Socket& socket, const char* reason);
 
+// The same two, for a caller that has not entered it.
+void visit(Socket& socket, bool may_wait);
+void keep_in_kernel(Socket& socket, const char* reason);
+
 // Returns when `done`, which runs under the lock. For the rare waits that have no waker.
 template <typename Done>
 void await(Done done) {
@@ -42,6 +46,8 @@ bool await_clerk(Done done) {
 
 // The rest need the lock.
 
+// Another process holds it too.
+bool is_shared(const Socket& socket);
 // It is to be tried after the usual amount of traffic.
 void begin_counting(Socket& socket);
 // `users` is how many of those in its gate are the caller.

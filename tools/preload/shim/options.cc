@@ -18,9 +18,7 @@ template <typename Use>
 bool with_deal(int fd, Use use) {
   Socket* socket = table::find<Socket>(fd);
   if (socket == nullptr || !socket->diverted()) return false;
-  socket->enter();
-  attend(*socket, false);
-  socket->leave();
+  visit(*socket, false);
   const Guard guard;
   settle(*socket);
   if (socket->state.stage != Socket::Stage::kBorrowed) return false;

@@ -19,9 +19,7 @@ void prepare(int fd) {
   if (Set* set = table::at<Set>(fd)) return watch_set(*set);
   Socket* socket = table::at<Socket>(fd);
   if (socket == nullptr || (socket->gate & ~Socket::kUsers) == 0) return;
-  socket->enter();
-  attend(*socket, true);
-  socket->leave();
+  visit(*socket, true);
 }
 
 // One call of poll() with a borrowed socket among its descriptors.
