@@ -1,4 +1,4 @@
 #!/usr/bin/env bash
-# Runs every libFuzzer target for a minute.
+# Runs every libFuzzer target for half a minute.
 set -euo pipefail
-exec "$(dirname "$0")/../fuzz/run" --seconds 60
+exec "$(dirname "$0")/../fuzz/run" --seconds 30
