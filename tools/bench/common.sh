@@ -94,7 +94,8 @@ begin() {
 statistics='
   def percentile($p): sort | .[(length * $p / 100 | ceil) - 1];
   def median: percentile(50);
-  def tenths: . * 10 | round / 10;'
+  def tenths: . * 10 | round / 10;
+  def hundredths: . * 100 | round / 100;'
 
 # in_lab LAB_OPTION... -- COMMAND...: runs the command on guest a, with its output as if from here.
 in_lab() {

@@ -1,41 +1,12 @@
 # shellcheck shell=bash disable=SC2154,SC2034
 # One transport against another, across namespaces that the caller joins as it needs.
 
+# shellcheck source=tools/bench/network.sh
+source tools/bench/network.sh
+
 client='' server='' router='' near='' far=''
 client_ip=192.0.2.1 server_ip=198.51.100.1
 declare -A ports=([datagram]=7471 [tcp]=7472 [rival]=7473) load_pids=()
-
-# add_namespaces VARIABLE...: sets each to the name of a new namespace.
-add_namespaces() {
-  local each
-  ((EUID == 0)) || die "network namespaces need root"
-  for each; do
-    printf -v "$each" %s "${scratch##*/}-$each"
-    ip netns add "${!each}" || die "cannot make a network namespace"
-    namespaces+=("${!each}")
-    ip -n "${!each}" link set lo up
-    # No run may inherit what TCP learned in the one before.
-    set_in "${!each}" ip_forward=1 tcp_no_metrics_save=1
-  done
-}
-
-# set_in NAMESPACE IPV4_SYSCTL=VALUE...
-set_in() {
-  local settings=("${@:2}")
-  ip netns exec "$1" sysctl -qw "${settings[@]/#/net.ipv4.}"
-}
-
-# join NAMESPACE INTERFACE ADDRESS NAMESPACE INTERFACE ADDRESS: a veth link with an MTU of 1500.
-join() {
-  ip -n "$1" -batch - <<END
-link add $2 up type veth peer name $5 netns $4
-address add $3 peer $6 dev $2
-END
-  ip -n "$4" -batch - <<END
-address add $6 peer $3 dev $5
-link set $5 up
-END
-}
 
 # attach_hosts ROUTER ROUTER: puts $client behind the first one's `left`, and $server behind the
 # second's `right`. A queue on a sending host would see whole GSO batches, and would hold the sender
@@ -146,7 +117,6 @@ table() {
   jq -sr "$statistics"'
     def cases: to_entries | group_by(.value.case) | sort_by(.[0].key)[] | map(.value);
     def of($who): map(select(.who == $who).value);
-    def hundredths: . * 100 | round / 100;
     def spread(f): "\(median | f) (\(min | f) to \(max | f))";
     def busy($who): "\(map(select(.who == $who).busy) | median)%";'"$2 | .[]" "$scratch/records" |
     xargs -d '\n' printf "$1\n"

@@ -69,7 +69,6 @@ table() {
   jq -sr "$statistics"'
     def of($case; $who): map(select(.case == $case and .who == $who).value);
     def ratios($case; $who; $base): [of($case; $who), of($case; $base)] | transpose | map(.[0] / .[1]);
-    def hundredths: . * 100 | round / 100;
     def short: if . >= 100 then round elif . >= 10 then tenths else hundredths end;
     def spread(f): "\(median | f) (\(percentile(25) | f) to \(percentile(75) | f))";'"$2 | .[]" \
     "$scratch/records" | xargs -d '\n' printf "$1\n"
