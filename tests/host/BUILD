@@ -54,6 +54,7 @@ cc_test(
     size = "medium",
     srcs = ["control_test.cc"],
     deps = [
+        ":famine",
         ":rig",
         "//dts/board:directory",
         "//dts/control:client",
@@ -67,6 +68,10 @@ cc_library(
     testonly = True,
     srcs = ["famine.cc"],
     hdrs = ["famine.h"],
+    visibility = [
+        "//dts/blocking:__pkg__",
+        "//tests:__subpackages__",
+    ],
     alwayslink = True,
 )
 

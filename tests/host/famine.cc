@@ -1,26 +1,43 @@
 #include "tests/host/famine.h"
 
 #include <cstdlib>
+#include <mutex>
 #include <new>
 
 namespace dts::test {
 namespace {
 
-thread_local Famine* present = nullptr;
+thread_local bool running = false;
+thread_local bool enlisted = false;
+std::mutex mutex;
+Famine* present = nullptr;
 
 }  // namespace
 
-Famine::Scope::Scope(Famine& famine) { present = &famine; }
-
-Famine::Scope::~Scope() {
-  if (present->has_begun_ && present->calls_ != 0) --present->calls_;
-  present = nullptr;
+Famine::Scope::Scope(Famine& famine) {
+  const std::lock_guard lock(mutex);
+  present = &famine;
+  running = true;
 }
 
+Famine::Scope::~Scope() {
+  const std::lock_guard lock(mutex);
+  if (present->has_begun_ && present->calls_ != 0) --present->calls_;
+  present = nullptr;
+  running = false;
+}
+
+void Famine::enlist_this_thread() { enlisted = true; }
+
 bool Famine::refuses_allocation() {
+  if (!running && !enlisted) return false;
+  const std::lock_guard lock(mutex);
   if (present == nullptr) return false;
-  if (present->has_begun_) return present->calls_ != 0;
-  return present->has_begun_ = present->spared_-- == 0;
+  if (!present->has_begun_ && present->spared_-- != 0) return false;
+  present->has_begun_ = true;
+  if (present->refused_ == 0) return present->calls_ != 0;
+  --present->refused_;
+  return true;
 }
 
 }  // namespace dts::test
@@ -33,6 +50,9 @@ void* operator new(std::size_t size) {
   void* block = operator new(size, std::nothrow);
   if (block == nullptr) throw std::bad_alloc();
   return block;
+}
+void* operator new[](std::size_t size, const std::nothrow_t& tag) noexcept {
+  return operator new(size, tag);
 }
 void* operator new[](std::size_t size) { return operator new(size); }
 [[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }

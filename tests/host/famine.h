@@ -5,19 +5,24 @@
 
 namespace dts::test {
 
+// One runs at a time.
 class Famine {
  public:
-  // Counting only what happens inside run(): `spared` allocations succeed, and the next one fails.
+  // Counting only what happens inside run(): `spared` allocations succeed, and `refused` then fail.
   // With `calls`, so does every later one, until that many more calls of run() have ended.
-  explicit Famine(std::size_t spared, std::size_t calls = 0) : spared_(spared), calls_(calls) {}
+  explicit Famine(std::size_t spared, std::size_t calls = 0, std::size_t refused = 1)
+      : spared_(spared), calls_(calls), refused_(refused) {}
 
+  // It starves the calling thread, and those that have enlisted.
   template <typename Call>
   decltype(auto) run(Call call) {
     const Scope scope(*this);
     return call();
   }
-  bool has_begun() const { return has_begun_; }
+  bool has_begun() const { return has_begun_; }  // Not for use inside run().
 
+  // From now on, this thread shares every famine that another one runs.
+  static void enlist_this_thread();
   static bool refuses_allocation();
 
  private:
@@ -28,6 +33,7 @@ class Famine {
 
   std::size_t spared_;
   std::size_t calls_;
+  std::size_t refused_;
   bool has_begun_ = false;
 };
 
