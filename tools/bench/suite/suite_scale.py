@@ -18,7 +18,7 @@ DTS = "bazel-bin/tools/cli/dts"
 ENDS = ("connecting", "accepting")
 KINDS = ("resident", "pinned", "kernel")
 STAGES = {"fresh": "fresh", "used": "after use"}
-OPERATIONS = {"write": "Writes", "read": "Reads", "send": "Messages"}
+OPERATIONS = ("write", "read", "send")
 HEARTBEAT_PERIOD_S = 7.5  # Every idle link is probed once in this time.
 SLICE_MS = 50
 ROCE_CONNECTIONS = 64
@@ -142,8 +142,8 @@ def report_idle(samples: Samples) -> Report:
     return Report([Verdict(Target.IDLE_CPU, text, max(shares) < 1)], [
         "Host figures are from two network namespaces, joined by two veth links with a TCP path "
         "on each. Settings are the defaults.",
-        f"**Idle.** An `Engine` with 1,000 connections takes this share of a core over 8 s, kernel "
-        f"included: {text}. Every link is probed once in that time."])
+        "**Idle.** The share of a core, kernel included, is that of an `Engine` over 8 s, in which "
+        "every link is probed once."])
 
 
 def report_memory(samples: Samples) -> Report:
@@ -158,16 +158,15 @@ def report_memory(samples: Samples) -> Report:
                      f"{most[place, 'kernel']:.0f} in the kernel" for place, name in places.items())
     return Report([
         Verdict(Target.IDLE_MEMORY, text, all(most[place, "resident"] <= 128 for place in places)),
-        Verdict(Target.IDLE_MEMORY, f"{ROCE_CONNECTIONS} pin {pinned_mib:.1f} MiB",
+        Verdict(Target.IDLE_MEMORY,
+                f"{ROCE_CONNECTIONS} RoCE connections pin {pinned_mib:.1f} MiB (RoCE emulated)",
                 pinned_mib <= MEMLOCK_BYTES >> 20),
     ], [
-        "**Memory.** The growth since the first connection is divided among the others: 1,000 on "
-        f"the host, and {ROCE_CONNECTIONS} in the lab, where both ends run unprivileged with a "
-        "memlock limit of 8 MiB. *After use*, each has filled its log and its message buffer, "
-        "written and read 256 KiB, and rested for 10 s. Each figure is the larger of the two "
-        "ends'. The target is held against *resident*, which includes what is pinned. *Kernel* is "
-        "the growth in slab and vmalloc. It holds Soft-RoCE's queues, which a NIC's library would "
-        "pin in the process instead.",
+        "**Memory.** This is the larger end's growth for each of 1,000 connections on the host, or "
+        f"{ROCE_CONNECTIONS} in the lab under a memlock limit of 8 MiB. *After use*, each has "
+        "filled its buffers, written and read 256 KiB, and rested for 10 s. The target applies to "
+        "*resident*, which includes what is pinned. *Kernel* is slab and vmalloc. It holds "
+        "Soft-RoCE's queues, which a NIC's library would pin in the process instead.",
         table(["KiB per connection", *(kind.capitalize() for kind in KINDS)],
               [[f"{name}, {label}", *(f"{kib(place, stage, kind):.1f}" for kind in KINDS)]
                for place, name in places.items() for stage, label in STAGES.items()])])
@@ -178,13 +177,11 @@ def report_cost(samples: Samples) -> Report:
     growth = ratio(samples["cost/many"], samples["cost/few"])
     return Report([Verdict(Target.COST_AT_SCALE, f"{growth} of it, at {many}",
                            growth.median <= 1.1)], [
-        "**Cost per operation.** Ten connections carry 64 B round trips. One pair of processes has "
-        f"no others, and one has {many} in all: 10,000, or as many as the limit on descriptors "
-        f"allows. The pairs share a core, and take turns of {SLICE_MS} ms. A round sums both ends' "
-        f"processor time over {HEARTBEAT_PERIOD_S} s, so that it has every heartbeat's share.",
-        table(["Connections", "µs per round trip", "Ratio"],
-              [[10, spread(samples["cost/few"], 1e-3), ""],
-               [many, spread(samples["cost/many"], 1e-3), growth]])])
+        "**Cost per operation.** Ten connections carry 64 B round trips, and both ends' processor "
+        f"time is summed over {HEARTBEAT_PERIOD_S} s. A round trip takes "
+        f"{spread(samples['cost/few'], 1e-3)} µs with no other connections, and "
+        f"{spread(samples['cost/many'], 1e-3)} µs among {many}. The run opens 10,000, or as many "
+        "as the limit on descriptors allows."])
 
 
 def report_mass_failover(samples: Samples) -> Report:
@@ -198,24 +195,20 @@ def report_mass_failover(samples: Samples) -> Report:
 
 
 def report_resends(samples: Samples) -> Report:
-    rows, excesses, met = [], [], True
-    for operation, label in OPERATIONS.items():
+    resent, excesses, met = [], [], True
+    for operation in OPERATIONS:
         total, before, landed, sent, chunk = (
             samples[f"resend/{operation}/{name}"][0] / 1024
             for name in ("bytes", "sent_before", "landed", "sent", "chunk"))
         excess = (sent - total) - (before - landed)
-        rows.append([label, *(f"{kib:,.0f}" for kib in (before, landed, sent - total, excess))])
+        resent.append(sent - total)
         excesses.append(excess)
         met &= excess < chunk
-    return Report([Verdict(Target.RESENDS, f"At most {max(excesses):.0f} KiB that had arrived, "
-                           "which is part of one chunk" if met else "Whole chunks cross twice",
-                           met)], [
-        "**Resends.** Three operations of 64 MiB in all are posted at once, and their path goes "
-        "silent halfway. The target's memory shows what had arrived at the switch. On a direct "
-        "path, `inflight_limit` bounds what is unconfirmed; "
-        "`//tests/sim:stories_test` checks that.",
-        table(["KiB", "Sent on the first path", "Arrived", "Sent again", "Of that, had arrived"],
-              rows)])
+    text = f"{max(excesses):.0f} KiB sent again that had already arrived"
+    return Report([Verdict(Target.RESENDS, text if met else "Whole chunks cross twice", met)], [
+        "**Resends.** Writes, reads or messages of 64 MiB in all are posted at once, and their "
+        f"path goes silent halfway. From {min(resent):,.0f} to {max(resent):,.0f} KiB were sent "
+        "again. The target's memory shows how much of that had already arrived."])
 
 
 def report(samples: Samples) -> Report:

@@ -126,8 +126,8 @@ def report(samples: Samples) -> Report:
         "drops what arrives on RoCE's link.",
         table(["Milliseconds", "Rounds", "Stall", "Longest", "Detect", "Fence", "Resume",
                "First completion"], rows),
-        "The parts are medians. The first three come from the client's log line, which "
-        "[Health](health.md#the-stall) explains, and the last is the rest of the stall."])
+        "The parts are medians. The first three come from the client's "
+        "[log line](operations.md#read-the-log), and the last is the rest of the stall."])
 
 
 SUITE = Suite("The stall of a failover", ["//tools/bench:mptcp_echo", "//tools/cli:dts"], measure,

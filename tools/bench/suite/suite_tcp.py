@@ -86,11 +86,11 @@ def report(samples: Samples) -> Report:
     def rates(case: str, name: str, amount: float) -> list[float]:
         return [amount / each for each in times(case, name)]
 
-    def shares(peer: str, own: str = "dts") -> list[Spread]:
-        return [ratio(times(case, peer), times(case, own)) for case in BULK]
+    def shares(peer: str) -> list[Spread]:
+        return [ratio(times(case, peer), times(case, "dts")) for case in BULK]
 
-    def listed(peer: str, own: str = "dts") -> str:
-        return " and ".join(f"{share.median:.2f}" for share in shares(peer, own))
+    def listed(peer: str) -> str:
+        return " and ".join(f"{share.median:.2f}" for share in shares(peer)) + f" of {peer}"
 
     delays = {peer: ratio(times("echo", "dts"), times("echo", peer))
               for peer in ("sockperf", "UCX")}
@@ -98,12 +98,9 @@ def report(samples: Samples) -> Report:
     verdicts = [
         *(Verdict(Target.TCP_LATENCY, f"{delays[peer].median:.2f} of {peer}",
                   delays[peer].median <= most) for peer, most in (("sockperf", 1.05), ("UCX", 1))),
-        Verdict(Target.TCP_BANDWIDTH,
-                f"{listed('iperf3')} of iperf3 ({listed('iperf3 -Z')} if it sends a file)",
-                all(share.median >= 0.95 for share in shares("iperf3"))),
-        Verdict(Target.TCP_BANDWIDTH,
-                f"{listed('UCX')} of UCX ({listed('UCX', TUNED)} with 1 MiB chunks)",
-                all(share.median >= 1 for share in shares("UCX"))),
+        *(Verdict(Target.TCP_BANDWIDTH, listed(peer),
+                  all(share.median >= least for share in shares(peer)))
+          for peer, least in (("iperf3", 0.95), ("UCX", 1))),
         Verdict(Target.TCP_RATE, f"At least {min(g.median for g in gains):.1f} times UCX, batched",
                 all(gain.median >= 2 for gain in gains))]
     where = "on loopback" if "loopback" in samples else "between two hosts"
@@ -116,20 +113,18 @@ def report(samples: Samples) -> Report:
         table(["64 B round trip", "Median, µs", "dts / peer"],
               [[name, spread(times("echo", name), 1e-3), delays.get(name, "")]
                for name in ("dts", *delays)]),
-        "`iperf3 -Z` sends the pages of a file with `sendfile`, which spares the sender its copy. "
-        "The others send from memory, so the target is judged against plain iperf3. "
-        f"*{TUNED}* has `{TUNING}`, and so lets other connections wait longer.",
-        table(["1 MiB", "MB/s", *(f"Of {peer}" for peer in STREAMERS)],
-              [[f"{REQUESTS[case].verb.title()}: {name}",
-                spread(rates(case, name, MIB * 1e3)),
-                *(shares(peer, name)[at] if name not in STREAMERS else "" for peer in STREAMERS)]
-               for at, case in enumerate(BULK) for name in ("dts", TUNED, *STREAMERS)]),
+        "`iperf3 -Z` sends a file with `sendfile`, which spares it a copy. The others send from "
+        "memory, so the target is judged against plain iperf3.",
+        table(["1 MiB", "Write, MB/s", "dts / this", "Read, MB/s", "dts / this"],
+              [[name, *(cell for case, share in zip(BULK, shares(name))
+                        for cell in (spread(rates(case, name, MIB * 1e3)),
+                                     share if name in STREAMERS else ""))]
+               for name in ("dts", TUNED, *STREAMERS)]),
         Plot("tcp-bandwidth", f"1 MiB over TCP, {where}", "MB/s", ["Write", "Read"],
              {name: [spread(rates(case, name, MIB * 1e3)) for case in BULK]
               for name in ("dts", TUNED, *STREAMERS)}),
-        "At depth 64, dts posts in one call as many operations as the last poll completed, and "
-        "they share a system call. UCX has no such call, and makes one for each. Operations that "
-        "are posted to dts one by one also make one each, and would not gain as these do.",
+        "At depth 64, dts posts batches that share a system call, and UCX makes one for each "
+        "operation. Operations that are posted to dts one by one would not gain as these do.",
         table(["64 B, thousands a second", "dts", "UCX", "dts / UCX"],
               [[case.title(), *(spread(rates(case, name, 1e6)) for name in ("dts", "UCX")), gain]
                for case, gain in zip(SMALL, gains)])])
