@@ -23,6 +23,7 @@ cc_library(
 # The core and the policy may not see these.
 IO_USERS = [
     "//dts:__pkg__",
+    "//dts/blocking:__pkg__",
     "//dts/board:__pkg__",
     "//dts/control:__pkg__",
     "//dts/runtime:__subpackages__",

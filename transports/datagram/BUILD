@@ -1,7 +1,7 @@
 cc_library(
     name = "carrier",
     hdrs = ["carrier.h"],
-    visibility = ["//transports:__subpackages__"],
+    visibility = ["//transports/verbs/ud:__pkg__"],
     deps = [
         "//transports:transport",
         "//transports/datagram/engine:packet",
@@ -28,7 +28,7 @@ cc_library(
     visibility = [
         "//dts/runtime:__subpackages__",
         "//tests:__subpackages__",
-        "//tools:__subpackages__",
+        "//tools/bench:__pkg__",
     ],
     deps = [
         ":carrier",

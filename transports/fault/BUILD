@@ -4,7 +4,7 @@ cc_library(
     hdrs = ["fault.h"],
     visibility = [
         "//dts/control:__pkg__",
-        "//tools:__subpackages__",
+        "//tools/cli:__subpackages__",
     ],
     deps = ["//base"],
 )

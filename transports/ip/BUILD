@@ -9,7 +9,10 @@ cc_library(
         "binding.h",
         "locate.h",
     ],
-    visibility = ["//transports:__subpackages__"],
+    visibility = [
+        "//transports/datagram:__pkg__",
+        "//transports/tcp:__pkg__",
+    ],
     deps = [
         "//base:io",
         "//base:log",

@@ -11,7 +11,6 @@ cc_library(
     deps = [
         ":parts",
         "//base:io",
-        "//third_party:fmt",
         "//transports:transport",
         "//transports/ip",
     ],

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <net/if.h>
 #include <netinet/tcp.h>
 
 #include "transports/ip/locate.h"

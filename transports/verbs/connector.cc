@@ -18,9 +18,10 @@ struct Connector::State {
 
 Result<std::unique_ptr<Connector>> Connector::start(Job job) {
   auto state = std::make_shared<State>();
+  std::unique_ptr<Connector> connector(new Connector(state));
   auto thread = start_thread([state, job = std::move(job)] { run(*state, job); });
   if (!thread) return thread.error();
-  std::unique_ptr<Connector> connector(new Connector(state, thread->native_handle()));
+  connector->thread_ = thread->native_handle();
   thread->detach();
   return connector;
 }

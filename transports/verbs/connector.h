@@ -32,12 +32,11 @@ class Connector {
  private:
   struct State;
 
-  Connector(std::shared_ptr<State> state, pthread_t thread)
-      : state_(std::move(state)), thread_(thread) {}
+  explicit Connector(std::shared_ptr<State> state) : state_(std::move(state)) {}
   static void run(State& state, const Job& job);
 
   std::shared_ptr<State> state_;
-  pthread_t thread_;
+  pthread_t thread_{};
 };
 
 }  // namespace dts::transport::verbs

@@ -1,11 +1,11 @@
 #include "transports/verbs/devices.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <net/if.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <filesystem>
 #include <span>
 
 #include "base/log.h"
@@ -16,9 +16,15 @@ namespace {
 // Lets a burst of connections share one survey. Any device event ends it sooner.
 constexpr Duration kSurveyLifetime = std::chrono::seconds(1);
 
+// Not std::filesystem, which ends the process if memory runs out while it lists a directory.
 bool kernel_has_devices() {
-  std::error_code error;
-  return !std::filesystem::is_empty("/sys/class/infiniband", error) && !error;
+  DIR* const directory = opendir("/sys/class/infiniband");
+  if (directory == nullptr) return false;
+  const dirent* entry = readdir(directory);
+  while (entry != nullptr && entry->d_name[0] == '.') entry = readdir(directory);
+  const bool found = entry != nullptr;
+  closedir(directory);
+  return found;
 }
 
 // The libraries would wait seconds for a node that they cannot open, and then hide the reason.
@@ -35,11 +41,7 @@ Result<> check_node(std::string_view name) {
 
 }  // namespace
 
-Devices::~Devices() {
-  if (!background_.started()) return;
-  background_.post([this] { monitor_.reset(); });
-  background_.stop();
-}
+Devices::~Devices() { background_.stop(); }
 
 Devices::Survey Devices::survey(Age age) {
   const std::lock_guard lock(mutex_);
@@ -109,14 +111,14 @@ Result<std::shared_ptr<Device>> Devices::open(ibv_device& listed) {
   if (const auto started = background_.start(); !started) return started.error();
   auto device = Device::open(listed, *registrations_);
   if (!device) return device;
-  open_[&listed] = {*device};
-  background_.post([this, opened = *device] {
-    if (!monitor_) {
-      monitor_ = std::make_unique<Monitor>(background_.reactor(),
-                                           [this](const DeviceEvent& event) { on_event(event); });
-    }
-    monitor_->watch(opened);
-  });
+  if (!monitor_) {
+    monitor_ = std::make_unique<Monitor>(background_.reactor(),
+                                         [this](const DeviceEvent& event) { on_event(event); });
+  }
+  // It counts as open only if it will be watched, and merging needs no memory.
+  decltype(open_) entry{{&listed, {*device}}};
+  background_.post([this, opened = *device] { monitor_->watch(opened); });
+  open_.merge(entry);
   return device;
 }
 
@@ -127,8 +129,9 @@ Result<> Devices::activate(const Port& port) {
   if (found == open_.end() || found->second.device != port.device) {
     return Error{Errc::kNoDevice, fmt::format("device {} was removed", port.device->name())};
   }
-  if (!std::exchange(found->second.activated, true)) {
+  if (!found->second.activated) {
     background_.post([this, device = port.device] { monitor_->watch_removal(device); });
+    found->second.activated = true;
   }
   return {};
 }

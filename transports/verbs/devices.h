@@ -56,7 +56,7 @@ class Devices {
   const Dialect& dialect_;
   std::shared_ptr<Registrations> registrations_;
   Background background_;
-  std::unique_ptr<Monitor> monitor_;  // Only the background thread touches it.
+  std::unique_ptr<Monitor> monitor_;  // Only the background thread calls it.
 
   std::mutex mutex_;
   struct Open {

@@ -1,5 +1,6 @@
 // The active side: resolve the address and the route, make the queue pair, connect.
 #include <cerrno>
+#include <optional>
 #include <utility>
 
 #include "base/log.h"
@@ -43,24 +44,43 @@ class CmDial final : public Dial, private CmClient {
   }
 
  private:
+  // Empty while the dial goes on.
+  using Outcome = std::optional<Result<Dialled>>;
+
+  static Outcome if_failed(const Result<>& step) { return step ? Outcome() : step.error(); }
+
+  // The callback may destroy this, so it runs after the step, and only once.
+  template <typename Step>
+  void take(Step step) {
+    Outcome outcome = out_of_memory();
+    if_memory_allows([&] { outcome = step(); });
+    if (!outcome) return;
+    release();
+    std::exchange(callback_, nullptr)(std::move(*outcome));
+  }
+
   void on_cm_event(CmEvent& event) override {
-    switch (event.type) {
-      case RDMA_CM_EVENT_ADDR_RESOLVED:
-        return finish_if_failed(resolve_route());
-      case RDMA_CM_EVENT_ROUTE_RESOLVED:
-        return finish_if_failed(connect());
-      case RDMA_CM_EVENT_CONNECT_RESPONSE:
-      case RDMA_CM_EVENT_ESTABLISHED:  // iWARP's answer.
-        return finish(establish(event));
-      case RDMA_CM_EVENT_REJECTED:
-        return finish(read_rejection(event));
-      default:
-        return finish(event.failure(port_));
-    }
+    take([&] { return follow(event); });
   }
 
   void on_device_event(const DeviceEvent& event) override {
-    if (auto error = event.ends(port_)) finish(std::move(*error));
+    take([&]() -> Outcome { return event.ends(port_); });
+  }
+
+  Outcome follow(CmEvent& event) {
+    switch (event.type) {
+      case RDMA_CM_EVENT_ADDR_RESOLVED:
+        return if_failed(resolve_route());
+      case RDMA_CM_EVENT_ROUTE_RESOLVED:
+        return if_failed(connect());
+      case RDMA_CM_EVENT_CONNECT_RESPONSE:
+      case RDMA_CM_EVENT_ESTABLISHED:  // iWARP's answer.
+        return establish(event);
+      case RDMA_CM_EVENT_REJECTED:
+        return read_rejection(event);
+      default:
+        return event.failure(port_);
+    }
   }
 
   Result<> resolve_route() {
@@ -112,18 +132,21 @@ class CmDial final : public Dial, private CmClient {
   }
 
   void on_connect_failed(int error_number) {
-    if (!callback_) return;
-    if (error_number == ECONNREFUSED) return finish(nobody_listens());
+    if (callback_) take([&] { return retry_or_explain(error_number); });
+  }
+
+  Outcome retry_or_explain(int error_number) {
+    if (error_number == ECONNREFUSED) return nobody_listens();
     if ((error_number == EADDRINUSE || error_number == EADDRNOTAVAIL) &&
         ++port_tries_ < kPortTriesMax) {
       drop_attempt();
-      return finish_if_failed(start());
+      return if_failed(start());
     }
     Error error = call_error("rdma_connect", port_.device->name(), error_number);
     if (error_number == ETIMEDOUT || error_number == EHOSTUNREACH || error_number == ENETUNREACH) {
       error.code = Errc::kUnreachable;
     }
-    finish(std::move(error));
+    return error;
   }
 
   Result<Dialled> establish(CmEvent& event) {
@@ -132,7 +155,7 @@ class CmDial final : public Dial, private CmClient {
       event.reads_in_max = event.reads_out_max = UINT8_MAX;
       connector_.reset();
     }
-    const auto greeting = Greeting::decode(event.private_data);
+    const auto greeting = Greeting::decode(event.private_data());
     if (!greeting || greeting->kind != Greeting::Kind::kAccept) return stranger();
     if (greeting->mtu < IBV_MTU_256 || greeting->mtu > mtu_max_) return stranger();
     const auto mtu = static_cast<ibv_mtu>(greeting->mtu);
@@ -151,7 +174,7 @@ class CmDial final : public Dial, private CmClient {
   Result<Dialled> read_rejection(const CmEvent& event) const {
     const std::string peer = remote_.to_string();
     if (event.status == kRejectNoService) return nobody_listens();
-    const auto greeting = Greeting::decode(event.private_data);
+    const auto greeting = Greeting::decode(event.private_data());
     if (!greeting) return event.status == -ECONNREFUSED ? nobody_listens() : event.failure(port_);
     if (greeting->kind == Greeting::Kind::kRefuse) {
       return Dialled{{greeting->body.begin(), greeting->body.end()}, nullptr, local_};
@@ -172,15 +195,6 @@ class CmDial final : public Dial, private CmClient {
   }
   Error failed(std::string_view call) const {
     return call_error(call, port_.device->name(), errno);
-  }
-
-  void finish_if_failed(const Result<>& step) {
-    if (!step) finish(step.error());
-  }
-
-  void finish(Result<Dialled> result) {
-    release();
-    std::exchange(callback_, nullptr)(std::move(result));
   }
 
   // A dial that is over must not hold its device.

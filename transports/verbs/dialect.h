@@ -28,6 +28,6 @@ inline constexpr Dialect kIwarp{
     .address = "iWARP port",
     .no_device =
         "this host has no iWARP device; make a software one with `modprobe siw` and `rdma link add "
-        "siw0 type siw netdev INTERFACE` (Debian's kernel lacks siw: see docs/iwarp.md)"};
+        "siw0 type siw netdev INTERFACE` (Debian's kernel lacks siw: see docs/paths.md)"};
 
 }  // namespace dts::transport::verbs

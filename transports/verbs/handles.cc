@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "base/log.h"
+#include "base/out_of_memory.h"
 
 namespace dts::transport::verbs {
 namespace {
@@ -17,8 +18,8 @@ void note_failure(std::string_view call, int status) {
   if (status == 0) return;
   const int error_number = status > 0 ? status : errno;
   // A device that has died answers EIO, and the kernel has freed its objects.
-  log::write(error_number == EIO ? log::Level::kDebug : log::Level::kWarning,
-             error_from_errno(call, error_number).message);
+  const auto level = error_number == EIO ? log::Level::kDebug : log::Level::kWarning;
+  if_memory_allows([&] { log::write(level, error_from_errno(call, error_number).message); });
 }
 
 std::size_t pinned_bytes() {
@@ -49,6 +50,9 @@ void Destroy::operator()(ibv_cq* queue) const noexcept {
 }
 void Destroy::operator()(ibv_qp* pair) const noexcept {
   note_failure("ibv_destroy_qp", ibv_destroy_qp(pair));
+}
+void Destroy::operator()(ibv_ah* handle) const noexcept {
+  note_failure("ibv_destroy_ah", ibv_destroy_ah(handle));
 }
 void DestroyId::operator()(rdma_cm_id* id) const noexcept {
   note_failure("rdma_destroy_id", rdma_destroy_id(id));

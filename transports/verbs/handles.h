@@ -21,6 +21,7 @@ struct Destroy {
   void operator()(ibv_comp_channel* channel) const noexcept;
   void operator()(ibv_cq* queue) const noexcept;
   void operator()(ibv_qp* pair) const noexcept;
+  void operator()(ibv_ah* handle) const noexcept;
 };
 template <typename T>
 using Owned = std::unique_ptr<T, Destroy>;

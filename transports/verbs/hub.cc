@@ -124,7 +124,8 @@ std::optional<CmEvent> Hub::read_cm_event(rdma_cm_id*& addressee) {
                 .reads_in_max = peer.responder_resources,
                 .reads_out_max = peer.initiator_depth};
   if (const auto* data = static_cast<const std::byte*>(peer.private_data)) {
-    event.private_data.assign(data, data + peer.private_data_len);
+    event.private_size = peer.private_data_len;
+    std::copy_n(data, event.private_size, event.private_bytes.begin());
   }
   addressee = raw->id;
   if (raw->event == RDMA_CM_EVENT_CONNECT_REQUEST) {

@@ -1,6 +1,7 @@
 // What the dials, listeners and paths of one worker share, and where their events come from.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -9,22 +10,26 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/bytes.h"
 #include "base/reactor.h"
 #include "transports/verbs/completion_queue.h"
 #include "transports/verbs/devices.h"
 
 namespace dts::transport::verbs {
 
-// A copy of an event that has been acknowledged, so a handler may destroy its id.
+// A copy of an event that has been acknowledged, so a handler may destroy its id. Making one
+// needs no memory, for destroying an id blocks until its events are acknowledged.
 struct CmEvent {
   rdma_cm_event_type type{};
   int status = 0;
   CmId request;  // The new id of a CONNECT_REQUEST.
-  std::vector<std::byte> private_data;
+  std::array<std::byte, UINT8_MAX> private_bytes{};
+  std::uint8_t private_size = 0;
   // How many READs this end may serve and issue at once, as far as the peer is concerned.
   std::uint8_t reads_in_max = 0;
   std::uint8_t reads_out_max = 0;
 
+  ByteView private_data() const { return ByteView(private_bytes).first(private_size); }
   // For an event that ends a connection, or an attempt at one.
   Error failure(const Port& port) const;
 };

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/out_of_memory.h"
 #include "transports/verbs/connect.h"
 #include "transports/verbs/iwarp_path.h"
 #include "transports/verbs/wire.h"
@@ -18,14 +19,14 @@ constexpr int kBacklog = 1024;
 constexpr std::size_t kArrivalsMax = 1024;
 constexpr Duration kArrivalLimit = std::chrono::seconds(10);
 
-void reject(rdma_cm_id& id, Greeting::Kind kind, ByteView body) {
-  const auto greeting = Greeting{kind, 0, body}.encode();
-  // If this fails, destroying the id rejects the dial with no reason.
-  rdma_reject(&id, greeting.data(), static_cast<std::uint8_t>(greeting.size()));
+std::vector<std::byte> failure(std::string_view why) {
+  const ByteView text = bytes_of(why.substr(0, Greeting::kTextBytesMax));
+  return Greeting{Greeting::Kind::kFailure, 0, text}.encode();
 }
 
-void reject(rdma_cm_id& id, std::string_view why) {
-  reject(id, Greeting::Kind::kFailure, bytes_of(why.substr(0, Greeting::kTextBytesMax)));
+void reject(rdma_cm_id& id, ByteView greeting) {
+  // If this fails, destroying the id rejects the dial with no reason.
+  rdma_reject(&id, greeting.data(), static_cast<std::uint8_t>(greeting.size()));
 }
 
 class CmListener final : public Listener, private CmClient {
@@ -111,38 +112,39 @@ class CmListener final : public Listener, private CmClient {
   }
 
   void on_request(CmEvent& event) {
-    const auto greeting = Greeting::decode(event.private_data);
-    if (!greeting || greeting->kind != Greeting::Kind::kDial || greeting->mtu < IBV_MTU_256) {
-      return reject(*event.request, "the request is not from this version of dts");
-    }
-    if (arrivals_.size() >= kArrivalsMax) return reject(*event.request, "too many dials at once");
-    const Address remote = Address::from_sockaddr(rdma_get_peer_addr(event.request.get()))
-                               .with_scope(port_.interface_index);
-    const Answer answer = gate_.on_ticket(greeting->body, remote);
-    assert(!answer.bytes.empty() && answer.bytes.size() <= kTicketBytesMax);
-    if (!answer.accepted) return reject(*event.request, Greeting::Kind::kRefuse, answer.bytes);
-
-    std::unique_ptr<RcPath> path;
-    if (const auto accepted = accept(event, *greeting, answer.bytes, path); !accepted) {
-      report(accepted.error(), remote);
-      return reject(path ? *path->pair()->id() : *event.request, accepted.error().message);
-    }
-    Arrival& arrival = arrivals_.emplace_front(*this);
-    arrival.place = arrivals_.begin();
-    arrival.ticket.assign(greeting->body.begin(), greeting->body.end());
-    arrival.remote = remote;
-    arrival.path = std::move(path);
-    arrival.limit.arm(Clock::now() + kArrivalLimit);
-    hub_.route(arrival.path->pair()->id(), arrival);
-    if (dialect().over_tcp) {
-      static_cast<IwarpPath&>(*arrival.path).await_hello([this, &arrival] {
-        arrival.greeted.arm(hub_.reactor().now());
-      });
-    }
+    rdma_cm_id& id = *event.request;
+    std::list<Arrival> pending;  // Its path may own the id, which a rejection needs.
+    if (!if_memory_allows([&] { answer_request(event, pending); })) reject(id, no_memory_);
   }
 
-  Result<> accept(CmEvent& event, const Greeting& dial, ByteView answer,
-                  std::unique_ptr<RcPath>& path) {
+  void answer_request(CmEvent& event, std::list<Arrival>& pending) {
+    rdma_cm_id& id = *event.request;
+    const auto greeting = Greeting::decode(event.private_data());
+    if (!greeting || greeting->kind != Greeting::Kind::kDial || greeting->mtu < IBV_MTU_256) {
+      return reject(id, failure("the request is not from this version of dts"));
+    }
+    if (arrivals_.size() >= kArrivalsMax) return reject(id, failure("too many dials at once"));
+    const Address remote =
+        Address::from_sockaddr(rdma_get_peer_addr(&id)).with_scope(port_.interface_index);
+    const Answer answer = gate_.on_ticket(greeting->body, remote);
+    assert(!answer.bytes.empty() && answer.bytes.size() <= kTicketBytesMax);
+    if (!answer.accepted)
+      return reject(id, Greeting{Greeting::Kind::kRefuse, 0, answer.bytes}.encode());
+
+    Arrival& arrival = pending.emplace_front(*this);
+    arrival.ticket.assign(greeting->body.begin(), greeting->body.end());
+    arrival.remote = remote;
+    if (const auto accepted = accept(event, *greeting, answer.bytes, arrival); !accepted) {
+      report(accepted.error(), remote);
+      return reject(id, failure(accepted.error().message));
+    }
+    arrivals_.splice(arrivals_.begin(), pending);
+    arrival.place = arrivals_.begin();
+    arrival.limit.arm(Clock::now() + kArrivalLimit);
+  }
+
+  // Whatever can fail comes before rdma_accept(), while the dialler can still be told why.
+  Result<> accept(CmEvent& event, const Greeting& dial, ByteView answer, Arrival& arrival) {
     const Device& device = *port_.device;
     rdma_cm_id& id = *event.request;
     if (auto carried = device.check_carries(id); !carried) return carried;
@@ -152,7 +154,12 @@ class CmListener final : public Listener, private CmClient {
     const std::uint8_t mtu = std::min(dial.mtu, static_cast<std::uint8_t>(*own_mtu));
     auto created = RcPath::create(hub_, port_, event.request);
     if (!created) return created.error();
-    path = std::move(*created);
+    const auto& path = arrival.path = std::move(*created);
+    hub_.route(&id, arrival);
+    if (dialect().over_tcp) {
+      static_cast<IwarpPath&>(*path).await_hello(
+          [this, &arrival] { arrival.greeted.arm(hub_.reactor().now()); });
+    }
     if (auto started =
             path->start(event, {dial.probe_address, dial.probe_key}, static_cast<ibv_mtu>(mtu));
         !started)
@@ -195,6 +202,7 @@ class CmListener final : public Listener, private CmClient {
   Address address_;
   CmId id_;
   std::list<Arrival> arrivals_;
+  const std::vector<std::byte> no_memory_ = failure(out_of_memory().message);
   bool port_taken_ = false;  // By TCP, at the last try.
   Errc warned_of_ = Errc::kOk;
 };

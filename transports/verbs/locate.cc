@@ -116,6 +116,15 @@ Result<std::vector<Port>> locate(Devices& devices, const PathSpec& spec, const A
   return std::move(survey.ports);
 }
 
+Result<std::vector<InterfaceAddress>> locate_addresses(Devices& devices, const PathSpec& spec,
+                                                       const Address& near) {
+  const auto ports = locate(devices, spec, near);
+  if (!ports) return ports.error();
+  std::vector<InterfaceAddress> addresses;
+  for (const Port& port : *ports) addresses.push_back(port.local);
+  return addresses;
+}
+
 Result<Port> choose_port(Devices& devices, const PathSpec& spec, const Address& local,
                          const Address& remote) {
   auto port = find_port(devices, spec, local, remote);

@@ -10,6 +10,8 @@ namespace dts::transport::verbs {
 
 // As Transport::locate().
 Result<std::vector<Port>> locate(Devices& devices, const PathSpec& spec, const Address& near);
+Result<std::vector<InterfaceAddress>> locate_addresses(Devices& devices, const PathSpec& spec,
+                                                       const Address& near);
 
 // The activated port that has `local`. If that is empty or a wildcard, it is the best one for
 // reaching `remote`, which is empty for a listener.

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "base/log.h"
+#include "base/out_of_memory.h"
 
 namespace dts::transport::verbs {
 namespace {
@@ -103,7 +104,9 @@ void Monitor::read_device_event(const std::shared_ptr<Device>& device) {
     return;
   }
   device->acquire_queues();
-  std::optional<DeviceEvent> event = describe(raw, *device);
+  std::optional<DeviceEvent> event;
+  // Destroying a queue blocks until its events are acknowledged.
+  if_memory_allows([&] { event = describe(raw, *device); });
   ibv_ack_async_event(&raw);
   if (raw.event_type == IBV_EVENT_DEVICE_FATAL) return lose(device, "has failed");
   if (!event) return;
@@ -122,11 +125,12 @@ void Monitor::read_removal(const std::shared_ptr<Device>& device) {
 }
 
 void Monitor::check_presence() {
+  // First, so that a loss that finds no memory is reported the next time.
+  if (!watched_.empty()) presence_.arm(reactor_.now() + kPresenceInterval);
   for (auto next = watched_.begin(); next != watched_.end();) {
     const std::shared_ptr<Device>& device = (next++)->first;
     if (!device->is_present()) lose(device, "was removed");
   }
-  if (!watched_.empty()) presence_.arm(reactor_.now() + kPresenceInterval);
 }
 
 void Monitor::lose(std::shared_ptr<Device> device, std::string_view how) {

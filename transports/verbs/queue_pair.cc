@@ -27,12 +27,11 @@ Result<> set_ack_timeout(rdma_cm_id& id, const Device& device) {
   return call_error("rdma_set_option", device.name(), errno);
 }
 
-Result<std::shared_ptr<QueuePair>> QueuePair::create(std::shared_ptr<Device> device, CmId& id,
+Result<std::shared_ptr<QueuePair>> QueuePair::create(std::shared_ptr<Device> device, rdma_cm_id& id,
                                                      ibv_cq& cq, const Shape& shape) {
   std::shared_ptr<QueuePair> pair(new QueuePair(std::move(device)));
-  if (const auto allocated = pair->allocate(*id, cq, shape); !allocated) return allocated.error();
-  if (const auto moved = pair->move_to(IBV_QPS_INIT, *id); !moved) return moved.error();
-  pair->id_ = std::move(id);
+  if (const auto allocated = pair->allocate(id, cq, shape); !allocated) return allocated.error();
+  if (const auto moved = pair->move_to(IBV_QPS_INIT, id); !moved) return moved.error();
   return pair;
 }
 

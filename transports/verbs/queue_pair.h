@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "base/bytes.h"
 #include "transports/verbs/device.h"
@@ -26,9 +27,10 @@ class QueuePair {
     std::uint32_t inline_bytes;  // At most.
   };
 
-  // Ready for receives to be posted. Takes `id` only if it succeeds.
-  static Result<std::shared_ptr<QueuePair>> create(std::shared_ptr<Device> device, CmId& id,
+  // Ready for receives to be posted. `id` must last until adopt() has been given it.
+  static Result<std::shared_ptr<QueuePair>> create(std::shared_ptr<Device> device, rdma_cm_id& id,
                                                    ibv_cq& cq, const Shape& shape);
+  void adopt(CmId id) { id_ = std::move(id); }
 
   ibv_qp* get() const { return qp_.get(); }
   rdma_cm_id* id() const { return id_.get(); }

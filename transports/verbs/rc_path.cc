@@ -14,16 +14,18 @@ Result<std::unique_ptr<RcPath>> RcPath::create(Hub& hub, const Port& port, CmId&
   const auto queue = hub.queue_for(port.device, SendQueue::kDepth + kSlots);
   if (!queue) return queue.error();
   auto pair =
-      QueuePair::create(port.device, id, *(*queue)->get(),
+      QueuePair::create(port.device, *id, *(*queue)->get(),
                         {.sends = SendQueue::kDepth,
                          .receives = kSlots,
                          .buffer_bytes = ReceiveQueue::kBufferBytes + SendQueue::kBufferBytes + 1,
                          .sink_offset = ReceiveQueue::kBufferBytes,
                          .inline_bytes = port.inline_limit});
   if (!pair) return pair.error();
-  return std::unique_ptr<RcPath>(port.device->dialect().over_tcp
-                                     ? new IwarpPath(hub, port, **queue, std::move(*pair))
-                                     : new RcPath(hub, port, **queue, std::move(*pair)));
+  std::unique_ptr<RcPath> path(port.device->dialect().over_tcp
+                                   ? new IwarpPath(hub, port, **queue, std::move(*pair))
+                                   : new RcPath(hub, port, **queue, std::move(*pair)));
+  path->pair_->adopt(std::move(id));
+  return path;
 }
 
 RcPath::RcPath(Hub& hub, const Port& port, CompletionQueue& queue, std::shared_ptr<QueuePair> pair)
@@ -31,11 +33,11 @@ RcPath::RcPath(Hub& hub, const Port& port, CompletionQueue& queue, std::shared_p
       port_(port),
       gauge_(hub.devices().gauge(port)),
       keys_(port.device->keys()),
+      timer_(hub.reactor(), [this] { on_timer(); }),
+      self_(std::make_shared<RcPath*>(this)),
       queue_(&queue),
       seat_(queue.take_seat(*this)),
       pair_(std::move(pair)),
-      timer_(hub.reactor(), [this] { on_timer(); }),
-      self_(std::make_shared<RcPath*>(this)),
       receives_(pair_->get(), seat_, pair_->buffer(), pair_->buffer_key()),
       sends_(*pair_, *port.device, seat_, pair_->buffer() + ReceiveQueue::kBufferBytes, credits_) {}
 

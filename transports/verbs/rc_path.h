@@ -116,12 +116,12 @@ class RcPath : public Path, public CmClient, protected Completer {
   StrainGauge& gauge_;
   std::string description_;
   const Keys keys_;
-  CompletionQueue* queue_;  // Null when kGone, as is pair_.
-  const std::uint32_t seat_;
-  std::shared_ptr<QueuePair> pair_;
-  std::optional<Error> failure_;
   Timer timer_;
   std::shared_ptr<RcPath*> self_;  // Lets news from the background thread find it, or not.
+  CompletionQueue* queue_;         // Null when kGone, as is pair_.
+  const std::uint32_t seat_;       // No later member may throw as it is made, or the seat is lost.
+  std::shared_ptr<QueuePair> pair_;
+  std::optional<Error> failure_;
 
   Credits credits_;
   FrameReader reader_;

@@ -51,11 +51,13 @@ void RcPath::fence(FenceWhen when) {
   timer_.arm(Clock::now() + kFlushLimit);
 }
 
-void RcPath::on_cm_event(CmEvent& event) {
+void RcPath::on_cm_event(CmEvent& event) try {
   if (event.type == RDMA_CM_EVENT_ESTABLISHED || event.type == RDMA_CM_EVENT_TIMEWAIT_EXIT) return;
   Error error = event.failure(port_);
   if (error.code != Errc::kClosed) error.code = Errc::kPathFailed;
   fail(std::move(error));
+} catch (const std::bad_alloc&) {
+  fail(out_of_memory());
 }
 
 void RcPath::on_device_event(const DeviceEvent& event) {

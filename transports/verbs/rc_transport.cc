@@ -59,11 +59,7 @@ class RcTransport final : public Transport {
       : devices_(dialect, std::move(registrations)) {}
 
   Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec, const Address& near) override {
-    const auto ports = verbs::locate(devices_, spec, near);
-    if (!ports) return ports.error();
-    std::vector<InterfaceAddress> addresses;
-    for (const verbs::Port& port : *ports) addresses.push_back(port.local);
-    return addresses;
+    return verbs::locate_addresses(devices_, spec, near);
   }
 
   std::unique_ptr<Driver> make_driver(Reactor& reactor) override {

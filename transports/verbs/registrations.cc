@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/out_of_memory.h"
 
 namespace dts::transport::verbs {
 
@@ -83,11 +84,15 @@ Owned<ibv_mr> Registrations::register_with(std::size_t slot, const Memory& memor
     return Owned<ibv_mr>(region);
   }
 
-  const Error error = pinning_error("ibv_reg_mr_iova2", slots_[slot].name, errno, memory.size);
-  const bool repeated = std::exchange(warned_of_, error.code) == error.code;
-  log::write(repeated ? log::Level::kDebug : log::Level::kWarning,
-             fmt::format("a region of {} bytes will be copied instead of accessed directly: {}",
-                         memory.size, error.message));
+  // A device's slot is half made here, so nothing may throw.
+  if_memory_allows([&, error_number = errno] {
+    const Error error =
+        pinning_error("ibv_reg_mr_iova2", slots_[slot].name, error_number, memory.size);
+    const bool repeated = std::exchange(warned_of_, error.code) == error.code;
+    log::write(repeated ? log::Level::kDebug : log::Level::kWarning,
+               fmt::format("a region of {} bytes will be copied instead of accessed directly: {}",
+                           memory.size, error.message));
+  });
   return nullptr;
 }
 

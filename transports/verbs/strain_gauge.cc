@@ -1,5 +1,7 @@
 #include "transports/verbs/strain_gauge.h"
 
+#include "base/out_of_memory.h"
+
 namespace dts::transport::verbs {
 namespace {
 
@@ -11,12 +13,13 @@ constexpr Duration kRestAfter = std::chrono::seconds(1);
 Strain StrainGauge::read() {
   if (state_.load(std::memory_order_relaxed) != State::kAsked &&
       state_.exchange(State::kAsked) == State::kResting) {
-    background_.post([this] { sample(); });
+    if (!if_memory_allows([this] { background_.post([this] { sample(); }); }))
+      state_ = State::kResting;
   }
   return {complaints_.load(std::memory_order_relaxed), pauses_.load(std::memory_order_relaxed)};
 }
 
-void StrainGauge::sample() {
+void StrainGauge::sample() try {
   const TimePoint now = Clock::now();
   if (state_.exchange(State::kSampled) == State::kAsked) asked_at_ = now;
   State unasked = State::kSampled;
@@ -32,6 +35,10 @@ void StrainGauge::sample() {
   if (strain.complaints == 0 && had_complaints) counters_.reset();
   if (!timer_) timer_.emplace(background_.reactor(), [this] { sample(); });
   timer_->arm(Clock::now() + kSampleInterval);
+} catch (const std::bad_alloc&) {
+  counters_.reset();
+  publish({});
+  state_ = State::kResting;  // The next read() tries again.
 }
 
 void StrainGauge::publish(const Strain& strain) {

@@ -3,7 +3,7 @@
 
 #include <infiniband/verbs.h>
 
-#include <map>
+#include <array>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -31,7 +31,12 @@ struct State {
   long resizes = 0;
   std::optional<std::pair<std::size_t, std::uint8_t>> corruption;
 
-  std::map<const ibv_context*, ibv_context_ops> provider_ops;
+  // Not a map, since a test may be failing allocations. A null context marks a free place.
+  struct Provider {
+    const ibv_context* context = nullptr;
+    ibv_context_ops ops{};
+  };
+  std::array<Provider, 64> providers;
 };
 
 // Holds the one lock for as long as it lives, as in `Locked()->calls`.

@@ -79,7 +79,13 @@ int cm(Real<Function> real, Args... args) {
   return fails(real.name) ? -1 : real(args...);
 }
 
-ibv_context_ops provider(const ibv_context* context) { return Locked()->provider_ops.at(context); }
+State::Provider& place_of(const Locked& state, const ibv_context* context) {
+  return state->providers.at(
+      std::ranges::find(state->providers, context, &State::Provider::context) -
+      state->providers.begin());
+}
+
+ibv_context_ops provider(const ibv_context* context) { return place_of(Locked(), context).ops; }
 
 int poll_cq(ibv_cq* cq, int size, ibv_wc* completions) {
   const int polled = provider(cq->context).poll_cq(cq, size, completions);
@@ -131,14 +137,14 @@ ibv_device** ibv_get_device_list(int* size) {
 ibv_context* ibv_open_device(ibv_device* device) {
   ibv_context* context = create(&Objects::contexts, REAL(ibv_open_device), device);
   if (context == nullptr || nested) return context;
-  Locked()->provider_ops[context] = context->ops;
+  place_of(Locked(), nullptr) = {context, context->ops};
   context->ops.poll_cq = poll_cq;
   context->ops.post_send = post_send;
   context->ops.post_recv = post_recv;
   return context;
 }
 int ibv_close_device(ibv_context* context) {
-  Locked()->provider_ops.erase(context);
+  if (!nested) place_of(Locked(), context) = {};
   return destroy(&Objects::contexts, REAL(ibv_close_device), context);
 }
 

@@ -1,28 +1,23 @@
-USERS = [
-    "//tests:__subpackages__",
-    "//tools/bench:__subpackages__",
-    "//transports:__subpackages__",
-]
-
 cc_library(
     name = "packet",
     hdrs = ["packet.h"],
-    visibility = USERS,
+    visibility = ["//transports/datagram:__pkg__"],
     deps = ["//base"],
 )
 
 # Reliability, order and congestion control. It cannot see I/O.
 cc_library(
     name = "engine",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
+    srcs = glob(["*.cc"]),
     hdrs = glob(
         ["*.h"],
         exclude = ["packet.h"],
     ),
-    visibility = USERS,
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools/bench:__pkg__",
+        "//transports/datagram:__pkg__",
+    ],
     deps = [
         ":packet",
         "//transports:frame_stream",

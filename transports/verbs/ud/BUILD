@@ -20,7 +20,6 @@ cc_library(
     ],
     deps = [
         ":grh",
-        "//base:log",
         "//third_party:fmt",
         "//transports/datagram:carrier",
         "//transports/verbs:devices",
@@ -32,7 +31,10 @@ cc_library(
     name = "grh",
     srcs = ["grh.cc"],
     hdrs = ["grh.h"],
-    deps = ["//base:io"],
+    deps = [
+        "//base",
+        "//base:address",
+    ],
 )
 
 cc_test(

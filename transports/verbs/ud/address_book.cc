@@ -1,10 +1,10 @@
 #include "transports/verbs/ud/address_book.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-
-#include "base/log.h"
 
 namespace dts::transport::verbs::ud {
 namespace {
@@ -16,13 +16,6 @@ constexpr Duration kRenewAfter = std::chrono::seconds(1);
 constexpr std::uint8_t kHopLimit = 64;
 
 }  // namespace
-
-void DestroyHandle::operator()(ibv_ah* handle) const noexcept {
-  // It fails only on a device that has died, whose objects the kernel has freed.
-  if (const int status = ibv_destroy_ah(handle)) {
-    log::debug("{}", error_from_errno("ibv_destroy_ah", status).message);
-  }
-}
 
 Result<AddressBook::Entry> AddressBook::acquire(const Port& port, const Address& host,
                                                 TimePoint now) {

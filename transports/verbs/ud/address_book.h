@@ -12,15 +12,11 @@
 
 namespace dts::transport::verbs::ud {
 
-struct DestroyHandle {
-  void operator()(ibv_ah* handle) const noexcept;
-};
-
 // One host's handles. Each has a flow label of its own, from which a NIC takes the UDP source port.
 // A posted send holds the set that it uses.
 struct Routes {
   std::shared_ptr<Device> device;
-  std::array<std::unique_ptr<ibv_ah, DestroyHandle>, kLanes> by_lane;
+  std::array<Owned<ibv_ah>, kLanes> by_lane;
 };
 
 // Distinct for each lane in the bits that make a source port, and never 0, which would leave the

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/out_of_memory.h"
 #include "transports/verbs/ud/address_book.h"
 #include "transports/verbs/ud/receiver.h"
 #include "transports/verbs/ud/sender.h"
@@ -58,7 +59,7 @@ class UdCarrier final : public datagram::Carrier {
   std::uint16_t packet_bytes_max_ = 0;
   std::string description_;
   std::unique_ptr<Receiver> receiver_;
-  std::unique_ptr<Sender> sender_;
+  std::shared_ptr<Sender> sender_;  // Shared, so that disposing of it needs no memory.
   std::optional<AddressBook> book_;
 };
 
@@ -155,8 +156,13 @@ Result<std::unique_ptr<datagram::Destination>> UdCarrier::reach(const Address& h
   if (!mtu) return mtu.error();
   const auto entry = book_->acquire(port_, host, reactor_.now());
   if (!entry) return entry.error();
-  return std::unique_ptr<datagram::Destination>(std::make_unique<Peer>(
-      *this, *entry, number, std::min<std::size_t>(bytes_in(*mtu), packet_bytes_max_)));
+  const auto bytes_max = std::min<std::size_t>(bytes_in(*mtu), packet_bytes_max_);
+  std::unique_ptr<datagram::Destination> peer;
+  if (if_memory_allows([&] { peer = std::make_unique<Peer>(*this, *entry, number, bytes_max); })) {
+    return peer;
+  }
+  book_->release(*entry);
+  return out_of_memory();
 }
 
 bool UdCarrier::poll() {

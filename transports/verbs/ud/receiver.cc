@@ -14,7 +14,8 @@ Result<std::unique_ptr<Receiver>> Receiver::create(Reactor& reactor, Background&
   if (!queue) return queue.error();
   auto pair = create_pair(port, *(*queue)->get(), 1, kDepth);
   if (!pair) return pair.error();
-  auto ring = std::make_shared<Ring>(Ring{std::move(pinned), std::move(*pair)});
+  auto ring =
+      std::make_shared<Ring>(Ring{(*queue)->keep_alive(), std::move(pinned), std::move(*pair)});
   std::unique_ptr<Receiver> receiver(new Receiver(background, std::move(*queue), std::move(ring),
                                                   port.local.address, memory, sink,
                                                   std::move(on_failure)));
@@ -34,6 +35,7 @@ Receiver::Receiver(Background& background, std::unique_ptr<CompletionQueue> queu
       on_failure_(std::move(on_failure)),
       pieces_(kDepth),
       requests_(kDepth) {
+  arrivals_.reserve(kDepth);  // A failure to grow would end every path of the carrier.
   const std::uint64_t base = WorkId::base(queue_->take_seat(*this)) | WorkId::kReceive;
   for (std::uint32_t slot = 0; slot < kDepth; ++slot) {
     pieces_[slot] = {reinterpret_cast<std::uintptr_t>(grh_of(slot)),
@@ -43,7 +45,6 @@ Receiver::Receiver(Background& background, std::unique_ptr<CompletionQueue> queu
   }
 }
 
-// The completion queue follows it there.
 Receiver::~Receiver() { background_.dispose(std::move(ring_)); }
 
 Result<> Receiver::post_spent() {

@@ -41,6 +41,7 @@ class Receiver final : private Completer {
 
  private:
   struct Ring {
+    std::shared_ptr<void> queue;  // The completion queue, which must outlive the pair.
     std::shared_ptr<const Pinned> pinned;
     Pair pair;
   };

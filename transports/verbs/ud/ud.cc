@@ -10,11 +10,7 @@ namespace {
 class Provider final : public datagram::UdProvider {
  public:
   Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec, const Address& near) override {
-    const auto ports = verbs::locate(devices_, spec, near);
-    if (!ports) return ports.error();
-    std::vector<InterfaceAddress> addresses;
-    for (const verbs::Port& port : *ports) addresses.push_back(port.local);
-    return addresses;
+    return verbs::locate_addresses(devices_, spec, near);
   }
 
   Result<std::unique_ptr<datagram::Carrier>> open(Reactor& reactor, const PathSpec& spec,
