@@ -4,6 +4,7 @@
 
 #include "dts/config/text.h"
 #include "dts/config/units.h"
+#include "tools/cli/process.h"
 
 namespace dts::cli {
 namespace {
@@ -60,6 +61,10 @@ std::size_t Arguments::keyword(const std::string& name,
 
 Address Arguments::address(const std::string& name) const {
   return checked(name, Address::resolve(text(name)));
+}
+
+std::string Arguments::config_file() const {
+  return has("config") ? text("config") : environment("DTS_CONFIG");
 }
 
 Result<Config> Arguments::config() const {

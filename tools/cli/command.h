@@ -48,7 +48,9 @@ class Arguments {
   Address address(const std::string& name) const;
   const std::vector<std::string>& program() const { return program_; }  // And its arguments.
 
-  // From --config, or else DTS_CONFIG, or else the defaults.
+  // From --config, or else DTS_CONFIG. Empty if neither names one.
+  std::string config_file() const;
+  // That file's, or else the defaults.
   Result<Config> config() const;
   Context context() const;
 

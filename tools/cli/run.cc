@@ -34,17 +34,13 @@ std::string find_shim() {
 
 // The program may change its directory, and so may those that it starts.
 void pass_config(const Arguments& arguments) {
-  const char* inherited = std::getenv("DTS_CONFIG");
-  const std::string file = arguments.has("config") ? arguments.text("config")
-                           : inherited != nullptr  ? inherited
-                                                   : "";
+  const std::string file = arguments.config_file();
   if (!file.empty()) setenv("DTS_CONFIG", fs::absolute(file).c_str(), 1);
 }
 
 // After any others, since a sanitizer's runtime must come first.
 void add_preload(const std::string& shim) {
-  const char* others = std::getenv("LD_PRELOAD");
-  std::string list = others != nullptr ? others : "";
+  std::string list = environment("LD_PRELOAD");
   if (list.find("libdts_preload.so") != std::string::npos) return;
   list += (list.empty() ? "" : ":") + shim;
   setenv("LD_PRELOAD", list.c_str(), 1);

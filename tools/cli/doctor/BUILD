@@ -8,13 +8,11 @@ cc_library(
         "judge_peer.cc",
         "judge_sharing.cc",
         "transports.cc",
-        "words.cc",
     ],
     hdrs = [
         "facts.h",
         "judge.h",
         "transports.h",
-        "words.h",
     ],
     deps = [
         "//base:io",
@@ -22,6 +20,7 @@ cc_library(
         "//dts/config:units",
         "//dts/runtime",
         "//third_party:fmt",
+        "//tools/cli/text",
         "//transports:transport",
         "//transports/tcp",
         "//transports/verbs:inventory",
@@ -72,6 +71,7 @@ cc_test(
     deps = [
         ":judge",
         "//third_party:gtest_main",
+        "//tools/cli/text",
     ],
 )
 

@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include "tools/cli/doctor/words.h"
+#include "tools/cli/text/escape.h"
 
 namespace dts::doctor {
 namespace {
@@ -16,12 +16,12 @@ Finding judge_key(const Facts& facts) {
     return {Status::kError, "key_file", "", facts.key_problem.message,
             fmt::format("copy the peers' key there and let this user read it, or make the first "
                         "one with `dts keygen {}`",
-                        shell_word(file))};
+                        cli::shell_word(file))};
   }
   if ((facts.key_mode & (S_IWGRP | S_IROTH | S_IWOTH)) != 0) {
     return {Status::kWarning, "key_file", "",
             fmt::format("{} is open to other users (mode {:o})", file, facts.key_mode),
-            fmt::format("run `chmod 600 {}`", shell_word(file))};
+            fmt::format("run `chmod 600 {}`", cli::shell_word(file))};
   }
   return {Status::kOk, "key_file", "", file + " holds a key"};
 }

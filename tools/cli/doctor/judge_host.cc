@@ -4,7 +4,7 @@
 #include "dts/config/units.h"
 #include "tools/cli/doctor/judge.h"
 #include "tools/cli/doctor/transports.h"
-#include "tools/cli/doctor/words.h"
+#include "tools/cli/text/escape.h"
 
 namespace dts::doctor {
 namespace {
@@ -50,7 +50,7 @@ Finding judge_port(const Facts& facts, const PortListing& port) {
                       port.protocol == "iwarp" ? "address" : "RoCEv2 GID"),
           facts.link(port.interface) != nullptr
               ? fmt::format("give its interface an address: `ip address add ADDRESS/BITS dev {}`",
-                            shell_word(port.interface))
+                            cli::shell_word(port.interface))
               : "run in the network namespace that has its interface; a container needs "
                 "`--network host`, or a macvlan or virtual function of that interface"};
 }
@@ -127,9 +127,9 @@ std::string fix_for_device(const Facts& facts, const Error& problem) {
 std::string fix_for_down_link(const Facts& facts, const std::string& interface) {
   const Link* link = facts.link(interface);
   if (link == nullptr) return "find its interface with `rdma link`, and bring that up";
-  if (!link->up) return fmt::format("run `ip link set dev {} up`", shell_word(interface));
+  if (!link->up) return fmt::format("run `ip link set dev {} up`", cli::shell_word(interface));
   return fmt::format("check the cable and the switch port; `ethtool {}` shows the link",
-                     shell_word(interface));
+                     cli::shell_word(interface));
 }
 
 void judge_devices(const Facts& facts, Findings& out) {

@@ -4,7 +4,7 @@
 #include "dts/config/text.h"
 #include "tools/cli/doctor/judge.h"
 #include "tools/cli/doctor/transports.h"
-#include "tools/cli/doctor/words.h"
+#include "tools/cli/text/escape.h"
 
 namespace dts::doctor {
 namespace {
@@ -54,7 +54,7 @@ void judge_mtu(const Facts& facts, const PathFacts& path, Findings& out) {
       Status::kOk, "mtu", path.config.name,
       fmt::format("the path MTU is {}, and that of {} is {}", mtu, link->name, link->mtu)};
   const auto raise_for = [&](unsigned bytes) {
-    return fmt::format("`ip link set dev {} mtu {}`", shell_word(link->name), bytes + header);
+    return fmt::format("`ip link set dev {} mtu {}`", cli::shell_word(link->name), bytes + header);
   };
   // A VLAN can have a smaller MTU than the port under it.
   if (mtu + header > link->mtu) {
@@ -104,7 +104,7 @@ std::optional<std::pair<std::string, std::string>> obstacle_to(const Facts& fact
     return {{path.problem.message,
              fmt::format("correct the path in the config, or run `ip address add ADDRESS/BITS dev "
                          "{}`",
-                         named.empty() ? "INTERFACE" : shell_word(named))}};
+                         named.empty() ? "INTERFACE" : cli::shell_word(named))}};
   }
   if (!path.placement) return std::nullopt;
   const std::string& interface = path.way_out();

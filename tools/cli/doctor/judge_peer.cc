@@ -3,7 +3,7 @@
 
 #include "tools/cli/doctor/judge.h"
 #include "tools/cli/doctor/transports.h"
-#include "tools/cli/doctor/words.h"
+#include "tools/cli/text/escape.h"
 
 namespace dts::doctor {
 namespace {
@@ -21,7 +21,7 @@ std::string fix_for_attempt(const Facts& facts, const PathFacts& path) {
     const std::string ping =
         link == nullptr || link->mtu <= kIcmpHeaderBytes
             ? "`tracepath PEER`"
-            : fmt::format("`ping -M do -I {} -s {} PEER`", shell_word(link->name),
+            : fmt::format("`ping -M do -I {} -s {} PEER`", cli::shell_word(link->name),
                           link->mtu - kIcmpHeaderBytes);
     return fmt::format("look for a hop with a smaller MTU, with {}; raise it, or lower {}", ping,
                        profile.header_bytes != 0 ? "the path's `mtu`" : "the interface's");

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "tools/cli/doctor/words.h"
+#include "tools/cli/text/escape.h"
 
 namespace dts::doctor {
 namespace {
@@ -185,8 +185,8 @@ TEST_F(Judge, EachWayOfFailingAgainstThePeerHasItsOwnFix) {
 }
 
 TEST(Words, StayText) {
-  EXPECT_EQ(shell_word("eth0.7"), "eth0.7");
-  EXPECT_EQ(shell_word("a'$(b)"), "'a'\\''$(b)'");
+  EXPECT_EQ(cli::shell_word("eth0.7"), "eth0.7");
+  EXPECT_EQ(cli::shell_word("a'$(b)"), "'a'\\''$(b)'");
 }
 
 }  // namespace

@@ -9,9 +9,8 @@
 #include "dts/config/preload.h"
 #include "dts/config/settings.h"
 #include "dts/config/units.h"
-#include "tools/cli/doctor/transports.h"
-#include "tools/cli/doctor/words.h"
 #include "tools/cli/text/escape.h"
+#include "tools/cli/text/figures.h"
 
 namespace dts::doctor {
 namespace {
@@ -60,8 +59,8 @@ void add_finding(std::string& text, const Finding& finding, bool colour) {
 }
 
 std::string count_of(const Findings& findings, Status status) {
-  const auto count = std::ranges::count(findings, status, &Finding::status);
-  return fmt::format("{} {}{}", count, to_string(status), count == 1 ? "" : "s");
+  const std::string noun(to_string(status));
+  return cli::counted(std::ranges::count(findings, status, &Finding::status), noun, noun + 's');
 }
 
 json::value text_of(std::string_view text) { return json::string(cli::plain(text)); }

@@ -25,7 +25,10 @@ cc_library(
         "verify.h",
         "workload.h",
     ],
-    visibility = ["//tools/cli:__subpackages__"],
+    visibility = [
+        "//tools/cli:__pkg__",
+        "//tools/cli/drill/engine:__pkg__",
+    ],
     deps = [
         "//base",
         "//base:log",

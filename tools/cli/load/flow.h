@@ -28,7 +28,6 @@ class Flow {
   void fail(const Error& why);
   void close();
 
-  ConnectionId id() const { return id_; }
   Phase phase() const { return phase_; }
   bool closed() const { return closed_; }
   std::uint64_t completed() const { return source_ ? source_->completed() : 0; }

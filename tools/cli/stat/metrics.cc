@@ -7,6 +7,7 @@
 
 #include "tools/cli/stat/view.h"
 #include "tools/cli/text/escape.h"
+#include "tools/cli/text/figures.h"
 
 namespace dts::cli::stat {
 namespace {
@@ -21,8 +22,6 @@ std::string label(std::string_view name, std::string_view value) {
   }
   return text + '"';
 }
-
-double in_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 // The format wants the samples of one metric together, under one heading.
 class Page {

@@ -12,8 +12,8 @@
 #include "tools/cli/process.h"
 #include "tools/cli/stat/target.h"
 #include "tools/cli/stat/view.h"
-#include "tools/cli/text/counted.h"
 #include "tools/cli/text/escape.h"
+#include "tools/cli/text/figures.h"
 
 namespace dts::cli {
 namespace {

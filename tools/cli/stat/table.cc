@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "tools/cli/stat/view.h"
-#include "tools/cli/text/counted.h"
 #include "tools/cli/text/escape.h"
+#include "tools/cli/text/figures.h"
 
 namespace dts::cli::stat {
 namespace {

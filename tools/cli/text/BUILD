@@ -1,11 +1,17 @@
 # Wording and escaping that several subcommands share.
 cc_library(
     name = "text",
-    srcs = ["escape.cc"],
+    srcs = [
+        "escape.cc",
+        "figures.cc",
+    ],
     hdrs = [
-        "counted.h",
         "escape.h",
+        "figures.h",
     ],
     visibility = ["//tools/cli:__subpackages__"],
-    deps = ["//third_party:fmt"],
+    deps = [
+        "//base",
+        "//third_party:fmt",
+    ],
 )

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <boost/locale/utf.hpp>
+#include <cctype>
 
 namespace dts::cli {
 namespace {
@@ -85,6 +86,16 @@ std::string json_string(std::string_view text) {
     result += bytes;
   });
   return result + '"';
+}
+
+std::string shell_word(std::string_view text) {
+  const auto is_safe = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_-./:").find(c) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_safe)) return std::string(text);
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + '\'';
 }
 
 std::size_t columns_of(std::string_view text) {

@@ -17,6 +17,9 @@ std::string markup(std::string_view text);
 // A JSON string with its quotes. Only invalid bytes are lost.
 std::string json_string(std::string_view text);
 
+// One argument of a command that a person will paste into a shell.
+std::string shell_word(std::string_view text);
+
 // The columns that plain text takes, or more: what may be wide counts as wide.
 std::size_t columns_of(std::string_view text);
 

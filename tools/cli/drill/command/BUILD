@@ -1,7 +1,10 @@
 cc_library(
     name = "command",
     srcs = [
+        "agent_mode.cc",
+        "agent_mode.h",
         "drill.cc",
+        "exit_code.h",
         "files.cc",
         "files.h",
         "options.cc",

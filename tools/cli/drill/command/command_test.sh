@@ -52,6 +52,23 @@ test_a_dry_run_breaks_and_writes_nothing() {
   absent r.html
 }
 
+has_a_load() { grep -qsx dts-drill-load "/proc/$drill"/task/*/comm; }
+
+test_a_signal_ends_the_wait_for_a_silent_peer() {
+  scenario 'wait: 1ms'
+  echo '{drills: allow, connect_timeout: 5m}' >c.yaml
+  "$DTS" serve --listen 127.0.0.1:0 >serve.out &
+  listening serve.out
+  kill -STOP "$server"
+  for mode in --json --dry-run; do
+    start_drill s.yaml "$address" --config c.yaml "$mode"
+    await has_a_load
+    kill -TERM "$drill"
+    await grep -q 'interrupted before the first step' out err
+    drill_exits 3
+  done
+}
+
 test_rails_exit_2() {
   scenario "inject: $marks"
   refused --allow-commands s.yaml --html r.html

@@ -1,12 +1,11 @@
-#include <unistd.h>
-
 #include <csignal>
 #include <cstdlib>
 
 #include "tools/cli/command.h"
+#include "tools/cli/drill/command/agent_mode.h"
+#include "tools/cli/drill/command/exit_code.h"
 #include "tools/cli/drill/command/files.h"
 #include "tools/cli/drill/command/options.h"
-#include "tools/cli/drill/fleet/agent.h"
 #include "tools/cli/drill/report/json.h"
 #include "tools/cli/drill/report/progress.h"
 #include "tools/cli/drill/report/text.h"
@@ -17,24 +16,6 @@ namespace dts::drill {
 namespace {
 
 using cli::Arguments;
-
-constexpr int kExitRefused = cli::kExitUsage;
-constexpr int kExitAborted = 3;
-constexpr int kExitInconclusive = 4;
-
-int exit_code_of(Verdict verdict) {
-  switch (verdict) {
-    case Verdict::kPass:
-      return 0;
-    case Verdict::kInconclusive:
-      return kExitInconclusive;
-    case Verdict::kAborted:
-      return kExitAborted;
-    case Verdict::kFail:
-      break;
-  }
-  return cli::kExitFailure;
-}
 
 // A terminal that hangs up ends the drill as SIGINT does, with its reports, unless nohup said not.
 const std::atomic<bool>& catch_signals() {
@@ -61,10 +42,10 @@ std::string as_lines(std::string_view text, const std::string& lead) {
 
 void complain(std::string_view cause) { cli::print_diagnostic(as_lines(cause, "dts drill: ")); }
 
-std::string name_of_this_host() {
-  char name[256] = {};
-  gethostname(name, sizeof name - 1);
-  return name;
+HostOutcome interrupted() {
+  return {.host = host_name(),
+          .verdict = Verdict::kAborted,
+          .reason = "interrupted before the first step"};
 }
 
 // One use of the command, on this host or leading others.
@@ -123,21 +104,22 @@ class Drill {
   void run_here(const std::atomic<bool>& stop) {
     RunOptions options = options_from(arguments_);
     options.on_plan = [&](const std::string& plan) { announce(as_lines(plan, "")); };
-    if (is_dry()) return options.on_plan(rehearse(scenario_, options).value());
-
+    if (is_dry()) {
+      const Result<std::string> plan = rehearse(scenario_, options, stop);
+      return !plan && stop ? conclude(interrupted()) : options.on_plan(plan.value());
+    }
     options.on_progress = [&](const HostOutcome& host) {
       outcome_.hosts = {host};
       show(outcome_);
     };
-    Result<HostOutcome> host = drill::run(scenario_, options, stop);
-    if (!host && stop) {
-      host = HostOutcome{.host = name_of_this_host(),
-                         .verdict = Verdict::kAborted,
-                         .reason = "interrupted before the first step"};
-    }
-    outcome_.hosts = {host.value()};
-    outcome_.verdict = host->verdict;
-    outcome_.reason = host->reason;
+    const Result<HostOutcome> host = drill::run(scenario_, options, stop);
+    conclude(!host && stop ? interrupted() : host.value());
+  }
+
+  void conclude(const HostOutcome& host) {
+    outcome_.hosts = {host};
+    outcome_.verdict = host.verdict;
+    outcome_.reason = host.reason;
   }
 
   void run_on(Fleet& fleet, const std::atomic<bool>& stop) {
@@ -171,38 +153,12 @@ class Drill {
   std::optional<Progress> progress_;
 };
 
-int run_as_agent() {
-  if (isatty(STDIN_FILENO) != 0) {
-    throw cli::UsageError("--agent is what --hosts starts on each host, and takes no terminal");
-  }
-  Agent agent(catch_signals());
-  try {
-    const Arguments arguments = arguments_from(agent.await_request().value());
-    const Scenario scenario = scenario_from(arguments, arguments.text(kScenarioText));
-    RunOptions options = options_from(arguments);
-    options.on_plan = [&](const std::string& plan) { agent.tell(wire::kPlan, plan); };
-    if (arguments.has("dry-run")) {
-      options.on_plan(rehearse(scenario, options).value());
-      agent.tell(wire::kRehearsed);
-      return 0;
-    }
-    options.on_ready = [&] { return agent.await_go(); };
-    options.on_progress = [&](const HostOutcome& host) { agent.tell_progress(host); };
-    const HostOutcome host = run(scenario, options, agent.stop()).value();
-    agent.tell_result(host);
-    return exit_code_of(host.verdict);
-  } catch (const std::exception& failure) {
-    agent.tell_refusal(failure.what());
-    return kExitRefused;
-  }
-}
-
 int run_command(const Arguments& arguments) {
   cli::raise_descriptor_limit();
   setenv("DTS_LOG", "off", /*replace=*/0);  // The own load's log would only repeat the progress.
   if (arguments.has("agent")) {
     if (arguments.has("SCENARIO")) throw cli::UsageError("--agent takes no scenario");
-    return run_as_agent();
+    return run_as_agent(catch_signals());
   }
   try {
     return Drill(arguments).run();

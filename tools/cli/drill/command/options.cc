@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <climits>
-#include <cstdlib>
 
 #include "dts/config/text.h"
 
@@ -17,10 +16,6 @@ constexpr double kTimeScaleMax = 1000;
 constexpr const char* kForwarded[] = {"SCENARIO", "ADDR",       "pid",
                                       "config",   "dry-run",    "allow-interface-faults",
                                       "seed",     "time-scale", "allow-commands"};
-
-pid_t pid_from(const cli::Arguments& arguments) {
-  return static_cast<pid_t>(arguments.count("pid", 1, INT_MAX));
-}
 
 std::vector<std::string> split_hosts(std::string_view list) {
   std::vector<std::string> hosts;
@@ -60,9 +55,8 @@ RunOptions options_from(const cli::Arguments& arguments) {
                      .allow_interface_faults = arguments.has("allow-interface-faults"),
                      .allow_commands = arguments.has("allow-commands")};
   if (arguments.has("ADDR")) options.address = arguments.address("ADDR");
-  if (arguments.has("pid")) options.pid = pid_from(arguments);
-  const char* from_environment = std::getenv("DTS_CONFIG");
-  if (arguments.has("config") || (from_environment != nullptr && *from_environment != '\0')) {
+  if (arguments.has("pid")) options.pid = static_cast<pid_t>(arguments.count("pid", 1, INT_MAX));
+  if (arguments.has("config") || !arguments.config_file().empty()) {
     options.config = arguments.config().value();
   }
   return options;

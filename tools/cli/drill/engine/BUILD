@@ -25,6 +25,7 @@ cc_library(
     name = "judge",
     srcs = [
         "judge.cc",
+        "plan.cc",
         "rails.cc",
         "roster.cc",
         "step_judge.cc",
@@ -32,11 +33,11 @@ cc_library(
     ],
     hdrs = [
         "judge.h",
+        "plan.h",
         "rails.h",
         "roster.h",
         "step_judge.h",
         "timeline.h",
-        "wording.h",
     ],
     deps = [
         ":scenario",
@@ -63,7 +64,7 @@ cc_library(
         "stage.h",
     ],
     hdrs = ["run.h"],
-    visibility = ["//tools/cli/drill:__subpackages__"],
+    visibility = ["//tools/cli/drill/command:__pkg__"],
     deps = [
         ":judge",
         ":scenario",

@@ -1,7 +1,8 @@
 #include "tools/cli/drill/engine/judge.h"
 
-#include "tools/cli/drill/engine/wording.h"
-#include "tools/cli/text/counted.h"
+#include <fmt/core.h>
+
+#include "tools/cli/text/figures.h"
 
 namespace dts::drill {
 namespace {
@@ -68,8 +69,8 @@ void Judge::apply_abort_rules() {
                       first_error_));
     state_ = State::kAbortedOnErrors;
   } else if (rules.stall_over && outcome_.stall_max > scaled(*rules.stall_over, time_scale_)) {
-    abort(fmt::format("abort_if: a stall of {} is over {}", show(outcome_.stall_max),
-                      show(scaled(*rules.stall_over, time_scale_))));
+    abort(fmt::format("abort_if: a stall of {} is over {}", cli::duration_text(outcome_.stall_max),
+                      cli::duration_text(scaled(*rules.stall_over, time_scale_))));
   } else if (index_ < scenario_.steps.size() && roster_.census().empty()) {
     abort("every connection has ended");
   }
@@ -126,7 +127,7 @@ void Judge::abort(const std::string& reason) {
 
 Check Judge::check_stall(Duration written) const {
   const Duration bound = scaled(written, time_scale_);
-  Check check{"no stall over " + show(bound), show(outcome_.stall_max),
+  Check check{"no stall over " + cli::duration_text(bound), cli::duration_text(outcome_.stall_max),
               met_if(outcome_.stall_max <= bound)};
   if (check.state == Check::State::kMissed) return check;
   if (!traffic_) {

@@ -66,8 +66,8 @@ class Judge {
   TimePoint margin_end_;
   bool last_fault_missed_ = false;
   std::uint64_t switches_before_fault_ = 0;
-  bool sat_out_ =
-      false;  // A stall lasted for a whole fault that the unscaled bound is shorter than.
+  // A stall lasted for a whole fault that the unscaled bound is shorter than.
+  bool sat_out_ = false;
 
   bool traffic_ = false;
   std::uint64_t errors_ = 0;

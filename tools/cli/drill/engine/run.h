@@ -7,7 +7,6 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "dts/address.h"
 #include "dts/config.h"
@@ -34,9 +33,13 @@ struct RunOptions {
   std::function<void(const HostOutcome&)> on_progress;
 };
 
+// As an outcome names this host.
+std::string host_name();
+
 // What run() would do and to which connections, for a person to read. It applies the same rails,
-// and breaks nothing.
-Result<std::string> rehearse(const Scenario& scenario, const RunOptions& options);
+// and breaks nothing. Making `stop` true gives up.
+Result<std::string> rehearse(const Scenario& scenario, const RunOptions& options,
+                             const std::atomic<bool>& stop);
 
 // Fails only if it was refused or could not begin, so that no fault was ever in place. Making
 // `stop` true aborts the drill. Every fault has been undone when it returns.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "dts/config/text.h"
 #include "dts/config/units.h"
@@ -191,6 +192,10 @@ Result<Scenario> parse_scenario(std::string_view text, std::string_view origin,
   } catch (const Exception& problem) {
     return Error{problem.code(), problem.what()};
   }
+}
+
+Duration scaled(Duration bound, double time_scale) {
+  return Duration(std::llround(static_cast<double>(bound.count()) * time_scale));
 }
 
 std::string describe(const Injection& injection) {

@@ -94,6 +94,9 @@ struct Scenario {
 Result<Scenario> parse_scenario(std::string_view text, std::string_view origin,
                                 std::optional<std::uint64_t> seed = {});
 
+// A bound of the scenario, as --time-scale makes it.
+Duration scaled(Duration bound, double time_scale);
+
 // Such as "blackhole on fast" or "delay on fast (5ms)".
 std::string describe(const Injection& injection);
 // Such as "blackhole on fast for 10s" or "wait for fast".

@@ -4,15 +4,12 @@
 #include <thread>
 
 #include "tools/cli/drill/engine/rails.h"
-#include "tools/cli/drill/engine/wording.h"
 
 namespace dts::drill {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr double kTimeScaleMin = 0.001;
-constexpr double kTimeScaleMax = 1000;
 constexpr Duration kLookInterval = 20ms;
 constexpr Duration kRenewInterval = 200ms;
 
@@ -98,11 +95,6 @@ Duration standby_wait(const RunOptions& options) { return stretched(3s, 30s, opt
 
 Result<Stage> Stage::prepare(const Scenario& scenario, const RunOptions& options,
                              const std::atomic<bool>& stop) {
-  if (!(options.time_scale >= kTimeScaleMin && options.time_scale <= kTimeScaleMax)) {
-    return Error{Errc::kInvalidArgument,
-                 fmt::format("the time scale is outside its limits, {} to {}", kTimeScaleMin,
-                             kTimeScaleMax)};
-  }
   if (Result<> allowed = check_outside_faults(scenario, options); !allowed) return allowed.error();
 
   Stage stage;

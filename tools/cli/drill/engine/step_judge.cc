@@ -1,8 +1,9 @@
 #include "tools/cli/drill/engine/step_judge.h"
 
+#include <fmt/core.h>
+
 #include "tools/cli/drill/engine/rails.h"
-#include "tools/cli/drill/engine/wording.h"
-#include "tools/cli/text/counted.h"
+#include "tools/cli/text/figures.h"
 
 namespace dts::drill {
 
@@ -14,7 +15,7 @@ StepResult plan_step(const Step& step, double time_scale) {
   if (step.expect) {
     result.checks.push_back(
         {.expected = fmt::format("on {} within {}", step.expect->path,
-                                 show(scaled(step.expect->within, time_scale)))});
+                                 cli::duration_text(scaled(step.expect->within, time_scale)))});
   }
   return result;
 }
@@ -119,16 +120,17 @@ void StepJudge::report_path(Check& check) const {
   const auto since_origin = [&](TimePoint at) { return std::max(at - *origin_, Duration::zero()); };
 
   if (left_at_) {
-    settle(State::kMissed, "left it after " + show(since_origin(*left_at_)));
+    settle(State::kMissed, "left it after " + cli::duration_text(since_origin(*left_at_)));
   } else if (there_already_) {
     if (phase_ == Phase::kClear)
       settle(State::kMet, step_.inject ? "stayed on it" : "already there");
   } else if (arrived_at_ && since_origin(*arrived_at_) <= within_) {
     check.state = State::kMet;
-    check.measured = *arrived_at_ > *origin_ ? "after " + show(since_origin(*arrived_at_))
-                                             : "as the fault began";
+    check.measured = *arrived_at_ > *origin_
+                         ? "after " + cli::duration_text(since_origin(*arrived_at_))
+                         : "as the fault began";
   } else if (arrived_at_) {
-    settle(State::kMissed, "after " + show(since_origin(*arrived_at_)));
+    settle(State::kMissed, "after " + cli::duration_text(since_origin(*arrived_at_)));
   } else if (late()) {
     const Duration length = step_.inject ? step_.inject->length : kForever;
     if (within_ <= length) {

@@ -2,10 +2,10 @@
 
 #include <utility>
 
+#include "tools/cli/text/figures.h"
+
 namespace dts::drill {
 namespace {
-
-double seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
 
 // Rates keep their totals. Latencies keep the worse of the two, so that no spike is lost.
 void merge_neighbours(std::vector<Point>& points) {
@@ -13,7 +13,7 @@ void merge_neighbours(std::vector<Point>& points) {
   for (std::size_t i = 0; i < points.size() / 2; ++i) {
     const Point& first = points[2 * i];
     Point both = std::move(points[2 * i + 1]);
-    const double share = seconds(first.at - began) / seconds(both.at - began);
+    const double share = cli::in_seconds(first.at - began) / cli::in_seconds(both.at - began);
     both.bytes_per_s += (first.bytes_per_s - both.bytes_per_s) * share;
     both.ops_per_s += (first.ops_per_s - both.ops_per_s) * share;
     both.latency_p50 = std::max(first.latency_p50, both.latency_p50);
@@ -37,7 +37,7 @@ void Timeline::add(const control::Sample& sample) {
 
 void Timeline::advance(Duration elapsed, const Roster& roster, std::vector<Point>& points) {
   if (elapsed - began_ < interval_) return;
-  const double length = seconds(elapsed - began_);
+  const double length = cli::in_seconds(elapsed - began_);
   began_ = elapsed;
   Point point{.at = elapsed,
               .bytes_per_s = static_cast<double>(std::exchange(bytes_, 0)) / length,

@@ -1,10 +1,8 @@
-DRILL = ["//tools/cli/drill:__subpackages__"]
-
 cc_library(
     name = "child",
     srcs = ["child.cc"],
     hdrs = ["child.h"],
-    visibility = DRILL,
+    visibility = ["//tools/cli/drill/fleet:__pkg__"],
     deps = [
         "//base",
         "//base:io",
@@ -26,7 +24,7 @@ cc_library(
         "switchgear.h",
     ],
     hdrs = ["fault.h"],
-    visibility = DRILL,
+    visibility = ["//tools/cli/drill/engine:__pkg__"],
     deps = [
         ":child",
         "//base",

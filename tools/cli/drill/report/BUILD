@@ -24,7 +24,10 @@ cc_library(
         "text.h",
         "words.h",
     ],
-    visibility = ["//tools/cli/drill:__subpackages__"],
+    visibility = [
+        "//tools/cli/drill/command:__pkg__",
+        "//tools/cli/drill/fleet:__pkg__",
+    ],
     deps = [
         "//base",
         "//third_party:boost_json",

@@ -9,8 +9,8 @@
 #include "tools/cli/drill/report/plot.h"
 #include "tools/cli/drill/report/style.h"
 #include "tools/cli/drill/report/words.h"
-#include "tools/cli/text/counted.h"
 #include "tools/cli/text/escape.h"
+#include "tools/cli/text/figures.h"
 
 namespace dts::drill {
 namespace {

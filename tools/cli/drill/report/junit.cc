@@ -6,8 +6,8 @@
 #include <span>
 
 #include "tools/cli/drill/report/words.h"
-#include "tools/cli/text/counted.h"
 #include "tools/cli/text/escape.h"
+#include "tools/cli/text/figures.h"
 
 namespace dts::drill {
 namespace {

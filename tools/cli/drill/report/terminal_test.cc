@@ -70,11 +70,11 @@ std::string progress_on(Outlet& outlet) {
 }
 
 TEST(Words, NumbersAreShortAndRoundUpIntoTheNextUnit) {
-  EXPECT_EQ(report::duration_text(16'249us), "16.2 ms");
-  EXPECT_EQ(report::duration_text(999'700us), "1 s");
-  EXPECT_EQ(report::duration_text(125s), "2 min 5 s");
-  EXPECT_EQ(report::duration_text(3599'900ms), "1 h");
-  EXPECT_EQ(report::rate_text(999.7e6), "1 GB/s");
+  EXPECT_EQ(cli::duration_text(16'249us), "16.2 ms");
+  EXPECT_EQ(cli::duration_text(999'700us), "1 s");
+  EXPECT_EQ(cli::duration_text(125s), "2 min 5 s");
+  EXPECT_EQ(cli::duration_text(3599'900ms), "1 h");
+  EXPECT_EQ(cli::rate_text(999.7e6), "1 GB/s");
   EXPECT_EQ(report::moment_text(725'250ms), "12:05.250");
   EXPECT_EQ(cli::clipped("日本語日本語", 8), "日本...");
 }

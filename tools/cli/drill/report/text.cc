@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "tools/cli/drill/report/words.h"
-#include "tools/cli/text/counted.h"
 #include "tools/cli/text/escape.h"
+#include "tools/cli/text/figures.h"
 
 namespace dts::drill {
 namespace {

@@ -10,12 +10,7 @@
 namespace dts::drill::report {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr std::string_view kGreen = "32", kYellow = "33", kRed = "1;31", kFaint = "2";
-
-// For a value below 999.5, which therefore never gets an exponent.
-std::string three_digits(double value) { return fmt::format("{:.3g}", value < 0.001 ? 0 : value); }
 
 std::string with_style(std::string_view text, std::string_view style, bool colour) {
   return colour ? fmt::format("\x1b[{}m{}\x1b[0m", style, text) : std::string(text);
@@ -39,31 +34,6 @@ std::string headline_of(Verdict verdict) {
 
 std::string_view label_of(Check::State state) {
   return state == Check::State::kNotRun ? "not run" : name_of(state);
-}
-
-double in_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
-
-std::string duration_text(Duration duration) {
-  const double seconds = in_seconds(duration);
-  if (duration <= 0ns) return "0 ms";
-  if (duration < 1us) return fmt::format("{} ns", duration.count());
-  if (duration < 999'500ns) return three_digits(seconds * 1e6) + " us";
-  if (duration < 999'500us) return three_digits(seconds * 1e3) + " ms";
-  if (duration < 120s) return three_digits(seconds) + " s";
-  const long whole = std::lround(seconds);
-  const bool hours = whole >= 3600;
-  const long count = hours ? (whole + 30) / 60 : whole;
-  std::string text = fmt::format("{} {}", count / 60, hours ? "h" : "min");
-  if (count % 60 != 0) text += fmt::format(" {} {}", count % 60, hours ? "min" : "s");
-  return text;
-}
-
-std::string rate_text(double per_second, std::string_view unit) {
-  for (const std::string_view prefix : {"", "k", "M", "G", "T"}) {
-    if (per_second < 999.5) return fmt::format("{} {}{}", three_digits(per_second), prefix, unit);
-    per_second /= 1000;
-  }
-  return fmt::format("{:.3g} P{}", per_second, unit);
 }
 
 std::string moment_text(Duration at) {

@@ -7,8 +7,13 @@
 #include <string_view>
 
 #include "tools/cli/drill/outcome.h"
+#include "tools/cli/text/figures.h"
 
 namespace dts::drill::report {
+
+using cli::duration_text;
+using cli::in_seconds;
+using cli::rate_text;
 
 // In the order of the enumerators. Stored reports hold these names.
 inline constexpr std::array<std::string_view, 4> kVerdictNames = {"pass", "inconclusive", "aborted",
@@ -21,11 +26,6 @@ std::string_view name_of(Check::State state);
 std::string headline_of(Verdict verdict);       // "PASS"
 std::string_view label_of(Check::State state);  // "not run"
 
-double in_seconds(Duration duration);
-
-// To three digits or so: "16.2 ms", "2 min 5 s", "1.25 GB/s".
-std::string duration_text(Duration duration);
-std::string rate_text(double per_second, std::string_view unit = "B/s");
 // A moment of the run, to the millisecond: "2.016 s", "12:05.250".
 std::string moment_text(Duration at);
 // "2026-03-01T12:00:00", in UTC.

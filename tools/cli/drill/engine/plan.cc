@@ -1,0 +1,86 @@
+#include "tools/cli/drill/engine/plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "dts/config/text.h"
+#include "tools/cli/drill/engine/rails.h"
+#include "tools/cli/drill/engine/step_judge.h"
+#include "tools/cli/text/figures.h"
+
+namespace dts::drill {
+namespace {
+
+// On one line and whole, so that a reader sees all that would run.
+std::string show_command(std::string_view command) {
+  std::string shown;
+  for (const char letter : config::trim(command)) {
+    const auto code = static_cast<unsigned char>(letter);
+    shown += code < ' ' || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+  }
+  return shown;
+}
+
+std::string step_text(const Step& step, const Scenario& scenario,
+                      const std::vector<Member>& members, double time_scale) {
+  std::string text = describe(step) + '\n';
+  const auto add = [&](const std::string& line) { text += "       " + line + '\n'; };
+  if (step.expect) add("expect: " + plan_step(step, time_scale).checks.back().expected);
+  if (!step.inject) return text;
+
+  const auto* outside = std::get_if<OutsideFault>(&step.inject->fault);
+  if (outside != nullptr && outside->kind == OutsideFault::Kind::kCommand) {
+    add("break: " + show_command(outside->break_command));
+    add("repair: " + show_command(outside->repair_command));
+  }
+  const auto is_struck = [&](const Member& member) {
+    return std::ranges::any_of(member.view.paths,
+                               [&](const auto& path) { return strikes(*step.inject, path); });
+  };
+  if (std::ranges::none_of(members, is_struck)) add("note: no path uses this interface");
+  const Duration bound = std::max(step.expect ? step.expect->within : Duration::zero(),
+                                  scenario.pass_if.stall_max.value_or(Duration::zero()));
+  if (scaled(bound, time_scale) > step.inject->length) {
+    add(fmt::format("note: a bound of {} is longer than the fault",
+                    cli::duration_text(scaled(bound, time_scale))));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string plan_of(const Scenario& scenario, double time_scale, std::string_view subject,
+                    const std::vector<Member>& members) {
+  std::string text =
+      fmt::format("{} would act on {} of {}:\n", scenario.name,
+                  cli::counted(members.size(), "connection", "connections"), subject);
+  for (const Member& member : members) {
+    text += fmt::format("  {}, on {}\n", member.label(), config::excerpt(member.view.path));
+  }
+  text += scenario.seed ? fmt::format("Steps, with seed {}:\n", *scenario.seed) : "Steps:\n";
+  for (std::size_t i = 0; i < scenario.steps.size(); ++i) {
+    text +=
+        fmt::format("{:3}. {}", i + 1, step_text(scenario.steps[i], scenario, members, time_scale));
+  }
+  const auto show_bound = [&](Duration bound) {
+    return cli::duration_text(scaled(bound, time_scale));
+  };
+  if (const auto& stall = scenario.abort_if.stall_over) {
+    text += fmt::format("It aborts on a stall over {}.\n", show_bound(*stall));
+  }
+  if (const auto& errors = scenario.abort_if.errors_over) {
+    text += fmt::format("It aborts if more than {}.\n",
+                        cli::counted(*errors, "connection breaks", "connections break"));
+  }
+  if (const auto& stall = scenario.pass_if.stall_max) {
+    text += fmt::format("It fails on a stall over {}.\n", show_bound(*stall));
+  }
+  if (const auto& switches = scenario.pass_if.switches_max) {
+    text += fmt::format("It fails if a connection makes more than {}.\n",
+                        cli::counted(*switches, "switch", "switches"));
+  }
+  return text;
+}
+
+}  // namespace dts::drill

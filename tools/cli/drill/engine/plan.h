@@ -1,0 +1,12 @@
+// What a drill would do and to which connections, for a person to read.
+#pragma once
+
+#include "tools/cli/drill/engine/roster.h"
+#include "tools/cli/drill/engine/scenario.h"
+
+namespace dts::drill {
+
+std::string plan_of(const Scenario& scenario, double time_scale, std::string_view subject,
+                    const std::vector<Member>& members);
+
+}  // namespace dts::drill
