@@ -2,7 +2,10 @@ cc_library(
     name = "offer",
     srcs = ["offer.cc"],
     hdrs = ["offer.h"],
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//tests/fuzz:__pkg__",
+        "//tests/wire:__pkg__",
+    ],
     deps = [
         "//base:address",
         "//dts/runtime:handshake",

@@ -1,7 +1,7 @@
 #include "tools/preload/shim/chores.h"
 
-#include "tools/preload/shim/environment.h"
 #include "tools/preload/shim/lending.h"
+#include "tools/preload/shim/lines.h"
 
 namespace dts::preload::chores {
 namespace {

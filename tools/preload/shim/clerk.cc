@@ -8,6 +8,7 @@
 #include "tools/preload/shim/environment.h"
 #include "tools/preload/shim/epoll_set.h"
 #include "tools/preload/shim/lending.h"
+#include "tools/preload/shim/lines.h"
 #include "tools/preload/shim/share.h"
 
 namespace dts::preload::clerk {

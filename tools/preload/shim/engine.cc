@@ -15,6 +15,7 @@
 #include "tools/preload/shim/chores.h"
 #include "tools/preload/shim/environment.h"
 #include "tools/preload/shim/kernel.h"
+#include "tools/preload/shim/lines.h"
 
 namespace dts::preload::engine {
 namespace {

@@ -1,4 +1,4 @@
-// The shim's variables as they were when the program started, and its lines on standard error.
+// The shim's variables as they were when the program started.
 #pragma once
 
 #include <cstdint>
@@ -12,17 +12,12 @@ struct Environment {
   std::int64_t traffic_min = std::int64_t{256} << 10;  // DTS_PRELOAD_AFTER
   Duration wait{};                                     // DTS_PRELOAD_WAIT
   bool is_verbose = false;                             // DTS_LOG
+  bool is_quiet = false;                               // The same.
 };
 extern constinit Environment environment;
 
 void read_environment();
 // DTS_CONFIG, DTS_LOG or DTS_RUN_DIR, or null.
 const char* saved_variable(std::string_view name);
-
-// These need the lock. Only a thread of the program's can reach standard error, so a line waits
-// for one.
-void queue_line(std::string_view start, std::string_view rest = {});
-void print_lines();
-void drop_lines();
 
 }  // namespace dts::preload

@@ -6,9 +6,9 @@
 #include "tools/preload/shim/clerk.h"
 #include "tools/preload/shim/descriptors.h"
 #include "tools/preload/shim/engine.h"
-#include "tools/preload/shim/environment.h"
 #include "tools/preload/shim/epoll_set.h"
 #include "tools/preload/shim/lending.h"
+#include "tools/preload/shim/lines.h"
 #include "tools/preload/shim/polling.h"
 
 namespace dts::preload {

@@ -32,7 +32,6 @@ struct Deal;
 struct Entry;
 struct Share;
 struct Waiter;
-struct OfSocket;
 struct InChores;
 
 // But for the atomics, all of it needs the lock.

@@ -6,7 +6,6 @@
 #include <climits>
 #include <cstring>
 
-#include "tools/preload/shim/clerk.h"
 #include "tools/preload/shim/lending.h"
 #include "tools/preload/shim/parting.h"
 #include "tools/preload/shim/signals.h"

@@ -70,8 +70,10 @@ int Waiter::sleep(std::optional<TimePoint> deadline) {
   return result == 0 ? 0 : -failure;
 }
 
-void Waiter::withdraw(Socket& socket) {
-  Waiter** at = &socket.state.waiters;
+void Waiter::withdraw(Socket& socket) { leave(socket.state.waiters); }
+
+void Waiter::leave(Waiter*& list) {
+  Waiter** at = &list;
   while (*at != nullptr && *at != this) at = &(*at)->next_;
   if (*at != nullptr) *at = next_;
 }
@@ -86,9 +88,7 @@ void Waiter::start_watching() {
 }
 
 void Waiter::stop_watching() {
-  Waiter** at = &watchers;
-  while (*at != nullptr && *at != this) at = &(*at)->next_;
-  if (*at != nullptr) *at = next_;
+  leave(watchers);
   watched_.reset();
 }
 

@@ -52,6 +52,7 @@ struct Waiter {
   friend void wake_waiters(Socket& socket);
   static constexpr std::size_t kBits = 1024;
   static std::size_t bit_of(const Socket& socket);
+  void leave(Waiter*& list);
 
   Waiter* next_ = nullptr;  // In the pool, of the socket, or among the watchers.
   sem_t semaphore_{};

@@ -4,7 +4,6 @@
 
 #include "tools/preload/shim/descriptors.h"
 #include "tools/preload/shim/engine.h"
-#include "tools/preload/shim/lending.h"
 #include "tools/preload/shim/parting.h"
 #include "tools/preload/wrappers/wrap.h"
 

@@ -1,6 +1,6 @@
 // The wrapper of vfork(). It can have no frame, since the child would overwrite it.
 #include "tools/preload/shim/guard.h"
-#include "tools/preload/wrappers/wrap.h"
+#include "tools/preload/shim/libc.h"
 
 #ifdef __x86_64__
 namespace dts::preload {
