@@ -1,3 +1,9 @@
+cc_library(
+    name = "require",
+    hdrs = ["require.h"],
+    visibility = [":__subpackages__"],
+)
+
 cc_binary(
     name = "two_flows",
     srcs = ["two_flows.cc"],
@@ -7,18 +13,22 @@ cc_binary(
 cc_binary(
     name = "mptcp_echo",
     srcs = ["mptcp_echo.cc"],
+    deps = [":require"],
 )
 
 cc_binary(
     name = "in_order_load",
     srcs = ["in_order_load.cc"],
-    deps = ["//transports/datagram/engine"],
+    deps = [
+        ":require",
+        "//transports/datagram/engine",
+    ],
 )
 
 cc_library(
     name = "footprint",
     hdrs = ["footprint.h"],
-    visibility = ["//tools/bench:__subpackages__"],
+    visibility = ["//tools/bench/scale:__pkg__"],
 )
 
 cc_binary(
@@ -26,6 +36,7 @@ cc_binary(
     srcs = ["idle_peers.cc"],
     deps = [
         ":footprint",
+        ":require",
         "//transports/datagram",
         "//transports/tcp",
         "//transports/verbs",

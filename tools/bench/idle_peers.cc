@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "tools/bench/footprint.h"
+#include "tools/bench/require.h"
 #include "transports/datagram/datagram.h"
 #include "transports/tcp/tcp.h"
 #include "transports/verbs/roce.h"
@@ -30,10 +31,6 @@ constexpr std::size_t kBulkEvery = 100;
 constexpr std::size_t kBusyMax = 16;
 constexpr Duration kRest = 1s;
 constexpr Duration kStuckAfter = 60s;
-
-void check(bool holds, const char* otherwise) {
-  if (!holds) throw std::runtime_error(otherwise);
-}
 
 // Sends its bytes as frames and, where the path is direct, also puts and gets as many.
 class Peer final : PathSink {
@@ -101,7 +98,7 @@ class Peer final : PathSink {
 std::unique_ptr<Transport> make_transport(const std::string& name) {
   if (name == "datagram") return make_datagram_transport(nullptr);
   if (name == "tcp") return make_tcp_transport();
-  check(name == "roce", "the transport is datagram, tcp or roce");
+  require(name == "roce", "the transport is datagram, tcp or roce");
   return make_roce_transport();
 }
 
@@ -144,7 +141,7 @@ class End final : Gate {
       if (std::erase_if(busy_, [this](std::size_t index) { return peers_[index].step(); }) != 0) {
         limit = reactor_->now() + kStuckAfter;
       }
-      check(reactor_->now() < limit, "the paths are stuck");
+      require(reactor_->now() < limit, "the paths are stuck");
     }
     meet();
     for (const TimePoint end = Clock::now() + kRest; Clock::now() < end;) poll();
@@ -190,10 +187,10 @@ class End final : Gate {
 
   // Trades a number with the other process, and serves the paths while it waits.
   std::uint16_t meet(std::uint16_t number = 0) {
-    check(write(other_process_, &number, sizeof number) > 0, "the other process has gone");
+    require(write(other_process_, &number, sizeof number) > 0, "the other process has gone");
     for (const TimePoint limit = Clock::now() + kStuckAfter; Clock::now() < limit; poll()) {
       const ssize_t size = recv(other_process_, &number, sizeof number, MSG_DONTWAIT);
-      check(size != 0, "the other process has gone");
+      require(size != 0, "the other process has gone");
       if (size > 0) return number;
     }
     throw std::runtime_error("the other process is stuck");
@@ -216,16 +213,16 @@ class End final : Gate {
 };
 
 [[noreturn]] void measure(const std::string& name, const Address& host, std::size_t count) {
-  check(count > 1, "it takes two peers or more");
+  require(count > 1, "it takes two peers or more");
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
 
   std::array<int, 2> pair{};
-  check(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair.data()) == 0, "cannot make a socket pair");
+  require(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair.data()) == 0, "cannot make a socket pair");
   const pid_t child = fork();
-  check(child >= 0, "cannot fork");
+  require(child >= 0, "cannot fork");
   if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
   close(pair[child == 0 ? 0 : 1]);
   const int other_process = pair[child == 0 ? 1 : 0];
@@ -234,7 +231,7 @@ class End final : Gate {
   // Neither may poll once the other's paths have closed, so both stop before either ends.
   char nothing = 0;
   shutdown(other_process, SHUT_WR);
-  check(read(other_process, &nothing, 1) == 0, "the other process has gone");
+  require(read(other_process, &nothing, 1) == 0, "the other process has gone");
   if (child != 0) waitpid(child, nullptr, 0);
   _exit(0);
 }

@@ -12,12 +12,14 @@
 #include <string>
 #include <vector>
 
+#include "tools/bench/require.h"
 #include "transports/datagram/engine/channel.h"
 
 namespace dts::transport::datagram {
 namespace {
 
 using namespace std::chrono_literals;
+using bench::require;
 
 constexpr std::size_t kPacketBytes = 1472;  // UDP over IPv4, at an MTU of 1500.
 constexpr std::size_t kDepth = 16;
@@ -25,10 +27,6 @@ constexpr std::size_t kOperationBytesMax = 1 << 20;
 constexpr std::size_t kOperationsMax = 8192;
 constexpr std::size_t kLoadBytesMax = 32 << 20;
 constexpr Duration kWireTime = 25us;
-
-void check(bool holds, const char* otherwise) {
-  if (!holds) throw std::runtime_error(otherwise);
-}
 
 class End final : public Channel, PathSink {
  public:
@@ -45,7 +43,7 @@ class End final : public Channel, PathSink {
     for (const ByteView whole : peer.sent_) {
       ByteView packet = whole;
       Envelope envelope;
-      check(envelope.read(packet), "a packet is cut");
+      require(envelope.read(packet), "a packet is cut");
       on_packet(envelope.type, packet, now_);
     }
     if (!peer.sent_.empty()) after_packets(now_);
@@ -67,7 +65,7 @@ class End final : public Channel, PathSink {
   void transmit(Lane /*lane*/, std::span<const Packet> packets) override {
     CALLGRIND_TOGGLE_COLLECT;
     for (const Packet& packet : packets) {
-      check(wire_end_ + packet.size() <= wire_.size(), "the wire is full");
+      require(wire_end_ + packet.size() <= wire_.size(), "the wire is full");
       std::byte* const start = wire_.data() + wire_end_;
       std::copy(packet.body.begin(), packet.body.end(),
                 std::copy(packet.head.begin(), packet.head.end(), start));
@@ -107,7 +105,7 @@ class Load {
     memory_.rights = Rights::kAll;
     memory_.software_key = 1;
     key_ = b_.grant(memory_).value();
-    check(kind != Kind::kSend || size <= a_.traits().payload_bytes_max, "too large for a frame");
+    require(kind != Kind::kSend || size <= a_.traits().payload_bytes_max, "too large for a frame");
   }
 
   void fill() {
@@ -119,7 +117,7 @@ class Load {
     const std::size_t goal = started_ + count;
     const std::size_t& done = kind_ == Kind::kSend ? b_.done : a_.done;
     for (const TimePoint limit = now_ + 60s; done < goal;) {
-      check(now_ < limit, "the load is stuck");
+      require(now_ < limit, "the load is stuck");
       while (started_ < std::min(goal, done + kDepth) && start()) ++started_;
       a_.flush();
       now_ += kWireTime;
@@ -130,8 +128,9 @@ class Load {
   }
 
   void verify() const {
-    check(std::memcmp(a_.bytes.data(), b_.bytes.data(), a_.bytes.size()) == 0, "the bytes differ");
-    check(a_.strain().complaints + b_.strain().complaints == 0, "a packet was sent again");
+    require(std::memcmp(a_.bytes.data(), b_.bytes.data(), a_.bytes.size()) == 0,
+            "the bytes differ");
+    require(a_.strain().complaints + b_.strain().complaints == 0, "a packet was sent again");
   }
 
  private:
@@ -157,8 +156,8 @@ class Load {
 
 void measure(const std::string& name, std::size_t size) {
   using enum Load::Kind;
-  check(name == "put" || name == "get" || name == "send", "the operation is put, get or send");
-  check(size > 0 && size <= kOperationBytesMax, "the size is 1 to 1048576");
+  require(name == "put" || name == "get" || name == "send", "the operation is put, get or send");
+  require(size > 0 && size <= kOperationBytesMax, "the size is 1 to 1048576");
   const std::size_t count = std::min(kOperationsMax, kLoadBytesMax / size);
   Load load(name == "put" ? kPut : name == "get" ? kGet : kSend, size);
   load.run(count / 2);  // Finds the packet size, and opens the window.

@@ -1,4 +1,4 @@
-// 64-byte round trips over Linux MPTCP, which `stall` measures beside dts.
+// 64-byte round trips over Linux MPTCP, which the suite `stall` measures beside dts.
 //
 // The client prints "ready" once it has a second subflow. On SIGTERM it finishes its round trip and
 // prints the longest one since, in milliseconds.
@@ -16,8 +16,11 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "tools/bench/require.h"
+
 namespace {
 
+using dts::bench::require_call;
 using Clock = std::chrono::steady_clock;
 
 constexpr std::uint16_t kPort = 7472;
@@ -27,12 +30,6 @@ constexpr ssize_t kMessageBytes = 64;
 
 std::array<char, kMessageBytes> message;
 volatile std::sig_atomic_t stopping = 0;
-
-void require(bool ok, const char* what) {
-  if (ok) return;
-  std::perror(what);
-  std::exit(1);
-}
 
 void announce(const char* line) {
   std::puts(line);
@@ -59,18 +56,18 @@ bool get(int fd) {
 bool has_second_subflow(int fd) {
   mptcp_info info{};
   socklen_t size = sizeof(info);
-  require(getsockopt(fd, SOL_MPTCP, MPTCP_INFO, &info, &size) == 0, "MPTCP_INFO");
+  require_call(getsockopt(fd, SOL_MPTCP, MPTCP_INFO, &info, &size) == 0, "MPTCP_INFO");
   return info.mptcpi_subflows != 0;  // It does not count the first.
 }
 
 // A process for each client, since a close may be lost in the blackhole.
 [[noreturn]] void serve(int listener) {
-  require(listen(listener, SOMAXCONN) == 0, "listen");
+  require_call(listen(listener, SOMAXCONN) == 0, "listen");
   std::signal(SIGCHLD, SIG_IGN);
   announce("listening on MPTCP");
   while (true) {
     const int fd = accept(listener, nullptr, nullptr);
-    require(fd >= 0, "accept");
+    require_call(fd >= 0, "accept");
     if (fork() == 0) {
       tune(fd);
       while (get(fd) && put(fd)) continue;
@@ -85,14 +82,14 @@ void ping(int fd) {
   std::signal(SIGTERM, [](int) { stopping = 1; });
   const Clock::time_point join_by = Clock::now() + kJoinWaitMax;
   while (!has_second_subflow(fd)) {
-    require(put(fd) && get(fd), "round trip");
+    require_call(put(fd) && get(fd), "round trip");
     errno = ETIMEDOUT;
-    require(Clock::now() < join_by, "second subflow");
+    require_call(Clock::now() < join_by, "second subflow");
   }
   announce("ready");
   Clock::duration longest{};
   for (Clock::time_point last = Clock::now(); stopping == 0;) {
-    require(put(fd) && get(fd), "round trip");
+    require_call(put(fd) && get(fd), "round trip");
     const Clock::time_point now = Clock::now();
     longest = std::max(longest, now - last);
     last = now;
@@ -111,11 +108,11 @@ int main(int argc, char** argv) {
   }
   const auto* name = reinterpret_cast<const sockaddr*>(&address);
   const int fd = socket(AF_INET, SOCK_STREAM, IPPROTO_MPTCP);
-  require(fd >= 0, "MPTCP socket");
+  require_call(fd >= 0, "MPTCP socket");
   if (role == "serve") {
-    require(bind(fd, name, sizeof(address)) == 0, "bind");
+    require_call(bind(fd, name, sizeof(address)) == 0, "bind");
     serve(fd);
   }
-  require(connect(fd, name, sizeof(address)) == 0, "connect");
+  require_call(connect(fd, name, sizeof(address)) == 0, "connect");
   ping(fd);
 }

@@ -32,10 +32,6 @@ void post(Worker& worker, ConnectionId connection, const Operation& operation) {
   }
 }
 
-void check(const Event& event) {
-  if (event.status != Errc::kOk) throw std::runtime_error(std::string(to_string(event.status)));
-}
-
 // The two ends stand for two hosts, so each takes its own CPU of those allowed, if there are two.
 void keep_to_cpu(int rank) {
   cpu_set_t cpus;
@@ -111,7 +107,7 @@ void run(Clock::duration duration, int depth) {
     const auto events = client.poll(kPollWait);
     now = Clock::now();
     for (const Event& event : events) {
-      check(event);
+      if (event.status != Errc::kOk) throw std::runtime_error(std::string(to_string(event.status)));
       if (event.kind == Kind::kMessage) {
         if (now >= start) trips.push_back(now - pinged_at);
         start_trip();

@@ -16,6 +16,7 @@ cc_binary(
     deps = [
         "//dts",
         "//dts/control:client",
+        "//tools/bench:require",
     ],
 )
 

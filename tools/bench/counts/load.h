@@ -4,9 +4,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <stdexcept>
 
 #include "base/time.h"
+#include "tools/bench/require.h"
 
 namespace dts::bench {
 
@@ -18,11 +18,6 @@ using Bytes = std::array<std::byte, kOperationBytes * kBatchMax>;
 
 // Moves the process's only clock, which otherwise stands still.
 void advance_clock(Duration step);
-
-inline void require(bool holds, const char* otherwise) {
-  if (!holds) [[unlikely]]
-    throw std::runtime_error(otherwise);
-}
 
 // Two ends in one thread. A round posts a batch under one doorbell, and polls until it is complete.
 class Load {

@@ -6,7 +6,7 @@ cc_library(
 cc_binary(
     name = "dts_load",
     srcs = ["dts_load.cc"],
-    visibility = ["//tools/bench:__subpackages__"],
+    visibility = ["//tools/bench/suite:__pkg__"],
     deps = [
         ":load",
         "//dts",
@@ -19,5 +19,6 @@ cc_binary(
     deps = [
         ":load",
         "//third_party:rdmacm",
+        "//tools/bench:require",
     ],
 )

@@ -2,13 +2,12 @@
 // see load.h. Once connected, each end prints "ready DEVICE PORT GID_INDEX READS_MAX".
 #include <rdma/rdma_cma.h>
 
-#include <cerrno>
 #include <cstring>
 #include <span>
-#include <system_error>
 #include <utility>
 
 #include "tools/bench/pair/load.h"
+#include "tools/bench/require.h"
 
 namespace dts::bench {
 namespace {
@@ -16,10 +15,6 @@ namespace {
 constexpr std::uint32_t kInlineBytes = 64;
 constexpr std::uint32_t kReceives = 16;
 constexpr std::uint32_t kSendsPerSignal = 32;
-
-void check(bool succeeded, const char* call) {
-  if (!succeeded) throw std::system_error(errno, std::generic_category(), call);
-}
 
 // Carried in rdma_cm's private data, between two builds for one architecture.
 struct Target {
@@ -30,9 +25,9 @@ struct Target {
 rdma_cm_id* make_endpoint(const char* host, const char* port, int flags) {
   const rdma_addrinfo hints{.ai_flags = flags, .ai_port_space = RDMA_PS_TCP};
   rdma_addrinfo* address = nullptr;
-  check(rdma_getaddrinfo(host, port, &hints, &address) == 0, "rdma_getaddrinfo");
+  require_call(rdma_getaddrinfo(host, port, &hints, &address) == 0, "rdma_getaddrinfo");
   rdma_cm_id* id = nullptr;
-  check(rdma_create_ep(&id, address, nullptr, nullptr) == 0, "rdma_create_ep");
+  require_call(rdma_create_ep(&id, address, nullptr, nullptr) == 0, "rdma_create_ep");
   rdma_freeaddrinfo(address);
   return id;
 }
@@ -41,18 +36,18 @@ rdma_cm_id* make_endpoint(const char* host, const char* port, int flags) {
 class End {
  public:
   explicit End(rdma_cm_id* id) : id_(id), channel_(ibv_create_comp_channel(id->verbs)) {
-    check(channel_ != nullptr, "ibv_create_comp_channel");
+    require_call(channel_ != nullptr, "ibv_create_comp_channel");
     cq_ = ibv_create_cq(id->verbs, 2 * kDepthMax + kReceives, nullptr, channel_, 0);
-    check(cq_ != nullptr, "ibv_create_cq");
+    require_call(cq_ != nullptr, "ibv_create_cq");
     ibv_qp_init_attr attributes{.send_cq = cq_,
                                 .recv_cq = cq_,
                                 .cap = {2 * kDepthMax, kReceives, 1, 1, kInlineBytes},
                                 .qp_type = IBV_QPT_RC};
-    check(rdma_create_qp(id, nullptr, &attributes) == 0, "rdma_create_qp");
+    require_call(rdma_create_qp(id, nullptr, &attributes) == 0, "rdma_create_qp");
     const ibv_mr* const region =
         ibv_reg_mr(id->qp->pd, memory_->bytes.data(), kBytesMax,
                    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ);
-    check(region != nullptr, "ibv_reg_mr");
+    require_call(region != nullptr, "ibv_reg_mr");
     whole_ = {reinterpret_cast<std::uintptr_t>(region->addr), kBytesMax, region->lkey};
     own_ = {whole_.addr, region->rkey};
     for (std::uint32_t i = 0; i < kReceives; ++i) post_receive();
@@ -60,10 +55,10 @@ class End {
 
   void serve() {
     rdma_conn_param terms = parameters();
-    check(rdma_accept(id_, &terms) == 0, "rdma_accept");
+    require_call(rdma_accept(id_, &terms) == 0, "rdma_accept");
     say_ready();
     for (Duty duty = Duty::kSleep;;) {
-      if (duty == Duty::kSleep) check(ibv_req_notify_cq(cq_, 0) == 0, "ibv_req_notify_cq");
+      if (duty == Duty::kSleep) require_call(ibv_req_notify_cq(cq_, 0) == 0, "ibv_req_notify_cq");
       const auto completions = poll();
       if (completions.empty() && duty == Duty::kSleep) sleep();
       for (const ibv_wc& completion : completions) {
@@ -77,7 +72,7 @@ class End {
 
   void connect() {
     rdma_conn_param terms = parameters();
-    check(rdma_connect(id_, &terms) == 0, "rdma_connect");
+    require_call(rdma_connect(id_, &terms) == 0, "rdma_connect");
     std::memcpy(&remote_, id_->event->param.conn.private_data, sizeof(remote_));
     say_ready();
   }
@@ -124,8 +119,9 @@ class End {
   void say_ready() const {
     ibv_qp_attr attributes{};
     ibv_qp_init_attr unused{};
-    check(ibv_query_qp(id_->qp, &attributes, IBV_QP_AV | IBV_QP_MAX_QP_RD_ATOMIC, &unused) == 0,
-          "ibv_query_qp");
+    require_call(
+        ibv_query_qp(id_->qp, &attributes, IBV_QP_AV | IBV_QP_MAX_QP_RD_ATOMIC, &unused) == 0,
+        "ibv_query_qp");
     say(std::string("ready ") + ibv_get_device_name(id_->verbs->device) + ' ' +
         std::to_string(id_->port_num) + ' ' + std::to_string(attributes.ah_attr.grh.sgid_index) +
         ' ' + std::to_string(attributes.max_rd_atomic));
@@ -133,13 +129,13 @@ class End {
 
   void post_send(ibv_send_wr& work) {
     ibv_send_wr* refused = nullptr;
-    check(ibv_post_send(id_->qp, &work, &refused) == 0, "ibv_post_send");
+    require_call(ibv_post_send(id_->qp, &work, &refused) == 0, "ibv_post_send");
   }
 
   void post_receive() {
     ibv_recv_wr work{.sg_list = &whole_, .num_sge = 1};
     ibv_recv_wr* refused = nullptr;
-    check(ibv_post_recv(id_->qp, &work, &refused) == 0, "ibv_post_recv");
+    require_call(ibv_post_recv(id_->qp, &work, &refused) == 0, "ibv_post_recv");
   }
 
   void send(std::size_t size) {
@@ -166,7 +162,7 @@ class End {
 
   std::span<const ibv_wc> poll() {
     const int count = ibv_poll_cq(cq_, static_cast<int>(completions_.size()), completions_.data());
-    check(count >= 0, "ibv_poll_cq");
+    require_call(count >= 0, "ibv_poll_cq");
     const std::span<const ibv_wc> taken(completions_.data(), count);
     for (const ibv_wc& completion : taken) {
       if (completion.status != IBV_WC_SUCCESS) {
@@ -179,7 +175,7 @@ class End {
   void sleep() {
     ibv_cq* cq = nullptr;
     void* context = nullptr;
-    check(ibv_get_cq_event(channel_, &cq, &context) == 0, "ibv_get_cq_event");
+    require_call(ibv_get_cq_event(channel_, &cq, &context) == 0, "ibv_get_cq_event");
     ibv_ack_cq_events(cq, 1);
   }
 
@@ -200,10 +196,10 @@ class End {
 
 void serve(const char* host) {
   rdma_cm_id* const listener = make_endpoint(host, "0", RAI_PASSIVE);
-  check(rdma_listen(listener, 1) == 0, "rdma_listen");
+  require_call(rdma_listen(listener, 1) == 0, "rdma_listen");
   say("listening " + std::to_string(ntohs(rdma_get_src_port(listener))));
   rdma_cm_id* id = nullptr;
-  check(rdma_get_request(listener, &id) == 0, "rdma_get_request");
+  require_call(rdma_get_request(listener, &id) == 0, "rdma_get_request");
   End(id).serve();
 }
 

@@ -13,5 +13,6 @@ cc_binary(
     deps = [
         "//dts",
         "//tools/bench:footprint",
+        "//tools/bench:require",
     ],
 )

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "dts/dts.h"
+#include "tools/bench/require.h"
 
 namespace dts::bench {
 
@@ -23,10 +24,6 @@ void measure_idle(const End& end);
 void measure_memory(const End& end);
 void measure_cost(const End& end);
 void measure_resend(std::string_view operation, const Address& address);
-
-inline void require(bool holds, const char* otherwise) {
-  if (!holds) throw std::runtime_error(otherwise);
-}
 
 // Of this process, in user space and in the kernel.
 inline std::chrono::nanoseconds cpu_time() {

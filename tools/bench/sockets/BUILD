@@ -4,6 +4,7 @@ cc_library(
         "echo.h",
         "tcp.h",
     ],
+    deps = ["//tools/bench:require"],
 )
 
 cc_binary(

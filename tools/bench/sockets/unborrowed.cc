@@ -46,17 +46,17 @@ void repeat(Operation operation) {
 
 void watch(int set, int fd) {
   epoll_event wish{.events = EPOLLIN};
-  require(epoll_ctl(set, EPOLL_CTL_ADD, fd, &wish) == 0, "epoll_ctl");
+  require_call(epoll_ctl(set, EPOLL_CTL_ADD, fd, &wish) == 0, "epoll_ctl");
 }
 
 void await_event(int set) {
   epoll_event event{};
-  require(epoll_wait(set, &event, 1, -1) == 1, "epoll_wait");
+  require_call(epoll_wait(set, &event, 1, -1) == 1, "epoll_wait");
 }
 
 void use_pipe() {
   int ends[2];
-  require(pipe(ends) == 0, "pipe");
+  require_call(pipe(ends) == 0, "pipe");
   repeat([&] {
     write_all(ends[1], kTrip);
     read_all(ends[0], buffer);
@@ -74,7 +74,7 @@ void make_trips(std::string_view wait, const sockaddr_in& peer) {
   };
   if (wait == "poll") {
     pollfd one{fd, POLLIN, 0};
-    trips_with([&] { require(poll(&one, 1, -1) == 1, "poll"); });
+    trips_with([&] { require_call(poll(&one, 1, -1) == 1, "poll"); });
   } else if (wait == "epoll") {
     const int set = epoll_create1(0);
     watch(set, fd);
@@ -110,7 +110,7 @@ void start_processes(char** environment) {
     pid_t child = 0;
     int status = 0;
     errno = posix_spawn(&child, program, nullptr, nullptr, arguments, environment);
-    require(errno == 0 && waitpid(child, &status, 0) == child && status == 0, program);
+    require_call(errno == 0 && waitpid(child, &status, 0) == child && status == 0, program);
   });
 }
 

@@ -61,7 +61,7 @@ def run(program: Path, drills: str = "deny", counters: bool = True,
     """Returns profiles by names such as "dts write 16". Leaves callgrind's files in `keep`."""
     with tempfile.TemporaryDirectory() as scratch:
         # With no usable run directory a worker has no board and no control socket.
-        environment = {"DTS_LOG": "warning" if counters else "off",
+        environment = {"DTS_LOG": "warn" if counters else "off",
                        "DTS_RUN_DIR": f"{scratch}/run" if counters else "/dev/null"}
         ended = subprocess.run(
             ["valgrind", "--quiet", "--tool=callgrind", "--instr-atstart=no",

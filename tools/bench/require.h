@@ -1,0 +1,22 @@
+// How a benchmark program gives up.
+#pragma once
+
+#include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
+
+namespace dts::bench {
+
+inline void require(bool holds, const char* otherwise) {
+  if (!holds) [[unlikely]]
+    throw std::runtime_error(otherwise);
+}
+
+// For a call that sets errno. It ends the program.
+inline void require_call(bool succeeded, const char* call) {
+  if (succeeded) return;
+  std::perror(call);
+  std::exit(1);
+}
+
+}  // namespace dts::bench
