@@ -15,8 +15,9 @@
 
 namespace dts {
 
-// An AsyncReadStream, AsyncWriteStream, SyncReadStream and SyncWriteStream. One read and one write
-// may be pending at a time.
+// An AsyncReadStream, AsyncWriteStream, SyncReadStream and SyncWriteStream. One thread at a time
+// may use it, and one read and one write may be pending. A write copies its bytes when it starts; a
+// read's buffers must stay until its handler has run.
 //
 // Each write sends one message of up to `eager_limit`, so it waits for the peer's application only
 // once `message_buffer` is full. Reads ignore the bounds of messages, drop notices, and fail with

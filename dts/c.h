@@ -6,8 +6,9 @@
  * be destroyed in any order, and destroying NULL does nothing. A function that only reads a handle
  * gives 0 or NULL for NULL, and what it points to lives as long as the handle.
  *
- * Once a call has returned, dts never touches its buffer. After DTS_TIMED_OUT the connection lives
- * on, and the message says whether the operation is still pending. */
+ * Once a call has returned, dts never touches its buffer, strings or slices; only a region's memory
+ * stays in use. After DTS_TIMED_OUT the connection lives on, and the message says whether the
+ * operation is still pending. */
 #ifndef DTS_C_H_
 #define DTS_C_H_
 

@@ -2,7 +2,6 @@
 // library's ABI. Applications use that header instead.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -12,8 +11,9 @@
 
 namespace dts {
 
-// Each call runs its `done` exactly once, as a rule on the engine's thread. There it must not wait,
-// throw, make a blocking call of dts, or destroy a handle. Keep an Engine until it has run.
+// Any thread may call. Each call runs its `done` exactly once, as a rule on the engine's thread.
+// There it must not wait, throw, make a blocking call of dts, or destroy a handle. Keep an Engine
+// until it has run.
 class Callbacks {
  public:
   template <typename T = void>
@@ -25,9 +25,6 @@ class Callbacks {
     std::uint64_t value = 0;            // The word before an atomic.
     std::shared_ptr<std::byte[]> copy;  // What a read brought, unless it went to a Region.
   };
-
-  // How long an engine's last handle waits for released connections to close.
-  static constexpr std::chrono::seconds kLingerAtExit{1};
 
   static Engine engine(const Connection& connection);
   static Engine engine(const Listener& listener);

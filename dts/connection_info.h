@@ -66,7 +66,8 @@ struct ConnectionInfo {
 };
 
 // An application's own choice of path: the name of the one to be on, or nothing to stay. It must
-// not call its worker or throw.
+// not call its worker, revoke a region or throw. It runs on the thread that polls, and the snapshot
+// is good only during the call.
 using PathPolicy = std::function<std::optional<std::string>(const ConnectionInfo&)>;
 
 }  // namespace dts

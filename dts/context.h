@@ -27,7 +27,9 @@ struct RegionOptions {
   bool relaxed_ordering = false;  // Lets the NIC reorder accesses within an operation.
 };
 
-// The application's memory, registered for RDMA. It must stay mapped until revoke() has returned.
+// The application's memory, registered for RDMA. It stays the application's, and must stay mapped
+// until revoke() has returned. Any thread may use a region, but revoking, moving or destroying it
+// must not overlap another call on it.
 class Region {
  public:
   Region() = default;
@@ -35,7 +37,7 @@ class Region {
   Region& operator=(Region&& other) noexcept;
   ~Region();  // Revokes.
 
-  // A part of it for this end's own operations, cut short at the region's end.
+  // A part of it for this end's own operations, cut short at the region's end. Good until revoke().
   Buffer buffer(std::size_t offset = 0, std::size_t size = SIZE_MAX) const;
   // The whole of it, for a peer's operations.
   RemoteSlice share() const { return slice_; }

@@ -1,4 +1,11 @@
-// The whole public API.
+// The whole C++ API, but for Asio's part.
+//
+// Unless its header says otherwise:
+// - A type is a plain value. Many threads may read one at once, or one thread may change it.
+// - Any thread may call a free or static function.
+// - An argument is needed only during the call.
+// - A reference, pointer or view that a member returns lives as long as its object is unchanged.
+//   The to_string() of an enum views a constant.
 #pragma once
 
 #include "dts/address.h"

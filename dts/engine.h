@@ -33,7 +33,8 @@ class Mailbox;
 // Without one, a call waits until it is done or its connection has ended.
 using Timeout = std::optional<std::chrono::nanoseconds>;
 
-// A message, which owns its bytes, or the notice of a write, which has none.
+// A message, or the notice of a write, which has no bytes. It owns its bytes, shares them with its
+// copies, and may outlive its connection.
 class Message {
  public:
   std::span<const std::byte> bytes() const { return {data_.get(), size_}; }

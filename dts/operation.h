@@ -12,6 +12,9 @@
 
 namespace dts {
 
+namespace core {
+struct BufferAccess;
+}
 namespace transport {
 struct Memory;
 }
@@ -24,8 +27,8 @@ class BasicBuffer;
 using Buffer = BasicBuffer<std::byte>;
 using ConstBuffer = BasicBuffer<const std::byte>;
 
-// A view of local bytes. Any memory will do, but only a buffer from Region::buffer() moves over
-// RDMA with no copy.
+// A view of local bytes, which it does not own. Any memory will do, but only a buffer from
+// Region::buffer() moves over RDMA with no copy.
 template <typename Byte>
 class BasicBuffer {
   using Void = std::conditional_t<std::is_const_v<Byte>, const void, void>;
@@ -33,9 +36,6 @@ class BasicBuffer {
  public:
   BasicBuffer() = default;
   BasicBuffer(Void* data, std::size_t size) : data_(static_cast<Byte*>(data)), size_(size) {}
-  // For dts's own use.
-  BasicBuffer(Void* data, std::size_t size, const transport::Memory* memory)
-      : data_(static_cast<Byte*>(data)), size_(size), memory_(memory) {}
 
   // A string, vector, array or span of numbers or bytes.
   template <std::ranges::contiguous_range R, typename T = std::ranges::range_value_t<R>>
@@ -53,14 +53,14 @@ class BasicBuffer {
   template <typename Other>
     requires(std::is_const_v<Byte> && !std::is_const_v<Other>)
   BasicBuffer(const BasicBuffer<Other>& other)
-      : data_(other.data()), size_(other.size()), memory_(other.memory()) {}
+      : data_(other.data()), size_(other.size()), memory_(other.memory_) {}
 
   Byte* data() const { return data_; }
   std::size_t size() const { return size_; }
-  const transport::Memory* memory() const { return memory_; }  // For dts's own use.
 
  private:
-  friend class Region;
+  friend class BasicBuffer<const std::byte>;
+  friend struct core::BufferAccess;
 
   Byte* data_ = nullptr;
   std::size_t size_ = 0;
@@ -71,8 +71,8 @@ class BasicBuffer {
 //
 //   Operation::write(block, slice).with_notice(7).with_id(42)
 //
-// dts owns the bytes from the post until the operation's event. A scatter-gather list is itself
-// needed only during the post.
+// dts owns the bytes from the post until the operation's event. The Operation and its
+// scatter-gather list are needed only during the post.
 struct Operation {
   enum class Kind : std::uint8_t {
     kSend,

@@ -55,6 +55,7 @@ class Worker {
   // means "full": kWritable will follow. Each one taken yields exactly one event, a wrong one too.
   // Fails, taking none, when the connection has ended or is closing; but receives are taken until
   // kClosed, which waits for the messages that had arrived.
+  // The bytes of each operation taken are dts's until poll() has yielded its event.
   Result<std::size_t> post(ConnectionId connection, std::span<const Operation> operations);
   Result<std::size_t> post(ConnectionId connection, const Operation& operation) {
     return post(connection, {&operation, 1});

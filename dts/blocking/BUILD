@@ -21,8 +21,10 @@ cc_library(
     ],
     deps = [
         "//base",
+        "//base:io",
         "//dts:callbacks_header",
         "//dts:headers",
+        "//dts/core",
         "//dts/runtime",
     ],
 )
@@ -43,6 +45,7 @@ cc_test(
     srcs = ["memory_test.cc"],
     deps = [
         "//dts",
+        "//tests/host:famine",
         "//third_party:gtest_main",
     ],
 )

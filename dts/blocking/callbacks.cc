@@ -1,6 +1,8 @@
 #include "dts/callbacks.h"
 
+#include "base/fd.h"
 #include "dts/blocking/driver.h"
+#include "dts/core/buffer_access.h"
 
 namespace dts {
 namespace {
@@ -57,8 +59,12 @@ Callbacks::Cancel Callbacks::connect(const Engine& engine, const Address& addres
 Callbacks::Cancel Callbacks::adopt(const Engine& engine, int socket, Role role,
                                    Done<Connection> done) {
   Driver& driver = *engine.driver_;
+  Fd owned(socket);  // Each step on the way to the worker may run out of memory.
   return start(driver, wrap(driver, std::move(done)),
-               std::bind_front(&Driver::adopt, &driver, socket, role));
+               [&driver, role, owner = std::make_shared<Fd>(std::move(owned))](Deadline deadline,
+                                                                               auto then) {
+                 driver.adopt(owner->release(), role, deadline, std::move(then));
+               });
 }
 
 Callbacks::Cancel Callbacks::accept(Listener& listener, Done<Connection> done) {
@@ -78,7 +84,8 @@ Callbacks::Cancel Callbacks::receive(Connection& connection, std::size_t bytes_m
 
 Callbacks::Cancel Callbacks::submit(Connection& connection, const Operation& operation,
                                     Done<Outcome> done) {
-  const bool in_region = operation.list.empty() && operation.buffer.memory() != nullptr;
+  const bool in_region =
+      operation.list.empty() && core::BufferAccess::memory_of(operation.buffer) != nullptr;
   Result<Request> request =
       in_region ? Request::in_place_of(operation) : Request::copy_of(operation);
   if (!request) {

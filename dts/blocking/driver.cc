@@ -6,12 +6,11 @@
 #include <csignal>
 #include <system_error>
 
-#include "dts/callbacks.h"
-
 namespace dts::blocking {
 namespace {
 
 constexpr Duration kSleepMax = std::chrono::hours(1);
+constexpr Duration kLingerAtExit = std::chrono::seconds(1);
 
 // A thread inherits its mask, so one started in this scope never takes the application's signals.
 class SignalsBlocked {
@@ -49,7 +48,7 @@ Driver::~Driver() {
   if (!thread_.joinable()) return;
   {
     const std::lock_guard lock(mutex_);
-    stop_by_ = Clock::now() + Callbacks::kLingerAtExit;
+    stop_by_ = Clock::now() + kLingerAtExit;
   }
   worker_.wake();
   thread_.join();

@@ -25,7 +25,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
   Driver(Context context, Worker worker)
       : context_(std::move(context)), worker_(std::move(worker)) {}
   // It joins the thread, so no task or callback may own the driver. Connections that linger get
-  // Callbacks::kLingerAtExit more.
+  // kLingerAtExit more.
   ~Driver();
 
   const Context& context() const { return context_; }

@@ -1,38 +1,13 @@
 // Allocations fail on one engine's thread and on its caller's, at each point in turn.
 #include <gtest/gtest.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
-#include <atomic>
-#include <cstdlib>
 #include <future>
 
 #include "dts/callbacks.h"
 #include "dts/dts.h"
-
-namespace {
-
-thread_local bool starves = false;
-std::atomic<long> to_spare = 0;
-std::atomic<long> to_refuse = 0;
-
-}  // namespace
-
-// Every form is here, because a sanitizer brings its own of any that is left out.
-void* operator new(std::size_t size, const std::nothrow_t&) noexcept {
-  if (starves && to_spare-- <= 0 && to_refuse-- > 0) return nullptr;
-  return std::malloc(size == 0 ? 1 : size);
-}
-void* operator new(std::size_t size) {
-  void* block = operator new(size, std::nothrow);
-  return block != nullptr ? block : throw std::bad_alloc();
-}
-void* operator new[](std::size_t size, const std::nothrow_t& tag) noexcept {
-  return operator new(size, tag);
-}
-void* operator new[](std::size_t size) { return operator new(size); }
-void operator delete(void* block) noexcept { std::free(block); }
-void operator delete(void* block, std::size_t) noexcept { std::free(block); }
-void operator delete[](void* block) noexcept { std::free(block); }
-void operator delete[](void* block, std::size_t) noexcept { std::free(block); }
+#include "tests/host/famine.h"
 
 namespace dts {
 namespace {
@@ -46,13 +21,13 @@ Engine make_engine() {
 }
 
 // The parameter is how many allocations in a row fail.
-class ShortOfMemory : public testing::TestWithParam<long> {
+class ShortOfMemory : public testing::TestWithParam<std::size_t> {
  protected:
   ShortOfMemory() {
     const auto promise = std::make_shared<std::promise<void>>();
     const std::future<void> done = promise->get_future();
     Callbacks::submit(client, Operation::flush(), [promise](const auto&) {
-      starves = true;
+      test::Famine::enlist_this_thread();
       promise->set_value();
     });
     done.wait();
@@ -65,16 +40,13 @@ class ShortOfMemory : public testing::TestWithParam<long> {
       round();
       if (!refused_) break;
     }
-    EXPECT_GT(spared_, 0);
+    EXPECT_GT(spared_, 0U);
   }
   template <typename Call>
   auto starved(Call call) {
-    to_spare = spared_;
-    to_refuse = GetParam();
-    starves = true;
-    auto result = call();
-    starves = false;
-    refused_ = to_refuse.exchange(0) != GetParam();
+    test::Famine famine(spared_, /*calls=*/0, /*refused=*/GetParam());
+    auto result = famine.run(call);
+    refused_ = famine.has_begun();
     return result;
   }
 
@@ -85,7 +57,7 @@ class ShortOfMemory : public testing::TestWithParam<long> {
   Connection server = listener.accept().value();
 
  private:
-  long spared_ = 0;
+  std::size_t spared_ = 0;
   bool refused_ = false;
 };
 
@@ -136,6 +108,25 @@ TEST_P(ShortOfMemory, OpeningFailsAlone) {
     while (listener.accept(0s)) {
     }
     EXPECT_TRUE(client.flush(kPatience));
+  });
+}
+
+TEST_P(ShortOfMemory, AnAdoptionThatFailsClosesItsSocket) {
+  sweep([&] {
+    // Not TCP, so it fails even with memory.
+    int ends[2];
+    ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    (void)starved([&] {
+      try {
+        Callbacks::adopt(near, ends[0], Role::kConnecting, [](const auto&) {});
+      } catch (const std::bad_alloc&) {
+      }
+      return client.info();
+    });
+    ASSERT_TRUE(client.info());  // The engine has finished every earlier call.
+    char byte = 0;
+    EXPECT_EQ(read(ends[1], &byte, 1), 0);
+    close(ends[1]);
   });
 }
 

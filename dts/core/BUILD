@@ -18,6 +18,7 @@ cc_library(
     hdrs = glob(["*.h"]),
     copts = HOT_COPTS,
     visibility = [
+        "//dts/blocking:__pkg__",
         "//dts/runtime:__pkg__",
         "//tests:__subpackages__",
     ],

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstring>
 
+#include "dts/core/buffer_access.h"
 #include "dts/core/credits.h"
 #include "dts/core/log.h"
 #include "transports/frame_stream.h"
@@ -33,30 +34,20 @@ inline bool is_plain(const Operation& operation, Op kind, std::size_t bytes_max)
 // From 32 to 64 bytes take two overlapping moves, which cost less than the registers that a call
 // spills.
 inline constexpr std::size_t kMove = 32;
-inline void copy_short(std::byte* to, const std::byte* from, std::size_t size) {
+template <typename... Targets>
+inline void copy_short(const std::byte* from, std::size_t size, Targets*... to) {
   if (size - kMove <= kMove) [[likely]] {
-    std::memcpy(to, from, kMove);
-    std::memcpy(to + size - kMove, from + size - kMove, kMove);
-  } else {
-    std::memcpy(to, from, size);
-  }
-}
-
-inline void copy_twice(std::byte* to, std::byte* also_to, const std::byte* from, std::size_t size) {
-  if (size - kMove <= kMove) [[likely]] {
-    // Vectors stay in registers between the two copies.
+    // Vectors stay in registers between the copies.
     using Half [[gnu::vector_size(kMove / 2)]] = char;
     const std::array<std::size_t, 4> offsets = {0, sizeof(Half), size - kMove, size - sizeof(Half)};
 #pragma GCC unroll 4
     for (const std::size_t offset : offsets) {
       Half half;
       std::memcpy(&half, from + offset, sizeof half);
-      std::memcpy(to + offset, &half, sizeof half);
-      std::memcpy(also_to + offset, &half, sizeof half);
+      (std::memcpy(to + offset, &half, sizeof half), ...);
     }
   } else {
-    std::memcpy(to, from, size);
-    std::memcpy(also_to, from, size);
+    (std::memcpy(to, from, size), ...);
   }
 }
 
@@ -114,7 +105,7 @@ inline MessageCursor frame_messages(std::span<const Operation> operations, std::
     transport::put_frame_prefix(writer, kMessageHeaderBytes, size);
     encode(MessageFrame{next.seq, 0, static_cast<std::uint32_t>(size), 0}, writer);
     next.frame += kMessageOverhead;
-    copy_twice(next.frame, bodies + next.place, data, size);
+    copy_short(data, size, next.frame, bodies + next.place);
     next.frame += size;
     next.place += size;
     ++next.seq;
@@ -146,7 +137,7 @@ transport::Transfer* describe(std::span<const Operation> operations, const KeyFr
     entry->id = operation.id;
     entry->at = {key.region, key.token, offset};
     entry++->local.assign(buffer);
-    *transfer++ = {const_cast<std::byte*>(buffer.data()), size, buffer.memory(),
+    *transfer++ = {const_cast<std::byte*>(buffer.data()), size, BufferAccess::memory_of(buffer),
                    key.base.address + offset};
   }
   *total_bytes = bytes;
@@ -193,7 +184,7 @@ std::size_t land_messages(std::span<const Receive> receives, ByteView stream,
     }
     last = frame.seq;
     *event++ = {Event::Kind::kMessage, Errc::kOk, connection, receive.id, size};
-    copy_short(into.data, next + kMessageOverhead, size);
+    copy_short(next + kMessageOverhead, size, into.data);
     next += kMessageOverhead + size;
   }
   intake = {next, last};

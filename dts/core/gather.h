@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "dts/core/buffer_access.h"
 #include "dts/operation.h"
 #include "transports/memory.h"
 
@@ -53,7 +54,7 @@ class Gather {
  private:
   // Only reads and receives write through it, and those are built from writable buffers.
   static transport::Segment segment_of(const ConstBuffer& buffer) {
-    return {const_cast<std::byte*>(buffer.data()), buffer.size(), buffer.memory()};
+    return {const_cast<std::byte*>(buffer.data()), buffer.size(), BufferAccess::memory_of(buffer)};
   }
 
   static bool valid(const transport::Segment& segment) {

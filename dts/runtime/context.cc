@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/out_of_memory.h"
+#include "dts/core/buffer_access.h"
 #include "dts/runtime/shared.h"
 
 namespace dts {
@@ -97,9 +98,8 @@ Region::~Region() { revoke(); }
 Buffer Region::buffer(std::size_t offset, std::size_t size) const {
   if (memory_ == nullptr) return {};
   offset = std::min(offset, memory_->size);
-  Buffer part(memory_->data + offset, std::min(size, memory_->size - offset));
-  part.memory_ = memory_;
-  return part;
+  return core::BufferAccess::make(memory_->data + offset, std::min(size, memory_->size - offset),
+                                  memory_);
 }
 
 void Region::revoke() {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "dts/core/buffer_access.h"
 #include "dts/operation.h"
 #include "tests/sim/history.h"
 #include "tests/sim/random.h"
@@ -30,7 +31,8 @@ class Block {
     for (std::size_t left = size; pieces > 0; --pieces) {
       const std::size_t piece = pieces == 1 ? left : random.between(0, left);
       left -= piece;
-      pieces_.emplace_back(bytes_.data() + left, piece, registered ? &memory_ : nullptr);
+      pieces_.push_back(
+          core::BufferAccess::make(bytes_.data() + left, piece, registered ? &memory_ : nullptr));
     }
   }
 

@@ -102,8 +102,8 @@ class SessionActor final : public Actor {
                      Operation::fetch_add(slice.cut(8), 5),
                      Operation::compare_swap(slice.cut(8), 5, 9), Operation::flush()});
       case 5:
-        return post({Operation::send(kLong),
-                     Operation::receive(Buffer(own.data(), own.size(), end_.memories.data()))});
+        return post({Operation::send(kLong), Operation::receive(core::BufferAccess::make(
+                                                 own.data(), own.size(), end_.memories.data()))});
       case 7:
         return end_.session.send_note(bytes_of("from the follower"));
       case 8:
