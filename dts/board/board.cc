@@ -111,7 +111,7 @@ Result<> Board::grow() {
 // The descriptor and the mapping each keep the parent's locks, and would outlive the parent.
 void Board::after_fork_in_child() {
   for (const auto& board : registry().boards) {
-    munmap(std::exchange(board->memory_, nullptr), kMappedBytes);
+    if (board->memory_ != nullptr) munmap(std::exchange(board->memory_, nullptr), kMappedBytes);
     if (registry().apart) board->file_.release();
     board->file_.reset();
   }

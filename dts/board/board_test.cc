@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -284,6 +285,19 @@ TEST_F(BoardTest, APidThatIsUsedAgainInheritsNothing) {
     EXPECT_EQ(find_processes().value().size(), opens ? 1U : 0U);
     EXPECT_FALSE(exists(socket_of(getpid())));
   }
+}
+
+TEST_F(BoardTest, ASecondForkUnmapsNothingOfTheProgram) {
+  const auto writer = open_writer();
+  run_child([&] {
+    // Where a program that is not position-independent has its code.
+    void* const low = reinterpret_cast<void*>(0x400000);
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
+    if (mmap(low, 1, PROT_READ, flags, -1, 0) != low && errno != EEXIST) return 2;
+    run_child([&] { return msync(low, 1, MS_ASYNC) == 0 ? 0 : 1; });
+    return status_ == 0 ? 0 : 1;
+  });
+  EXPECT_EQ(status_, 0);
 }
 
 TEST_F(BoardTest, AForkedChildHasItsOwnBoardAndTakesOnlyThatWithIt) {
