@@ -8,3 +8,15 @@ cc_binary(
         "//tests/lab/verbs_faults",
     ],
 )
+
+# Runs in a lab guest.
+cc_binary(
+    name = "allocation_test",
+    testonly = True,
+    srcs = ["allocation_test.cc"],
+    deps = [
+        "//tests/host:famine",
+        "//tests/host:rig",
+        "//tests/lab/verbs_faults",
+    ],
+)

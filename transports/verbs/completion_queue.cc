@@ -100,8 +100,11 @@ void CompletionQueue::dispatch(int count) try {
     if (Completer* completer = seated_[WorkId::seat(completion.wr_id)]) completer->after_receives();
   }
 } catch (const std::bad_alloc&) {
-  mark_broken(out_of_memory().message);  // The rest of the batch is lost.
+  on_starved();
 }
+
+// A completion is lost, and the rest of its batch.
+void CompletionQueue::on_starved() { mark_broken(out_of_memory().message); }
 
 bool CompletionQueue::poll_with_chores() try {
   has_chores_ = false;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <span>
 #include <vector>
 
@@ -51,9 +52,8 @@ class CompletionQueue {
 
   ibv_cq* get() const { return cq_; }
   const std::shared_ptr<Device>& device() const { return handles_->device; }
-  std::shared_ptr<void> keep_alive() const {
-    return handles_;
-  }  // For a queue pair on another thread.
+  // For a queue pair on another thread.
+  std::shared_ptr<void> keep_alive() const { return handles_; }
   std::uint32_t seats() const { return static_cast<std::uint32_t>(seated_.size()); }
   bool has_seat() const { return !free_.empty() && !broken(); }
   bool unused() const { return occupied_ == 0; }
@@ -90,14 +90,17 @@ class CompletionQueue {
   CompletionQueue(Reactor& reactor, Background& background, std::shared_ptr<Handles> handles,
                   std::uint32_t seats);
   void dispatch(int count);
-  void dispatch_one(const ibv_wc& completion) {
+  void dispatch_one(const ibv_wc& completion) try {
     Completer* const* const seat = &seated_[WorkId::seat(completion.wr_id)];
     if (*seat == nullptr) [[unlikely]]
       return;
     if ((completion.wr_id & WorkId::kReceive) == 0) return (*seat)->on_sent(completion);
     (*seat)->on_received(completion);
     if (*seat != nullptr) (*seat)->after_receives();
+  } catch (const std::bad_alloc&) {
+    on_starved();
   }
+  void on_starved();
   bool poll_with_chores();
   void on_notified();
 

@@ -20,3 +20,5 @@ slow_operations_over_iwarp() {
   renew_iwarp && operations_over "transport: iwarp, interface: eth1"
 }
 test_each_set_up_call_fails() { gtest tests/lab/set_up_faults_test; }
+allocations_over() { DTS_TEST_PATH=$1 gtest tests/lab/allocation_test; }
+slow_each_allocation_fails_on_roce() { allocations_over "transport: roce, interface: eth0"; }

@@ -12,6 +12,7 @@
 
 #include "base/fd.h"
 #include "tests/conformance/recorder.h"
+#include "tests/host/famine.h"
 #include "tests/lab/verbs_faults/faults.h"
 #include "transports/verbs/ud/ud.h"
 
@@ -63,6 +64,15 @@ class UdCarrierTest : public testing::TestWithParam<std::string>, protected Carr
     destination->send(lane, std::vector(count, Packet{ByteView(bytes).first(head),
                                                       ByteView(bytes).subspan(head)}));
   }
+  // From now on each has a wrong key.
+  static void spoil_sends() {
+    static decltype(ibv_context_ops::post_send) real = nullptr;
+    real = std::exchange(
+        last_context->ops.post_send, +[](ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused) {
+          first->sg_list->lkey ^= 0xff;
+          return real(qp, first, refused);
+        });
+  }
   bool eventually(const std::function<bool()>& done) {
     for (const TimePoint deadline = Clock::now() + 30s; !done();) {
       reactor->update_now();
@@ -93,6 +103,7 @@ class UdCarrierTest : public testing::TestWithParam<std::string>, protected Carr
     EXPECT_EQ(live_handles, 0);
   }
   void on_arrivals(std::span<const Arrival> arrivals) override {
+    if (std::exchange(sink_starves, false)) throw std::bad_alloc();
     for (const Arrival& arrival : arrivals) {
       EXPECT_EQ(arrival.from, self);
       arrived.emplace_back(arrival.packet.begin(), arrival.packet.end());
@@ -107,6 +118,7 @@ class UdCarrierTest : public testing::TestWithParam<std::string>, protected Carr
   std::unique_ptr<Destination> destination;
   std::vector<Bytes> arrived;
   std::vector<std::string> breaks;
+  bool sink_starves = false;  // Once.
 };
 
 TEST_P(UdCarrierTest, PacketsOfEverySizeArriveWithTheirSource) {
@@ -222,12 +234,7 @@ TEST_P(UdCarrierTest, WhatCannotBeAPeerIsRefused) {
 
 TEST_P(UdCarrierTest, AFailedQueuePairBreaksIt) {
   open();
-  static decltype(ibv_context_ops::post_send) real = nullptr;
-  real = std::exchange(
-      last_context->ops.post_send, +[](ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused) {
-        first->sg_list->lkey ^= 0xff;
-        return real(qp, first, refused);
-      });
+  spoil_sends();
   send(pattern(1000, 1));
   expect_broken("a UD send failed on rxe0");
 }
@@ -237,6 +244,25 @@ TEST_P(UdCarrierTest, AFailedCompletionQueueBreaksIt) {
   verbs_faults::break_cq_after(1);
   send(pattern(20, 1));
   expect_broken("ibv_poll_cq on rxe0");
+}
+
+TEST_P(UdCarrierTest, ALoneCompletionThatFindsNoMemoryBreaksIt) {
+  open();
+  sink_starves = true;
+  send(pattern(20, 1));
+  expect_broken("out of memory");
+}
+
+TEST_P(UdCarrierTest, AFailedSendThatFindsNoMemoryForItsMessageBreaksIt) {
+  open();
+  spoil_sends();
+  send(pattern(1000, 1));
+  test::Famine famine(0);
+  for (const TimePoint deadline = Clock::now() + 30s; !famine.has_begun();) {
+    ASSERT_LT(Clock::now(), deadline);
+    famine.run([&] { return carrier->prepare_to_sleep(); });
+  }
+  expect_broken("out of memory");
 }
 
 TEST_P(UdCarrierTest, EachSetUpCallMayFailAndLeavesNothing) {

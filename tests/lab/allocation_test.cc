@@ -1,0 +1,133 @@
+// Connections are set up on an RDMA device again and again, with the next allocation failing each
+// time. Both ends are in this thread, so both ends' allocations do. DTS_TEST_PATH gives the path.
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <set>
+
+#include "tests/host/famine.h"
+#include "tests/host/rig.h"
+#include "tests/lab/verbs_faults/faults.h"
+
+namespace dts::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+class Ends : public Rig {
+ public:
+  void connect_for_good() {
+    connect(near_, address_, far_);
+    expect_message_passes(near_, far_);
+  }
+
+  void expect_still_on_rdma() {
+    expect_message_passes(near_, far_);
+    expect_message_passes(far_, near_);
+    EXPECT_EQ(near_.info().path, "fast") << near_.info().reason;
+    EXPECT_EQ(near_.info().switch_count, 0);
+  }
+
+  // Makes a connection and aborts it. Returns its path and the reason for that, or its error.
+  std::string attempt(Famine& famine) {
+    const auto id = famine.run([&] { return near_.worker->connect(address_); });
+    if (!id) return "failed: " + id.error().message;
+    near_.paused = far_.paused = true;
+    std::optional<ConnectionInfo> closed;
+    std::size_t open_ends = 0;
+    const auto poll = [&](End& end) {
+      for (const Event& event : famine.run([&] { return end.worker->poll(50us); })) {
+        if (event.connection == end.connection) {
+          EXPECT_NE(event.kind, Kind::kClosed) << "the established connection has ended";
+        } else if (event.kind == Kind::kConnected) {
+          ++open_ends;
+          open_.insert({&end, event.connection});
+        } else if (event.kind == Kind::kClosed) {
+          open_.erase({&end, event.connection});
+          if (&end == &near_) closed = near_.worker->info(*id).value();
+        }
+      }
+    };
+    also_poll_ = [&] { poll(near_), poll(far_); };
+    until([&] { return open_ends == 2 || closed; });
+    const ConnectionInfo info = closed ? *closed : near_.worker->info(*id).value();
+    famine.run([&] { near_.worker->abort(*id); });
+    until([&] { return closed && open_.empty(); });
+    also_poll_ = nullptr;
+    near_.paused = far_.paused = false;
+    EXPECT_NE(info.error.code, Errc::kTimedOut);
+    EXPECT_NE(info.error.code, Errc::kProtocol);
+    if (info.error.code != Errc::kOk) return "failed: " + info.error.message;
+    return info.path + ": " + info.reason;
+  }
+
+ private:
+  void TestBody() override {}
+
+  static Config config() {
+    const char* path = std::getenv("DTS_TEST_PATH");
+    return config_of(std::string("paths: [{name: fast, ") +
+                     (path != nullptr ? path : "transport: roce, interface: eth0") + R"(},
+  {name: spare, transport: tcp}]
+first_path_wait: 3s
+connect_timeout: 30s
+detect_floor: 10s)");
+  }
+
+  End& near_ = add_end(config());
+  End& far_ = add_end(config());
+  Address address_ = far_.worker->listen(address_of("127.0.0.1:0")).value().address;
+  std::set<std::pair<End*, ConnectionId>> open_;
+};
+
+// The parameter is how many calls a shortage lasts. With 0, one allocation fails.
+class Allocation : public testing::TestWithParam<std::size_t> {
+ protected:
+  // Runs `attempt` with each allocation failing in turn, until one run is spared.
+  void starve_in_turn(const std::function<std::string(Famine&)>& attempt) {
+    std::set<std::string> outcomes;
+    for (std::size_t spared = 0; !HasFailure(); ++spared) {
+      SCOPED_TRACE(spared);
+      Famine famine(spared, GetParam());
+      const std::string outcome = attempt(famine);
+      if (!famine.has_begun()) {
+        EXPECT_THAT(outcome, testing::StartsWith("fast: "));
+        break;
+      }
+      outcomes.insert(outcome);
+    }
+    EXPECT_THAT(outcomes, testing::Contains("failed: out of memory"));
+    EXPECT_THAT(outcomes, testing::Contains(testing::MatchesRegex("spare: .*out of memory.*")));
+  }
+};
+
+TEST_P(Allocation, ASetUpFailsOrFallsBackWithTheCauseAndAnEstablishedConnectionGoesOn) {
+  {
+    Ends ends;
+    ends.connect_for_good();
+    starve_in_turn([&](Famine& famine) {
+      const std::string outcome = ends.attempt(famine);
+      ends.expect_still_on_rdma();
+      return outcome;
+    });
+  }
+  EXPECT_EQ(verbs_faults::live().total(), 0);
+}
+
+TEST_P(Allocation, TheFirstUseOfADeviceLeavesItUsableAndTheLastLeaksNothing) {
+  starve_in_turn([&](Famine& famine) {
+    std::optional<Ends> ends(std::in_place);
+    const std::string outcome = ends->attempt(famine);
+    ends->connect_for_good();
+    ends->expect_still_on_rdma();
+    famine.run([&] { ends.reset(); });
+    EXPECT_EQ(verbs_faults::live().total(), 0) << verbs_faults::report();
+    return outcome;
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(Rdma, Allocation, testing::Values(0, 12),
+                         [](const auto& each) { return each.param == 0 ? "once" : "lasting"; });
+
+}  // namespace
+}  // namespace dts::test
