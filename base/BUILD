@@ -38,6 +38,7 @@ cc_library(
     hdrs = ["log.h"],
     visibility = IO_USERS,
     deps = [
+        ":base",
         "//third_party:fmt",
         "//third_party:spdlog",
     ],

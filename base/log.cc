@@ -8,6 +8,8 @@
 #include <memory>
 #include <mutex>
 
+#include "base/out_of_memory.h"
+
 namespace dts::log {
 namespace {
 
@@ -33,10 +35,14 @@ std::shared_ptr<spdlog::logger> current_logger() {
 }  // namespace
 
 void write(Level level, std::string_view line) {
-  current_logger()->log(level == Level::kDebug  ? spdlog::level::debug
+  const auto severity = level == Level::kDebug  ? spdlog::level::debug
                         : level == Level::kInfo ? spdlog::level::info
-                                                : spdlog::level::warn,
-                        line);
+                                                : spdlog::level::warn;
+  if_memory_allows([&] { current_logger()->log(severity, line); });
+}
+
+void write_formatted(Level level, fmt::string_view format, fmt::format_args arguments) {
+  if_memory_allows([&] { write(level, fmt::vformat(format, arguments)); });
 }
 
 void set_logger(std::shared_ptr<spdlog::logger> logger) {

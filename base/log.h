@@ -19,7 +19,9 @@ namespace dts::log {
 enum class Level { kDebug, kInfo, kWarning };
 
 // Writes to standard error. DTS_LOG (debug, info, warn, off) sets the level; the default is warn.
+// A line that finds no memory is dropped.
 void write(Level level, std::string_view line);
+void write_formatted(Level level, fmt::string_view format, fmt::format_args arguments);
 
 // Writes to `logger` instead, or with null to standard error again.
 void set_logger(std::shared_ptr<spdlog::logger> logger);
@@ -32,15 +34,15 @@ std::string printable(std::string_view text);
 
 template <typename... Args>
 void debug(fmt::format_string<Args...> format, Args&&... args) {
-  write(Level::kDebug, fmt::format(format, std::forward<Args>(args)...));
+  write_formatted(Level::kDebug, format, fmt::make_format_args(args...));
 }
 template <typename... Args>
 void info(fmt::format_string<Args...> format, Args&&... args) {
-  write(Level::kInfo, fmt::format(format, std::forward<Args>(args)...));
+  write_formatted(Level::kInfo, format, fmt::make_format_args(args...));
 }
 template <typename... Args>
 void warning(fmt::format_string<Args...> format, Args&&... args) {
-  write(Level::kWarning, fmt::format(format, std::forward<Args>(args)...));
+  write_formatted(Level::kWarning, format, fmt::make_format_args(args...));
 }
 
 }  // namespace dts::log

@@ -12,6 +12,7 @@
 #include "dts/control/client.h"
 #include "dts/control/wire.h"
 #include "dts/logging.h"
+#include "tests/host/famine.h"
 #include "tests/host/rig.h"
 
 namespace dts::test {
@@ -119,6 +120,76 @@ class Control : public Rig {
   control::Sample seen;
   unsigned round = 0;
 };
+
+class Starved : public Control {
+ protected:
+  Starved() { set_logger(std::make_shared<spdlog::logger>("silent")); }
+  ~Starved() override { set_logger(nullptr); }
+
+  // Repeats `story` and `check`. In each story, the next allocation of the client's polls fails.
+  void sweep(const std::function<void()>& story, const std::function<void()>& check) {
+    for (std::size_t spared = 0; !HasFailure(); ++spared) {
+      SCOPED_TRACE(spared);
+      Famine famine(spared);
+      client->paused = true;
+      also_poll_ = [&] { famine.run([&] { return client->worker->poll(); }); };
+      story();
+      also_poll_ = nullptr;
+      client->paused = false;
+      check();
+      if (!famine.has_begun()) break;
+    }
+  }
+  std::optional<control::Subject> listed(ConnectionId id) {
+    for (const auto& view : ask([&] { return tool->list().value().connections; })) {
+      if (ConnectionId{view.subject.id} == id && view.peer == address.to_string())
+        return view.subject;
+    }
+    return std::nullopt;
+  }
+};
+
+TEST_F(Starved, ADrillLeavesNothingBehind) {
+  start(kAllowed + "detect_floor: 10s");
+  const control::Subject subject = listed(client->connection).value();
+  sweep(
+      [&] {
+        (void)ask([&] {
+          if (Client driller = open(); driller.enlist("a drill with a long name", {&subject, 1})) {
+            (void)driller.inject("spare", {.kind = Fault::Kind::kDelay, .delay = 1ms});
+          }
+          // By its answer, the workers have seen the driller go.
+          return open().heal();
+        });
+      },
+      [&] {
+        until([&] {
+          return ask([&] { return open().enlist("next", {&subject, 1}); }).code() == Errc::kOk;
+        });
+        until_protected();
+        expect_message_passes(*client, *server);
+      });
+}
+
+TEST_F(Starved, ANewConnectionIsListedAllTheSame) {
+  start(kPaths);
+  client = &add_end(config_of("paths: [{name: fast, transport: tcp}]\nheartbeat: 50ms"));
+  tool = open();
+  ConnectionId id{};
+  const auto is = [&](ConnectionState state) {
+    const auto info = client->worker->info(id);
+    return (info ? info->state : ConnectionState::kClosed) == state;
+  };
+  sweep(
+      [&] {
+        id = client->worker->connect(address).value();
+        until([&] { return !is(ConnectionState::kConnecting); });
+      },
+      [&] {
+        until([&] { return is(ConnectionState::kClosed) || listed(id); });
+        client->worker->abort(id);
+      });
+}
 
 class Cut : public Control,
             public testing::WithParamInterface<std::tuple<Fault::Kind, bool, const char*>> {};

@@ -19,11 +19,9 @@ constexpr int kQueueGrowth = 3;  // Times slower than the clock.
 
 }  // namespace
 
-FaultyPath::FaultyPath(Reactor& reactor, std::unique_ptr<Path> inner, PathSink& sink)
-    : reactor_(reactor),
-      inner_(std::move(inner)),
-      sink_(&sink),
-      timer_(reactor, [this] { on_timer(); }) {
+FaultyPath::FaultyPath(Reactor& reactor, std::unique_ptr<Path>&& inner, PathSink& sink)
+    : reactor_(reactor), sink_(&sink), timer_(reactor, [this] { on_timer(); }) {
+  inner_ = std::move(inner);
   inner_->set_sink(*this);
 }
 

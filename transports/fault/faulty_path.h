@@ -20,8 +20,8 @@ class FaultyPath final : public Path, private PathSink {
   // Beyond this much held back, the path fails.
   static constexpr std::size_t kHeldBytesMax = std::size_t{64} << 20;
 
-  // `sink` is the one that `inner` has had so far.
-  FaultyPath(Reactor& reactor, std::unique_ptr<Path> inner, PathSink& sink);
+  // `sink` is the one that `inner` has had so far. If this throws, the caller keeps `inner`.
+  FaultyPath(Reactor& reactor, std::unique_ptr<Path>&& inner, PathSink& sink);
 
   // Not a flap, which is a blackhole that the owner sets and clears. Null heals the path.
   void set_fault(const Fault* fault);

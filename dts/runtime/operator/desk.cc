@@ -67,8 +67,9 @@ Result<> Desk::open() {
 }
 
 void Desk::on_tended(Connection& connection, bool news) try {
-  if (news && connection.connected() && connections_.emplace(connection.id(), &connection).second) {
+  if (connection.connected() && !connections_.contains(connection.id())) {
     apply_pin(connection);
+    connections_.emplace(connection.id(), &connection);
   }
   if (bulletin_) bulletin_->on_tended(connection, news);
 } catch (const std::bad_alloc&) {

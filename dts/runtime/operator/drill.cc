@@ -16,9 +16,9 @@ class Holder {
     if (workers_ != 0 && token != token_) {
       return Error{Errc::kRefused, "the drill \"" + name_ + "\" is running on it already"};
     }
-    ++workers_;
-    token_ = token;
     name_ = name;
+    token_ = token;
+    ++workers_;
     return {};
   }
   void release() {
@@ -54,12 +54,13 @@ Result<std::unique_ptr<Drill>> Drill::begin(Site& site, std::uint32_t worker,
     if (found->second->connected()) chosen.insert(*found);
   }
   const std::string name = log::printable(request.drill);
-  if (auto claimed = holder().claim(request.token, name); !claimed) return claimed.error();
-
   std::unique_ptr<Drill> drill(new Drill(site, connections, name));
+  if (auto claimed = holder().claim(request.token, name); !claimed) return claimed.error();
+  drill->holds_ = true;
+
   for (const auto& [id, connection] : chosen) {
-    connection->begin_trial({worker, static_cast<std::uint64_t>(id)}, drill->tally_);
     drill->enlisted_.push_back(id);
+    connection->begin_trial({worker, static_cast<std::uint64_t>(id)}, drill->tally_);
   }
   if (!chosen.empty()) log::info("drill \"{}\": watching (connections: {})", name, chosen.size());
   return drill;
@@ -124,7 +125,7 @@ control::Sample Drill::sample() {
 }
 
 void Drill::end(std::string_view why) {
-  if (std::exchange(lapsed_, true)) return;
+  if (!std::exchange(holds_, false)) return;
   heal(why);
   for_each_trial([](const Connection&, Trial& trial) { trial.dismiss(); });
   enlisted_.clear();

@@ -21,7 +21,7 @@ class Drill {
                                               const control::Request& request);
   ~Drill();
 
-  bool has_lapsed() const { return lapsed_; }
+  bool has_lapsed() const { return !holds_; }
   // These two return how many of its connections have the path.
   Result<std::size_t> check(std::string_view path) const;
   Result<std::size_t> inject(std::string_view path, const transport::Fault& fault);
@@ -40,7 +40,7 @@ class Drill {
   std::vector<ConnectionId> enlisted_;
   control::Sample tally_;
   bool faulted_ = false;
-  bool lapsed_ = false;
+  bool holds_ = false;  // Its claim on the process.
   Timer lease_;
 };
 
