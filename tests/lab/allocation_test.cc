@@ -106,7 +106,7 @@ TEST_P(Allocation, ASetUpFailsOrFallsBackWithTheCauseAndAnEstablishedConnectionG
     Ends ends;
     ends.connect_for_good();
     starve_in_turn([&](Famine& famine) {
-      const std::string outcome = ends.attempt(famine);
+      std::string outcome = ends.attempt(famine);
       ends.expect_still_on_rdma();
       return outcome;
     });
@@ -117,7 +117,7 @@ TEST_P(Allocation, ASetUpFailsOrFallsBackWithTheCauseAndAnEstablishedConnectionG
 TEST_P(Allocation, TheFirstUseOfADeviceLeavesItUsableAndTheLastLeaksNothing) {
   starve_in_turn([&](Famine& famine) {
     std::optional<Ends> ends(std::in_place);
-    const std::string outcome = ends->attempt(famine);
+    std::string outcome = ends->attempt(famine);
     ends->connect_for_good();
     ends->expect_still_on_rdma();
     famine.run([&] { ends.reset(); });
