@@ -11,7 +11,7 @@ cc_binary(
     ],
     linkopts = [
         "-Wl,--wrap=faccessat",
-        "-Wl,--wrap=_ZNSt10filesystem8is_emptyERKNS_7__cxx114pathERSt10error_code",
+        "-Wl,--wrap=opendir",
     ],
     deps = [
         "//dts",

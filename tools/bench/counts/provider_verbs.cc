@@ -1,4 +1,5 @@
 // The provider's verbs. A work request has completed by the time its post returns.
+#include <dirent.h>
 #include <net/if.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -7,7 +8,6 @@
 #include <cerrno>
 #include <cstring>
 #include <deque>
-#include <filesystem>
 #include <string_view>
 #include <vector>
 
@@ -148,9 +148,9 @@ void join(std::uint32_t first_number, std::uint32_t second_number) {
 extern "C" {
 
 // Before dts calls libibverbs, it looks for devices in /sys and for their nodes in /dev.
-bool __wrap__ZNSt10filesystem8is_emptyERKNS_7__cxx114pathERSt10error_code(
-    const std::filesystem::path&, std::error_code&) {
-  return false;
+DIR* __real_opendir(const char* path);
+DIR* __wrap_opendir(const char* path) {
+  return __real_opendir(std::string_view(path) == "/sys/class/infiniband" ? "/" : path);
 }
 int __real_faccessat(int directory, const char* path, int mode, int flags);
 int __wrap_faccessat(int directory, const char* path, int mode, int flags) {
