@@ -140,8 +140,9 @@ class Starved : public Control {
       if (!famine.has_begun()) break;
     }
   }
+  // It calls anew, since a starved worker hangs up on its callers.
   std::optional<control::Subject> listed(ConnectionId id) {
-    for (const auto& view : ask([&] { return tool->list().value().connections; })) {
+    for (const auto& view : ask([&] { return open().list().value().connections; })) {
       if (ConnectionId{view.subject.id} == id && view.peer == address.to_string())
         return view.subject;
     }
@@ -174,7 +175,6 @@ TEST_F(Starved, ADrillLeavesNothingBehind) {
 TEST_F(Starved, ANewConnectionIsListedAllTheSame) {
   start(kPaths);
   client = &add_end(config_of("paths: [{name: fast, transport: tcp}]\nheartbeat: 50ms"));
-  tool = open();
   ConnectionId id{};
   const auto is = [&](ConnectionState state) {
     const auto info = client->worker->info(id);
