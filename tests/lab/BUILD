@@ -18,5 +18,6 @@ cc_binary(
         "//tests/host:famine",
         "//tests/host:rig",
         "//tests/lab/verbs_faults",
+        "//third_party:spdlog",
     ],
 )

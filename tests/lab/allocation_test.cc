@@ -1,10 +1,12 @@
 // Connections are set up on an RDMA device again and again, with the next allocation failing each
 // time. Both ends are in this thread, so both ends' allocations do. DTS_TEST_PATH gives the path.
 #include <gmock/gmock.h>
+#include <spdlog/logger.h>
 
 #include <cstdlib>
 #include <set>
 
+#include "dts/logging.h"
 #include "tests/host/famine.h"
 #include "tests/host/rig.h"
 #include "tests/lab/verbs_faults/faults.h"
@@ -83,6 +85,9 @@ detect_floor: 10s)");
 // The parameter is how many calls a shortage lasts. With 0, one allocation fails.
 class Allocation : public testing::TestWithParam<std::size_t> {
  protected:
+  Allocation() { set_logger(std::make_shared<spdlog::logger>("silent")); }
+  ~Allocation() override { set_logger(nullptr); }
+
   // Runs `attempt` with each allocation failing in turn, until one run is spared.
   void starve_in_turn(const std::function<std::string(Famine&)>& attempt) {
     std::set<std::string> outcomes;

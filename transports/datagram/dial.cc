@@ -24,6 +24,8 @@ Error explain(Excuse excuse, const Address& remote) {
       return {Errc::kProtocol, at + " speaks another version of the datagram protocol"};
     case Excuse::kCarrier:
       return {Errc::kUnsupported, "the two ends give it different carriers"};
+    case Excuse::kNoMemory:
+      return {Errc::kExhausted, at + " is out of memory"};
     default:
       return {Errc::kExhausted, at + " cannot take another datagram path"};
   }

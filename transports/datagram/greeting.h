@@ -11,7 +11,7 @@
 namespace dts::transport::datagram {
 
 // Why a kNobody turns a dial away.
-enum class Excuse : std::uint8_t { kNoListener, kVersion, kCarrier, kNoRoom };
+enum class Excuse : std::uint8_t { kNoListener, kVersion, kCarrier, kNoRoom, kNoMemory };
 
 // Every kind has the same fields, and leaves those that it does not need at zero.
 struct Greeting {

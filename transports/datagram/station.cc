@@ -136,14 +136,18 @@ void Station::on_hello(PathId id, ByteView rest, const Address& from) {
                        .packet_bytes_max = carrier().arrival_bytes_max(),
                        .note = answer.bytes};
   if (!answer.accepted) return greet(from, reply.encode(Type::kDeclined, other_end(id)));
-  auto destination = carrier().reach(from.with_port(0), hello->number);
-  if (!destination) return turn_away(Excuse::kNoRoom);
   const Greeting::Bytes welcome = reply.encode(Type::kWelcome, other_end(id));
+  std::unique_ptr<Path> path;
+  // The ticket is spent, so a repeated hello would be declined for the wrong reason.
+  const bool had_memory = if_memory_allows([&] {
+    if (auto destination = carrier().reach(from.with_port(0), hello->number)) {
+      path = make_path(shared_from_this(), id, from, std::move(*destination),
+                       hello->packet_bytes_max, &welcome);
+    }
+  });
+  if (!path) return turn_away(had_memory ? Excuse::kNoRoom : Excuse::kNoMemory);
   greet(from, welcome);
-  gate->on_path(hello->note,
-                make_path(shared_from_this(), id, from, std::move(*destination),
-                          hello->packet_bytes_max, &welcome),
-                address(), from);
+  gate->on_path(hello->note, std::move(path), address(), from);
 }
 
 std::uint64_t Station::cookie(PathId id, const Address& from, std::int64_t periods_ago) const {

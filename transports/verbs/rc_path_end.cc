@@ -17,6 +17,18 @@ constexpr Duration kDrainLimit = std::chrono::milliseconds(20);
 // For a step that found no memory.
 constexpr Duration kRetryInterval = std::chrono::milliseconds(5);
 
+// An exception in a poll would break the completion queue, and with it every path that shares it.
+template <typename Explain>
+Error in_words(Explain explain) {
+  Error error = out_of_memory();
+  if_memory_allows([&] { error = explain(); });
+  return error;
+}
+
+Error in_words(Errc code, const char* message) {
+  return {code, in_words([&] { return Error{code, message}; }).message};
+}
+
 }  // namespace
 
 RcPath::~RcPath() {
@@ -86,9 +98,9 @@ void RcPath::on_unusual_send(const ibv_wc& completion) {
     // other status says that much. It also explains whatever else the same refusal has set off.
     report_done_before(number);
     failure_.reset();
-    fail({Errc::kRemoteAccess, "the peer's device refused a direct access"});
+    fail(in_words(Errc::kRemoteAccess, "the peer's device refused a direct access"));
   } else if (completion.status != IBV_WC_SUCCESS && stage_ < Stage::kStopping) {
-    fail(explain(completion));
+    fail(in_words([&] { return explain(completion); }));
   }
   sends_.abandon(number);
   advance();
@@ -97,9 +109,9 @@ void RcPath::on_unusual_send(const ibv_wc& completion) {
 void RcPath::on_unusual_receive(const ibv_wc& completion) {
   if (stage_ >= Stage::kStopping) return;
   if (completion.status == IBV_WC_SUCCESS || completion.status == IBV_WC_LOC_LEN_ERR) {
-    return fail({Errc::kProtocol, "the peer sent something that fits no receive slot"});
+    return fail(in_words(Errc::kProtocol, "the peer sent something that fits no receive slot"));
   }
-  fail(explain(completion));
+  fail(in_words([&] { return explain(completion); }));
 }
 
 // A local cause often shows in a completion before its event arrives.
@@ -139,13 +151,16 @@ void RcPath::fail(Error error) {
 }
 
 void RcPath::fail_call(std::string_view call, int status) {
-  fail({Errc::kPathFailed, call_error(call, port_.device->name(), std::abs(status)).message});
+  Error error = in_words([&] { return call_error(call, port_.device->name(), std::abs(status)); });
+  fail({Errc::kPathFailed, std::move(error.message)});
 }
 
 void RcPath::fail_protocol(std::string_view what) {
   receives_count_ = false;
   if (failure_ && failure_->code == Errc::kClosed) failure_.reset();
-  fail({Errc::kProtocol, fmt::format("the peer sent a malformed {}", what)});
+  fail(in_words([&] {
+    return Error{Errc::kProtocol, fmt::format("the peer sent a malformed {}", what)};
+  }));
 }
 
 void RcPath::on_caught_up() {

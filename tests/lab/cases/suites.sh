@@ -20,5 +20,15 @@ slow_operations_over_iwarp() {
   renew_iwarp && operations_over "transport: iwarp, interface: eth1"
 }
 test_each_set_up_call_fails() { gtest tests/lab/set_up_faults_test; }
-allocations_over() { DTS_TEST_PATH=$1 gtest tests/lab/allocation_test; }
+# In two halves, each well within gtest's time limit.
+allocations_over() {
+  DTS_TEST_PATH=$1 gtest tests/lab/allocation_test --gtest_filter='*/once'
+  DTS_TEST_PATH=$1 gtest tests/lab/allocation_test --gtest_filter='*/lasting'
+}
 slow_each_allocation_fails_on_roce() { allocations_over "transport: roce, interface: eth0"; }
+slow_each_allocation_fails_on_ud() {
+  allocations_over "transport: datagram, carrier: ud, interface: eth0"
+}
+slow_each_allocation_fails_on_iwarp() {
+  renew_iwarp && allocations_over "transport: iwarp, interface: eth1"
+}
