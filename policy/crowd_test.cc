@@ -168,12 +168,13 @@ class Crowd {
     if (std::exchange(flow.hushed, hush)) --links_[flow.path].hushed;
     if (hush) ++links_[flow.path].hushed;
     // Filler has the same window as data, and the mark behind it takes one more trip.
-    for (const Advice::Round& round : advice.rounds) {
-      Link& link = links_[round.path];
-      const auto bytes = static_cast<double>(round.bytes);
+    for (const PathIndex path : {kPrimary, kFallback}) {
+      if (!advice.rounds[path]) continue;
+      Link& link = links_[path];
+      const auto bytes = static_cast<double>(*advice.rounds[path]);
       const double trips = 1 + bytes / kWindowBytes;
       link.filler_out += bytes / trips;
-      link.rounds.push({link.trips + trips, bytes / trips, index, flow.dials[round.path]});
+      link.rounds.push({link.trips + trips, bytes / trips, index, flow.dials[path]});
     }
     for (const PathIndex path : {kPrimary, kFallback}) {
       if (!advice.redial[path]) continue;

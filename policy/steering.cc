@@ -168,7 +168,7 @@ void Steering::follow_wish(TimePoint now, Advice& advice) {
 
 void Steering::start_round(PathIndex index, std::size_t bytes, TimePoint now, Advice& advice) {
   paths_[index].round_at = now;
-  advice.rounds.push_back({index, bytes});
+  advice.rounds[index] = bytes;
 }
 
 void Steering::move(PathIndex to, Cause cause, Advice& advice) {

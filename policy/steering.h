@@ -2,10 +2,12 @@
 // Failover is Health's, and nothing here can delay it.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 #include "base/time.h"
@@ -25,17 +27,15 @@ struct Advice {
     PathIndex to;
     Cause cause;
   };
-  struct Round {
-    PathIndex path;
-    std::size_t bytes;  // Of filler, ahead of a mark that the peer answers.
-  };
 
   std::optional<Move> move;
-  std::vector<Round> rounds;
+  // By path: the bytes of filler for a new round, ahead of a mark that the peer answers.
+  std::array<std::optional<std::size_t>, PathSet().size()> rounds;
   PathSet redial;     // A fresh connection may hash to a better route.
   bool hush = false;  // Issue nothing new until the next advice.
   TimePoint next = kNever;
 };
+static_assert(std::is_trivially_destructible_v<Advice>, "an allocation could end a connection");
 
 // Only the leader steers.
 class Steering {

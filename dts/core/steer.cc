@@ -47,12 +47,13 @@ void Session::steer(const policy::Load& load, std::uint64_t nic_complaints) {
       now_, {load.busy || load.peer_busy, bytes_moved(), health_->delay(now_), nic_complaints});
   deadline_ = std::min(deadline_, advice.next);
   exchange_.hush(advice.hush);
-  for (const policy::Advice::Round& round : advice.rounds) {
-    links_[round.path]->due.fill_bytes = round.bytes;
-    links_[round.path]->due.mark = true;
-  }
   for (const auto& link : links_) {
-    if (link && advice.redial[link->index]) {
+    if (!link) continue;
+    if (const auto bytes = advice.rounds[link->index]) {
+      link->due.fill_bytes = *bytes;
+      link->due.mark = true;
+    }
+    if (advice.redial[link->index]) {
       link->doomed = Error{Errc::kPathFailed, "it is being dialled again, for a fresh route"};
     }
   }

@@ -265,8 +265,10 @@ transport::Answer Connection::on_claim(const Claim& claim, ByteView ticket, Tran
   if (!route.possible() || route.transport != door) return refusal(Reply::kMalformed);
   if (claim.generation <= route.generation) return refusal(Reply::kStale);
   if (route.cut || session_.links_fencing() >= kLinksFencingMax) return refusal(Reply::kBusy);
-  route.generation = claim.generation;
-  return {true, claim.yes(agreement_.secret)};
+  transport::Answer answer{true, claim.yes(agreement_.secret)};
+  route.generation =
+      claim.generation;  // Last, so that a dial that found no memory can be repeated.
+  return answer;
 }
 
 void Connection::on_join(const Claim& claim, std::unique_ptr<transport::Path> link) {
