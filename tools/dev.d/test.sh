@@ -79,20 +79,38 @@ run_long_tests() {
   done
 }
 
+# clang-tidy takes the processor time that the lab leaves idle. A job put in the background with &
+# would outlive a Ctrl-C.
+start_tidy() {
+  exec {tidy_report}< <(
+    renice -n 19 -p "$BASHPID" >/dev/null
+    lint_tidy 2>&1 && : >"$scratch/tidy_passed"
+  )
+}
+
+await_tidy() {
+  cat <&"$tidy_report" >&2
+  [[ -e $scratch/tidy_passed ]]
+}
+
 run_stages() {
   local step built=true
   select_sources "$PWD"
-  for step in "${lint_steps[@]}"; do run_case "$step" "$step"; done
+  for step in "${lint_steps[@]}"; do
+    [[ $step == lint_tidy ]] || run_case "$step" "$step"
+  done
   say "building"
   bazel build --keep_going //... || built=false
   run_bazel_tests host --test_tag_filters=-full //...
-  if ! "$built"; then
+  start_tidy
+  if "$built"; then
+    run_case install tests/consumers/install.sh
+    run_lab_tests "$@"
+  else
     failures+=("build; the remaining stages would use stale programs and did not run")
-    return
   fi
-  run_case install tests/consumers/install.sh
-  run_lab_tests "$@"
-  [[ ${1:-} != --full ]] || run_long_tests
+  run_case lint_tidy await_tidy
+  if "$built" && [[ ${1:-} == --full ]]; then run_long_tests; fi
 }
 
 # run_tests [--full]
