@@ -266,8 +266,8 @@ transport::Answer Connection::on_claim(const Claim& claim, ByteView ticket, Tran
   if (claim.generation <= route.generation) return refusal(Reply::kStale);
   if (route.cut || session_.links_fencing() >= kLinksFencingMax) return refusal(Reply::kBusy);
   transport::Answer answer{true, claim.yes(agreement_.secret)};
-  route.generation =
-      claim.generation;  // Last, so that a dial that found no memory can be repeated.
+  // Last, so that a dial that found no memory can be repeated.
+  route.generation = claim.generation;
   return answer;
 }
 
