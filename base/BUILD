@@ -57,18 +57,37 @@ cc_library(
 cc_library(
     name = "io",
     srcs = [
+        "fork.cc",
         "interfaces.cc",
+        "mappings.cc",
         "reactor.cc",
+        "thread.cc",
     ],
     hdrs = [
         "fd.h",
+        "fork.h",
         "interfaces.h",
+        "mappings.h",
         "reactor.h",
+        "thread.h",
+        "unproven.h",
     ],
     visibility = IO_USERS,
     deps = [
         ":address",
         ":base",
+    ],
+)
+
+cc_library(
+    name = "topology",
+    srcs = ["topology.cc"],
+    hdrs = ["topology.h"],
+    copts = ["-isystem/usr/include/libnl3"],
+    visibility = IO_USERS,
+    deps = [
+        ":io",
+        "//third_party:nl_route",
     ],
 )
 

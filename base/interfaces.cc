@@ -1,14 +1,18 @@
 #include "base/interfaces.h"
 
 #include <ifaddrs.h>
+#include <net/if.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cerrno>
+#include <map>
 #include <memory>
 #include <string_view>
 
 #include "base/bytes.h"
+#include "base/fork.h"
 
 namespace dts {
 namespace {
@@ -56,6 +60,18 @@ Result<std::vector<InterfaceAddress>> interface_addresses() {
                      count_ones(host_bytes(entry->ifa_netmask, entry->ifa_addr->sa_family))});
   }
   return found;
+}
+
+std::string current_interface_name(const std::string& configured) {
+  if (configured.empty()) return configured;
+  const unsigned index = if_nametoindex(configured.c_str());
+  const auto lock = lock_process();
+  static auto* const kLastIndexes = new std::map<std::string, unsigned>;  // Workers outlive main().
+  unsigned& last = (*kLastIndexes)[configured];
+  if (index != 0) last = index;
+  std::array<char, IF_NAMESIZE> name{};
+  return index == 0 && last != 0 && if_indextoname(last, name.data()) != nullptr ? name.data()
+                                                                                 : configured;
 }
 
 }  // namespace dts

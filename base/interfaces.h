@@ -20,4 +20,7 @@ struct InterfaceAddress {
 // Every IP address in this network namespace, whether its interface is up or not.
 Result<std::vector<InterfaceAddress>> interface_addresses();
 
+// `configured`, or, if no interface has that name now, the new name of the one that last had it.
+std::string current_interface_name(const std::string& configured);
+
 }  // namespace dts

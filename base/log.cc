@@ -1,5 +1,6 @@
 #include "base/log.h"
 
+#include <pthread.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
@@ -14,22 +15,32 @@ namespace dts::log {
 namespace {
 
 struct Destination {
+  // Held across fork(), and while the default logger writes, so that a child can log.
   std::mutex mutex;
-  std::shared_ptr<spdlog::logger> logger;
+  std::shared_ptr<spdlog::logger> chosen;
+  std::shared_ptr<spdlog::logger> standard;
 };
 
 // Never destroyed, because worker threads may log while the process exits.
 Destination& destination() {
-  static auto* const kDestination = new Destination;
+  static auto* const kDestination = [] {
+    auto* const made = new Destination;
+    const auto unlock = [] { destination().mutex.unlock(); };
+    pthread_atfork([] { destination().mutex.lock(); }, unlock, unlock);
+    return made;
+  }();
   return *kDestination;
 }
 
-std::shared_ptr<spdlog::logger> current_logger() {
-  const std::lock_guard lock(destination().mutex);
-  if (!destination().logger) {
-    destination().logger = make_logger(std::make_shared<spdlog::sinks::stderr_sink_mt>());
+void send(spdlog::level::level_enum severity, std::string_view line) {
+  Destination& to = destination();
+  std::unique_lock lock(to.mutex);
+  if (const auto chosen = to.chosen) {
+    lock.unlock();
+    return chosen->log(severity, line);
   }
-  return destination().logger;
+  if (!to.standard) to.standard = make_logger(std::make_shared<spdlog::sinks::stderr_sink_st>());
+  to.standard->log(severity, line);
 }
 
 }  // namespace
@@ -38,7 +49,7 @@ void write(Level level, std::string_view line) {
   const auto severity = level == Level::kDebug  ? spdlog::level::debug
                         : level == Level::kInfo ? spdlog::level::info
                                                 : spdlog::level::warn;
-  if_memory_allows([&] { current_logger()->log(severity, line); });
+  if_memory_allows([&] { send(severity, line); });
 }
 
 void write_formatted(Level level, fmt::string_view format, fmt::format_args arguments) {
@@ -47,7 +58,7 @@ void write_formatted(Level level, fmt::string_view format, fmt::format_args argu
 
 void set_logger(std::shared_ptr<spdlog::logger> logger) {
   const std::lock_guard lock(destination().mutex);
-  destination().logger.swap(logger);
+  destination().chosen.swap(logger);
 }
 
 std::shared_ptr<spdlog::logger> make_logger(std::shared_ptr<spdlog::sinks::sink> sink) {

@@ -8,14 +8,17 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <boost/intrusive/set.hpp>
 #include <cassert>
 #include <cerrno>
 #include <mutex>
 #include <span>
+#include <thread>
 #include <vector>
 
 #include "base/fd.h"
+#include "base/fork.h"
 #include "base/out_of_memory.h"
 
 namespace dts {
@@ -60,7 +63,15 @@ struct Reactor::State {
   int collect() { return epoll_wait(epoll.get(), events.data(), kEventsMax, 0); }
   int wait(Duration limit);
   bool run_posted();
+  void mark(int fd, bool marked) const {
+    if (in_child == InChild::kClose) close_in_child(fd, marked);
+  }
+  void mark_own(bool marked) const {
+    for (const Fd* fd : {&epoll, &wakeup, &alarm}) mark(fd->get(), marked);
+  }
 
+  InChild in_child = InChild::kKeep;
+  std::atomic<std::thread::id> waiting_thread;
   Fd epoll;
   Fd wakeup;  // An eventfd.
   Fd alarm;   // A timerfd.
@@ -103,7 +114,7 @@ bool Reactor::State::run_posted() {
   return !tasks.empty();
 }
 
-Result<std::unique_ptr<Reactor>> Reactor::create() {
+Result<std::unique_ptr<Reactor>> Reactor::create(InChild in_child) {
   auto state = std::make_unique<State>();
   state->epoll.reset(epoll_create1(EPOLL_CLOEXEC));
   if (!state->epoll) return error_from_errno("epoll_create1", errno);
@@ -117,13 +128,19 @@ Result<std::unique_ptr<Reactor>> Reactor::create() {
       return error_from_errno("epoll_ctl", errno);
     }
   }
+  state->in_child = in_child;
   return std::unique_ptr<Reactor>(new Reactor(std::move(state)));
 }
 
-Reactor::Reactor(std::unique_ptr<State> state) : state_(std::move(state)), now_(Clock::now()) {}
+Reactor::Reactor(std::unique_ptr<State> state) : state_(std::move(state)), now_(Clock::now()) {
+  state_->mark_own(true);
+}
 
 // A task that never ran may own watches and timers, which need the state whole.
-Reactor::~Reactor() { std::exchange(state_->posted, {}); }
+Reactor::~Reactor() {
+  std::exchange(state_->posted, {});
+  state_->mark_own(false);
+}
 
 bool Reactor::run_descriptors(TimePoint deadline) {
   State& state = *state_;
@@ -132,9 +149,11 @@ bool Reactor::run_descriptors(TimePoint deadline) {
   if (deadline <= now_) {
     count = state.collect();
   } else {
+    state.waiting_thread.store(std::this_thread::get_id(), std::memory_order_relaxed);
     // now() may be old, and a wait measured from it would overshoot.
     count = state.wait(deadline == kNever ? kForever
                                           : std::max(deadline - Clock::now(), Duration::zero()));
+    state.waiting_thread.store({}, std::memory_order_relaxed);
     update_now();
   }
   if (count <= 0) return false;
@@ -195,6 +214,10 @@ void Reactor::arm_fd() {
   timerfd_settime(state_->alarm.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
+bool Reactor::is_waiting_on_this_thread() const {
+  return state_->waiting_thread.load(std::memory_order_relaxed) == std::this_thread::get_id();
+}
+
 void Reactor::post(std::function<void()> task) {
   // The wake-up is inside the lock because the task may lead to this reactor's destruction.
   const std::lock_guard lock(state_->mutex);
@@ -215,6 +238,7 @@ Result<> Watch::start(int fd, std::uint32_t epoll_events) {
   if (epoll_ctl(reactor_.fd(), EPOLL_CTL_ADD, fd, &event) != 0) {
     return error_from_errno("watching a descriptor", errno);
   }
+  reactor_.state_->mark(fd, true);
   fd_ = fd;
   events_ = epoll_events;
   return {};
@@ -230,6 +254,7 @@ void Watch::change(std::uint32_t epoll_events) {
 
 void Watch::stop() {
   if (fd_ < 0) return;
+  reactor_.state_->mark(fd_, false);
   epoll_ctl(reactor_.fd(), EPOLL_CTL_DEL, std::exchange(fd_, -1), nullptr);
   for (epoll_event& event : reactor_.state_->undelivered) {
     if (event.data.ptr == this) event.data.ptr = nullptr;

@@ -15,7 +15,10 @@ namespace dts {
 // their reactor. A callback may destroy any watch or timer; its own only as its last act.
 class Reactor {
  public:
-  static Result<std::unique_ptr<Reactor>> create();
+  // What a forked child does with the reactor's descriptors, and with those that it watches.
+  enum class InChild : std::uint8_t { kKeep, kClose };
+
+  static Result<std::unique_ptr<Reactor>> create(InChild in_child = InChild::kKeep);
   ~Reactor();
 
   // The time of the last update_now(). Reading it is free.
@@ -40,6 +43,9 @@ class Reactor {
   // and, after arm_fd(), also when the next timer is due.
   int fd() const;
   void arm_fd();
+
+  // Whether the caller is a signal handler that has interrupted this reactor's wait.
+  bool is_waiting_on_this_thread() const;
 
   void post(std::function<void()> task);
   void wake();

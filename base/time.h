@@ -1,6 +1,7 @@
 // The time types. Code that must not read a clock takes a TimePoint named `now`.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 
 namespace dts {
@@ -16,5 +17,30 @@ inline constexpr Duration kForever = Duration::max();
 constexpr TimePoint after(TimePoint now, Duration wait) {
   return wait >= kNever - now ? kNever : now + wait;
 }
+
+// A time limit that counts only the time in which its owner could act. The owner looks at it by
+// next_look(); a later look means that the owner was stopped or busy, and the excess is not
+// counted.
+class WaitLimit {
+ public:
+  WaitLimit() = default;  // Never runs out.
+  WaitLimit(TimePoint now, Duration limit) : step_(limit / kLooks), left_(limit), looked_at_(now) {}
+
+  bool has_run_out(TimePoint now) {
+    if (left_ == kForever) return false;
+    left_ -= std::clamp(now, looked_at_, next_look()) - looked_at_;
+    looked_at_ = now;
+    return left_ == Duration();
+  }
+  TimePoint next_look() const { return after(looked_at_, std::min(step_, left_)); }
+  Duration left() const { return left_; }
+
+ private:
+  static constexpr int kLooks = 8;
+
+  Duration step_ = kForever;
+  Duration left_ = kForever;
+  TimePoint looked_at_{};
+};
 
 }  // namespace dts

@@ -102,6 +102,16 @@ TEST(Ring, ShrinksOnlyWhenEmptyAndKeepsItsPosition) {
   EXPECT_EQ(ring.at(1), 2);
 }
 
+TEST(Time, AWaitLimitCountsLittleOfATimeInWhichNobodyLooked) {
+  using std::chrono::seconds;
+  TimePoint now{seconds(100)};
+  WaitLimit limit(now, seconds(8));
+  EXPECT_FALSE(limit.has_run_out(now += seconds(60)));
+  const TimePoint resumed_at = now;
+  while (!limit.has_run_out(now)) now = limit.next_look();
+  EXPECT_EQ(now - resumed_at, seconds(7));
+}
+
 TEST(Time, AfterStopsAtNever) {
   const TimePoint now(Duration(5));
   EXPECT_EQ(after(now, Duration(2)), TimePoint(Duration(7)));

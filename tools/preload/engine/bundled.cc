@@ -12,8 +12,8 @@
 
 #include <locale>
 
-template class spdlog::sinks::stdout_sink_base<spdlog::details::console_mutex>;
-template class spdlog::sinks::stderr_sink<spdlog::details::console_mutex>;
+template class spdlog::sinks::stdout_sink_base<spdlog::details::console_nullmutex>;
+template class spdlog::sinks::stderr_sink<spdlog::details::console_nullmutex>;
 
 // What fmt's headers declare as instantiated elsewhere.
 namespace fmt::detail {
