@@ -6,6 +6,7 @@
 #include <netdb.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstring>
 #include <memory>
@@ -105,6 +106,53 @@ Result<HostAndPort> split(std::string_view text) {
   return HostAndPort{text.substr(0, colon), *port};
 }
 
+std::vector<std::string_view> items_of(std::string_view list) {
+  std::vector<std::string_view> items;
+  for (std::size_t start = 0; start <= list.size();) {
+    std::string_view item = list.substr(start, list.find(',', start) - start);
+    start += item.size() + 1;
+    item.remove_prefix(std::min(item.find_first_not_of(' '), item.size()));
+    items.push_back(item.substr(0, item.find_last_not_of(' ') + 1));
+  }
+  return items;
+}
+
+bool has_host_name(std::string_view text) {
+  const auto parts = split(text);
+  return parts && is_host_name(parts->host);
+}
+
+// Never none. The two families take turns, as in RFC 8305, so that a broken one delays little.
+Result<std::vector<Address>> look_up(std::string_view text) {
+  if (!has_host_name(text)) {
+    const auto address = Address::parse(text);
+    if (!address) return address.error();
+    return std::vector{*address};
+  }
+
+  const auto parts = split(text);
+  const addrinfo hints{.ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  const int status = getaddrinfo(std::string(parts->host).c_str(), nullptr, &hints, &first);
+  if (status != 0) {
+    return Error{Errc::kUnreachable,
+                 fmt::format("cannot resolve {}: {}", parts->host, gai_strerror(status))};
+  }
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(first, freeaddrinfo);
+  std::array<std::vector<Address>, 2> by_family;
+  for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
+    by_family[entry->ai_family == first->ai_family ? 0 : 1].push_back(
+        Address::from_sockaddr(entry->ai_addr).with_port(parts->port));
+  }
+  std::vector<Address> all;
+  for (std::size_t i = 0; all.size() < by_family[0].size() + by_family[1].size(); ++i) {
+    for (const std::vector<Address>& family : by_family) {
+      if (i < family.size()) all.push_back(family[i]);
+    }
+  }
+  return all;
+}
+
 }  // namespace
 
 Result<Address> Address::parse(std::string_view text) try {
@@ -121,18 +169,28 @@ Result<Address> Address::parse(std::string_view text) try {
 }
 
 Result<Address> Address::resolve(std::string_view text) try {
-  const auto parts = split(text);
-  if (!parts || !is_host_name(parts->host)) return parse(text);
+  const auto found = look_up(text);
+  if (!found) return found.error();
+  return found->front();
+} catch (const std::bad_alloc&) {
+  return out_of_memory();
+}
 
-  const addrinfo hints{.ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  const int status = getaddrinfo(std::string(parts->host).c_str(), nullptr, &hints, &found);
-  if (status != 0) {
-    return Error{Errc::kUnreachable,
-                 fmt::format("cannot resolve {}: {}", parts->host, gai_strerror(status))};
+bool Address::needs_lookup(std::string_view text) {
+  return std::ranges::any_of(items_of(text), has_host_name);
+}
+
+Result<std::vector<Address>> Address::resolve_all(std::string_view text) try {
+  std::vector<Address> all;
+  std::optional<Error> unresolved;
+  for (const std::string_view item : items_of(text)) {
+    const auto found = look_up(item);
+    if (found.code() == Errc::kInvalidArgument) return found.error();
+    if (found) all.insert(all.end(), found->begin(), found->end());
+    if (!found && !unresolved) unresolved = found.error();
   }
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
-  return from_sockaddr(found->ai_addr).with_port(parts->port);
+  if (all.empty()) return unresolved.value();
+  return all;
 } catch (const std::bad_alloc&) {
   return out_of_memory();
 }

@@ -19,7 +19,8 @@ preload: {subnets: [], unread_max: 1s, spin: 0s}
 
 connect_timeout: 5s    # Bounds the dial and the handshake.
 first_path_wait: 1s    # How long a new connection waits for its first choice of path.
-session_timeout: 30s   # How long a connection waits with no word from the peer.
+session_timeout: 30s   # How long a connection waits while no path answers.
+pause_timeout: 0s      # How long it waits for a paused peer whose host answers. 0 is no limit.
 heartbeat: 1s          # How often a silent path is probed.
 detect_floor: 10ms     # The least silence on a busy path before it is left.
 hold_down: 2s          # How long a path that was left must pass probes before traffic returns.

@@ -7,7 +7,7 @@ paths:
   - name: spare
     transport: tcp
     interface: eth1
-    port: 7472  # Fixed, so that a firewall can allow it. Without this, a free one is picked.
+    port: 7472-7535  # For a firewall. Each worker takes one. Without this, a free one is picked.
 
 # Refuse to start on TCP, which would hide a broken RDMA set-up. Failover to TCP still works.
 require: roce

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "dts/error.h"
 
@@ -22,6 +23,11 @@ class Address {
   static Result<Address> parse(std::string_view text);
   // As parse(), but also takes "name:7471", and blocks while it looks the name up.
   static Result<Address> resolve(std::string_view text);
+  // For a connect: one or more of those with commas between, and every address that each name has.
+  // A name that cannot be resolved is left out, unless nothing remains.
+  static Result<std::vector<Address>> resolve_all(std::string_view text);
+  // Whether that could block.
+  static bool needs_lookup(std::string_view text);
   // An address with no port: "192.0.2.1", "2001:db8::1", "[2001:db8::1]" or "fe80::1%eth0".
   static Result<Address> parse_host(std::string_view text);
   // Empty unless `address` is AF_INET or AF_INET6.

@@ -221,14 +221,21 @@ class AsyncListener {
 };
 
 // Completes with (error_code, AsyncConnection). It honours every type of cancellation, and then
-// leaves nothing open. It takes no name, since looking one up would block.
+// leaves nothing open. It takes no name, since looking one up would block; Address::resolve_all()
+// does that. Several addresses are tried as in Worker::connect().
+template <typename Token>
+auto async_connect(const boost::asio::any_io_executor& executor, const Engine& engine,
+                   std::vector<Address> addresses, Token&& token) {
+  return asio_detail::open(asio_detail::Caller(executor, engine), std::forward<Token>(token),
+                           boost::asio::cancellation_type::all,
+                           [engine, addresses = std::move(addresses)](auto done) {
+                             return Callbacks::connect(engine, addresses, std::move(done));
+                           });
+}
 template <typename Token>
 auto async_connect(const boost::asio::any_io_executor& executor, const Engine& engine,
                    const Address& address, Token&& token) {
-  return asio_detail::open(asio_detail::Caller(executor, engine), std::forward<Token>(token),
-                           boost::asio::cancellation_type::all, [engine, address](auto done) {
-                             return Callbacks::connect(engine, address, std::move(done));
-                           });
+  return async_connect(executor, engine, std::vector{address}, std::forward<Token>(token));
 }
 
 // As Engine::adopt(): give it `socket.release()`. It completes as a connect does, and honours

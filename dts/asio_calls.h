@@ -2,6 +2,8 @@
 // applications, except the error category.
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/associated_cancellation_slot.hpp>
@@ -70,6 +72,7 @@ struct Call {
   Callbacks::Cancel cancel;
   bool cancelled = false;
   bool finished = false;
+  pid_t process = getpid();  // A forked child lacks the thread that would finish it.
 };
 
 // The calls of one execution context. They stay here until they complete or the context ends, so
@@ -136,9 +139,15 @@ class Calls : public std::enable_shared_from_this<Calls> {
     lock.unlock();
     cancel({0, 0}, {UINT64_MAX, UINT64_MAX});
     lock.lock();
-    for (const auto& entry : calls_) finished_.wait(lock, [&] { return entry.second->finished; });
+    for (const auto& entry : calls_) {
+      const Call& call = *entry.second;
+      finished_.wait(lock, [&] { return call.finished || call.process != getpid(); });
+    }
     abandoned.swap(calls_);
   }
+
+  // An engine's thread must not hold the lock across a fork.
+  void on_fork(bool before) { before ? mutex_.lock() : mutex_.unlock(); }
 
   // Only after shut().
   void drop_engines() { engines_.clear(); }
@@ -171,6 +180,9 @@ class Service final : public boost::asio::execution_context::service {
 
  private:
   void shutdown() override { calls->shut(); }
+  void notify_fork(boost::asio::execution_context::fork_event event) override {
+    calls->on_fork(event == boost::asio::execution_context::fork_prepare);
+  }
 };
 
 // `Finish` turns an error code and a Result<T> into the handler's arguments.

@@ -84,19 +84,22 @@ const char* dts_strerror(int error);
 /* The cause of this thread's latest failed call, until its next one. Never NULL. */
 const char* dts_last_error(void);
 
-/* An engine is a context and the thread that serves its connections. It does not survive fork().
+/* An engine is a context and the thread that serves its connections. In a forked child, calls
+ * on inherited handles fail with DTS_UNSUPPORTED, and destroying them is harmless.
  * With NULL for `config_file` it takes the file that DTS_CONFIG names, or the defaults. */
 int dts_engine_create(const char* config_file, dts_engine** engine);
 int dts_engine_create_from_yaml(const char* yaml, dts_engine** engine);
 void dts_engine_destroy(dts_engine* engine);
 
-/* An address is "host:port", "[v6]:port" or ":port". No timeout bounds the lookup of a name. */
+/* An address is "host:port", "[v6]:port" or ":port". */
 int dts_listen(dts_engine* engine, const char* address, dts_listener** listener);
 const char* dts_listener_address(const dts_listener* listener); /* With the port that was picked. */
 int dts_accept(dts_listener* listener, int64_t timeout_ms, dts_connection** connection);
 int dts_listener_close(dts_listener* listener); /* Makes dts_accept() fail with DTS_CLOSED. */
 void dts_listener_destroy(dts_listener* listener);
 
+/* `address` may list several, with commas between. They, and every address of each name, are tried
+ * in order, 250 ms apart, until one answers. */
 int dts_connect(dts_engine* engine, const char* address, int64_t timeout_ms,
                 dts_connection** connection);
 /* Takes over a connected TCP socket with no unread bytes, and closes it even on failure. The peer
@@ -109,7 +112,8 @@ int dts_flush(dts_connection* connection, int64_t timeout_ms);
 int dts_close(dts_connection* connection, int64_t timeout_ms);
 /* Needs no peer, and fails the calls that wait. */
 int dts_abort(dts_connection* connection);
-/* Closes, and aborts if that takes more than 5 s. */
+/* Closes. Sends that have succeeded are delivered, however late the peer's application reads. So
+ * they are at exit(), and when the engine ends; either waits for `session_timeout` at most. */
 void dts_connection_destroy(dts_connection* connection);
 
 /* Here and below, `local` is NULL or the region that holds the buffer. With a region and no
@@ -129,7 +133,10 @@ void dts_message_destroy(dts_message* message);
 int dts_region_create(dts_engine* engine, void* memory, size_t size, unsigned rights,
                       dts_region** region);
 int dts_region_share(const dts_region* region, dts_slice* slice);
-/* Returns once no peer can touch the memory. */
+/* Succeeds once no peer can touch the memory. It fails only if a faulty device will not let go, and
+ * may then be called again. */
+int dts_region_revoke(dts_region* region);
+/* Revokes, and logs a failure. */
 void dts_region_destroy(dts_region* region);
 
 /* Checks bytes that a peer has sent. */

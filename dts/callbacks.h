@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "dts/engine.h"
 
@@ -29,7 +30,8 @@ class Callbacks {
   static Engine engine(const Connection& connection);
   static Engine engine(const Listener& listener);
 
-  static Cancel connect(const Engine& engine, const Address& address, Done<Connection> done);
+  static Cancel connect(const Engine& engine, std::vector<Address> addresses,
+                        Done<Connection> done);
   static Cancel adopt(const Engine& engine, int socket, Role role, Done<Connection> done);
   static Cancel accept(Listener& listener, Done<Connection> done);
 

@@ -37,6 +37,7 @@ struct PathConfig {
   std::uint16_t mtu = 0;
   std::optional<std::uint8_t> gid_index;
   Carrier carrier = Carrier::kUdp;  // For a datagram path.
+  std::uint16_t port_last = 0;      // Makes `port` the first of a range, as in `port: 7472-7535`.
 };
 
 struct Subnet {
@@ -76,6 +77,8 @@ struct Config {
   std::size_t chunk_size = std::size_t{256} << 10;
   std::size_t inflight_limit = std::size_t{1} << 20;
   std::size_t connections_max = 16384;
+
+  Duration pause_timeout{};  // Zero is no limit.
 
   // Errors name the file, the line and the key. `origin` stands for the file's name.
   static Result<Config> parse(std::string_view yaml, std::string_view origin = "<config>");

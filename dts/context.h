@@ -24,7 +24,9 @@ enum class MemoryKind : std::uint8_t { kHost, kCuda, kRocm, kDmaBuf };  // Only 
 struct RegionOptions {
   Rights rights = Rights::kAll;  // What peers that hold a slice of it may do.
   MemoryKind kind = MemoryKind::kHost;
-  bool relaxed_ordering = false;  // Lets the NIC reorder accesses within an operation.
+  // Lets the NIC place bytes in any order, which is faster on some hosts. Writes that overlap still
+  // land in order: the later one waits a round trip, and needs the target's worker to poll.
+  bool relaxed_ordering = false;
 };
 
 // The application's memory, registered for RDMA. It stays the application's, and must stay mapped
@@ -44,7 +46,10 @@ class Region {
 
   // Returns once no peer can touch the memory; later accesses fail with kRevoked. It needs neither
   // the peer nor a poll. This end's own operations on buffer() must have completed before.
-  void revoke();
+  //
+  // The code is kOk unless a faulty device has refused to let go. That is also logged. The region
+  // can then be revoked again, and until that succeeds its memory must not be reused.
+  Error revoke();
 
  private:
   friend class Context;
@@ -55,7 +60,7 @@ class Region {
 };
 
 // A handle: copies share one context, which lives while any handle, worker or region does.
-// Thread-safe.
+// Thread-safe. A forked child can use it only if it had no worker or engine before the fork.
 class Context {
  public:
   static Result<Context> create(const Config& config);
@@ -63,6 +68,7 @@ class Context {
 
   const Config& config() const;
 
+  // The memory must be mapped for reading, and for writing unless peers may only read.
   // Memory that a device cannot pin still makes a working region, served by copying.
   Result<Region> register_region(Buffer memory, const RegionOptions& options = {}) const;
 

@@ -58,11 +58,12 @@ class Message {
 class Connection {
  public:
   static constexpr std::size_t kReceiveBytesDefault = std::size_t{64} << 20;
-  static constexpr std::chrono::seconds kLinger{5};
 
   Connection(Connection&& other) noexcept = default;
   Connection& operator=(Connection&& other) noexcept;
-  ~Connection();  // Closes, and aborts if that takes longer than kLinger.
+  // Closes. Sends that have succeeded are delivered, however late the peer's application reads. If
+  // the peer's library is slow to take them, the engine goes on with that after this has returned.
+  ~Connection();
 
   // A message longer than `eager_limit` waits for the peer's receive.
   Result<> send(ConstBuffer from, Timeout timeout = {});
@@ -108,13 +109,11 @@ class Connection {
 
 class Listener {
  public:
-  // A connection that finds this many waiting for accept() is aborted.
-  static constexpr std::size_t kBacklogMax = 128;
-
   Listener(Listener&& other) noexcept = default;
   Listener& operator=(Listener&& other) noexcept;
   ~Listener();  // Closes.
 
+  // Connections wait for this in order, as many as `connections_max` allows.
   Result<Connection> accept(Timeout timeout = {});
   const Address& address() const { return address_; }  // With the port that was picked.
   // Aborts the backlog and makes accept() fail with kClosed. Accepted connections go on.
@@ -133,7 +132,11 @@ class Listener {
 };
 
 // A handle: copies share one thread, which lives while any handle, listener or connection does.
-// The thread takes no signals, sleeps when idle, and does not survive fork().
+// The thread takes no signals and sleeps when idle. When the last of them goes, or at exit(), the
+// engine first delivers what was sent, and waits for `session_timeout` at most.
+//
+// In a forked child, calls on inherited handles fail with kUnsupported, and destroying them does
+// not disturb the parent. The child can make an engine of its own.
 class Engine {
  public:
   static Result<Engine> create();  // With Config::from_environment().
@@ -141,12 +144,14 @@ class Engine {
 
   const Context& context() const;
 
-  // Text is read by Address::resolve(), whose name lookup no timeout bounds.
+  // Text is read by Address::resolve().
   Result<Listener> listen(std::string_view address) const;
   Result<Listener> listen(const Address& address) const;
-  // `connect_timeout` applies too. On any failure nothing is left open.
+  // As Worker::connect(). Text is read by Address::resolve_all(), so it may list several addresses.
+  // `connect_timeout` applies too, after the lookup. On any failure nothing is left open.
   Result<Connection> connect(std::string_view address, Timeout timeout = {}) const;
   Result<Connection> connect(const Address& address, Timeout timeout = {}) const;
+  Result<Connection> connect(std::span<const Address> addresses, Timeout timeout = {}) const;
   // As Worker::adopt(). It waits for the peer to adopt its end.
   Result<Connection> adopt(int socket, Role role, Timeout timeout = {}) const;
 

@@ -19,7 +19,8 @@ namespace dts {
 
 namespace runtime {
 class Loop;
-}
+struct WorkerAccess;
+}  // namespace runtime
 
 struct ListenerInfo {
   std::uint64_t id = 0;  // In the kConnected event of each connection that it accepts.
@@ -31,8 +32,13 @@ enum class Role : std::uint8_t { kConnecting, kAccepting };
 
 // One thread at a time may use a worker; only wake() is safe from others. No call but poll() waits.
 // All protocol work, failover included, happens inside poll(), so both ends must keep calling it.
-// Destroying a worker aborts its connections, with no events, and returns once their buffers are
-// free.
+//
+// Destroying a worker first delivers the sends and notices that have completed, as exit() does for
+// a worker that is still alive. That waits for the peer's library, for `session_timeout` at most,
+// and touches no posted buffer. Then it aborts the connections, with no events.
+//
+// In a forked child every call fails with kUnsupported, and poll() yields that in a kClosed for no
+// connection. The parent's worker is not disturbed.
 class Worker {
  public:
   static Result<Worker> create(const Context& context);
@@ -47,6 +53,8 @@ class Worker {
 
   // Each leads to kConnected, or straight to kClosed. Operations may be posted at once.
   Result<ConnectionId> connect(const Address& address);
+  // Tries the first 64 addresses in order, 250 ms apart, and keeps the first that answers.
+  Result<ConnectionId> connect(std::span<const Address> addresses);
   // Takes over a connected TCP socket with no unread bytes, and closes it even on failure. The
   // peer must adopt its end too.
   Result<ConnectionId> adopt(int socket, Role role);
@@ -86,6 +94,7 @@ class Worker {
   Result<ConnectionInfo> info(ConnectionId connection) const;
 
  private:
+  friend struct runtime::WorkerAccess;
   explicit Worker(std::unique_ptr<runtime::Loop> loop);
 
   std::unique_ptr<runtime::Loop> loop_;

@@ -18,7 +18,7 @@ cc_binary(
     features = ["-supports_start_end_lib"],
     linkopts = [
         "-fuse-ld=bfd",
-        "-Wl,-soname,libdts.so.0",
+        "-Wl,-soname,libdts.so.1",
         "-Wl,--version-script,$(location libdts.lds)",
         "-Wl,-Bsymbolic-functions",
         "-Wl,-z,defs",
@@ -39,6 +39,17 @@ filegroup(
         "//tools/cli:dts",
         "//tools/preload",
     ],
+)
+
+sh_test(
+    name = "abi_test",
+    size = "small",
+    srcs = ["abi_test.py"],
+    data = glob(["abi/*.txt"]) + [
+        ":libdts.so",
+        "//dts:public_headers",
+    ],
+    tags = ["no-sanitizer"],
 )
 
 sh_test(

@@ -1,6 +1,6 @@
 /* What libdts.so exports. exports_test.py compares the result with the public headers.
    The names are mangled, since a demangled one may begin with a public return type. */
-DTS_0 {
+DTS_1 {
   global:
     dts_*;
 

@@ -49,6 +49,10 @@ class Windows {
 class Congestion {
  public:
   void add(const Windows::Window& window);
+  // What to take as usual, if no load has been seen on this path.
+  void assume(const Performance& usual) {
+    if (usual_.bytes_per_s == 0) usual_ = usual;
+  }
   void forget_streak() { streak_ = mild_streak_ = 0; }
 
   bool congested() const { return streak_ >= kStreakMin; }

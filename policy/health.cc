@@ -51,8 +51,34 @@ void Health::on_pong(PathIndex index, TimePoint now, bool peer_vouches) {
 }
 
 void Health::on_probe_answered(PathIndex index, TimePoint now) {
-  paths_[index].alive(now);
+  // A standby is of no use unless the peer's software answers on it.
+  if (active_ == index) paths_[index].alive(now);
   paths_[index].probe_at = kNever;
+  host_at_ = paths_[index].probe_answered_at = now;
+}
+
+void Health::on_host_checked(std::optional<PathIndex> path, TimePoint now, bool answers) {
+  (path ? paths_[*path].host_answered_at : host_answered_outside_at_) = answers ? now : TimePoint();
+  if (answers) host_at_ = now;
+}
+
+bool Health::host_answers(TimePoint now) const {
+  for (PathIndex index = 0; index < paths_.size(); ++index) {
+    const Path& path = paths_[index];
+    if (ping_overdue(index, now) &&
+        (nic_answers(index, now) || path.host_answered_at > path.ping_at)) {
+      return true;
+    }
+  }
+  return host_answered_outside_at_ > witness_at_;
+}
+
+bool Health::nic_answers(PathIndex index, TimePoint now) const {
+  const Path& path = paths_[index];
+  const TimePoint answered_at =
+      active_ == index ? std::max(path.probe_answered_at, progress_at_) : path.probe_answered_at;
+  return answered_at > path.ping_at &&
+         now < after(std::max(path.probe_at, answered_at), 2 * timeout());
 }
 
 bool Health::ready(PathIndex index, TimePoint now) const {
@@ -79,7 +105,7 @@ Duration Health::patience() const { return std::max(kPatienceMin, 4 * timeout())
 Verdict Health::tick(TimePoint now, const Load& load) {
   // Time for which this end itself was stopped is not held against the peer.
   if (now > after(tick_due_, settings_.heartbeat)) {
-    peer_at_ = std::min(now, peer_at_ + (now - tick_due_));
+    for (TimePoint* at : {&peer_at_, &host_at_}) *at = std::min(now, *at + (now - tick_due_));
   }
   if (active_) {
     // While an end is stopped its buffers overflow, and TCP backs off. So after a pause, of this
@@ -112,7 +138,9 @@ Verdict Health::tick(TimePoint now, const Load& load) {
     beat(index, now, load, verdict);
     doubt(index, now, verdict);
   }
-  verdict.expired = due(after(peer_at_, settings_.session_timeout), now, verdict.next);
+  const TimePoint answered_at = std::max(peer_at_, host_at_);
+  verdict.expired = due(after(answered_at, settings_.session_timeout), now, verdict.next);
+  verdict.paused_too_long = due(after(peer_at_, settings_.pause_timeout), now, verdict.next);
   tick_due_ = verdict.next;
   return verdict;
 }
@@ -123,6 +151,11 @@ void Health::ask(PathIndex index, TimePoint now, Verdict& verdict) {
   if (path.unanswered_since == kNever) {
     path.unanswered_since = now;
     path.doubted_at = kNever;
+  }
+  if (ping_overdue(index, now) && now - path.host_asked_at >= settings_.heartbeat / 2) {
+    path.host_asked_at = now;
+    verdict.ask_host.set(index);
+    path.probe_at = std::min(path.probe_at, now);
   }
   if (path.ping_at == kNever) {
     path.ping_at = now;

@@ -22,6 +22,7 @@ struct HealthSettings {
   Duration floor = std::chrono::milliseconds(10);
   Duration heartbeat = std::chrono::seconds(1);
   Duration session_timeout = std::chrono::seconds(30);
+  Duration pause_timeout = kForever;
 };
 
 // What the connection has on its active path.
@@ -37,12 +38,14 @@ struct Load {
 struct Verdict {
   PathSet ping;        // Ask the peer's software, on these paths.
   bool probe = false;  // Ask the peer's NIC, on the active path.
+  PathSet ask_host;    // The ping is overdue on these, so find out whether the host answers.
   std::optional<PathIndex>
-      switch_to;            // The active path is dead or gone. Repeated until it changes.
-  PathSet drop;             // These stay silent while the peer answers elsewhere.
-  bool suspended = false;   // Nothing answers.
-  bool expired = false;     // And nothing has for the session timeout.
-  TimePoint next = kNever;  // When to ask again, if nothing else happens.
+      switch_to;           // The active path is dead or gone. Repeated until it changes.
+  PathSet drop;            // These stay silent while the peer answers elsewhere.
+  bool suspended = false;  // Nothing answers.
+  bool expired = false;    // And nothing has for the session timeout, not even the peer's host.
+  bool paused_too_long = false;  // The peer's software has not for the pause timeout.
+  TimePoint next = kNever;       // When to ask again, if nothing else happens.
 };
 
 // Silence alone never condemns a path, since the peer may be busy or stopped. A path is dead when
@@ -68,6 +71,9 @@ class Health {
   }
   void on_pong(PathIndex path, TimePoint now, bool peer_vouches = false);
   void on_probe_answered(PathIndex path, TimePoint now);
+  // Whether the peer's host is answering, which its software has no part in: on a path that has no
+  // probes, or outside every path.
+  void on_host_checked(std::optional<PathIndex> path, TimePoint now, bool answers);
   // The peer's software answered outside every path.
   void on_witness(TimePoint now) { witness_at_ = now; }
   // The next tick probes the path.
@@ -85,11 +91,8 @@ class Health {
   // The peer's software has left a ping unanswered for long, on this path or on all.
   bool ping_overdue(PathIndex path, TimePoint now) const;
   bool peer_silent(TimePoint now) const;
-  // Meanwhile the path itself has shown life.
-  bool nic_answers(PathIndex path, TimePoint now) const {
-    return paths_[path].alive_at > paths_[path].ping_at &&
-           now < after(paths_[path].unanswered_since, 2 * timeout());
-  }
+  // Meanwhile the peer's host or NIC has answered, and has not failed to since.
+  bool host_answers(TimePoint now) const;
   // The active path's latest round trip, or the age of its ping if that is longer.
   Duration delay(TimePoint now) const;
   Duration round_trip(PathIndex path) const { return paths_[path].round_trips.median(); }
@@ -108,6 +111,9 @@ class Health {
     TimePoint unanswered_since = kNever;  // The first question since its last sign of life.
     TimePoint ping_at = kNever;           // Of the ping that is out.
     TimePoint probe_at = kNever;
+    TimePoint probe_answered_at{};
+    TimePoint host_asked_at{};
+    TimePoint host_answered_at{};  // Zero again once a check finds that it does not.
     TimePoint ponged_at{};
     TimePoint ponged_ping_at{};  // When the ping that drew that pong was sent.
     TimePoint doubted_at = kNever;
@@ -120,6 +126,7 @@ class Health {
   };
 
   void ask(PathIndex index, TimePoint now, Verdict& verdict);
+  bool nic_answers(PathIndex index, TimePoint now) const;
   void measure(TimePoint now, const Load& load);
   void beat(PathIndex index, TimePoint now, const Load& load, Verdict& verdict);
   TimePoint own_beat_after(TimePoint last, PathIndex index) const;
@@ -139,6 +146,8 @@ class Health {
   std::vector<Path> paths_;
   std::optional<PathIndex> active_;
   TimePoint peer_at_;
+  TimePoint host_at_{};
+  TimePoint host_answered_outside_at_{};  // As in Path.
   TimePoint witness_at_;
   TimePoint progress_at_{};
   TimePoint peer_vouched_at_{};

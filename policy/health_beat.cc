@@ -25,9 +25,10 @@ constexpr std::uint32_t kThrongStandbyStretch = 4;
 Health::Health(const HealthSettings& settings, std::span<Commons* const> paths, bool leads,
                TimePoint now)
     : settings_(settings), paths_(paths.size()), peer_at_(now), witness_at_(now) {
-  settings_.heartbeat = std::min(settings_.heartbeat, settings_.session_timeout / 4);
+  const Duration beat_max = std::min(settings_.session_timeout, settings_.pause_timeout) / 4;
+  settings_.heartbeat = std::min(settings_.heartbeat, beat_max);
   // The leader's heartbeat serves both ends, so the follower's only backs it up.
-  shared_heartbeat_ = std::min(8 * settings_.heartbeat, settings_.session_timeout / 4);
+  shared_heartbeat_ = std::min(8 * settings_.heartbeat, beat_max);
   if (!leads) {
     settings_.heartbeat += settings_.heartbeat / 2;
     shared_heartbeat_ += shared_heartbeat_ / 2;
@@ -60,7 +61,8 @@ void Health::beat(PathIndex index, TimePoint now, const Load& load, Verdict& ver
 
 TimePoint Health::own_beat_after(TimePoint last, PathIndex index) const {
   const std::uint32_t members = paths_[index].commons->members;
-  const bool rarely = members >= kThrong && active_ != index;
+  // While the peer is paused, a standby may be the only path on which its host can answer.
+  const bool rarely = members >= kThrong && active_ != index && paths_[index].ping_at == kNever;
   const Duration interval = shared_heartbeat_ * (rarely ? kThrongStandbyStretch : 1);
   if (members < kCrowd || !slot_) return last + interval;
   return last + interval - (last + *slot_).time_since_epoch() % interval;

@@ -37,7 +37,7 @@ class HealthTest : public testing::Test {
       if (test(verdict)) return now_ - start;
       EXPECT_GT(verdict.next, now_);
       pinged_ |= verdict.ping;
-      probed_ |= verdict.probe;
+      probed_ |= verdict.probe || verdict.ask_host[kActive];
       const PathSet pongs = pinged_ & answering_;
       const bool probe_answered = probed_ && nic_answers_;
       now_ =

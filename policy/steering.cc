@@ -52,14 +52,17 @@ void Steering::on_down(PathIndex index) {
 void Steering::on_running(PathIndex index, Cause cause, TimePoint now) {
   if (cause != Cause::kCongestion) trial_.reset();
   if (!active_) {
-    for (PathIndex better = 0; better < index; ++better)
-      paths_[better].probation.on_left(hold_down_, now);
+    for (Path& better : std::span(paths_).first(index)) {
+      better.probation.on_left(hold_down_, now);
+      better.rate_in_doubt = true;
+    }
   } else if (cause == Cause::kSilence || cause == Cause::kError || cause == Cause::kCongestion) {
     Path& left = paths_[*active_];
     left.probation.on_left(hold_down_, now);
+    left.rate_in_doubt = true;
+    left.poor_readings = 0;
     if (cause == Cause::kCongestion) {
       left.congested_at = left.congestion.present();
-      left.poor_readings = 0;
       stale_.set(*active_, left.up);
       trial_ = Trial{*active_, left.congested_at->bytes_per_s, now + kTrialTimeMax};
     }
@@ -70,6 +73,8 @@ void Steering::on_running(PathIndex index, Cause cause, TimePoint now) {
     entered.tolerant_until = now + kToleranceTime;
     entered.spell_until = std::max(entered.spell_until, entered.tolerant_until);
   }
+  entered.rate_in_doubt = false;
+  entered.poor_since = kNever;
   entered.congestion.forget_streak();
   entered.probation.on_entered(now);
   stale_.reset(index);

@@ -31,6 +31,7 @@ struct Advice {
   std::optional<Move> move;
   // By path: the bytes of filler for a new round, ahead of a mark that the peer answers.
   std::array<std::optional<std::size_t>, PathSet().size()> rounds;
+  PathSet full_size;  // These rounds also test the path's largest packets.
   PathSet redial;     // A fresh connection may hash to a better route.
   bool hush = false;  // Issue nothing new until the next advice.
   TimePoint next = kNever;
@@ -64,7 +65,10 @@ class Steering {
     Probation probation;
     Congestion congestion;
     std::optional<Performance> congested_at;  // What it gave when it was left for congestion.
-    Performance calm;  // What was usual before the latest spell of congestion.
+    bool rate_in_doubt = false;     // It was left, or passed over, and may only be throttled.
+    TimePoint poor_since = kNever;  // Its readings have kept the connection away since then.
+    unsigned forced_returns = 0;    // Since it last measured well.
+    Performance calm;               // What was usual before the latest spell of congestion.
     Recent usual_delays;
     TimePoint spell_until{};
     TimePoint tolerant_until{};
@@ -93,6 +97,8 @@ class Steering {
   std::optional<Duration> added_delay(TimePoint now, Advice& advice);
   void flee(TimePoint now, Advice& advice);
   void fail_back(TimePoint now, Advice& advice);
+  double rate_needed(const Path& path, TimePoint now) const;
+  bool return_is_overdue(const Path& path, const Reading& share, TimePoint now) const;
   bool has_recovered(PathIndex index, const Reading& share, TimePoint now) const;
   bool proven(PathIndex index, TimePoint now, Advice& advice);
   std::optional<Reading> share_of(PathIndex index, TimePoint now, Advice& advice);

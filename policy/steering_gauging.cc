@@ -24,7 +24,9 @@ std::optional<Reading> Steering::share_of(PathIndex index, TimePoint now, Advice
   Commons& commons = *path.commons;
   if (now < commons.read_at + kReadingLife) {
     stop_gauging(path);
-    if (commons.movers > commons.members / 16) {
+    // Those that left a dead path all had room on it.
+    const bool after_failure = path.rate_in_doubt && !path.congested_at && index < *active_;
+    if (!after_failure && commons.movers > commons.members / 16) {
       due(commons.read_at + kReadingLife, now, advice.next);
       return std::nullopt;
     }

@@ -25,6 +25,7 @@ struct Memory {
   // For the transport's use, by device; 0 means "not registered there". Any thread may read them.
   mutable std::array<std::atomic<std::uint64_t>, kDevicesMax> keys{};
   mutable std::atomic<std::uint32_t> software_key = 0;  // The same, for a transport with no device.
+  mutable std::atomic<std::uint32_t> keys_to_come = 0;  // From devices that are registering it.
 };
 
 // Contiguous local bytes. `memory` is the region that holds them, or null for plain memory.

@@ -42,7 +42,8 @@ class PathSink {
   virtual void on_writable() = 0;
 
   // At most once, and not after fence(). kRemoteAccess blames the oldest put or get that is not
-  // done; kClosed says that the peer's host closed or reset the path. The sink must still fence.
+  // done, and kAccessDenied one of the peer's; kClosed says that the peer's host closed or reset
+  // the path. The sink must still fence.
   virtual void on_failed(const Error& error) = 0;
   // The last call. Nothing touches local memory through this path any more.
   virtual void on_fenced() = 0;
@@ -64,6 +65,7 @@ struct PathTraits {
   bool direct = false;  // Offers grant(), put(), get() and probe().
   bool polled = false;  // Driver::poll() serves it with no system call; else the reactor does.
   bool runs = false;    // Offers put_run() and get_run().
+  bool dials_quickly = false;  // A new one takes a few round trips, and nothing from a device.
 };
 
 // Cumulative counts for a whole port. Only their rise means anything.
@@ -113,8 +115,16 @@ class Path {
   // probe is out at a time.
   virtual void probe() {}
 
-  // Whether the peer's host has acknowledged all that has left, where the transport can tell. That
-  // tells a peer that is not polling from one that is out of reach. It may make a system call.
+  // For a path whose frames travel in smaller packets than its puts and gets: has the peer send one
+  // packet of the largest size, and holds later frames back until it has come. It may be turned
+  // down as send() is.
+  virtual bool test_largest_packet() { return true; }
+  // These two tell a peer that is not polling from one that is out of reach, where the transport
+  // can. They may make a system call.
+  //
+  // Whether the peer's host has answered the latest packet. A path that is `direct` has probe().
+  virtual bool host_answers() const { return false; }
+  // Whether the peer's host holds every frame, so that it will deliver them even if this end exits.
   virtual bool host_has_all() const { return false; }
   // The latest sample of the port's counters. It does not block.
   virtual Strain strain() const { return {}; }
@@ -126,10 +136,15 @@ class Path {
   virtual void set_deaf(bool /*deaf*/) {}
 
   // Stops the path without the peer's help. Frames and completions that had already arrived may
-  // still be reported; on_fenced() follows within a bounded time. Frames that were flushed just
+  // still be reported; on_fenced() follows unless the device refuses. Frames that were flushed just
   // before get a fair chance to arrive only with kAfterFlush, which may take a moment longer.
   enum class FenceWhen { kNow, kAfterFlush };
   virtual void fence(FenceWhen when) = 0;
+  // After on_fenced(): the device did not stop in good order, so it may have acknowledged puts of
+  // the peer's that it never placed.
+  virtual bool may_have_lost_puts() const { return false; }
+  // For a fence that does not finish: destroying the path will not wait for it.
+  virtual void give_up_fence() {}
 };
 
 }  // namespace dts::transport

@@ -49,6 +49,8 @@ class Gate {
   // An accepted dial has become a path; one that fails on the way is never reported.
   virtual void on_path(ByteView ticket, std::unique_ptr<Path> path, const Address& local,
                        const Address& remote) = 0;
+  // A listener that holds a descriptor for each dial leaves new ones queued until this time.
+  virtual TimePoint busy_until() const { return {}; }
 
  protected:
   ~Gate() = default;
@@ -77,6 +79,9 @@ using DialCallback = std::function<void(Result<Dialled>)>;
 class Dial {
  public:
   virtual ~Dial() = default;
+  // For a dial that draws no answer: whether the peer's host has taken it, and still answers. The
+  // first call starts asking it every second.
+  virtual bool host_answers() { return false; }
 };
 
 // One worker's share of a transport. It outlives its listeners, dials and paths, and no call
@@ -114,8 +119,8 @@ class Transport {
   // Registers `memory` with every device in use, now and later. A device that refuses is logged,
   // and serves that memory by staging or frames.
   virtual void attach(Memory& /*memory*/) {}
-  // Returns once no device can touch `memory`.
-  virtual void detach(Memory& /*memory*/) {}
+  // Succeeds once no device can touch `memory`. After a failure it may be called again.
+  virtual Result<> detach(Memory& /*memory*/) { return {}; }
 };
 
 }  // namespace dts::transport

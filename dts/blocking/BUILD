@@ -13,6 +13,7 @@ cc_library(
         "mailbox.h",
         "request.cc",
         "request.h",
+        "resolver.h",
     ],
     linkopts = ["-pthread"],
     visibility = [

@@ -9,7 +9,8 @@ namespace dts::blocking {
 
 class Backlog {
  public:
-  Backlog(const ListenerInfo& info, Timers& timers) : info_(info), waiters_(timers) {}
+  Backlog(const ListenerInfo& info, std::size_t size_max, Timers& timers)
+      : info_(info), size_max_(size_max), waiters_(timers) {}
 
   const ListenerInfo& info() const { return info_; }
 
@@ -18,7 +19,8 @@ class Backlog {
     serve();
   }
   void offer(std::shared_ptr<Channel> channel) {
-    if (channels_.size() == Listener::kBacklogMax) return channel->abort([](const Result<>&) {});
+    // The worker bounds the live ones. One that has ended holds no message.
+    if (channels_.size() >= size_max_) std::erase_if(channels_, std::mem_fn(&Channel::has_ended));
     channels_.push_back(std::move(channel));
     serve();
   }
@@ -38,6 +40,7 @@ class Backlog {
   }
 
   ListenerInfo info_;
+  std::size_t size_max_;
   Waiters<std::shared_ptr<Channel>> waiters_;
   std::deque<std::shared_ptr<Channel>> channels_;
   bool closed_ = false;

@@ -3,8 +3,11 @@
 #include <mutex>
 #include <thread>
 
+#include "base/fd.h"
 #include "dts/blocking/driver.h"
+#include "dts/blocking/resolver.h"
 #include "dts/engine.h"
+#include "dts/runtime/shared.h"
 
 namespace dts {
 namespace {
@@ -49,6 +52,7 @@ class Awaited final : public Driver::Task {
 // kept on that thread, so a result and a timeout cannot cross.
 template <typename T, typename Start>
 Result<T> await(Driver& driver, std::string_view what, const Start& start) {
+  if (driver.process.is_inherited()) return runtime::inherited_error();
   Awaited<T, Start> call(start);
   driver.run(call);
   Result<T> result = call.wait();
@@ -82,7 +86,9 @@ Connection& Connection::operator=(Connection&& other) noexcept {
 }
 
 Connection::~Connection() {
-  if (channel_ && !close(kLinger)) abort();
+  if (!channel_) return;
+  (void)await<void>(*driver_, "",
+                    [this](auto done) { driver_->linger(*channel_, std::move(done)); });
 }
 
 Result<> Connection::send(ConstBuffer from, Timeout timeout) {
@@ -212,24 +218,30 @@ Result<Listener> Engine::listen(const Address& address) const {
 }
 
 Result<Connection> Engine::connect(std::string_view address, Timeout timeout) const {
-  const Result<Address> resolved = Address::resolve(address);
+  const TimePoint deadline = deadline_of(timeout).at;
+  const auto resolved = blocking::resolve_by(address, deadline);
   if (!resolved) return copy_error(resolved.error());
-  return connect(*resolved, timeout);
+  return connect(*resolved, timeout ? Timeout(deadline - Clock::now()) : timeout);
 }
 
 Result<Connection> Engine::connect(const Address& address, Timeout timeout) const {
+  return connect({&address, 1}, timeout);
+}
+
+Result<Connection> Engine::connect(std::span<const Address> addresses, Timeout timeout) const {
   auto channel = await<std::shared_ptr<Channel>>(
       *driver_, "connect", [&, deadline = deadline_of(timeout)](auto done) {
-        driver_->connect(address, deadline, std::move(done));
+        driver_->connect(addresses, deadline, std::move(done));
       });
   if (!channel) return copy_error(channel.error());
   return Connection(driver_, std::move(*channel));
 }
 
 Result<Connection> Engine::adopt(int socket, Role role, Timeout timeout) const {
+  Fd owned(socket);
   auto channel = await<std::shared_ptr<Channel>>(
       *driver_, "adopt", [&, deadline = deadline_of(timeout)](auto done) {
-        driver_->adopt(socket, role, deadline, std::move(done));
+        driver_->adopt(owned.release(), role, deadline, std::move(done));
       });
   if (!channel) return copy_error(channel.error());
   return Connection(driver_, std::move(*channel));

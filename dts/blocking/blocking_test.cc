@@ -189,16 +189,33 @@ TEST_F(Blocking, AHandleKeepsItsEngineAndClosesWhenDestroyed) {
   EXPECT_EQ(client.receive().code(), Errc::kClosed);  // The assignment closed its peer.
 }
 
-TEST_F(Blocking, TheBacklogIsBounded) {
+TEST_F(Blocking, ABurstOfConnectsWaitsItsTurn) {
+  constexpr int kClients = 300;
   std::vector<Connection> waiting;
-  for (std::size_t i = 0; i < Listener::kBacklogMax; ++i) {
+  for (int i = 0; i < kClients; ++i) {
     waiting.push_back(near.connect(listener.address()).value());
-    ASSERT_TRUE(waiting.back().flush());
+    ASSERT_TRUE(waiting.back().send(std::to_string(i)));
   }
-  auto extra = near.connect(listener.address());
-  EXPECT_NE(extra ? extra->receive(kPatience).code() : extra.code(), Errc::kTimedOut);
-  for (std::size_t i = 0; i < Listener::kBacklogMax; ++i) ASSERT_TRUE(listener.accept(0s));
+  for (int i = 0; i < kClients; ++i) {
+    EXPECT_EQ(listener.accept(kPatience).value().receive(kPatience).value().text(),
+              std::to_string(i));
+  }
   EXPECT_EQ(listener.accept(1ms).code(), Errc::kTimedOut);
+}
+
+TEST_F(Blocking, ConnectTriesEachAddressOfAList) {
+  const Address refusing = far.listen("127.0.0.1:0").value().address();
+  const std::string port = std::to_string(listener.address().port());
+  for (const std::string& good : {"127.0.0.1:" + port, "localhost:" + port}) {
+    const auto connection = near.connect(refusing.to_string() + ", " + good, kPatience);
+    ASSERT_TRUE(connection) << connection.error().message;
+    EXPECT_EQ(connection->info()->peer, listener.address());
+  }
+  const Address other = Address::parse("127.0.0.2:" + port).value();
+  const auto failed = near.connect(std::array{refusing, other});
+  EXPECT_EQ(failed.code(), Errc::kRefused);
+  EXPECT_TRUE(says(failed, refusing.to_string()) && says(failed, other.to_string()));
+  EXPECT_EQ(near.connect(other.to_string() + ",").code(), Errc::kInvalidArgument);
 }
 
 TEST_F(Blocking, ClosingAListenerEndsAcceptButNotItsConnections) {

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "dts/blocking/driver.h"
 #include "dts/core/buffer_access.h"
+#include "dts/runtime/shared.h"
 
 namespace dts {
 namespace {
@@ -26,8 +27,13 @@ void run(Driver& driver, Work work) {
 // Runs `call` on the engine's thread, with a deadline that only the result can bring about.
 template <typename Done, typename Call>
 Callbacks::Cancel start(Driver& driver, Done done, Call call) {
+  if (driver.process.is_inherited()) {
+    done(runtime::inherited_error());
+    return [] {};
+  }
   const Deadline deadline = Deadline::in(kForever);
   Callbacks::Cancel cancel = [&driver, deadline] {
+    if (driver.process.is_inherited()) return;
     run(driver, [&driver, deadline] { driver.give_up(deadline); });
   };
   run(driver, [call = std::move(call), done = std::move(done), deadline] {
@@ -49,11 +55,11 @@ Callbacks::Done<std::shared_ptr<Channel>> Callbacks::wrap(Driver& driver, Done<C
   };
 }
 
-Callbacks::Cancel Callbacks::connect(const Engine& engine, const Address& address,
+Callbacks::Cancel Callbacks::connect(const Engine& engine, std::vector<Address> addresses,
                                      Done<Connection> done) {
   Driver& driver = *engine.driver_;
   return start(driver, wrap(driver, std::move(done)),
-               std::bind_front(&Driver::connect, &driver, address));
+               std::bind_front(&Driver::connect, &driver, std::move(addresses)));
 }
 
 Callbacks::Cancel Callbacks::adopt(const Engine& engine, int socket, Role role,
@@ -112,11 +118,11 @@ Callbacks::Cancel Callbacks::abort(Connection& connection, Done<> done) {
 }
 
 void Callbacks::release(Connection connection) {
-  if (!connection.channel_) return;
+  if (!connection.channel_ || connection.driver_->process.is_inherited()) return;
   Driver& driver = *connection.driver_;
   // Without memory for this, the handle's own destructor does the job.
   if_memory_allows([&] {
-    run(driver, [&driver, channel = connection.channel_] { driver.linger(*channel); });
+    run(driver, [&driver, channel = connection.channel_] { driver.linger(*channel, nullptr); });
     connection.channel_.reset();
   });
 }

@@ -1,5 +1,7 @@
 #include "dts/blocking/channel.h"
 
+#include "dts/runtime/worker_access.h"
+
 namespace dts::blocking {
 namespace {
 
@@ -74,6 +76,22 @@ void Channel::abort(Callback<> done) {
   closers_.push(std::move(done), {}, "");
 }
 
+void Channel::wait_until_ended(Deadline deadline, Callback<> done) {
+  if (final_) return done({});
+  closers_.push(std::move(done), deadline, "timed out");
+}
+
+void Channel::linger(Duration limit, std::function<void()> on_ended) {
+  on_path_change = nullptr;
+  mailbox_.drop_held();
+  if (final_) return on_ended();
+  on_ended_ = std::move(on_ended);
+  if_memory_allows([&] { submit({Operation::close()}, {}, [](const auto&) {}); });
+  runtime::WorkerAccess::linger(worker_, id_, limit, close_posted_ || !unposted_.empty());
+}
+
+void Channel::mark_linger_awaited() { runtime::WorkerAccess::mark_linger_awaited(worker_, id_); }
+
 Result<ConnectionInfo> Channel::info() const {
   if (final_) return *final_;
   return worker_.info(id_);
@@ -119,6 +137,7 @@ void Channel::on_closed(Errc status) {
   mailbox_.end(ending());
   if (status != Errc::kOk) closers_.fail_all(ending());
   closers_.succeed_all();
+  if (on_ended_) std::exchange(on_ended_, nullptr)();
 }
 
 Error Channel::explain(Errc status) const {

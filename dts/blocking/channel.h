@@ -22,6 +22,11 @@ class Channel {
   // Both finish when the connection has ended.
   void close(Deadline deadline, Callback<> done);
   void abort(Callback<> done);
+  void wait_until_ended(Deadline deadline, Callback<> done);
+  bool has_ended() const { return final_.has_value(); }
+  // Its handle has gone: it closes, as WorkerAccess::linger() says. `on_ended` must need no memory.
+  void linger(Duration limit, std::function<void()> on_ended);
+  void mark_linger_awaited();
   Result<ConnectionInfo> info() const;
 
   Result<> pin(std::string_view path) { return worker_.pin(id_, path); }
@@ -53,6 +58,7 @@ class Channel {
   Waiters<std::uint64_t, Request> unposted_;
   std::deque<Posted> posted_;  // At most `queue_depth`. They complete in this order.
   Waiters<void> closers_;
+  std::function<void()> on_ended_;
   bool close_posted_ = false;
   std::optional<ConnectionInfo> final_;  // Set by kClosed.
 };

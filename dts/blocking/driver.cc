@@ -6,39 +6,26 @@
 #include <csignal>
 #include <system_error>
 
+#include "base/thread.h"
+#include "dts/runtime/shared.h"
+
 namespace dts::blocking {
 namespace {
 
 constexpr Duration kSleepMax = std::chrono::hours(1);
-constexpr Duration kLingerAtExit = std::chrono::seconds(1);
-
-// A thread inherits its mask, so one started in this scope never takes the application's signals.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_;
-};
+constexpr Duration kDestructorWaitMax = std::chrono::seconds(5);
 
 }  // namespace
 
 Result<std::shared_ptr<Driver>> Driver::start(const Context& context) try {
   Result<Worker> worker = Worker::create(context);
   if (!worker) return worker.error();
-  auto driver = std::make_shared<Driver>(context, std::move(*worker));
-  try {
-    const SignalsBlocked blocked;
-    driver->thread_ = std::thread(&Driver::loop, driver.get());
-  } catch (const std::system_error& failure) {
-    return error_from_errno("starting the engine's thread", failure.code().value());
-  }
-  pthread_setname_np(driver->thread_.native_handle(), "dts-engine");
+  const std::shared_ptr<Driver> driver(new Driver(context, std::move(*worker)),
+                                       runtime::delete_unless_inherited<Driver>);
+  driver->process.claim();
+  auto thread = start_thread("dts-engine", [self = driver.get()] { self->loop(); });
+  if (!thread) return thread.error();
+  driver->thread_ = std::move(*thread);
   return driver;
 } catch (const std::bad_alloc&) {
   return out_of_memory();
@@ -48,7 +35,7 @@ Driver::~Driver() {
   if (!thread_.joinable()) return;
   {
     const std::lock_guard lock(mutex_);
-    stop_by_ = Clock::now() + kLingerAtExit;
+    stopping_ = true;
   }
   worker_.wake();
   thread_.join();
@@ -63,15 +50,19 @@ void Driver::run(Task& task) {
 }
 
 void Driver::loop() {
+  bool was_stopping = false;
   while (true) {
     std::unique_lock lock(mutex_);
     Task* task = std::exchange(first_, nullptr);
     last_ = &first_;
-    const TimePoint stop_by = stop_by_;
+    const bool stopping = stopping_;
     lock.unlock();
     while (task != nullptr) std::exchange(task, task->next)->run();
-    if (stop_by != kNever && (lingering_ == 0 || stop_by <= Clock::now())) return;
-    poll(std::clamp(std::min(timers_.next(), stop_by) - Clock::now(), Duration::zero(), kSleepMax));
+    if (stopping && lingering_ == 0) return;
+    if (stopping && !std::exchange(was_stopping, true)) {
+      for (const auto& [id, channel] : channels_) channel->mark_linger_awaited();
+    }
+    poll(std::clamp(timers_.next() - Clock::now(), Duration::zero(), kSleepMax));
     if (const TimePoint now = Clock::now(); timers_.next() <= now) {
       // A receive that has just learned its message's size needs one more turn to take it.
       poll({});
@@ -104,7 +95,8 @@ Result<std::shared_ptr<Backlog>> Driver::listen(const Address& address) {
   const Result<ListenerInfo> info = worker_.listen(address);
   if (!info) return info.error();
   try {
-    return backlogs_[info->id] = std::make_shared<Backlog>(*info, timers_);
+    return backlogs_[info->id] =
+               std::make_shared<Backlog>(*info, context_.config().connections_max, timers_);
   } catch (const std::bad_alloc&) {
     worker_.stop_listening(info->id);
     throw;
@@ -117,9 +109,9 @@ void Driver::stop_listening(Backlog& backlog) {
   if (backlogs_.erase(id) != 0) worker_.stop_listening(id);
 }
 
-void Driver::connect(const Address& address, Deadline deadline,
+void Driver::connect(std::span<const Address> addresses, Deadline deadline,
                      Callback<std::shared_ptr<Channel>> done) {
-  open(worker_.connect(address), deadline, std::move(done));
+  open(worker_.connect(addresses), deadline, std::move(done));
 }
 
 void Driver::adopt(int socket, Role role, Deadline deadline,
@@ -127,13 +119,24 @@ void Driver::adopt(int socket, Role role, Deadline deadline,
   open(worker_.adopt(socket, role), deadline, std::move(done));
 }
 
-void Driver::linger(Channel& channel) {
+void Driver::linger(Channel& channel, Callback<> done) {
+  const Duration limit = context_.config().session_timeout;
+  const Duration wait = std::min(kDestructorWaitMax, limit / 8);
+  // Many destructors in a row must not add their waits up, nor add the first one's to the limit.
+  const bool waits = Clock::now() >= slow_peer_until_;
   ++lingering_;
-  channel.on_path_change = nullptr;
-  const auto end = [this, &channel](const Result<>&) {
-    channel.abort([this](const Result<>&) { --lingering_; });
-  };
-  if (!if_memory_allows([&] { channel.close(Deadline::in(Connection::kLinger), end); })) end({});
+  channel.linger(waits ? limit : limit - wait, [this] {
+    if (--lingering_ == 0) slow_peer_until_ = {};
+  });
+  if (!done) return;
+  if (!waits) return done({});
+  channel.mark_linger_awaited();
+  channel.wait_until_ended(Deadline::in(wait),
+                           [this, limit, done = std::move(done)](const Result<>& ended) {
+                             if (ended.code() == Errc::kTimedOut)
+                               slow_peer_until_ = Clock::now() + limit;
+                             done({});
+                           });
 }
 
 std::shared_ptr<Channel> Driver::add_channel(ConnectionId id) {

@@ -5,6 +5,7 @@
 #include <thread>
 #include <unordered_map>
 
+#include "base/fork.h"
 #include "dts/blocking/backlog.h"
 #include "dts/blocking/channel.h"
 
@@ -25,19 +26,22 @@ class Driver : public std::enable_shared_from_this<Driver> {
   Driver(Context context, Worker worker)
       : context_(std::move(context)), worker_(std::move(worker)) {}
   // It joins the thread, so no task or callback may own the driver. Connections that linger get
-  // kLingerAtExit more.
+  // the rest of their time.
   ~Driver();
 
   const Context& context() const { return context_; }
+  ProcessTag process;
   // Runs `task` on the thread. Thread-safe; the members below are for tasks only.
   void run(Task& task);
 
   Result<std::shared_ptr<Backlog>> listen(const Address& address);
   void stop_listening(Backlog& backlog);
-  void connect(const Address& address, Deadline deadline, Callback<std::shared_ptr<Channel>> done);
+  void connect(std::span<const Address> addresses, Deadline deadline,
+               Callback<std::shared_ptr<Channel>> done);
   void adopt(int socket, Role role, Deadline deadline, Callback<std::shared_ptr<Channel>> done);
-  // Closes a channel that has no handle any more, and aborts it if that takes too long.
-  void linger(Channel& channel);
+  // Closes a channel that has no handle any more. `done`, if any, runs when it has ended, or sooner
+  // if that takes long.
+  void linger(Channel& channel, Callback<> done);
   void give_up(Deadline call) { timers_.expire_early(call); }
 
  private:
@@ -54,11 +58,12 @@ class Driver : public std::enable_shared_from_this<Driver> {
   std::unordered_map<std::uint64_t, std::shared_ptr<Backlog>> backlogs_;
   Worker worker_;  // Dies before the channels, whose buffers it may hold.
   std::size_t lingering_ = 0;
+  TimePoint slow_peer_until_{};  // Until then no destructor waits, since one has in vain.
 
   std::mutex mutex_;
   Task* first_ = nullptr;  // Only local callers can lengthen the queue.
   Task** last_ = &first_;
-  TimePoint stop_by_ = kNever;
+  bool stopping_ = false;
   std::thread thread_;
 };
 

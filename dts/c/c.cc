@@ -249,6 +249,13 @@ int dts_region_share(const dts_region* region, dts_slice* slice) {
   return guard([&] { encode(need(region, "region")->region.share(), slice); });
 }
 
+int dts_region_revoke(dts_region* region) {
+  return guard([&] {
+    const dts::Error failure = need(region, "region")->region.revoke();
+    if (failure.code != dts::Errc::kOk) throw dts::Exception(failure);
+  });
+}
+
 void dts_region_destroy(dts_region* region) { delete region; }
 
 int dts_slice_decode(const void* data, size_t size, dts_slice* slice) {

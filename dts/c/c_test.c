@@ -84,9 +84,23 @@ static void one_sided_calls_reach_a_shared_region(void) {
   CHECK(dts_read(client, NULL, local, 8, &part, kPatienceMs) == DTS_OUT_OF_BOUNDS);
   OK(dts_region_share(source, &part));
   CHECK(dts_read(server, NULL, &value, 8, &part, kPatienceMs) == DTS_ACCESS_DENIED);
-  dts_region_destroy(target);
+  OK(dts_region_revoke(target));
   CHECK(dts_read(client, NULL, local, 8, &slice, kPatienceMs) == DTS_REVOKED);
+  dts_region_destroy(target);
   dts_region_destroy(source);
+}
+
+static void a_connect_goes_on_to_the_next_address(void) {
+  dts_listener* closed = NULL;
+  dts_connection* connection = NULL;
+  char both[100];
+  OK(dts_listen(engine, "127.0.0.1:0", &closed));
+  OK(dts_listener_close(closed));
+  snprintf(both, sizeof both, "%s, %s", dts_listener_address(closed),
+           dts_listener_address(listener));
+  OK(dts_connect(engine, both, kPatienceMs, &connection));
+  dts_connection_destroy(connection);
+  dts_listener_destroy(closed);
 }
 
 static void a_pin_shows_in_the_info(void) {
@@ -241,6 +255,7 @@ int main(void) {
   every_error_has_its_words();
   run(messages_arrive_and_then_the_stream_ends);
   run(one_sided_calls_reach_a_shared_region);
+  run(a_connect_goes_on_to_the_next_address);
   run(a_pin_shows_in_the_info);
   run(another_thread_can_end_a_wait_and_has_its_own_error);
   run(sockets_are_adopted_or_else_closed);

@@ -77,6 +77,7 @@ paths:
 require: roce
 key_file: "it's a key"
 connect_timeout: 11s
+pause_timeout: 5min
 first_path_wait: 12s
 session_timeout: 13s
 heartbeat: 14s
@@ -100,6 +101,7 @@ connections_max: 21
   EXPECT_EQ(config.require, TransportKind::kRoce);
   EXPECT_EQ(config.key_file, "it's a key");
   EXPECT_EQ(config.connect_timeout, 11s);
+  EXPECT_EQ(config.pause_timeout, 5min);
   EXPECT_EQ(config.first_path_wait, 12s);
   EXPECT_EQ(config.session_timeout, 13s);
   EXPECT_EQ(config.heartbeat, 14s);
@@ -280,6 +282,21 @@ TEST(Config, RocePinsAreReadAndChecked) {
   EXPECT_FALSE(parse("roce, carrier: ud"));
   const Config over_ud = parse("datagram, carrier: UD, mtu: 1024").value();
   EXPECT_EQ(Config::parse(show(over_ud))->paths.at(0).carrier, Carrier::kUd);
+}
+
+TEST(Config, APortMayBeARange) {
+  const auto parse = [](const std::string& ports) {
+    return Config::parse("paths:\n- {name: a, transport: tcp, port: " + ports + "}", "f");
+  };
+  for (const char* typed : {"7472-7535", "'7472 - 7535'"}) {
+    const Config config = Config::parse(show(parse(typed).value())).value();
+    EXPECT_EQ(std::pair(config.paths.at(0).port, config.paths.at(0).port_last),
+              (std::pair<std::uint16_t, std::uint16_t>(7472, 7535)));
+  }
+  for (const char* wrong :
+       {"7535-7472", "0-10", "7472-", "7472-0", "1-65535", "7472-70000", "1-2-3"}) {
+    EXPECT_TRUE(outcome(parse(wrong)).starts_with("f:2: paths[0].port: ")) << wrong;
+  }
 }
 
 TEST(Config, IwarpAndTcpCannotShareAPort) {

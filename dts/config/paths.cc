@@ -31,6 +31,7 @@ namespace config {
 namespace {
 
 constexpr std::size_t kNameBytesMax = 32;
+constexpr int kPortsMax = 4096;
 
 template <typename T, typename Field>
 Result<> read_number(const Yaml& field, Field& into) {
@@ -42,6 +43,25 @@ Result<> read_number(const Yaml& field, Field& into) {
   }
   into = static_cast<T>(*number);
   return {};
+}
+
+// "7472", or "7472-7535".
+Result<std::pair<std::uint16_t, std::uint16_t>> parse_ports(std::string_view text) {
+  const auto parse_port = [](std::string_view part) -> Result<std::uint16_t> {
+    const auto number = parse_count(part);
+    if (!number) return number.error();
+    if (*number <= UINT16_MAX) return static_cast<std::uint16_t>(*number);
+    return Error{Errc::kConfig, std::to_string(*number) + " is outside its limits, 0 to 65535"};
+  };
+  const std::size_t dash = text.find('-', 1);
+  const auto first = parse_port(text.substr(0, dash));
+  if (dash == std::string_view::npos) {
+    if (!first) return first.error();
+    return std::pair(*first, std::uint16_t{0});
+  }
+  const auto last = parse_port(text.substr(dash + 1));
+  if (first && last && *last != 0) return std::pair(*first, *last);
+  return Error{Errc::kConfig, quote(text) + " is not a range of ports, such as 7472-7535"};
 }
 
 Result<> read_path_field(const Yaml& field, PathConfig& path) {
@@ -58,7 +78,9 @@ Result<> read_path_field(const Yaml& field, PathConfig& path) {
     if (!address) return address.error();
     path.address = *address;
   } else if (field.key() == "port") {
-    return read_number<std::uint16_t>(field, path.port);
+    const auto ports = field.as(parse_ports);
+    if (!ports) return ports.error();
+    std::tie(path.port, path.port_last) = *ports;
   } else if (field.key() == "traffic_class") {
     return read_number<std::uint8_t>(field, path.traffic_class);
   } else if (field.key() == "mtu") {
@@ -112,7 +134,9 @@ bool ports_clash(const PathConfig& one, const PathConfig& other) {
   const auto is_pair = [&](TransportKind first, TransportKind second) {
     return one.transport == first && other.transport == second;
   };
+  // A range has other ports to offer.
   if (one.port == 0 || one.port != other.port ||
+      std::max(one.port_last, other.port_last) > one.port ||
       !(is_pair(TransportKind::kIwarp, TransportKind::kTcp) ||
         is_pair(TransportKind::kTcp, TransportKind::kIwarp))) {
     return false;
@@ -141,6 +165,11 @@ std::optional<Problem> check_path(const PathConfig& path, std::span<const PathCo
   if (!path.address.empty() && path.address.port() != 0) {
     return Problem{"address", "has a port; set that with `port`"};
   }
+  if (path.port_last != 0 &&
+      (path.port == 0 || path.port_last < path.port || path.port_last - path.port >= kPortsMax)) {
+    return Problem{"port", describe_ports(path) + " is not a rising range of at most " +
+                               std::to_string(kPortsMax) + " ports, from 1 up"};
+  }
   if (path.mtu != 0 && (!std::has_single_bit(path.mtu) || path.mtu < 256 || path.mtu > 4096)) {
     return Problem{"mtu",
                    std::to_string(path.mtu) + " is not a RoCE MTU: 256, 512, 1024, 2048 or 4096"};
@@ -160,6 +189,11 @@ std::vector<PathConfig> effective_paths(const Config& config) {
   if (!config.paths.empty()) return config.paths;
   return {{.name = "roce", .transport = TransportKind::kRoce},
           {.name = "tcp", .transport = TransportKind::kTcp}};
+}
+
+std::string describe_ports(const PathConfig& path) {
+  const std::string first = std::to_string(path.port);
+  return path.port_last == 0 ? first : first + '-' + std::to_string(path.port_last);
 }
 
 Result<> read_paths(const Yaml& value, Config& config) {
@@ -192,7 +226,7 @@ std::string show_paths(const Config& config) {
     shown.append(", transport: ").append(to_string(path.transport));
     if (!path.interface.empty()) shown += ", interface: " + yaml_string(path.interface);
     if (!path.address.empty()) shown += ", address: " + yaml_string(path.address.host());
-    if (path.port != 0) shown += ", port: " + std::to_string(path.port);
+    if (path.port != 0) shown += ", port: " + describe_ports(path);
     if (path.traffic_class) shown += ", traffic_class: " + std::to_string(*path.traffic_class);
     if (path.mtu != 0) shown += ", mtu: " + std::to_string(path.mtu);
     if (path.gid_index) shown += ", gid_index: " + std::to_string(*path.gid_index);

@@ -12,6 +12,9 @@ inline constexpr std::string_view kPathKeys[] = {"name",    "transport", "interf
 // The config's paths, or the default ones if it has none.
 std::vector<PathConfig> effective_paths(const Config& config);
 
+// As the `port` key spells them.
+std::string describe_ports(const PathConfig& path);
+
 Result<> read_paths(const Yaml& value, Config& config);
 std::optional<Problem> check_paths(const Config& config);
 std::string show_paths(const Config& config);

@@ -21,6 +21,19 @@ class ByteRing {
   // Frees the bytes. No body may be in it, or reserved.
   void shrink() { bytes_.reset(); }
 
+  // Moves the bodies, in order, to the start of a larger ring.
+  void grow(std::size_t capacity) {
+    ReturnableBytes larger = make_returnable_bytes(capacity);
+    for (std::size_t done = 0; done < size_;) {
+      const ByteSpan piece = at(wrap(end_ + room()) + done, size_ - done);
+      std::memcpy(larger.get() + done, piece.data(), piece.size());
+      done += piece.size();
+    }
+    bytes_ = std::move(larger);
+    capacity_ = capacity;
+    end_ = size_;
+  }
+
   // The position of the next body. Fill it through at(), then push() it.
   std::size_t reserve() {
     if (!bytes_) [[unlikely]]

@@ -1,6 +1,7 @@
 // How much of the peer's inbox this end may have filled.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/ring.h"
@@ -18,6 +19,7 @@ class Credits {
   };
 
   void set_window(std::uint32_t bytes) { window_ = bytes; }
+  void widen_window(std::uint64_t bytes) { window_ = std::max(window_, bytes); }
   void shrink() { charges_.shrink(); }
 
   std::uint64_t left() const { return returned_ + window_ - charged_; }

@@ -24,6 +24,7 @@ class EventQueue {
   }
   void push_filled(std::size_t count) { size_ += count; }
   void pop_back() { --size_; }
+  void clear() { size_ = 0; }
 
   // Empties the queue. The events are good until the next call, whatever is pushed meanwhile.
   std::span<const Event> take() {

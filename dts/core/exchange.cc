@@ -31,10 +31,11 @@ Exchange::Exchange(const Settings& settings, Regions& regions, Events events, co
       issuer_(log_, transfers_),
       feeder_(log_, transfers_),
       inbox_(settings_.limits, events),
-      responder_(regions, inbox_) {}
+      responder_(regions, inbox_, events.connection()) {}
 
 void Exchange::set_peer(const Limits& peer) {
-  issuer_.set_peer(peer);
+  issuer_.set_limits(settings_.limits, peer);
+  peer_closing_credit_ = closing_credit(peer);
   responder_.set_peer(peer);
   acks_.set_limits(settings_.limits, peer);
 }
@@ -57,6 +58,7 @@ Breach Exchange::on_header(ByteView header, std::size_t payload_size) {
       // Set only here, since a result on a new path can arrive amid a payload on the old one.
       chunk_type_ = type;
       chunk_size_ = payload_size;
+      discard_if_released();
       if (const Breach breach = begin_chunk(header)) return breach;
       return payload_size == 0 ? on_payload() : nullptr;
     default:
@@ -82,13 +84,31 @@ Breach Exchange::on_plain_frame(ByteView header) {
     case FrameType::kResult:
       return deliver(header, log_, &Log::on_result);
     case FrameType::kPull:
-      return deliver(header, feeder_, &Feeder::on_pull);
+      return buffers_released_ ? nullptr : deliver(header, feeder_, &Feeder::on_pull);
     case FrameType::kKeyAsk:
       return deliver(header, responder_, &Responder::on_key_ask);
     case FrameType::kKey:
       return deliver(header, issuer_, &Issuer::on_key);
+    case FrameType::kClosing:
+      inbox_.set_credit(settings_.limits.inbox_bytes + peer_closing_credit_);
+      return nullptr;
     default:
       return "a frame of an unknown type";
+  }
+}
+
+void Exchange::release_buffers() {
+  buffers_released_ = true;
+  issuer_.stop_before(log_.first_with_buffer());
+  feeder_.clear();
+  discard_if_released();
+  inbox_.drop_receives();
+}
+
+void Exchange::discard_if_released() {
+  if (buffers_released_ &&
+      (chunk_type_ == FrameType::kReadData || chunk_type_ == FrameType::kPayload)) {
+    chunk_type_ = FrameType::kFill;
   }
 }
 
@@ -100,6 +120,8 @@ Breach Exchange::begin_chunk(ByteView header) {
       return deliver(header, responder_, &Responder::begin_write, chunk_size_);
     case FrameType::kReadData:
       return deliver(header, *this, &Exchange::begin_read_data);
+    case FrameType::kFill:
+      return nullptr;
     default: {
       PayloadFrame frame{};
       if (!decode(header, frame)) return kShort;
@@ -131,6 +153,8 @@ ByteSpan Exchange::landing(std::size_t offset) {
       if (entry == nullptr || entry->done) return {};
       return entry->local.bytes_at(entry->confirmed + offset);
     }
+    case FrameType::kFill:
+      return {};
     default:
       return inbox_.payload_landing(offset);
   }
@@ -148,6 +172,8 @@ Breach Exchange::on_payload() {
       if (Entry* entry = log_.find(read_); entry != nullptr && !entry->done) {
         log_.confirm(*entry, entry->confirmed + static_cast<std::uint32_t>(chunk_size_));
       }
+      return nullptr;
+    case FrameType::kFill:
       return nullptr;
     default:
       acks_.hurry();

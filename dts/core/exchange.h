@@ -63,6 +63,16 @@ class Exchange {
   // Holds the log back, but no reply, until it is called again or a switch ends.
   void hush(bool hushed) { issuer_.hush(hushed); }
 
+  // As in Issuer.
+  void begin_closing() { issuer_.begin_closing(); }
+  bool has_issued_all() const { return issuer_.has_issued_all(); }
+  // Touches no buffer of the application's from now on, but those that a path holds. Operations
+  // stay pending from the first that has one, and receives are forgotten.
+  void release_buffers();
+  Log& log() { return log_; }
+  const Log& log() const { return log_; }
+  void forget_key(std::uint64_t region) { issuer_.keys().forget(region); }
+
   // A switch, once no older path can deliver: rewind(), then send_results() until it returns true,
   // then tell the peer ack(), then resume() with the peer's.
   void rewind();
@@ -84,9 +94,14 @@ class Exchange {
   bool closing() const { return log_.closing(); }
   bool closed() const { return log_.closed(); }
   bool peer_closed() const { return responder_.peer_closed(); }
+  // False once the peer's close has arrived, and all that is still wanted of what came before it.
+  bool needs_peer() const { return !peer_closed() || (!closing() && inbox_.lacks_payload()); }
   // Whether something here is waiting on the path or the peer.
   bool busy() const { return !log_.empty() || inbox_.filling() || responder_.serving_reads(); }
   bool waits_for_receiver() const { return issuer_.waits_for_receiver(feeder_.last_pull()); }
+  bool waits_for_large_receive() const {
+    return issuer_.waits_for_large_receive(feeder_.last_pull());
+  }
   std::uint64_t bytes_out() const { return transfers_.bytes_out() + issuer_.framed_bytes_out(); }
   // Payload known to have crossed, either way.
   std::uint64_t bytes_moved() const {
@@ -99,6 +114,7 @@ class Exchange {
 
  private:
   Breach on_plain_frame(ByteView header);
+  void discard_if_released();
   Breach begin_chunk(ByteView header);
   Breach begin_read_data(const ReadDataFrame& frame);
   bool send_ack(Outlet& outlet);
@@ -118,8 +134,10 @@ class Exchange {
   Inbox inbox_;
   Responder responder_;
 
-  FrameType chunk_type_{};  // Of the frame whose payload is arriving.
+  FrameType chunk_type_{};  // Of the frame whose payload is arriving; kFill to discard it.
   std::size_t chunk_size_ = 0;
+  bool buffers_released_ = false;
+  std::uint32_t peer_closing_credit_ = 0;
   Seq read_ = 0;  // The read that it belongs to, if any.
 
   AckPacer acks_;

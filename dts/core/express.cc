@@ -64,6 +64,7 @@ std::size_t Exchange::post_directs(std::span<const Operation> operations, transp
   const Seq first = log_.end();
   log_.push_directs(taken);  // Before what may allocate, because the path has their buffers.
   transfers_.on_run_started(first, taken, bytes);
+  if (kWrites) issuer_.relaxed_puts().add_ordered(first + taken - 1);
   return taken;
 }
 
@@ -194,6 +195,7 @@ std::uint64_t Log::complete_directs(std::size_t count) {
   std::uint64_t bytes = 0;
   report_done(events_, run, bytes);
   confirmed_bytes_ += bytes;
+  if (run.front().kind == Kind::kWrite) last_completed_write_ = complete_next_ + count - 1;
   if (first() == complete_next_) [[likely]] {
     entries_.pop_until(complete_next_ + count);
   } else {

@@ -35,6 +35,7 @@ enum class FrameType : std::uint8_t {
   kPayload = 20,
   kKeyAsk = 21,
   kKey = 22,
+  kClosing = 23,
   // Control, on any link.
   kPing = 32,
   kPong = 33,
@@ -48,6 +49,7 @@ enum class FrameType : std::uint8_t {
   kMarked = 41,
   kWish = 42,
   kNote = 43,
+  kRevoked = 44,
 };
 
 inline FrameType type_of(ByteView header) { return static_cast<FrameType>(header[0]); }
@@ -172,6 +174,11 @@ struct KeyAskFrame {
   auto fields() { return std::tie(region, token); }
 };
 
+// Further bits of a key's `rights`. A peer that does not know them finds no right, and sends
+// frames.
+inline constexpr Rights kRelaxedWrite{8};  // Instead of kWrite: puts may overtake each other.
+inline constexpr Rights kKeyLater{16};     // The region is being registered; ask again.
+
 // With no rights, it says that there is no key.
 struct KeyFrame {
   static constexpr FrameType kType = FrameType::kKey;
@@ -186,10 +193,22 @@ struct EmptyFrame {
   static constexpr FrameType kType = Type;
   static auto fields() { return std::tie(); }
 };
+struct RevokedFrame {
+  static constexpr FrameType kType = FrameType::kRevoked;
+  std::uint64_t region;
+  auto fields() { return std::tie(region); }
+};
+
+using ClosingFrame = EmptyFrame<FrameType::kClosing>;
 using EndFrame = EmptyFrame<FrameType::kEnd>;
 // Filler, then a mark that the peer answers: together they test a standby with real traffic.
 using FillFrame = EmptyFrame<FrameType::kFill>;
-using MarkFrame = EmptyFrame<FrameType::kMark>;
+struct MarkFrame {
+  static constexpr FrameType kType = FrameType::kMark;
+  std::uint8_t full_size = 0;  // The peer is to test the largest packet before it answers.
+  static auto fields() { return std::tie(); }
+  auto optional_fields() { return std::tie(full_size); }
+};
 using MarkedFrame = EmptyFrame<FrameType::kMarked>;
 // Its payload is for the session's owner.
 using NoteFrame = EmptyFrame<FrameType::kNote>;
@@ -236,7 +255,9 @@ struct ResumeFrame {
   std::uint64_t epoch;
   policy::Cause cause;  // As the sender knows it.
   AckFrame ack;
+  std::uint64_t lossy_epoch = 0;  // The latest in which the sender's device may have lost puts.
   auto fields() { return std::tie(epoch, cause, ack.received, ack.consumed, ack.partial); }
+  auto optional_fields() { return std::tie(lossy_epoch); }
 };
 
 // It may overtake results on another link, so `ack` counts only once `last_refused` is known.
@@ -253,6 +274,9 @@ using HeaderBytes = std::array<std::byte, transport::kHeaderBytesMax>;
 template <typename Frame>
 void encode(Frame frame, ByteWriter& writer) {
   std::apply([&](auto... field) { writer.put(Frame::kType, field...); }, frame.fields());
+  if constexpr (requires { frame.optional_fields(); }) {
+    std::apply([&](auto... field) { writer.put(field...); }, frame.optional_fields());
+  }
 }
 
 template <typename Frame>
@@ -262,12 +286,16 @@ ByteView encode(const Frame& frame, HeaderBytes& bytes) {
   return writer.written();
 }
 
-// Bytes past the known fields are ignored, so that a later version may add some.
+// Bytes past the known fields are ignored, so that a later version may add some. An optional field
+// that an earlier version left out reads as zero.
 template <typename Frame>
 [[nodiscard]] bool decode(ByteView header, Frame& frame) {
   ByteReader reader(header.subspan(1));
-  std::apply([&](auto&... field) { reader.get(field...); }, frame.fields());
-  return reader.ok();
+  const auto read = [&](auto&... field) { reader.get(field...); };
+  std::apply(read, frame.fields());
+  const bool whole = reader.ok();
+  if constexpr (requires { frame.optional_fields(); }) std::apply(read, frame.optional_fields());
+  return whole;
 }
 
 template <typename Frame>

@@ -6,7 +6,11 @@
 namespace dts::core {
 
 Inbox::Inbox(const Limits& limits, Events events)
-    : limits_(limits), events_(events), bodies_(limits.inbox_bytes), receives_(limits.depth) {}
+    : limits_(limits),
+      events_(events),
+      bodies_(limits.inbox_bytes),
+      credit_(limits.inbox_bytes),
+      receives_(limits.depth) {}
 
 bool Inbox::post(const Operation& receive) {
   if (receives_.full()) return false;
@@ -27,7 +31,7 @@ bool Inbox::post(const Operation& receive) {
 
 Breach Inbox::check_credit(const Item& item) const {
   const std::uint64_t needed = std::uint64_t{kItemBytes} + item.body_size();
-  return held_bytes_ + needed > limits_.inbox_bytes ? "a message beyond the credit" : nullptr;
+  return held_bytes_ + needed > credit_ ? "a message beyond the credit" : nullptr;
 }
 
 Breach Inbox::begin_message(Seq seq, std::uint32_t size) {
@@ -35,8 +39,21 @@ Breach Inbox::begin_message(Seq seq, std::uint32_t size) {
   if (const Breach breach = check_credit(arriving_)) return breach;
   // match() leaves no free receive while an item waits, so this keeps the order.
   arriving_in_place_ = matched_ < receives_.size() && size <= receives_[matched_].local.size();
-  if (!arriving_in_place_) arriving_.value = static_cast<std::uint32_t>(bodies_.reserve());
+  if (!arriving_in_place_) reserve_body();
   return nullptr;
+}
+
+void Inbox::reserve_body() {
+  if (arriving_.size > bodies_.room()) [[unlikely]] {  // A closing peer has more credit.
+    bodies_.grow(credit_);
+    std::uint32_t position = 0;
+    for (std::size_t i = 0; i < items_.size(); ++i) {
+      Item& item = items_[i];
+      if (item.kind == ItemKind::kMessage)
+        item.value = std::exchange(position, position + item.size);
+    }
+  }
+  arriving_.value = static_cast<std::uint32_t>(bodies_.reserve());
 }
 
 ByteSpan Inbox::message_landing(std::size_t offset) {
@@ -49,6 +66,7 @@ void Inbox::finish_message() {
   bytes_arrived_ += arriving_.size;
   if (arriving_in_place_) {
     receives_[matched_++].item = arriving_;
+    arriving_in_place_ = false;
   } else {
     bodies_.push(arriving_.size);
     items_.push(arriving_);
@@ -155,7 +173,15 @@ void Inbox::finish_payload(std::size_t size) {
   complete();
 }
 
+void Inbox::drop_receives() {
+  consumed_max_ = consumed(UINT64_MAX);
+  receives_.truncate(0);
+  matched_ = pulled_ = 0;
+  if (std::exchange(arriving_in_place_, false)) reserve_body();
+}
+
 Seq Inbox::consumed(Seq received) const {
+  received = std::min(received, consumed_max_);
   if (matched_ != 0) return std::min(received, receives_.front().item.seq - 1);
   return items_.empty() ? received : std::min(received, items_.front().seq - 1);
 }
@@ -164,6 +190,13 @@ void Inbox::shrink() {
   receives_.shrink();
   items_.shrink();
   if (items_.empty()) bodies_.shrink();
+}
+
+bool Inbox::lacks_payload() const {
+  for (std::size_t i = 0; i < items_.size(); ++i) {
+    if (items_[i].kind == ItemKind::kLargeMessage) return true;
+  }
+  return filling();
 }
 
 void Inbox::end(Errc status, bool keep) {

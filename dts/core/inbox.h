@@ -28,6 +28,8 @@ class Inbox {
   Breach add_announcement(Seq seq, std::uint32_t size);
   Breach add_notice(Seq seq, std::uint32_t notice);
 
+  void set_credit(std::uint32_t bytes) { credit_ = bytes; }
+
   // Large messages: pulled once they have a receive, and filled one at a time.
   void send_pulls(Outlet& outlet);
   Breach begin_payload(const PayloadFrame& frame, std::size_t size);
@@ -36,6 +38,7 @@ class Inbox {
   // Starts an epoch: asks again for the bytes that have not arrived.
   void pull_again() { pulled_ = 0; }
   bool filling() const { return matched_ != 0; }
+  bool lacks_payload() const;  // Of any large message, with or without a receive.
 
   // In express.cc.
   bool allows_express() const { return !filling() && receives_.head() >= wrong_end_; }
@@ -49,6 +52,10 @@ class Inbox {
 
   // Not while a small message is arriving.
   void shrink();
+
+  // Forgets every receive, with no event, and touches their buffers no more. The payloads of large
+  // messages must be kept away from it from now on.
+  void drop_receives();
 
   // Nothing more will arrive. With `keep`, what is whole and in order can still be received; then
   // receives fail with `status`. No path may hold a buffer any more.
@@ -78,6 +85,7 @@ class Inbox {
     }
   };
 
+  void reserve_body();
   Breach check_credit(const Item& item) const;
   Breach add(const Item& item);
   void match();
@@ -88,6 +96,8 @@ class Inbox {
   Ring<Item> items_;  // With no receive yet.
   ByteRing bodies_;
   std::size_t held_bytes_ = 0;
+  std::uint32_t credit_;
+  Seq consumed_max_ = UINT64_MAX;  // Before a large message whose receive was dropped.
   // The first `matched_` have their items, and the first of those always awaits a payload.
   Ring<Receive> receives_;
   std::size_t matched_ = 0;

@@ -8,14 +8,21 @@ namespace dts::core {
 
 using Kind = Entry::Kind;
 
+void Issuer::set_limits(const Limits& own, const Limits& peer) {
+  credits_.set_window(peer.inbox_bytes);
+  if (peer.takes_closing) {
+    closing_window_ = std::min(peer.inbox_bytes, Limits::kInboxBytesMax) + closing_credit(own);
+  }
+}
+
 void Issuer::issue(Outlet& outlet) try {
-  if (hushed_) [[unlikely]]
+  if (hushed_ || ((closing_ || log_.closing()) && !announce_closing(outlet))) [[unlikely]]
     return;
   if (cursor_ < log_.first()) [[unlikely]] {  // It failed and left the log while it waited here.
     cursor_ = log_.first();
     mode_ = Mode::kUndecided;
   }
-  for (; cursor_ < log_.end() && !outlet.spent(); ++cursor_, mode_ = Mode::kUndecided) {
+  for (; !has_issued_all() && !outlet.spent(); ++cursor_, mode_ = Mode::kUndecided) {
     Entry& entry = log_.at(cursor_);
     if (!needs_issue(entry)) [[unlikely]]
       continue;
@@ -27,7 +34,17 @@ void Issuer::issue(Outlet& outlet) try {
   throw;
 }
 
+// Returns whether the log may go on.
+bool Issuer::announce_closing(Outlet& outlet) {
+  if (closing_sent_ || closing_window_ == 0) return true;
+  closing_sent_ = outlet.send(ClosingFrame{});
+  if (closing_sent_) credits_.widen_window(closing_window_);
+  return closing_sent_;
+}
+
 void Issuer::rewind() {
+  closing_sent_ = false;
+  relaxed_puts_ = {};
   cursor_ = log_.first();
   mode_ = Mode::kUndecided;
   barrier_ = 0;
@@ -55,13 +72,15 @@ std::uint64_t Issuer::framed_bytes_out() const {
   return bytes;
 }
 
-bool Issuer::waits_for_receiver(Seq last_pull) const {
+bool Issuer::waits_for_large_receive(Seq last_pull) const {
   const Seq oldest = log_.completed() + 1;
-  if (const Entry* entry = log_.find(oldest); entry != nullptr &&
-                                              entry->kind == Kind::kLargeMessage &&
-                                              oldest <= log_.received() && oldest > last_pull) {
-    return true;
-  }
+  const Entry* entry = log_.find(oldest);
+  return entry != nullptr && entry->kind == Kind::kLargeMessage && oldest <= log_.received() &&
+         oldest > last_pull;
+}
+
+bool Issuer::waits_for_receiver(Seq last_pull) const {
+  if (waits_for_large_receive(last_pull)) return true;
   const Entry* next = log_.find(cursor_);
   return next != nullptr && credits_.all_received(log_.received()) &&
          (next->needs_ack() || next->kind == Kind::kLargeMessage) &&
@@ -190,16 +209,33 @@ bool Issuer::issue_read(Entry& entry, Outlet& outlet) {
 bool Issuer::issue_direct(Entry& entry, Outlet& outlet) {
   // The peer's NIC would overtake what its software has yet to apply.
   if (!may_go_direct()) return false;
-  if (mode_ == Mode::kUndecided && entry.kind == Kind::kWrite && linked_to_open_write())
-    return false;
+  const bool begins_write = mode_ == Mode::kUndecided && entry.kind == Kind::kWrite;
+  if (begins_write && (linked_to_open_write() || !keeps_order(entry, outlet))) return false;
   while (offset_ < entry.size) {
     const std::uint32_t size = transfers_.start(cursor_, entry, offset_, key_, outlet);
     if (size == 0) return false;
-    mode_ = Mode::kDirect;
     mark_issued(entry);
+    if (std::exchange(mode_, Mode::kDirect) == Mode::kUndecided && begins_write) {
+      keys_.is_relaxed() ? relaxed_puts_.add(cursor_, entry.at, entry.size, log_.received())
+                         : relaxed_puts_.add_ordered(cursor_);
+    }
     offset_ += size;
   }
   return true;
+}
+
+// If the write could overtake an earlier one, an empty chunk of it draws the acknowledgement that
+// shows the earlier ones to be in place.
+bool Issuer::keeps_order(Entry& write, Outlet& outlet) {
+  if (!keys_.is_relaxed() || !relaxed_puts_.conflicts(write.at, write.size, log_.received())) {
+    return true;
+  }
+  const auto flags = static_cast<std::uint8_t>(write.flags & ~kWithNotice);
+  if (outlet.send(WriteFrame{cursor_, flags, write.at, write.size, 0, 0})) {
+    mark_issued(write);
+    barrier_ = cursor_ - 1;
+  }
+  return false;
 }
 
 bool Issuer::goes_direct(const Entry& entry, Rights needed, Outlet& outlet) {

@@ -20,10 +20,15 @@ class KeyCache {
       ask(at, outlet);
       return std::nullopt;
     }
-    if (at.token != last_.token || !allows(last_.rights, needed) ||
-        !fits(at.start, size, last_.size)) [[unlikely]] {
+    const Rights rights = is_relaxed() ? last_.rights | Rights::kWrite : last_.rights;
+    if (at.token != last_.token || !allows(rights, needed) || !fits(at.start, size, last_.size))
+        [[unlikely]] {
       // A slice with a wrong token must not keep the right one from its key.
-      if (at.token != last_.token && last_.size == 0) ask(at, outlet);
+      if (at.token != last_.token && last_.size == 0) {
+        ask(at, outlet);
+      } else if (last_.rights == kKeyLater) {
+        ask(at, outlet, kAskedAgain);
+      }
       return std::nullopt;
     }
     return transport::RemoteKey{last_.base.address + at.start, last_.base.key};
@@ -36,6 +41,14 @@ class KeyCache {
 
   // Whether the region that find() last missed has been asked for, with no answer yet.
   bool awaits(std::uint64_t region) const { return last_.region == region && last_.size == kAsked; }
+
+  // Whether puts may overtake each other in the region that find() last found.
+  bool is_relaxed() const { return allows(last_.rights, kRelaxedWrite); }
+
+  void forget(std::uint64_t region) {
+    keys_.erase(region);
+    if (last_.region == region) last_ = {};
+  }
 
   Breach on_key(const KeyFrame& key) {
     if (asks_ == 0) return "a key that nobody asked for";
@@ -50,16 +63,17 @@ class KeyCache {
  private:
   static constexpr std::size_t kRegionsMax = 4096;
   static constexpr std::uint64_t kAsked = UINT64_MAX;  // As the size of an entry with no rights.
+  static constexpr std::uint64_t kAskedAgain = kAsked - 1;  // The same, but nothing waits for it.
 
   [[gnu::noinline]] bool recall(std::uint64_t region) {
     const auto found = keys_.find(region);
     if (found != keys_.end()) last_ = found->second;
     return found != keys_.end();
   }
-  void ask(const Target& at, Outlet& outlet) {
+  void ask(const Target& at, Outlet& outlet, std::uint64_t mark = kAsked) {
     if (asks_ == kKeyAsksMax || !outlet.send(KeyAskFrame{at.region, at.token})) return;
     ++asks_;
-    remember({.region = at.region, .token = at.token, .size = kAsked});
+    remember({.region = at.region, .token = at.token, .size = mark});
   }
   void remember(const KeyFrame& key) {
     if (keys_.size() >= kRegionsMax) keys_.clear();

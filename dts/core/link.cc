@@ -14,13 +14,18 @@ bool Link::send_due(TimePoint now) {
     return true;
   };
   const auto send_held = [&](auto& pending) { return !pending || send(pending, *pending); };
+  const auto test_largest_packet = [&] {
+    if (due.full_size && path->test_largest_packet()) due.full_size = false;
+    return !due.full_size;
+  };
   bool all = send_held(due.announce_switch) && send(due.end, EndFrame{}) &&
              send_held(due.suspect) && send_held(due.pong) && send_held(due.ping) &&
-             send(due.marked, MarkedFrame{}) && send_held(due.wish);
+             test_largest_packet() && send(due.marked, MarkedFrame{}) && send_held(due.wish) &&
+             send(due.nudge, FillFrame{});
 
-  for (; all && !due.notes.empty() && (all = send_frame(*path, NoteFrame{}, due.notes.back()));
+  for (; all && !due.notes.empty() && (all = send_frame(*path, NoteFrame{}, due.notes.front()));
        sent = true) {
-    due.notes.pop_back();
+    due.notes.erase(due.notes.begin());
   }
   // Filler must not hold up a link that has been put to use.
   if (used) due.fill_bytes = 0;
@@ -33,7 +38,7 @@ bool Link::send_due(TimePoint now) {
   }
   if (all && due.mark) {
     mark_sent_at = now;
-    all = send(due.mark, MarkFrame{});
+    all = send_held(due.mark);
   }
 
   if (sent) path->flush();

@@ -27,8 +27,10 @@ struct Link final : transport::PathSink {
     std::optional<PongFrame> pong;
     std::optional<WishFrame> wish;
     bool end = false;
-    bool mark = false;  // Behind the filler.
+    bool full_size = false;  // A test of the largest packet, ahead of either of the next two.
+    std::optional<MarkFrame> mark;  // Behind the filler.
     bool marked = false;
+    bool nudge = false;  // An empty frame, for the peer's host to acknowledge.
     std::size_t fill_bytes = 0;
     std::vector<std::vector<std::byte>> notes;  // About one per path.
   };
@@ -63,6 +65,9 @@ struct Link final : transport::PathSink {
   std::vector<std::byte> note;  // The one that is arriving, if any.
   Due due;
   TimePoint mark_sent_at{};
+  std::uint64_t live_epoch = 0;  // In which it carries or carried data, unless it has drained.
+  Seq ping_proves = 0;           // The pong shows that the writes up to this one are in place.
+  WaitLimit fence_limit;
   bool waits_for_room = false;
   std::optional<Error> doomed;  // Why the next run must fence it.
 };

@@ -114,6 +114,35 @@ bool Log::reads_open_before(Seq seq) {
   return next < seq;
 }
 
+std::size_t Log::count_unconfirmed() const {
+  std::size_t count = 0;
+  for (Seq seq = std::max(first(), received_ + 1); seq < complete_next_; ++seq) {
+    const Entry& entry = entries_.at(seq);
+    count += entry.needs_ack() && !entry.failed() ? 1 : 0;
+  }
+  return count;
+}
+
+Seq Log::first_with_buffer() const {
+  Seq seq = complete_next_;
+  for (; seq < end(); ++seq) {
+    const Kind kind = entries_.at(seq).kind;
+    if (kind == Kind::kLargeMessage || kind == Kind::kWrite || kind == Kind::kRead) break;
+  }
+  return seq;
+}
+
+bool Log::distrust_puts(Seq received) {
+  received = std::max(received, received_);
+  for (Seq seq = complete_next_; seq < end(); ++seq) {
+    Entry& entry = at(seq);
+    if (seq <= received || entry.kind != Kind::kWrite || entry.failed()) continue;
+    entry.confirmed = 0;
+    entry.done = false;
+  }
+  return last_completed_write_ <= std::max(received, proven_);
+}
+
 // Drops the entries that have had their event, and waited only for the peer to say this.
 void Log::retire_received(Seq received) {
   const Seq until = std::min(received + 1, complete_next_);
@@ -202,6 +231,7 @@ void Log::advance() {
     const Entry& entry = at(complete_next_);
     if (!entry.done || entry.direct_out != 0) break;
     complete(entry);
+    if (entry.kind == Kind::kWrite && !entry.failed()) last_completed_write_ = complete_next_;
   }
   Seq seq = first();
   std::size_t body_bytes = 0;

@@ -70,6 +70,19 @@ class Log {
   bool closed() const { return closing() && complete_next_ > close_; }
   bool reads_open_before(Seq seq);
 
+  // Sends and notices that have reported success, and that the peer has yet to acknowledge.
+  std::size_t count_unconfirmed() const;
+  // The oldest operation whose buffer is still the log's, or end().
+  Seq first_with_buffer() const;
+
+  // A put is done when the peer's NIC has acknowledged it, which can be before it is in memory.
+  // Only word from the peer's software proves that.
+  Seq last_completed_write() const { return last_completed_write_; }
+  void on_writes_proven(Seq seq) { proven_ = std::max(proven_, seq); }
+  // The peer's device may have lost the puts after `received`, so pending writes start over.
+  // Returns false if a write that has completed may be among them.
+  [[nodiscard]] bool distrust_puts(Seq received);
+
   // `issued_end` is past the last operation that the peer can know of.
   Breach on_ack(const AckFrame& ack, Seq issued_end);
   Breach on_result(const ResultFrame& result);
@@ -109,6 +122,8 @@ class Log {
   Seq consumed_ = 0;
   Seq last_refused_ = 0;
   Seq last_large_ = 0;  // The newest large message.
+  Seq last_completed_write_ = 0;
+  Seq proven_ = 0;
   Seq close_ = 0;
   bool newest_failed_ = false;  // Outlives the entry, for the next linked operation.
   std::uint64_t confirmed_bytes_ = 0;

@@ -13,6 +13,9 @@ class Regions {
   // Null unless the region is live and the token is its own. The memory may be touched until the
   // worker's present poll or post returns, and no longer.
   virtual const transport::Memory* find(std::uint64_t region, std::uint64_t token) = 0;
+  // The connection's peer has been given a key to a region that find() has just returned. Tell
+  // Session::on_revoked() when that region is revoked.
+  virtual void on_key_given(std::uint64_t /*region*/, ConnectionId /*connection*/) {}
 
  protected:
   ~Regions() = default;

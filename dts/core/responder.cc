@@ -153,16 +153,31 @@ bool Responder::send_results(Outlet& outlet) {
   return true;
 }
 
+KeyFrame Responder::key_for(const KeyAskFrame& ask, transport::Path& path) {
+  KeyFrame key{.region = ask.region, .token = ask.token};
+  const transport::Memory* memory = regions_.find(ask.region, ask.token);
+  if (memory == nullptr) return key;
+  // Read first, since a registration may finish between the two.
+  const bool registering = memory->keys_to_come.load() != 0;
+  const auto base = path.grant(*memory);
+  if (!base) {
+    if (registering) key.rights = kKeyLater;
+    return key;
+  }
+  regions_.on_key_given(ask.region, connection_);
+  key = {ask.region, ask.token, memory->size, memory->rights, *base};
+  if (memory->relaxed_ordering && allows(key.rights, Rights::kWrite)) {
+    key.rights = (key.rights & (Rights::kRead | Rights::kAtomic)) | kRelaxedWrite;
+  }
+  return key;
+}
+
 void Responder::send_keys(Outlet& outlet) {
+  for (; !revoked_.empty(); revoked_.pop()) {
+    if (!outlet.send(revoked_.front())) return;
+  }
   for (; !key_asks_.empty(); key_asks_.pop()) {
-    const KeyAskFrame& ask = key_asks_.front();
-    KeyFrame key{.region = ask.region, .token = ask.token};
-    if (const transport::Memory* memory = regions_.find(ask.region, ask.token)) {
-      if (const auto base = outlet.path().grant(*memory)) {
-        key = {ask.region, ask.token, memory->size, memory->rights, *base};
-      }
-    }
-    if (!outlet.send(key)) return;
+    if (!outlet.send(key_for(key_asks_.front(), outlet.path()))) return;
   }
 }
 
@@ -203,6 +218,7 @@ void Responder::rewind() {
   results_sent_ = 0;
   reads_.clear();
   key_asks_.clear();
+  revoked_.clear();
   message_ = {};
 }
 

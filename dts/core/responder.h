@@ -14,7 +14,8 @@ namespace dts::core {
 
 class Responder {
  public:
-  Responder(Regions& regions, Inbox& inbox) : regions_(regions), inbox_(inbox) {}
+  Responder(Regions& regions, Inbox& inbox, ConnectionId connection)
+      : regions_(regions), inbox_(inbox), connection_(connection) {}
 
   void set_peer(const Limits& peer) { peer_depth_ = peer.depth; }
 
@@ -33,6 +34,9 @@ class Responder {
   Breach on_flush(const FlushFrame& frame);
   Breach on_key_ask(const KeyAskFrame& frame);
 
+  // The peer holds a key to this region, and is to hear that it is of no use any more.
+  void on_revoked(std::uint64_t region) { revoked_.push({region}); }
+
   // Returns whether every result has left.
   bool send_results(Outlet& outlet);
   void send_keys(Outlet& outlet);
@@ -41,7 +45,8 @@ class Responder {
 
   // In express.cc.
   bool has_replies() const {
-    return results_sent_ < results_.size() || !key_asks_.empty() || serving_reads();
+    return results_sent_ < results_.size() || !key_asks_.empty() || !revoked_.empty() ||
+           serving_reads();
   }
   Seq received() const { return received_; }
   inline void take_messages(ByteView& stream);
@@ -64,6 +69,7 @@ class Responder {
   };
 
   Access access(const Target& at, std::uint64_t size, Rights needed);
+  KeyFrame key_for(const KeyAskFrame& ask, transport::Path& path);
   bool admit(Seq seq, std::uint8_t flags);
   void finish(Seq seq) {
     received_ = seq;
@@ -73,6 +79,7 @@ class Responder {
 
   Regions& regions_;
   Inbox& inbox_;
+  ConnectionId connection_;
   std::uint32_t peer_depth_ = 0;
 
   Seq received_ = 0;
@@ -91,6 +98,7 @@ class Responder {
   std::size_t results_sent_ = 0;
   Ring<ReadFrame> reads_;
   Ring<KeyAskFrame> key_asks_;
+  Ring<RevokedFrame> revoked_;
 };
 
 }  // namespace dts::core

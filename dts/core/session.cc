@@ -74,8 +74,16 @@ void Session::pump() {
     return;
   if (exchange_.pump(*active_->path, active_->traits)) owner_.wake();
   note_busy();
-  const bool plain = !express_shut_ && !suspended_ && !active_->doomed;
+  const bool plain = !express_shut_ && !suspended_ && !active_->doomed && active_->receiving;
   if (plain && exchange_.open_express(active_->traits)) express_ = active_;
+}
+
+void Session::on_revoked(std::uint64_t region) try {
+  if (phase_ != Phase::kRunning) return;  // No key outlasts its epoch.
+  exchange_.responder().on_revoked(region);
+  wake();
+} catch (const std::bad_alloc&) {
+  // The peer's next access then costs a switch.
 }
 
 void Session::wake() {
@@ -198,9 +206,9 @@ void Link::on_writable() {
 }
 
 void Link::on_failed(const Error& error) {
-  if (error.code == Errc::kRemoteAccess && this == session.carrier_) {
-    session.exchange_.transfers().on_access_error();
-    session.access_error_ = true;
+  if (this == session.carrier_) {
+    if (error.code == Errc::kRemoteAccess) session.exchange_.transfers().on_access_error();
+    session.access_error_ |= error.code == Errc::kRemoteAccess || error.code == Errc::kAccessDenied;
   }
   if (!doomed && !if_memory_allows([&] { doomed = error; })) doomed = out_of_memory();
   session.attend();

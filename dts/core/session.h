@@ -88,6 +88,13 @@ class Session {
   bool move_to(PathIndex path, Cause cause);
   // The peer answered outside every link, so links that stay silent are at fault.
   void on_witness();
+  // Whether the peer's host holds a question outside every link, which its software has not read.
+  void on_host_checked(bool answers) {
+    health_->on_host_checked(std::nullopt, now_, answers);
+    attend();
+  }
+  // A region is gone, to which the peer was given a key. It hears of that before any later message.
+  void on_revoked(std::uint64_t region);
   // Another connection has found this path dead, so probe it now.
   void check(PathIndex path);
   // From either end. The later wish holds.
@@ -110,6 +117,19 @@ class Session {
     express_shut_ = shut;
     express_ = nullptr;
   }
+  // Nothing more will be posted but a close, so messages stop waiting for the peer's application.
+  void begin_closing();
+  // For an application that has gone: its buffers are free when this returns, which may block. Its
+  // operations and receives may get no event. What needs no buffer is still delivered.
+  void release_buffers();
+  // As in Log. Once the session has ended, those that it left so.
+  std::size_t count_unconfirmed() const {
+    return phase_ >= Phase::kEnded ? left_unconfirmed_ : exchange_.log().count_unconfirmed();
+  }
+  // Whether the peer is paused, and its host holds all that this end will send.
+  bool is_left_with_host() const;
+  // As end(), but with a goodbye only behind the frames on the active link, not ahead of them.
+  void end_in_order(const Error& why);
   // Ends the session without the peer. kAborted also drops the messages that were not received.
   void end(const Error& why);
   // Ends it with kExhausted, when an allocation has failed halfway through some change. Posts,
@@ -125,16 +145,23 @@ class Session {
 
   Phase phase() const { return phase_; }
   bool suspended() const { return suspended_; }
+  bool closing() const { return exchange_.closing(); }
+  bool peer_closed() const { return exchange_.peer_closed(); }
+  bool waits_for_large_receive() const { return exchange_.waits_for_large_receive(); }
+  // A refused access has ended this path's link, and traffic waits for it to be dialled again.
+  bool awaits_redial(PathIndex path) const { return now_ < redial_until_ && path == redial_path_; }
   bool ending() const { return phase_ >= Phase::kEnding; }
   const Error& error() const { return error_; }
   std::uint64_t epoch() const { return epoch_; }
   const Timeline& timeline() const { return timeline_; }
+  std::size_t path_count() const { return links_.size(); }
   bool has_link(PathIndex path) const { return links_[path] != nullptr; }
   std::size_t links_fencing() const { return fencing_.size(); }
   const Link* active() const { return active_; }
   const policy::Health& health() const { return *health_; }
   const Link* link(PathIndex path) const { return links_[path].get(); }
-  bool is_protected() const;  // A standby is ready.
+  // Whether the path has a link that is not active, and on which the peer answers.
+  bool has_ready_standby(PathIndex path) const;
   bool congested() const { return steering_ && steering_->congested(); }
   Condition condition() const;
   double bytes_per_s() const { return steering_ ? steering_->bytes_per_s(now_) : 0; }
@@ -170,6 +197,7 @@ class Session {
   void apply(const policy::Verdict& verdict, const PingFrame& ping);
   void shrink_at_rest();
   void set_suspended(bool suspended);
+  void ask_host(Link& link);
   void reap();
   void fence(Link& link, transport::Path::FenceWhen when);
   void drop(Link& link, const Error& why);
@@ -218,7 +246,12 @@ class Session {
   std::uint64_t epoch_ = 0;
   Cause cause_ = Cause::kStart;  // Of this switch, or of the next one once the active link is lost.
   enum class OwnResume : std::uint8_t { kFencing, kSendingResults, kSent } own_resume_{};
-  std::optional<AckFrame> peer_resume_;
+  std::optional<ResumeFrame> peer_resume_;
+  std::uint64_t live_epoch_ = 0;   // The latest in which data flowed.
+  std::uint64_t lossy_epoch_ = 0;  // As in ResumeFrame.
+  PathIndex live_path_ = 0;
+  PathIndex redial_path_ = 0;
+  TimePoint redial_until_{};
   bool access_error_ = false;  // The carrier ended on one, and the peer has yet to learn it.
   TimePoint drain_until_ = kNever;
   Timeline timeline_;
@@ -234,8 +267,9 @@ class Session {
   bool express_shut_ = false;
   bool connected_ = false;
   bool suspended_ = false;
-  enum class Goodbye : std::uint8_t { kNone, kOwed, kHeard } goodbye_{};
+  enum class Goodbye : std::uint8_t { kNone, kOwed, kOwedInOrder, kHeard } goodbye_{};
   bool keep_messages_ = true;  // Those that had arrived can be received after the end.
+  std::uint32_t left_unconfirmed_ = 0;
   Error error_;
 };
 

@@ -1,6 +1,7 @@
 // The sizes that a session works within.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -10,9 +11,11 @@ namespace dts::core {
 struct Limits {
   static constexpr std::uint32_t kDepthMax = 4096;
   static constexpr std::uint32_t kInboxBytesMin = 64 << 10;
+  static constexpr std::uint32_t kInboxBytesMax = 64 << 20;
 
   std::uint32_t depth = 256;              // Operations in its log.
   std::uint32_t inbox_bytes = 256 << 10;  // Credit for messages that nobody has received yet.
+  bool takes_closing = false;             // It knows the CLOSING frame.
 };
 
 struct Settings {
@@ -24,6 +27,10 @@ struct Settings {
 
 // The credit that a message, announcement or notice takes, on top of any payload.
 inline constexpr std::uint32_t kItemBytes = 32;
+// The further credit that CLOSING gives its sender: enough for everything that its log can hold.
+inline std::uint32_t closing_credit(const Limits& sender) {
+  return std::min(sender.inbox_bytes, Limits::kInboxBytesMax) + sender.depth * kItemBytes;
+}
 // Key requests that may be unanswered at once.
 inline constexpr std::size_t kKeyAsksMax = 16;
 

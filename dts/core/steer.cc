@@ -51,7 +51,8 @@ void Session::steer(const policy::Load& load, std::uint64_t nic_complaints) {
     if (!link) continue;
     if (const auto bytes = advice.rounds[link->index]) {
       link->due.fill_bytes = *bytes;
-      link->due.mark = true;
+      link->due.full_size = advice.full_size[link->index];
+      link->due.mark = MarkFrame{static_cast<std::uint8_t>(link->due.full_size)};
     }
     if (advice.redial[link->index]) {
       link->doomed = Error{Errc::kPathFailed, "it is being dialled again, for a fresh route"};
@@ -68,15 +69,14 @@ void Session::check(PathIndex path) {
 
 void Session::send_note(ByteView note) {
   if (active_ == nullptr) return;
-  active_->due.notes.resize(std::min(active_->due.notes.size(), links_.size()));
+  active_->due.notes.resize(std::min(active_->due.notes.size(), 2 * links_.size()));
   active_->due.notes.emplace_back(note.begin(), note.end());
   attend();
 }
 
-bool Session::is_protected() const {
-  return active_ != nullptr && std::ranges::any_of(links_, [this](const auto& link) {
-           return link && link.get() != active_ && health_->ready(link->index, now_);
-         });
+bool Session::has_ready_standby(PathIndex path) const {
+  return active_ != nullptr && has_link(path) && path != active_->index &&
+         health_->ready(path, now_);
 }
 
 Condition Session::condition() const {
@@ -87,10 +87,11 @@ Condition Session::condition() const {
   }
   if (phase_ == Phase::kMeeting) return Condition::kHealthy;
   if (suspended_ || health_->peer_silent(now_)) {
-    const bool host_answers = std::ranges::any_of(links_, [this](const auto& link) {
-      return link && health_->ping_overdue(link->index, now_) &&
-             (health_->nic_answers(link->index, now_) || link->path->host_has_all());
-    });
+    // The first check of a link may be a heartbeat away.
+    const bool host_answers =
+        health_->host_answers(now_) || std::ranges::any_of(links_, [this](const auto& link) {
+          return link && health_->ping_overdue(link->index, now_) && link->path->host_answers();
+        });
     return host_answers ? Condition::kPausedPeer : Condition::kUnreachable;
   }
   if (congested()) return Condition::kCongestedPath;

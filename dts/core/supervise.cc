@@ -14,6 +14,19 @@ using FenceWhen = transport::Path::FenceWhen;
 constexpr Duration kShrinkAfter = std::chrono::seconds(1);
 constexpr std::uint64_t kShrinkUsageMin = 8 << 10;
 
+// However short session_timeout is, a sound device is given time to stop.
+constexpr Duration kFenceLimitMin = std::chrono::seconds(1);
+// After a refused access, traffic waits this long for a path that dials quickly.
+constexpr Duration kRedialWait = std::chrono::milliseconds(250);
+
+namespace {
+
+Error timed_out(const char* what, Duration limit) {
+  return {Errc::kTimedOut, what + std::to_string(limit / std::chrono::milliseconds(1)) + " ms"};
+}
+
+}  // namespace
+
 void Session::meet(const Limits& peer, std::span<policy::Commons* const> paths) {
   exchange_.set_peer(peer);
   health_.emplace(setup_.health, paths, setup_.leads, now_);
@@ -41,13 +54,39 @@ void Session::on_witness() {
   attend();
 }
 
+void Session::begin_closing() {
+  exchange_.begin_closing();
+  wake();
+}
+
+void Session::release_buffers() {
+  shut_express(true);
+  // A fence would let the path go on with its transfers for a moment. Destroying it does not.
+  if (Link* holder = exchange_.transfers().idle() ? nullptr : carrier_) {
+    if (holder->state == Link::State::kUp) drop(*holder, {Errc::kAborted, "it held buffers"});
+    holder->state = Link::State::kFenced;
+    reap();
+  }
+  exchange_.release_buffers();
+  begin_closing();
+}
+
+bool Session::is_left_with_host() const {
+  return phase_ == Phase::kRunning && exchange_.has_issued_all() &&
+         condition() == Condition::kPausedPeer && active_->path->host_has_all();
+}
+
+void Session::end_in_order(const Error& why) {
+  end(why);
+  if (goodbye_ == Goodbye::kOwed) goodbye_ = Goodbye::kOwedInOrder;
+}
+
 void Session::end(const Error& why) {
   if (phase_ == Phase::kEnded && why.code == Errc::kAborted) exchange_.end(false, false);
   if (!ending()) {
-    // Once the peer's close has arrived, losing the peer loses nothing.
     const bool clean =
         why.code == Errc::kOk ||
-        (exchange_.peer_closed() && why.code != Errc::kAborted && why.code != Errc::kProtocol);
+        (!exchange_.needs_peer() && why.code != Errc::kAborted && why.code != Errc::kProtocol);
     if (!clean) error_ = Error(why);
     phase_ = Phase::kEnding;
     goodbye_ = Goodbye::kOwed;
@@ -63,6 +102,8 @@ void Session::supervise() {
   if (phase_ != Phase::kMeeting && !ending()) {
     reap();
     drain();
+  }
+  if (phase_ != Phase::kMeeting && !ending()) {
     assess();
     shrink_at_rest();
   }
@@ -77,6 +118,7 @@ void Session::supervise() {
     if (exchange_.closed()) end({});
   }
   if (ending()) finish();
+  for (const auto& link : fencing_) deadline_ = std::min(deadline_, link->fence_limit.next_look());
 }
 
 void Session::assess() {
@@ -101,8 +143,10 @@ void Session::assess() {
 void Session::apply(const policy::Verdict& verdict, const PingFrame& ping) {
   deadline_ = verdict.next;
   if (verdict.expired) {
-    const auto waited = setup_.health.session_timeout / std::chrono::milliseconds(1);
-    return end({Errc::kTimedOut, "no word from the peer for " + std::to_string(waited) + " ms"});
+    return end(timed_out("no word from the peer for ", setup_.health.session_timeout));
+  }
+  if (verdict.paused_too_long) {
+    return end(timed_out("no word from the peer's software for ", setup_.health.pause_timeout));
   }
   if (verdict.probe) {
     active_->path->probe();
@@ -110,13 +154,32 @@ void Session::apply(const policy::Verdict& verdict, const PingFrame& ping) {
   }
   for (const auto& link : links_) {
     if (!link) continue;
-    if (verdict.ping[link->index]) link->due.ping = ping;
+    if (verdict.ping[link->index]) {
+      link->due.ping = ping;
+      link->ping_proves =
+          link.get() == carrier_ && link->receiving ? exchange_.log().last_completed_write() : 0;
+    }
+    if (verdict.ask_host[link->index]) ask_host(*link);
     if (verdict.drop[link->index]) {
       link->doomed = Error{Errc::kUnreachable, "no answer, while the peer answers elsewhere"};
     }
   }
   if (verdict.switch_to) leave_active(*verdict.switch_to, active_ ? Cause::kSilence : cause_);
-  set_suspended(verdict.suspended);
+  if (active_ == nullptr && now_ < redial_until_) {
+    deadline_ = std::min(deadline_, redial_until_);
+  } else {
+    set_suspended(verdict.suspended);
+  }
+}
+
+void Session::ask_host(Link& link) {
+  if (link.traits.direct) {
+    link.path->probe();
+    return link.path->flush();
+  }
+  // A host acknowledges only what is sent, so each look leaves it something for the next.
+  link.due.nudge = link.path->host_answers();
+  health_->on_host_checked(link.index, now_, link.due.nudge);
 }
 
 void Session::shrink_at_rest() {
@@ -141,7 +204,18 @@ void Session::reap() {
     if (link && link->doomed) drop(*link, Error(std::move(*link->doomed)));
   }
   std::erase_if(fencing_, [this](const auto& link) {
-    if (link->state != Link::State::kFenced) return false;
+    if (link->state == Link::State::kFenced) {
+      if (link->path->may_have_lost_puts()) lossy_epoch_ = std::max(lossy_epoch_, link->live_epoch);
+    } else if (link->fence_limit.has_run_out(now_)) {
+      // Nothing may be replayed while a late packet can land.
+      if (link->used) {
+        end(timed_out("a failed device could not be stopped within ",
+                      setup_.health.session_timeout));
+      }
+      link->path->give_up_fence();
+    } else {
+      return false;
+    }
     if (link.get() == carrier_) {
       exchange_.transfers().on_fenced();
       carrier_ = nullptr;
@@ -157,6 +231,10 @@ void Session::drop(Link& link, const Error& why) {
     cause_ = access_error_                    ? Cause::kAccessError
              : why.code == Errc::kUnreachable ? Cause::kSilence
                                               : Cause::kError;
+    if (access_error_ && &link == carrier_ && link.traits.dials_quickly) {
+      redial_path_ = link.index;
+      redial_until_ = now_ + kRedialWait;
+    }
   }
   health_->on_down(link.index);
   steering_->on_down(link.index);
@@ -172,18 +250,21 @@ void Session::fence(Link& link, FenceWhen when) {
     drain_until_ = kNever;
   }
   link.state = Link::State::kFencing;
+  link.fence_limit = {now_, std::max(setup_.health.session_timeout, kFenceLimitMin)};
   fencing_.push_back(std::move(links_[link.index]));
   link.path->fence(when);
 }
 
 // Best effort: a peer that misses it finds the session gone when it asks.
 void Session::say_goodbye() {
-  const bool owed = std::exchange(goodbye_, Goodbye::kNone) == Goodbye::kOwed;
+  const Goodbye goodbye = std::exchange(goodbye_, Goodbye::kNone);
   for (const auto& link : links_) {
     if (!link) continue;
+    const bool in_order = goodbye == Goodbye::kOwedInOrder && link.get() == active_;
+    const bool owed = goodbye == Goodbye::kOwed || in_order;
     const bool sent = owed && !link->doomed && send_frame(*link->path, exchange_.bye(error_.code));
     if (sent) link->path->flush();
-    fence(*link, sent ? FenceWhen::kAfterFlush : FenceWhen::kNow);
+    fence(*link, sent || in_order ? FenceWhen::kAfterFlush : FenceWhen::kNow);
   }
 }
 
@@ -193,6 +274,7 @@ void Session::finish() {
     say_goodbye();
     reap();
     if (!fencing_.empty()) return;
+    left_unconfirmed_ = std::max<std::uint32_t>(left_unconfirmed_, count_unconfirmed());
     exchange_.end(error_.code == Errc::kOk, keep_messages_);
     phase_ = Phase::kEnded;
   }

@@ -24,8 +24,16 @@ Breach Session::on_control(Link& link, ByteView header) {
     case FrameType::kPing:
       return with(PingFrame{}, [&](auto& f) { return on_ping(link, f); });
     case FrameType::kMark:
-      link.due.marked = true;
-      return nullptr;
+      return with(MarkFrame{}, [&](auto& f) {
+        link.due.marked = true;
+        link.due.full_size = f.full_size != 0;
+        return nullptr;
+      });
+    case FrameType::kRevoked:
+      return with(RevokedFrame{}, [&](auto& f) {
+        exchange_.forget_key(f.region);
+        return nullptr;
+      });
     case FrameType::kMarked:
       steering_->on_round(link.index, now_, now_ - link.mark_sent_at);
       return nullptr;
@@ -34,6 +42,7 @@ Breach Session::on_control(Link& link, ByteView header) {
     case FrameType::kPong:
       return with(PongFrame{}, [&](auto& f) {
         health_->on_pong(link.index, now_, f.vouches != 0);
+        exchange_.log().on_writes_proven(link.ping_proves);
         return nullptr;
       });
     case FrameType::kSuspect:
@@ -54,6 +63,15 @@ Breach Session::on_control(Link& link, ByteView header) {
 Breach Session::on_suspect(Link& link, const SuspectFrame& frame) {
   if (!setup_.leads) return "SUSPECT, which only a follower may";
   if (frame.epoch != epoch_ || epoch_ == 0) return nullptr;
+  if (frame.cause == Cause::kAccessError && phase_ == Phase::kRunning &&
+      active_->traits.dials_quickly) {
+    access_error_ = true;
+    if (!active_->doomed) active_->doomed = Error{Errc::kAccessDenied, "an access was refused"};
+  }
+  // The path that a refused access has ended comes back sooner than a switch and a failback.
+  const bool redials =
+      access_error_ && active_ == carrier_ && active_ != nullptr && active_->traits.dials_quickly;
+  if (redials || now_ < redial_until_) return nullptr;
   Link* next = clean_link(frame.prefer);
   if (next == nullptr) next = clean_link(link.index);
   if (next == nullptr) return nullptr;
@@ -80,7 +98,7 @@ Breach Session::on_resume(Link& link, const ResumeFrame& frame) {
   if (frame.epoch < epoch_) return nullptr;
   if (frame.epoch > epoch_ || &link != active_ || peer_resume_) return "RESUME out of turn";
   if (frame.cause == Cause::kAccessError) cause_ = frame.cause;
-  peer_resume_ = frame.ack;
+  peer_resume_ = frame;
   return go_live();
 }
 
@@ -124,6 +142,10 @@ void Session::leave_active(PathIndex prefer, Cause cause) {
     }
     return;
   }
+  if (now_ < redial_until_) {
+    if (clean_link(redial_path_) == nullptr) return;
+    prefer = redial_path_;
+  }
   Link* next = clean_link(prefer);
   for (PathIndex path = 0; next == nullptr && path < links_.size(); ++path) next = clean_link(path);
   if (next == nullptr) return;
@@ -165,6 +187,7 @@ void Session::enter_epoch(std::uint64_t epoch, Link& link, Cause cause, bool pla
                                                              : "the peer has left it"};
     }
   }
+  redial_until_ = {};
   link.used = true;
   link.peer_ended = false;
   active_ = &link;
@@ -184,6 +207,7 @@ void Session::drain() {
   draining_->send_due(now_);
   if (draining_->peer_ended && !draining_->due.end && exchange_.transfers().idle()) {
     draining_->used = false;
+    draining_->live_epoch = 0;
     draining_ = nullptr;
     drain_until_ = kNever;
   } else if (now_ >= drain_until_) {
@@ -205,7 +229,7 @@ void Session::send_resume() {
   if (access_error_) cause_ = Cause::kAccessError;
   transport::Path& path = *active_->path;
   if (exchange_.send_results(path, active_->traits) &&
-      send_frame(path, ResumeFrame{epoch_, cause_, exchange_.ack()})) {
+      send_frame(path, ResumeFrame{epoch_, cause_, exchange_.ack(), lossy_epoch_})) {
     own_resume_ = OwnResume::kSent;
   }
   path.flush();
@@ -214,20 +238,32 @@ void Session::send_resume() {
 
 Breach Session::go_live() {
   if (own_resume_ != OwnResume::kSent || !peer_resume_) return nullptr;
-  if (const Breach breach = exchange_.resume(*peer_resume_)) return breach;
+  Log& log = exchange_.log();
+  const bool lossy = live_epoch_ != 0 && peer_resume_->lossy_epoch >= live_epoch_;
+  const bool intact = !lossy || log.distrust_puts(peer_resume_->ack.received);
+  if (const Breach breach = exchange_.resume(peer_resume_->ack)) return breach;
+  if (!intact) {
+    end({Errc::kPathFailed,
+         "the peer's device failed, and may have lost writes that had completed"});
+    return nullptr;
+  }
+  log.on_writes_proven(log.last_completed_write());
   events_.queue().room_for(1);  // The owner must not take the application for told when it is not.
   phase_ = Phase::kRunning;
   active_->receiving = true;
   carrier_ = active_;
   access_error_ = false;
-  suspended_ = false;
+  active_->live_epoch = live_epoch_ = epoch_;
+  // A refused access that left the traffic on its path is no news to the application.
+  const bool same_path = std::exchange(live_path_, active_->index) == active_->index;
+  const bool news = std::exchange(suspended_, false) || !same_path || cause_ != Cause::kAccessError;
   busy_since_ = kNever;
   steering_->on_running(active_->index, cause_, now_);
   owner_.on_running(active_->index, cause_);
-  if (std::exchange(connected_, true)) {
-    events_.emit(Event::Kind::kPathChanged);
-  } else {
+  if (!std::exchange(connected_, true)) {
     events_.emit(Event::Kind::kConnected, Errc::kOk, setup_.connected_id);
+  } else if (news) {
+    events_.emit(Event::Kind::kPathChanged);
   }
   return nullptr;
 }

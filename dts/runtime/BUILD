@@ -52,6 +52,7 @@ cc_library(
     ],
     deps = [
         ":handshake",
+        "//base:topology",
         "//dts/board:writer",
         "//dts/config",
         "//dts/control:server",

@@ -10,14 +10,17 @@
 
 #include "dts/connection_info.h"
 #include "dts/core/session.h"
+#include "dts/runtime/alarms.h"
 #include "dts/runtime/dialler.h"
 #include "dts/runtime/helm.h"
 #include "dts/runtime/history.h"
 #include "dts/runtime/inquiry.h"
+#include "dts/runtime/linger.h"
 #include "dts/runtime/neighbours.h"
 #include "dts/runtime/opening.h"
 #include "dts/runtime/operator/trial.h"
 #include "dts/runtime/routes.h"
+#include "dts/runtime/worker_regions.h"
 
 namespace dts::runtime {
 
@@ -40,12 +43,14 @@ class Onlooker {
 struct Hub {
   Site& site;
   Doors& doors;
-  core::Regions& regions;
+  WorkerRegions& regions;
   Onlooker& onlooker;
   core::EventQueue events;
   std::vector<Connection*> ready;
   std::unordered_map<std::uint64_t, Connection*> sessions;  // By session id.
   Neighbourhoods neighbourhoods;
+  PortChecks port_checks;
+  Nics nics;
   std::size_t on_sockets = 0;  // Connections whose active path needs the reactor.
 };
 
@@ -66,10 +71,17 @@ class Connection final : private core::SessionOwner {
   bool closed() const { return closed_; }
   void run();
   void abort(const char* why);
+  // The application has left it. It ends as Linger says, and logs what it leaves unconfirmed.
+  void linger(Duration limit, bool will_close);
+  void mark_linger_awaited();
+  // The same, for an application that has left its buffers too.
+  void abandon();
+  bool has_sends_to_report() const { return !closed_ && session_.count_unconfirmed() != 0; }
+  bool is_queued() const { return queued_; }
 
   // A JOIN or ASK that names this session.
   transport::Answer on_claim(const Claim& claim, ByteView ticket, TransportKind door);
-  void on_join(const Claim& claim, std::unique_ptr<transport::Path> link);
+  void on_join(const Claim& claim, std::unique_ptr<transport::Path> link, const AddressPair& ends);
 
   Result<Helm*> take_helm();
   const Helm* helm() const { return helm_.get(); }  // Null until it has been taken.
@@ -92,8 +104,10 @@ class Connection final : private core::SessionOwner {
   void on_ending();
   void take_notes();
   void attend_trial();
+  void check_peer_door();
   void try_to_start();
-  void on_start_deadline();
+  void review_start();
+  void review_by(TimePoint time) { review_timer_.arm(std::min(review_timer_.due(), time)); }
   void on_finding(Inquiry::Finding finding);
   bool has_links() const;
   void set_on_socket(bool on_socket);
@@ -117,9 +131,14 @@ class Connection final : private core::SessionOwner {
   std::unique_ptr<Helm> helm_;
   std::unique_ptr<Trial> trial_;
   std::map<core::PathIndex, PathTerms> notes_;  // The latest for each path, until tend().
-  TimePoint give_up_at_;
+  Protection protection_;
+  Alarms alarms_;
+  std::optional<Linger> linger_;
+  WaitLimit start_limit_;
+  TimePoint met_at_{};
   TimePoint settle_at_ = kNever;  // When a lesser path will do for the start.
-  Timer start_timer_;
+  Timer review_timer_;            // For the alarms, the linger and the start.
+  std::shared_ptr<const PortCheck> door_check_;
   std::unique_ptr<Opening> opening_;
   std::vector<std::unique_ptr<Dialler>> diallers_;  // The leader's, by path.
   std::unique_ptr<Inquiry> inquiry_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/log.h"
+#include "base/mappings.h"
 #include "base/out_of_memory.h"
 #include "dts/core/buffer_access.h"
 #include "dts/runtime/shared.h"
@@ -43,7 +45,9 @@ Result<Context> Context::create(const Config& config) try {
     if (!loaded) return loaded.error();
     key = *loaded;
   }
-  return Context(std::make_shared<runtime::Shared>(config, key));
+  enable_close_in_child();
+  return Context(
+      {new runtime::Shared(config, key), runtime::delete_unless_inherited<runtime::Shared>});
 } catch (const std::bad_alloc&) {
   return out_of_memory();
 }
@@ -51,12 +55,17 @@ Result<Context> Context::create(const Config& config) try {
 const Config& Context::config() const { return shared_->config; }
 
 Result<Region> Context::register_region(Buffer memory, const RegionOptions& options) const try {
+  if (shared_->process.is_inherited()) return runtime::inherited_error();
   if (options.kind != MemoryKind::kHost) {
     return Error{Errc::kUnsupported, std::string(name_of(options.kind)) +
                                          " memory is not supported; only host memory is"};
   }
   if (memory.data() == nullptr || memory.size() == 0) {
     return Error{Errc::kInvalidArgument, "a region needs at least one byte of memory"};
+  }
+  const bool peers_write = (options.rights & (Rights::kWrite | Rights::kAtomic)) != Rights::kNone;
+  if (auto mapped = check_mapping({memory.data(), memory.size()}, peers_write); !mapped) {
+    return mapped.error();
   }
   const auto id = shared_->regions.reserve();
   if (!id) return id.error();
@@ -102,16 +111,29 @@ Buffer Region::buffer(std::size_t offset, std::size_t size) const {
                                   memory_);
 }
 
-void Region::revoke() {
-  if (!shared_) return;
+Error Region::revoke() {
+  if (!shared_) return {};
+  if (shared_->process.is_inherited()) return runtime::inherited_error();
   runtime::RegionTable& regions = shared_->regions;
   regions.close(slice_.region);
+  Error failure;
   for (const auto& [kind, transport] : shared_->transports) {
-    transport->detach(regions.slot(slice_.region)->memory);
+    const Result<> detached = transport->detach(regions.slot(slice_.region)->memory);
+    if (detached) continue;
+    failure = out_of_memory();
+    if_memory_allows([&] {
+      failure = {detached.code(),
+                 "a device may still reach the revoked region: " + detached.error().message};
+    });
+  }
+  if (failure.code != Errc::kOk) {
+    log::warning("{}", failure.message);
+    return failure;
   }
   regions.release(slice_.region);
   memory_ = nullptr;
   shared_.reset();
+  return {};
 }
 
 }  // namespace dts

@@ -1,5 +1,6 @@
 #include "dts/runtime/dialler.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/out_of_memory.h"
@@ -22,7 +23,7 @@ Dialler::Dialler(Site& site, Agreement& agreement, core::Session& session, std::
       route_(agreement.routes[path]),
       path_(path),
       callback_(std::move(callback)),
-      has_failed_(!route_.possible()),
+      was_impossible_(!route_.possible()),
       timer_(site.reactor(), [this] { on_timer(); }) {
   // The configs cannot change, but a device or an address may yet appear.
   if (session.has_link(path) || route_.problem.code == Errc::kConfig) return;
@@ -30,6 +31,7 @@ Dialler::Dialler(Site& site, Agreement& agreement, core::Session& session, std::
 }
 
 void Dialler::on_link_down() {
+  if (session_.awaits_redial(path_)) return timer_.arm(site_.now());
   // A link that dies as soon as it is made counts as a failed try.
   if (site_.now() - joined_at_ > kDialTimeout) backoff_.reset();
   timer_.arm(site_.now() + backoff_.next());
@@ -41,31 +43,51 @@ void Dialler::on_mended() {
 }
 
 void Dialler::on_timer() try {
-  if (dial_) return failed({Errc::kTimedOut, "no answer from " + route_.remote.to_string()});
+  if (dial_) return failed({Errc::kTimedOut, "no answer from " + pair_.remote.to_string()});
   if (!route_.possible()) {
     offer_again();
     return timer_.arm(site_.now() + kOfferInterval);
   }
   if (route_.cut) return;
   if (++tries_ % kTriesPerOffer == 0) offer_again();
+  pair_ = next_pair();
   const Claim claim{TicketKind::kJoin, session_id(secret_, false), static_cast<std::uint8_t>(path_),
                     ++route_.generation};
   auto dial = site_.driver(route_.transport)
-                  .dial(route_.spec, route_.local, route_.remote, claim.encode(secret_),
+                  .dial(route_.spec, pair_.local, pair_.remote, claim.encode(secret_),
                         [this, claim](Result<transport::Dialled> dialled) {
                           on_dialled(Claim(claim), std::move(dialled));
                         });
   if (!dial) return failed(dial.error());
   dial_ = std::move(*dial);
-  const auto* active = session_.active();
-  const bool slow_peer =
-      active == nullptr || session_.health().round_trip(active->index) > kDialTimeout / 16;
   site_.reactor().update_now();  // The first dial opens the device, which can be slow.
-  // A short limit finds a healed path sooner, but a slow peer must get through too.
-  const bool first_redial = tries_ == 1 && joined_at_ != TimePoint();
-  timer_.arm(site_.now() + kDialTimeout / (slow_peer ? 1 : first_redial ? 8 : 2));
+  timer_.arm(site_.now() + dial_limit());
 } catch (const std::bad_alloc&) {
   on_out_of_memory();
+}
+
+// Pairs take turns. But one that has worked is most likely to work again, and gets most tries.
+AddressPair Dialler::next_pair() {
+  const std::vector<AddressPair>& pairs = route_.pairs;
+  const bool has_worked = std::ranges::count(pairs, route_.linked) != 0;
+  if (has_worked && (tries_ == 1 || tries_ % kTriesPerOffer != 1)) return route_.linked;
+  return pairs[other_pairs_tried_++ % pairs.size()];
+}
+
+// Whether the latest try speaks for the path.
+bool Dialler::is_preferred() const {
+  return !route_.possible() || pair_ == route_.pairs.front() || pair_ == route_.linked;
+}
+
+// A short limit finds a healed path or a good pair sooner, but a slow peer must get through too.
+Duration Dialler::dial_limit() const {
+  const auto* active = session_.active();
+  const bool first_pass = route_.pairs.size() > 1 && tries_ <= route_.pairs.size();
+  if (first_pass && route_.linked.remote.empty()) return kDialTimeout / (tries_ == 1 ? 2 : 4);
+  if (active == nullptr || session_.health().round_trip(active->index) > kDialTimeout / 16) {
+    return kDialTimeout;
+  }
+  return kDialTimeout / (tries_ == 1 && joined_at_ != TimePoint() ? 8 : 2);
 }
 
 void Dialler::on_dialled(const Claim& claim, Result<transport::Dialled> dialled) try {
@@ -77,6 +99,7 @@ void Dialler::on_dialled(const Claim& claim, Result<transport::Dialled> dialled)
   timer_.cancel();
   joined_at_ = site_.now();
   tries_ = 0;
+  route_.linked = pair_;
   callback_(std::move(dialled->path));
 } catch (const std::bad_alloc&) {
   on_out_of_memory();
@@ -90,15 +113,19 @@ void Dialler::offer_again() {
 
 void Dialler::on_answer(const PathTerms& answer) {
   if (session_.has_link(path_) || offered_.addresses.empty()) return;
-  const std::pair before(route_.local, route_.remote);
+  const std::vector<AddressPair> before = route_.pairs;
   settle_path(offered_, answer, agreement_, route_);
-  if (std::pair(route_.local, route_.remote) == before) return;
+  if (route_.pairs == before || std::ranges::count(route_.pairs, pair_) != 0) return;
+  other_pairs_tried_ = 0;
   dial_.reset();
   timer_.arm(site_.now());
 }
 
 void Dialler::failed(const Error& why) {
-  route_.problem = route_.with_pin(why);
+  if (is_preferred()) route_.problem = route_.with_pin(why);
+  if (why.code == Errc::kTimedOut || why.code == Errc::kUnreachable) {
+    peer_cache::note_reachable(pair_.remote, route_.transport, false, site_.now());
+  }
   try_again(why.code == Errc::kTimedOut);
 }
 
@@ -111,8 +138,9 @@ void Dialler::on_out_of_memory() {
 // A try that timed out proves nothing, and has done its waiting.
 void Dialler::try_again(bool timed_out) {
   dial_.reset();
-  has_failed_ |= !timed_out;
-  timer_.arm(site_.now() + (timed_out ? Duration() : backoff_.next()));
+  refusals_ += timed_out ? 0 : 1;
+  const bool has_untried = route_.linked.remote.empty() && tries_ < route_.pairs.size();
+  timer_.arm(site_.now() + (timed_out || has_untried ? Duration() : backoff_.next()));
   callback_(nullptr);
 }
 

@@ -24,10 +24,14 @@ class Dialler {
   void on_mended();
   // The follower's answer to a new offer.
   void on_answer(const PathTerms& answer);
-  bool has_failed() const { return has_failed_; }
+  // Every pair of addresses has been refused, or could not be tried.
+  bool has_failed() const { return refusals_ >= route_.pairs.size() || was_impossible_; }
 
  private:
   void on_timer();
+  AddressPair next_pair();
+  Duration dial_limit() const;
+  bool is_preferred() const;
   void on_dialled(const Claim& claim, Result<transport::Dialled> dialled);
   void failed(const Error& why);
   void on_out_of_memory();
@@ -43,7 +47,10 @@ class Dialler {
   Callback callback_;
   Backoff backoff_;
   TimePoint joined_at_{};
-  bool has_failed_;
+  bool was_impossible_;
+  std::size_t refusals_ = 0;
+  std::size_t other_pairs_tried_ = 0;
+  AddressPair pair_;    // Of the latest try.
   unsigned tries_ = 0;  // Since the last link.
   PathTerms offered_;
   std::unique_ptr<transport::Dial> dial_;

@@ -37,6 +37,9 @@ class Helm {
     set(std::move(policy), {kind});
   }
 
+  // What the policy uses may be gone.
+  void stop_asking() { timer_.cancel(); }
+
   // Overrules the application for as long as it stands. Null ends it.
   void overrule(std::optional<std::size_t> path) {
     overruled_ = path;

@@ -58,13 +58,6 @@ using policy::Cause;
 
 namespace {
 
-std::string why_unprotected(const Agreement& agreement, const core::Session& session) {
-  const std::string problems = list_problems(agreement.routes, [&](const Route& route) {
-    return !session.has_link(&route - agreement.routes.data());
-  });
-  return "no standby is ready" + (problems.empty() ? "" : " (" + problems + ")");
-}
-
 std::string describe_steps(const core::Session::Timeline& timeline, Cause cause, TimePoint now) {
   const auto ms = [](Duration time) { return std::chrono::duration<double>(time).count() * 1e3; };
   const bool failed = cause == Cause::kSilence || cause == Cause::kError;
@@ -79,6 +72,11 @@ std::string describe_steps(const core::Session::Timeline& timeline, Cause cause,
 void History::on_running(const Agreement& agreement, std::size_t path, Cause cause,
                          const core::Session::Timeline& timeline, TimePoint now) {
   const std::vector<Route>& routes = agreement.routes;
+  if (path_ == path && cause == Cause::kAccessError) {
+    left_because_.reset();
+    return log::info("{}: {} was dialled again after a refused access", agreement.peer.to_string(),
+                     routes[path].name);
+  }
   reason_ = explain(routes, path, cause);
   if (path_) {
     if (switches_.size() == kSwitchesKept) switches_.erase(switches_.begin());
@@ -125,34 +123,6 @@ std::string History::explain(const std::vector<Route>& routes, std::size_t path,
   }
 }
 
-bool History::log_changes(const Agreement& agreement, const core::Session& session) {
-  if (!path_) return false;
-  bool changed = false;
-  const auto say = [&](bool bad, std::string_view what) {
-    changed = true;
-    log::write(bad ? log::Level::kWarning : log::Level::kInfo,
-               agreement.peer.to_string() + ": " + std::string(what));
-  };
-  if (std::exchange(suspended_, session.suspended()) != session.suspended()) {
-    // A peer that is only busy would fill the log with warnings.
-    const Condition condition = session.condition();
-    say(suspended_ && condition != Condition::kPausedPeer,
-        suspended_ ? "suspended: " + std::string(to_string(condition)) : "resumed");
-  }
-  if (std::exchange(congested_, session.congested()) != session.congested()) {
-    say(congested_,
-        agreement.routes[*path_].name + (congested_ ? " is congested" : " is congested no more"));
-  }
-  const bool settled = !suspended_ && session.phase() == core::Session::Phase::kRunning;
-  if (const bool is = session.is_protected(); settled && is != protected_.value_or(false)) {
-    if (protected_)
-      say(!is, is ? "protected again" : "unprotected: " + why_unprotected(agreement, session));
-    protected_ = is;
-    changed = true;
-  }
-  return changed;
-}
-
 ConnectionInfo History::describe(const Agreement& agreement, const core::Session& session) const {
   using Phase = core::Session::Phase;
   ConnectionInfo info;
@@ -165,7 +135,6 @@ ConnectionInfo History::describe(const Agreement& agreement, const core::Session
   info.peer = agreement.peer;
   info.error = session.error();
   info.condition = session.condition();
-  info.is_protected = session.is_protected();
   info.bytes_per_s = session.bytes_per_s();
   if (path_) info.path = agreement.routes[*path_].name;
   info.reason = reason_;

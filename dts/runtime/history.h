@@ -1,4 +1,4 @@
-// Which path a connection is on, why, and how it is doing, for its info and the log.
+// Which path a connection is on and why, for its info and the log.
 #pragma once
 
 #include <cstdint>
@@ -26,8 +26,6 @@ class History {
   std::optional<std::size_t> path() const { return path_; }
   std::uint64_t switch_count() const { return switch_count_; }
   const std::vector<SwitchRecord>& switches() const { return switches_; }
-  // One line for each change of condition or protection. Returns whether there was one.
-  bool log_changes(const Agreement& agreement, const core::Session& session);
   ConnectionInfo describe(const Agreement& agreement, const core::Session& session) const;
 
  private:
@@ -39,9 +37,6 @@ class History {
   std::optional<std::size_t> path_;
   std::optional<std::string> left_because_;
   std::string reason_;
-  bool suspended_ = false;
-  bool congested_ = false;
-  std::optional<bool> protected_;  // Empty until it has been so once.
   std::vector<SwitchRecord> switches_;
   std::uint64_t switch_count_ = 0;
 };

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dts/runtime/backoff.h"
+#include "dts/runtime/port_check.h"
 #include "dts/runtime/routes.h"
 #include "dts/runtime/site.h"
 
@@ -17,31 +18,44 @@ class Inquiry {
   enum class Finding : std::uint8_t {
     kAlive,      // Its software answered, and has the session.
     kRestarted,  // What answers at its door does not have the session.
-    kRefused,    // Nothing of it listens at any address.
+    kRefused,    // Every port of it that has ever answered now refuses.
+    kPaused,     // Its host holds a question, which its software has not read.
+    kSilent,     // Not even that.
   };
   // It may not destroy the inquiry.
   using Callback = std::function<void(Finding)>;
 
-  Inquiry(Site& site, const Agreement& agreement, bool leads, Callback callback);
+  // `door_check` is null if the peers met at that door.
+  Inquiry(Site& site, const Agreement& agreement, bool leads,
+          std::shared_ptr<const PortCheck> door_check, Callback callback);
 
  private:
   struct Question {
     transport::PathSpec spec;
-    Address local;
-    Address remote;
-    std::unique_ptr<transport::Dial> dial;
+    AddressPair addresses;
+    bool has_answered = false;  // Ever.
     bool refused = false;
+    Claim claim;
+    std::unique_ptr<transport::Dial> dial;
+    TimePoint asked_at{};
+    // A paused peer's accept queue keeps every question, so each is left there twice as long.
+    Duration held_max = kDialTimeout;
   };
 
-  void ask_all();
+  void on_timer();
+  void ask(Question& question);
   void on_answer(Question& question, const Result<transport::Dialled>& dialled);
+  bool is_refused_everywhere() const;
 
   Site& site_;
   const Key& secret_;
-  Claim claim_;
+  std::uint64_t session_;
+  std::shared_ptr<const PortCheck> door_check_;
   Callback callback_;
   std::vector<Question> questions_;  // The first is the peer's door.
   Backoff backoff_;
+  TimePoint ask_again_at_{};
+  bool paused_ = false;
   Timer timer_;
 };
 

@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 
+#include "base/unproven.h"
 #include "dts/runtime/connection.h"
 #include "dts/runtime/doors.h"
 #include "dts/runtime/meeting.h"
@@ -13,9 +14,6 @@ namespace dts::runtime {
 
 class Lobby final : public Porter {
  public:
-  // Unproven peers hold at most this many handshakes, each for connect_timeout.
-  static constexpr std::size_t kMeetingsMax = 1024;
-
   class Host {
    public:
     virtual bool has_room() const = 0;
@@ -30,12 +28,20 @@ class Lobby final : public Porter {
   transport::Answer on_ticket(const Door& door, ByteView ticket) override;
   void on_path(Door& door, ByteView ticket, std::unique_ptr<transport::Path> path,
                const Address& local, const Address& remote) override;
+  TimePoint busy_until() const override;
 
  private:
+  // A handshake lasts for connect_timeout at most. When there are too many, new ones wait in the
+  // kernel until the oldest has had kUnprovenWaitMin, and then that one gives way.
+  struct Visit;
+  using Share = UnprovenSocket<Visit, 4>;
   struct Visit {
+    Share share;
     std::unique_ptr<Meeting> meeting;
-    TimePoint expires_at;
+    TimePoint began_at;
   };
+
+  std::shared_ptr<Door> listener_for(const Door& door, ByteView ticket) const;
 
   Connection* find(const Claim& claim) const;
   void log_refusal(const Address& peer, const Error& why);

@@ -20,10 +20,14 @@ constexpr std::size_t kEventsReserved = 32;
 
 Loop::Loop(std::shared_ptr<Shared> shared, std::unique_ptr<Reactor> reactor)
     : site_(std::move(shared), std::move(reactor)),
-      pins_(site_.shared().regions),
+      regions_(site_.regions(),
+               [this] {
+                 gate_.raise(CallGate::kRevoked);
+                 site_.reactor().wake();
+               }),
       doors_(site_, lobby_),
       desk_(site_),
-      hub_{site_, doors_, pins_, desk_},
+      hub_{site_, doors_, regions_, desk_},
       lobby_(site_, hub_, *this),
       last_poll_(site_.now()) {
   hub_.events.room_for(kEventsReserved);
@@ -47,7 +51,7 @@ Result<ListenerInfo> Loop::listen(const Address& address) {
 }
 
 void Loop::stop_listening(std::uint64_t listener) {
-  if (const auto node = listeners_.extract(listener)) node.mapped()->listener_id = 0;
+  if (const auto node = listeners_.extract(listener)) node.mapped()->stop_listening();
 }
 
 Result<ConnectionId> Loop::open(bool leads, const std::function<Result<>(Opening&)>& begin) {
@@ -65,7 +69,7 @@ Result<ConnectionId> Loop::open(bool leads, const std::function<Result<>(Opening
 }
 
 bool Loop::has_room() const {
-  return slots_.size() - free_slots_.size() < site_.config().connections_max;
+  return !abandoned_ && slots_.size() - free_slots_.size() < site_.config().connections_max;
 }
 
 Connection& Loop::add(bool leads, std::uint64_t listener) {
@@ -74,7 +78,7 @@ Connection& Loop::add(bool leads, std::uint64_t listener) {
     const std::size_t room = std::bit_ceil(slots_.size() + 1);
     const auto reserve = [room](auto&... lists) { (lists.reserve(room), ...); };
     reserve(slots_, free_slots_, hub_.ready, running_, closed_);
-    free_slots_.push_back(slots_.size());
+    free_slots_.push_back(slot_count_++);
     slots_.emplace_back();
   }
   const std::size_t slot = free_slots_.back();
@@ -86,7 +90,7 @@ Connection& Loop::add(bool leads, std::uint64_t listener) {
 
 void Loop::remove(ConnectionId id) {
   const std::size_t slot = static_cast<std::uint64_t>(id) % kSlotsMax;
-  std::erase(hub_.ready, slots_[slot].get());
+  if (slots_[slot]->is_queued()) std::erase(hub_.ready, slots_[slot].get());
   slots_[slot].reset();
   free_slots_.push_back(slot);
 }
@@ -95,7 +99,7 @@ Result<std::size_t> Loop::post_rest(Connection& connection, std::span<const Oper
                                     std::size_t taken) {
   if (Trial* trial = connection.trial()) if_memory_allows([trial] { trial->before_post(); });
   auto all_taken = connection.session().post_rest(operations, taken);
-  pins_.release();
+  regions_.pins().release();
   return all_taken;
 }
 
@@ -103,6 +107,7 @@ Result<std::size_t> Loop::post_rest(Connection& connection, std::span<const Oper
 void Loop::remove_closed() {
   for (const ConnectionId id : closed_) remove(id);
   closed_.clear();
+  any_closed_ = false;
 }
 
 // The rest of a poll. `found` says whether the polled paths had news.
@@ -117,10 +122,12 @@ void Loop::work(bool found, Duration timeout) {
     remove_closed();
     found = site_.poll_drivers();
   }
+  last_poll_ = site_.now();
 }
 
 bool Loop::has_work() const {
-  return !hub_.ready.empty() || !hub_.events.empty() || woken_.load(std::memory_order_relaxed);
+  return !hub_.ready.empty() || !regions_.pins().empty() || !hub_.events.empty() ||
+         woken_.load(std::memory_order_relaxed);
 }
 
 // Paths are polled before sessions run, so a session never judges a path with news still unread.
@@ -133,6 +140,7 @@ void Loop::turn(bool found, TimePoint deadline) {
     check_sockets();
   }
   if (reactor.may_have_timers_due()) reactor.run_timers();
+  if ((gate_.alerts() & CallGate::kRevoked) != 0) tell_of_revocations();
   run_ready();
 }
 
@@ -158,7 +166,44 @@ void Loop::run_ready() {
       closed_.push_back(connection->id());
   }
   running_.clear();
-  pins_.release();
+  any_closed_ = !closed_.empty();
+  regions_.pins().release();
+}
+
+void Loop::tell_of_revocations() {
+  gate_.clear(CallGate::kRevoked);
+  regions_.take_revoked([this](ConnectionId id, std::uint64_t region) {
+    if (Connection* connection = find(id)) connection->session().on_revoked(region);
+  });
+}
+
+void Loop::linger(ConnectionId id, Duration limit, bool will_close) {
+  site_.reactor().update_now();
+  if (Connection* connection = find(id)) connection->linger(limit, will_close);
+}
+
+void Loop::abandon() {
+  site_.reactor().update_now();
+  abandoned_ = true;
+  for (const auto& connection : slots_) {
+    if (connection) connection->abandon();
+  }
+  run_ready();
+}
+
+bool Loop::deliver(Duration timeout) {
+  const auto is_over = [this] {
+    return std::ranges::all_of(slots_, [](const auto& connection) {
+      return !connection || (connection->session().ending() && !connection->has_sends_to_report());
+    });
+  };
+  if (is_over()) return false;
+  site_.reactor().update_now();
+  // Not poll(): the thread that owned the worker may still be reading its last events.
+  hub_.events.clear();
+  woken_ = false;
+  turn(site_.poll_drivers(), after(site_.now(), timeout));
+  return true;
 }
 
 void Loop::wake() {

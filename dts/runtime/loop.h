@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "dts/runtime/call_gate.h"
 #include "dts/runtime/connection.h"
 #include "dts/runtime/lobby.h"
 #include "dts/runtime/operator/desk.h"
@@ -28,7 +29,7 @@ class Loop final : private Lobby::Host {
 
   Connection* find(ConnectionId id) const {
     const std::size_t slot = static_cast<std::uint64_t>(id) % kSlotsMax;
-    Connection* connection = slot < slots_.size() ? slots_[slot].get() : nullptr;
+    Connection* connection = slot < slot_count_ ? slots_[slot].get() : nullptr;
     return connection != nullptr && connection->id() == id ? connection : nullptr;
   }
   Result<std::size_t> post(Connection& connection, std::span<const Operation> operations) {
@@ -38,13 +39,13 @@ class Loop final : private Lobby::Host {
     return post_rest(connection, operations, taken);
   }
 
-  std::span<const Event> poll(Duration timeout) {
+  [[gnu::always_inline]] std::span<const Event> poll(Duration timeout) {
     site_.reactor().update_now();
-    if (!closed_.empty()) [[unlikely]]
+    last_poll_ = site_.now();
+    if (any_closed_) [[unlikely]]
       remove_closed();
     const bool found = site_.poll_drivers();
     if (has_chores() || (hub_.events.empty() && timeout > Duration())) work(found, timeout);
-    last_poll_ = site_.now();
     return hub_.events.take();
   }
   void wake();
@@ -53,6 +54,18 @@ class Loop final : private Lobby::Host {
   bool prepare_to_sleep();
   int fd() const { return site_.reactor().fd(); }
   TimePoint last_poll() const { return last_poll_; }
+  bool is_waiting_on_this_thread() const { return site_.reactor().is_waiting_on_this_thread(); }
+
+  CallGate& gate() { return gate_; }
+  // Acts on CallGate::kRevoked.
+  void tell_of_revocations();
+
+  // As Connection::linger().
+  void linger(ConnectionId id, Duration limit, bool will_close);
+  // The application has gone, with its buffers. Call deliver() until it returns false; each call
+  // waits for `timeout` at most.
+  void abandon();
+  bool deliver(Duration timeout);
 
  private:
   static constexpr std::uint64_t kSlotsMax = std::uint64_t{1} << 20;
@@ -66,8 +79,9 @@ class Loop final : private Lobby::Host {
   bool has_work() const;
   // Whether a poll has more to do than to serve the polled paths.
   bool has_chores() const {
-    return !hub_.ready.empty() || hub_.on_sockets != 0 || site_.now() >= check_sockets_at_ ||
-           site_.reactor().may_have_timers_due() || woken_.load(std::memory_order_relaxed);
+    return !hub_.ready.empty() || hub_.on_sockets != 0 || !regions_.pins().empty() ||
+           site_.now() >= check_sockets_at_ || site_.reactor().may_have_timers_due() ||
+           woken_.load(std::memory_order_relaxed);
   }
   void remove_closed();
   void work(bool found, Duration timeout);
@@ -76,20 +90,24 @@ class Loop final : private Lobby::Host {
   void run_ready();
 
   // Declared in the order of their dependence.
+  CallGate gate_;
   Site site_;
-  Pins pins_;
+  WorkerRegions regions_;
   Doors doors_;
   Desk desk_;
   Hub hub_;
   Lobby lobby_;
   std::map<std::uint64_t, std::shared_ptr<Door>> listeners_;
   std::vector<std::unique_ptr<Connection>> slots_;
+  std::size_t slot_count_ = 0;  // Its size, which every post needs.
   std::vector<std::size_t> free_slots_;
   std::uint64_t serial_ = 0;
 
   std::vector<Connection*> running_;
   std::vector<ConnectionId> closed_;  // Kept for info() until the next poll.
+  bool any_closed_ = false;
   std::atomic<bool> woken_ = false;
+  bool abandoned_ = false;
   TimePoint last_poll_;
   TimePoint check_sockets_at_{};
 };

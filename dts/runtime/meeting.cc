@@ -28,9 +28,11 @@ Meeting::Meeting(Site& site, Doors& doors, Done done)
 
 Meeting::~Meeting() = default;
 
-Bytes Meeting::hello() const { return Hello{.public_key = keys_.public_key()}.encode(); }
+Bytes Meeting::hello(const Target& target) const {
+  return Hello{.public_key = keys_.public_key(), .listener = target.listener}.encode();
+}
 
-void Meeting::lead(transport::Dialled dialled, const Address& peer) try {
+void Meeting::lead(transport::Dialled dialled, const Target& target) try {
   const Reply reply = reply_of(dialled.answer);
   if (!dialled.path || reply != Reply::kYes) {
     return fail({reply == Reply::kWrongVersion ? Errc::kProtocol : Errc::kRefused,
@@ -42,22 +44,25 @@ void Meeting::lead(transport::Dialled dialled, const Address& peer) try {
   if (dialled.answer.size() != 2 || version < kWireVersionMin || version > kWireVersionMax) {
     return fail(out_of_turn());
   }
-  transcript_ = hello();
+  transcript_ = hello(target);
   transcript_.push_back(std::byte{version});
   agreement_.local = dialled.local;
-  agreement_.peer = peer;
+  agreement_.peer = target.address;
+  agreement_.named = target.named;
+  listener_ = target.listener;
   step_ = Step::kAwaitChallenge;
 } catch (const std::bad_alloc&) {
   fail(out_of_memory());
 }
 
-void Meeting::follow(std::unique_ptr<transport::Path> path, ByteView hello, const Address& local,
-                     const Address& peer, std::shared_ptr<Door> door) try {
+void Meeting::follow(std::unique_ptr<transport::Path> path, ByteView hello, const AddressPair& ends,
+                     std::shared_ptr<Door> door, std::shared_ptr<Door> listener) try {
   path_ = std::move(path);
   path_->set_sink(*this);
-  agreement_.local = local;
-  agreement_.peer = peer;
+  agreement_.local = ends.local;
+  agreement_.peer = ends.remote;
   agreement_.door = std::move(door);
+  agreement_.listener = std::move(listener);
   const Hello theirs = Hello::decode(hello).value_or(Hello{});
   transcript_.assign(hello.begin(), hello.end());
   transcript_.push_back(std::byte{theirs.version().value_or(0)});
@@ -112,8 +117,7 @@ void Meeting::on_payload() try {
 
 void Meeting::on_failed(const Error& error) try {
   if (step_ >= Step::kLeaving) return;
-  fail({error.code == Errc::kClosed ? Errc::kRefused : error.code,
-        "the handshake was cut short: " + error.message});
+  fail({error.code, "the handshake was cut short: " + error.message});
 } catch (const std::bad_alloc&) {
   fail(out_of_memory());
 }
@@ -181,6 +185,9 @@ void Meeting::take_welcome() {
   }
   const auto welcome = Terms::decode(body_);
   if (!welcome) return fail(welcome.error());
+  if (listener_ != 0 && welcome->listener != listener_) {
+    return fail({Errc::kRefused, "another listener has taken that address"});
+  }
   if (auto usable = accept_welcome(offer_, *welcome, agreement_); !usable) {
     return fail(usable.error());
   }

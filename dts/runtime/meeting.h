@@ -22,12 +22,20 @@ class Meeting final : private transport::PathSink {
   Meeting(Site& site, Doors& doors, Done done);
   ~Meeting();
 
+  // An address that the leader dials.
+  struct Target {
+    Address address;
+    // For an alternate: the address that the application gave, and the listener that must answer.
+    Address named;
+    std::uint64_t listener = 0;
+  };
+
   // The leader dials with hello(), and passes on what it gets.
-  Bytes hello() const;
-  void lead(transport::Dialled dialled, const Address& peer);
-  // `door` is the one that the peer dialled, if any.
-  void follow(std::unique_ptr<transport::Path> path, ByteView hello, const Address& local,
-              const Address& peer, std::shared_ptr<Door> door);
+  Bytes hello(const Target& target) const;
+  void lead(transport::Dialled dialled, const Target& target);
+  // `door` is the one that the peer dialled, and `listener` the one that it is for, if any.
+  void follow(std::unique_ptr<transport::Path> path, ByteView hello, const AddressPair& ends,
+              std::shared_ptr<Door> door, std::shared_ptr<Door> listener);
 
   // Takes back the socket that Done was given, to close it.
   void discard(std::unique_ptr<transport::Path> path) {
@@ -80,6 +88,7 @@ class Meeting final : private transport::PathSink {
   Step step_ = Step::kNew;
   Agreement agreement_;
   Terms offer_;
+  std::uint64_t listener_ = 0;  // As in Target.
 
   Type type_{};  // The frame that is arriving.
   Key tag_{};

@@ -2,11 +2,18 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/out_of_memory.h"
 
 namespace dts::runtime {
+namespace {
+
+// Later ones could not be tried within the default connect_timeout anyway.
+constexpr std::size_t kNamedMax = 64;
+
+}  // namespace
 
 transport::Answer refusal(Reply reply) { return {false, {static_cast<std::byte>(reply)}}; }
 
@@ -18,12 +25,56 @@ transport::Answer answer_hello(ByteView ticket) {
   return {true, {static_cast<std::byte>(Reply::kYes), std::byte{*version}}};
 }
 
-Result<> Opening::connect(const Address& address) {
-  if (address.empty() || address.port() == 0) {
+Opening::Opening(Site& site, Doors& doors, Meeting::Done done, std::function<void()> on_over)
+    : site_(site), doors_(doors), done_(std::move(done)), on_over_(std::move(on_over)) {
+  add_meeting();
+}
+
+void Opening::add_meeting() {
+  meetings_.emplace_back(site_, doors_, std::bind_front(&Opening::on_met, this)).on_over = [this] {
+    on_over_();
+  };
+  meeting_used_ = false;
+}
+
+Result<> Opening::connect(std::span<const Address> addresses) {
+  if (addresses.empty() || std::ranges::count(addresses, 0, &Address::port) != 0) {
     return Error{Errc::kInvalidArgument, "connect needs an address with a port"};
   }
-  peer_ = address;
-  return keep(site_.tcp().dial({}, {}, address, meeting_.hello(), then_lead()));
+  peer_ = addresses.front();
+  DialRace::Owner& owner = *this;
+  return race_.emplace(site_, owner, addresses.first(std::min(addresses.size(), kNamedMax)))
+      .start();
+}
+
+Bytes Opening::hello(const Meeting::Target& target) {
+  if (meeting_used_) add_meeting();
+  return meetings_.back().hello(target);
+}
+
+void Opening::on_answer(transport::Dialled dialled, const Meeting::Target& target) {
+  meeting_used_ = true;
+  meetings_.back().lead(std::move(dialled), target);
+}
+
+void Opening::on_met(Result<Agreement> agreement, std::unique_ptr<transport::Path> link) {
+  if (!agreement)
+    return race_ ? race_->resume(agreement.error()) : on_all_failed(agreement.error());
+  peer_ = agreement->peer;
+  // A meeting at an alternate leaves that one out of its own list.
+  if (race_ && agreement->named.empty()) peer_cache::remember(peer_, agreement->alternates);
+  agreement->alternates = {};
+  finished_ = true;
+  done_(std::move(agreement), std::move(link));
+}
+
+void Opening::on_all_failed(const Error& why) {
+  finished_ = true;
+  // To the application, a peer that hangs up in the handshake has refused.
+  const Errc code = why.code == Errc::kClosed ? Errc::kRefused : why.code;
+  if (!if_memory_allows([&] { done_(Error{code, why.message}, nullptr); })) {
+    done_(out_of_memory(), nullptr);
+  }
 }
 
 Result<> Opening::adopt(Fd socket, Role role) {
@@ -33,11 +84,14 @@ Result<> Opening::adopt(Fd socket, Role role) {
   if (::getpeername(socket.get(), reinterpret_cast<sockaddr*>(&name), &size) == 0) {
     peer_ = Address::from_sockaddr(reinterpret_cast<sockaddr*>(&name));
   }
-  if (role == Role::kConnecting) {
-    return keep(site_.tcp().dial_over(std::move(socket), meeting_.hello(), then_lead()));
+  if (role == Role::kAccepting) {
+    return keep(site_.tcp().accept_over(std::move(socket), *this,
+                                        [this](const Error& error) { on_all_failed(error); }));
   }
-  return keep(site_.tcp().accept_over(std::move(socket), *this,
-                                      [this](Error error) { done_(std::move(error), nullptr); }));
+  return keep(site_.tcp().dial_over(
+      std::move(socket), hello({peer_}), [this](Result<transport::Dialled> dialled) {
+        dialled ? on_answer(std::move(*dialled), {peer_}) : on_all_failed(dialled.error());
+      }));
 }
 
 Result<> Opening::keep(Result<std::unique_ptr<transport::Dial>> dial) {
@@ -46,23 +100,13 @@ Result<> Opening::keep(Result<std::unique_ptr<transport::Dial>> dial) {
   return {};
 }
 
-transport::DialCallback Opening::then_lead() {
-  return [this](Result<transport::Dialled> dialled) {
-    if (dialled) {
-      meeting_.lead(std::move(*dialled), peer_);
-    } else if (!if_memory_allows([&] { done_(dialled.error(), nullptr); })) {
-      done_(out_of_memory(), nullptr);
-    }
-  };
-}
-
 transport::Answer Opening::on_ticket(ByteView ticket, const Address& /*from*/) {
   return answer_hello(ticket);
 }
 
 void Opening::on_path(ByteView ticket, std::unique_ptr<transport::Path> path, const Address& local,
                       const Address& remote) {
-  meeting_.follow(std::move(path), ticket, local, remote, nullptr);
+  meetings_.back().follow(std::move(path), ticket, {local, remote}, nullptr, nullptr);
 }
 
 }  // namespace dts::runtime

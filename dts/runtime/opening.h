@@ -2,9 +2,13 @@
 // meeting.
 #pragma once
 
+#include <list>
 #include <memory>
+#include <optional>
+#include <span>
 
 #include "base/fd.h"
+#include "dts/runtime/dial_race.h"
 #include "dts/runtime/meeting.h"
 #include "dts/worker.h"
 
@@ -14,29 +18,43 @@ namespace dts::runtime {
 transport::Answer answer_hello(ByteView ticket);
 transport::Answer refusal(Reply reply);
 
-class Opening final : private transport::Gate {
+class Opening final : private transport::Gate, private DialRace::Owner {
  public:
-  Opening(Site& site, Doors& doors, const Meeting::Done& done)
-      : site_(site), done_(done), meeting_(site, doors, done) {}
+  // `on_over` is as in Meeting.
+  Opening(Site& site, Doors& doors, Meeting::Done done, std::function<void()> on_over);
 
-  Result<> connect(const Address& address);
+  Result<> connect(std::span<const Address> addresses);
   Result<> adopt(Fd socket, Role role);
 
-  Meeting& meeting() { return meeting_; }
+  // These two are as in Meeting.
+  void discard(std::unique_ptr<transport::Path> path) { meetings_.back().discard(std::move(path)); }
+  bool over() const { return finished_ && meetings_.back().over(); }
   const Address& peer() const { return peer_; }
+  // Whether the peer's listener has answered at the address of the meeting.
+  bool has_dialled() const { return race_.has_value(); }
 
  private:
   transport::Answer on_ticket(ByteView ticket, const Address& from) override;
   void on_path(ByteView ticket, std::unique_ptr<transport::Path> path, const Address& local,
                const Address& remote) override;
-  transport::DialCallback then_lead();
+  Bytes hello(const Meeting::Target& target) override;
+  void on_answer(transport::Dialled dialled, const Meeting::Target& target) override;
+  void on_all_failed(const Error& why) override;
+
+  void add_meeting();
+  void on_met(Result<Agreement> agreement, std::unique_ptr<transport::Path> link);
   Result<> keep(Result<std::unique_ptr<transport::Dial>> dial);
 
   Site& site_;
+  Doors& doors_;
   Meeting::Done done_;
-  Meeting meeting_;
+  std::function<void()> on_over_;
+  std::list<Meeting> meetings_;  // All but the last have failed.
+  bool meeting_used_ = false;
+  bool finished_ = false;
   Address peer_;
-  std::unique_ptr<transport::Dial> dial_;
+  std::optional<DialRace> race_;
+  std::unique_ptr<transport::Dial> dial_;  // Over an adopted socket.
 };
 
 }  // namespace dts::runtime

@@ -27,6 +27,18 @@ void RegionTable::close(std::uint64_t id) {
   Slot& closing = *slot(id);
   closing.id.store(0);
   while (closing.pins.load() != 0) std::this_thread::yield();
+  const std::lock_guard lock(mutex_);
+  while (const auto entry = watchers_.extract(id)) entry.mapped()->on_closed(id);
+}
+
+void RegionTable::watch(std::uint64_t id, Watcher& watcher) {
+  const std::lock_guard lock(mutex_);
+  watchers_.emplace(id, &watcher);
+}
+
+void RegionTable::forget(const Watcher& watcher) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(watchers_, [&](const auto& entry) { return entry.second == &watcher; });
 }
 
 void RegionTable::release(std::uint64_t id) {
@@ -45,6 +57,7 @@ const transport::Memory* Pins::find(std::uint64_t region, std::uint64_t token) {
   if (slot == nullptr || slot->id.load() != region) return nullptr;
   if (held_.empty() || held_.back() != slot) {
     held_.push_back(slot);
+    empty_ = false;
     // Either close() sees this pin, or the check below sees its store.
     slot->pins.fetch_add(1);
     if (slot->id.load() != region) return nullptr;

@@ -7,6 +7,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <unordered_map>
 #include <vector>
 
 #include "dts/core/ports.h"
@@ -35,6 +36,18 @@ class RegionTable {
 
   Slot* slot(std::uint64_t id) const;
 
+  // Hears of a region's close(), once, on the thread that closes it.
+  class Watcher {
+   public:
+    virtual void on_closed(std::uint64_t id) = 0;
+
+   protected:
+    ~Watcher() = default;
+  };
+  // While the region is pinned.
+  void watch(std::uint64_t id, Watcher& watcher);
+  void forget(const Watcher& watcher);
+
  private:
   static constexpr std::size_t kSlotsPerBlock = 256;
   using Block = std::array<Slot, kSlotsPerBlock>;
@@ -43,24 +56,28 @@ class RegionTable {
   std::mutex mutex_;
   std::vector<std::unique_ptr<Block>> owned_;
   std::deque<std::size_t> free_;
+  std::unordered_multimap<std::uint64_t, Watcher*> watchers_;
   std::uint64_t serial_ = 0;
 };
 
 // One worker's hold on the regions that it is touching. It lets go before it sleeps or returns, so
 // a revocation waits for no peer.
-class Pins final : public core::Regions {
+class Pins {
  public:
   explicit Pins(const RegionTable& table) : table_(table) {}
 
-  const transport::Memory* find(std::uint64_t region, std::uint64_t token) override;
+  const transport::Memory* find(std::uint64_t region, std::uint64_t token);
+  bool empty() const { return empty_; }
   void release() {
     for (RegionTable::Slot* slot : held_) slot->pins.fetch_sub(1, std::memory_order_release);
     held_.clear();
+    empty_ = true;
   }
 
  private:
   const RegionTable& table_;
   std::vector<RegionTable::Slot*> held_;
+  bool empty_ = true;  // Every poll asks, and this is cheaper than held_.empty().
 };
 
 }  // namespace dts::runtime

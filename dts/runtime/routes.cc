@@ -23,6 +23,7 @@ Route route_for(const PathConfig& path, const Config& config) {
 }
 
 Result<std::vector<InterfaceAddress>> locate(const Site& site, Route& route, const Address& near) {
+  route.spec.interface = current_interface_name(route.config->interface);
   transport::Transport& transport = *site.shared().transports.at(route.transport);
   auto own = transport.locate(route.spec, near.with_port(0));
   route.pin.clear();
@@ -53,25 +54,6 @@ Address open_door(Doors& doors, Agreement& agreement) {
   return agreement.door->address();
 }
 
-// The best two addresses that can talk: on one subnet if possible, else in order of preference.
-std::optional<std::pair<Address, Address>> pair_up(const std::vector<InterfaceAddress>& own,
-                                                   const std::vector<Address>& theirs) {
-  std::optional<std::pair<Address, Address>> best;
-  int best_score = 0;
-  for (const InterfaceAddress& mine : own) {
-    for (const Address& other : theirs) {
-      const Address& address = mine.address;
-      if (address.family() != other.family() || address.is_link_local() != other.is_link_local()) {
-        continue;
-      }
-      const int score = address.is_link_local() ? 1 : mine.shares_subnet_with(other) ? 3 : 2;
-      if (score > best_score) best.emplace(address, other);
-      best_score = std::max(best_score, score);
-    }
-  }
-  return best;
-}
-
 Result<const PathConfig*> match(const Site& site, const Terms& offer, const PathTerms& offered,
                                 std::vector<const PathConfig*>& unmatched) {
   const bool by_transport = offer.default_paths || site.config().paths.empty();
@@ -89,12 +71,28 @@ Result<const PathConfig*> match(const Site& site, const Terms& offer, const Path
   return path;
 }
 
+// Where the listener can be met at a path's address, if the network of the meeting fails.
+std::uint16_t open_alternate(Doors& doors, const Agreement& agreement, const Address& host,
+                             std::shared_ptr<Door> door) {
+  if (!agreement.listener || host.same_host(agreement.local)) return 0;
+  if (door->kind() != TransportKind::kTcp) {
+    const Address& listening = agreement.listener->address();
+    const bool covers = listening.family() == AF_INET6 || host.family() == AF_INET;
+    if (listening.is_wildcard() && covers) return listening.port();
+    auto opened = doors.share(TransportKind::kTcp, {}, host);
+    if (!opened) return 0;
+    door = std::move(*opened);
+  }
+  agreement.listener->keep_alternate(door);
+  return door->address().port();
+}
+
 // Listens for a path, and says where.
-Result<> host_route(Site& site, Doors& doors, const PathConfig& path, const PathTerms& offered,
+Result<> host_route(Site& site, Doors& doors, const PathTerms& offered, Offer which,
                     const Agreement& agreement, Route& route, PathTerms& answer) {
+  const PathConfig& path = *route.config;
   if (is_at_meeting(path)) {
-    answer.at_meeting = true;
-    route.remote = agreement.local;
+    answer.at_meeting = route.at_meeting = true;
     return {};
   }
   answer.traffic_class = offered.traffic_class ? offered.traffic_class : path.traffic_class;
@@ -106,14 +104,32 @@ Result<> host_route(Site& site, Doors& doors, const PathConfig& path, const Path
   }
   const auto own = locate(site, route, agreement.local);
   if (!own) return own.error();
-  const auto pair = pair_up(*own, offered.addresses);
-  if (!pair)
+  const std::vector<RankedPair> pairs = pair_up(*own, offered.addresses);
+  if (pairs.empty()) {
     return route.with_pin({Errc::kNoAddress, "the two ends have no addresses of one kind for it"});
-  auto door = doors.share(path.transport, route.spec, pair->first.with_port(path.port));
-  if (!door) return door.error();
-  route.door = std::move(*door);
-  route.remote = pair->first.with_port(route.door->address().port());
-  answer.addresses = {route.remote, pair->second};
+  }
+  const RankedPair& best = pairs.front();
+  auto first = doors.share_for_path(path, route.spec, best.own.address);
+  if (!first) return first.error();
+  std::vector<std::shared_ptr<Door>> opened = {*first};
+  answer.addresses = {best.own.address.with_port((*first)->address().port()), best.theirs};
+  answer.alternate_port = open_alternate(doors, agreement, best.own.address, *first);
+
+  // Only a TCP listener is cheap, so the others wait until the best pair is in doubt.
+  const bool lists_all = path.transport == TransportKind::kTcp || which == Offer::kRepeated ||
+                         best.rank != RankedPair::Rank::kSameSubnet;
+  std::vector<Address> hosts = {best.own.address};
+  for (const RankedPair& pair : pairs) {
+    if (!lists_all || answer.addresses.size() == kAddressesMax) break;
+    const Address& host = pair.own.address;
+    if (pair.own.interface != best.own.interface || std::ranges::count(hosts, host) != 0) continue;
+    hosts.push_back(host);
+    if (auto door = doors.share_for_path(path, route.spec, host)) {
+      answer.addresses.push_back(host.with_port((*door)->address().port()));
+      opened.push_back(std::move(*door));
+    }
+  }
+  route.doors = std::move(opened);
   return {};
 }
 
@@ -141,7 +157,7 @@ std::optional<std::size_t> find_route(const std::vector<Route>& routes, std::str
 
 core::Limits limits_of(const Config& config) {
   return {static_cast<std::uint32_t>(config.queue_depth),
-          static_cast<std::uint32_t>(config.message_buffer)};
+          static_cast<std::uint32_t>(config.message_buffer), true};
 }
 
 bool may_start_on(const Agreement& agreement, const Route& route) {
@@ -161,25 +177,27 @@ PathTerms offer_path(const Site& site, const Agreement& agreement, Route& route)
   PathTerms terms{route.name, route.transport, is_at_meeting(*route.config)};
   terms.traffic_class = route.config->traffic_class;
   if (terms.at_meeting) {
-    terms.addresses = {agreement.local.with_port(0)};
-  } else if (const auto own = locate(site, route, agreement.local)) {
-    for (const InterfaceAddress& candidate : *own) terms.addresses.push_back(candidate.address);
-    terms.addresses.resize(std::min(terms.addresses.size(), kAddressesMax));
+    route.offered = {{.address = agreement.local.with_port(0)}};
+  } else if (auto own = locate(site, route, agreement.local)) {
+    route.offered = std::move(*own);
+    route.offered.resize(std::min(route.offered.size(), kAddressesMax));
   } else {
     terms.problem = route.problem = own.error();
+    return terms;
   }
+  for (const InterfaceAddress& candidate : route.offered)
+    terms.addresses.push_back(candidate.address);
   return terms;
 }
 
 PathTerms answer_path(Site& site, Doors& doors, const Agreement& agreement,
-                      const PathTerms& offered, Route& route) {
+                      const PathTerms& offered, Offer which, Route& route) {
   PathTerms answer{route.name, route.transport};
   if (route.config == nullptr) {
     answer.problem = route.problem;
   } else if (offered.problem.code != Errc::kOk) {
     route.problem = at_peer(offered.problem);
-  } else if (auto hosted =
-                 host_route(site, doors, *route.config, offered, agreement, route, answer);
+  } else if (auto hosted = host_route(site, doors, offered, which, agreement, route, answer);
              !hosted) {
     answer.problem = route.problem = hosted.error();
   }
@@ -194,19 +212,32 @@ void settle_path(const PathTerms& offered, const PathTerms& answer, const Agreem
                                                          : route.with_pin(at_peer(answer.problem));
     return;
   }
-  const auto source = std::ranges::find_if(offered.addresses, [&](const Address& address) {
+  const auto source = std::ranges::find_if(route.offered, [&](const InterfaceAddress& own) {
     return answer.at_meeting
-               ? address.family() == agreement.peer.family()
-               : answer.addresses.size() >= 2 && address.same_host(answer.addresses[1]);
+               ? own.address.family() == agreement.peer.family()
+               : answer.addresses.size() >= 2 && own.address.same_host(answer.addresses[1]);
   });
-  if (source == offered.addresses.end()) {
+  if (source == route.offered.end()) {
     route.problem = {Errc::kNoAddress, "the two ends have no addresses of one kind for it"};
     return;
   }
   route.spec.traffic_class = answer.traffic_class;
-  if (!offered.at_meeting) route.local = *source;
-  route.remote =
-      answer.at_meeting ? agreement.peer_door : answer.addresses[0].with_scope(source->scope());
+  const auto pair_of = [&](const Address& own, const Address& theirs) {
+    return AddressPair{offered.at_meeting ? Address() : own, theirs.with_scope(own.scope())};
+  };
+  if (answer.at_meeting) {
+    const Address& door = agreement.named.empty() ? agreement.peer_door : agreement.named;
+    route.pairs = {{offered.at_meeting ? Address() : source->address, door}};
+    return;
+  }
+  std::vector<AddressPair> pairs = {pair_of(source->address, answer.addresses[0])};
+  std::vector<Address> listeners = answer.addresses;
+  listeners.erase(listeners.begin() + 1);
+  for (const RankedPair& ranked : pair_up(route.offered, listeners)) {
+    const AddressPair pair = pair_of(ranked.own.address, ranked.theirs);
+    if (ranked.own.interface == source->interface && pair != pairs.front()) pairs.push_back(pair);
+  }
+  route.pairs = std::move(pairs);
 }
 
 Terms make_offer(Site& site, Doors& doors, Agreement& agreement) {
@@ -222,6 +253,7 @@ Terms make_offer(Site& site, Doors& doors, Agreement& agreement) {
 Result<Terms> answer_offer(Site& site, Doors& doors, const Terms& offer, Agreement& agreement) {
   Terms welcome = own_terms(site);
   if (!agreement.door) welcome.door = open_door(doors, agreement);
+  if (agreement.listener) welcome.listener = agreement.listener->token;
   agreement.peer_limits = offer.limits;
   // Behind address translation the peer's door is out of reach, and no other host is ever dialled.
   if (offer.door.same_host(agreement.peer)) {
@@ -235,7 +267,7 @@ Result<Terms> answer_offer(Site& site, Doors& doors, const Terms& offer, Agreeme
     Route& route = agreement.routes.emplace_back(path ? route_for(**path, site.shared().config)
                                                       : Route{offered.name, offered.transport});
     if (!path) route.problem = path.error();
-    welcome.paths.push_back(answer_path(site, doors, agreement, offered, route));
+    welcome.paths.push_back(answer_path(site, doors, agreement, offered, Offer::kFirst, route));
   }
   if (auto usable = conclude(offer, welcome, agreement); !usable) return usable.error();
   return welcome;
@@ -250,8 +282,17 @@ Result<> accept_welcome(const Terms& offer, const Terms& welcome, Agreement& agr
       welcome.door.empty() ? agreement.peer : agreement.peer.with_port(welcome.door.port());
   for (std::size_t i = 0; i < offer.paths.size(); ++i) {
     settle_path(offer.paths[i], welcome.paths[i], agreement, agreement.routes[i]);
+    const Route& route = agreement.routes[i];
+    if (const std::uint16_t port = welcome.paths[i].alternate_port; port != 0 && route.possible()) {
+      const auto& [local, remote] = route.pairs.front();
+      agreement.alternates.ways.push_back({route.spec.interface, {local, remote.with_port(port)}});
+    }
   }
-  return conclude(offer, welcome, agreement);
+  agreement.alternates.listener = welcome.listener;
+  auto usable = conclude(offer, welcome, agreement);
+  // The socket to an alternate address is not on the network that such a path stands for.
+  if (!agreement.named.empty()) agreement.meeting_route.reset();
+  return usable;
 }
 
 }  // namespace dts::runtime

@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "dts/runtime/address_pairs.h"
 #include "dts/runtime/doors.h"
+#include "dts/runtime/peer_cache.h"
 #include "dts/runtime/site.h"
 #include "dts/runtime/terms.h"
 
@@ -18,15 +20,18 @@ struct Route {
   TransportKind transport = TransportKind::kTcp;
   const PathConfig* config = nullptr;  // Null if this end has no such path.
   transport::PathSpec spec;
-  Address local;   // Empty when the routing table decides.
-  Address remote;  // The follower's listener. Empty when the path cannot be had.
-  Error problem;   // Why it has no link.
-  std::shared_ptr<Door> door;
-  std::uint64_t generation = 0;  // Of the newest dial.
-  bool cut = false;              // By a drill, so that no dial over it may succeed.
-  std::string pin;               // The pinned GID, if any, and the other choices.
+  // The leader's ways to dial it, best first. None when the path cannot be had.
+  std::vector<AddressPair> pairs;
+  std::vector<InterfaceAddress> offered;     // By the leader.
+  std::vector<std::shared_ptr<Door>> doors;  // The follower's listeners.
+  bool at_meeting = false;                   // The follower's side is the address of the meeting.
+  AddressPair linked;                        // Of its latest link, if it has had one.
+  Error problem;                             // Why it has no link.
+  std::uint64_t generation = 0;              // Of the newest dial.
+  bool cut = false;                          // By a drill, so that no dial over it may succeed.
+  std::string pin;                           // The pinned GID, if any, and the other choices.
 
-  bool possible() const { return !remote.empty(); }
+  bool possible() const { return !pairs.empty() || !doors.empty() || at_meeting; }
   // A wrong pin shows only as a peer out of reach, so such an error must name it.
   Error with_pin(const Error& error) const { return {error.code, error.message + pin}; }
 };
@@ -37,8 +42,11 @@ struct Agreement {
   core::Limits peer_limits;
   Address local;
   Address peer;
-  Address peer_door;           // Empty if the peer cannot be asked.
-  std::shared_ptr<Door> door;  // Where the peer asks this end.
+  Address peer_door;               // Empty if the peer cannot be asked.
+  std::shared_ptr<Door> door;      // Where the peer asks this end.
+  std::shared_ptr<Door> listener;  // The follower's, unless the socket was adopted.
+  Address named;  // What the leader's application dialled, if the peers met at an alternate of it.
+  Alternates alternates;  // The leader's: where else that listener can be met.
   std::optional<TransportKind> require;
   std::vector<Route> routes;
   std::optional<std::size_t> meeting_route;  // The meeting's socket becomes this path's link.
@@ -47,16 +55,17 @@ struct Agreement {
 std::optional<std::size_t> find_route(const std::vector<Route>& routes, std::string_view name);
 core::Limits limits_of(const Config& config);
 
-// Each fills in `agreement`, whose `local` and `peer` must be set. The follower's `door` is set if
-// the peer dialled it.
+// Each fills in `agreement`, whose `local` and `peer` must be set. The follower's `door` and
+// `listener` are set if the peer dialled it.
 Terms make_offer(Site& site, Doors& doors, Agreement& agreement);
 Result<Terms> answer_offer(Site& site, Doors& doors, const Terms& offer, Agreement& agreement);
 Result<> accept_welcome(const Terms& offer, const Terms& welcome, Agreement& agreement);
 
 // The same three steps for one path. They can be repeated while the connection lives.
 PathTerms offer_path(const Site& site, const Agreement& agreement, Route& route);
+enum class Offer : std::uint8_t { kFirst, kRepeated };
 PathTerms answer_path(Site& site, Doors& doors, const Agreement& agreement,
-                      const PathTerms& offered, Route& route);
+                      const PathTerms& offered, Offer which, Route& route);
 void settle_path(const PathTerms& offered, const PathTerms& answer, const Agreement& agreement,
                  Route& route);
 

@@ -10,6 +10,14 @@
 
 namespace dts::runtime {
 
+Error inherited_error() try {
+  return {Errc::kUnsupported,
+          "this handle was inherited through fork() and belongs to the parent; a child needs a "
+          "context, and an engine or worker, of its own"};
+} catch (const std::bad_alloc&) {
+  return {Errc::kUnsupported, "after fork()"};
+}
+
 transport::PathSpec spec_of(const PathConfig& path) {
   return {path.interface, path.address,   path.traffic_class,
           path.mtu,       path.gid_index, path.carrier == Carrier::kUd};

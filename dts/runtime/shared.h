@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/fork.h"
 #include "dts/config.h"
 #include "dts/runtime/region_table.h"
 #include "dts/runtime/secrets.h"
@@ -14,6 +15,16 @@
 namespace dts::runtime {
 
 transport::PathSpec spec_of(const PathConfig& path);
+
+// What a call on a handle gets in a forked child.
+Error inherited_error();
+
+// For a handle's shared state. A forked child leaves its parent's alone: it lacks the threads, and
+// the sockets and devices are still the parent's.
+template <typename T>
+void delete_unless_inherited(T* object) {
+  if (!object->process.is_inherited()) delete object;
+}
 
 // Fixed once created, but for the regions and the transports, which are thread-safe.
 class Shared {
@@ -25,6 +36,7 @@ class Shared {
   std::vector<PathConfig> paths;  // The config's, or the defaults.
   std::optional<Key> key;
   RegionTable regions;
+  ProcessTag process;  // Claimed by the first worker. Until then a forked child may have it too.
   // TCP, where peers meet, and whatever the paths use.
   std::map<TransportKind, std::unique_ptr<transport::Transport>> transports;
 };

@@ -24,6 +24,7 @@ class Site {
   }
 
   const Shared& shared() const { return *shared_; }
+  RegionTable& regions() const { return shared_->regions; }
   const Config& config() const { return shared_->config; }
   Reactor& reactor() const { return *reactor_; }
   TimePoint now() const { return reactor_->now(); }

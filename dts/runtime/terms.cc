@@ -13,7 +13,9 @@ constexpr std::uint8_t kDefaultPaths = 2;
 constexpr std::uint8_t kAtMeeting = 1;
 constexpr std::uint8_t kHasTrafficClass = 2;
 constexpr std::size_t kTextBytesMax = 512;
+constexpr std::uint8_t kTakesClosing = 1;
 constexpr std::uint8_t kPathNote = 1;
+constexpr std::uint8_t kSharingNote = 2;
 
 template <typename Write>
 Bytes encode_with(Write write) {
@@ -79,6 +81,7 @@ void put_path(ByteWriter& outer, const PathTerms& path) {
               for (const Address& address : path.addresses) put_address(writer, address);
               put_error(writer, path.problem);
               if (path.traffic_class) writer.put(*path.traffic_class);
+              if (path.alternate_port != 0) writer.put(path.alternate_port);
             }));
 }
 
@@ -92,7 +95,9 @@ bool get_path(ByteReader reader, PathTerms& path) {
   for (; count > 0; --count) path.addresses.push_back(get_address(reader));
   path.problem = get_error(reader);
   if ((flags & kHasTrafficClass) != 0) reader.get(path.traffic_class.emplace());
-  return reader.ok() && std::ranges::none_of(path.addresses, &Address::empty);
+  if (!reader.ok()) return false;
+  reader.get(path.alternate_port);
+  return std::ranges::none_of(path.addresses, &Address::empty);
 }
 
 Error malformed(const char* what) {
@@ -109,6 +114,8 @@ Bytes Terms::encode() const {
         require.value_or(TransportKind{}), static_cast<std::uint8_t>(paths.size()));
     put_address(writer, door);
     for (const PathTerms& path : paths) put_path(writer, path);
+    const std::uint8_t features = limits.takes_closing ? kTakesClosing : 0;
+    if (features != 0 || listener != 0) writer.put(features, listener);
   });
 }
 
@@ -133,6 +140,9 @@ Result<Terms> Terms::decode(ByteView bytes) {
   for (PathTerms& path : terms.paths) {
     if (!get_path(ByteReader(get_block(reader)), path)) return malformed("a malformed path");
   }
+  std::uint8_t features = 0;
+  reader.get(features, terms.listener);  // Zeros from a peer that sends neither.
+  terms.limits.takes_closing = (features & kTakesClosing) != 0;
   return terms;
 }
 
@@ -149,6 +159,23 @@ std::optional<PathNote> PathNote::decode(ByteView bytes) {
   std::uint8_t kind = 0;
   reader.get(kind, note.path);
   if (kind != kPathNote || !get_path(ByteReader(get_block(reader)), note.terms)) return {};
+  return note;
+}
+
+Bytes SharingNote::encode() const {
+  return encode_with([this](ByteWriter& writer) {
+    writer.put(kSharingNote);
+    for (const std::uint8_t others : paths) writer.put(others);
+  });
+}
+
+std::optional<SharingNote> SharingNote::decode(ByteView bytes) {
+  ByteReader reader(bytes);
+  SharingNote note;
+  std::uint8_t kind = 0;
+  reader.get(kind);
+  for (std::uint8_t& others : note.paths) reader.get(others);
+  if (kind != kSharingNote || !reader.ok()) return {};
   return note;
 }
 

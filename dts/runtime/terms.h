@@ -23,10 +23,13 @@ struct PathTerms {
   TransportKind transport = TransportKind::kTcp;
   // The path is TCP with no interface or address, so this end's side is the address of the meeting.
   bool at_meeting = false;
-  // The leader's candidates; or the follower's listener, then the candidate that it chose.
+  // The leader's candidates; or the follower's listener, the candidate that it chose, and then its
+  // listeners at that interface's other addresses.
   std::vector<Address> addresses;
   Error problem;  // Why this end cannot have the path.
   std::optional<std::uint8_t> traffic_class;
+  // From the follower: a TCP port at the first address, where its listener can be met too.
+  std::uint16_t alternate_port = 0;
 };
 
 // A later offer or answer for one path, whose addresses may have come or changed since.
@@ -38,6 +41,15 @@ struct PathNote {
   static std::optional<PathNote> decode(ByteView bytes);
 };
 
+// For each path, a bit for every other one that leaves its sender over the same NIC.
+struct SharingNote {
+  std::array<std::uint8_t, kPathsMax> paths{};
+
+  bool operator==(const SharingNote&) const = default;
+  Bytes encode() const;
+  static std::optional<SharingNote> decode(ByteView bytes);
+};
+
 // The leader's OFFER and the follower's WELCOME, which answers it path by path.
 struct Terms {
   core::Limits limits;
@@ -46,6 +58,7 @@ struct Terms {
   std::optional<TransportKind> require;
   Address door;  // Where this end answers ASK. Empty if that is the dialled address, or nowhere.
   std::vector<PathTerms> paths;
+  std::uint64_t listener = 0;  // From the follower: random, and the same for all of one listen().
 
   Bytes encode() const;
   static Result<Terms> decode(ByteView bytes);

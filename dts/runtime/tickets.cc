@@ -45,6 +45,7 @@ Bytes Hello::encode() const {
   ByteWriter writer(bytes);
   writer.put(TicketKind::kHello, version_min, version_max);
   writer.put_bytes(public_key);
+  if (listener != 0) writer.put(listener);
   return copy_of(writer.written());
 }
 
@@ -55,6 +56,7 @@ std::optional<Hello> Hello::decode(ByteView ticket) {
   reader.get(kind, hello.version_min, hello.version_max);
   std::ranges::copy(reader.get_bytes(sizeof(Key)), hello.public_key.begin());
   if (!reader.ok() || kind != TicketKind::kHello) return std::nullopt;
+  reader.get(hello.listener);
   return hello;
 }
 

@@ -40,6 +40,7 @@ struct Hello {
   std::uint8_t version_min = kWireVersionMin;
   std::uint8_t version_max = kWireVersionMax;
   Key public_key{};
+  std::uint64_t listener = 0;  // The one that it is for, if it goes to an alternate address.
 
   Bytes encode() const;
   static std::optional<Hello> decode(ByteView ticket);

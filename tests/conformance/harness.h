@@ -47,7 +47,7 @@ class DriverHarness : public PathHarness {
   Pair connect(transport::PathSink& a, transport::PathSink& b) override;
   void poll(End end) override;
   void attach(End, transport::Memory& memory) override { transport_->attach(memory); }
-  void detach(End, transport::Memory& memory) override { transport_->detach(memory); }
+  void detach(End, transport::Memory& memory) override { transport_->detach(memory).value(); }
 
   transport::Transport& transport() { return *transport_; }
   Reactor& reactor(End end) { return *workers_[static_cast<int>(end)].reactor; }

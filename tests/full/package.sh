@@ -17,6 +17,6 @@ depends() {
     [[ " $(dpkg-deb -f dist/"$1"_*.deb Depends)" == *" $other "* ]] || fail "$1 lacks $other"
   done
 }
-depends libdts0 libibverbs1 librdmacm1 libsodium23 libyaml-cpp0.7
+depends libdts1 libibverbs1 librdmacm1 libsodium23 libyaml-cpp0.7
 depends dts libibverbs1 libboost-program-options1.81.0
-depends libdts-dev libdts0
+depends libdts-dev libdts1

@@ -6,7 +6,9 @@ cc_library(
         "rig.cc",
     ],
     hdrs = [
+        "child.h",
         "relay.h",
+        "relayed.h",
         "rig.h",
     ],
     visibility = ["//tests:__subpackages__"],
@@ -27,6 +29,37 @@ cc_library(
     "handshake_test",
     "iwarp_test",
 ]]
+
+cc_test(
+    name = "lifetime_test",
+    size = "medium",
+    srcs = [
+        "lifetime_test.cc",
+        "warnings.h",
+    ],
+    deps = [
+        ":rig",
+        "//third_party:spdlog",
+    ],
+)
+
+cc_test(
+    name = "process_test",
+    size = "medium",
+    srcs = ["process_test.cc"],
+    deps = [
+        ":rig",
+        "//dts",
+        "//third_party:boost",
+    ],
+)
+
+sh_test(
+    name = "network_test",
+    srcs = ["network_test.sh"],
+    data = ["//tools/cli:dts"],
+    deps = ["//tests/shell:two_hosts"],
+)
 
 cc_library(
     name = "operations",

@@ -142,9 +142,9 @@ class Starved : public Control {
   }
   // It calls anew, since a starved worker hangs up on its callers.
   std::optional<control::Subject> listed(ConnectionId id) {
+    const Address peer = client->worker->info(id).value().peer;
     for (const auto& view : ask([&] { return open().list().value().connections; })) {
-      if (ConnectionId{view.subject.id} == id && view.peer == address.to_string())
-        return view.subject;
+      if (ConnectionId{view.subject.id} == id && view.peer == peer.to_string()) return view.subject;
     }
     return std::nullopt;
   }
@@ -396,6 +396,8 @@ TEST_F(Control, TheApplicationsLoggerGetsEachChangeWithItsCause) {
   ASSERT_TRUE(enlist(*tool, *client));
   inject("fast", {Fault::Kind::kError});
   drill_until([&] { return both_on("spare"); });
+  drill_until(
+      [&] { return testing::Value(lines->last_formatted(), Contains(HasSubstr("unprotected"))); });
   tool.reset();
   until([&] { return both_on("fast"); });
   set_logger(nullptr);

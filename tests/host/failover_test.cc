@@ -5,8 +5,7 @@
 
 #include <csignal>
 
-#include "tests/host/relay.h"
-#include "tests/host/rig.h"
+#include "tests/host/relayed.h"
 
 namespace dts::test {
 namespace {
@@ -15,31 +14,7 @@ using namespace std::chrono_literals;
 using Op = Operation;
 using testing::HasSubstr;
 
-// The first path is the dialled address, and so goes through the relay.
-const std::string kOnePath = "paths: [{name: main, transport: tcp}]\n";
-const std::string kTwoPaths =
-    "paths: [{name: main, transport: tcp}, {name: spare, transport: tcp, address: 127.0.0.2}]\n";
-
-class Failover : public Rig {
- protected:
-  void start(const std::string& yaml, std::string_view at = "127.0.0.1:0") {
-    client = &add_end(config_of(yaml));
-    server = &add_end(config_of(yaml));
-    address = server->worker->listen(address_of(at)).value().address;
-    relay.emplace(address);
-    also_poll_ = [this] { relay->poll(); };
-    connect(*client, relay->address(), *server);
-    shared = server->context.register_region(target).value();
-  }
-
-  End* client = nullptr;
-  End* server = nullptr;
-  Address address;
-  std::optional<Relay> relay;
-  Bytes& source = keep(pattern(1 << 20, 1));
-  Bytes& target = keep(Bytes(1 << 20));
-  Region shared;
-};
+using Failover = Relayed;
 
 class FailoverAt : public Failover, public testing::WithParamInterface<std::size_t> {};
 
@@ -224,7 +199,7 @@ TEST_F(Failover, NothingIsReplayedIntoAPeerThatRestartedInSilence) {
   server->worker.reset();
   End& successor = add_end(config_of(kOnePath));
   const Region same_memory = successor.context.register_region(target).value();
-  ASSERT_TRUE(successor.worker->listen(address));
+  ASSERT_TRUE(successor.worker->listen(listener.address));
   relay->heal();
 
   EXPECT_EQ(next(*client, Kind::kClosed).status, Errc::kPeerLost);

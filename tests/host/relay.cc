@@ -34,6 +34,30 @@ Relay::Relay(const Address& target)
   ::fcntl(listener_.get(), F_SETFL, O_NONBLOCK);
 }
 
+namespace {
+
+// The kernel drops every packet that has fewer hops left.
+void set_deaf(const Fd& socket, bool deaf) {
+  const int hops_min = deaf ? 255 : 0;
+  ::setsockopt(socket.get(), IPPROTO_IP, IP_MINTTL, &hops_min, sizeof(hops_min));
+  ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_MINHOPCOUNT, &hops_min, sizeof(hops_min));
+}
+
+}  // namespace
+
+void Relay::silence_after(std::size_t bytes) {
+  allowance_ = bytes;
+  deafen_if_silent();
+}
+
+void Relay::deafen_if_silent() {
+  if (!silent()) return;
+  set_deaf(listener_, true);
+  for (const Pair& pair : pairs_) {
+    for (const Side* side : {&pair.near, &pair.far}) set_deaf(side->socket, true);
+  }
+}
+
 void Relay::poll() {
   if (Fd near(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)); near) {
     Pair& pair = pairs_.emplace_back(Pair{{std::move(near)}, {connect_socket(target_)}});
@@ -45,6 +69,7 @@ void Relay::poll() {
   pairs_.remove_if([this](Pair& pair) {
     return !forward(pair.near, pair.far) || !forward(pair.far, pair.near);
   });
+  deafen_if_silent();
 }
 
 // Returns false once `from` has ended.
@@ -69,6 +94,7 @@ bool Relay::forward(Side& from, Side& to) {
 void Relay::heal() {
   silenced_.splice(silenced_.end(), pairs_);
   allowance_ = SIZE_MAX;
+  set_deaf(listener_, false);
 }
 
 void Relay::inject(const std::vector<std::byte>& bytes) {

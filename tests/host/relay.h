@@ -22,8 +22,8 @@ class Relay {
   void poll();
 
   // Passes this many more bytes in all, then nothing, ever, on the connections that it has or
-  // takes.
-  void silence_after(std::size_t bytes) { allowance_ = bytes; }
+  // takes. Its kernel stops acknowledging too, or the peer would only seem paused.
+  void silence_after(std::size_t bytes);
   bool silent() const { return allowance_ == 0; }
   // New connections work. The silenced ones stay silent.
   void heal();
@@ -39,6 +39,7 @@ class Relay {
     Side near, far;
   };
 
+  void deafen_if_silent();
   bool forward(Side& from, Side& to);
 
   Address target_;

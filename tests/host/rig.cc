@@ -23,12 +23,19 @@ Config config_of(std::string_view yaml) { return Config::parse(yaml).value(); }
 End::End(const Config& config)
     : context(Context::create(config).value()), worker(Worker::create(context).value()) {}
 
+End::~End() {
+  if (!worker) return;
+  worker->abort(connection);
+  for (const ConnectionId each : connected) worker->abort(each);
+}
+
 void End::poll(std::chrono::nanoseconds timeout) {
   if (paused || !worker) return;
   for (const Event& event : worker->poll(timeout)) {
     events[event.kind == Kind::kNotice ? Kind::kMessage : event.kind].push_back(event);
     if (event.kind == Kind::kConnected) {
       connection = event.connection;
+      connected.insert(connection);
       final_info.reset();
     }
     if (event.kind == Kind::kClosed && event.connection == connection) final_info = info();

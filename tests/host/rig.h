@@ -8,6 +8,7 @@
 #include <list>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,8 @@ Config config_of(std::string_view yaml);
 // One end: a worker, its newest connection, and the events that no test has taken yet.
 struct End {
   explicit End(const Config& config);
+  // Aborts first, since a worker's destructor would wait for a peer that nobody polls.
+  ~End();
 
   void poll(std::chrono::nanoseconds timeout);
   void post(const Operation& operation);
@@ -37,6 +40,7 @@ struct End {
   std::map<Kind, std::deque<Event>> events;  // Notices are kept with the messages.
   std::optional<ConnectionInfo> final_info;  // Of `connection`, once it has closed.
   bool paused = false;
+  std::set<ConnectionId> connected;
 };
 
 class Rig : public testing::Test {

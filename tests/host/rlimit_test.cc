@@ -12,6 +12,7 @@
 #include "dts/control/wire.h"
 #include "dts/engine.h"
 #include "dts/runtime/tickets.h"
+#include "tests/host/child.h"
 #include "tests/host/relay.h"
 #include "tests/host/rig.h"
 
@@ -237,7 +238,7 @@ Fd greet(const Address& address, const std::string& more = {}) {
 }
 
 TEST_F(Limits, TheOldestHalfOpenHandshakesGiveWay) {
-  constexpr std::size_t kKept = 1024;
+  constexpr std::size_t kKept = 4096 / 4 - 1;  // One place is kept for the next caller.
   constexpr std::size_t kExtra = 50;
   const Cap descriptors(RLIMIT_NOFILE, 4096);
   start("connect_timeout: 1h");
@@ -251,6 +252,33 @@ TEST_F(Limits, TheOldestHalfOpenHandshakesGiveWay) {
   EXPECT_FALSE(is_ready(peers[kExtra], POLLRDHUP));
   expect_connection_goes_on();
   connect(add_end(config_of("")), address_, *server_);
+}
+
+TEST_F(Limits, SilentStrangersLeaveDescriptorsForOthers) {
+  start("connect_timeout: 1h");
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  const Fd reader(ends[0]);
+  const Fd writer(ends[1]);
+  const Child strangers([&] {
+    const Cap descriptors(RLIMIT_NOFILE, 4096);
+    std::vector<Fd> sockets;
+    for (int i = 0; i < 700; ++i) {
+      sockets.push_back(connect_socket(address_));
+      sockets.push_back(greet(address_));
+    }
+    return write(writer.get(), "", 1) == 1 ? pause() : 1;
+  });
+  const Cap descriptors(RLIMIT_NOFILE, 1024);
+  std::ptrdiff_t most = 0;
+  also_poll_ = [&] {
+    most = std::max(most, std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}));
+  };
+  until([&] { return is_ready(reader, POLLIN); });
+  expect_connection_goes_on();
+  connect(add_end(config_of("connect_timeout: 1h")), address_, *server_);
+  also_poll_ = nullptr;
+  EXPECT_LT(most, 512);
 }
 
 TEST_F(Limits, AFrameThatClaimsTooMuchIsRefusedAtItsPrefix) {

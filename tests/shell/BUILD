@@ -4,3 +4,11 @@ sh_library(
     srcs = ["cases.sh"],
     visibility = ["//:__subpackages__"],
 )
+
+sh_library(
+    name = "two_hosts",
+    testonly = True,
+    srcs = ["two_hosts.sh"],
+    visibility = ["//:__subpackages__"],
+    deps = [":cases"],
+)

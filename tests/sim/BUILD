@@ -72,9 +72,11 @@ cc_test(
     name = "stories_test",
     size = "small",
     srcs = [
+        "devices_test.cc",
         "economy_test.cc",
         "failover_test.cc",
         "garbage_test.cc",
+        "liveness_test.cc",
         "protocol_test.cc",
         "puppet.h",
         "steering_test.cc",

@@ -193,7 +193,8 @@ void App::on_done(const Event& event) {
     require(event.size == record.size, "a completion gave the wrong size");
     deliveries_due_ += record.delivers() ? 1 : 0;
     if (record.kind == Op::kRead) record.data = block.load(record.size);
-    if (record.own_range()) overwrite(record);
+    // A NIC that places late must have done so only by the time of a later message.
+    if (record.own_range() && !network_.has_unplaced_puts()) overwrite(record);
   }
   block.scribble();
 }

@@ -254,6 +254,7 @@ void Endpoint::receive(Packet& packet) {
     case Kind::kHangUp:
       return fail(Errc::kClosed);
     default:
+      if (packet.kind == Kind::kFrame) place_puts();
       arrived_.push() = std::move(packet);
   }
 }
@@ -261,13 +262,35 @@ void Endpoint::receive(Packet& packet) {
 void Endpoint::serve_put(const Packet& packet) {
   std::byte* target = reach(packet.remote, packet.size, Rights::kWrite);
   if (target == nullptr) return refuse();
-  std::memcpy(target, packet.unread ? packet.local : packet.bytes.data(), packet.size);
+  const std::byte* source = packet.unread ? packet.local : packet.bytes.data();
+  // The NIC may acknowledge a put and place it only when a later frame or get needs it there.
+  if (granted_[packet.remote.key ^ wire_ << kGrantBits]->relaxed_ordering) {
+    const auto place = unplaced_.begin() + network_.random().between(0, unplaced_.size());
+    unplaced_.insert(place, {target, {source, source + packet.size}});
+  } else if (shape_.places_late) {
+    unplaced_.push_back({target, {source, source + packet.size}});
+  } else {
+    place_puts();
+    std::memcpy(target, source, packet.size);
+  }
   if (fence_ends_at_ != kNever) network_.coverage().note(Seen::kPacketDuringFence);
   in_put_ = !packet.last;
   if (packet.last) respond({.kind = Kind::kDone});
 }
 
+void Endpoint::place_puts() {
+  for (const auto& [target, bytes] : std::exchange(unplaced_, {})) std::ranges::copy(bytes, target);
+}
+
+void Endpoint::crash() {
+  if (stopped_) return;
+  unplaced_.clear();
+  crashed_ = true;
+  fail(Errc::kPathFailed);
+}
+
 void Endpoint::serve_get(const Packet& packet) {
+  place_puts();
   const std::byte* source = reach(packet.remote, packet.size, Rights::kRead);
   if (source == nullptr) return refuse();
   for (std::size_t done = 0; done < packet.size; done += shape_.packet_bytes) {
@@ -300,6 +323,7 @@ std::byte* Endpoint::reach(RemoteKey remote, std::size_t size, Rights needed) {
 }
 
 void Endpoint::revoke(const transport::Memory& memory) {
+  place_puts();
   std::ranges::replace(granted_, &memory, nullptr);
 }
 
@@ -320,6 +344,7 @@ void Endpoint::fail(Errc code) {
 // What has left this end may still arrive, however much later.
 void Endpoint::stop(bool gently) {
   if (std::exchange(stopped_, true)) return;
+  place_puts();
   if (in_put_) network_.coverage().note(Seen::kHalfPlacedPut);
   requests_.packets.truncate(requests_.packets.size() - std::exchange(unflushed_, 0));
   const bool dark = route_.flow[side_] == Flow::kDark;

@@ -40,7 +40,11 @@ class Endpoint final : public transport::Path {
     return start_run(Kind::kGet, run, key);
   }
   void probe() override;
+  bool host_answers() const override {
+    return shape_.flavour == Flavour::kStream && route_.open() && !stopped_ && !peer_.stopped_;
+  }
   void fence(FenceWhen when) override;
+  bool may_have_lost_puts() const override { return crashed_; }
 
   // The network's side. Arrivals are those of the packets that this end has sent.
   TimePoint next_arrival() const { return std::min(arrival(requests_), arrival(responses_)); }
@@ -48,6 +52,9 @@ class Endpoint final : public transport::Path {
   TimePoint news_at() const;
   void poll();
   void fail(Errc code);
+  // Fails, and loses the puts that it has acknowledged but not placed.
+  void crash();
+  bool has_unplaced_puts() const { return !unplaced_.empty(); }
   void revoke(const transport::Memory& memory);
   // Its owner has destroyed the path.
   void abandon();
@@ -110,6 +117,7 @@ class Endpoint final : public transport::Path {
 
   void receive(Packet& packet);
   void serve_put(const Packet& packet);
+  void place_puts();
   void serve_get(const Packet& packet);
   void take_data(const Packet& packet);
   std::byte* reach(transport::RemoteKey remote, std::size_t size, Rights needed);
@@ -139,6 +147,8 @@ class Endpoint final : public transport::Path {
   bool probing_ = false;
   std::vector<const transport::Memory*> granted_;
 
+  std::vector<std::pair<std::byte*, std::vector<std::byte>>> unplaced_;  // In the order of placing.
+  bool crashed_ = false;
   Ring<Packet> arrived_;
   std::size_t payload_offset_ = 0;
   bool in_frame_ = false;

@@ -21,6 +21,7 @@ Host::Host(Network& network, Side side, const HostSetup& setup)
     memory.data = bytes.data();
     memory.size = bytes.size();
     memory.rights = name == kReadOnly ? Rights::kRead : Rights::kAll;
+    memory.relaxed_ordering = setup.relaxed_ordering;
     memory.remote_base = network.random().next() >> 20 << 12;
   }
 }
@@ -72,6 +73,7 @@ Arenas Host::arenas() const {
 void Host::revoke() {
   revoked_ = true;
   network_.revoke(regions_[kRevocable].memory);
+  if (setup_.tells_of_revocation) session_.on_revoked(slice(kRevocable).region);
 }
 
 void Host::on_link_down(policy::PathIndex path, const Error& why) {

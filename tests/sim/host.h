@@ -21,6 +21,8 @@ struct HostSetup {
   Duration poll_lag = 2us;  // The longest that news waits for a poll.
   std::size_t arena_bytes = 4096;
   std::size_t region_bytes = 64 << 10;
+  bool relaxed_ordering = false;                    // Of its regions.
+  bool tells_of_revocation = false;                 // Otherwise every access races with it.
   std::vector<policy::Commons>* commons = nullptr;  // By path, if shared with other hosts.
 };
 

@@ -21,6 +21,8 @@ class SimPath final : public transport::Path {
   ByteSpan frame_room(std::size_t size) override { return end_.frame_room(size); }
   void commit_frames(std::size_t size) override { end_.commit_frames(size); }
   void flush() override { end_.flush(); }
+  bool host_answers() const override { return end_.host_answers(); }
+  bool may_have_lost_puts() const override { return end_.may_have_lost_puts(); }
   std::optional<transport::RemoteKey> grant(const transport::Memory& memory) override {
     return end_.grant(memory);
   }
@@ -153,6 +155,18 @@ void Network::fail(std::size_t index, Side side) {
   for (const auto& wire : wires_) {
     if (&wire->client.route() == &routes_[index]) wire->end(side).fail(Errc::kPathFailed);
   }
+}
+
+void Network::crash(std::size_t index, Side side) {
+  for (const auto& wire : wires_) {
+    if (&wire->client.route() == &routes_[index]) wire->end(side).crash();
+  }
+}
+
+bool Network::has_unplaced_puts() const {
+  return std::ranges::any_of(wires_, [](const auto& wire) {
+    return wire->end(kClient).has_unplaced_puts() || wire->end(kServer).has_unplaced_puts();
+  });
 }
 
 void Network::revoke(const transport::Memory& memory) {

@@ -41,6 +41,7 @@ struct Shape {
   bool resets = false;           // The peer learns that an end has stopped. Streams always do.
   bool late_gets = false;        // A get reads memory at the last moment, as a retry would.
 
+  bool places_late = false;  // A put is acknowledged before it is in memory.
   // Of the above, datagrams heed only `latency`, `jitter` and `packet_bytes`.
   std::size_t lanes = 4;
   unsigned mishap_percent = 0;  // So many packets are lost, as many doubled, and a few cut short.
@@ -100,6 +101,9 @@ class Network {
   void set_flow(std::size_t index, Flow flow) { routes_[index].flow = {flow, flow}; }
   // That side's paths over the route report an error.
   void fail(std::size_t index, Side side);
+  // As fail(), but that side's NIC also loses what it has not placed.
+  void crash(std::size_t index, Side side);
+  bool has_unplaced_puts() const;
   // Every key to `memory` stops working.
   void revoke(const transport::Memory& memory);
 

@@ -6,6 +6,7 @@
 
 #include "tests/sim/block.h"
 #include "tests/sim/puppet.h"
+#include "transports/frame_stream.h"
 
 namespace dts::sim {
 namespace {
@@ -78,6 +79,22 @@ TEST(Switch, ALinkThatAnEpochOnlyNamedIsFencedToo) {
   EXPECT_TRUE(peer.line(0).fencing);
   EXPECT_TRUE(peer.line(1).fencing);
   EXPECT_EQ(peer.line(2).count(FrameType::kResume), 1U);
+}
+
+TEST(Switch, TheShortCutTakesNoMessageAfterAnEnd) {
+  Bytes into(100);
+  Puppet peer(kServer);
+  peer.post(Operation::receive(into));
+  peer.say(0, EndFrame{});
+  peer.settle();
+  Bytes stream(100);
+  ByteWriter writer(stream);
+  HeaderBytes header;
+  const ByteView message = encode(MessageFrame{1, 0, 1, 0}, header);
+  transport::put_frame_prefix(writer, message.size(), 1);
+  writer.put_bytes(message);
+  writer.put(std::uint8_t{7});
+  EXPECT_EQ(peer.line(0).sink->take_frames(writer.written()), 0U);
 }
 
 TEST(Switch, ALowerEpochIsIgnored) {

@@ -85,6 +85,11 @@ WorldSetup draw_world(Random& random, Mix mix) {
   setup.redial_wait = random.pick<Duration>({20us, 1ms, 50ms});
   if (mix == Mix::kWithDatagrams) add_datagrams(setup.paths, random);
   if (mix == Mix::kMostlyPlain) make_roomy(setup, random);
+  for (HostSetup& host : setup.hosts) {
+    host.settings.limits.takes_closing = random.percent(70);
+    host.relaxed_ordering = random.percent(20);
+    host.tells_of_revocation = random.percent(50);
+  }
   return setup;
 }
 

@@ -213,7 +213,7 @@ TEST(Conditions, TellAPausedPeerFromAnUnreachableAndADeadOne) {
 
 TEST(Conditions, AConnectionIsProtectedOnlyWhileAStandbyAnswers) {
   Voyage story;
-  const auto is_protected = [&] { return story.session(kClient).is_protected(); };
+  const auto is_protected = [&] { return story.session(kClient).has_ready_standby(kStream); };
   EXPECT_TRUE(is_protected());
   story.cut(kStream);
   EXPECT_TRUE(story.run_until([&] { return !is_protected(); }, 3s));
@@ -227,13 +227,15 @@ struct Bulk : Voyage {
   static constexpr double kRdmaRate = 4e6;
   static constexpr double kStreamRate = 2e6;
 
-  static WorldSetup slow_world() {
+  static WorldSetup slow_world(const policy::HoldDown& hold_down) {
     WorldSetup setup;
+    setup.hosts[kClient].hold_down = hold_down;
     for (Shape& shape : setup.paths) shape.packet_bytes = 1024;
     for (HostSetup& host : setup.hosts) host.health.floor = 100ms;
     return setup;
   }
-  explicit Bulk(Side side = kClient) : Voyage(slow_world()) {
+  explicit Bulk(Side side = kClient, const policy::HoldDown& hold_down = {})
+      : Voyage(slow_world(hold_down)) {
     limit(kRdma, kRdmaRate);
     limit(kStream, kStreamRate);
     flood(side);
@@ -256,6 +258,33 @@ TEST(Congestion, AFlowFromEitherEndLeavesAThrottledPathUntilItRecovers) {
     EXPECT_EQ(story.cause(), Cause::kFailback);
     story.end();
   }
+}
+
+TEST(Failback, ShunsAThrottledPathThatWasLeftAsDead) {
+  Bulk story;
+  story.limit(kRdma, Bulk::kRdmaRate / 20);
+  story.net().fail(kRdma, kClient);
+  ASSERT_TRUE(story.reaches(kStream, 1s));
+  story.run_for(10s);
+  EXPECT_EQ(story.switches(), 1U);
+  story.limit(kRdma, Bulk::kRdmaRate);
+  EXPECT_TRUE(story.reaches(kRdma, kHoldDown.first + 3s));
+  story.end();
+}
+
+// As on a host that is short of CPU, where an idle path answers late and a busy one does not.
+TEST(Failback, TriesAPathInTheEndThoughItKeepsMeasuringSlow) {
+  Bulk story(kClient, {200ms, 1s});
+  story.limit(kRdma, Bulk::kRdmaRate / 20);
+  ASSERT_TRUE(story.reaches(kStream, 2s));
+  story.limit(kRdma, Bulk::kRdmaRate);
+  story.net().route(kRdma).delay = {40ms, 40ms};
+  EXPECT_FALSE(story.reaches(kRdma, 2s));
+  EXPECT_TRUE(story.reaches(kRdma, 40s));
+  story.net().route(kRdma).delay = {};
+  story.run_for(2s);
+  EXPECT_EQ(story.switches(), 2U);
+  story.end();
 }
 
 TEST(Congestion, WithBothPathsThrottledItStaysAndSaysSo) {
@@ -387,7 +416,7 @@ std::size_t idle_frames(bool shared) {
   }
   std::size_t frames = 0;
   for (Story& story : stories) {
-    EXPECT_TRUE(story.session(kClient).is_protected());
+    EXPECT_TRUE(story.session(kClient).has_ready_standby(kStream));
     EXPECT_EQ(story.session(kClient).epoch(), 1U);
     frames += story.net().route(kStream).frames_sent;
   }

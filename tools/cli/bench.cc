@@ -15,7 +15,7 @@ void print_progress(const load::Progress& progress) {
 
 int run(const Arguments& arguments) {
   load::ClientOptions options{
-      .address = arguments.address("ADDR"),
+      .addresses = arguments.addresses("ADDR"),
       .workload =
           {
               .op = static_cast<load::Op>(arguments.keyword("op", load::kOpNames)),

@@ -63,6 +63,10 @@ Address Arguments::address(const std::string& name) const {
   return checked(name, Address::resolve(text(name)));
 }
 
+std::vector<Address> Arguments::addresses(const std::string& name) const {
+  return checked(name, Address::resolve_all(text(name)));
+}
+
 std::string Arguments::config_file() const {
   return has("config") ? text("config") : environment("DTS_CONFIG");
 }

@@ -46,6 +46,7 @@ class Arguments {
   Duration duration(const std::string& name) const;  // Above zero.
   std::size_t keyword(const std::string& name, std::span<const std::string_view> words) const;
   Address address(const std::string& name) const;
+  std::vector<Address> addresses(const std::string& name) const;        // To connect to.
   const std::vector<std::string>& program() const { return program_; }  // And its arguments.
 
   // From --config, or else DTS_CONFIG. Empty if neither names one.

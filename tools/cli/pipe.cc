@@ -26,7 +26,9 @@ class Pipe {
       : arena_(load::Arena::create(context, 2 * kSlots * kSlotBytes).value()),
         worker_(Worker::create(context).value()) {}
 
-  void connect(const Address& address) { connection_ = worker_.connect(address).value(); }
+  void connect(std::span<const Address> addresses) {
+    connection_ = worker_.connect(addresses).value();
+  }
 
   void listen(const Address& address) {
     const ListenerInfo listener = worker_.listen(address).value();
@@ -154,9 +156,10 @@ class Pipe {
 int run(const Arguments& arguments) {
   const bool listens = arguments.has("listen");
   if (listens == arguments.has("ADDR")) throw UsageError("give either ADDR or --listen ADDR");
-  const Address address = arguments.address(listens ? "listen" : "ADDR");
+  const std::vector<Address> addresses =
+      listens ? std::vector{arguments.address("listen")} : arguments.addresses("ADDR");
   Pipe pipe(arguments.context());
-  listens ? pipe.listen(address) : pipe.connect(address);
+  listens ? pipe.listen(addresses.front()) : pipe.connect(addresses);
   if (const Result<> result = pipe.run(); !result) {
     print_diagnostic("dts pipe: " + result.error().message);
     // A stream's thread may be blocked for good, so it cannot be joined.

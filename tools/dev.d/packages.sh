@@ -10,7 +10,7 @@ packages_of() {
     format) echo clang-format-16 ;;
     lint) echo clang-tidy-16 shellcheck mypy flake8 ;;
     test) # The libraries are for sshd and redis.
-      echo clang-16 jq libxml2-utils openssh-client pkgconf python3 \
+      echo clang-16 jq libxml2-utils nftables openssh-client pkgconf python3 \
         libwrap0 libatomic1 libjemalloc2 liblzf1
       ;;
     full) # The libraries are for nginx, memcached, iperf3 and PostgreSQL.

@@ -51,7 +51,7 @@ class StationListener final : public Listener {
   ~StationListener() override { station_->gate = nullptr; }
 
   Address address() const override { return station_->address(); }
-  bool alive() const override { return !station_->is_broken(); }
+  bool alive() const override { return station_->is_usable(); }
 
  private:
   std::shared_ptr<Station> station_;
@@ -121,9 +121,8 @@ class DatagramDriver final : public Driver {
     if (!at) return at.error();
     for (const auto& station : stations_) {
       const Address& own = station->address();
-      if (!station->is_broken() && station->spec() == spec &&
-          !(to_listen && station->gate != nullptr) &&
-          (at->port() == 0 ? own.with_port(0) : own) == *at) {
+      if (station->spec() == spec && !(to_listen && station->gate != nullptr) &&
+          (at->port() == 0 ? own.with_port(0) : own) == *at && station->is_usable()) {
         return share(*station);
       }
     }
@@ -167,9 +166,10 @@ class DatagramTransport final : public Transport {
     while (key == 0) key = ++last_key_;
     memory.software_key.store(key, std::memory_order_release);
   }
-  void detach(Memory& memory) override {
+  Result<> detach(Memory& memory) override {
     memory.software_key.store(0);
     yards_.wait_for_each();
+    return {};
   }
 
  private:

@@ -50,6 +50,7 @@ class Station final : public std::enable_shared_from_this<Station>, private Carr
   const Address& address() const { return udp_->address(); }
   Carrier& carrier() const { return ud_ ? *ud_ : *udp_; }
   bool is_broken() const { return broken_; }
+  bool is_usable() const { return !broken_ && udp_->interface_is_current(); }
 
   Gate* gate = nullptr;  // While it listens.
 

@@ -111,6 +111,10 @@ Result<Address> UdpCarrier::source_for(const PathSpec& spec, const Address& remo
   return ip::local_address(*socket).with_port(0);
 }
 
+bool UdpCarrier::interface_is_current() const {
+  return ip::interface_is_current(sockets_.front(), interface_);
+}
+
 Result<std::unique_ptr<UdpCarrier>> UdpCarrier::open(Reactor& reactor, UdpScratch& scratch,
                                                      CarrierSink& sink, Setup setup) {
   std::unique_ptr<UdpCarrier> carrier(new UdpCarrier(scratch, sink));
@@ -121,6 +125,7 @@ Result<std::unique_ptr<UdpCarrier>> UdpCarrier::open(Reactor& reactor, UdpScratc
   }
   const Fd& main = carrier->sockets_.front();
   carrier->address_ = ip::local_address(main);
+  carrier->interface_ = ip::bound_interface(main);
   const std::size_t header_bytes = setup.local.family() == AF_INET6 ? 48 : 28;
   carrier->packet_bytes_max_ = mtu_at(main, setup.spec, setup.local) - header_bytes;
 

@@ -36,6 +36,7 @@ class UdpCarrier final : public Carrier {
   static Result<Address> source_for(const PathSpec& spec, const Address& remote);
 
   const Address& address() const { return address_; }
+  bool interface_is_current() const;
   std::size_t packet_bytes_max() const { return packet_bytes_max_; }
   void send(std::size_t lane, const Address& to, std::span<const Packet> packets);
 
@@ -54,6 +55,7 @@ class UdpCarrier final : public Carrier {
   CarrierSink& sink_;
   std::function<void(ByteView, const Address&)> on_bounce_;
   Address address_;
+  std::string interface_;
   std::size_t packet_bytes_max_ = 0;
   bool segments_ = false;  // The kernel cuts one send into packets (GSO).
   std::vector<Fd> sockets_;

@@ -38,10 +38,14 @@ class FaultyPath final : public Path, private PathSink {
   std::size_t put(const Segment& local, RemoteKey remote) override;
   std::size_t get(const Segment& local, RemoteKey remote) override;
   void probe() override { inner_->probe(); }
+  bool test_largest_packet() override { return inner_->test_largest_packet(); }
+  bool host_answers() const override { return !hears_nothing() && inner_->host_answers(); }
   bool host_has_all() const override { return !hears_nothing() && inner_->host_has_all(); }
   Strain strain() const override { return inner_->strain(); }
   std::string describe() const override { return inner_->describe(); }
   void fence(FenceWhen when) override;
+  bool may_have_lost_puts() const override { return inner_->may_have_lost_puts(); }
+  void give_up_fence() override { inner_->give_up_fence(); }
 
  private:
   // Something that the real path has reported, and the sink has yet to hear.

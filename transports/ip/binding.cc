@@ -1,5 +1,8 @@
 #include "transports/ip/binding.h"
 
+#include <net/if.h>
+
+#include <array>
 #include <cerrno>
 
 #include "base/log.h"
@@ -32,6 +35,20 @@ Result<bool> bind_to_interface(const Fd& socket, const std::string& interface) {
   log::info("no permission to bind to interface {}; the routing table picks the way out",
             interface);
   return false;
+}
+
+std::string bound_interface(const Fd& socket) {
+  std::array<char, IFNAMSIZ> name{};
+  socklen_t size = name.size();
+  getsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, name.data(), &size);
+  return name.data();
+}
+
+bool interface_is_current(const Fd& socket, const std::string& name) {
+  if (name.empty()) return true;
+  const std::string bound = bound_interface(socket);
+  if (bound == name || bound.empty()) return bound == name;
+  return if_nametoindex(name.c_str()) == 0;  // It has been renamed.
 }
 
 Result<Address> with_local_scope(const Address& address, const PathSpec& spec,

@@ -14,6 +14,7 @@ namespace dts::transport::tcp {
 namespace {
 
 constexpr int kAcceptsPerTurn = 64;
+constexpr Duration kRoomCheckInterval = std::chrono::milliseconds(2);
 constexpr Duration kPause = std::chrono::milliseconds(50);
 
 class SocketListener final : public Listener {
@@ -22,6 +23,7 @@ class SocketListener final : public Listener {
       : shared_(shared),
         socket_(std::move(socket)),
         address_(local_address(socket_)),
+        interface_(ip::bound_interface(socket_)),
         gate_(gate),
         limits_(limits),
         watch_(shared.reactor, [this](std::uint32_t) { accept_some(); }),
@@ -30,14 +32,23 @@ class SocketListener final : public Listener {
 
   Result<> start() { return watch_.start(socket_.get(), EPOLLIN); }
   Address address() const override { return address_; }
+  bool alive() const override { return ip::interface_is_current(socket_, interface_); }
 
  private:
+  struct Stranger;
+  using Share = UnprovenSocket<Stranger, 8>;
   struct Stranger {
+    Share share;
+    TimePoint silent_since;
     TimePoint deadline;
     std::optional<Acceptor> acceptor;  // Removes this entry when it ends.
   };
 
   void accept_some();
+  bool is_full() const {
+    return strangers_.size() >= limits_.count_max || Share::is_full(strangers_.size());
+  }
+  TimePoint room_at() const;
   void admit(Fd socket, const Address& remote);
   void on_accept_failed(int error_number);
   void pause(const Error& why);
@@ -47,6 +58,7 @@ class SocketListener final : public Listener {
   Shared& shared_;
   Fd socket_;
   Address address_;
+  std::string interface_;
   Gate& gate_;
   StrangerLimits limits_;
   std::list<Stranger> strangers_;  // Oldest first.
@@ -58,6 +70,10 @@ class SocketListener final : public Listener {
 
 void SocketListener::accept_some() {
   for (int count = 0; count < kAcceptsPerTurn; ++count) {
+    if (const TimePoint at = room_at(); at > shared_.reactor.now()) {
+      watch_.change(0);  // The kernel queues them meanwhile.
+      return resume_.arm(std::min(at, shared_.reactor.now() + kRoomCheckInterval));
+    }
     sockaddr_storage storage{};
     socklen_t size = sizeof storage;
     auto* const from = reinterpret_cast<sockaddr*>(&storage);
@@ -72,8 +88,13 @@ void SocketListener::accept_some() {
   }
 }
 
+TimePoint SocketListener::room_at() const {
+  if (!is_full()) return gate_.busy_until();
+  return std::max(gate_.busy_until(), strangers_.front().silent_since + limits_.wait_min);
+}
+
 void SocketListener::admit(Fd socket, const Address& remote) {
-  if (strangers_.size() >= limits_.count_max) strangers_.front().acceptor->expire();
+  if (is_full()) strangers_.front().acceptor->expire();
   const auto entry = strangers_.emplace(strangers_.end());
   const auto remove = [this, entry](const Result<>& outcome) {
     if (!outcome)
@@ -81,6 +102,8 @@ void SocketListener::admit(Fd socket, const Address& remote) {
     strangers_.erase(entry);
   };
   entry->deadline = after(shared_.reactor.now(), limits_.wait_max);
+  // The time that it has spent in the kernel's queue counts.
+  entry->silent_since = shared_.reactor.now() - silence_of(socket);
   Result<> started = out_of_memory();
   if_memory_allows([&] {
     started = entry->acceptor.emplace(shared_, std::move(socket), remote, gate_, remove).start();

@@ -5,14 +5,17 @@
 #include <memory>
 
 #include "base/fd.h"
+#include "base/unproven.h"
 #include "transports/tcp/buffers.h"
 #include "transports/transport.h"
 
 namespace dts::transport::tcp {
 
 struct StrangerLimits {
-  std::size_t count_max = 1024;  // One more displaces the oldest.
+  // Fewer when descriptors are few. One more displaces the oldest, once that has had `wait_min`.
+  std::size_t count_max = 1024;
   Duration wait_max = std::chrono::seconds(10);
+  Duration wait_min = kUnprovenWaitMin;
 };
 
 Result<std::unique_ptr<Listener>> make_listener(Shared& shared, Fd socket, Gate& gate,

@@ -1,5 +1,6 @@
 #include "transports/tcp/opening.h"
 
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 
 #include "base/out_of_memory.h"
@@ -27,6 +28,17 @@ class Dialler final : public Dial {
   Result<> start(ByteView ticket) {
     opening_.compose(kTicket, ticket);
     return opening_.start(EPOLLOUT);
+  }
+
+  // The ticket is all that may be sent, so keepalive probes do the asking.
+  bool host_answers() override {
+    const Fd& socket = opening_.socket();
+    if (!std::exchange(keeps_alive_, true)) {
+      ip::set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+      ip::set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+      ip::set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    }
+    return is_answered(socket);
   }
 
  private:
@@ -63,6 +75,7 @@ class Dialler final : public Dial {
 
   Opening opening_;
   DialCallback callback_;
+  bool keeps_alive_ = false;
 };
 
 }  // namespace

@@ -27,6 +27,7 @@ class Opening {
 
   char kind() const;
   ByteView body() const;
+  const Fd& socket() const { return socket_; }
   Address local() const;
   const Address& remote() const { return remote_; }
 

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 
 #include "transports/ip/locate.h"
 
@@ -15,6 +15,8 @@ using ip::set_option;
 using ip::with_local_scope;
 
 constexpr int kBacklog = 65535;  // The kernel lowers it to net.core.somaxconn.
+constexpr int kEstablished =
+    1;  // Only libc's header names it, and that one's tcp_info is cut short.
 // Unsent bytes in the kernel delay every frame behind them. But what the kernel turns down must be
 // copied, so the bound leaves room for a good part of a large payload.
 constexpr int kUnsentBytesMax = 256 << 10;
@@ -29,6 +31,14 @@ Fd open_socket(int family) {
   Fd opened(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP));
   if (opened) tune(opened);
   return opened;
+}
+
+// Zeros on failure.
+tcp_info info_of(const Fd& socket) {
+  tcp_info info{};
+  socklen_t size = sizeof(info);
+  getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
+  return info;
 }
 
 }  // namespace
@@ -118,6 +128,21 @@ Result<> take_over(const Fd& socket) {
   set_option(socket, SOL_SOCKET, SO_RCVLOWAT, 1);
   set_option(socket, SOL_SOCKET, SO_LINGER, linger{});
   return {};
+}
+
+Duration silence_of(const Fd& socket) {
+  return std::chrono::milliseconds(info_of(socket).tcpi_last_data_recv);
+}
+
+bool is_answered(const Fd& socket) {
+  const tcp_info info = info_of(socket);
+  // A host whose buffer is full answers window probes, and answers retransmissions that it drops
+  // with a closed window. Other packets may be its own retransmissions, over a link that is dead
+  // one way.
+  const bool answers_retries = info.tcpi_ca_state == TCP_CA_Loss && info.tcpi_snd_wnd == 0 &&
+                               info.tcpi_last_ack_recv <= info.tcpi_last_data_sent;
+  return info.tcpi_state == kEstablished && info.tcpi_probes == 0 &&
+         (info.tcpi_unacked == 0 || answers_retries);
 }
 
 void reset_connection(Fd socket) {

@@ -20,6 +20,12 @@ Result<> take_over(const Fd& socket);
 using ip::local_address;
 using ip::remote_address;
 
+// Whether the connection is established, and the peer's host has answered the latest packet.
+bool is_answered(const Fd& socket);
+
+// The time since the connection was established, or since it last brought bytes.
+Duration silence_of(const Fd& socket);
+
 // Closes with a reset, so that bytes still queued in the kernel never leave.
 void reset_connection(Fd socket);
 

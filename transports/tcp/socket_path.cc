@@ -59,12 +59,9 @@ class SocketPath final : public Path, private Spinner::Socket {
   void flush() override {
     if (state_ == State::kOpen && !output_.empty()) transmit();
   }
+  bool host_answers() const override { return is_answered(socket_); }
   bool host_has_all() const override {
-    tcp_info info{};
-    socklen_t size = sizeof(info);
-    // A closed window is probed, and those probes are answered too.
-    return ::getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
-           info.tcpi_state == TCP_ESTABLISHED && info.tcpi_unacked == 0 && info.tcpi_probes == 0;
+    return state_ == State::kOpen && output_.empty() && unacknowledged() == 0;
   }
   void set_deaf(bool deaf) override {
     // The kernel then drops every packet with fewer hops left. A filter would need privileges.
@@ -85,6 +82,11 @@ class SocketPath final : public Path, private Spinner::Socket {
     kClosed,
   };
 
+  int unacknowledged() const {
+    int bytes = 0;
+    ioctl(socket_.get(), SIOCOUTQ, &bytes);
+    return bytes;
+  }
   int write(ByteView tail);
   void transmit(ByteView tail = {});
 
@@ -260,10 +262,9 @@ void SocketPath::linger() {
     if (result <= 0) return close();
   }
   // The count includes the FIN, whose acknowledgement does not matter.
-  int unacknowledged = 0;
-  ioctl(socket_.get(), SIOCOUTQ, &unacknowledged);
   const TimePoint now = shared_.reactor.now();
-  if ((state_ == State::kLingering && unacknowledged <= 1) || now >= linger_until_) return close();
+  if ((state_ == State::kLingering && unacknowledged() <= 1) || now >= linger_until_)
+    return close();
   watch_.change(output_.empty() ? EPOLLIN : EPOLLIN | EPOLLOUT);
   timer_.arm(now + kLingerCheckInterval);
 }

@@ -6,34 +6,16 @@
 #include <system_error>
 
 #include "base/out_of_memory.h"
+#include "base/thread.h"
 
 namespace dts::transport::verbs {
 
-Result<std::thread> start_thread(std::function<void()> body) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread result;
-  int error_number = 0;
-  try {
-    result = std::thread(std::move(body));
-  } catch (const std::system_error& error) {
-    error_number = error.code().value();
-  } catch (const std::bad_alloc&) {
-    error_number = ENOMEM;
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (error_number != 0) return error_from_errno("starting the RDMA thread", error_number);
-  return result;
-}
-
 Result<> Background::start() {
   if (started()) return {};
-  auto reactor = Reactor::create();
+  auto reactor = Reactor::create(Reactor::InChild::kClose);
   if (!reactor) return reactor.error();
   reactor_ = std::move(*reactor);
-  auto thread = start_thread([this] { run(); });
+  auto thread = start_thread("dts-verbs", [this] { run(); });
   if (!thread) return thread.error();
   thread_ = std::move(*thread);
   return {};
@@ -54,7 +36,6 @@ void Background::dispose(std::shared_ptr<void> object) {
 }
 
 void Background::run() {
-  pthread_setname_np(pthread_self(), "dts-verbs");
   while (!stopping_) {
     reactor_->run_descriptors(kNever);
     reactor_->update_now();

@@ -12,9 +12,6 @@
 
 namespace dts::transport::verbs {
 
-// The thread never takes a signal that the application waits for.
-Result<std::thread> start_thread(std::function<void()> body);
-
 class Background {
  public:
   Background() = default;

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-#include "transports/verbs/background.h"
+#include "base/thread.h"
 
 namespace dts::transport::verbs {
 
@@ -19,7 +19,7 @@ struct Connector::State {
 Result<std::unique_ptr<Connector>> Connector::start(Job job) {
   auto state = std::make_shared<State>();
   std::unique_ptr<Connector> connector(new Connector(state));
-  auto thread = start_thread([state, job = std::move(job)] { run(*state, job); });
+  auto thread = start_thread("dts-connect", [state, job = std::move(job)] { run(*state, job); });
   if (!thread) return thread.error();
   connector->thread_ = thread->native_handle();
   thread->detach();
@@ -36,7 +36,6 @@ Connector::~Connector() {
 
 void Connector::run(State& state, const Job& job) {
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
-  pthread_setname_np(pthread_self(), "dts-connect");
   rdma_conn_param parameters = job.pair->parameters(job.greeting);
   std::unique_lock lock(state.mutex);
   if (state.over) return;

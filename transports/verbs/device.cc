@@ -172,7 +172,8 @@ Result<Device::Active> Device::make_active(const Address& local) {
                                              IBV_ACCESS_REMOTE_READ));
   if (!active.probe_region) return pinning_error("ibv_reg_mr_iova2", name_, errno, page_bytes());
 
-  const auto slot = registrations_->add_device(*active.domain, name_, is_siw());
+  const auto slot = registrations_->add_device(
+      {active.domain.get(), name_, is_siw(), [this] { return is_gone(); }});
   if (!slot) return slot.error();
   active.slot = *slot;
   return active;

@@ -53,6 +53,11 @@ class Device {
   bool is_present() const;
   // rdma_cm tells of a removal before the device's node goes.
   void note_removal() { removed_ = true; }
+  // It has reported a fatal error.
+  bool has_failed() const { return failed_; }
+  void note_failure() { failed_ = true; }
+  // Either way it will touch no more memory, though its verbs may fail.
+  bool is_gone() const { return has_failed() || !is_present(); }
 
   // A new queue reaches the thread that reads its events only through the kernel, and the memory
   // model knows no such order. So its maker publishes it, and the reader acquires it.
@@ -93,6 +98,7 @@ class Device {
   std::string name_;
   ino_t node_;  // Of its directory in sysfs, whose name a later device may take.
   std::atomic<bool> removed_ = false;
+  std::atomic<bool> failed_ = false;
   ibv_device_attr limits_{};
   std::uint32_t transfer_bytes_max_ = std::uint32_t{1} << 30;
   std::size_t gids_max_ = 0;

@@ -108,7 +108,10 @@ void Monitor::read_device_event(const std::shared_ptr<Device>& device) {
   // Destroying a queue blocks until its events are acknowledged.
   if_memory_allows([&] { event = describe(raw, *device); });
   ibv_ack_async_event(&raw);
-  if (raw.event_type == IBV_EVENT_DEVICE_FATAL) return lose(device, "has failed");
+  if (raw.event_type == IBV_EVENT_DEVICE_FATAL) {
+    device->note_failure();
+    return lose(device, "has failed");
+  }
   if (!event) return;
   event->device = device;
   report_(*event);

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/log.h"
+#include "base/out_of_memory.h"
+
 namespace dts::transport::verbs {
 namespace {
 
@@ -66,7 +69,10 @@ Result<> QueuePair::allocate(rdma_cm_id& id, ibv_cq& cq, const Shape& shape) {
                                         .max_send_sge = 1,
                                         .max_recv_sge = 1,
                                         .max_inline_data = inline_bytes},
-                                .qp_type = IBV_QPT_RC};
+                                .qp_type = IBV_QPT_RC,
+                                // With 1, mlx5 returns a small READ in its completion, and its
+                                // library takes the region's random address for a pointer.
+                                .sq_sig_all = 0};
     qp_.reset(ibv_create_qp(device_->domain(), &attributes));
     if (qp_) {
       device_->publish_queue();
@@ -81,6 +87,7 @@ Result<> QueuePair::allocate(rdma_cm_id& id, ibv_cq& cq, const Shape& shape) {
 
 Result<Owned<ibv_mr>> QueuePair::register_part(std::size_t offset, std::size_t size,
                                                unsigned access) {
+  // At its real address, because mlx5's library copies small receives there as to a pointer.
   std::byte* const start = buffer() + offset;
   Owned<ibv_mr> region(ibv_reg_mr_iova2(device_->domain(), start, size,
                                         reinterpret_cast<std::uintptr_t>(start), access));
@@ -105,6 +112,7 @@ Result<> QueuePair::start(std::uint8_t reads_in_max, std::uint8_t reads_out_max,
   if (reads_out_max_ == 0) return Error{Errc::kProtocol, "the peer's queue pair serves no READs"};
   if (device_->dialect().over_tcp) return {};
   if (auto moved = move_to(IBV_QPS_RTR, *id_); !moved) return moved;
+  running_ = true;
   return move_to(IBV_QPS_RTS, *id_);
 }
 
@@ -132,13 +140,30 @@ Result<> QueuePair::move_to(ibv_qp_state state, rdma_cm_id& id) {
 void QueuePair::stop() {
   const std::lock_guard lock(mutex_);
   ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
-  // If it fails, the drain meets its deadline and destroy() stops the queue pair.
-  if (qp_) ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE);
+  const int status = qp_ ? ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE) : 0;
+  if (status == 0) running_ = false;
+  if (running_) note_fault("ibv_modify_qp", status);
 }
 
 void QueuePair::destroy() {
+  if (running_) stop();
   const std::lock_guard lock(mutex_);
-  qp_.reset();
+  // mlx5 reports every destroy as a success, so only the stop shows that its firmware has obeyed.
+  if (!qp_ || (running_ && !device_->is_gone())) return;
+  if (const int status = ibv_destroy_qp(qp_.get())) {
+    note_fault("ibv_destroy_qp", status);
+    if (!device_->is_gone()) return;
+  }
+  std::ignore = qp_.release();
+  destroyed_ = true;
+}
+
+void QueuePair::note_fault(std::string_view call, int status) {
+  if (faulted_.exchange(true) || device_->is_gone()) return;
+  if_memory_allows([&] {
+    log::warning("{}; no traffic moves off this queue pair until it has stopped",
+                 call_error(call, device_->name(), status).message);
+  });
 }
 
 }  // namespace dts::transport::verbs

@@ -50,12 +50,17 @@ class QueuePair {
 
   // These two may block. Any thread may call them, any number of times.
   void stop();     // Moves it to the error state, which flushes its requests.
-  void destroy();  // Afterwards the device touches no memory on its behalf.
+  void destroy();  // The device may refuse.
+  // The device touches no memory on its behalf any more.
+  bool is_destroyed() const { return destroyed_; }
+  // One of those two has failed.
+  bool has_faulted() const { return faulted_; }
 
  private:
   explicit QueuePair(std::shared_ptr<Device> device);
   Result<> allocate(rdma_cm_id& id, ibv_cq& cq, const Shape& shape);
   Result<Owned<ibv_mr>> register_part(std::size_t offset, std::size_t size, unsigned access);
+  void note_fault(std::string_view call, int status);
   Result<> move_to(ibv_qp_state state, rdma_cm_id& id);
 
   // Destroyed from the bottom up. Destroying the id tells the peer, and never waits for it.
@@ -67,6 +72,9 @@ class QueuePair {
   Owned<ibv_qp> qp_;
 
   std::mutex mutex_;
+  std::atomic<bool> running_ = false;  // On RoCE, from start() until stop() has succeeded.
+  std::atomic<bool> destroyed_ = false;
+  std::atomic<bool> faulted_ = false;
   std::uint32_t number_ = 0;
   std::uint32_t inline_bytes_max_ = 0;
   ibv_mtu mtu_ = IBV_MTU_256;

@@ -56,6 +56,7 @@ Result<> RcPath::start(const CmEvent& peer, RemoteKey peer_probe, ibv_mtu mtu) {
                     port_.device->is_siw() ? "software" : "hardware", port_.local.address.host());
     return {};
   }
+  packet_bytes_ = bytes_in(mtu);
   description_ = fmt::format("{}, GID {} ({}), MTU {}, traffic class {}",
                              port_.device->port_name(port_.number), pair_->gid_index(),
                              port_.local.address.host(), bytes_in(mtu), pair_->traffic_class());
@@ -129,6 +130,17 @@ void RcPath::probe() {
   if (stage_ != Stage::kUp || probe_) return;
   probe_ = read_probe();
   flush();
+}
+
+bool RcPath::test_largest_packet() {
+  if (packet_bytes_ <= kSlotBytes || sends_.read_packet(peer_probe_, packet_bytes_)) return true;
+  on_refused();
+  return false;
+}
+
+// Over TCP, even a SEND that has completed may not have arrived.
+bool RcPath::host_has_all() const {
+  return stage_ == Stage::kUp && sends_.idle() && !port_.device->dialect().over_tcp;
 }
 
 [[gnu::flatten]] void RcPath::on_sent(const ibv_wc& completion) {

@@ -41,10 +41,14 @@ class RcPath : public Path, public CmClient, protected Completer {
   std::size_t put_run(std::span<const Transfer> run, std::uint32_t key) override;
   std::size_t get_run(std::span<const Transfer> run, std::uint32_t key) override;
   void probe() override;
+  bool test_largest_packet() override;
+  bool host_has_all() const override;
   Strain strain() const override { return gauge_.read(); }
   std::string describe() const override { return description_; }
   void set_deaf(bool deaf) override;
   void fence(FenceWhen when) override;
+  bool may_have_lost_puts() const override { return lossy_; }
+  void give_up_fence() override;
 
   void on_cm_event(CmEvent& event) override;
   void on_device_event(const DeviceEvent& event) override;
@@ -104,6 +108,9 @@ class RcPath : public Path, public CmClient, protected Completer {
   Told told_ = Told::kNothing;
   bool refused_ = false;  // The sink waits for on_writable().
   bool deaf_ = false;
+  bool drain_extended_ = false;
+  bool lossy_ = false;
+  std::uint32_t packet_bytes_ = 0;  // On RoCE.
   // Once a completion has failed or gone unreported, later ones of that queue mean nothing.
   bool sends_count_ = true;
   bool receives_count_ = true;

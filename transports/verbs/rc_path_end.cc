@@ -1,6 +1,7 @@
 // How a path fails and is fenced: stop posting, move the queue pair to the error state, poll out
 // its completions, destroy it, and only then say so and free its buffers.
 #include <cstdlib>
+#include <thread>
 #include <utility>
 
 #include "base/log.h"
@@ -14,6 +15,11 @@ constexpr Duration kFlushLimit = std::chrono::milliseconds(200);
 // A device need not flush what was posted after its queue pair failed, and a dead one flushes
 // nothing.
 constexpr Duration kDrainLimit = std::chrono::milliseconds(20);
+// A device that has flushed nothing gets this much longer before it is taken to have crashed.
+constexpr Duration kFirstFlushLimit = std::chrono::milliseconds(200);
+// For a device that refuses to stop or to destroy a queue pair.
+constexpr Duration kDestroyRetryInterval = std::chrono::milliseconds(50);
+constexpr int kDestructorTries = 20;
 // For a step that found no memory.
 constexpr Duration kRetryInterval = std::chrono::milliseconds(5);
 
@@ -34,7 +40,15 @@ Error in_words(Errc code, const char* message) {
 RcPath::~RcPath() {
   if (stage_ == Stage::kGone) return;
   pair_->destroy();
+  for (int tries = 1; !pair_->is_destroyed() && tries < kDestructorTries; ++tries) {
+    std::this_thread::sleep_for(kDestroyRetryInterval);
+    pair_->destroy();
+  }
   release();
+}
+
+void RcPath::give_up_fence() {
+  if (stage_ != Stage::kGone) release();
 }
 
 // A queue pair in the error state answers nothing. Only destroying its id would tell the peer.
@@ -51,9 +65,7 @@ void RcPath::fence(FenceWhen when) {
   if (stage_ == Stage::kGone) return timer_.arm(hub_.reactor().now());
   if (stage_ != Stage::kUp) return;
   if (when == FenceWhen::kAfterFlush) flush();
-  // Over TCP, even a SEND that has completed may not have arrived.
-  const bool arrived = sends_.idle() && !port_.device->dialect().over_tcp;
-  if (when == FenceWhen::kNow || arrived || stage_ != Stage::kUp) return stop();
+  if (when == FenceWhen::kNow || host_has_all() || stage_ != Stage::kUp) return stop();
 
   // The last SENDs may be unsignalled, so a READ behind them shows that they have arrived.
   read_probe();
@@ -186,6 +198,7 @@ void RcPath::stop() {
 }
 
 void RcPath::on_stopped() {
+  if (stage_ == Stage::kGone) return;
   stage_ = Stage::kDraining;
   timer_.arm(Clock::now() + kDrainLimit);
   advance();
@@ -207,6 +220,12 @@ void RcPath::destroy() {
 }
 
 void RcPath::on_destroyed() {
+  if (stage_ == Stage::kGone) return;
+  if (!pair_->is_destroyed()) return timer_.arm(Clock::now() + kDestroyRetryInterval);
+  // On iWARP a put is done only when a later READ is answered, which shows it to be in memory.
+  const bool unflushed = receives_.has_flushed_none() && !queue_->broken();
+  lossy_ = !port_.device->dialect().over_tcp &&
+           (unflushed || pair_->has_faulted() || port_.device->has_failed());
   release();
   on_timer();
 }
@@ -226,6 +245,10 @@ void RcPath::leave() {
 void RcPath::on_timer() {
   if (stage_ == Stage::kFlushing) return stop();
   if (stage_ == Stage::kStopping) return offload(&QueuePair::stop, &RcPath::on_stopped);
+  if (stage_ == Stage::kDraining && receives_.has_flushed_none() && !port_.device->is_gone() &&
+      !std::exchange(drain_extended_, true)) {
+    return timer_.arm(Clock::now() + kFirstFlushLimit);
+  }
   if (stage_ == Stage::kDraining || stage_ == Stage::kDestroying) return destroy();
   if (stage_ != Stage::kGone) return;
   if (told_ == Told::kNothing) {

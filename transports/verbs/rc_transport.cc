@@ -22,13 +22,7 @@ class RcDriver final : public Driver {
                                            Gate& gate) override {
     const auto port = verbs::choose_port(hub_.devices(), spec, local, {});
     if (!port) return port.error();
-    auto listener = verbs::start_listener(hub_, *port, local.port(), gate);
-    // Only this host's operator can mend a clash with TCP, and other standbys would hide it.
-    if (!listener && hub_.devices().dialect().over_tcp && local.port() != 0 &&
-        std::exchange(warned_of_, listener.error().message) != listener.error().message) {
-      log::warning("{}", warned_of_);
-    }
-    return listener;
+    return verbs::start_listener(hub_, *port, local.port(), gate);
   }
 
   Result<std::unique_ptr<Dial>> dial(const PathSpec& spec, const Address& local,
@@ -48,7 +42,6 @@ class RcDriver final : public Driver {
 
  private:
   verbs::Hub hub_;
-  std::string warned_of_;
 };
 
 class RcTransport final : public Transport {
@@ -67,7 +60,7 @@ class RcTransport final : public Transport {
   }
 
   void attach(Memory& memory) override { devices_.registrations().attach(memory); }
-  void detach(Memory& memory) override { devices_.registrations().detach(memory); }
+  Result<> detach(Memory& memory) override { return devices_.registrations().detach(memory); }
 
  private:
   verbs::Devices devices_;

@@ -30,6 +30,7 @@ class ReceiveQueue {
 
   // Whether every receive that was posted has completed, well or not.
   bool settled() const { return completed_ == posted_; }
+  bool has_flushed_none() const { return !settled() && completed_ == filled_; }
   bool has_unread() const { return read_ != filled_; }
   std::uint32_t postable() const { return read_ + kSlots - posted_; }
 

@@ -2,11 +2,16 @@
 #pragma once
 
 #include <array>
+#include <atomic>
+#include <bitset>
+#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
+#include <thread>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -41,33 +46,57 @@ class Keys {
 };
 
 // Thread-safe. Transports may share it, and then each may attach and detach the same region.
+//
+// Pinning a large region takes seconds, so no worker does it or waits for it: a new device gets the
+// earlier regions from a thread of its own, and no region is pinned under the lock.
 class Registrations : public std::enable_shared_from_this<Registrations> {
  public:
+  struct DeviceView {
+    ibv_pd* domain = nullptr;
+    std::string name;
+    bool is_siw = false;  // siw knows a region only by its virtual addresses, whatever it is told.
+    std::function<bool()> is_gone;  // It then touches no memory, whatever its verbs return.
+  };
+
+  // As in Transport.
   void attach(Memory& memory);
-  void detach(Memory& memory);
+  Result<> detach(Memory& memory);
   void note_grant_on_siw(const Memory& memory);
 
   // Returns the device's slot in Memory::keys. A device gives it back only after its last path has
   // gone, and the keys are cleared then, so no path ever reads another device's.
-  // siw knows a region only by its virtual addresses, whatever it is told.
-  Result<std::size_t> add_device(ibv_pd& domain, const std::string& name, bool is_siw);
+  Result<std::size_t> add_device(DeviceView device);
   void remove_device(std::size_t slot);
 
  private:
-  struct Slot {
-    ibv_pd* domain = nullptr;
-    std::string name;
-    bool is_siw = false;
-  };
-  using Regions = std::array<Owned<ibv_mr>, kDevicesMax>;
+  using Lock = std::unique_lock<std::mutex>;
 
+  struct Slot {
+    DeviceView device;
+    bool leaving = false;
+    unsigned calls = 0;  // Under way on its domain, outside the lock.
+    std::thread registrar;
+  };
+  struct Region {
+    std::array<Owned<ibv_mr>, kDevicesMax> by_slot;
+    std::bitset<kDevicesMax> owed;  // The slots that have yet to begin registering it.
+    unsigned calls = 0;
+  };
+
+  template <typename Call>
+  void call_unlocked(Lock& lock, Region& region, std::size_t slot, Call call);
+  void register_owed(Lock& lock, const Memory& memory, std::size_t slot);
   Owned<ibv_mr> register_with(std::size_t slot, const Memory& memory);
+  Result<> deregister(const DeviceView& device, Owned<ibv_mr>& mr);
+  void wait_for_siw(const Memory& memory);
 
   std::mutex mutex_;
+  std::condition_variable call_ended_;
   std::array<Slot, kDevicesMax> slots_;
-  std::unordered_map<const Memory*, Regions> attached_;
+  std::unordered_map<const Memory*, Region> attached_;
+  std::atomic<Errc> warned_of_ = Errc::kOk;
+  std::mutex siw_mutex_;  // Workers take this one.
   std::unordered_set<const Memory*> written_by_siw_;
-  Errc warned_of_ = Errc::kOk;
 };
 
 }  // namespace dts::transport::verbs

@@ -112,6 +112,22 @@ std::uint32_t SendQueue::read_byte(RemoteKey remote) {
   return number;
 }
 
+bool SendQueue::read_packet(RemoteKey remote, std::uint32_t size) {
+  if (open_at_ != nullptr) close_send();
+  const auto contiguous = static_cast<std::size_t>(ring_ + kBufferBytes - ring_tail());
+  const std::size_t skipped = contiguous < size ? contiguous - kSlotBytes : 0;
+  if (!has_room(2) || ring_free() < skipped + size) return false;
+  take_ring(skipped);
+  const ibv_sge piece{reinterpret_cast<std::uintptr_t>(ring_tail()), size, ring_key_};
+  take_ring(size);
+  ibv_send_wr& read = append(IBV_WR_RDMA_READ, piece, 0, 0);
+  read.wr.rdma.remote_addr = remote.address;
+  read.wr.rdma.rkey = remote.key;
+  read_nothing(remote.key);
+  chain_end_[-1].work.send_flags |= IBV_SEND_FENCE;
+  return true;
+}
+
 void SendQueue::send_nothing() {
   append(IBV_WR_SEND, {reinterpret_cast<std::uintptr_t>(ring_), 0, ring_key_}, 0, 0);
 }

@@ -49,6 +49,8 @@ class SendQueue {
   std::uint32_t read_nothing(std::uint32_t remote_key);
   std::uint32_t read_byte(RemoteKey remote);  // Instead of that. It lands just past the buffer.
   void send_nothing();                        // An empty SEND, which spends no credit.
+  // Reads that many bytes and drops them. No later request starts until they have come.
+  bool read_packet(RemoteKey remote, std::uint32_t size);
   void keep_room(std::uint32_t more) { depth_ -= more; }  // For more of those two.
   // Signals the put or get that was just taken.
   void signal_last() { last_direct_->send_flags |= IBV_SEND_SIGNALED; }

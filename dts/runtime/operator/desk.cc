@@ -17,28 +17,14 @@ using Kind = control::Request::Kind;
 
 // The operator's latest pin, so that a worker that is made later keeps to it.
 struct StandingPin {
-  std::mutex mutex;
   std::string path;
   TimePoint until{};
 };
 
-// Never destroyed, because workers may outlive main().
+// Never destroyed, because workers may outlive main(). The caller holds lock_process().
 StandingPin& standing_pin() {
   static auto* const kPin = new StandingPin;
   return *kPin;
-}
-
-std::string interface_of(const Route& route, const Agreement& agreement,
-                         const std::vector<InterfaceAddress>& addresses) {
-  if (!route.spec.interface.empty()) return route.spec.interface;
-  // Only the follower has a door for it, and there `remote` is its own address.
-  const Address& own = route.door            ? route.remote
-                       : route.local.empty() ? agreement.local
-                                             : route.local;
-  const auto found = std::ranges::find_if(addresses, [&](const InterfaceAddress& entry) {
-    return entry.address.same_host(own) || (entry.address.is_loopback() && own.is_loopback());
-  });
-  return route.possible() && found != addresses.end() ? found->interface : std::string();
 }
 
 }  // namespace
@@ -50,10 +36,11 @@ Desk::Desk(Site& site)
     log::warning("dts stat, switch and drill cannot reach this process: {}",
                  opened.error().message);
   }
-  const std::lock_guard lock(standing_pin().mutex);
-  if (!standing_pin().path.empty() && site_.now() < standing_pin().until) {
-    pin(standing_pin().path, standing_pin().until, {});
-  }
+  auto lock = lock_process();
+  const StandingPin standing = standing_pin();
+  lock.unlock();
+  if (!standing.path.empty() && site_.now() < standing.until)
+    pin(standing.path, standing.until, {});
 }
 
 Result<> Desk::open() {
@@ -102,7 +89,7 @@ Result<> Desk::answer(control::CallerId caller, const control::Request& request,
     const TimePoint until =
         path.empty() ? kNever : after(site_.now(), std::max(request.hold, Duration()));
     reply.count = pin(path, until, "an operator asked");
-    const std::lock_guard lock(standing_pin().mutex);
+    const auto lock = lock_process();
     standing_pin().path = path;
     standing_pin().until = until;
   } else if (request.kind == Kind::kEnlist) {
@@ -135,8 +122,7 @@ Result<> Desk::answer_drill(const control::Request& request, control::Reply& rep
 
 control::Listing Desk::list() const {
   control::Listing listing{.drills_allowed = site_.config().drills == Permission::kAllow};
-  auto addresses = interface_addresses();
-  if (!addresses) addresses = std::vector<InterfaceAddress>();
+  Nics nics;
   for (const auto& [id, connection] : connections_) {
     if (!connection->connected()) continue;
     const Agreement& agreement = connection->agreement();
@@ -146,7 +132,7 @@ control::Listing Desk::list() const {
                                 connection->info().path});
     for (const Route& route : agreement.routes) {
       const bool healthy = is_healthy(connection->session(), view.paths.size(), site_.now());
-      view.paths.push_back({route.name, interface_of(route, agreement, *addresses), healthy});
+      view.paths.push_back({route.name, nics.interface_of(route, site_.now()), healthy});
     }
   }
   return listing;

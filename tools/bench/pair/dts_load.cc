@@ -147,7 +147,9 @@ class Client {
 
  private:
   static bool is_settled(const ConnectionInfo& info) {
-    return info.is_protected && info.paths.front().state == PathState::kActive;
+    // Not is_protected: hosts with one link have the standby on it too.
+    return info.paths.front().state == PathState::kActive &&
+           info.paths.back().state == PathState::kStandby;
   }
   ConnectionInfo info() const { return end_.worker.info(end_.connection).value(); }
 

@@ -16,6 +16,7 @@ cc_library(
     ],
     deps = [
         "//base:io",
+        "//base:topology",
         "//dts",
         "//dts/config:units",
         "//dts/runtime",
@@ -31,11 +32,7 @@ cc_library(
     name = "network",
     srcs = ["network.cc"],
     hdrs = ["network.h"],
-    copts = ["-isystem/usr/include/libnl3"],
-    deps = [
-        ":judge",
-        "//third_party:nl_route",
-    ],
+    deps = [":judge"],
 )
 
 cc_library(
@@ -79,5 +76,5 @@ sh_test(
     name = "doctor_test",
     srcs = ["doctor_test.sh"],
     data = ["//tools/cli:dts"],
-    deps = ["//tests/shell:cases"],
+    deps = ["//tests/shell:two_hosts"],
 )

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 
 #include "tools/cli/command.h"
@@ -9,8 +10,9 @@ namespace dts::cli {
 namespace {
 
 int run(const Arguments& arguments) {
-  const Address peer = arguments.has("ADDR") ? arguments.address("ADDR") : Address();
-  if (!peer.empty() && (peer.is_wildcard() || peer.port() == 0)) {
+  const auto peer = arguments.has("ADDR") ? arguments.addresses("ADDR") : std::vector<Address>();
+  if (std::ranges::any_of(peer,
+                          [](const Address& a) { return a.is_wildcard() || a.port() == 0; })) {
     throw UsageError("ADDR: needs the peer's host and port");
   }
   // The trial's own switches would read as warnings.

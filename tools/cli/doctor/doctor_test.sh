@@ -1,14 +1,11 @@
 #!/bin/bash
 # Runs `dts doctor` on badly set-up hosts, each a network namespace of its own with no RDMA.
 # shellcheck disable=SC2317,SC2016  # The cases are called by name, and quote for jq.
-source tests/shell/cases.sh
+source tests/shell/two_hosts.sh
 
-export PATH=$PATH:/usr/sbin:/sbin
 DTS=$(realpath "${DTS:-tools/cli/dts}")
 export DTS DTS_CONFIG=dts.yaml
-isolation=(unshare --map-root-user --net)
 
-set_up() { ip link set lo up; }
 show_logs() { tail -n 40 report ./*.err; }
 
 config() { printf '%s\n' "$@" >dts.yaml; }
@@ -31,30 +28,6 @@ doctor() {
 finds() {
   holds --arg status "$1" --arg check "$2" --arg text "$3" 'any(.findings[]; .status == $status and
     .check == $check and ("\(.subject): \(.message) \(.fix)" | contains($text)))'
-}
-
-has_carrier() { [[ $(ip link show dev "$1") == *"state UP"* ]]; }
-on_peer() { nsenter --net --target "$peer" "$@"; }
-peer_has_moved() { [[ $(readlink "/proc/$peer/ns/net") != "$(readlink /proc/$$/ns/net)" ]]; }
-
-# cable NAME NET: joins this host, NET.1, to the peer, NET.2, by an interface with that name.
-cable() {
-  if [[ -z ${peer:-} ]]; then
-    unshare --net sleep 3600 &
-    peer=$!
-    await peer_has_moved
-  fi
-  ip link add name "$1" type veth peer name "$1" netns "$peer"
-  ip address add "$2.1/24" dev "$1"
-  ip link set dev "$1" up
-  on_peer ip address add "$2.2/24" dev "$1"
-  on_peer ip link set dev "$1" up
-  await has_carrier "$1"
-}
-
-two_cables() {
-  cable net0 192.0.2
-  cable net1 198.51.100
 }
 
 # listen COMMAND [ARGUMENT...]: on the peer, which keeps the config as it is now.
@@ -263,7 +236,7 @@ test_a_silent_path_does_not_spoil_the_others() {
   two_cables
   two_paths 'interface: net1' 'interface: net0' 'connect_timeout: 1min'
   listen serve
-  ip neighbour replace 198.51.100.2 lladdr 02:00:00:00:00:01 dev net1
+  silence net1 198.51.100
   doctor 1 192.0.2.2:7471
   finds error peer 'one: it does not connect: no answer from 198.51.100.2'
   finds ok peer 'two: round trip'
@@ -293,6 +266,17 @@ test_mtu_black_hole() {
   doctor 1 192.0.2.2:7471
   finds ok peer 'one: round trip'
   finds error peer 'two: it connects, but full-size traffic does not cross'
+}
+
+test_rp_filter_is_named_and_unused_rdma_is_not() {
+  cable net0 192.0.2
+  cable net1 198.51.100
+  ip address add 192.0.2.3/24 dev net1
+  echo 1 >/proc/sys/net/ipv4/conf/all/rp_filter
+  two_paths 'address: 192.0.2.1' 'address: 192.0.2.3'
+  doctor 0
+  finds warning shared_nic 'rp_filter is 1'
+  holds 'all(.findings[]; .status == "ok" or (.message | test("RDMA|RoCE"; "i") | not))'
 }
 
 run_cases "$@"

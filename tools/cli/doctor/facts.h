@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/time.h"
+#include "base/topology.h"
 #include "dts/config.h"
 #include "transports/verbs/inventory.h"
 
@@ -17,16 +19,10 @@ using transport::verbs::Inventory;
 using transport::verbs::Placement;
 using transport::verbs::PortListing;
 
-// A network interface of this namespace.
-struct Link {
-  std::string name;
-  bool up = false;
-  bool carrier = false;
-  unsigned mtu = 0;
-  std::vector<std::string> lower;  // The parent of a VLAN or macvlan; a bond's or bridge's members.
-  // What it hangs on besides, for a person: a PCI card, or a parent in another namespace.
-  std::string hardware;
-  bool answers_any_arp = false;  // Also for the addresses of other interfaces.
+// Of one network interface.
+struct Ipv4Settings {
+  bool answers_any_arp = false;   // Also for the addresses of other interfaces.
+  bool strict_rp_filter = false;  // It drops a packet whose sender is routed over another one.
 };
 
 // How a path did against the peer.
@@ -67,7 +63,8 @@ struct Facts {
   Config config;  // The defaults, if the file is wrong.
 
   Inventory rdma;
-  std::vector<Link> links;
+  std::vector<NetworkInterface> links;
+  std::map<std::string, Ipv4Settings> ipv4;  // By interface.
   Error links_problem;
   std::vector<PathFacts> paths;  // The config's, or the default ones.
 
@@ -82,8 +79,8 @@ struct Facts {
   std::string peer;  // Empty when none was given.
   Error peer_problem;
 
-  const Link* link(const std::string& name) const {
-    const auto found = std::ranges::find(links, name, &Link::name);
+  const NetworkInterface* link(const std::string& name) const {
+    const auto found = std::ranges::find(links, name, &NetworkInterface::name);
     return found == links.end() ? nullptr : &*found;
   }
   const PortListing* port_of(const PathFacts& path) const {

@@ -76,12 +76,13 @@ void trace_route(PathFacts& path, const Address& peer) {
   if (!path.placement || !is_routed(path.config)) return;
   const Address& local = path.placement->local.address;
   const Address remote = path.config.address.empty() ? peer : connected_peer_of(local);
-  if (const auto route = find_route(remote, local)) path.routed_over = route->interface;
+  if (const auto route = look_up_route(remote, local)) path.routed_over = route->interface;
 }
 
-void visit(const Address& peer, Facts& facts) {
+void visit(std::span<const Address> addresses, Facts& facts) {
+  auto trial = Trial::connect(facts.config, addresses);
+  const Address peer = trial ? trial->peer() : addresses.front();
   facts.peer = peer.to_string();
-  auto trial = Trial::connect(facts.config, peer);
   for (PathFacts& path : facts.paths) trace_route(path, peer);
   if (!trial) {
     facts.peer_problem = trial.error();
@@ -95,10 +96,13 @@ void visit(const Address& peer, Facts& facts) {
 
 }  // namespace
 
-Facts gather(const std::string& config_file, const Result<Config>& config, const Address& peer) {
+Facts gather(const std::string& config_file, const Result<Config>& config,
+             std::span<const Address> peer) {
   Facts facts{.config_file = config_file};
   keep(config, facts.config, facts.config_problem);
-  keep(list_links(), facts.links, facts.links_problem);
+  keep(list_interfaces(), facts.links, facts.links_problem);
+  for (const NetworkInterface& link : facts.links)
+    facts.ipv4[link.name] = read_ipv4_settings(link.name);
   keep(board::run_directory(), facts.run_directory, facts.run_directory_problem);
   facts.rdma = transport::verbs::take_inventory();
   facts.memlock = limit_of(RLIMIT_MEMLOCK);
@@ -106,7 +110,8 @@ Facts gather(const std::string& config_file, const Result<Config>& config, const
   facts.descriptors = limit_of(RLIMIT_NOFILE);
   examine_key(facts);
 
-  const Address near = find_route(peer, {}).value_or(Route{}).source;
+  const Address near =
+      look_up_route(peer.empty() ? Address() : peer.front(), {}).value_or(KernelRoute{}).source;
   for (const PathConfig& path : dts::config::effective_paths(facts.config)) {
     facts.paths.push_back(examine_path(path, near));
   }

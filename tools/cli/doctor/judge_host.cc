@@ -125,7 +125,7 @@ std::string fix_for_device(const Facts& facts, const Error& problem) {
 }
 
 std::string fix_for_down_link(const Facts& facts, const std::string& interface) {
-  const Link* link = facts.link(interface);
+  const NetworkInterface* link = facts.link(interface);
   if (link == nullptr) return "find its interface with `rdma link`, and bring that up";
   if (!link->up) return fmt::format("run `ip link set dev {} up`", cli::shell_word(interface));
   return fmt::format("check the cable and the switch port; `ethtool {}` shows the link",
@@ -133,17 +133,17 @@ std::string fix_for_down_link(const Facts& facts, const std::string& interface) 
 }
 
 void judge_devices(const Facts& facts, Findings& out) {
+  if (std::ranges::none_of(facts.paths, uses_rdma)) {
+    return out.push_back({Status::kOk, "device", "", "no path needs RDMA"});
+  }
   const Error& obstacle = facts.rdma.obstacle;
   if (obstacle.code != Errc::kOk) {
     // One device may be out of reach while the paths have another.
     const bool matters = std::ranges::any_of(
         facts.paths, [](const PathFacts& path) { return uses_rdma(path) && !path.placement; });
-    const std::string_view condition = std::ranges::none_of(facts.paths, uses_rdma)
-                                           ? "no path needs RDMA; before adding one, "
-                                           : "";
     out.push_back({matters ? status_without_rdma(facts) : Status::kWarning,
                    obstacle.code == Errc::kNoPermission ? "permission" : "device", "",
-                   obstacle.message, std::string(condition) + fix_for_device(facts, obstacle)});
+                   obstacle.message, fix_for_device(facts, obstacle)});
   }
   for (const PortListing& port : facts.rdma.ports) {
     if (!port.supported || is_spare(facts, port)) continue;

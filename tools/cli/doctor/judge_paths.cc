@@ -19,7 +19,7 @@ std::string fix_for_name(const Facts& facts, const std::string& typed) {
     }
   }
   std::vector<std::string_view> names;
-  for (const Link& link : facts.links) names.push_back(link.name);
+  for (const NetworkInterface& link : facts.links) names.push_back(link.name);
   return "correct `interface`, which must match exactly; " + config::suggest(typed, names);
 }
 
@@ -46,7 +46,8 @@ Finding judge_path(const Facts& facts, const PathFacts& path) {
 void judge_mtu(const Facts& facts, const PathFacts& path, Findings& out) {
   const unsigned header = profile_of(path.config).header_bytes;
   const PortListing* port = facts.port_of(path);
-  const Link* link = port != nullptr ? facts.link(path.placement->local.interface) : nullptr;
+  const NetworkInterface* link =
+      port != nullptr ? facts.link(path.placement->local.interface) : nullptr;
   if (header == 0 || link == nullptr || port->mtu == 0) return;
   const unsigned wanted = path.config.mtu != 0 ? path.config.mtu : kPathMtuMax;
   const unsigned mtu = std::min(port->mtu, wanted);
@@ -108,7 +109,8 @@ std::optional<std::pair<std::string, std::string>> obstacle_to(const Facts& fact
   }
   if (!path.placement) return std::nullopt;
   const std::string& interface = path.way_out();
-  if (const Link* link = facts.link(interface); link != nullptr && !(link->up && link->carrier)) {
+  if (const NetworkInterface* link = facts.link(interface);
+      link != nullptr && !(link->up && link->carrier)) {
     return {{fmt::format("interface {} {}", interface, link->up ? "has no carrier" : "is down"),
              fix_for_down_link(facts, interface)}};
   }

@@ -17,7 +17,7 @@ std::string fix_for_attempt(const Facts& facts, const PathFacts& path) {
   const Profile& profile = profile_of(path.config);
   if (attempt.outcome == Outcome::kCutShort) return "see that the peer stays up, and try again";
   if (attempt.outcome == Outcome::kLosesLarge) {
-    const Link* link = path.placement ? facts.link(path.way_out()) : nullptr;
+    const NetworkInterface* link = path.placement ? facts.link(path.way_out()) : nullptr;
     const std::string ping =
         link == nullptr || link->mtu <= kIcmpHeaderBytes
             ? "`tracepath PEER`"

@@ -6,29 +6,9 @@
 namespace dts::doctor {
 namespace {
 
-// Everything that traffic over `interface` depends on, the nearest first.
-std::vector<std::string> supports_of(const Facts& facts, const std::string& interface) {
-  std::vector<std::string> names = {interface};
-  std::vector<std::string> supports;
-  for (std::size_t next = 0; next < names.size(); ++next) {
-    supports.push_back("interface " + names[next]);
-    const Link* link = facts.link(names[next]);
-    if (link == nullptr) continue;
-    if (!link->hardware.empty()) supports.push_back(link->hardware);
-    for (const std::string& lower : link->lower) {
-      if (std::ranges::count(names, lower) == 0) names.push_back(lower);
-    }
-  }
-  return supports;
-}
-
-bool arp_may_cross(const Facts& facts, const InterfaceAddress& a, const InterfaceAddress& b) {
-  const auto answers_any = [&](const InterfaceAddress& local) {
-    const Link* link = facts.link(local.interface);
-    return link != nullptr && link->answers_any_arp;
-  };
-  return a.address.family() == AF_INET && a.shares_subnet_with(b.address) &&
-         (answers_any(a) || answers_any(b));
+Ipv4Settings settings_of(const Facts& facts, const InterfaceAddress& local) {
+  const auto found = facts.ipv4.find(local.interface);
+  return found != facts.ipv4.end() ? found->second : Ipv4Settings{};
 }
 
 std::optional<Finding> judge_pair(const Facts& facts, const PathFacts& a, const PathFacts& b) {
@@ -44,9 +24,7 @@ std::optional<Finding> judge_pair(const Facts& facts, const PathFacts& a, const 
         "name each path's `interface` in the config, or correct the routes that "
         "`ip route get PEER from ADDRESS` shows");
   }
-  const std::vector<std::string> under_a = supports_of(facts, a.way_out());
-  const std::vector<std::string> under_b = supports_of(facts, b.way_out());
-  if (const auto both = std::ranges::find_first_of(under_a, under_b); both != under_a.end()) {
+  if (const auto both = common_support(facts.links, a.way_out(), b.way_out())) {
     const std::string how = a.way_out() == b.way_out()
                                 ? "both use"
                                 : fmt::format("{} and {} both rest on", a.way_out(), b.way_out());
@@ -54,12 +32,26 @@ std::optional<Finding> judge_pair(const Facts& facts, const PathFacts& a, const 
                    "give one of them an `interface` on another NIC; until then only a fault of "
                    "one transport is covered");
   }
-  if (arp_may_cross(facts, local_a, local_b)) {
-    return warning(fmt::format("{} and {} are on one subnet and answer ARP for each other, so both "
-                               "paths may arrive over one of them",
-                               local_a.interface, local_b.interface),
+  if (local_a.address.family() != AF_INET || !local_a.shares_subnet_with(local_b.address))
+    return {};
+  const Ipv4Settings of_a = settings_of(facts, local_a);
+  const Ipv4Settings of_b = settings_of(facts, local_b);
+  const std::string both =
+      fmt::format("{} and {} are on one subnet", local_a.interface, local_b.interface);
+  const bool filters = of_a.strict_rp_filter || of_b.strict_rp_filter;
+  const std::string filtering =
+      "rp_filter is 1, so the kernel drops what arrives on the one that its route does not name";
+  if (of_a.answers_any_arp || of_b.answers_any_arp) {
+    return warning(both +
+                       " and answer ARP for each other, so both paths may arrive over one of them" +
+                       (filters ? "; and " + filtering : ""),
                    "give each its own subnet, or run `sysctl -w net.ipv4.conf.all.arp_ignore=1 "
-                   "net.ipv4.conf.all.arp_announce=2`");
+                   "net.ipv4.conf.all.arp_announce=2 net.ipv4.conf.all.rp_filter=2`");
+  }
+  if (filters) {
+    return warning(both + ", and " + filtering,
+                   "give each its own subnet or its own routing table, or run `sysctl -w "
+                   "net.ipv4.conf.all.rp_filter=2`");
   }
   return std::nullopt;
 }

@@ -167,7 +167,9 @@ TEST_F(Judge, ARouteOrArpCanJoinTwoInterfaces) {
   spare().routed_over.clear();
   spare().placement->local = on("eth1", "192.0.2.9");
   EXPECT_EQ(troubles(), "");
-  facts.links[0].answers_any_arp = true;
+  facts.ipv4["eth0"].answers_any_arp = true;
+  EXPECT_EQ(troubles(), "warning shared_nic fast, spare;");
+  facts.ipv4["eth0"] = {.strict_rp_filter = true};
   EXPECT_EQ(troubles(), "warning shared_nic fast, spare;");
 }
 

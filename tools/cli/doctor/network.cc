@@ -2,132 +2,25 @@
 
 #include <dirent.h>
 #include <fmt/core.h>
-#include <linux/ethtool.h>
-#include <linux/sockios.h>
-#include <net/if.h>
-#include <netlink/msg.h>
-#include <netlink/netlink.h>
-#include <netlink/route/link.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <array>
-#include <climits>
-#include <cstring>
+#include <algorithm>
+#include <cstdlib>
 #include <fstream>
 #include <memory>
-#include <span>
-
-#include "base/fd.h"
 
 namespace dts::doctor {
 namespace {
 
-template <auto kFree>
-struct Free {
-  void operator()(auto* object) const { kFree(object); }
-};
-using Netlink = std::unique_ptr<nl_sock, Free<nl_socket_free>>;
-
-Error netlink_error(int status) {
-  return {Errc::kSystem, std::string("netlink: ") + nl_geterror(status)};
-}
-
-Result<Netlink> open_netlink() {
-  Netlink netlink(nl_socket_alloc());
-  const int status = netlink ? nl_connect(netlink.get(), NETLINK_ROUTE) : -NLE_NOMEM;
-  if (status < 0) return netlink_error(status);
-  return netlink;
-}
-
-// Through ethtool, because /sys/class/net may be that of another namespace.
-std::string card_of(const std::string& interface) {
-  ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
-  ifreq request{};
-  interface.copy(request.ifr_name, IFNAMSIZ - 1);
-  request.ifr_data = reinterpret_cast<char*>(&driver);
-  const Fd any(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (ioctl(any.get(), SIOCETHTOOL, &request) != 0) return {};
-  const std::string bus(driver.bus_info, strnlen(driver.bus_info, sizeof driver.bus_info));
-  if (bus.find(':') == std::string::npos) return {};
-
-  // A virtual function belongs to its physical one, and those of a card differ only after the dot.
-  const std::string device = "/sys/bus/pci/devices/" + bus;
-  std::array<char, PATH_MAX> resolved{};
-  if (realpath((device + "/physfn").c_str(), resolved.data()) == nullptr &&
-      realpath(device.c_str(), resolved.data()) == nullptr) {
-    return {};
-  }
-  const std::string function = std::strrchr(resolved.data(), '/') + 1;
-  return "PCI card " + function.substr(0, function.rfind('.'));
-}
-
-bool answers_any_arp(const std::string& interface) {
+// The kernel uses the larger of an interface's own value and the one for all.
+int ipv4_setting(const std::string& interface, const char* name) {
+  int largest = 0;
   for (const std::string& scope : {std::string("all"), interface}) {
-    for (const char* setting : {"arp_ignore", "arp_filter"}) {
-      int value = 0;
-      std::ifstream(fmt::format("/proc/sys/net/ipv4/conf/{}/{}", scope, setting)) >> value;
-      if (value != 0) return false;
-    }
+    int value = 0;
+    std::ifstream(fmt::format("/proc/sys/net/ipv4/conf/{}/{}", scope, name)) >> value;
+    largest = std::max(largest, value);
   }
-  return true;
-}
-
-Link describe(rtnl_link* raw, const std::vector<rtnl_link*>& all) {
-  Link link{.name = rtnl_link_get_name(raw),
-            .up = (rtnl_link_get_flags(raw) & IFF_UP) != 0,
-            .carrier = rtnl_link_get_carrier(raw) != 0,
-            .mtu = rtnl_link_get_mtu(raw)};
-  link.hardware = card_of(link.name);
-  link.answers_any_arp = answers_any_arp(link.name);
-
-  const char* type = rtnl_link_get_type(raw);
-  const std::string_view kind = type != nullptr ? type : "";
-  // A veth's link is its far end, not something under it.
-  int parent = kind == "veth" ? 0 : rtnl_link_get_link(raw);
-  if (std::int32_t space = 0; parent != 0 && rtnl_link_get_link_netnsid(raw, &space) == 0) {
-    link.hardware = fmt::format("interface number {} of network namespace {}", parent, space);
-    parent = 0;
-  }
-  for (rtnl_link* other : all) {
-    const bool member = kind != "vrf" && rtnl_link_get_master(other) == rtnl_link_get_ifindex(raw);
-    if (member || rtnl_link_get_ifindex(other) == parent) {
-      link.lower.emplace_back(rtnl_link_get_name(other));
-    }
-  }
-  return link;
-}
-
-// The bytes of the host alone, within a socket address.
-std::span<char> host_bytes(sockaddr_storage& storage) {
-  if (storage.ss_family == AF_INET) {
-    return {reinterpret_cast<char*>(&reinterpret_cast<sockaddr_in&>(storage).sin_addr), 4};
-  }
-  return {reinterpret_cast<char*>(&reinterpret_cast<sockaddr_in6&>(storage).sin6_addr), 16};
-}
-
-// Returns the address's length in bits.
-std::uint8_t put_host(nl_msg* message, int attribute, const Address& address) {
-  sockaddr_storage storage{};
-  std::memcpy(&storage, address.data(), address.size());
-  const std::span<char> host = host_bytes(storage);
-  nla_put(message, attribute, static_cast<int>(host.size()), host.data());
-  return static_cast<std::uint8_t>(host.size() * CHAR_BIT);
-}
-
-int read_route(nl_msg* message, void* result) {
-  nlmsghdr* header = nlmsg_hdr(message);
-  const nlattr* index = nlmsg_find_attr(header, sizeof(rtmsg), RTA_OIF);
-  std::array<char, IF_NAMESIZE> name{};
-  if (index == nullptr || if_indextoname(nla_get_u32(index), name.data()) == nullptr) return NL_OK;
-  sockaddr_storage source{};
-  if (const nlattr* preferred = nlmsg_find_attr(header, sizeof(rtmsg), RTA_PREFSRC)) {
-    source.ss_family = static_cast<const rtmsg*>(nlmsg_data(header))->rtm_family;
-    nla_memcpy(host_bytes(source).data(), preferred, static_cast<int>(host_bytes(source).size()));
-  }
-  *static_cast<std::optional<Route>*>(result) =
-      Route{name.data(), Address::from_sockaddr(reinterpret_cast<const sockaddr*>(&source))};
-  return NL_OK;
+  return largest;
 }
 
 Address named_by(int (*query)(int, sockaddr*, socklen_t*), int fd) {
@@ -139,42 +32,14 @@ Address named_by(int (*query)(int, sockaddr*, socklen_t*), int fd) {
 
 }  // namespace
 
-Result<std::vector<Link>> list_links() {
-  const auto netlink = open_netlink();
-  if (!netlink) return netlink.error();
-  nl_cache* cache = nullptr;
-  if (const int status = rtnl_link_alloc_cache(netlink->get(), AF_UNSPEC, &cache); status < 0) {
-    return netlink_error(status);
-  }
-  const std::unique_ptr<nl_cache, Free<nl_cache_free>> owner(cache);
-  std::vector<rtnl_link*> all;
-  for (nl_object* at = nl_cache_get_first(cache); at != nullptr; at = nl_cache_get_next(at)) {
-    all.push_back(reinterpret_cast<rtnl_link*>(at));
-  }
-  std::vector<Link> links;
-  links.reserve(all.size());
-  for (rtnl_link* raw : all) links.push_back(describe(raw, all));
-  return links;
-}
-
-std::optional<Route> find_route(const Address& to, const Address& from) {
-  const auto netlink = open_netlink();
-  const std::unique_ptr<nl_msg, Free<nlmsg_free>> message(nlmsg_alloc_simple(RTM_GETROUTE, 0));
-  if (!netlink || !message || to.empty()) return std::nullopt;
-  auto* request = static_cast<rtmsg*>(nlmsg_reserve(message.get(), sizeof(rtmsg), NLMSG_ALIGNTO));
-  *request = {.rtm_family = static_cast<std::uint8_t>(to.family())};
-  request->rtm_dst_len = put_host(message.get(), RTA_DST, to);
-  if (from.family() == to.family()) request->rtm_src_len = put_host(message.get(), RTA_SRC, from);
-  if (to.scope() != 0) nla_put_u32(message.get(), RTA_OIF, to.scope());
-
-  std::optional<Route> route;
-  nl_socket_modify_cb(netlink->get(), NL_CB_VALID, NL_CB_CUSTOM, read_route, &route);
-  if (nl_send_auto(netlink->get(), message.get()) >= 0) nl_recvmsgs_default(netlink->get());
-  return route;
+Ipv4Settings read_ipv4_settings(const std::string& interface) {
+  return {.answers_any_arp = ipv4_setting(interface, "arp_ignore") == 0 &&
+                             ipv4_setting(interface, "arp_filter") == 0,
+          .strict_rp_filter = ipv4_setting(interface, "rp_filter") == 1};
 }
 
 Address connected_peer_of(const Address& local) {
-  const std::unique_ptr<DIR, Free<closedir>> directory(opendir("/proc/self/fd"));
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir("/proc/self/fd"), closedir);
   while (const dirent* entry = directory ? readdir(directory.get()) : nullptr) {
     const int fd = std::atoi(entry->d_name);
     if (fd <= STDERR_FILENO || !named_by(getsockname, fd).same_host(local)) continue;

@@ -5,14 +5,7 @@
 
 namespace dts::doctor {
 
-Result<std::vector<Link>> list_links();
-
-struct Route {
-  std::string interface;
-  Address source;
-};
-// What the routing table does with a packet for `to`. `from` may be empty.
-std::optional<Route> find_route(const Address& to, const Address& from);
+Ipv4Settings read_ipv4_settings(const std::string& interface);
 
 // The far end of one of this process's connected sockets at `local`, or else empty.
 Address connected_peer_of(const Address& local);

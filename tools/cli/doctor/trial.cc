@@ -45,7 +45,7 @@ bool Trial::await(Done done) {
   return false;
 }
 
-Result<Trial> Trial::connect(Config config, const Address& peer) {
+Result<Trial> Trial::connect(Config config, std::span<const Address> peer) {
   config.require.reset();  // The other paths are worth trying even when that one fails.
   config.drills = Permission::kDeny;
   config.detect_floor = std::max(config.detect_floor, kDetectFloor);

@@ -14,7 +14,8 @@ namespace dts::doctor {
 class Trial {
  public:
   // Returns once every path has a link, or has had its time.
-  static Result<Trial> connect(Config config, const Address& peer);
+  static Result<Trial> connect(Config config, std::span<const Address> peer);
+  const Address& peer() const { return info_.peer; }
 
   // One for each path, in their order. It then closes the connection.
   std::vector<Attempt> run();

@@ -90,7 +90,7 @@ class Run {
 
  private:
   Result<> add_flow() {
-    const Result<ConnectionId> id = worker_.connect(options_.address);
+    const Result<ConnectionId> id = worker_.connect(options_.addresses);
     if (!id) return id.error();
     Workload workload = options_.workload;
     workload.seed = scramble(workload.seed, flows_.size());

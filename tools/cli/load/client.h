@@ -22,7 +22,7 @@ struct Progress {
 };
 
 struct ClientOptions {
-  Address address;
+  std::vector<Address> addresses;
   Workload workload;  // For each connection, which varies the seed.
   std::size_t connections = 1;
   Duration duration{};

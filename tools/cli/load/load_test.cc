@@ -246,7 +246,7 @@ class Served : public testing::Test {
   ~Served() override { stop = true; }
 
   Result<Report> bench(const Workload& workload, std::size_t connections = 1) {
-    return run_load(context, {address, workload, connections, 50ms}, stop);
+    return run_load(context, {{address}, workload, connections, 50ms}, stop);
   }
   // Greets the server as the client of `workload`.
   Result<RemoteSlice> greet(Connection& client, const Workload& workload) {
@@ -292,7 +292,7 @@ TEST_F(Served, RefusesOneConnectionTooMany) {
 TEST_F(Served, AMalformedClientHarmsNoOther) {
   std::atomic<bool> enough = false;
   std::atomic<bool> running = false;
-  ClientOptions steady{address, {Op::kMixed, true, 8, 20'000}, 1, 20s};
+  ClientOptions steady{{address}, {Op::kMixed, true, 8, 20'000}, 1, 20s};
   steady.on_progress = [&](const Progress&) { running = true; };
   auto bystander =
       std::async(std::launch::async, [&] { return run_load(context, steady, enough); });

@@ -196,8 +196,9 @@ Result<std::uint16_t> Engine::listener_at(const Address& local) {
 }
 
 void Engine::dial(DealId deal, const Address& listener, ByteView claim) {
-  const auto id =
-      loop_->open(true, [&](runtime::Opening& opening) { return opening.connect(listener); });
+  const auto id = loop_->open(true, [&](runtime::Opening& opening) {
+    return opening.connect({&listener, 1});
+  });
   if (!id) return tell({.kind = Kind::kMissed, .deal = deal, .reason = keep(id.error().message)});
   Link& link = links_.try_emplace(*id, *loop_, *id).first->second;
   link.deal = deal;

@@ -34,7 +34,7 @@ Channel::Channel(Commons& commons, const Setup& setup)
       arrivals_(commons.held_bytes) {}
 
 PathTraits Channel::traits() const {
-  return {.payload_bytes_max = kFramePayloadBytesMax, .direct = true};
+  return {.payload_bytes_max = kFramePayloadBytesMax, .direct = true, .dials_quickly = true};
 }
 
 void Channel::set_sink(PathSink& sink) {
@@ -162,6 +162,7 @@ Packet Channel::pack(Seq seq, Piece& piece, ByteSpan head) {
   // A reply is read from its region each time that it is sent, and the region may be revoked.
   if (piece.type == Type::kReply && grants_.open(piece.extra) == nullptr) [[unlikely]] {
     piece.type = Type::kRefusal;
+    has_refused_ = true;
   }
   const ByteView body = piece.type == Type::kBytes     ? backlog_.frame_bytes(piece)
                         : piece.type == Type::kRefusal ? ByteView()

@@ -117,7 +117,8 @@ class Channel : public Path {
   Owed owed_ = Owed::kNothing;
   AckDue ack_due_ = AckDue::kNo;
   bool deaf_ = false;
-  bool refused_ = false;  // The sink waits for on_writable().
+  bool refused_ = false;      // The sink waits for on_writable().
+  bool has_refused_ = false;  // An access of the peer's, which therefore closes the path.
   bool fenced_ = false;
   std::uint16_t probe_serial_ = 0;
   std::uint16_t heard_serial_ = 0;

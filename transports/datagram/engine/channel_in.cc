@@ -21,7 +21,8 @@ void Channel::on_packet(Type type, ByteView rest, TimePoint now) try {
     on_probed(rest);
   } else if (type == Type::kClose) {
     if (stage_ < Stage::kLingering) report_done();
-    fail({Errc::kClosed, "the peer closed it"});
+    fail(has_refused_ ? Error{Errc::kAccessDenied, "a direct access of the peer's was refused"}
+                      : Error{Errc::kClosed, "the peer closed it"});
   } else {
     ++commons_.drops.stray;
   }
@@ -133,6 +134,7 @@ bool Channel::serve_get(const Label& label) {
 bool Channel::refuse() {
   backlog_.add({.type = Type::kRefusal, .key = static_cast<std::uint32_t>(arrivals_.next())});
   stage_ = Stage::kRefusing;
+  has_refused_ = true;
   return false;
 }
 

@@ -54,7 +54,7 @@ RunOptions options_from(const cli::Arguments& arguments) {
   RunOptions options{.time_scale = time_scale_from(arguments),
                      .allow_interface_faults = arguments.has("allow-interface-faults"),
                      .allow_commands = arguments.has("allow-commands")};
-  if (arguments.has("ADDR")) options.address = arguments.address("ADDR");
+  if (arguments.has("ADDR")) options.addresses = arguments.addresses("ADDR");
   if (arguments.has("pid")) options.pid = static_cast<pid_t>(arguments.count("pid", 1, INT_MAX));
   if (arguments.has("config") || !arguments.config_file().empty()) {
     options.config = arguments.config().value();

@@ -55,26 +55,27 @@ bool is_drill(pid_t pid) {
 Result<std::unique_ptr<RunningLoad>> RunningLoad::start(const OwnLoad& own,
                                                         const RunOptions& options,
                                                         const std::atomic<bool>& stop) {
-  const bool trial = !options.config && !options.address;
+  const bool trial = !options.config && options.addresses.empty();
   const Config config = trial ? trial_config() : options.config.value_or(Config{});
   if (config.drills != Permission::kAllow) {
     return Error{Errc::kNoPermission,
                  "drills are off: add `drills: allow` to the config (--config or DTS_CONFIG)"};
   }
   std::unique_ptr<RunningLoad> running(new RunningLoad);
-  if (options.address) {
-    running->peer_ = *options.address;
+  const bool remote = !options.addresses.empty();
+  if (remote) {
+    running->peer_ = options.addresses;
   } else if (const Result<> serving = running->start_server(config); !serving) {
     return Error{serving.code(), "the load's own peer did not start: " + serving.error().message};
   }
   running->description_ =
       fmt::format("own {} load {}", load::kOpNames[static_cast<std::size_t>(own.workload.op)],
-                  trial             ? "over two loopback TCP paths (a trial, with no config)"
-                  : options.address ? "to " + options.address->to_string()
-                                    : "to a peer in the same process");
+                  trial    ? "over two loopback TCP paths (a trial, with no config)"
+                  : remote ? "to " + running->peer().to_string()
+                           : "to a peer in the same process");
   if (const Result<> flowing = running->start_client(config, own, stop); !flowing) {
     return Error{flowing.code(), fmt::format("the load to {} did not start: {}",
-                                             running->peer_.to_string(), flowing.error().message)};
+                                             running->peer().to_string(), flowing.error().message)};
   }
   return running;
 }
@@ -86,7 +87,7 @@ Result<> RunningLoad::start_server(Config config) {
   if (!context) return context.error();
   const load::ServerOptions options{.address = Address::parse("127.0.0.1:0").value(),
                                     .on_listening = [this](const Address& address) {
-                                      peer_ = address;
+                                      peer_ = {address};
                                       listening_ = true;
                                     }};
   server_ = on_marked_thread(
@@ -102,7 +103,7 @@ Result<> RunningLoad::start_client(const Config& config, const OwnLoad& own,
   const Result<Context> context = Context::create(config);
   if (!context) return context.error();
   const load::ClientOptions options{
-      .address = peer_,
+      .addresses = peer_,
       .workload = own.workload,
       .connections = own.connections,
       .duration = kForever,

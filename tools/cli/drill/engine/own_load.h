@@ -19,7 +19,7 @@ class RunningLoad {
                                                     const std::atomic<bool>& stop);
   ~RunningLoad();
 
-  const Address& peer() const { return peer_; }
+  const Address& peer() const { return peer_.front(); }
   // Such as "own mixed load to 192.0.2.1:7471".
   const std::string& description() const { return description_; }
 
@@ -33,7 +33,7 @@ class RunningLoad {
   Result<> start_server(Config config);
   Result<> start_client(const Config& config, const OwnLoad& own, const std::atomic<bool>& stop);
 
-  Address peer_;
+  std::vector<Address> peer_;
   std::string description_;
   std::atomic<bool> listening_ = false;
   std::atomic<bool> flowing_ = false;

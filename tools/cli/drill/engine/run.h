@@ -18,7 +18,7 @@ namespace dts::drill {
 
 struct RunOptions {
   std::optional<Config> config;    // For the drill's own load; absent when the user gave none.
-  std::optional<Address> address;  // A `dts serve`. Without one, the load has a peer of its own.
+  std::vector<Address> addresses;  // Of a `dts serve`. With none, the load has a peer of its own.
   std::optional<pid_t> pid;        // Replaces the scenario's load or target.
   double time_scale = 1;           // Multiplies the scenario's bounds, for slow hosts.
   bool allow_interface_faults = false;

@@ -99,7 +99,7 @@ Result<Stage> Stage::prepare(const Scenario& scenario, const RunOptions& options
 
   Stage stage;
   const std::optional<LiveTarget> target = target_of(scenario, options);
-  if (target && options.address) {
+  if (target && !options.addresses.empty()) {
     return target->place.blame("a live target takes no ADDR, which is for the drill's own load");
   }
   if (!target) {

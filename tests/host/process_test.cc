@@ -1,0 +1,258 @@
+// What exit() and fork() do to connections, through every interface.
+#include <gtest/gtest.h>
+
+#include <boost/asio/io_context.hpp>
+#include <future>
+#include <thread>
+
+#include "base/bytes.h"
+#include "dts/asio.h"
+#include "dts/c.h"
+#include "dts/dts.h"
+#include "tests/host/child.h"
+#include "tests/host/relay.h"
+#include "tests/host/rig.h"
+
+// A child starts an engine although its parent has threads.
+extern "C" const char* __tsan_default_options() {  // NOLINT: the sanitizer's own name.
+  return "die_after_fork=0:report_thread_leaks=0";
+}
+// A child that calls exit() holds its parent's memory, and handles that it never destroys.
+extern "C" const char* __lsan_default_options() {  // NOLINT
+  return "leak_check_at_exit=0";
+}
+
+namespace dts::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+const std::string kYaml = "paths: [{name: tcp, transport: tcp}]\nsession_timeout: 1h\n";
+// More than the receiver's message_buffer holds, and less than both ends' together.
+constexpr int kMessages = 400;
+
+std::string message(int number) { return std::to_string(number) + std::string(1000, 'x'); }
+
+Engine make_engine() { return Engine::create(Context::create(config_of(kYaml)).value()).value(); }
+
+void send_all(Connection& connection) {
+  for (int i = 0; i < kMessages; ++i) connection.send(message(i)).value();
+}
+
+void send_all(End& end, const Address& address) {
+  end.connection = end.worker->connect(address).value();
+  for (int posted = 0; end.count(Kind::kDone) < kMessages; end.poll(1ms)) {
+    while (posted < kMessages &&
+           end.worker->post(end.connection, Operation::send(message(posted))).value() == 1) {
+      ++posted;
+    }
+  }
+}
+
+struct Ending {
+  const char* name;
+  Errc status;  // That the receiver's kClosed has.
+  void (*send_and_end)(const Address&);
+};
+
+const Ending kEndings[] = {
+    {"WorkerDestructor", Errc::kPeerLost,
+     [](const Address& address) {
+       End end(config_of(kYaml));
+       send_all(end, address);
+       Worker destroyed = std::move(*end.worker);
+       end.worker.reset();
+     }},
+    {"WorkerExit", Errc::kPeerLost,
+     [](const Address& address) {
+       End end(config_of(kYaml));
+       send_all(end, address);
+       std::exit(0);
+     }},
+    {"ExitWhileAnotherThreadPolls", Errc::kPeerLost,
+     [](const Address& address) {
+       std::promise<void> sent;
+       std::thread([&] {
+         End end(config_of(kYaml));
+         send_all(end, address);
+         sent.set_value();
+         while (end.count(Kind::kClosed) == 0) end.poll(1h);
+         std::abort();
+       }).detach();
+       sent.get_future().wait();
+       std::exit(0);
+     }},
+    {"ExitFromASignalHandler", Errc::kPeerLost,
+     [](const Address& address) {
+       End end(config_of(kYaml));
+       send_all(end, address);
+       while (end.info().condition != Condition::kSlowReceiver) end.poll(1ms);
+       std::signal(SIGALRM, [](int) { std::exit(0); });
+       ::ualarm(20'000, 0);
+       while (true) end.poll(1h);
+     }},
+    {"ConnectionDestructor", Errc::kOk,
+     [](const Address& address) {
+       Connection connection = make_engine().connect(address).value();
+       send_all(connection);
+     }},
+    {"ExitWhileACallWaits", Errc::kPeerLost,
+     [](const Address& address) {
+       Connection connection = make_engine().connect(address).value();
+       std::thread([&] { connection.receive().value(); }).detach();
+       send_all(connection);
+       std::exit(0);
+     }},
+    {"SendsFromAnExitHandler", Errc::kPeerLost,
+     [](const Address& address) {
+       static Connection* connection = nullptr;
+       std::atexit([] { send_all(*connection); });
+       connection = new Connection(make_engine().connect(address).value());
+       std::exit(0);
+     }},
+    {"Asio", Errc::kOk,
+     [](const Address& address) {
+       boost::asio::io_context io;
+       AsyncConnection connection;
+       async_connect(io.get_executor(), make_engine(), std::vector{address},
+                     [&](auto, AsyncConnection made) {
+                       connection = std::move(made);
+                       for (int i = 0; i < kMessages; ++i)
+                         connection.async_send(message(i), [](auto) {});
+                     });
+       io.run();
+     }},
+    {"C", Errc::kOk,
+     [](const Address& address) {
+       dts_engine* engine = nullptr;
+       dts_connection* connection = nullptr;
+       dts_engine_create_from_yaml(kYaml.c_str(), &engine);
+       dts_connect(engine, address.to_string().c_str(), DTS_FOREVER, &connection);
+       for (int i = 0; i < kMessages; ++i) {
+         dts_send(connection, nullptr, message(i).data(), message(i).size(), DTS_FOREVER);
+       }
+       dts_connection_destroy(connection);
+       dts_engine_destroy(engine);
+     }},
+};
+
+class ProgramEnds : public Rig, public testing::WithParamInterface<Ending> {};
+
+TEST_P(ProgramEnds, ItsSendsArriveThoughNothingIsReadUntilItHasGone) {
+  End& server = add_end(config_of(kYaml));
+  const Address address = server.worker->listen(address_of("127.0.0.1:0")).value().address;
+  Child sender([&] {
+    GetParam().send_and_end(address);
+    return 0;
+  });
+  until([&] { return sender.status().has_value(); });
+  EXPECT_EQ(sender.status(), 0);
+  next(server, Kind::kConnected);
+  Bytes& got = keep(Bytes(2000));
+  for (int i = 0; i < kMessages; ++i) {
+    const Event event = run(server, Operation::receive(got));
+    ASSERT_EQ(text_of(ByteView(got).first(event.size)), message(i));
+  }
+  EXPECT_EQ(next(server, Kind::kClosed).status, GetParam().status);
+}
+
+INSTANTIATE_TEST_SUITE_P(How, ProgramEnds, testing::ValuesIn(kEndings),
+                         [](const auto& each) { return each.param.name; });
+
+template <typename T>
+bool names_the_fork(const Result<T>& result) {
+  return result.code() == Errc::kUnsupported &&
+         result.error().message.find("fork") != std::string::npos;
+}
+
+TEST(Fork, AChildsCallsFailAndItsDestructorsLeaveTheParentAlone) {
+  struct Handles {
+    Engine engine = make_engine();
+    Listener listener = engine.listen("127.0.0.1:0").value();
+    Connection client = engine.connect(listener.address()).value();
+    Connection server = listener.accept().value();
+    std::array<std::uint64_t, 1> word{};
+    Region region = engine.context().register_region(word).value();
+    boost::asio::io_context io;
+    AsyncConnection async{io.get_executor(), engine.connect(listener.address()).value()};
+  };
+  std::optional<Handles> held(std::in_place);
+  std::string heard;
+  held->async.async_receive([&](auto, const Message& got) { heard = got.text(); });
+  Connection async_peer = held->listener.accept().value();
+
+  held->io.notify_fork(boost::asio::io_context::fork_prepare);
+  Child child([&] {
+    held->io.notify_fork(boost::asio::io_context::fork_child);
+    const Address address = held->listener.address();
+    const bool all_fail =
+        names_the_fork(held->client.send("x")) && names_the_fork(held->server.receive()) &&
+        names_the_fork(held->listener.accept()) && names_the_fork(held->engine.connect(address)) &&
+        names_the_fork(held->engine.context().register_region(held->word)) &&
+        names_the_fork(Worker::create(held->engine.context())) &&
+        held->region.revoke().code == Errc::kUnsupported;
+    held.reset();
+    return all_fail && make_engine().connect(address).value().send("from the child") ? 0 : 1;
+  });
+  held->io.notify_fork(boost::asio::io_context::fork_parent);
+
+  EXPECT_EQ(child.wait(), 0);
+  EXPECT_EQ(held->listener.accept().value().receive().value().text(), "from the child");
+  EXPECT_TRUE(held->client.fetch_add(held->region.share(), 1));
+  EXPECT_TRUE(async_peer.send("still here"));
+  held->io.run();
+  EXPECT_EQ(heard, "still here");
+}
+
+using Forks = Rig;
+
+TEST_F(Forks, AChildThatDestroysAWorkerOrExitsEndsNoConnection) {
+  End& client = add_end(config_of(kYaml));
+  End& server = add_end(config_of(kYaml));
+  connect(client, server.worker->listen(address_of("127.0.0.1:0")).value().address, server);
+  Child child([&] {
+    const auto events = client.worker->poll(1h);
+    const bool all_fail =
+        events.size() == 1 && events[0].status == Errc::kUnsupported &&
+        names_the_fork(client.worker->post(client.connection, Operation::flush())) &&
+        names_the_fork(client.worker->info(client.connection));
+    client.worker.reset();
+    std::exit(all_fail ? 0 : 1);
+    return 0;
+  });
+  EXPECT_EQ(child.wait(), 0);
+  expect_message_passes(client, server);
+  expect_message_passes(server, client);
+  EXPECT_EQ(client.info().switch_count, 0);
+}
+
+TEST_F(Forks, AContextThatHasHadNoWorkerServesAChild) {
+  const Context context = Context::create(config_of(kYaml)).value();
+  EXPECT_EQ(Child([&] { return Worker::create(context) ? 0 : 1; }).wait(), 0);
+}
+
+TEST_F(Forks, AKilledPeerIsNoticedThoughItsChildLives) {
+  End& server = add_end(config_of(kYaml));
+  const Address address = server.worker->listen(address_of("127.0.0.1:0")).value().address;
+  std::array<int, 2> ends{};
+  ASSERT_EQ(::pipe(ends.data()), 0);
+  const Fd reader(ends[0]);
+  Fd writer(ends[1]);
+  Child parent([&] {
+    writer.reset();
+    Connection connection = make_engine().connect(address).value();
+    connection.send("forking").value();
+    connection.receive().value();
+    char byte = 0;
+    if (::fork() == 0)
+      ::_exit(static_cast<int>(::read(reader.get(), &byte, 1)));  // Until the test ends.
+    return ::raise(SIGKILL);
+  });
+  next(server, Kind::kConnected);
+  run(server, Operation::receive(keep(Bytes(16))));
+  server.post(Operation::send("go"));
+  EXPECT_EQ(next(server, Kind::kClosed).status, Errc::kPeerLost);
+}
+
+}  // namespace
+}  // namespace dts::test
