@@ -1,13 +1,16 @@
-# Runs in a lab guest.
-cc_binary(
-    name = "set_up_faults_test",
+# These run in a lab guest.
+[cc_binary(
+    name = name,
     testonly = True,
-    srcs = ["set_up_faults_test.cc"],
+    srcs = [name + ".cc"],
     deps = [
         "//tests/host:rig",
         "//tests/lab/verbs_faults",
     ],
-)
+) for name in [
+    "lifetime_test",
+    "set_up_faults_test",
+]]
 
 # Runs in a lab guest.
 cc_binary(

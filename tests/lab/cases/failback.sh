@@ -45,6 +45,46 @@ test_throttled_path_is_left_and_not_trusted_until_it_recovers() {
   report '.switches[1].at_ms - .switches[0].at_ms > 4000'
 }
 
+# A hop drops UDP packets of 4096 bytes and more. Frames are smaller, so they all pass.
+test_path_that_drops_only_full_packets_is_not_trusted() {
+  trap 'on_both tc qdisc del dev eth0 clsact; kill -KILL $(jobs -p) 2>/dev/null || true' EXIT
+  on_both use_config "detect_floor: 100ms" "hold_down: 200ms" "hold_down_max: 200ms"
+  load_over_roce --op write --size 4KiB --depth 1
+  on_both tc qdisc replace dev eth0 clsact
+  on_both tc filter add dev eth0 ingress protocol ip u32 match ip protocol 17 0xff \
+    match u16 0x1000 0x1000 at 2 action drop
+  wait_for 60 load_is_on spare
+  load_runs_for_ms 4000
+  finish '.switch_count == 1'
+}
+
+slow_throttled_path_that_was_left_as_dead_is_not_trusted() {
+  on_both use_config "detect_floor: 100ms" "hold_down: 200ms"
+  load_over_roce --op write
+  wait_for 20 load_has_run_ms 3000
+  blackhole eth0
+  wait_for 60 load_is_on spare
+  netem eth0 rate 2mbit
+  heal eth0
+  load_runs_for_ms 15000
+  load_is_on spare
+  clear_netem eth0
+  wait_for 240 load_is_on fast
+  finish '.switches[1].at_ms - .switches[0].at_ms > 15000'
+}
+
+slow_host_that_is_short_of_cpu_returns() {
+  on_both use_config "detect_floor: 2s" "hold_down: 200ms" "hold_down_max: 400ms"
+  load_over_roce --op write
+  wait_for 20 load_has_run_ms 3000
+  netem eth0 rate 4mbit
+  wait_for 60 load_is_on spare
+  for _ in {1..6}; do sha256sum /dev/zero & done
+  clear_netem eth0
+  wait_for 240 load_is_on fast
+  finish '.switches[1].reason | startswith("failback")'
+}
+
 slow_both_paths_throttled_stays_put() {
   on_both use_config "detect_floor: 2s"
   load_over_roce --op write --depth 4

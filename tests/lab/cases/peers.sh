@@ -16,10 +16,13 @@ completes_while_target_is_stopped() {
 test_writes_complete_while_the_target_is_stopped() { completes_while_target_is_stopped write; }
 test_reads_complete_while_the_target_is_stopped() { completes_while_target_is_stopped read; }
 
-test_paused_peer_is_survived() {
+# With the other link dark, only the peer's NIC shows that its host lives.
+test_paused_peer_outlasts_the_session_timeout() {
+  on_both use_config "detect_floor: 100ms" "session_timeout: 3s"
   load_over_roce --op mixed
   on_b signal_server STOP
-  load_runs_for_ms 2000
+  on_both blackhole eth1
+  load_runs_for_ms 5000
   on_b signal_server CONT
   load_advances 100
   finish '.switch_count == 0'

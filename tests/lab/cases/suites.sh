@@ -20,6 +20,7 @@ slow_operations_over_iwarp() {
   renew_iwarp && operations_over "transport: iwarp, interface: eth1"
 }
 test_each_set_up_call_fails() { gtest tests/lab/set_up_faults_test; }
+test_lifetimes_on_roce() { gtest tests/lab/lifetime_test; }
 # In two halves, each well within gtest's time limit.
 allocations_over() {
   DTS_TEST_PATH=$1 gtest tests/lab/allocation_test --gtest_filter='*/once'

@@ -51,6 +51,13 @@ void withhold_flushes(bool withhold) { Locked()->withholds_flushes = withhold; }
 void break_cq_after(long n) { Locked()->completions_until_break = n; }
 void shrink_cqs(int entries) { Locked()->cq_entries = entries; }
 void refuse_resize(bool refuse) { Locked()->refuses_resize = refuse; }
+void refuse(Teardown call) {
+  const Locked state;
+  state->refused = call;
+  state->refusals = 0;
+}
+long refusals() { return Locked()->refusals; }
+void hold_registrations(std::size_t bytes_min) { Locked()->held_bytes_min = bytes_min; }
 void corrupt_next_send(std::size_t offset, std::uint8_t value) {
   Locked()->corruption = {offset, value};
 }

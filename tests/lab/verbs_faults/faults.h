@@ -10,6 +10,9 @@
 //   DTS_VERBS_REFUSE_RESIZE=1     refuse_resize(true)
 //   DTS_VERBS_REPORT=FILE         at exit, writes report() there
 //
+// It aborts on what would corrupt memory on mlx5: a queue pair that signals every request, and a
+// receive buffer at an address that is not its own.
+//
 // What librdmacm does with verbs for its own ends is neither failed nor counted.
 #pragma once
 
@@ -45,6 +48,12 @@ void break_cq_after(long n);
 // Gives new queues only this many entries, so that the device itself reports an overrun. 0 ends it.
 void shrink_cqs(int entries);
 void refuse_resize(bool refuse);
+// While it is set, that call fails and leaves its object as it was.
+enum class Teardown : std::uint8_t { kNone, kStopQp, kDestroyQp, kDeregisterMr };
+void refuse(Teardown call);
+long refusals();  // Since refuse().
+// Registrations of this many bytes or more wait, until it is called with 0.
+void hold_registrations(std::size_t bytes_min);
 // Sets one byte of the next SEND.
 void corrupt_next_send(std::size_t offset, std::uint8_t value);
 

@@ -29,6 +29,9 @@ struct State {
   int cq_entries = 0;
   bool refuses_resize = false;
   long resizes = 0;
+  Teardown refused = Teardown::kNone;
+  long refusals = 0;
+  std::size_t held_bytes_min = 0;
   std::optional<std::pair<std::size_t, std::uint8_t>> corruption;
 
   // Not a map, since a test may be failing allocations. A null context marks a free place.

@@ -1,6 +1,8 @@
 // Stands in for the libraries' functions, and for the provider's in each context.
 #include <dlfcn.h>
 #include <rdma/rdma_cma.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -49,6 +51,28 @@ bool fails(const char* name) {
   state->failed_call = name;
   errno = state->error_number;
   return true;
+}
+
+bool refuses(Teardown call) {
+  const Locked state;
+  if (nested || state->refused != call) return false;
+  ++state->refusals;
+  return true;
+}
+
+bool holds_registration(std::size_t size) {
+  const Locked state;
+  return state->held_bytes_min != 0 && size >= state->held_bytes_min;
+}
+
+void insist(bool holds, const char* rule) {
+  if (holds) return;
+  std::fprintf(stderr, "verbs_faults: %s\n", rule);
+  std::abort();
+}
+
+bool is_mapped(std::uint64_t address) {
+  return msync(reinterpret_cast<void*>(address - address % getpagesize()), 1, MS_ASYNC) == 0;
 }
 
 void count(int Objects::*kind, int change) {
@@ -119,6 +143,8 @@ int post_send(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused) {
 }
 
 int post_recv(ibv_qp* qp, ibv_recv_wr* first, ibv_recv_wr** refused) {
+  insist(qp->state != IBV_QPS_INIT || is_mapped(first->sg_list->addr),
+         "a receive buffer must be registered at its own address");
   if (qp->state == IBV_QPS_INIT && fails("ibv_post_recv")) {
     *refused = first;
     return errno;
@@ -164,9 +190,12 @@ ibv_pd* ibv_alloc_pd(ibv_context* context) {
 int ibv_dealloc_pd(ibv_pd* pd) { return destroy(&Objects::pds, REAL(ibv_dealloc_pd), pd); }
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* data, size_t size, uint64_t iova, unsigned access) {
+  while (holds_registration(size)) usleep(1000);
   return create(&Objects::mrs, REAL(ibv_reg_mr_iova2), pd, data, size, iova, access);
 }
-int ibv_dereg_mr(ibv_mr* mr) { return destroy(&Objects::mrs, REAL(ibv_dereg_mr), mr); }
+int ibv_dereg_mr(ibv_mr* mr) {
+  return refuses(Teardown::kDeregisterMr) ? EIO : destroy(&Objects::mrs, REAL(ibv_dereg_mr), mr);
+}
 
 ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
   return create(&Objects::channels, REAL(ibv_create_comp_channel), context);
@@ -191,13 +220,18 @@ int ibv_destroy_cq(ibv_cq* cq) {
 }
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
+  insist(attributes->qp_type != IBV_QPT_RC || attributes->sq_sig_all == 0, "sq_sig_all must be 0");
   return create(&Objects::qps, REAL(ibv_create_qp), pd, attributes);
 }
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {
-  if (attributes->qp_state == IBV_QPS_ERR) return REAL(ibv_modify_qp)(qp, attributes, mask);
+  if (attributes->qp_state == IBV_QPS_ERR) {
+    return refuses(Teardown::kStopQp) ? EIO : REAL(ibv_modify_qp)(qp, attributes, mask);
+  }
   return verb(REAL(ibv_modify_qp), qp, attributes, mask);
 }
-int ibv_destroy_qp(ibv_qp* qp) { return destroy(&Objects::qps, REAL(ibv_destroy_qp), qp); }
+int ibv_destroy_qp(ibv_qp* qp) {
+  return refuses(Teardown::kDestroyQp) ? EIO : destroy(&Objects::qps, REAL(ibv_destroy_qp), qp);
+}
 
 rdma_event_channel* rdma_create_event_channel() {
   return create(&Objects::channels, REAL(rdma_create_event_channel));
