@@ -39,10 +39,12 @@ cc_library(
     name = "writer",
     srcs = [
         "board.cc",
-        "board.h",
         "writer.cc",
     ],
-    hdrs = ["writer.h"],
+    hdrs = [
+        "board.h",
+        "writer.h",
+    ],
     linkopts = ["-pthread"],
     deps = [
         ":directory",

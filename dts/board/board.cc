@@ -53,16 +53,16 @@ Result<std::shared_ptr<Board>> Board::of_process() {
         if (!registry().apart) retire();
       }) == 0;
   if (!hooked) return Error{Errc::kExhausted, "cannot register the board's fork and exit handlers"};
-  const Result<std::string> directory = run_directory();
-  if (!directory) return directory.error();
 
   const std::lock_guard lock(registry().mutex);
   auto& boards = registry().boards;
   std::erase_if(
       boards, [](const auto& board) { return board.use_count() == 1 && !is_linked(board->file_); });
   for (const auto& board : boards) {
-    if (board->directory_ == *directory && is_linked(board->file_)) return board;
+    if (is_linked(board->file_) && is_run_directory(board->directory_)) return board;
   }
+  const Result<std::string> directory = run_directory();
+  if (!directory) return directory.error();
   Result<Fd> file = claim_board(*directory);
   if (!file) return file.error();
   auto board = std::make_shared<Board>(*directory, std::move(*file));

@@ -17,7 +17,8 @@ namespace dts::board {
 // process exits. In a forked child the parent's board ignores every call.
 class Board {
  public:
-  // The one in run_directory(), made if need be.
+  // Made in run_directory() if need be. It is kept when that would give another directory, so that
+  // readers find the process once.
   static Result<std::shared_ptr<Board>> of_process();
 
   // For a process whose workers have a descriptor table of their own, which no fork() copies and
@@ -27,6 +28,9 @@ class Board {
 
   Board(std::string directory, Fd file);
   ~Board();
+
+  // The process's control sockets go here too, and are removed with the board.
+  const std::string& directory() const { return directory_; }
 
   // Nothing, if the board is at its limit or its file system is full.
   std::optional<std::uint32_t> take_row();

@@ -1,12 +1,15 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sched.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <atomic>
 #include <csignal>
 #include <cstddef>
+#include <fstream>
 #include <random>
 #include <thread>
 
@@ -285,6 +288,33 @@ TEST_F(BoardTest, APidThatIsUsedAgainInheritsNothing) {
     EXPECT_EQ(find_processes().value().size(), opens ? 1U : 0U);
     EXPECT_FALSE(exists(socket_of(getpid())));
   }
+}
+
+// False if this host allows no user namespaces.
+bool mount_own_shared_memory() {
+  const std::string user = "0 " + std::to_string(geteuid()) + " 1";
+  const std::string group = "0 " + std::to_string(getegid()) + " 1";
+  const auto set = [](const std::string& name, const std::string& value) {
+    return bool(std::ofstream("/proc/self/" + name) << value << std::flush);
+  };
+  return unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 && set("setgroups", "deny") &&
+         set("uid_map", user) && set("gid_map", group) &&
+         mount("none", "/dev/shm", "tmpfs", 0, nullptr) == 0;
+}
+
+TEST_F(BoardTest, AProcessKeepsOneBoardWhenTheUsualDirectoryBecomesFree) {
+  constexpr int kSkipped = 77;
+  run_child([] {
+    if (!mount_own_shared_memory()) return kSkipped;
+    unsetenv("DTS_RUN_DIR");
+    touch("/dev/shm/dts-0");
+    const auto first = open_writer();
+    unlink("/dev/shm/dts-0");
+    const auto second = open_writer();
+    return find_processes().value().size() == 1 && read().workers == 2 ? 0 : 1;
+  });
+  if (status_ == W_EXITCODE(kSkipped, 0)) GTEST_SKIP() << "this host allows no user namespaces";
+  EXPECT_EQ(status_, 0);
 }
 
 TEST_F(BoardTest, ASecondForkUnmapsNothingOfTheProgram) {

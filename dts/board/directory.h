@@ -1,20 +1,27 @@
-// The directory where this user's dts processes keep their counters and control sockets.
+// The directories where this user's dts processes keep their counters and control sockets.
+//
+// Each is a real directory that only this user can enter. With DTS_RUN_DIR set, it is that one
+// alone. Otherwise it is /dev/shm/dts-UID, or any /dev/shm/dts-UID.*, since another user can take
+// the first name. /dev/shm is sticky, so no other user can remove or rename one that is ours.
 #pragma once
 
 #include <sys/types.h>
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "dts/error.h"
 
 namespace dts::board {
 
-// $DTS_RUN_DIR, or else /dev/shm/dts-UID. It is made if need be, and refused unless it is a real
-// directory that only this user can enter.
+// The one for a process that starts now, made if need be. A later call may give another.
 Result<std::string> run_directory();
+// Every one where a process may be. Processes that start together may each have made their own.
+Result<std::vector<std::string>> run_directories();
+bool is_run_directory(const std::string& path);
 
-// The name, in that directory, of a worker's control socket.
+// The name, in its process's directory, of a worker's control socket.
 inline std::string socket_name(pid_t pid, std::uint32_t worker) {
   return std::to_string(pid) + '.' + std::to_string(worker) + ".sock";
 }

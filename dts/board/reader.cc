@@ -158,14 +158,18 @@ class BoardReader {
 
 template <typename Item, typename Read>
 Result<std::vector<Item>> collect(std::optional<pid_t> only, Read read) {
-  const Result<std::string> directory = run_directory();
-  if (!directory) return directory.error();
-  const Result<std::vector<pid_t>> live = sweep(*directory);
-  if (!live) return live.error();
+  const Result<std::vector<std::string>> directories = run_directories();
+  if (!directories) return directories.error();
+  std::map<pid_t, std::string> directory_of;
+  for (const std::string& directory : *directories) {
+    const Result<std::vector<pid_t>> live = sweep(directory);
+    if (!live) return live.error();
+    for (const pid_t pid : *live) directory_of[pid] = directory;
+  }
   std::vector<Item> items;
-  for (const pid_t pid : *live) {
+  for (const auto& [pid, directory] : directory_of) {
     if (only && pid != *only) continue;
-    if (BoardReader reader(*directory, pid); reader.read_header()) items.push_back(read(reader));
+    if (BoardReader reader(directory, pid); reader.read_header()) items.push_back(read(reader));
   }
   return items;
 }

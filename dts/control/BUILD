@@ -21,6 +21,7 @@ cc_library(
         ":wire",
         "//base:io",
         "//dts/board:directory",
+        "//dts/board:writer",
     ],
 )
 

@@ -81,6 +81,23 @@ Result<Reply> receive_reply(int socket, TimePoint deadline) {
   return decode_reply(line);
 }
 
+Result<std::vector<std::string>> find_sockets(pid_t pid) {
+  const auto directories = board::run_directories();
+  if (!directories) return directories.error();
+  std::vector<std::string> sockets;
+  for (const std::string& directory : *directories) {
+    const std::unique_ptr<DIR, int (*)(DIR*)> files(opendir(directory.c_str()), closedir);
+    if (!files) return error_from_errno(directory, errno);
+    while (const dirent* entry = readdir(files.get())) {
+      const std::string name = entry->d_name;
+      if (name.starts_with(std::to_string(pid) + '.') && name.ends_with(".sock")) {
+        sockets.push_back(directory + '/' + name);
+      }
+    }
+  }
+  return sockets;
+}
+
 }  // namespace
 
 struct Client::State {
@@ -132,16 +149,12 @@ Error Client::State::give_up(const Error& why) {
 }
 
 Result<Client> Client::open(pid_t pid, Duration patience) {
-  const auto directory = board::run_directory();
-  if (!directory) return directory.error();
-  const std::unique_ptr<DIR, int (*)(DIR*)> files(opendir(directory->c_str()), closedir);
-  if (!files) return error_from_errno(*directory, errno);
+  const auto files = find_sockets(pid);
+  if (!files) return files.error();
 
   auto state = std::make_unique<State>(State{pid, patience});
-  while (const dirent* entry = readdir(files.get())) {
-    const std::string name = entry->d_name;
-    if (!name.starts_with(std::to_string(pid) + '.') || !name.ends_with(".sock")) continue;
-    const auto address = socket_address(*directory + '/' + name);
+  for (const std::string& file : *files) {
+    const auto address = socket_address(file);
     if (!address) return address.error();
     Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (socket && connect(socket.get(), reinterpret_cast<const sockaddr*>(&*address),
@@ -150,7 +163,7 @@ Result<Client> Client::open(pid_t pid, Duration patience) {
     } else if (errno == EAGAIN) {  // Its backlog is full.
       return state->give_up({Errc::kTimedOut});
     } else if (errno != ECONNREFUSED && errno != ENOENT) {
-      return error_from_errno(*directory + '/' + name, errno);
+      return error_from_errno(file, errno);
     }
   }
   if (state->workers.empty()) {

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "base/out_of_memory.h"
+#include "dts/board/board.h"
 #include "dts/board/directory.h"
 
 namespace dts::control {
@@ -48,9 +49,9 @@ Server::Server(Reactor& reactor, Handler& handler)
 
 Result<std::unique_ptr<Server>> Server::open(Reactor& reactor, std::uint32_t worker,
                                              Handler& handler) {
-  const auto directory = board::run_directory();
-  if (!directory) return directory.error();
-  const std::string file = *directory + '/' + board::socket_name(getpid(), worker);
+  const auto own_board = board::Board::of_process();
+  if (!own_board) return own_board.error();
+  const std::string file = (*own_board)->directory() + '/' + board::socket_name(getpid(), worker);
   const auto address = socket_address(file);
   if (!address) return address.error();
   unlink(file.c_str());  // A dead process with this pid may have left it.

@@ -55,3 +55,12 @@ sh_test(
     ],
     deps = ["//tests/shell:cases"],
 )
+
+sh_test(
+    name = "run_directory_test",
+    srcs = ["run_directory_test.sh"],
+    data = ["//tools/cli:dts"],
+    # For allow_another_user. Each case mounts a /dev/shm of its own.
+    tags = ["no-sandbox"],
+    deps = ["//tools/cli/drill/command:harness"],
+)

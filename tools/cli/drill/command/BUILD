@@ -26,7 +26,10 @@ sh_library(
     name = "harness",
     testonly = True,
     srcs = ["harness.sh"],
-    visibility = ["//tools/bench/suite:__pkg__"],
+    visibility = [
+        "//tools/bench/suite:__pkg__",
+        "//tools/cli/stat:__pkg__",
+    ],
     deps = ["//tests/shell:cases"],
 )
 

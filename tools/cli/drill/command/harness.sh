@@ -5,12 +5,22 @@ source tests/shell/cases.sh
 
 DTS=$(realpath "${DTS:-tools/cli/dts}")
 export DTS PATH=$PATH:/usr/sbin:/sbin
-isolation=(unshare --map-root-user --net --pid --fork --kill-child --mount-proc)
+namespaces=(--net --pid --fork --kill-child --mount-proc)
+isolation=(unshare --map-root-user "${namespaces[@]}")
 skip_reason='sshd is not installed'
 
 set_up() {
   mount -t tmpfs none /run
   ip link set lo up
+}
+
+as_other() { setpriv --reuid=65534 --regid=65534 --clear-groups "$@"; }
+
+# For a test whose cases begin with `as_other true || exit 77`. It needs the tag no-sandbox too,
+# since a user namespace has only one user.
+allow_another_user() {
+  skip_reason='only root can act as another user'
+  if as_other true 2>/dev/null; then isolation=(unshare "${namespaces[@]}"); fi
 }
 
 has() { grep -qF -- "$2" "$1" || fail "no '$2' in $1"; }
