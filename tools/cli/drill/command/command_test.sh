@@ -13,7 +13,8 @@ test_a_pass_exits_0_with_every_report() {
   report '.verdict == "pass" and .hosts[0].integrity.lost == 0 and .time_scale == 5'
   has r.xml '</testsuites>'
   has r.html '</html>'
-  [[ $(head -n 1 err) == *'would act on 1 connection'* ]] || fail "the plan does not come first"
+  [[ $(head -n 1 err) == *'acts on 1 connection'* ]] || fail "the plan does not come first"
+  ! grep -w would out err r.xml r.html || fail "it reads like a dry run"
 }
 
 test_a_fail_exits_1() {
@@ -45,6 +46,7 @@ test_a_fault_that_hits_no_traffic_exits_4() {
 test_a_dry_run_breaks_and_writes_nothing() {
   scenario "inject: $marks"
   drill 0 s.yaml --allow-commands --dry-run --html r.html
+  has out 'would act on 1 connection'
   has out 'break: touch broken'
   drill 0 s.yaml --allow-commands --dry-run --json
   report '.dry_run and (.plan | contains("touch broken"))'

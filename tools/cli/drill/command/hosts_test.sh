@@ -62,7 +62,7 @@ test_two_hosts_pass() {
   drill 0 s.yaml "${over_ssh[@]:2}" --json --junit r.xml --html r.html
   report '.verdict == "pass" and [.hosts[].host] == ["one", "two"]'
   report '.hosts | all(.switch_count >= 1 and .integrity.lost == 0 and (.points | length) > 0)'
-  has err 'two: a\n $(touch owned); b would act on'
+  has err 'two: a\n $(touch owned); b acts on'
   has r.xml '</testsuites>'
   has r.html '</html>'
   absent one/owned
@@ -73,6 +73,7 @@ test_a_dry_run_shows_each_plan() {
   scenario "$marks"
   drill 0 s.yaml "${over_ssh[@]}" --dry-run --remote-dts bin/dts
   [[ $(grep 'touch broken' out | cut -d: -f1 | xargs) == 'one two' ]] || fail "not one plan each"
+  has out 'would act on'
   both_are_whole
 }
 

@@ -51,10 +51,10 @@ std::string step_text(const Step& step, const Scenario& scenario,
 }  // namespace
 
 std::string plan_of(const Scenario& scenario, double time_scale, std::string_view subject,
-                    const std::vector<Member>& members) {
-  std::string text =
-      fmt::format("{} would act on {} of {}:\n", scenario.name,
-                  cli::counted(members.size(), "connection", "connections"), subject);
+                    const std::vector<Member>& members, RunKind kind) {
+  std::string text = fmt::format(
+      "{} {} on {} of {}:\n", scenario.name, kind == RunKind::kDry ? "would act" : "acts",
+      cli::counted(members.size(), "connection", "connections"), subject);
   for (const Member& member : members) {
     text += fmt::format("  {}, on {}\n", member.label(), config::excerpt(member.view.path));
   }

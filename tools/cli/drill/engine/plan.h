@@ -1,4 +1,4 @@
-// What a drill would do and to which connections, for a person to read.
+// What a drill does and to which connections, for a person to read.
 #pragma once
 
 #include "tools/cli/drill/engine/roster.h"
@@ -6,7 +6,9 @@
 
 namespace dts::drill {
 
+enum class RunKind : std::uint8_t { kDry, kReal };
+
 std::string plan_of(const Scenario& scenario, double time_scale, std::string_view subject,
-                    const std::vector<Member>& members);
+                    const std::vector<Member>& members, RunKind kind);
 
 }  // namespace dts::drill

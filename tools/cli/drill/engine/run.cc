@@ -52,14 +52,15 @@ Result<std::string> rehearse(const Scenario& scenario, const RunOptions& options
                              const std::atomic<bool>& stop) {
   const Result<Stage> stage = Stage::prepare(scenario, options, stop);
   if (!stage) return stage.error();
-  return plan_of(scenario, options.time_scale, stage->subject, stage->members);
+  return plan_of(scenario, options.time_scale, stage->subject, stage->members, RunKind::kDry);
 }
 
 Result<HostOutcome> run(const Scenario& scenario, const RunOptions& options,
                         const std::atomic<bool>& stop) {
   Result<Stage> stage = Stage::prepare(scenario, options, stop);
   if (!stage) return stage.error();
-  const std::string plan = plan_of(scenario, options.time_scale, stage->subject, stage->members);
+  const std::string plan =
+      plan_of(scenario, options.time_scale, stage->subject, stage->members, RunKind::kReal);
   const Result<> go = stage->await_go([&] {
     if (options.on_plan) options.on_plan(plan);
     return !options.on_ready || options.on_ready();

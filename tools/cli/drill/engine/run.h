@@ -24,7 +24,7 @@ struct RunOptions {
   bool allow_interface_faults = false;
   bool allow_commands = false;
 
-  // Called once by run(), before `on_ready`, with what rehearse() would give. It may block too.
+  // Called once by run(), before `on_ready`, with the plan. It may block too.
   std::function<void(const std::string&)> on_plan;
   // Called once, when every rail has passed and before the first step. It may block for long.
   // False calls the drill off.
