@@ -62,7 +62,8 @@ BEGIN {
   item("DTS_CONFIG", "the config file, unless --config names one")
   item("DTS_LOG", "the level of the log on standard error, such as info")
   item("DTS_RUN_DIR", "where processes keep what `dts stat`, `switch` and `drill` look for")
-  print ".SH EXIT STATUS\n0 on success, 1 on a failure and 2 for a wrong command line,"
+  print ".SH EXIT STATUS\n0 on success, 1 on a failure, 2 for a wrong command line,"
+  print "and 5 if all that failed was the writing of a report,"
   print "unless the command says otherwise above."
   print ".SH FILES\nUnder the installation's prefix, which is /usr for the packages:"
   item("share/dts/", "example configs, drills and Prometheus alerts")

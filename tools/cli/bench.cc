@@ -34,13 +34,14 @@ int run(const Arguments& arguments) {
   raise_descriptor_limit();
   const load::Report report =
       load::run_load(arguments.context(), options, catch_stop_signals()).value();
-  print_result(arguments.has("json") ? report_as_json(options, report)
-                                     : report_as_text(options, report));
+  const std::string text =
+      arguments.has("json") ? report_as_json(options, report) : report_as_text(options, report);
+  const int status = print_report("bench", text, report.passed() ? 0 : kExitFailure);
   if (report.errors != 0) print_diagnostic("dts bench: " + report.first_error);
   if (report.faults != load::Faults{}) {
     print_diagnostic("dts bench: verification failed: " + to_string(report.faults));
   }
-  return report.passed() ? 0 : kExitFailure;
+  return status;
 }
 
 }  // namespace
@@ -52,7 +53,7 @@ Command bench_command() {
       .summary = "Load a `dts serve`, and measure throughput, latency and stalls",
       .details =
           "SIGINT or SIGTERM ends the load early, with the full report. Exits 1 on any error or\n"
-          "failed check.",
+          "failed check, and otherwise 5 if the report cannot be written.",
       .operands = {"ADDR"},
       .flags =
           {

@@ -79,6 +79,32 @@ test_keys() {
   bench --config right.yaml
 }
 
+# loses_its_result STATUS ARGUMENT...: dts exits so, whatever is wrong with standard output.
+loses_its_result() {
+  "$dts" "${@:2}" >/dev/full 2>err &
+  exits $! "$1"
+  grep -qF 'standard output: No space left' err || fail "no cause from: ${*:2}"
+  "$dts" "${@:2}" >&- 2>err &
+  exits $! "$1"
+  prlimit --fsize=1 "$dts" "${@:2}" >out 2>/dev/null &
+  exits $! "$1"
+}
+
+test_a_lost_result_exits_5_unless_the_command_failed() {
+  serve --listen 127.0.0.1:0
+  loses_its_result 5 bench "$address" --duration 1ms --json
+  loses_its_result 5 stat --json
+  loses_its_result 5 switch "$server" tcp
+  loses_its_result 5 serve --listen 127.0.0.1:0
+  loses_its_result 1 doctor --json --config absent.yaml
+}
+
+test_a_key_that_cannot_be_written_leaves_no_file() {
+  prlimit --fsize=0 "$dts" keygen key 2>/dev/null &
+  exits $! 1
+  [[ ! -e key ]] || fail 'an empty key was left'
+}
+
 test_every_operation() {
   serve --listen 127.0.0.1:0
   for op in send write read atomic mixed; do

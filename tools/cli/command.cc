@@ -23,6 +23,14 @@ T checked(const std::string& name, const Result<T>& value) {
 
 }  // namespace
 
+int print_report(std::string_view command, std::string_view text, int status) try {
+  print_result(text);
+  return status;
+} catch (const OutputError& lost) {
+  print_diagnostic("dts " + std::string(command) + ": " + lost.what());
+  return status_if_unwritten(status);
+}
+
 const std::string& Arguments::text(const std::string& name) const {
   if (!has(name)) throw UsageError(label(name) + " is missing");
   return values_.at(name);

@@ -17,6 +17,14 @@ namespace dts::cli {
 
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
+inline constexpr int kExitUnwritten = 5;  // `dts drill` has 3 and 4.
+
+// A result that is lost spoils a success, and hides no failure.
+inline int status_if_unwritten(int status) { return status == 0 ? kExitUnwritten : status; }
+
+// Prints a result without ending the command if it cannot. `status` is what the command is to exit
+// with so far, and the new one is returned.
+int print_report(std::string_view command, std::string_view text, int status);
 
 // A command fails by throwing this, or the dts::Exception of Result::value().
 class UsageError : public std::runtime_error {

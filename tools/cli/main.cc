@@ -78,6 +78,9 @@ int main(int count, char** words) {
   } catch (const UsageError& wrong) {
     print_diagnostic(fmt::format("{0}: {1}\nTry `{0} --help`.", program, wrong.what()));
     return kExitUsage;
+  } catch (const OutputError& lost) {
+    print_diagnostic(program + ": " + lost.what());
+    return kExitUnwritten;
   } catch (const std::exception& failure) {
     print_diagnostic(program + ": " + failure.what());
     return kExitFailure;

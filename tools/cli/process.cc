@@ -1,6 +1,7 @@
 #include "tools/cli/process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -34,6 +35,7 @@ void on_stop_signal(int number) {
 
 void prepare_process() {
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     // Opened the wrong way round, so that using it still fails.
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
@@ -55,9 +57,27 @@ std::string environment(const char* name) {
 bool on_terminal() { return isatty(STDOUT_FILENO) != 0 && environment("TERM") != "dumb"; }
 bool wants_colour() { return on_terminal() && environment("NO_COLOR").empty(); }
 
+bool is_open_for_writing(int fd) {
+  const int flags = fcntl(fd, F_GETFL);
+  return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY;
+}
+
+bool write_all(int fd, std::string_view text) {
+  while (!text.empty()) {
+    const auto size = TEMP_FAILURE_RETRY(write(fd, text.data(), text.size()));
+    if (size >= 0) {
+      text.remove_prefix(static_cast<std::size_t>(size));
+      continue;
+    }
+    pollfd room{.fd = fd, .events = POLLOUT};
+    if (errno != EAGAIN || TEMP_FAILURE_RETRY(poll(&room, 1, -1)) < 0) return false;
+  }
+  return true;
+}
+
 void print_result(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    throw Exception(error_from_errno("standard output", errno));
+  if (!write_all(STDOUT_FILENO, text)) {
+    throw OutputError(error_from_errno("standard output", errno).message);
   }
 }
 

@@ -2,12 +2,20 @@
 #pragma once
 
 #include <atomic>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
 namespace dts::cli {
 
-// Makes a broken pipe an error, not a signal, and keeps sockets off descriptors 0 to 2.
+// A result cannot be written. The command exits with kExitUnwritten.
+class OutputError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Makes a broken pipe and the limit on a file's size errors, not signals, and keeps sockets off
+// descriptors 0 to 2.
 void prepare_process();
 
 // Each connection takes several descriptors, and the usual soft limit is 1024.
@@ -19,7 +27,11 @@ std::string environment(const char* name);
 bool on_terminal();
 bool wants_colour();  // That, unless NO_COLOR is set.
 
-// Writes to standard output at once, and throws dts::Exception if it cannot.
+bool is_open_for_writing(int fd);
+// Waits for room even if `fd` is non-blocking. On false, errno says why.
+bool write_all(int fd, std::string_view text);
+
+// Writes to standard output at once, and throws OutputError if it cannot.
 void print_result(std::string_view text);
 // Writes a line to standard error. A reader that has gone stops nothing.
 void print_diagnostic(std::string_view line);

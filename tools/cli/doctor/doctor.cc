@@ -19,11 +19,11 @@ int run(const Arguments& arguments) {
   setenv("DTS_LOG", "off", /*replace=*/0);
   const doctor::Facts facts = doctor::gather(arguments.config_file(), arguments.config(), peer);
   const doctor::Findings findings = doctor::judge(facts);
-  print_result(arguments.has("json") ? report_as_json(facts, findings)
-                                     : report_as_text(facts, findings, wants_colour()));
+  const std::string text = arguments.has("json") ? report_as_json(facts, findings)
+                                                 : report_as_text(facts, findings, wants_colour());
   const auto errors =
       std::ranges::count(findings, doctor::Status::kError, &doctor::Finding::status);
-  return errors == 0 ? 0 : kExitFailure;
+  return print_report("doctor", text, errors == 0 ? 0 : kExitFailure);
 }
 
 }  // namespace

@@ -100,9 +100,10 @@ int run(const Arguments& arguments) {
   }
   pin(pid, path, hold);
   const std::string name = plain(path);
-  print_result(hold == kForever
-                   ? fmt::format("Pinned to {} until `dts switch {} auto`.\n", name, pid)
-                   : fmt::format("Pinned to {} for {}.\n", name, config::format_duration(hold)));
+  const std::string pinned =
+      hold == kForever ? fmt::format("Pinned to {} until `dts switch {} auto`.\n", name, pid)
+                       : fmt::format("Pinned to {} for {}.\n", name, config::format_duration(hold));
+  const int status = print_report("switch", pinned, 0);
 
   const TimePoint deadline = after(Clock::now(), wait);
   Progress progress = look(pid, path);
@@ -110,9 +111,10 @@ int run(const Arguments& arguments) {
     std::this_thread::sleep_for(kLookInterval);
     progress = look(pid, path);
   }
-  print_result(fmt::format("On {}: {} of {}.\n", name, progress.arrived,
-                           counted(progress.total, "connection", "connections")));
-  if (progress.arrived == progress.total) return 0;
+  const std::string count = fmt::format("On {}: {} of {}.\n", name, progress.arrived,
+                                        counted(progress.total, "connection", "connections"));
+  if (progress.arrived == progress.total) return print_report("switch", count, status);
+  print_report("switch", count, kExitFailure);
   print_diagnostic("dts switch: these have not moved, and will if they can while the pin lasts:");
   explain(progress);
   return kExitFailure;

@@ -9,6 +9,8 @@ cc_library(
         "files.h",
         "options.cc",
         "options.h",
+        "report_file.cc",
+        "report_file.h",
     ],
     visibility = ["//tools/cli:__pkg__"],
     deps = [
@@ -46,3 +48,11 @@ sh_library(
         "kill_test",
     ]
 ]
+
+sh_test(
+    name = "report_file_test",
+    srcs = ["report_file_test.sh"],
+    data = ["//tools/cli:dts"],
+    tags = ["no-sandbox"],  # For allow_another_user.
+    deps = [":harness"],
+)

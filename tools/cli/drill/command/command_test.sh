@@ -1,5 +1,5 @@
 #!/bin/bash
-# The verdicts, report files and bad input of `dts drill`, on one host.
+# The verdicts, reports and bad input of `dts drill`, on one host.
 # shellcheck disable=SC2317  # The cases are called by name.
 # shellcheck source=tools/cli/drill/command/harness.sh
 source tools/cli/drill/command/harness.sh
@@ -87,27 +87,20 @@ test_every_command_is_read_before_the_first_fault() {
   refused 'the repair command is not valid' s.yaml --allow-commands --dry-run
 }
 
-test_report_files_are_checked_before_any_fault() {
+test_a_report_may_not_replace_another_file_of_the_drill() {
   scenario "inject: $marks"
   cp s.yaml kept.yaml
   ln -s s.yaml alias
   echo 'drills: allow' >c.yaml
-  refused 'cannot write no/r.xml: No such file' s.yaml --allow-commands --junit no/r.xml
-  refused 'cannot write .: Is a directory' s.yaml --allow-commands --html .
   refused 'would overwrite the scenario' s.yaml --allow-commands --html alias
   refused 'would overwrite the config' s.yaml --allow-commands --config c.yaml --junit ./c.yaml
   refused 'would overwrite the --junit report' s.yaml --allow-commands --junit r --html ./r
+  ln -s r to_r
+  refused 'would overwrite the --junit report' s.yaml --allow-commands --junit r --html to_r
+  refused 'would overwrite standard output' s.yaml --allow-commands --html out
   cmp s.yaml kept.yaml
   absent broken
   absent r
-}
-
-test_a_report_that_is_lost_spoils_a_pass() {
-  scenario 'expect: {path: fast, within: 10s}'
-  drill 2 s.yaml --junit /dev/full --html r.html
-  has err 'cannot write /dev/full: No space left'
-  has out PASS
-  has r.html '</html>'
 }
 
 test_bad_input_exits_2() {

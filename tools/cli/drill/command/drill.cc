@@ -130,19 +130,16 @@ class Drill {
     outcome_ = lead(fleet, outcome_, stop).value();
   }
 
-  // The files come first, because standard output may be gone. A report that is missing spoils a
-  // pass, and hides no other verdict.
+  // The files come first, because standard output may block.
   int publish() {
-    std::vector<Error> errors = write_report_files(arguments_, outcome_);
-    try {
-      cli::print_result(arguments_.has("json") ? to_json(outcome_) + '\n'
-                                               : to_text(outcome_, cli::wants_colour()));
-    } catch (const Exception& failure) {
-      errors.push_back({failure.code(), failure.what()});
-    }
+    const std::vector<Error> errors = write_report_files(arguments_, outcome_);
+    int status = exit_code_of(outcome_.verdict);
+    if (!errors.empty()) status = cli::status_if_unwritten(status);
+    const std::string report =
+        arguments_.has("json") ? to_json(outcome_) + '\n' : to_text(outcome_, cli::wants_colour());
+    status = cli::print_report("drill", report, status);
     for (const Error& error : errors) complain(error.message);
-    if (outcome_.verdict == Verdict::kPass && !errors.empty()) return kExitRefused;
-    return exit_code_of(outcome_.verdict);
+    return status;
   }
 
   const Arguments& arguments_;
@@ -183,7 +180,8 @@ Command drill_command() {
           "It drills its own verified load, against the `dts serve` at ADDR if one is given, or\n"
           "live processes whose config says `drills: allow`. Every fault is undone, even after\n"
           "SIGKILL. Exits 0 on a pass, 1 on a fail, 2 if it was refused, 3 if it was aborted and\n"
-          "4 if it was inconclusive.",
+          "4 if it was inconclusive. Exits 5 if a report cannot be written, unless the drill ran\n"
+          "and did not pass. A report file is replaced whole or left as it was.",
       .operands = {"SCENARIO", "ADDR"},
       .flags =
           {

@@ -1,4 +1,4 @@
-// The files that a drill reads and writes. A file that cannot serve throws dts::Exception.
+// The files that a drill reads and writes.
 #pragma once
 
 #include <string>
@@ -9,10 +9,11 @@
 
 namespace dts::drill {
 
+// Throws dts::Exception if it cannot.
 std::string read_scenario(const std::string& path);
 
-// Proves that --junit and --html can be written, and that they are not each other, the scenario or
-// the config. It leaves them as they were.
+// Throws cli::OutputError if --junit, --html or standard output can be seen to be unwritable, and
+// dts::Exception if a report would replace another file of the drill. It changes nothing.
 void check_report_files(const cli::Arguments& arguments);
 // Writes all that it can, and returns the errors.
 std::vector<Error> write_report_files(const cli::Arguments& arguments, const Outcome& outcome);
