@@ -96,6 +96,20 @@ test_the_usual_name_needs_no_listing_of_dev_shm() {
   report "[.processes[].pid] == [$server]"
 }
 
+test_another_user_cannot_claim_an_interface() {
+  as_other true || exit 77
+  ip link add name unused index 9 up type veth
+  setpriv --reuid=65534 --regid=65534 --clear-groups /usr/bin/python3 -c 'import signal, socket
+squat = socket.socket(socket.AF_UNIX)
+squat.bind("\0dts-drill-interface-9.0")
+squat.listen()
+print("taken", flush=True)
+signal.pause()' >squat.log &
+  await grep -q taken squat.log
+  scenario 'inject: {fault: link_down, interface: unused, for: 1s}'
+  drill 0 s.yaml --allow-interface-faults --dry-run
+}
+
 test_another_user_can_neither_disable_nor_read_nor_steer() {
   as_other true || exit 77
   as_other mkdir -m 700 "$usual" "$usual.theirs"

@@ -38,19 +38,30 @@ std::optional<std::string> find_tool(const std::string& name) {
   return std::nullopt;
 }
 
-// The claim on an interface is an abstract socket name. Like the index it belongs to one network
-// namespace, and it cannot outlive its holder. `use` is bind to take it, or connect to look.
-Result<Fd> use_claim(int index, int (*use)(int, const sockaddr*, socklen_t)) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  const std::string name = "dts-drill-interface-" + std::to_string(index);
-  name.copy(address.sun_path + 1, name.size());
-  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
-  Fd claim(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (claim && use(claim.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0) {
-    return claim;
+// The claim on an interface is a listening socket with an abstract name. Like the index it belongs
+// to one network namespace, and it cannot outlive its holder. Anyone can take such a name, so one
+// that neither root nor this user holds is passed over for the next.
+Result<Fd> claim_interface(int index) {
+  for (unsigned attempt = 0;; ++attempt) {
+    sockaddr_un address{.sun_family = AF_UNIX};
+    const std::string name =
+        "dts-drill-interface-" + std::to_string(index) + '.' + std::to_string(attempt);
+    name.copy(address.sun_path + 1, name.size());
+    const auto* const at = reinterpret_cast<const sockaddr*>(&address);
+    const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
+    Fd claim(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (claim && bind(claim.get(), at, size) == 0 && listen(claim.get(), SOMAXCONN) == 0) {
+      return claim;
+    }
+    if (errno != EADDRINUSE) return error_from_errno("cannot claim it", errno);
+    ucred holder{};
+    socklen_t holder_size = sizeof holder;
+    if (connect(claim.get(), at, size) == 0 &&
+        getsockopt(claim.get(), SOL_SOCKET, SO_PEERCRED, &holder, &holder_size) == 0 &&
+        (holder.uid == 0 || holder.uid == geteuid())) {
+      return Error{Errc::kRefused, "another drill has a fault on it"};
+    }
   }
-  if (errno == EADDRINUSE) return Error{Errc::kRefused, "another drill has a fault on it"};
-  return error_from_errno("cannot claim it", errno);
 }
 
 Result<Record> find_link(const std::string& name) {
@@ -173,14 +184,9 @@ Result<std::unique_ptr<Switchgear>> prepare(const OutsideFault& fault, Purpose p
     return Error{Errc::kNoPermission, "a fault on it needs CAP_NET_ADMIN; run the drill as root"};
   }
 
-  Fd claim;
-  if (purpose == Purpose::kBreak) {
-    Result<Fd> taken = use_claim(index, bind);
-    if (!taken) return taken.error();
-    claim = std::move(*taken);
-  } else if (use_claim(index, connect)) {
-    return Error{Errc::kRefused, "another drill has a fault on it"};
-  }
+  Result<Fd> taken = claim_interface(index);
+  if (!taken) return taken.error();
+  Fd claim = purpose == Purpose::kBreak ? std::move(*taken) : Fd();
   if ((link->header<ifinfomsg>().ifi_flags & IFF_UP) == 0) {
     return Error{Errc::kRefused, "it is down already"};
   }
