@@ -45,7 +45,7 @@ install_command() {
   put "$1/share/dts/prometheus" configs/prometheus/alerts.yaml
 
   # As in the repository, so that the pages' links work.
-  put "$1/share/doc/dts" README.md LICENSE packaging/copyright
+  put "$1/share/doc/dts" README.md CHANGELOG.md LICENSE packaging/copyright
   ln -sfn ../../dts "$1/share/doc/dts/configs"
   find docs examples -type f ! -name BUILD ! -name '*.sh' | while IFS= read -r file; do
     write "$1/share/doc/dts/$file" <"$file"

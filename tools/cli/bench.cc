@@ -52,6 +52,7 @@ Command bench_command() {
       .synopsis = "ADDR [OPTIONS]",
       .summary = "Load a `dts serve`, and measure throughput, latency and stalls",
       .details =
+          "ADDR may list several addresses, with commas between; the first that answers is used.\n"
           "SIGINT or SIGTERM ends the load early, with the full report. Exits 1 on any error or\n"
           "failed check, and otherwise 5 if the report cannot be written.",
       .operands = {"ADDR"},

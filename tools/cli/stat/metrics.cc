@@ -80,7 +80,7 @@ void add_connections(Page& page, const board::Snapshot& board) {
              count([&](const Connection& c) { return c.info.condition == condition; }),
              label("condition", identifier(to_string(condition))));
   }
-  page.add("dts_connections_unprotected", "Connections with no standby ready.",
+  page.add("dts_connections_unprotected", "Connections with no ready standby on another NIC.",
            count(is_unprotected));
   page.add("dts_connections_on_fallback",
            "Connections off their first path, and not pinned there by this end.",
