@@ -53,7 +53,7 @@ class Abi(unittest.TestCase):
         present = describe(library)
         self.assertTrue(any(line.startswith("dts::Config has") for line in present))
         self.assertEqual(sorted(recorded - present), [],
-                         "these changed or went; once this soname is released, that needs a new one")
+                         "these changed or went; a released soname must then be raised")
         self.assertEqual(sorted(present - recorded), [], f"add these to abi/{soname}.txt")
 
 

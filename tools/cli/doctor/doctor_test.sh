@@ -52,13 +52,14 @@ test_no_config_and_no_rdma_is_only_warned() {
 
 test_settings_are_typed_and_load_again() {
   two_cables
-  two_paths 'interface: net0, port: 7000' 'address: 198.51.100.1' 'heartbeat: 250ms' \
-    'first_path_wait: 0' 'chunk_size: 64k' 'queue_depth: 7' 'drills: allow'
+  two_paths 'interface: net0, port: 7000' 'address: 198.51.100.1, port: 7001-7002' \
+    'heartbeat: 250ms' 'first_path_wait: 0' 'chunk_size: 64k' 'queue_depth: 7' 'drills: allow'
   doctor 0
   finds warning drills 'remove `drills: allow`'
   finds ok shared_nic 'no two'
   holds '.config | .heartbeat == "250ms" and .chunk_size == 65536 and .queue_depth == 7 and
-    (.first_path_wait | type) == "string" and .key_file == "" and .paths[0].port == 7000'
+    (.first_path_wait | type) == "string" and .key_file == "" and
+    .pause_timeout == "0" and [.paths[].port] == [7000, "7001-7002"]'
   jq .config report >again.json
   doctor 0 --config again.json
   holds --slurpfile before again.json '.config == $before[0]'

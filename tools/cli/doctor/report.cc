@@ -72,6 +72,7 @@ json::object to_json(const PathConfig& path) {
   if (!path.interface.empty()) object["interface"] = text_of(path.interface);
   if (!path.address.empty()) object["address"] = text_of(path.address.host());
   if (path.port != 0) object["port"] = path.port;
+  if (path.port_last != 0) object["port"] = config::describe_ports(path);
   if (path.traffic_class) object["traffic_class"] = unsigned{*path.traffic_class};
   if (path.mtu != 0) object["mtu"] = path.mtu;
   if (path.carrier == Carrier::kUd) object["carrier"] = "ud";
@@ -85,7 +86,8 @@ json::object to_json(const Config& config) {
   for (const config::Setting& setting : config::settings()) {
     const std::string shown = setting.show(config);
     const auto number = config::parse_size(shown);
-    const bool is_number = number && config::parse_size(setting.show({}));
+    const bool is_number =
+        number && config::parse_size(setting.show({})) && !config::parse_duration(setting.show({}));
     object[setting.name] = is_number ? json::value(*number) : text_of(shown);
   }
   object["key_file"] = text_of(config.key_file);

@@ -17,6 +17,13 @@ test_a_pass_exits_0_with_every_report() {
   ! grep -w would out err r.xml r.html || fail "it reads like a dry run"
 }
 
+test_a_trial_takes_a_config_with_a_range_of_ports() {
+  printf '%s\n' paths: '- {name: fast, transport: tcp}' \
+    '- {name: spare, transport: tcp, address: 127.0.0.2, port: 7472-7535}' 'drills: allow' >dts.yaml
+  scenario 'expect: {path: fast, within: 10s}'
+  drill 0 s.yaml --config dts.yaml
+}
+
 test_a_fail_exits_1() {
   scenario 'expect: {path: spare, within: 20ms}'
   drill 1 s.yaml --junit r.xml

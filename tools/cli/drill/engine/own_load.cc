@@ -82,7 +82,7 @@ Result<std::unique_ptr<RunningLoad>> RunningLoad::start(const OwnLoad& own,
 
 Result<> RunningLoad::start_server(Config config) {
   // A real server on this host may hold the config's ports.
-  for (PathConfig& path : config.paths) path.port = 0;
+  for (PathConfig& path : config.paths) path.port = path.port_last = 0;
   const Result<Context> context = Context::create(config);
   if (!context) return context.error();
   const load::ServerOptions options{.address = Address::parse("127.0.0.1:0").value(),
