@@ -7,8 +7,7 @@
 
 namespace dts {
 
-// Guards the small tables that a whole process shares. It is held across fork(), so a child finds
-// them whole. Take no other lock under it.
+// Guards the small tables that a whole process shares. Take no other lock under it.
 std::unique_lock<std::mutex> lock_process();
 
 // Remembers which process has used something, and tells with no system call.
@@ -22,10 +21,11 @@ class ProcessTag {
   std::atomic<std::uint64_t> generation_ = 0;
 };
 
-// Once enabled, a forked child closes the descriptors that are marked. Its copies would keep the
-// parent's ports and connections open after the parent had died, and peers would wait for ever. A
-// thread with a descriptor table of its own must not enable it.
-void enable_close_in_child();
+// From this call on, lock_process() is held across fork(), so that a child finds the tables whole.
+// And a child closes the descriptors that are marked: its copies would keep the parent's ports open
+// after the parent had died, and peers would wait for ever. A thread with a descriptor table of its
+// own must not call it.
+void serve_forked_children();
 void close_in_child(int fd, bool marked);
 
 }  // namespace dts

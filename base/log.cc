@@ -15,8 +15,7 @@ namespace dts::log {
 namespace {
 
 struct Destination {
-  // Held across fork(), and while the default logger writes, so that a child can log.
-  std::mutex mutex;
+  std::mutex mutex;  // Also held while the standard logger writes.
   std::shared_ptr<spdlog::logger> chosen;
   std::shared_ptr<spdlog::logger> standard;
 };
@@ -25,8 +24,11 @@ struct Destination {
 Destination& destination() {
   static auto* const kDestination = [] {
     auto* const made = new Destination;
-    const auto unlock = [] { destination().mutex.unlock(); };
-    pthread_atfork([] { destination().mutex.lock(); }, unlock, unlock);
+    // A forked child lacks the thread that may be in the middle of a line, so it starts afresh.
+    pthread_atfork(nullptr, nullptr, [] {
+      std::construct_at(&destination().mutex);
+      std::construct_at(&destination().standard);
+    });
     return made;
   }();
   return *kDestination;

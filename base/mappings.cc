@@ -1,6 +1,8 @@
 #include "base/mappings.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -10,7 +12,22 @@
 
 namespace dts {
 
+namespace {
+
+// Reading the list of mappings takes milliseconds in a large process. For a small region it is
+// quicker to fault its pages in, as pinning them will anyway, which fails if they lack the right.
+bool can_be_faulted_in(ByteView memory, bool for_writing) {
+  constexpr std::size_t kBytesMax = 4 << 20;
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(memory.data()) % getpagesize();
+  return memory.size() <= kBytesMax &&
+         madvise(const_cast<std::byte*>(memory.data() - lead), lead + memory.size(),
+                 for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
+}
+
+}  // namespace
+
 Result<> check_mapping(ByteView memory, bool for_writing) {
+  if (can_be_faulted_in(memory, for_writing)) return {};
   // The main thread's view, /proc/self, is empty once that thread has exited.
   const std::unique_ptr<FILE, int (*)(FILE*)> maps(std::fopen("/proc/thread-self/maps", "re"),
                                                    std::fclose);

@@ -71,7 +71,8 @@ struct Reactor::State {
   }
 
   InChild in_child = InChild::kKeep;
-  std::atomic<std::thread::id> waiting_thread;
+  std::atomic<std::thread::id> thread;
+  std::atomic<bool> waiting = false;
   Fd epoll;
   Fd wakeup;  // An eventfd.
   Fd alarm;   // A timerfd.
@@ -146,14 +147,15 @@ bool Reactor::run_descriptors(TimePoint deadline) {
   State& state = *state_;
   if (deadline > now_) deadline = std::min(deadline, next_timer());
   int count = 0;
+  state.thread.store(std::this_thread::get_id(), std::memory_order_relaxed);
   if (deadline <= now_) {
     count = state.collect();
   } else {
-    state.waiting_thread.store(std::this_thread::get_id(), std::memory_order_relaxed);
+    state.waiting.store(true, std::memory_order_relaxed);
     // now() may be old, and a wait measured from it would overshoot.
     count = state.wait(deadline == kNever ? kForever
                                           : std::max(deadline - Clock::now(), Duration::zero()));
-    state.waiting_thread.store({}, std::memory_order_relaxed);
+    state.waiting.store(false, std::memory_order_relaxed);
     update_now();
   }
   if (count <= 0) return false;
@@ -215,7 +217,11 @@ void Reactor::arm_fd() {
 }
 
 bool Reactor::is_waiting_on_this_thread() const {
-  return state_->waiting_thread.load(std::memory_order_relaxed) == std::this_thread::get_id();
+  return was_run_by_this_thread() && state_->waiting.load(std::memory_order_relaxed);
+}
+
+bool Reactor::was_run_by_this_thread() const {
+  return state_->thread.load(std::memory_order_relaxed) == std::this_thread::get_id();
 }
 
 void Reactor::post(std::function<void()> task) {

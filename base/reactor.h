@@ -46,6 +46,8 @@ class Reactor {
 
   // Whether the caller is a signal handler that has interrupted this reactor's wait.
   bool is_waiting_on_this_thread() const;
+  // Whether this thread was the latest to call run_descriptors().
+  bool was_run_by_this_thread() const;
 
   void post(std::function<void()> task);
   void wake();

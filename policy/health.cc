@@ -140,7 +140,8 @@ Verdict Health::tick(TimePoint now, const Load& load) {
   }
   const TimePoint answered_at = std::max(peer_at_, host_at_);
   verdict.expired = due(after(answered_at, settings_.session_timeout), now, verdict.next);
-  verdict.paused_too_long = due(after(peer_at_, settings_.pause_timeout), now, verdict.next);
+  verdict.paused_too_long =
+      due(after(peer_at_, settings_.pause_timeout), now, verdict.next) && host_answers(now);
   tick_due_ = verdict.next;
   return verdict;
 }

@@ -79,6 +79,9 @@ void Driver::poll(Duration timeout) {
       if (event.kind == Event::Kind::kClosed) channels_.erase(found);
     } else if (event.kind == Event::Kind::kConnected) {
       on_accepted(event);
+    } else if (event.kind == Event::Kind::kClosed && event.connection == ConnectionId{}) {
+      // The process is exiting, and has ended every connection.
+      for (const auto& [id, channel] : std::exchange(channels_, {})) channel->on_event(event);
     }
   }
 }

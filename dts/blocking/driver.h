@@ -58,7 +58,8 @@ class Driver : public std::enable_shared_from_this<Driver> {
   std::unordered_map<std::uint64_t, std::shared_ptr<Backlog>> backlogs_;
   Worker worker_;  // Dies before the channels, whose buffers it may hold.
   std::size_t lingering_ = 0;
-  TimePoint slow_peer_until_{};  // Until then no destructor waits, since one has in vain.
+  // Set when a destructor's wait times out. Until then, other destructors return at once.
+  TimePoint slow_peer_until_{};
 
   std::mutex mutex_;
   Task* first_ = nullptr;  // Only local callers can lengthen the queue.

@@ -93,6 +93,7 @@ class Exchange {
 
   bool closing() const { return log_.closing(); }
   bool closed() const { return log_.closed(); }
+  bool holds_buffers() const { return log_.first_with_buffer() != log_.end(); }
   bool peer_closed() const { return responder_.peer_closed(); }
   // False once the peer's close has arrived, and all that is still wanted of what came before it.
   bool needs_peer() const { return !peer_closed() || (!closing() && inbox_.lacks_payload()); }

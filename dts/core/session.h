@@ -146,6 +146,7 @@ class Session {
   Phase phase() const { return phase_; }
   bool suspended() const { return suspended_; }
   bool closing() const { return exchange_.closing(); }
+  bool can_close_without_buffers() const { return closing() && !exchange_.holds_buffers(); }
   bool peer_closed() const { return exchange_.peer_closed(); }
   bool waits_for_large_receive() const { return exchange_.waits_for_large_receive(); }
   // A refused access has ended this path's link, and traffic waits for it to be dialled again.

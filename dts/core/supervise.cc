@@ -66,6 +66,7 @@ void Session::release_buffers() {
     if (holder->state == Link::State::kUp) drop(*holder, {Errc::kAborted, "it held buffers"});
     holder->state = Link::State::kFenced;
     reap();
+    attend();
   }
   exchange_.release_buffers();
   begin_closing();
@@ -225,7 +226,7 @@ void Session::reap() {
 }
 
 void Session::drop(Link& link, const Error& why) {
-  if (&link == active_) {
+  if (&link == active_ && !ending()) {
     note_leaving();
     phase_ = Phase::kWaiting;
     cause_ = access_error_                    ? Cause::kAccessError

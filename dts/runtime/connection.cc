@@ -143,13 +143,16 @@ void Connection::mark_linger_awaited() {
   needs_tending();
 }
 
-void Connection::abandon() {
-  if (!linger_ && session_.count_unconfirmed() == 0) {
+void Connection::abandon(Duration limit) {
+  const bool will_close = session_.can_close_without_buffers();
+  if (!linger_ && !will_close && session_.count_unconfirmed() == 0) {
     abort("its worker was destroyed");
-    session_.run();  // Says goodbye, before a link that holds buffers is destroyed.
   }
-  linger(hub_.site.config().session_timeout, false);
+  // It says goodbye before a link that holds buffers is destroyed.
+  if (session_.ending()) session_.run();
+  if (session_.error().code != Errc::kAborted) linger(limit, will_close);
   mark_linger_awaited();
+  needs_tending();
   if (!if_memory_allows([this] { session_.release_buffers(); })) session_.starve();
 }
 

@@ -75,7 +75,7 @@ class Connection final : private core::SessionOwner {
   void linger(Duration limit, bool will_close);
   void mark_linger_awaited();
   // The same, for an application that has left its buffers too.
-  void abandon();
+  void abandon(Duration limit);
   bool has_sends_to_report() const { return !closed_ && session_.count_unconfirmed() != 0; }
   bool is_queued() const { return queued_; }
 

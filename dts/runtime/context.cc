@@ -45,7 +45,7 @@ Result<Context> Context::create(const Config& config) try {
     if (!loaded) return loaded.error();
     key = *loaded;
   }
-  enable_close_in_child();
+  serve_forked_children();
   return Context(
       {new runtime::Shared(config, key), runtime::delete_unless_inherited<runtime::Shared>});
 } catch (const std::bad_alloc&) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dts/runtime/peer_cache.h"
+
 namespace dts::runtime {
 namespace {
 
@@ -40,10 +42,11 @@ void Inquiry::on_timer() {
   for (Question& question : questions_) {
     const Duration age = now - question.asked_at;
     const bool is_held = question.dial && age >= kHeldMin && question.dial->host_answers();
-    held |= is_held;
-    if (is_held ? age < question.held_max : !asks_again) continue;
-    if (is_held) question.held_max *= 2;
-    ask(question);
+    // A paused peer's accept queue keeps every question until it is full. So one that has a place
+    // is never replaced, and speaks for those that find none.
+    if (is_held) peer_cache::note_paused(question.addresses.remote, now);
+    held |= is_held || peer_cache::is_paused(question.addresses.remote, now);
+    if (!is_held && asks_again) ask(question);
   }
   if (std::exchange(paused_, held) || held) callback_(held ? Finding::kPaused : Finding::kSilent);
 }

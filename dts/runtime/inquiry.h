@@ -38,8 +38,6 @@ class Inquiry {
     Claim claim;
     std::unique_ptr<transport::Dial> dial;
     TimePoint asked_at{};
-    // A paused peer's accept queue keeps every question, so each is left there twice as long.
-    Duration held_max = kDialTimeout;
   };
 
   void on_timer();

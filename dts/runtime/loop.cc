@@ -162,11 +162,12 @@ void Loop::run_ready() {
   for (Connection* connection : running_) {
     const bool was_closed = connection->closed();
     connection->run();
-    if (connection->closed() && !was_closed) [[unlikely]]
+    if (connection->closed() && !was_closed) [[unlikely]] {
       closed_.push_back(connection->id());
+      any_closed_ = true;
+    }
   }
   running_.clear();
-  any_closed_ = !closed_.empty();
   regions_.pins().release();
 }
 
@@ -182,11 +183,11 @@ void Loop::linger(ConnectionId id, Duration limit, bool will_close) {
   if (Connection* connection = find(id)) connection->linger(limit, will_close);
 }
 
-void Loop::abandon() {
+void Loop::abandon(Duration limit) {
   site_.reactor().update_now();
   abandoned_ = true;
   for (const auto& connection : slots_) {
-    if (connection) connection->abandon();
+    if (connection) connection->abandon(limit);
   }
   run_ready();
 }
@@ -197,13 +198,32 @@ bool Loop::deliver(Duration timeout) {
       return !connection || (connection->session().ending() && !connection->has_sends_to_report());
     });
   };
-  if (is_over()) return false;
+  if (is_over()) {
+    run_ready();  // Those that have just ended say goodbye.
+    return false;
+  }
   site_.reactor().update_now();
   // Not poll(): the thread that owned the worker may still be reading its last events.
   hub_.events.clear();
   woken_ = false;
   turn(site_.poll_drivers(), after(site_.now(), timeout));
   return true;
+}
+
+bool Loop::has_unconfirmed_sends() const {
+  return std::ranges::any_of(slots_, [](const auto& connection) {
+    return connection && connection->has_sends_to_report();
+  });
+}
+
+void Loop::close_regions() {
+  RegionTable& regions = site_.regions();
+  for (const std::uint64_t id : regions.open_ids()) {
+    regions.close(id);
+    for (const auto& [kind, transport] : site_.shared().transports) {
+      std::ignore = transport->detach(regions.slot(id)->memory);
+    }
+  }
 }
 
 void Loop::wake() {

@@ -54,7 +54,8 @@ class Loop final : private Lobby::Host {
   bool prepare_to_sleep();
   int fd() const { return site_.reactor().fd(); }
   TimePoint last_poll() const { return last_poll_; }
-  bool is_waiting_on_this_thread() const { return site_.reactor().is_waiting_on_this_thread(); }
+  const Reactor& reactor() const { return site_.reactor(); }
+  Duration session_timeout() const { return site_.config().session_timeout; }
 
   CallGate& gate() { return gate_; }
   // Acts on CallGate::kRevoked.
@@ -62,10 +63,13 @@ class Loop final : private Lobby::Host {
 
   // As Connection::linger().
   void linger(ConnectionId id, Duration limit, bool will_close);
-  // The application has gone, with its buffers. Call deliver() until it returns false; each call
-  // waits for `timeout` at most.
-  void abandon();
+  // The application has gone, with its buffers. Call deliver() until it returns false, which it
+  // does within `limit`; each call waits for `timeout` at most.
+  void abandon(Duration limit);
   bool deliver(Duration timeout);
+  bool has_unconfirmed_sends() const;
+  // Of the whole context. Their handles can still be revoked and destroyed.
+  void close_regions();
 
  private:
   static constexpr std::uint64_t kSlotsMax = std::uint64_t{1} << 20;

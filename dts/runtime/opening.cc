@@ -10,7 +10,7 @@
 namespace dts::runtime {
 namespace {
 
-// Later ones could not be tried within the default connect_timeout anyway.
+// Bounds the sockets that one connect can hold.
 constexpr std::size_t kNamedMax = 64;
 
 }  // namespace
@@ -61,7 +61,8 @@ void Opening::on_met(Result<Agreement> agreement, std::unique_ptr<transport::Pat
   if (!agreement)
     return race_ ? race_->resume(agreement.error()) : on_all_failed(agreement.error());
   peer_ = agreement->peer;
-  // A meeting at an alternate leaves that one out of its own list.
+  // Only what was learned at a named address is complete: a listener does not list the address
+  // where it is met among its alternates.
   if (race_ && agreement->named.empty()) peer_cache::remember(peer_, agreement->alternates);
   agreement->alternates = {};
   finished_ = true;

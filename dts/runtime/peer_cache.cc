@@ -14,6 +14,8 @@ namespace {
 constexpr std::size_t kPeersMax = 16384;
 // A wrong mark costs a new connection only the hold-down before it fails back.
 constexpr Duration kUnreachableFor = std::chrono::minutes(1);
+// Longer than the time between two looks at a held dial.
+constexpr Duration kPausedFor = std::chrono::seconds(1);
 
 struct ByBytes {
   bool operator()(const Address& a, const Address& b) const {
@@ -25,6 +27,7 @@ struct ByBytes {
 struct Cache {
   std::map<Address, Alternates, ByBytes> alternates;
   std::map<Address, std::map<TransportKind, TimePoint>, ByBytes> unreachable_until;
+  std::map<Address, TimePoint, ByBytes> paused_until;
 };
 
 // Never destroyed, because workers may outlive main(). The caller holds lock_process().
@@ -82,6 +85,17 @@ bool is_unreachable(const Address& host, std::optional<TransportKind> transport,
          std::ranges::any_of(found->second, [&](const auto& mark) {
            return transport.value_or(mark.first) == mark.first && now < mark.second;
          });
+}
+
+void note_paused(const Address& port, TimePoint now) {
+  const auto lock = lock_process();
+  if_memory_allows([&] { entry_of(cache().paused_until, port) = now + kPausedFor; });
+}
+
+bool is_paused(const Address& port, TimePoint now) {
+  const auto lock = lock_process();
+  const auto found = cache().paused_until.find(port);
+  return found != cache().paused_until.end() && now < found->second;
 }
 
 }  // namespace dts::runtime::peer_cache

@@ -34,5 +34,9 @@ void note_reachable(const Address& host, TransportKind transport, bool reachable
 // With no transport, whether it has over any.
 bool is_unreachable(const Address& host, std::optional<TransportKind> transport, TimePoint now);
 
+// Whether the host behind `port` is holding a dial that its software has not read.
+void note_paused(const Address& port, TimePoint now);
+bool is_paused(const Address& port, TimePoint now);
+
 }  // namespace peer_cache
 }  // namespace dts::runtime

@@ -46,6 +46,17 @@ void RegionTable::release(std::uint64_t id) {
   if_memory_allows([&] { free_.push_back(id % kRegionsMax); });  // Else the slot stays unused.
 }
 
+std::vector<std::uint64_t> RegionTable::open_ids() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::uint64_t> ids;
+  for (const auto& block : owned_) {
+    for (const Slot& each : *block) {
+      if (const std::uint64_t id = each.id.load()) ids.push_back(id);
+    }
+  }
+  return ids;
+}
+
 RegionTable::Slot* RegionTable::slot(std::uint64_t id) const {
   const std::size_t index = id % kRegionsMax;
   Block* block = blocks_[index / kSlotsPerBlock].load(std::memory_order_acquire);

@@ -35,6 +35,7 @@ class RegionTable {
   void release(std::uint64_t id);
 
   Slot* slot(std::uint64_t id) const;
+  std::vector<std::uint64_t> open_ids();
 
   // Hears of a region's close(), once, on the thread that closes it.
   class Watcher {

@@ -41,7 +41,7 @@ class Call {
   [[gnu::cold, gnu::noinline]] static bool on_alert(runtime::Loop& loop) {
     if (is_inherited(loop)) return false;
     if ((loop.gate().alerts() & CallGate::kExiting) != 0) {
-      runtime::live_workers::stop_unless_exiting_thread(loop.gate());
+      runtime::live_workers::hold_unless_exiting_thread(loop.gate());
       return false;
     }
     loop.tell_of_revocations();
@@ -77,7 +77,8 @@ Result<runtime::Helm*> helm_of(runtime::Loop& loop, ConnectionId connection) {
 [[gnu::cold, gnu::noinline]] std::span<const Event> refuse_poll(runtime::Loop& loop) {
   static constexpr Event kRefusal{Event::Kind::kClosed, Errc::kUnsupported};
   static std::atomic<bool> warned = false;
-  if (!warned.exchange(true)) log::warning("poll: {}", why_refused(loop).message);
+  if (is_inherited(loop) && !warned.exchange(true))
+    log::warning("poll: {}", why_refused(loop).message);
   return {&kRefusal, 1};
 }
 
@@ -87,12 +88,18 @@ void destroy(std::unique_ptr<runtime::Loop> loop) {
     std::ignore = loop.release();  // Its sockets and queue pairs are still the parent's.
     return;
   }
+  // The waits of workers that are destroyed in a row must not add up.
+  static thread_local TimePoint gave_up_at{};
+  const TimePoint began = Clock::now();
+  const bool follows_failure = began - gave_up_at < std::chrono::seconds(1);
+  const Duration limit = loop->session_timeout() / (follows_failure ? 32 : 1);
   // One call for each step, so that exit() on another thread can take over between them.
-  if (const Call call(*loop); call) loop->abandon();
+  if (const Call call(*loop); call) loop->abandon(limit);
   for (bool more = true; more;) {
     const Call call(*loop);
     more = call && loop->deliver(kForever);
   }
+  if (Clock::now() - began >= limit) gave_up_at = Clock::now();
   runtime::live_workers::remove(*loop);
 }
 

@@ -205,6 +205,28 @@ TEST_F(Leaving, DoesNotWaitForAPausedPeerWhoseHostHasEverything) {
   for (int i = 0; i < 100; ++i) ASSERT_EQ(run(*server, Op::receive(target)).size, 500);
 }
 
+TEST_F(Leaving, DoesNotWaitForAConnectionThatWasAborted) {
+  client = &add_end(config_of("paths: [{name: one, transport: datagram}]\nsession_timeout: 1h"));
+  server = &add_end(client->context.config());
+  connect(*client, server->worker->listen(address_of("127.0.0.1:0")).value().address, *server);
+  shared = server->context.register_region(target).value();
+  run(*client, Op::write(source, shared.share()));
+  const Warnings warnings;
+  client->post(Op::send("unwanted"));
+  client->post(Op::write(source, shared.share()));
+  client->worker->abort(client->connection);
+  client->worker.reset();  // On the thread that would poll the server.
+  EXPECT_THAT(warnings.all(), testing::IsEmpty());
+}
+
+TEST_F(Leaving, FinishesACloseThatWasPosted) {
+  start(kTwoPaths);
+  relay->silence_after(0);
+  client->post(Op::close());
+  destroy_client();
+  EXPECT_EQ(next(*server, Kind::kClosed).status, Errc::kOk);
+}
+
 TEST(Regions, NeedTheRightsThatTheyGive) {
   const Context context = Context::create({}).value();
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));

@@ -31,8 +31,9 @@ ends_with_nothing_lost() {
   jq -e '.errors == 0 and .verified' report >/dev/null || fail "$(<report)"
 }
 
-# both_ends TEST: in jq, of a connection.
-both_ends() { "$DTS" stat --json | jq -e ".connections | length == 2 and all($1)" >/dev/null; }
+# stat_says FILTER: asks jq about both hosts' connections.
+stat_says() { "$DTS" stat --json | jq -e ".connections | $1" >/dev/null; }
+both_ends() { stat_says "length == 2 and all($1)"; }
 
 fails_over() {
   await both_ends '.protected and .path == "fast"'
@@ -120,6 +121,23 @@ test_a_firewall_that_refuses_is_no_dead_peer() {
     add chain inet f out { type filter hook output priority 0; }
     add rule inet f out tcp sport $port tcp flags & rst == 0 reject with tcp reset"
   await both_ends '.switches > 0 and .state == "running"'
+  ends_with_nothing_lost
+}
+
+# Over datagrams, a stopped peer's only sign of life is its accept queue, which here is soon full.
+test_a_stopped_peer_keeps_more_connections_than_its_accept_queue_holds() {
+  cable net0 192.0.2
+  on_peer sh -c 'echo 4 >/proc/sys/net/core/somaxconn'
+  printf '%s\n' 'paths: [{name: fast, transport: datagram}]' 'connect_timeout: 1min' \
+    'session_timeout: 2s' >dts.yaml
+  serve
+  "$DTS" bench 192.0.2.2:7471 --size 64 --depth 1 --connections 8 --duration 1h --verify --json \
+    >report 2>bench.err &
+  bench=$!
+  await stat_says 'length == 16 and all(.operations > 0)'
+  kill -STOP "$server"
+  await stat_says 'any(.since_last_poll_ms > 5000)'
+  kill -CONT "$server"
   ends_with_nothing_lost
 }
 

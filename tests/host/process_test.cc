@@ -1,5 +1,6 @@
 // What exit() and fork() do to connections, through every interface.
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <boost/asio/io_context.hpp>
 #include <future>
@@ -158,6 +159,69 @@ TEST_P(ProgramEnds, ItsSendsArriveThoughNothingIsReadUntilItHasGone) {
 
 INSTANTIATE_TEST_SUITE_P(How, ProgramEnds, testing::ValuesIn(kEndings),
                          [](const auto& each) { return each.param.name; });
+
+using Exits = Rig;
+
+TEST_F(Exits, NoPeerReachesARegionWhoseMemoryHasBeenFreed) {
+  End& server = add_end(config_of(kYaml));
+  const Address address = server.worker->listen(address_of("127.0.0.1:0")).value().address;
+  Child owner([&] {
+    constexpr std::size_t kBytes = 4096;
+    void* const page =
+        mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    End end(config_of(kYaml));
+    const Region region = end.context.register_region({page, kBytes}).value();
+    end.connection = end.worker->connect(address).value();
+    while (end.count(Kind::kConnected) == 0) end.poll(1ms);
+    end.post(Operation::send(region.share().encode()));
+    while (*static_cast<volatile char*>(page) == 0) end.poll(1ms);
+    end.post(Operation::send("unconfirmed"));
+    mprotect(page, kBytes, PROT_NONE);  // As a static destructor that frees it.
+    std::exit(0);
+    return 0;
+  });
+  next(server, Kind::kConnected);
+  Bytes& got = keep(Bytes(100));
+  const Event shared = run(server, Operation::receive(got));
+  const RemoteSlice slice = RemoteSlice::decode(ByteView(got).first(shared.size)).value();
+  until([&] {
+    (void)server.worker->post(server.connection, Operation::write(bytes_of("x"), slice));
+    return owner.status().has_value();
+  });
+  EXPECT_EQ(owner.status(), 0);
+  EXPECT_EQ(run(server, Operation::receive(got)).size, 11);
+}
+
+// Stands for a library that is finalised after dts.
+std::function<void()>* last_destructor = nullptr;
+
+TEST_F(Exits, ALaterDestructorCanJoinAPollingThreadAndDestroyHandles) {
+  Child child([] {
+    static std::atomic<bool> stop = false;
+    auto* const end = new End(config_of(kYaml));
+    auto* const poller = new std::thread([end] {
+      while (!stop) end->worker->poll(1ms);
+    });
+    auto* const listener = new Listener(make_engine().listen("127.0.0.1:0").value());
+    auto* const connection = new Connection(make_engine().connect(listener->address()).value());
+    // libc flushes its streams after every destructor.
+    last_destructor = new std::function<void()>([=] {
+      stop = true;
+      poller->join();
+      delete connection;
+      delete listener;
+      ::_exit(0);
+    });
+    const cookie_io_functions_t calls{.write = [](void*, const char*, std::size_t) -> ssize_t {
+      (*last_destructor)();
+      return 0;
+    }};
+    std::fputc('x', fopencookie(nullptr, "w", calls));
+    std::exit(1);
+    return 0;
+  });
+  EXPECT_EQ(child.wait(), 0);
+}
 
 template <typename T>
 bool names_the_fork(const Result<T>& result) {

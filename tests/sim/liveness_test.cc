@@ -51,6 +51,17 @@ TEST(PausedPeer, CanBeGivenALimit) {
   EXPECT_EQ(story.client.closed(), Errc::kTimedOut);
 }
 
+TEST(PausedPeer, ThatLimitDoesNotShortenAnOutage) {
+  WorldSetup setup;
+  setup.hosts[kClient].health.pause_timeout = 2s;
+  Story story(setup);
+  story.set_out_of_band(false);
+  story.cut(kRdma);
+  story.cut(kStream);
+  story.run_for(20s);
+  EXPECT_FALSE(story.client.closed());
+}
+
 // A frame from the peer can cross this end's ping just before the path dies.
 TEST(DeadPaths, AreNotTakenForAPausedPeer) {
   for (Duration gap = 0ms; gap < 2s; gap += 100ms) {
