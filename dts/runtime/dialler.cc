@@ -126,20 +126,22 @@ void Dialler::failed(const Error& why) {
   if (why.code == Errc::kTimedOut || why.code == Errc::kUnreachable) {
     peer_cache::note_reachable(pair_.remote, route_.transport, false, site_.now());
   }
-  try_again(why.code == Errc::kTimedOut);
+  try_again(why.code);
 }
 
 void Dialler::on_out_of_memory() {
   if (session_.has_link(path_)) return;
   route_.problem = out_of_memory();
-  try_again(false);
+  try_again(Errc::kExhausted);
 }
 
-// A try that timed out proves nothing, and has done its waiting.
-void Dialler::try_again(bool timed_out) {
+// A try that timed out proves nothing, and has done its waiting. A shortage would stop every pair.
+void Dialler::try_again(Errc why) {
+  const bool timed_out = why == Errc::kTimedOut;
   dial_.reset();
-  refusals_ += timed_out ? 0 : 1;
-  const bool has_untried = route_.linked.remote.empty() && tries_ < route_.pairs.size();
+  refusals_ += timed_out ? 0 : why == Errc::kExhausted ? route_.pairs.size() : 1;
+  const bool has_untried =
+      why != Errc::kExhausted && route_.linked.remote.empty() && tries_ < route_.pairs.size();
   timer_.arm(site_.now() + (timed_out || has_untried ? Duration() : backoff_.next()));
   callback_(nullptr);
 }

@@ -35,7 +35,7 @@ class Dialler {
   void on_dialled(const Claim& claim, Result<transport::Dialled> dialled);
   void failed(const Error& why);
   void on_out_of_memory();
-  void try_again(bool timed_out);
+  void try_again(Errc why);
   void offer_again();
 
   Site& site_;
