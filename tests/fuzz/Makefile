@@ -14,7 +14,8 @@ $(OUT)/frames: $(call objects,dts/core/*.cc policy/*.cc transports/frame_stream.
 $(OUT)/datagram: $(call objects,transports/datagram/engine/*.cc transports/frame_stream.cc \
   base/pages.cc)
 $(OUT)/handshake: $(call objects,$(proofs) dts/runtime/terms.cc dts/runtime/tickets.cc \
-  base/interfaces.cc base/log.cc base/pages.cc base/reactor.cc transports/frame_stream.cc \
+  base/fork.cc base/interfaces.cc base/log.cc base/pages.cc base/reactor.cc \
+  transports/frame_stream.cc \
   transports/ip/*.cc transports/tcp/buffers.cc transports/tcp/opening.cc \
   transports/tcp/socket*.cc)
 $(OUT)/shim: $(call objects,$(proofs) tools/preload/engine/offer.cc tools/preload/loan/*.cc)
