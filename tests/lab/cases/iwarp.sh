@@ -102,7 +102,8 @@ slow_iwarp_port_clashes_are_reported_at_start() {
 
   use_iwarp "soft spare"
   on_b sed -i 's/interface: eth1/&, port: 7471/' "$DTS_CONFIG"
-  load_from spare --op write
+  load_from soft --op write
+  on_b file_has "$TMPDIR/server.log" "path soft listens at $PEER1:"
   on_b file_has "$TMPDIR/server.log" "iWARP cannot listen at $PEER1:7471, because that TCP port is"
   finish '.switch_count == 0'
 }
