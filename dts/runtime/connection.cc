@@ -172,8 +172,9 @@ void Connection::tend() try {
   if (session_.ending()) return on_ending();
   if (session_.phase() == Phase::kMeeting) return;
 
-  if (protection_.refresh(hub_.nics, agreement_, session_, hub_.site.now())) tell_ = Tell::kNews;
+  // Not before the start, when a failed allocation in these would end the connection.
   if (history_.path()) {
+    if (protection_.refresh(hub_.nics, agreement_, session_, hub_.site.now())) tell_ = Tell::kNews;
     if (alarms_.review(agreement_, session_, protection_, hub_.site.now())) tell_ = Tell::kNews;
     review_by(alarms_.next_review());
   }
