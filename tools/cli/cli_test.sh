@@ -79,6 +79,9 @@ test_keys() {
   bench --config right.yaml
 }
 
+# ThreadSanitizer writes a temporary file before main, unless it has no directory for one.
+with_file_size_limit() { TMPDIR=/dev/null exec prlimit --fsize="$1" "${@:2}"; }
+
 # loses_its_result STATUS ARGUMENT...: dts exits so, whatever is wrong with standard output.
 loses_its_result() {
   "$dts" "${@:2}" >/dev/full 2>err &
@@ -86,7 +89,7 @@ loses_its_result() {
   grep -qF 'standard output: No space left' err || fail "no cause from: ${*:2}"
   "$dts" "${@:2}" >&- 2>err &
   exits $! "$1"
-  prlimit --fsize=1 "$dts" "${@:2}" >out 2>/dev/null &
+  with_file_size_limit 1 "$dts" "${@:2}" >out 2>/dev/null &
   exits $! "$1"
 }
 
@@ -100,7 +103,7 @@ test_a_lost_result_exits_5_unless_the_command_failed() {
 }
 
 test_a_key_that_cannot_be_written_leaves_no_file() {
-  prlimit --fsize=0 "$dts" keygen key 2>/dev/null &
+  with_file_size_limit 0 "$dts" keygen key 2>/dev/null &
   exits $! 1
   [[ ! -e key ]] || fail 'an empty key was left'
 }
