@@ -21,10 +21,12 @@ slow_operations_over_iwarp() {
 }
 test_each_set_up_call_fails() { gtest tests/lab/set_up_faults_test; }
 test_lifetimes_on_roce() { gtest tests/lab/lifetime_test; }
-# In two halves, each well within gtest's time limit.
+# In four parts, each well within gtest's time limit.
 allocations_over() {
-  DTS_TEST_PATH=$1 gtest tests/lab/allocation_test --gtest_filter='*/once'
-  DTS_TEST_PATH=$1 gtest tests/lab/allocation_test --gtest_filter='*/lasting'
+  local part
+  for part in '*.'{ASetUp,TheFirstUse}'*/'{once,lasting}; do
+    DTS_TEST_PATH=$1 gtest tests/lab/allocation_test --gtest_filter="$part"
+  done
 }
 slow_each_allocation_fails_on_roce() { allocations_over "transport: roce, interface: eth0"; }
 slow_each_allocation_fails_on_ud() {
