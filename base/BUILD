@@ -1,4 +1,4 @@
-package(default_visibility = ["//:__subpackages__"])
+package(default_visibility = ["//:base_and_above"])
 
 # Values only: safe for code that does no I/O.
 cc_library(
@@ -6,6 +6,7 @@ cc_library(
     srcs = [
         "error.cc",
         "pages.cc",
+        "remote_slice.cc",
     ],
     hdrs = [
         "bytes.h",
@@ -15,28 +16,34 @@ cc_library(
         "time.h",
     ],
     deps = [
-        "//dts:vocabulary",
+        "//include",
         "//third_party:boost",
     ],
 )
 
-# The core and the policy may not see these.
-IO_USERS = [
-    "//dts:__pkg__",
-    "//dts/blocking:__pkg__",
-    "//dts/board:__pkg__",
-    "//dts/control:__pkg__",
-    "//dts/runtime:__subpackages__",
-    "//tests:__subpackages__",
-    "//tools:__subpackages__",
-    "//transports:__subpackages__",
-]
+cc_library(
+    name = "units",
+    srcs = [
+        "text.cc",
+        "units.cc",
+    ],
+    hdrs = [
+        "text.h",
+        "units.h",
+    ],
+    deps = [":base"],
+)
+
+cc_library(
+    name = "version",
+    hdrs = ["version.h"],
+)
 
 cc_library(
     name = "log",
     srcs = ["log.cc"],
     hdrs = ["log.h"],
-    visibility = IO_USERS,
+    visibility = ["//:io_users"],
     deps = [
         ":base",
         "//third_party:fmt",
@@ -47,7 +54,7 @@ cc_library(
 cc_library(
     name = "address",
     srcs = ["address.cc"],
-    visibility = IO_USERS,
+    visibility = ["//:io_users"],
     deps = [
         ":base",
         "//third_party:fmt",
@@ -72,7 +79,7 @@ cc_library(
         "thread.h",
         "unproven.h",
     ],
-    visibility = IO_USERS,
+    visibility = ["//:io_users"],
     deps = [
         ":address",
         ":base",
@@ -84,7 +91,7 @@ cc_library(
     srcs = ["topology.cc"],
     hdrs = ["topology.h"],
     copts = ["-isystem/usr/include/libnl3"],
-    visibility = IO_USERS,
+    visibility = ["//:io_users"],
     deps = [
         ":io",
         "//third_party:nl_route",

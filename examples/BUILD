@@ -1,7 +1,7 @@
 cc_binary(
     name = "hello",
     srcs = ["hello.cc"],
-    deps = ["//dts"],
+    deps = ["//frontends"],
 )
 
 sh_test(
@@ -18,7 +18,7 @@ sh_test(
 cc_binary(
     name = "adopt",
     srcs = ["adopt.cc"],
-    deps = ["//dts"],
+    deps = ["//frontends"],
 )
 
 sh_test(

@@ -1,14 +1,8 @@
 load(":objects.bzl", "objects")
 
-cc_library(
-    name = "version",
-    hdrs = ["version.h"],
-    visibility = ["//tools/cli:__pkg__"],
-)
-
 objects(
     name = "objects",
-    library = "//dts",
+    library = "//frontends",
 )
 
 cc_binary(
@@ -27,7 +21,7 @@ cc_binary(
     linkshared = True,
     deps = [
         "libdts.lds",
-        "//dts",
+        "//frontends",
     ],
 )
 
@@ -37,7 +31,7 @@ filegroup(
     srcs = [
         ":libdts.so",
         "//tools/cli:dts",
-        "//tools/preload",
+        "//frontends/preload",
     ],
 )
 
@@ -47,7 +41,7 @@ sh_test(
     srcs = ["abi_test.py"],
     data = glob(["abi/*.txt"]) + [
         ":libdts.so",
-        "//dts:public_headers",
+        "//include:headers",
     ],
     tags = ["no-sanitizer"],
 )
@@ -58,7 +52,7 @@ sh_test(
     srcs = ["exports_test.py"],
     data = [
         ":libdts.so",
-        "//dts:public_headers",
+        "//include:headers",
     ],
     tags = ["no-sanitizer"],
 )

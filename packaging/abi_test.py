@@ -19,14 +19,15 @@ def run(*words: str, text: str = "") -> str:
 
 def layouts() -> list[str]:
     # The headers for Asio are all inline, and pass the library only the types of the others.
-    headers = [each for each in sorted(Path("dts").glob("*.h")) if not each.name.startswith("asio")]
-    source = "".join(f'#include "{header}"\n' for header in headers)
+    headers = [each for each in sorted(Path("include/dts").glob("*.h"))
+               if not each.name.startswith("asio")]
+    source = "".join(f'#include <dts/{header.name}>\n' for header in headers)
     names = re.findall(r"(?<!>\n)^(?:typedef )?(?:struct|class) (\w+) \{", "".join(
         header.read_text() for header in headers), re.MULTILINE)
     # The compiler prints a layout when it first needs it.
     source += "using namespace dts;" + "".join(
         f"static_assert(sizeof({name}));" for name in [*names, "Result<int>", "Buffer"])
-    dump = run("clang++-16", "-std=c++20", "-I.", "-fsyntax-only", "-Xclang",
+    dump = run("clang++-16", "-std=c++20", "-Iinclude", "-fsyntax-only", "-Xclang",
                "-fdump-record-layouts", "-xc++", "-", text=source)
     lines = []
     for record in dump.split("*** Dumping AST Record Layout"):

@@ -4,7 +4,7 @@
 # Each part takes PREFIX, and LIBDIR relative to it.
 
 umask 022
-version=$(sed -n 's/.* kVersion = "\(.*\)";$/\1/p' packaging/version.h)
+version=$(sed -n 's/.* kVersion = "\(.*\)";$/\1/p' base/version.h)
 soname=$(objdump -p bazel-bin/packaging/libdts.so | awk '$1 == "SONAME" { print $2 }')
 
 # put DIRECTORY FILE...
@@ -23,7 +23,7 @@ install_development() {
   up=$(realpath -sm --relative-to="/$2" /)
   local values=(-e "s|@VERSION@|$version|; s|@SONAME@|$soname|; s|@LIBDIR@|$2|; s|@UP@|$up|"
     -e "s|@PREFIX@|${3:-\${pcfiledir\}/../$up}|")
-  put "$1/include/dts" dts/*.h
+  put "$1/include/dts" include/dts/*.h
   sed "${values[@]}" packaging/dts.pc.in | write "$1/$2/pkgconfig/dts.pc"
   for template in dts-config.cmake dts-config-version.cmake; do
     sed "${values[@]}" "packaging/$template.in" | write "$1/$2/cmake/dts/$template"
@@ -35,7 +35,7 @@ install_development() {
 install_command() {
   local file
   install -D -t "$1/bin" bazel-bin/tools/cli/dts
-  put "$1/lib/dts" bazel-bin/tools/preload/libdts_preload{,_engine}.so
+  put "$1/lib/dts" bazel-bin/frontends/preload/libdts_preload{,_engine}.so
   awk -v dts=bazel-bin/tools/cli/dts -v version="$version" -f packaging/manual.awk |
     write "$1/share/man/man1/dts.1"
   write "$1/share/bash-completion/completions/dts" <packaging/completion.sh

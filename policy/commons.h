@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "base/time.h"
-#include "policy/gauge.h"
+#include "policy/selector/gauge.h"
 
 namespace dts::policy {
 

@@ -6,11 +6,7 @@ cc_library(
         "memory.h",
         "path.h",
     ],
-    visibility = [
-        "//dts:__subpackages__",
-        "//tests:__subpackages__",
-        "//transports:__subpackages__",
-    ],
+    visibility = ["//:transports_and_above"],
     deps = ["//base"],
 )
 
@@ -20,12 +16,7 @@ cc_library(
         "ticket.h",
         "transport.h",
     ],
-    visibility = [
-        "//dts/runtime:__subpackages__",
-        "//tests:__subpackages__",
-        "//tools/cli/doctor:__pkg__",
-        "//transports:__subpackages__",
-    ],
+    visibility = ["//:io_users"],
     deps = [
         ":path",
         "//base:io",
@@ -37,11 +28,7 @@ cc_library(
     srcs = ["frame_stream.cc"],
     hdrs = ["frame_stream.h"],
     copts = HOT_COPTS,
-    visibility = [
-        "//dts/core:__pkg__",
-        "//tests:__subpackages__",
-        "//transports:__subpackages__",
-    ],
+    visibility = ["//:transports_and_above"],
     deps = [":path"],
 )
 

@@ -1,31 +1,12 @@
-# What any reader of files or flags needs.
-READERS = ["//tools:__subpackages__"]
-
-cc_library(
-    name = "units",
-    srcs = [
-        "text.cc",
-        "units.cc",
-    ],
-    hdrs = [
-        "text.h",
-        "units.h",
-    ],
-    visibility = READERS + [
-        "//dts/control:__pkg__",
-        "//dts/runtime:__subpackages__",
-    ],
-    deps = ["//base"],
-)
+package(default_visibility = ["//:config_and_above"])
 
 cc_library(
     name = "yaml",
     srcs = ["yaml.cc"],
     hdrs = ["yaml.h"],
-    visibility = READERS,
     deps = [
-        ":units",
         "//base",
+        "//base:units",
         "//third_party:yaml_cpp",
     ],
 )
@@ -43,16 +24,10 @@ cc_library(
         "preload.h",
         "settings.h",
     ],
-    visibility = [
-        "//dts:__pkg__",
-        "//dts/blocking:__pkg__",
-        "//dts/runtime:__subpackages__",
-        "//tests:__subpackages__",
-    ] + READERS,
     deps = [
-        ":units",
         ":yaml",
-        "//dts:headers",
+        "//base:address",
+        "//base:units",
     ],
 )
 
@@ -66,7 +41,7 @@ cc_test(
     ],
     deps = [
         ":config",
-        ":units",
+        "//base:units",
         "//third_party:gtest_main",
     ],
 )

@@ -9,7 +9,7 @@
 #include "dts/config/paths.h"
 #include "dts/config/preload.h"
 #include "dts/config/settings.h"
-#include "dts/config/units.h"
+#include "base/units.h"
 
 namespace dts::config {
 namespace {

@@ -6,8 +6,8 @@
 #include <bit>
 #include <limits>
 
-#include "dts/config/text.h"
-#include "dts/config/units.h"
+#include "base/text.h"
+#include "base/units.h"
 
 namespace dts {
 namespace {

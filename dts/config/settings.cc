@@ -5,8 +5,8 @@
 
 #include "dts/config/paths.h"
 #include "dts/config/preload.h"
-#include "dts/config/text.h"
-#include "dts/config/units.h"
+#include "base/text.h"
+#include "base/units.h"
 
 namespace dts::config {
 namespace {

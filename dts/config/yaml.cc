@@ -11,8 +11,8 @@
 #include <optional>
 #include <sstream>
 
-#include "dts/config/text.h"
-#include "dts/config/units.h"
+#include "base/text.h"
+#include "base/units.h"
 
 namespace dts::config {
 

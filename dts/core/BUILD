@@ -17,15 +17,11 @@ cc_library(
     ],
     hdrs = glob(["*.h"]),
     copts = HOT_COPTS,
-    visibility = [
-        "//dts/blocking:__pkg__",
-        "//dts/runtime:__pkg__",
-        "//tests:__subpackages__",
-    ],
+    visibility = ["//:core_and_above"],
     deps = [
         "//base",
-        "//dts:values",
-        "//policy",
+        "//policy/detector",
+        "//policy/selector",
         "//transports:frame_stream",
         "//transports:path",
     ],

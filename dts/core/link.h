@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "dts/core/frames.h"
-#include "policy/health.h"
+#include "policy/detector/health.h"
 #include "transports/path.h"
 
 namespace dts::core {

@@ -13,8 +13,8 @@
 #include "dts/core/exchange.h"
 #include "dts/core/link.h"
 #include "policy/cause.h"
-#include "policy/health.h"
-#include "policy/steering.h"
+#include "policy/detector/health.h"
+#include "policy/selector/steering.h"
 
 namespace dts::core {
 

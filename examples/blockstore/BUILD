@@ -1,7 +1,7 @@
 cc_library(
     name = "protocol",
     hdrs = ["protocol.h"],
-    deps = ["//dts"],
+    deps = ["//frontends"],
 )
 
 cc_binary(

@@ -11,7 +11,7 @@ cc_binary(
 cc_binary(
     name = "with_dts",
     srcs = ["with_dts.cc"],
-    deps = ["//dts"],
+    deps = ["//frontends"],
 )
 
 sh_test(

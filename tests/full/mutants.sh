@@ -15,17 +15,18 @@ fi
 work=$(mktemp -d -t dts-mutants.XXXXXX)
 trap 'rm -rf "$work"' EXIT
 sources=(base/{error,pages}.cc transports/frame_stream.cc tests/sim/*.cc)
-for source in dts/core/*.cc policy/*.cc transports/datagram/engine/*.cc; do
+for source in dts/core/*.cc policy/*/*.cc transports/datagram/engine/*.cc; do
   [[ $source == *_test.cc ]] || sources+=("$source")
 done
-cp --parents "${sources[@]}" {base,dts,dts/core,policy,transports{,/datagram/engine},tests/sim}/*.h "$work"
+headers=({base,include/dts,dts/core,policy{,/*},transports{,/datagram/engine},tests/sim}/*.h)
+cp --parents "${sources[@]}" "${headers[@]}" "$work"
 cd "$work"
 
 # compile SOURCE OBJECT
 compile() {
   local level=-O1
   [[ $1 != *_test.cc ]] || level=-O0 # They take long to optimise, and spend no time themselves.
-  g++ -std=c++20 "$level" -I. -c "$1" -o "$2"
+  g++ -std=c++20 "$level" -I. -Iinclude -c "$1" -o "$2"
 }
 
 # run_tests PROGRAM OBJECT...: links and runs. The seeds come last, since a story says more.

@@ -7,7 +7,7 @@ cc_library(
     visibility = ["//tests/wire:__pkg__"],
     deps = [
         "//dts/core",
-        "//tools/preload/loan",
+        "//frontends/preload/loan",
         "//transports/datagram/engine",
     ],
 )
@@ -32,9 +32,9 @@ cc_test(
     linkopts = ["-Wl,--wrap=recv,--wrap=if_nametoindex,--wrap=if_indextoname"],
     deps = [
         ":ends",
+        "//dts/cm:wire",
         "//dts/config",
-        "//dts/runtime:handshake",
-        "//tools/preload/engine:offer",
+        "//frontends/preload/engine:offer",
         "//transports/datagram",
         "//transports/tcp",
         "//transports/verbs:wire",

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "dts/runtime/terms.h"
-#include "dts/runtime/tickets.h"
+#include "dts/cm/terms.h"
+#include "dts/cm/tickets.h"
 #include "tests/fuzz/target.h"
 #include "transports/tcp/opening.h"
 #include "transports/verbs/credits.h"

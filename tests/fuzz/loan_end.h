@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tests/fuzz/target.h"
-#include "tools/preload/loan/loan.h"
+#include "frontends/preload/loan/loan.h"
 
 namespace dts::fuzz {
 

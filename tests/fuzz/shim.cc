@@ -1,6 +1,6 @@
 // The socket shim's offer and claim, and the messages of a borrowed stream.
 #include "tests/fuzz/loan_end.h"
-#include "tools/preload/engine/offer.h"
+#include "frontends/preload/engine/offer.h"
 
 namespace dts::fuzz {
 namespace {

@@ -2,7 +2,7 @@
 #include <string>
 
 #include "dts/address.h"
-#include "dts/config/units.h"
+#include "base/units.h"
 #include "tests/fuzz/target.h"
 
 namespace dts::fuzz {

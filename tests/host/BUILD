@@ -13,7 +13,7 @@ cc_library(
     ],
     visibility = ["//tests:__subpackages__"],
     deps = [
-        "//dts/runtime",
+        "//dts/worker",
         "//third_party:gtest_main",
     ],
 )
@@ -49,7 +49,7 @@ cc_test(
     srcs = ["process_test.cc"],
     deps = [
         ":rig",
-        "//dts",
+        "//frontends",
         "//third_party:boost",
     ],
 )
@@ -89,9 +89,9 @@ cc_test(
     deps = [
         ":famine",
         ":rig",
-        "//dts/board:directory",
-        "//dts/control:client",
-        "//dts/control:wire",
+        "//dts/admin/control:client",
+        "//dts/admin/control:wire",
+        "//dts/admin/stats:directory",
         "//third_party:spdlog",
     ],
 )
@@ -102,7 +102,7 @@ cc_library(
     srcs = ["famine.cc"],
     hdrs = ["famine.h"],
     visibility = [
-        "//dts/blocking:__pkg__",
+        "//frontends/blocking:__pkg__",
         "//tests:__subpackages__",
     ],
     alwayslink = True,
@@ -127,9 +127,9 @@ cc_test(
     tags = ["no-sanitizer"],
     deps = [
         ":rig",
-        "//dts",
-        "//dts/board:directory",
-        "//dts/control:wire",
-        "//dts/runtime:handshake",
+        "//dts/admin/control:wire",
+        "//dts/admin/stats:directory",
+        "//dts/cm:wire",
+        "//frontends",
     ],
 )

@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <future>
 
-#include "dts/board/directory.h"
-#include "dts/control/client.h"
-#include "dts/control/wire.h"
+#include "dts/admin/stats/directory.h"
+#include "dts/admin/control/client.h"
+#include "dts/admin/control/wire.h"
 #include "dts/logging.h"
 #include "tests/host/famine.h"
 #include "tests/host/rig.h"

@@ -5,8 +5,8 @@
 
 #include <fstream>
 
-#include "dts/runtime/terms.h"
-#include "dts/runtime/tickets.h"
+#include "dts/cm/terms.h"
+#include "dts/cm/tickets.h"
 #include "tests/host/relay.h"
 #include "tests/host/rig.h"
 #include "transports/tcp/tcp.h"

@@ -8,10 +8,10 @@
 #include <filesystem>
 #include <fstream>
 
-#include "dts/board/directory.h"
-#include "dts/control/wire.h"
+#include "dts/admin/stats/directory.h"
+#include "dts/admin/control/wire.h"
 #include "dts/engine.h"
-#include "dts/runtime/tickets.h"
+#include "dts/cm/tickets.h"
 #include "tests/host/child.h"
 #include "tests/host/relay.h"
 #include "tests/host/rig.h"

@@ -24,7 +24,6 @@ cc_library(
     ],
     deps = [
         "//base",
-        "//dts:values",
         "//dts/core",
         "//transports:frame_stream",
         "//transports:path",

@@ -12,9 +12,9 @@ cc_test(
     ],
     data = glob(["v*/*.hex"]),
     deps = [
+        "//frontends/preload/engine:offer",
         "//tests/fuzz:ends",
         "//tests/host:rig",
-        "//tools/preload/engine:offer",
         "//transports/datagram",
         "//transports/verbs:wire",
     ],

@@ -7,7 +7,7 @@
 
 #include <fstream>
 
-#include "dts/runtime/tickets.h"
+#include "dts/cm/tickets.h"
 #include "tests/host/relay.h"
 #include "tests/host/rig.h"
 #include "tests/wire/tape.h"

@@ -2,9 +2,9 @@
 #include <gtest/gtest.h>
 
 #include "dts/remote_slice.h"
-#include "dts/runtime/terms.h"
+#include "dts/cm/terms.h"
 #include "tests/wire/tape.h"
-#include "tools/preload/engine/offer.h"
+#include "frontends/preload/engine/offer.h"
 #include "transports/datagram/greeting.h"
 #include "transports/verbs/wire.h"
 

@@ -7,7 +7,7 @@ cc_library(
 cc_binary(
     name = "two_flows",
     srcs = ["two_flows.cc"],
-    deps = ["//dts"],
+    deps = ["//frontends"],
 )
 
 cc_binary(

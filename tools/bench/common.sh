@@ -35,7 +35,7 @@ build_variant() {
   for source in "${@:2}"; do
     # The flags of Bazel's optimised build.
     g++ -std=c++20 -O2 -fPIC -fstack-protector -fno-omit-frame-pointer -U_FORTIFY_SOURCE \
-      -D_FORTIFY_SOURCE=1 -iquote "$scratch" -iquote . \
+      -D_FORTIFY_SOURCE=1 -iquote "$scratch" -iquote . -I include \
       -c "$scratch/$source" -o "$scratch/$source.o" &
     pids+=($!)
     objects+=("$scratch/$source.o")

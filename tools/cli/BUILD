@@ -12,8 +12,8 @@ cc_library(
     visibility = [":__subpackages__"],
     deps = [
         "//base:io",
-        "//dts",
-        "//dts/config:units",
+        "//base:units",
+        "//frontends",
         "//third_party:fmt",
     ],
 )
@@ -39,9 +39,9 @@ cc_binary(
         ":command",
         "//base",
         "//base:io",
-        "//dts",
-        "//dts/config:units",
-        "//packaging:version",
+        "//base:units",
+        "//base:version",
+        "//frontends",
         "//third_party:boost_json",
         "//third_party:boost_program_options",
         "//third_party:fmt",

@@ -5,7 +5,7 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
-#include "dts/config/units.h"
+#include "base/units.h"
 
 namespace dts::cli {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "dts/config/text.h"
-#include "dts/config/units.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "tools/cli/process.h"
 
 namespace dts::cli {

@@ -4,7 +4,7 @@
 #include <boost/program_options/parsers.hpp>
 #include <sstream>
 
-#include "dts/config/text.h"
+#include "base/text.h"
 
 namespace dts::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "dts/config/text.h"
-#include "packaging/version.h"
+#include "base/text.h"
+#include "base/version.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/process.h"
 

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "dts/config/text.h"
+#include "base/text.h"
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
 
@@ -21,7 +21,7 @@ constexpr int kExitNotFound = 127;
 // Beside the command, in an installation's library directory, or in the build tree.
 std::string find_shim() {
   const fs::path directory = fs::read_symlink("/proc/self/exe").parent_path();
-  for (const char* place : {".", "../lib/dts", "../preload"}) {
+  for (const char* place : {".", "../lib/dts", "../../frontends/preload"}) {
     std::string shim = (directory / place / "libdts_preload.so").lexically_normal();
     if (access(shim.c_str(), R_OK) != 0) continue;
     if (shim.find_first_of(" :") == std::string::npos) return shim;

@@ -1,4 +1,4 @@
-#include "dts/config/units.h"
+#include "base/units.h"
 #include "tools/cli/command.h"
 #include "tools/cli/load/server.h"
 #include "tools/cli/process.h"

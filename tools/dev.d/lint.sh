@@ -59,6 +59,5 @@ lint_tidy() {
   fi
   ((${#units[@]} > 0)) || return 0
   say "clang-tidy: ${#units[@]} files"
-  # CPATH finds <dts/dts.h> for the programs that are built against an installation.
-  awk -f tools/dev.d/units.awk "${units[@]}" | CPATH=. xargs -L 1 -P "$(nproc)" tools/dev.d/tidy
+  awk -f tools/dev.d/units.awk "${units[@]}" | xargs -L 1 -P "$(nproc)" tools/dev.d/tidy
 }

@@ -25,11 +25,7 @@ cc_library(
         "datagram.h",
         "greeting.h",
     ],
-    visibility = [
-        "//dts/runtime:__subpackages__",
-        "//tests:__subpackages__",
-        "//tools/bench:__pkg__",
-    ],
+    visibility = ["//:io_users"],
     deps = [
         ":carrier",
         "//third_party:fmt",

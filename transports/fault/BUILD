@@ -3,7 +3,7 @@ cc_library(
     srcs = ["fault.cc"],
     hdrs = ["fault.h"],
     visibility = [
-        "//dts/control:__pkg__",
+        "//dts/admin/control:__pkg__",
         "//tools/cli:__subpackages__",
     ],
     deps = ["//base"],
@@ -13,10 +13,7 @@ cc_library(
     name = "faulty_path",
     srcs = ["faulty_path.cc"],
     hdrs = ["faulty_path.h"],
-    visibility = [
-        "//dts/runtime:__subpackages__",
-        "//tests:__subpackages__",
-    ],
+    visibility = ["//:io_users"],
     deps = [
         ":fault",
         "//base:io",

@@ -2,12 +2,7 @@ cc_library(
     name = "tcp",
     srcs = ["tcp.cc"],
     hdrs = ["tcp.h"],
-    visibility = [
-        "//dts/runtime:__subpackages__",
-        "//tests:__subpackages__",
-        "//tools/bench:__pkg__",
-        "//tools/cli/doctor:__pkg__",
-    ],
+    visibility = ["//:io_users"],
     deps = [
         ":parts",
         "//base:io",

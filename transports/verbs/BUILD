@@ -8,11 +8,7 @@ cc_library(
         "roce.h",
     ],
     copts = HOT_COPTS,
-    visibility = [
-        "//dts/runtime:__subpackages__",
-        "//tests:__subpackages__",
-        "//tools/bench:__pkg__",
-    ],
+    visibility = ["//:io_users"],
     deps = [
         ":devices",
         ":paths",

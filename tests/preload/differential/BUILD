@@ -20,7 +20,7 @@ sh_test(
     data = [
         ":differential",
         "//tools/cli:dts",
-        "//tools/preload",
+        "//frontends/preload",
     ],
     tags = ["no-sanitizer"],
 )

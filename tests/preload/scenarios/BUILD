@@ -18,7 +18,7 @@ cc_test(
     ],
     data = [
         "//tools/cli:dts",
-        "//tools/preload",
+        "//frontends/preload",
     ],
     tags = ["no-sanitizer"],
     deps = ["//third_party:gtest"],

@@ -73,7 +73,7 @@ pid_t Stage::start(const Player& player, int role, int cues, int output) const {
   dup2(cues, kCues);
   fcntl(kCues, F_SETFD, 0);
   closefrom(kCues + 1);
-  if (player.shimmed) setenv("LD_PRELOAD", built("tools/preload/libdts_preload.so").c_str(), 1);
+  if (player.shimmed) setenv("LD_PRELOAD", built("frontends/preload/libdts_preload.so").c_str(), 1);
   setenv("DTS_CONFIG", player.config.c_str(), 1);
   setenv("DTS_PRELOAD_AFTER", player.after.c_str(), 1);
   setenv("SCENARIO_VARIANT", std::to_string(chosen).c_str(), 1);

@@ -147,7 +147,7 @@ steps:
 std::vector<std::string> lines_of(const std::string& tool, const std::string& library,
                                   const std::string& filter) {
   std::istringstream words(
-      shell(tool + " '" + built("tools/preload/" + library) + "' | " + filter).output);
+      shell(tool + " '" + built("frontends/preload/" + library) + "' | " + filter).output);
   return {std::istream_iterator<std::string>(words), {}};
 }
 

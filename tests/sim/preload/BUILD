@@ -9,8 +9,8 @@ cc_test(
         "tcp.h",
     ],
     deps = [
+        "//frontends/preload/loan",
         "//tests/sim:network",
         "//third_party:gtest_main",
-        "//tools/preload/loan",
     ],
 )

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <vector>
 
-#include "tools/preload/loan/loan.h"
+#include "frontends/preload/loan/loan.h"
 
 namespace dts::preload::sim {
 

@@ -14,8 +14,8 @@ cc_binary(
         "-Wl,--wrap=opendir",
     ],
     deps = [
-        "//dts",
-        "//dts/control:client",
+        "//dts/admin/control:client",
+        "//frontends",
         "//tools/bench:require",
     ],
 )

@@ -6,7 +6,7 @@
 #include <future>
 #include <vector>
 
-#include "dts/control/client.h"
+#include "dts/admin/control/client.h"
 #include "dts/worker.h"
 #include "tools/bench/counts/load.h"
 

@@ -9,7 +9,7 @@ cc_binary(
     visibility = ["//tools/bench/suite:__pkg__"],
     deps = [
         ":load",
-        "//dts",
+        "//frontends",
     ],
 )
 

@@ -11,7 +11,7 @@ cc_binary(
         "resend.cc",
     ],
     deps = [
-        "//dts",
+        "//frontends",
         "//tools/bench:footprint",
         "//tools/bench:require",
     ],

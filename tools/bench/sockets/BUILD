@@ -18,7 +18,7 @@ cc_binary(
     srcs = ["blocking_echo.cc"],
     deps = [
         ":common",
-        "//dts",
+        "//frontends",
     ],
 )
 

@@ -6,9 +6,9 @@ count=0 value=0 port=0
 
 take_shim() {
   local each
-  for each in tools/cli/dts tools/preload/libdts_preload{,_engine}.so "${@/#/tools/bench/sockets/}"; do
+  for each in tools/cli/dts frontends/preload/libdts_preload{,_engine}.so "${@/#/tools/bench/sockets/}"; do
     [[ -x bazel-bin/$each ]] ||
-      die "run this first: bazel build //tools/bench/sockets:all //tools/preload //tools/cli:dts"
+      die "run this first: bazel build //tools/bench/sockets:all //frontends/preload //tools/cli:dts"
     take_program "$each"
   done
   shim=$scratch/libdts_preload.so

@@ -9,7 +9,7 @@
 #include <array>
 #include <fstream>
 
-#include "dts/board/directory.h"
+#include "dts/admin/stats/directory.h"
 #include "dts/config/paths.h"
 #include "tools/cli/doctor/network.h"
 #include "tools/cli/doctor/transports.h"

@@ -1,7 +1,7 @@
 // The RDMA devices, and the process's limits.
 #include <fmt/core.h>
 
-#include "dts/config/units.h"
+#include "base/units.h"
 #include "tools/cli/doctor/judge.h"
 #include "tools/cli/doctor/transports.h"
 #include "tools/cli/text/escape.h"

@@ -1,7 +1,7 @@
 // Each path, as this host has it.
 #include <fmt/core.h>
 
-#include "dts/config/text.h"
+#include "base/text.h"
 #include "tools/cli/doctor/judge.h"
 #include "tools/cli/doctor/transports.h"
 #include "tools/cli/text/escape.h"

@@ -8,7 +8,7 @@
 #include "dts/config/paths.h"
 #include "dts/config/preload.h"
 #include "dts/config/settings.h"
-#include "dts/config/units.h"
+#include "base/units.h"
 #include "tools/cli/text/escape.h"
 #include "tools/cli/text/figures.h"
 

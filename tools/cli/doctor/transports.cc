@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "dts/runtime/shared.h"
+#include "dts/context/shared.h"
 #include "transports/tcp/tcp.h"
 
 namespace dts::doctor {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dts/config/units.h"
+#include "base/units.h"
 
 namespace dts::doctor {
 namespace {

@@ -32,8 +32,8 @@ cc_library(
     deps = [
         "//base",
         "//base:log",
-        "//dts",
-        "//dts/config:units",
+        "//base:units",
+        "//frontends",
         "//third_party:fmt",
     ],
 )
@@ -44,7 +44,7 @@ cc_test(
     srcs = ["load_test.cc"],
     deps = [
         ":load",
-        "//dts",
+        "//frontends",
         "//third_party:gtest_main",
     ],
 )

@@ -5,7 +5,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "dts/config/units.h"
+#include "base/units.h"
 #include "tools/cli/load/flow.h"
 #include "tools/cli/load/stall_meter.h"
 

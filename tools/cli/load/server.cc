@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "base/time.h"
-#include "dts/config/units.h"
+#include "base/units.h"
 #include "tools/cli/load/target.h"
 
 namespace dts::load {

@@ -5,9 +5,9 @@
 #include <map>
 #include <thread>
 
-#include "dts/config/text.h"
-#include "dts/config/units.h"
-#include "dts/control/client.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "dts/admin/control/client.h"
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
 #include "tools/cli/stat/target.h"

@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include "dts/board/reader.h"
+#include "dts/admin/stats/reader.h"
 #include "tools/cli/command.h"
 
 namespace dts::cli::stat {

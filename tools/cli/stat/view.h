@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "dts/board/reader.h"
-#include "dts/board/writer.h"
+#include "dts/admin/stats/reader.h"
+#include "dts/admin/stats/writer.h"
 
 namespace dts::cli::stat {
 

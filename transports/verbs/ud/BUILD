@@ -14,10 +14,7 @@ cc_library(
         "ud.cc",
     ],
     hdrs = ["ud.h"],
-    visibility = [
-        "//dts/runtime:__subpackages__",
-        "//tests:__subpackages__",
-    ],
+    visibility = ["//:io_users"],
     deps = [
         ":grh",
         "//third_party:fmt",

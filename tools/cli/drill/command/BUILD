@@ -15,7 +15,7 @@ cc_library(
     visibility = ["//tools/cli:__pkg__"],
     deps = [
         "//base:io",
-        "//dts/config:units",
+        "//base:units",
         "//tools/cli:command",
         "//tools/cli/drill/engine",
         "//tools/cli/drill/fleet",

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <climits>
 
-#include "dts/config/text.h"
+#include "base/text.h"
 
 namespace dts::drill {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "dts/board/reader.h"
-#include "dts/config/text.h"
+#include "dts/admin/stats/reader.h"
+#include "base/text.h"
 #include "tools/cli/drill/engine/own_load.h"
 
 namespace dts::drill {

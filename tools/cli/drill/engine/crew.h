@@ -4,7 +4,7 @@
 #include <functional>
 #include <set>
 
-#include "dts/control/client.h"
+#include "dts/admin/control/client.h"
 #include "tools/cli/drill/engine/roster.h"
 #include "tools/cli/drill/engine/scenario.h"
 

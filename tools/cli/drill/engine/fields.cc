@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "dts/config/text.h"
-#include "dts/config/units.h"
+#include "base/text.h"
+#include "base/units.h"
 
 namespace dts::drill {
 namespace {

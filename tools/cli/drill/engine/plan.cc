@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "dts/config/text.h"
+#include "base/text.h"
 #include "tools/cli/drill/engine/rails.h"
 #include "tools/cli/drill/engine/step_judge.h"
 #include "tools/cli/text/figures.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dts/config/text.h"
+#include "base/text.h"
 
 namespace dts::drill {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "dts/control/messages.h"
+#include "dts/admin/control/messages.h"
 
 namespace dts::drill {
 

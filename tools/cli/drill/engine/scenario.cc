@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "dts/config/text.h"
-#include "dts/config/units.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "tools/cli/drill/engine/steps.h"
 
 namespace dts::drill {

@@ -16,7 +16,7 @@ cc_library(
     deps = [
         "//base",
         "//base:io",
-        "//dts/config:units",
+        "//base:units",
         "//tools/cli/drill:outcome",
         "//tools/cli/drill/outside:child",
         "//tools/cli/drill/report",

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "dts/config/text.h"
+#include "base/text.h"
 #include "tools/cli/drill/fleet/remote.h"
 #include "tools/cli/text/escape.h"
 

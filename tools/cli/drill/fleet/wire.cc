@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "dts/config/text.h"
+#include "base/text.h"
 
 namespace dts::drill::wire {
 namespace {

@@ -29,7 +29,7 @@ cc_library(
         ":child",
         "//base",
         "//base:io",
-        "//dts/config:units",
+        "//base:units",
     ],
 )
 

@@ -1,7 +1,7 @@
 // The user's own break and repair commands.
 #include <thread>
 
-#include "dts/config/text.h"
+#include "base/text.h"
 #include "tools/cli/drill/outside/child.h"
 #include "tools/cli/drill/outside/switchgear.h"
 

@@ -9,7 +9,7 @@
 #include <cstddef>
 
 #include "base/fd.h"
-#include "dts/config/text.h"
+#include "base/text.h"
 #include "tools/cli/drill/outside/child.h"
 #include "tools/cli/drill/outside/link_state.h"
 #include "tools/cli/drill/outside/switchgear.h"

@@ -1,0 +1,56 @@
+// A worker's control socket, served by its reactor. Only the same user may use it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <string>
+
+#include "base/fd.h"
+#include "base/reactor.h"
+#include "dts/admin/control/wire.h"
+
+namespace dts::control {
+
+using CallerId = std::uint64_t;
+
+class Handler {
+ public:
+  virtual Reply on_request(CallerId caller, const Request& request) = 0;
+  virtual void on_hang_up(CallerId caller) = 0;
+
+ protected:
+  ~Handler() = default;
+};
+
+class Server {
+ public:
+  // At once. More wait their turn.
+  static constexpr std::size_t kCallersMax = 16;
+
+  static Result<std::unique_ptr<Server>> open(Reactor& reactor, std::uint32_t worker,
+                                              Handler& handler);
+  ~Server();
+
+ private:
+  struct Caller;
+
+  Server(Reactor& reactor, Handler& handler);
+  void accept();
+  void serve(Caller& caller);
+  bool receive(Caller& caller);
+
+  Reactor& reactor_;
+  Handler& handler_;
+  std::string file_;
+  pid_t owner_;  // A forked child must leave the file alone.
+  Fd socket_;
+  Watch watch_;
+  Timer retry_;
+  std::list<Caller> callers_;
+  CallerId last_caller_ = 0;
+};
+
+}  // namespace dts::control

@@ -1,0 +1,86 @@
+package(default_visibility = ["//:admin_and_above"])
+
+cc_library(
+    name = "directory",
+    srcs = ["directory.cc"],
+    hdrs = ["directory.h"],
+    deps = ["//base"],
+)
+
+# What the writer and the reader agree on.
+cc_library(
+    name = "format",
+    srcs = [
+        "files.cc",
+        "record.cc",
+    ],
+    hdrs = [
+        "files.h",
+        "layout.h",
+        "reader.h",
+        "record.h",
+        "socket.h",
+        "totals.h",
+        "writer.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        "//base:address",
+        "//base:io",
+    ],
+)
+
+cc_library(
+    name = "writer",
+    srcs = [
+        "board.cc",
+        "writer.cc",
+    ],
+    hdrs = [
+        "board.h",
+        "writer.h",
+    ],
+    linkopts = ["-pthread"],
+    deps = [
+        ":directory",
+        ":format",
+        "//base:address",
+    ],
+)
+
+cc_library(
+    name = "socket_list",
+    srcs = ["socket_list.cc"],
+    hdrs = ["socket_list.h"],
+    deps = [
+        ":format",
+        ":writer",
+    ],
+)
+
+cc_library(
+    name = "reader",
+    srcs = ["reader.cc"],
+    hdrs = [
+        "reader.h",
+        "totals.h",
+    ],
+    deps = [
+        ":directory",
+        ":format",
+        "//base:address",
+    ],
+)
+
+cc_test(
+    name = "board_test",
+    size = "small",
+    srcs = ["board_test.cc"],
+    deps = [
+        ":directory",
+        ":format",
+        ":reader",
+        ":writer",
+        "//third_party:gtest_main",
+    ],
+)

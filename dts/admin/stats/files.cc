@@ -1,0 +1,134 @@
+#include "dts/admin/stats/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <charconv>
+#include <chrono>
+#include <csignal>
+#include <map>
+#include <memory>
+#include <string_view>
+#include <thread>
+
+namespace dts::board {
+namespace {
+
+constexpr std::string_view kBoardSuffix = ".board";
+constexpr int kClaimsMax = 50;
+constexpr std::chrono::milliseconds kClaimPause{2};
+
+// Each is a lock on one byte.
+enum class Lock : std::uint8_t {
+  kLife,     // The owner's, once the board can be read.
+  kCustody,  // The owner's from the start, or else that of whoever is removing the board.
+};
+
+struct flock range_of(Lock lock) {
+  return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(lock), .l_len = 1};
+}
+
+bool take(const Fd& file, Lock lock) {
+  struct flock range = range_of(lock);
+  return fcntl(file.get(), F_OFD_SETLK, &range) == 0;
+}
+
+bool is_held(const Fd& file, Lock lock) {
+  struct flock range = range_of(lock);
+  return fcntl(file.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
+// Every pid that has a file, with the paths of its sockets.
+using Owners = std::map<pid_t, std::vector<std::string>>;
+
+Result<Owners> list(const std::string& directory) {
+  struct Close {
+    void operator()(DIR* open) const { closedir(open); }
+  };
+  const std::unique_ptr<DIR, Close> entries(opendir(directory.c_str()));
+  if (!entries) return error_from_errno("cannot list " + directory, errno);
+  Owners owners;
+  while (const dirent* entry = readdir(entries.get())) {
+    const std::string_view name = entry->d_name;
+    pid_t pid = 0;
+    const std::string_view rest = std::from_chars(name.begin(), name.end(), pid).ptr;
+    if (pid <= 0) continue;
+    if (rest == kBoardSuffix) {
+      owners.try_emplace(pid);
+    } else if (rest.starts_with('.') && rest.ends_with(".sock")) {
+      owners[pid].push_back(directory + '/' + entry->d_name);
+    }
+  }
+  return owners;
+}
+
+void remove_all(const std::vector<std::string>& paths) {
+  for (const std::string& path : paths) unlink(path.c_str());
+}
+
+// Returns whether the process lives.
+bool clear_if_dead(const std::string& path, pid_t pid, const std::vector<std::string>& sockets) {
+  const Fd board(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  if (!board) {
+    if (errno == ENOENT && kill(pid, 0) != 0 && errno == ESRCH) remove_all(sockets);
+    return false;
+  }
+  if (is_held(board, Lock::kLife)) return true;
+  // The board goes last: while it is there, no new process with this pid has made a socket.
+  if (take(board, Lock::kCustody) && is_linked(board)) {
+    remove_all(sockets);
+    unlink(path.c_str());
+  }
+  return false;
+}
+
+}  // namespace
+
+std::string board_path(const std::string& directory, pid_t pid) {
+  return directory + '/' + std::to_string(pid) + std::string(kBoardSuffix);
+}
+
+Result<Fd> claim_board(const std::string& directory) {
+  const std::string path = board_path(directory, getpid());
+  // A sweep elsewhere may be removing an old file of this name, or take the new one for dead.
+  for (int claim = 0; claim < kClaimsMax; ++claim) {
+    if (const auto live = sweep(directory); !live) return live.error();
+    Fd board(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
+    if (!board && errno != EEXIST) return error_from_errno("cannot make " + path, errno);
+    if (board && take(board, Lock::kCustody) && is_linked(board)) return board;
+    std::this_thread::sleep_for(kClaimPause);
+  }
+  return Error{Errc::kSystem, "cannot claim " + path +
+                                  "; if another container shares the directory, set DTS_RUN_DIR"};
+}
+
+Result<> announce(const Fd& board) {
+  if (!take(board, Lock::kLife)) return error_from_errno("cannot lock the board", errno);
+  return {};
+}
+
+bool is_linked(const Fd& board) {
+  struct stat status {};
+  return fstat(board.get(), &status) == 0 && status.st_nlink > 0;
+}
+
+void retire_board(const std::string& directory, const Fd& board) {
+  if (!is_linked(board)) return;
+  if (auto owners = list(directory)) remove_all((*owners)[getpid()]);
+  unlink(board_path(directory, getpid()).c_str());
+}
+
+Result<std::vector<pid_t>> sweep(const std::string& directory) {
+  const Result<Owners> owners = list(directory);
+  if (!owners) return owners.error();
+  std::vector<pid_t> live;
+  for (const auto& [pid, sockets] : *owners) {
+    if (clear_if_dead(board_path(directory, pid), pid, sockets)) live.push_back(pid);
+  }
+  return live;
+}
+
+}  // namespace dts::board

@@ -1,0 +1,56 @@
+// Reads the boards of this user's dts processes. It needs nothing from them, so they may be stuck.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+#include "dts/admin/stats/socket.h"
+#include "dts/admin/stats/totals.h"
+#include "dts/connection_info.h"
+#include "dts/error.h"
+
+namespace dts::board {
+
+struct Process {
+  pid_t pid = 0;
+  std::string name;  // Of its program, with no directory.
+};
+
+// The live ones, by pid. It also clears away what dead ones left.
+Result<std::vector<Process>> find_processes();
+
+struct Connection {
+  std::uint32_t worker = 0;
+  std::uint64_t id = 0;
+  TimePoint published_at;
+  // Lacks `local`, `error`, the paths' details, the direct and framed bytes, and older switches.
+  ConnectionInfo info;
+  std::uint64_t bytes = 0;
+  std::string pin;
+  TimePoint pin_until = kNever;
+  std::string fault;
+  std::optional<int> descriptor;  // Of the socket whose stream it carries; `peer` is the socket's.
+};
+
+// Its strings are whatever the process wrote, and need not be printable.
+struct Snapshot {
+  Process process;
+  TimePoint at;
+  Error problem;  // Why the board could not be read. The rest is then empty.
+  Totals totals;
+  std::size_t workers = 0;
+  std::vector<Connection> connections;  // By worker and id.
+  std::vector<Socket> plain;            // The shim's sockets that are on plain TCP, by descriptor.
+  // Those that are missing: the board was full, or their rows are damaged or half written.
+  std::uint64_t unlisted = 0;
+};
+
+// Of every live process by pid, or of `only` if that is one. Clears away as find_processes() does.
+Result<std::vector<Snapshot>> read_boards(std::optional<pid_t> only = std::nullopt);
+
+}  // namespace dts::board

@@ -1,0 +1,35 @@
+package(default_visibility = ["//:cm_and_above"])
+
+WIRE = [
+    "terms",
+    "tickets",
+]
+
+# The handshake's bytes and proofs, with no I/O.
+cc_library(
+    name = "wire",
+    srcs = [name + ".cc" for name in WIRE],
+    hdrs = [name + ".h" for name in WIRE],
+    deps = [
+        "//dts/context:secrets",
+        "//dts/core",
+        "//transports:transport",
+    ],
+)
+
+cc_library(
+    name = "cm",
+    srcs = glob(
+        ["*.cc"],
+        exclude = [name + ".cc" for name in WIRE] + ["*_test.cc"],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = [name + ".h" for name in WIRE],
+    ),
+    deps = [
+        ":wire",
+        "//base:topology",
+        "//dts/context",
+    ],
+)

@@ -1,0 +1,66 @@
+// Dials a listener's addresses, each a moment after the last, until one answers (RFC 8305).
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "dts/cm/backoff.h"
+#include "dts/cm/meeting.h"
+
+namespace dts::runtime {
+
+// Its owner sets the time limit.
+class DialRace {
+ public:
+  // No call may destroy the race.
+  class Owner {
+   public:
+    virtual Bytes hello(const Meeting::Target& target) = 0;
+    // The other dials are cancelled, until resume().
+    virtual void on_answer(transport::Dialled dialled, const Meeting::Target& target) = 0;
+    virtual void on_all_failed(const Error& why) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  // It also tries each address's alternates, and puts off the addresses that are known to be dead.
+  DialRace(Site& site, Owner& owner, std::span<const Address> addresses);
+
+  // Fails, with no call to the owner, if no dial can even begin.
+  Result<> start();
+  // The handshake at the address that answered has failed. The owner hears more from a later poll.
+  void resume(const Error& why);
+
+ private:
+  struct Attempt {
+    Meeting::Target target;
+    std::string interface;
+    Address local;
+    std::unique_ptr<transport::Dial> dial;
+    TimePoint began_at{};
+    TimePoint retry_at{};  // kNever once it has failed for good.
+    unsigned cuts = 0;
+    Error error;
+  };
+
+  void advance();
+  bool dial_next();
+  void on_dialled(Attempt& attempt, Result<transport::Dialled> dialled);
+  void on_failed(Attempt& attempt, const Error& why);
+  bool is_lost() const;
+  Error explain() const;
+
+  Site& site_;
+  Owner& owner_;
+  std::vector<Attempt> attempts_;
+  Attempt* winner_ = nullptr;
+  Backoff backoff_;
+  TimePoint next_at_{};
+  TimePoint give_up_at_ = kNever;
+  Timer timer_;
+};
+
+}  // namespace dts::runtime

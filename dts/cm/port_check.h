@@ -1,0 +1,61 @@
+// Finds out, once, whether a peer's port can be reached from here at all.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "dts/cm/backoff.h"
+#include "dts/cm/site.h"
+
+namespace dts::runtime {
+
+// A firewall refuses as a dead process does. So a refusal shows the peer's death only at a port
+// that has answered while the peer lived.
+class PortCheck {
+ public:
+  PortCheck(Site& site, const Address& port, ByteView ticket)
+      : timer_(site.reactor(), [this] { finish(dial_ && dial_->host_answers()); }) {
+    auto dial = site.tcp().dial({}, {}, port, ticket, [this](const auto& dialled) {
+      // A port that closes the connection has first accepted it.
+      finish(dialled || dialled.code() == Errc::kClosed);
+    });
+    if (!dial) return;
+    dial_ = std::move(*dial);
+    timer_.arm(site.now() + kDialTimeout);
+  }
+
+  bool has_answered() const { return answered_; }
+
+ private:
+  void finish(bool answered) {
+    answered_ = answered;
+    timer_.cancel();
+    dial_.reset();
+  }
+
+  bool answered_ = false;
+  std::unique_ptr<transport::Dial> dial_;
+  Timer timer_;
+};
+
+// A worker's connections to one peer's worker share one check.
+class PortChecks {
+ public:
+  std::shared_ptr<const PortCheck> share(Site& site, const Address& port, ByteView ticket) {
+    if (checks_.size() >= sweep_at_) {
+      std::erase_if(checks_, [](const auto& entry) { return entry.second.expired(); });
+      sweep_at_ = 2 * checks_.size() + 16;
+    }
+    std::weak_ptr<const PortCheck>& known = checks_[port.to_string()];
+    std::shared_ptr<const PortCheck> check = known.lock();
+    if (!check) known = check = std::make_shared<PortCheck>(site, port, ticket);
+    return check;
+  }
+
+ private:
+  std::map<std::string, std::weak_ptr<const PortCheck>> checks_;
+  std::size_t sweep_at_ = 0;
+};
+
+}  // namespace dts::runtime

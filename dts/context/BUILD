@@ -1,0 +1,33 @@
+package(default_visibility = ["//:context_and_above"])
+
+cc_library(
+    name = "secrets",
+    srcs = ["secrets.cc"],
+    hdrs = ["secrets.h"],
+    deps = [
+        "//base:io",
+        "//base:log",
+        "//third_party:sodium",
+    ],
+)
+
+cc_library(
+    name = "context",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["secrets.cc"],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["secrets.h"],
+    ),
+    deps = [
+        ":secrets",
+        "//dts/config",
+        "//dts/core",
+        "//transports/datagram",
+        "//transports/tcp",
+        "//transports/verbs",
+        "//transports/verbs/ud",
+    ],
+)

@@ -1,0 +1,139 @@
+#include "dts/context.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "base/mappings.h"
+#include "base/out_of_memory.h"
+#include "dts/core/buffer_access.h"
+#include "dts/context/shared.h"
+
+namespace dts {
+namespace {
+
+std::string_view name_of(MemoryKind kind) {
+  switch (kind) {
+    case MemoryKind::kHost:
+      return "host";
+    case MemoryKind::kCuda:
+      return "CUDA";
+    case MemoryKind::kRocm:
+      return "ROCm";
+    case MemoryKind::kDmaBuf:
+      return "dma-buf";
+  }
+  return "this kind of";
+}
+
+}  // namespace
+
+Result<Context> Context::create() try {
+  const auto config = Config::from_environment();
+  if (!config) return config.error();
+  return create(*config);
+} catch (const std::bad_alloc&) {
+  return out_of_memory();
+}
+
+Result<Context> Context::create(const Config& config) try {
+  if (auto valid = config.validate(); !valid) return valid.error();
+  if (auto ready = runtime::init_secrets(); !ready) return ready.error();
+  std::optional<runtime::Key> key;
+  if (!config.key_file.empty()) {
+    const auto loaded = runtime::load_key_file(config.key_file);
+    if (!loaded) return loaded.error();
+    key = *loaded;
+  }
+  serve_forked_children();
+  return Context(
+      {new runtime::Shared(config, key), runtime::delete_unless_inherited<runtime::Shared>});
+} catch (const std::bad_alloc&) {
+  return out_of_memory();
+}
+
+const Config& Context::config() const { return shared_->config; }
+
+Result<Region> Context::register_region(Buffer memory, const RegionOptions& options) const try {
+  if (shared_->process.is_inherited()) return runtime::inherited_error();
+  if (options.kind != MemoryKind::kHost) {
+    return Error{Errc::kUnsupported, std::string(name_of(options.kind)) +
+                                         " memory is not supported; only host memory is"};
+  }
+  if (memory.data() == nullptr || memory.size() == 0) {
+    return Error{Errc::kInvalidArgument, "a region needs at least one byte of memory"};
+  }
+  const bool peers_write = (options.rights & (Rights::kWrite | Rights::kAtomic)) != Rights::kNone;
+  if (auto mapped = check_mapping({memory.data(), memory.size()}, peers_write); !mapped) {
+    return mapped.error();
+  }
+  const auto id = shared_->regions.reserve();
+  if (!id) return id.error();
+
+  runtime::RegionTable::Slot& slot = *shared_->regions.slot(*id);
+  slot.token = runtime::random_u64();
+  slot.memory.data = memory.data();
+  slot.memory.size = memory.size();
+  slot.memory.rights = options.rights & Rights::kAll;
+  slot.memory.relaxed_ordering = options.relaxed_ordering;
+  // Aligned to the largest page, and far from overflow.
+  slot.memory.remote_base = runtime::random_u64() >> 32 << 30;
+
+  Region region;  // It gives the slot back if a transport runs out of memory.
+  region.shared_ = shared_;
+  region.memory_ = &slot.memory;
+  region.slice_ = {*id, slot.token, 0, memory.size(), slot.memory.rights};
+  for (const auto& [kind, transport] : shared_->transports) transport->attach(slot.memory);
+  slot.id.store(*id);
+  return region;
+} catch (const std::bad_alloc&) {
+  return out_of_memory();
+}
+
+Region::Region(Region&& other) noexcept { *this = std::move(other); }
+
+Region& Region::operator=(Region&& other) noexcept {
+  if (this != &other) {
+    revoke();
+    shared_ = std::move(other.shared_);
+    memory_ = std::exchange(other.memory_, nullptr);
+    slice_ = std::exchange(other.slice_, {});
+  }
+  return *this;
+}
+
+Region::~Region() { revoke(); }
+
+Buffer Region::buffer(std::size_t offset, std::size_t size) const {
+  if (memory_ == nullptr) return {};
+  offset = std::min(offset, memory_->size);
+  return core::BufferAccess::make(memory_->data + offset, std::min(size, memory_->size - offset),
+                                  memory_);
+}
+
+Error Region::revoke() {
+  if (!shared_) return {};
+  if (shared_->process.is_inherited()) return runtime::inherited_error();
+  runtime::RegionTable& regions = shared_->regions;
+  regions.close(slice_.region);
+  Error failure;
+  for (const auto& [kind, transport] : shared_->transports) {
+    const Result<> detached = transport->detach(regions.slot(slice_.region)->memory);
+    if (detached) continue;
+    failure = out_of_memory();
+    if_memory_allows([&] {
+      failure = {detached.code(),
+                 "a device may still reach the revoked region: " + detached.error().message};
+    });
+  }
+  if (failure.code != Errc::kOk) {
+    log::warning("{}", failure.message);
+    return failure;
+  }
+  regions.release(slice_.region);
+  memory_ = nullptr;
+  shared_.reset();
+  return {};
+}
+
+}  // namespace dts

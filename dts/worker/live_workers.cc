@@ -1,0 +1,114 @@
+#include "dts/worker/live_workers.h"
+
+#include <linux/membarrier.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <thread>
+#include <vector>
+
+#include "base/fork.h"
+#include "base/out_of_memory.h"
+
+namespace dts::runtime::live_workers {
+namespace {
+
+// A process that still runs this long after the delivery is waiting for one of its other threads.
+constexpr Duration kHoldAfterDelivery = std::chrono::seconds(1);
+// A worker can change threads, so a call that seems to be the exiting thread's own may yet return.
+constexpr Duration kOwnCallWait = std::chrono::milliseconds(100);
+// With several workers, none may wait longer for its turn.
+constexpr Duration kTurn = std::chrono::milliseconds(1);
+
+// All under lock_process(). The list is never destroyed, since it is needed after every static is.
+std::vector<Loop*>* loops = nullptr;
+pid_t owner = 0;
+
+std::atomic<std::thread::id> exiting_thread;
+std::atomic<TimePoint> others_held_until = kNever;
+
+// The lock is not needed, because the child has one thread.
+void after_fork_in_child() {
+  if (loops == nullptr) return;
+  for (Loop* loop : *loops) loop->gate().raise(CallGate::kInherited);
+  loops->clear();
+}
+
+[[gnu::constructor]] void watch_forks() { pthread_atfork(nullptr, nullptr, after_fork_in_child); }
+
+// Returns false if the worker stays inside a call, where its state may be half changed.
+bool take_over(Loop& loop, TimePoint began) {
+  const Reactor& reactor = loop.reactor();
+  // A signal handler that calls exit() in poll()'s wait leaves the worker in good order.
+  while (loop.gate().is_in_use() && !reactor.is_waiting_on_this_thread()) {
+    const Duration limit = reactor.was_run_by_this_thread() ? kOwnCallWait : loop.session_timeout();
+    if (Clock::now() - began >= limit) return false;
+    std::this_thread::sleep_for(kTurn / 10);
+  }
+  return true;
+}
+
+// Not atexit(): this must come after the program's own handlers and static destructors, which may
+// still send.
+[[gnu::destructor(101)]] void deliver_at_exit() {
+  auto lock = lock_process();
+  if (loops == nullptr || loops->empty() || owner != getpid()) return;
+  exiting_thread = std::this_thread::get_id();
+  std::vector<Loop*> all = std::move(*loops);
+  lock.unlock();
+
+  for (Loop* loop : all) {
+    loop->gate().raise(CallGate::kExiting);
+    loop->wake();
+  }
+  syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
+  syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
+  const TimePoint began = Clock::now();
+  if (std::erase_if(all, [&](Loop* loop) { return !take_over(*loop, began); }) != 0) {
+    // Not the log, since that call may be inside it.
+    std::fputs("dts: exit interrupted a worker's call; its unconfirmed sends are lost\n", stderr);
+  } else {
+    // Static destructors may have freed a region's memory, and exit() destroys no local handle.
+    // This waits for every worker of the context, so it is not done beside an interrupted one.
+    for (Loop* loop : all) {
+      if (loop->has_unconfirmed_sends()) if_memory_allows([loop] { loop->close_regions(); });
+    }
+  }
+
+  for (Loop* loop : all) loop->abandon(loop->session_timeout());
+  while (!all.empty()) {
+    const Duration turn = all.size() == 1 ? kForever : kTurn;
+    std::erase_if(all, [&](Loop* loop) { return !loop->deliver(turn); });
+  }
+  others_held_until = Clock::now() + kHoldAfterDelivery;
+}
+
+}  // namespace
+
+void add(Loop& loop) {
+  const auto lock = lock_process();
+  if (loops == nullptr) loops = new std::vector<Loop*>;
+  loops->push_back(&loop);
+  owner = getpid();
+}
+
+void remove(Loop& loop) {
+  auto lock = lock_process();
+  std::erase(*loops, &loop);
+  lock.unlock();
+  // The exiting thread may be about to use it.
+  if (exiting_thread.load() != std::thread::id()) hold_unless_exiting_thread(loop.gate());
+}
+
+void hold_unless_exiting_thread(CallGate& gate) {
+  if (exiting_thread.load() == std::this_thread::get_id()) return;
+  gate.leave();
+  do {
+    std::this_thread::sleep_for(10 * kTurn);
+  } while (Clock::now() < others_held_until.load());
+}
+
+}  // namespace dts::runtime::live_workers

@@ -1,0 +1,80 @@
+// One worker's use of its context's regions: which it is touching, and whose peers hold their keys.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "base/out_of_memory.h"
+#include "dts/core/ports.h"
+#include "dts/context/region_table.h"
+
+namespace dts::runtime {
+
+// A peer that is told of a revocation stops using the key, which would end its RDMA link. Telling
+// it only saves a switch, so it is skipped when memory is short.
+class WorkerRegions final : public core::Regions, private RegionTable::Watcher {
+ public:
+  // `alert` runs on the thread that revokes, and must lead to take_revoked().
+  WorkerRegions(RegionTable& table, std::function<void()> alert)
+      : table_(table), pins_(table), alert_(std::move(alert)) {}
+  ~WorkerRegions() { table_.forget(*this); }
+
+  Pins& pins() { return pins_; }
+  const Pins& pins() const { return pins_; }
+
+  const transport::Memory* find(std::uint64_t region, std::uint64_t token) override {
+    return pins_.find(region, token);
+  }
+
+  void on_key_given(std::uint64_t region, ConnectionId connection) override {
+    if_memory_allows([&] {
+      const auto [holders, added] = holders_.try_emplace(region);
+      if (added) table_.watch(region, *this);
+      keys_.emplace(connection, region);
+      holders->second.insert(connection);
+    });
+  }
+
+  void forget(ConnectionId connection) {
+    auto key = keys_.lower_bound({connection, 0});
+    for (; key != keys_.end() && key->first == connection; key = keys_.erase(key)) {
+      if (const auto holders = holders_.find(key->second); holders != holders_.end()) {
+        holders->second.erase(connection);
+      }
+    }
+  }
+
+  // Calls `tell(connection, region)` for each key that has been revoked since the last call.
+  template <typename Tell>
+  void take_revoked(Tell tell) {
+    std::unique_lock lock(mutex_);
+    const std::vector<std::uint64_t> revoked = std::exchange(revoked_, {});
+    lock.unlock();
+    for (const std::uint64_t region : revoked) {
+      const auto holders = holders_.extract(region);
+      for (const ConnectionId connection : holders.mapped()) {
+        keys_.erase({connection, region});
+        tell(connection, region);
+      }
+    }
+  }
+
+ private:
+  void on_closed(std::uint64_t region) override {
+    const std::lock_guard lock(mutex_);
+    if (if_memory_allows([&] { revoked_.push_back(region); })) alert_();
+  }
+
+  RegionTable& table_;
+  Pins pins_;
+  std::function<void()> alert_;
+  std::map<std::uint64_t, std::set<ConnectionId>> holders_;
+  std::set<std::pair<ConnectionId, std::uint64_t>> keys_;  // The same, by connection.
+  std::mutex mutex_;
+  std::vector<std::uint64_t> revoked_;
+};
+
+}  // namespace dts::runtime

@@ -1,0 +1,23 @@
+cc_library(
+    name = "asio",
+    srcs = ["callbacks.cc"],
+    visibility = ["//frontends:__pkg__"],
+    deps = ["//frontends/blocking"],
+)
+
+[
+    cc_test(
+        name = name,
+        size = "small",
+        srcs = [name + ".cc"],
+        deps = [
+            "//frontends",
+            "//third_party:boost",
+            "//third_party:gtest_main",
+        ],
+    )
+    for name in [
+        "asio_stream_test",
+        "asio_test",
+    ]
+]

@@ -1,0 +1,32 @@
+cc_library(
+    name = "blocking",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    linkopts = ["-pthread"],
+    visibility = ["//frontends:__subpackages__"],
+    deps = ["//dts/worker"],
+)
+
+cc_test(
+    name = "blocking_test",
+    size = "small",
+    srcs = ["blocking_test.cc"],
+    deps = [
+        "//frontends",
+        "//third_party:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "memory_test",
+    size = "small",
+    srcs = ["memory_test.cc"],
+    deps = [
+        "//frontends",
+        "//tests/host:famine",
+        "//third_party:gtest_main",
+    ],
+)

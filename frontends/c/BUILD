@@ -1,0 +1,19 @@
+cc_library(
+    name = "c",
+    srcs = ["c.cc"],
+    visibility = ["//frontends:__pkg__"],
+    deps = ["//frontends/blocking"],
+)
+
+cc_test(
+    name = "c_test",
+    size = "small",
+    srcs = ["c_test.c"],
+    copts = [
+        "-std=c99",
+        "-pedantic-errors",
+        "-Wstrict-prototypes",
+        "-D_POSIX_C_SOURCE=200809L",
+    ],
+    deps = ["//frontends"],
+)

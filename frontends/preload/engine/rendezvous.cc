@@ -1,0 +1,158 @@
+#include "frontends/preload/engine/rendezvous.h"
+
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <set>
+
+namespace dts::preload {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Step {
+  Duration wait;        // Until the next one.
+  bool even_if_silent;  // Also to a host that has lately answered none.
+};
+// The first ones meet a peer that began at the same moment; the last, one that had to start dts.
+constexpr Step kSteps[] = {{2ms, false},   {8ms, false}, {40ms, true}, {200ms, false},
+                           {750ms, false}, {2s, true},   {3s, false},  {6s, false}};
+constexpr unsigned kSilencesMax = 3;
+constexpr std::size_t kHostsMax = 4096;
+constexpr int kDatagramsPerTurn = 16;
+
+Fd bound_socket(const Address& address) {
+  Fd fd(socket(address.family(), SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (fd && bind(fd.get(), address.data(), address.size()) != 0) fd.reset();
+  return fd;
+}
+
+}  // namespace
+
+struct Rendezvous::Port {
+  Port(Fd bound, Reactor& reactor, Watch::Callback callback)
+      : fd(std::move(bound)), watch(reactor, std::move(callback)) {}
+
+  Fd fd;
+  Watch watch;
+  std::set<DealId> deals;
+};
+
+struct Rendezvous::Search {
+  Search(Rendezvous& owner, DealId id, const Tuple& ends)
+      : deal(id), tuple(ends), timer(owner.reactor_, [this, &owner] { owner.step(*this); }) {}
+
+  DealId deal;
+  Tuple tuple;
+  std::optional<Offer> offer;  // At the accepting end.
+  Port* port = nullptr;        // At the connecting end, once it is held.
+  std::size_t steps = 0;
+  Timer timer;
+};
+
+Rendezvous::Rendezvous(Reactor& reactor, const runtime::Key& key, Duration dial_max,
+                       Callbacks callbacks)
+    : reactor_(reactor), key_(key), dial_max_(dial_max), callbacks_(std::move(callbacks)) {}
+
+Rendezvous::~Rendezvous() = default;
+
+Rendezvous::Search& Rendezvous::begin(DealId deal, const Tuple& tuple) {
+  reactor_.update_now();
+  return *(searches_[deal] = std::make_unique<Search>(*this, deal, tuple));
+}
+
+void Rendezvous::await_offer(DealId deal, const Tuple& tuple) { step(begin(deal, tuple)); }
+
+void Rendezvous::offer(DealId deal, const Tuple& tuple, std::uint16_t listener_port) {
+  Search& search = begin(deal, tuple);
+  search.offer = Offer{{runtime::random_u64(), runtime::random_u64()}, listener_port};
+  offered_[search.offer->nonce] = deal;
+  step(search);
+}
+
+void Rendezvous::step(Search& search) {
+  const std::string host = search.tuple.connecting.host();
+  if (search.steps == std::size(kSteps)) {
+    if (silences_.size() >= kHostsMax) silences_.clear();
+    if (search.offer) ++silences_[host];
+    callbacks_.on_missed(search.deal,
+                         search.offer || search.port != nullptr
+                             ? "the peer did not answer: it has no shim, another key, or a firewall"
+                             : "the UDP port with this socket's number is taken");
+    return cancel(search.deal);
+  }
+  const Step& now = kSteps[search.steps++];
+  const bool last_offer = search.offer && search.steps == std::size(kSteps);
+  search.timer.arm(reactor_.now() + (last_offer ? std::max(now.wait, dial_max_) : now.wait));
+  if (!search.offer) return hold_port(search);
+  const auto silences = silences_.find(host);
+  if (now.even_if_silent || silences == silences_.end() || silences->second < kSilencesMax) {
+    send_offer(search);
+  }
+}
+
+// A datagram that cannot be sent is as good as a lost one.
+void Rendezvous::send_offer(const Search& search) const {
+  const Fd fd = bound_socket(search.tuple.accepting.with_port(0));
+  const std::vector<std::byte> bytes = search.offer->encode(key_, search.tuple);
+  const Address& to = search.tuple.connecting;
+  if (fd) sendto(fd.get(), bytes.data(), bytes.size(), 0, to.data(), to.size());
+}
+
+void Rendezvous::hold_port(Search& search) {
+  if (search.port != nullptr) return;
+  const std::string name = search.tuple.connecting.to_string();
+  if (!ports_.contains(name)) {
+    Fd fd = bound_socket(search.tuple.connecting);
+    if (!fd) return;
+    auto port = std::make_unique<Port>(
+        std::move(fd), reactor_, [this, name](std::uint32_t) { read_offers(std::string(name)); });
+    if (!port->watch.start(port->fd.get(), EPOLLIN)) return;
+    ports_[name] = std::move(port);
+  }
+  search.port = ports_[name].get();
+  search.port->deals.insert(search.deal);
+}
+
+// Taking an offer may close the port.
+void Rendezvous::read_offers(const std::string& name) {
+  const Port& port = *ports_.at(name);
+  std::array<std::byte, Offer::kBytes + 1> buffer{};
+  for (int i = 0; i < kDatagramsPerTurn; ++i) {
+    const ssize_t size = recv(port.fd.get(), buffer.data(), buffer.size(), 0);
+    if (size < 0) return;
+    for (const DealId deal : port.deals) {
+      const Tuple& tuple = searches_.at(deal)->tuple;
+      if (const auto offer = Offer::decode(ByteView(buffer).first(size), key_, tuple)) {
+        callbacks_.on_offer(deal, tuple.accepting.with_port(offer->port),
+                            offer->claim(key_, tuple));
+        return cancel(deal);
+      }
+    }
+  }
+}
+
+DealId Rendezvous::take_claim(ByteView claim) {
+  const auto nonce = Offer::nonce_of_claim(claim);
+  const auto found = nonce ? offered_.find(*nonce) : offered_.end();
+  if (found == offered_.end()) return 0;
+  const DealId deal = found->second;
+  const Search& search = *searches_.at(deal);
+  if (!runtime::same_bytes(claim, search.offer->claim(key_, search.tuple))) return 0;
+  silences_.erase(search.tuple.connecting.host());
+  cancel(deal);
+  return deal;
+}
+
+void Rendezvous::cancel(DealId deal) {
+  const auto node = searches_.extract(deal);
+  if (!node) return;
+  const Search& search = *node.mapped();
+  if (search.offer) offered_.erase(search.offer->nonce);
+  if (search.port == nullptr) return;
+  search.port->deals.erase(deal);
+  if (search.port->deals.empty()) ports_.erase(search.tuple.connecting.to_string());
+}
+
+}  // namespace dts::preload

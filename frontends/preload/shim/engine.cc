@@ -1,0 +1,284 @@
+#include "frontends/preload/shim/engine.h"
+
+#include <dlfcn.h>
+#include <linux/close_range.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+#include <utility>
+
+#include "frontends/preload/shim/chores.h"
+#include "frontends/preload/shim/environment.h"
+#include "frontends/preload/shim/kernel.h"
+#include "frontends/preload/shim/lines.h"
+
+namespace dts::preload::engine {
+namespace {
+
+constexpr std::string_view kLibrary = "libdts_preload_engine.so";
+
+class ShimHost final : public Host {
+ public:
+  void mark_thread() override { this_thread.is_engine = true; }
+  void say(std::string_view line) override {
+    const Guard guard;
+    queue_line(line);
+    chores::announce();
+  }
+  const char* variable(std::string_view name) override { return saved_variable(name); }
+};
+constinit ShimHost host;
+
+pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+std::atomic<bool> load_tried = false;
+Carrier* carrier = nullptr;
+
+enum class State : std::uint8_t { kIdle, kStarting, kRunning };
+State state = State::kIdle;
+const char* the_problem = nullptr;
+bool mentioned = false;
+bool is_asleep = false;
+constinit Hidden knocker;  // An eventfd.
+constinit Hidden hatch;    // A Unix socket.
+unsigned in_hatch = 0;
+pthread_mutex_t* life = nullptr;  // Shared with children. The thread holds it until it dies.
+
+// These numbers mean something only to the thread.
+constinit Hidden far_hatch;
+int thread_knocker = -1;
+int thread_hatch = -1;
+sem_t started;
+void (*thread_serve)(Carrier*) = nullptr;
+
+union Control {
+  cmsghdr header;
+  char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+void open_library() {
+  if (load_tried.exchange(true)) return;
+  // It remembers descriptors, which cannot be those of two tables.
+  if (dlopen("librdmacm.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr) {
+    const Guard guard;
+    return set_problem("the program has librdmacm of its own");
+  }
+  char path[PATH_MAX + kLibrary.size()] = "";
+  Dl_info own{};
+  if (dladdr(&loading, &own) != 0 && strlen(own.dli_fname) < PATH_MAX) {
+    strcpy(path, own.dli_fname);
+  }
+  char* slash = strrchr(path, '/');
+  strcpy(slash != nullptr ? slash + 1 : path, kLibrary.data());
+  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr && realpath(own.dli_fname, path) != nullptr) {
+    strcpy(strrchr(path, '/') + 1, kLibrary.data());
+    library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  }
+  void* open = library != nullptr ? dlsym(library, "dts_preload_open_carrier") : nullptr;
+  const char* failure = open == nullptr ? dlerror() : "the shim and its engine do not match";
+  if (open != nullptr) carrier = reinterpret_cast<OpenCarrier*>(open)(host, kCarrierVersion);
+  if (carrier != nullptr) {
+    settings = carrier->settings();
+    return;
+  }
+  const Guard guard;
+  queue_line("staying on plain TCP: ", failure);
+  chores::announce();
+  the_problem = "the shim's engine could not be loaded";
+  mentioned = true;
+}
+
+void close_between(unsigned first, unsigned last) {
+  if (first > last || kernel::call(SYS_close_range, first, last, 0) == 0) return;
+  const auto limit = static_cast<unsigned>(sysconf(_SC_OPEN_MAX));
+  for (unsigned fd = first; fd <= std::min(last, limit); ++fd) kernel::call(SYS_close, fd);
+}
+
+// Keeps only the thread's two descriptors. What a library writes to 0, 1 or 2 then goes nowhere.
+bool leave_table() {
+  const auto [low, high] = std::minmax(thread_knocker, thread_hatch);
+  if (kernel::call(SYS_close_range, high + 1, UINT_MAX, CLOSE_RANGE_UNSHARE) != 0 &&
+      kernel::call(SYS_unshare, CLONE_FILES) != 0) {
+    return false;
+  }
+  close_between(0, low - 1);
+  close_between(low + 1, high - 1);
+  close_between(high + 1, UINT_MAX);
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) kernel::call(SYS_openat, AT_FDCWD, "/", O_PATH);
+  return true;
+}
+
+void* run_thread(void* /*unused*/) {
+  this_thread.is_engine = true;
+  pthread_setname_np(pthread_self(), "dts-preload");
+  pthread_mutex_lock(life);
+  pthread_mutex_lock(&loading);
+  const bool apart = leave_table();
+  sem_post(&started);
+  if (apart) open_library();
+  const bool works = apart && carrier != nullptr && carrier->start(thread_knocker);
+  if (!works) {
+    const Guard guard;
+    set_problem(apart ? "dts could not start" : "this process may not call unshare(CLONE_FILES)");
+  }
+  pthread_mutex_unlock(&loading);
+  thread_serve(works ? carrier : nullptr);
+  return nullptr;
+}
+
+bool make_life() {
+  void* page =
+      mmap(nullptr, sizeof(*life), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return false;
+  pthread_mutexattr_t kind;
+  pthread_mutexattr_init(&kind);
+  pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
+  pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+  life = static_cast<pthread_mutex_t*>(page);
+  return pthread_mutex_init(life, &kind) == 0;
+}
+
+bool make_descriptors() {
+  int pair[2] = {-1, -1};
+  kernel::call(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair);
+  const bool near = hatch.adopt(pair[0]);
+  const bool far = far_hatch.adopt(pair[1]);
+  knocker.adopt(kernel::call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
+  thread_knocker = knocker.fd;
+  thread_hatch = far_hatch.fd;
+  return near && far && knocker.fd >= 0 && (life != nullptr || make_life());
+}
+
+bool make_thread() {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  sem_init(&started, 0, 0);
+  pthread_t thread;
+  const bool made = pthread_create(&thread, nullptr, run_thread, nullptr) == 0;
+  // Until then, its copies would keep open what this thread goes on to close.
+  while (made && sem_wait(&started) != 0) {
+  }
+  if (made) pthread_detach(thread);
+  pthread_setcancelstate(cancel_state, nullptr);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return made;
+}
+
+}  // namespace
+
+constinit Carrier::Settings settings{};
+constinit std::atomic<bool> knocked = false;
+
+LoadingBarred::LoadingBarred() : locked_(this_thread.handler_depth == 0 && !is_own_call()) {
+  if (locked_) pthread_mutex_lock(&loading);
+}
+
+LoadingBarred::~LoadingBarred() {
+  if (locked_) pthread_mutex_unlock(&loading);
+}
+
+void load() {
+  if (load_tried || this_thread.handler_depth != 0 || is_vfork_child()) return;
+  const int saved = errno;
+  const LoadingBarred alone;
+  this_thread.is_engine = true;
+  open_library();
+  this_thread.is_engine = false;
+  errno = saved;
+}
+
+bool start(void (*serve)(Carrier*)) {
+  const int saved = errno;
+  bool works = false;
+  {
+    const Guard guard;
+    if (state != State::kIdle || the_problem != nullptr) return state != State::kStarting;
+    if (this_thread.handler_depth != 0) return false;
+    state = State::kStarting;
+    thread_serve = serve;
+    works = make_descriptors();
+  }
+  works = works && make_thread();
+  const Guard guard;
+  far_hatch.close();
+  if (!works) {
+    hatch.close();
+    knocker.close();
+  }
+  state = works ? State::kRunning : State::kIdle;
+  errno = saved;
+  return works;
+}
+
+const char* problem() { return the_problem; }
+
+void set_problem(const char* reason) {
+  if (the_problem != nullptr) return;
+  the_problem = reason;
+  if (state != State::kIdle) mention_problem();
+}
+
+void mention_problem() {
+  if (std::exchange(mentioned, true)) return;
+  queue_line("staying on plain TCP: ", the_problem);
+  chores::announce();
+}
+
+bool running() { return state == State::kRunning; }
+
+void knock() {
+  knocked.store(true, std::memory_order_relaxed);
+  if (std::exchange(is_asleep, false)) Guard::ring_later(knocker.fd);
+}
+
+void set_asleep(bool asleep) { is_asleep = asleep; }
+
+bool pass(int fd, int* engine_fd) {
+  iovec where{&engine_fd, sizeof(engine_fd)};
+  Control control{.header = {CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS}};
+  std::memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
+  const msghdr message{nullptr, 0, &where, 1, &control, sizeof(control), 0};
+  if (kernel::call(SYS_sendmsg, hatch.fd, &message, MSG_NOSIGNAL) < 0) return false;
+  ++in_hatch;
+  knock();
+  return true;
+}
+
+void receive() {
+  for (; in_hatch != 0; --in_hatch) {
+    int* engine_fd = nullptr;
+    iovec where{&engine_fd, sizeof(engine_fd)};
+    Control control{};
+    msghdr message{nullptr, 0, &where, 1, &control, sizeof(control), 0};
+    if (kernel::call(SYS_recvmsg, thread_hatch, &message, 0) == sizeof(engine_fd) &&
+        message.msg_controllen >= CMSG_LEN(sizeof(int))) {
+      std::memcpy(engine_fd, CMSG_DATA(&control.header), sizeof(int));
+    }
+  }
+}
+
+void after_fork_in_child() {
+  loading = PTHREAD_MUTEX_INITIALIZER;
+  if (std::exchange(state, State::kIdle) == State::kIdle) return;
+  // The RDMA libraries' state here describes descriptors that this process does not have.
+  the_problem = "this process was forked from one that had started dts";
+  is_asleep = false;
+  table::for_each<Hidden>([](Hidden& hidden) { hidden.close(); });
+}
+
+bool ancestor_lives() {
+  const int result = pthread_mutex_trylock(life);
+  if (result == 0 || result == EOWNERDEAD) pthread_mutex_unlock(life);
+  return result == EBUSY;
+}
+
+}  // namespace dts::preload::engine

@@ -1,0 +1,51 @@
+// The program's epoll_ctl() and epoll_wait(). None of this may have the lock.
+#pragma once
+
+#include "frontends/preload/shim/chores.h"
+#include "frontends/preload/shim/epoll_set.h"
+#include "frontends/preload/shim/kernel.h"
+
+namespace dts::preload {
+
+// As libc's.
+int control_epoll(int set_fd, int operation, int fd, epoll_event* wish);
+// Someone waits for the set itself.
+void watch_set(Set& set);
+
+// Gives the count or the negated error number.
+long wait_slowly(Set& set, int fd, std::span<epoll_event> events, TimePoint deadline,
+                 const sigset_t* mask);
+std::size_t drop_own_events(std::span<epoll_event> events);
+
+// `real` is libc's call. A socket may be borrowed while it sleeps.
+template <typename Real>
+int wait_for_events(int fd, epoll_event* events, int room, Duration timeout, const sigset_t* mask,
+                    Real real) {
+  // The coarse clock is nearly free, and at most this far behind.
+  constexpr Duration kCoarseLag = std::chrono::milliseconds(10);
+  Set* set = table::find<Set>(fd);
+  if (set == nullptr || room <= 0 || events == nullptr) return real();
+  const bool timed = timeout != Duration::zero() && timeout != kForever;
+  TimePoint start{};
+  ++set->sleepers;
+  if (set->muted == 0 && !chores::pending()) [[likely]] {
+    if (timed) start = kernel::now(CLOCK_MONOTONIC_COARSE) + kCoarseLag;
+    const int count = real();
+    --set->sleepers;
+    if (count <= 0 || !set->has_had_bell.load(std::memory_order_relaxed)) [[likely]]
+      return count;
+    if (const std::size_t kept = drop_own_events({events, events + count}); kept != 0) {
+      const Guard guard;
+      set->rung = false;
+      tune_bell(*set);
+      return static_cast<int>(kept);
+    }
+  } else {
+    --set->sleepers;
+    if (timed) start = kernel::now();
+  }
+  const std::span<epoll_event> all(events, room);
+  return static_cast<int>(kernel::as_libc(wait_slowly(*set, fd, all, after(start, timeout), mask)));
+}
+
+}  // namespace dts::preload

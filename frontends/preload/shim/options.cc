@@ -1,0 +1,143 @@
+#include "frontends/preload/shim/options.h"
+
+#include <linux/sockios.h>
+
+#include <cstring>
+
+#include "frontends/preload/shim/clerk.h"
+#include "frontends/preload/shim/descriptors.h"
+#include "frontends/preload/shim/lending.h"
+
+namespace dts::preload {
+namespace {
+
+constexpr const char* kExotic = "it has an option that only the kernel can serve";
+
+// Runs `use(deal)` under the lock if `fd` is borrowed, and returns whether it was.
+template <typename Use>
+bool with_deal(int fd, Use use) {
+  Socket* socket = table::find<Socket>(fd);
+  if (socket == nullptr || !socket->diverted()) return false;
+  visit(*socket, false);
+  const Guard guard;
+  settle(*socket);
+  if (socket->state.stage != Socket::Stage::kBorrowed) return false;
+  use(*socket->state.deal);
+  settle(*socket);
+  return true;
+}
+
+int after_change_of_waits(int fd, int result) {
+  if (result == 0) with_deal(fd, [&](Deal& deal) { deal.options.read_waits(fd); });
+  return result;
+}
+
+bool is_hidden(int fd) {
+  if (table::find<Hidden>(fd) == nullptr) return false;
+  errno = EBADF;
+  return true;
+}
+
+}  // namespace
+
+int get_option(int fd, int level, int name, void* value, socklen_t* size) {
+  const int result = libc::getsockopt(fd, level, name, value, size);
+  if (result == 0 && level == SOL_SOCKET && (name == SO_LINGER || name == SO_KEEPALIVE)) {
+    with_deal(fd, [&](const Deal& deal) {
+      const Options& options = deal.options;
+      std::memcpy(
+          value,
+          name == SO_LINGER ? static_cast<const void*>(&options.lingers) : &options.keeps_alive,
+          *size);
+    });
+  }
+  return result;
+}
+
+int set_option(int fd, int level, int name, const void* value, socklen_t size) {
+  if (table::find<Socket>(fd) == nullptr) return libc::setsockopt(fd, level, name, value, size);
+  if (needs_kernel(level, name)) lose_sight_of(fd, kExotic);
+  if (level == SOL_SOCKET && value != nullptr) {
+    if (name == SO_KEEPALIVE && size >= sizeof(int) && with_deal(fd, [&](Deal& deal) {
+          deal.options.keeps_alive = *static_cast<const int*>(value) != 0;
+        })) {
+      return 0;
+    }
+    if (name == SO_LINGER && size >= sizeof(linger) && with_deal(fd, [&](Deal& deal) {
+          const auto& wish = *static_cast<const linger*>(value);
+          linger& lingers = deal.options.lingers;
+          lingers = wish.l_onoff != 0 ? linger{1, wish.l_linger} : linger{0, lingers.l_linger};
+          if (!deal.loan->armed()) deal.through(fd).arm(false);
+        })) {
+      return 0;
+    }
+  }
+  const int result = libc::setsockopt(fd, level, name, value, size);
+  const bool is_timeout = level == SOL_SOCKET && (name == SO_RCVTIMEO || name == SO_SNDTIMEO);
+  return is_timeout ? after_change_of_waits(fd, result) : result;
+}
+
+int control_file(int fd, int command, void* argument) {
+  if (table::at(fd) == nullptr) return libc::fcntl(fd, command, argument);
+  if (is_hidden(fd)) return -1;
+  if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) {
+    const int copy = before_copy(fd, -1) ? libc::fcntl(fd, command, argument) : -1;
+    after_copy(fd, copy);
+    return copy;
+  }
+  if (command != F_SETFL) return libc::fcntl(fd, command, argument);
+  if ((reinterpret_cast<long>(argument) & O_ASYNC) != 0) lose_sight_of(fd, kExotic);
+  return after_change_of_waits(fd, libc::fcntl(fd, command, argument));
+}
+
+int control_device(int fd, unsigned long request, void* argument) {
+  if (table::find<Socket>(fd) == nullptr) return libc::ioctl(fd, request, argument);
+  if (request == FIOASYNC) lose_sight_of(fd, kExotic);
+  if ((request == SIOCINQ || request == SIOCOUTQ) && argument != nullptr &&
+      with_deal(fd, [&](const Deal& deal) {
+        const Loan& loan = *deal.loan;
+        int& bytes = *static_cast<int*>(argument) = 0;
+        if (request == SIOCOUTQ) {
+          kernel::call(SYS_ioctl, fd, request, &bytes);
+          bytes += static_cast<int>(loan.unsent());
+        } else if (loan.reading() != Loan::Route::kWait) {
+          const std::size_t left = loan.kernel_read_max();
+          const std::size_t there = left != 0 ? std::min(deal.through(fd).unread(), left) : 0;
+          bytes = static_cast<int>(there + (there == left ? loan.held() : 0));
+        }
+      })) {
+    return 0;
+  }
+  const int result = libc::ioctl(fd, request, argument);
+  return request == FIONBIO ? after_change_of_waits(fd, result) : result;
+}
+
+int shut_down(int fd, int how) {
+  Socket* socket = table::find<Socket>(fd);
+  if (socket == nullptr || how < SHUT_RD || how > SHUT_RDWR) return libc::shutdown(fd, how);
+  while (true) {
+    // It counts as a call in the kernel, or a loan could begin on a socket that it then shuts.
+    if (socket->enter() || !socket->diverted()) {
+      const int result = libc::shutdown(fd, how);
+      socket->leave();
+      return result;
+    }
+    socket->leave();
+    bool broken = false;
+    bool over = false;
+    const bool served = with_deal(fd, [&](Deal& deal) {
+      Loan& loan = *deal.loan;
+      over = loan.write_ended() && loan.peer_ended();
+      TcpSocket kernel_socket = deal.through(fd);
+      // The shim's thread may not have seen a reset yet.
+      if ((kernel::poll_now(fd) & POLLHUP) != 0) loan.on_kernel_events(POLLHUP, kernel_socket);
+      if (loan.phase() < Loan::Phase::kDraining)
+        loan.shut_down(how != SHUT_WR, how != SHUT_RD, kernel_socket);
+      broken = loan.phase() >= Loan::Phase::kDraining;
+    });
+    if (served && !broken) return static_cast<int>(kernel::as_libc(over ? -ENOTCONN : 0));
+    if (broken || socket->diverted()) return libc::shutdown(fd, how);
+  }
+}
+
+}  // namespace dts::preload

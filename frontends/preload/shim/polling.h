@@ -1,0 +1,68 @@
+// Readiness for poll() and select().
+#pragma once
+
+#include <poll.h>
+#include <sys/select.h>
+#include <sys/single_threaded.h>
+
+#include <array>
+#include <bit>
+#include <span>
+
+#include "frontends/preload/shim/chores.h"
+#include "frontends/preload/shim/socket.h"
+
+namespace dts::preload {
+
+// A thread's stay in the kernel's own poll() or select(). No socket that it waits for is borrowed
+// meanwhile, since the kernel would never wake it.
+class PlainPoll {
+ public:
+  PlainPoll() = default;
+  PlainPoll(const PlainPoll&) = delete;
+  PlainPoll& operator=(const PlainPoll&) = delete;
+  ~PlainPoll() { leave(); }
+
+  // False if the call needs the shim. It has then left again.
+  bool add(int fd) {
+    Tracked* tracked = table::at(fd);
+    return tracked == nullptr || add(*tracked);
+  }
+
+ private:
+  static constexpr std::size_t kSocketsMax = 128;
+
+  bool add(Tracked& tracked);
+  void leave();
+
+  std::array<Socket*, kSocketsMax> sockets_;
+  std::size_t count_ = 0;
+  bool crowded_ = false;
+};
+
+// Some thread polls more sockets than it can note, so none may be borrowed now.
+bool any_crowded_poll();
+void forget_polls();  // In a forked child.
+
+// These give the count or the negated error number.
+long poll_slowly(std::span<pollfd> fds, TimePoint deadline, const sigset_t* mask);
+long select_slowly(int end, const std::array<fd_set*, 3>& sets, TimePoint deadline,
+                   const sigset_t* mask);
+
+// Calls `visit(fd)` for each in any of select()'s sets, below `end`, until it returns false.
+template <typename Visit>
+bool all_selected(int end, const std::array<fd_set*, 3>& sets, Visit visit) {
+  for (int first = 0; first < end; first += NFDBITS) {
+    unsigned long bits = 0;
+    for (const fd_set* set : sets) {
+      if (set != nullptr) bits |= reinterpret_cast<const unsigned long*>(set)[first / NFDBITS];
+    }
+    for (; bits != 0; bits &= bits - 1) {
+      const int fd = first + std::countr_zero(bits);
+      if (fd < end && !visit(fd)) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace dts::preload

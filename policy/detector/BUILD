@@ -1,0 +1,20 @@
+cc_library(
+    name = "detector",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    visibility = ["//:policy_and_above"],
+    deps = ["//policy"],
+)
+
+cc_test(
+    name = "health_test",
+    size = "small",
+    srcs = ["health_test.cc"],
+    deps = [
+        ":detector",
+        "//third_party:gtest_main",
+    ],
+)

@@ -1,0 +1,60 @@
+#include "policy/selector/congestion.h"
+
+#include <algorithm>
+
+namespace dts::policy {
+
+std::optional<Windows::Window> Windows::add(TimePoint now, const Sample& sample) {
+  // A gap between two requests is part of a window, but an idle spell is not.
+  if (!sample.busy && now - busy_at_ > kLength) began_at_ = kNever;
+  if (sample.busy) busy_at_ = now;
+  std::optional<Window> window;
+  if (began_at_ != kNever) {
+    if (now - began_at_ < kLength || sample.bytes_moved <= first_.bytes_moved) return std::nullopt;
+    const double seconds = std::chrono::duration<double>(now - began_at_).count();
+    window = {
+        {static_cast<double>(sample.bytes_moved - first_.bytes_moved) / seconds, sample.delay},
+        first_.nic_complaints != 0 && sample.nic_complaints > first_.nic_complaints};
+  } else if (!sample.busy) {
+    return std::nullopt;
+  }
+  began_at_ = now;
+  first_ = sample;
+  return window;
+}
+
+void Congestion::add(const Windows::Window& window) {
+  const Performance& seen = window.performance;
+  if (usual_.bytes_per_s == 0) return learn(seen, 1);
+  // The NIC's counters cover the whole port, so they only lower the bar.
+  const double fall = window.nic_complained ? 2 : 3;
+  const auto worse = [&](double more_delay, double less_goodput) {
+    return seen.delay >= more_delay * usual_.delay &&
+           seen.bytes_per_s * less_goodput <= usual_.bytes_per_s;
+  };
+  streak_ = worse(2, fall) ? streak_ + 1 : 0;
+  if (worse(1.2, 1.3)) {
+    latest_[mild_streak_++ % kStreakMin] = seen;
+    return learn(seen, streak_ != 0 ? 1.0 / 512 : 1.0 / 64);  // What lasts becomes usual.
+  }
+  mild_streak_ = 0;
+  learn(seen, 1.0 / 8);
+}
+
+void Congestion::learn(const Performance& seen, double weight) {
+  usual_.bytes_per_s += (seen.bytes_per_s - usual_.bytes_per_s) * weight;
+  // The one huge delay of a pause must not hide congestion for long after.
+  const Duration delay =
+      weight < 1 ? std::min(seen.delay, 8 * usual_.delay + Duration(1000)) : seen.delay;
+  usual_.delay += std::chrono::duration_cast<Duration>((delay - usual_.delay) * weight);
+}
+
+Performance Congestion::present() const {
+  Performance best{0, kForever};
+  for (const Performance& seen : latest_) {
+    best = {std::max(best.bytes_per_s, seen.bytes_per_s), std::min(best.delay, seen.delay)};
+  }
+  return best;
+}
+
+}  // namespace dts::policy
