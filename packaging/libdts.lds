@@ -34,7 +34,7 @@ DTS_1 {
 
   local:
     /* Worker's private constructor. */
-    _ZN3dts6WorkerC1ESt10unique_ptrINS_7runtime4LoopESt14default_deleteIS3_EE;
-    _ZN3dts6WorkerC2ESt10unique_ptrINS_7runtime4LoopESt14default_deleteIS3_EE;
+    _ZN3dts6WorkerC1ESt10unique_ptrINS_7runtime10WorkerImplESt14default_deleteIS3_EE;
+    _ZN3dts6WorkerC2ESt10unique_ptrINS_7runtime10WorkerImplESt14default_deleteIS3_EE;
     *;
 };

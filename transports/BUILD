@@ -1,10 +1,10 @@
 load("//tools/bazel:copts.bzl", "HOT_COPTS")
 
 cc_library(
-    name = "path",
+    name = "link",
     hdrs = [
         "memory.h",
-        "path.h",
+        "link.h",
     ],
     visibility = ["//:transports_and_above"],
     deps = ["//base"],
@@ -13,12 +13,12 @@ cc_library(
 cc_library(
     name = "transport",
     hdrs = [
-        "ticket.h",
+        "connect_request.h",
         "transport.h",
     ],
     visibility = ["//:io_users"],
     deps = [
-        ":path",
+        ":link",
         "//base:io",
     ],
 )
@@ -29,7 +29,7 @@ cc_library(
     hdrs = ["frame_stream.h"],
     copts = HOT_COPTS,
     visibility = ["//:transports_and_above"],
-    deps = [":path"],
+    deps = [":link"],
 )
 
 cc_test(

@@ -34,7 +34,7 @@ bool FrameReader::feed_header(ByteView& bytes) {
       partial_size_ = 0;
       payload_size_ = prefix.payload_size;
       payload_offset_ = 0;
-      sink_->on_header(start.subspan(kFramePrefixBytes, prefix.header_size), payload_size_);
+      handler_->on_header(start.subspan(kFramePrefixBytes, prefix.header_size), payload_size_);
       return true;
     }
   }
@@ -46,7 +46,7 @@ bool FrameReader::feed_header(ByteView& bytes) {
 
 void FrameReader::feed_payload(ByteView& bytes) {
   std::size_t size = std::min(bytes.size(), payload_size_ - payload_offset_);
-  if (const ByteSpan target = landing(); !target.empty()) {
+  if (const ByteSpan target = receive_buffer(); !target.empty()) {
     size = std::min(size, target.size());
     std::memcpy(target.data(), bytes.data(), size);
   }
@@ -54,9 +54,9 @@ void FrameReader::feed_payload(ByteView& bytes) {
   landed(size);
 }
 
-ByteSpan FrameReader::landing() {
+ByteSpan FrameReader::receive_buffer() {
   if (payload_size_ == 0) return {};
-  const ByteSpan target = sink_->landing(payload_offset_);
+  const ByteSpan target = handler_->receive_buffer(payload_offset_);
   return target.first(std::min(target.size(), payload_size_ - payload_offset_));
 }
 
@@ -64,7 +64,7 @@ void FrameReader::landed(std::size_t size) {
   payload_offset_ += size;
   if (payload_offset_ < payload_size_) return;
   payload_size_ = 0;
-  sink_->on_payload();
+  handler_->on_payload();
 }
 
 }  // namespace dts::transport

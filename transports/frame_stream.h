@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "base/bytes.h"
-#include "transports/path.h"
+#include "transports/link.h"
 
 namespace dts::transport {
 
@@ -32,10 +32,10 @@ struct FramePrefix {
   }
 };
 
-// Turns bytes, cut anywhere, into calls to a sink.
+// Turns bytes, cut anywhere, into calls to a handler.
 class FrameReader {
  public:
-  void set_sink(PathSink& sink) { sink_ = &sink; }
+  void set_handler(LinkHandler& handler) { handler_ = &handler; }
 
   // Returns false on a prefix with impossible sizes, after which the stream is useless.
   [[nodiscard]] bool feed(ByteView bytes) {
@@ -45,18 +45,18 @@ class FrameReader {
 
   // For reading a long payload straight into place: where the next bytes of the stream belong, or
   // an empty span if they must go through feed(). Report what was put there with landed().
-  ByteSpan landing();
+  ByteSpan receive_buffer();
   void landed(std::size_t size);
 
  private:
   void offer(ByteView& bytes) {
-    if ((partial_size_ | payload_size_) == 0) bytes = bytes.subspan(sink_->take_frames(bytes));
+    if ((partial_size_ | payload_size_) == 0) bytes = bytes.subspan(handler_->take_frames(bytes));
   }
   bool feed_in_steps(ByteView bytes);
   bool feed_header(ByteView& bytes);
   void feed_payload(ByteView& bytes);
 
-  PathSink* sink_ = nullptr;
+  LinkHandler* handler_ = nullptr;
   std::array<std::byte, kFramePrefixBytes + kHeaderBytesMax> partial_{};
   std::size_t partial_size_ = 0;
   std::size_t payload_size_ = 0;  // 0 between frames.

@@ -29,7 +29,7 @@ Bytes encode(const Frames& frames) {
 }
 
 struct Receiver : conformance::Recorder {
-  Receiver() { reader.set_sink(*this); }
+  Receiver() { reader.set_handler(*this); }
   // From a copy, so that a read beyond the bytes, or after the call, finds nothing useful.
   bool feed(ByteView bytes) { return reader.feed(Bytes(bytes.begin(), bytes.end())); }
 
@@ -61,10 +61,10 @@ TEST(FrameStream, BytesMayComeSinglyAndPayloadsLandDirectly) {
   Receiver receiver;
   std::size_t direct = 0;
   for (const std::byte byte : encode(kFrames)) {
-    if (const ByteSpan landing = receiver.reader.landing(); landing.empty()) {
+    if (const ByteSpan receive_buffer = receiver.reader.receive_buffer(); receive_buffer.empty()) {
       ASSERT_TRUE(receiver.feed({&byte, 1}));
     } else {
-      landing[0] = byte;
+      receive_buffer[0] = byte;
       receiver.reader.landed(1);
       ++direct;
     }

@@ -35,7 +35,7 @@ struct Segment {
   const Memory* memory = nullptr;
 };
 
-// Where a direct put or get aims. It has meaning only on the path that granted it.
+// Where a direct put or get aims. It has meaning only on the link that granted it.
 struct RemoteKey {
   std::uint64_t address = 0;
   std::uint32_t key = 0;

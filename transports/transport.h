@@ -1,4 +1,4 @@
-// How paths come to be: a Transport per context, a Driver per worker.
+// How links come to be: a Transport per context, a TransportWorker per worker.
 #pragma once
 
 #include <cstdint>
@@ -13,15 +13,15 @@
 #include "base/reactor.h"
 #include "dts/address.h"
 #include "dts/error.h"
+#include "transports/link.h"
 #include "transports/memory.h"
-#include "transports/path.h"
 
 namespace dts::transport {
 
-// A dial carries a ticket and draws an answer, each of 1 to this many bytes, before any frame.
-inline constexpr std::size_t kTicketBytesMax = 48;
+// A dial carries a request and draws an answer, each of 1 to this many bytes, before any frame.
+inline constexpr std::size_t kRequestBytesMax = 48;
 
-// Which local port a path may use. Empty fields leave the choice to the transport.
+// Which local port a link may use. Empty fields leave the choice to the transport.
 struct PathSpec {
   std::string interface;
   Address address;
@@ -29,51 +29,51 @@ struct PathSpec {
   std::optional<std::uint8_t> traffic_class;
   std::uint16_t mtu = 0;
   std::optional<std::uint8_t> gid_index;
-  bool over_ud = false;  // For a datagram path, instead of UDP.
+  bool over_ud = false;  // For a datagram link, instead of UDP.
   // For RoCE and iWARP: the most bytes that go inside a work request, if the device allows.
   std::uint16_t inline_limit = 92;
 
   bool operator==(const PathSpec&) const = default;
 };
 
-struct Answer {
+struct ConnectReply {
   bool accepted = false;
   std::vector<std::byte> bytes;
 };
 
 // Decides on dials. Must outlive its listeners, and not destroy one inside these calls.
-class Gate {
+class AcceptHandler {
  public:
-  // The ticket is untrusted. A transport sets nothing costly aside before it is accepted.
-  virtual Answer on_ticket(ByteView ticket, const Address& from) = 0;
-  // An accepted dial has become a path; one that fails on the way is never reported.
-  virtual void on_path(ByteView ticket, std::unique_ptr<Path> path, const Address& local,
+  // The request is untrusted. A transport sets nothing costly aside before it is accepted.
+  virtual ConnectReply on_request(ByteView request, const Address& from) = 0;
+  // An accepted dial has become a link; one that fails on the way is never reported.
+  virtual void on_link(ByteView request, std::unique_ptr<Link> link, const Address& local,
                        const Address& remote) = 0;
   // A listener that holds a descriptor for each dial leaves new ones queued until this time.
   virtual TimePoint busy_until() const { return {}; }
 
  protected:
-  ~Gate() = default;
+  ~AcceptHandler() = default;
 };
 
-// Destroying it stops the listening, and drops dials that have not become paths.
-class Listener {
+// Destroying it stops the listening, and drops dials that have not become links.
+class LinkListener {
  public:
-  virtual ~Listener() = default;
+  virtual ~LinkListener() = default;
   virtual Address address() const = 0;
   // False once it can accept no more, as when its device has gone.
   virtual bool alive() const { return true; }
 };
 
-struct Dialled {
+struct DialResult {
   std::vector<std::byte> answer;
-  std::unique_ptr<Path> path;  // Null when the gate said no.
+  std::unique_ptr<Link> link;  // Null when the gate said no.
   Address local;
 };
 
 // Called once, from the worker's poll; it may destroy the Dial. kRefused means that the host
 // answered and nothing listens there.
-using DialCallback = std::function<void(Result<Dialled>)>;
+using DialCallback = std::function<void(Result<DialResult>)>;
 
 // Destroying it cancels the dial. The caller sets the time limit that way.
 class Dial {
@@ -84,21 +84,21 @@ class Dial {
   virtual bool host_answers() { return false; }
 };
 
-// One worker's share of a transport. It outlives its listeners, dials and paths, and no call
+// One worker's share of a transport. It outlives its listeners, dials and links, and no call
 // waits for the network.
-class Driver {
+class TransportWorker {
  public:
-  virtual ~Driver() = default;
+  virtual ~TransportWorker() = default;
 
   // Port 0 picks a free one.
-  virtual Result<std::unique_ptr<Listener>> listen(const PathSpec& spec, const Address& local,
-                                                   Gate& gate) = 0;
+  virtual Result<std::unique_ptr<LinkListener>> listen(const PathSpec& spec, const Address& local,
+                                                       AcceptHandler& accept_handler) = 0;
   // An empty `local` leaves the source address to the routing table.
   virtual Result<std::unique_ptr<Dial>> dial(const PathSpec& spec, const Address& local,
-                                             const Address& remote, ByteView ticket,
+                                             const Address& remote, ByteView request,
                                              DialCallback callback) = 0;
 
-  // Serves the paths that are `polled`, a bounded amount each time. Returns whether it found work.
+  // Serves the links that are `polled`, a bounded amount each time. Returns whether it found work.
   virtual bool poll() { return false; }
   // Makes the next work for poll() wake the reactor. Returns false if there is work already.
   virtual bool prepare_to_sleep() { return true; }
@@ -109,12 +109,12 @@ class Transport {
  public:
   virtual ~Transport() = default;
 
-  // The local addresses that can carry such a path, best first; never none. `near` is the local
+  // The local addresses that can carry such a link, best first; never none. `near` is the local
   // address over which the peers met. The error tells no device, no permission and no address
   // apart.
   virtual Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec,
                                                        const Address& near) = 0;
-  virtual std::unique_ptr<Driver> make_driver(Reactor& reactor) = 0;
+  virtual std::unique_ptr<TransportWorker> make_worker(Reactor& reactor) = 0;
 
   // Registers `memory` with every device in use, now and later. A device that refuses is logged,
   // and serves that memory by staging or frames.

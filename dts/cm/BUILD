@@ -1,8 +1,8 @@
 package(default_visibility = ["//:cm_and_above"])
 
 WIRE = [
-    "terms",
-    "tickets",
+    "handshake_params",
+    "connect_requests",
 ]
 
 # The handshake's bytes and proofs, with no I/O.

@@ -15,8 +15,8 @@ constexpr Duration kAlternatesWaitAfterRefusal = std::chrono::seconds(1);
 
 }  // namespace
 
-DialRace::DialRace(Site& site, Owner& owner, std::span<const Address> addresses)
-    : site_(site), owner_(owner), timer_(site.reactor(), [this] {
+DialRace::DialRace(WorkerResources& resources, Owner& owner, std::span<const Address> addresses)
+    : resources_(resources), owner_(owner), timer_(resources.reactor(), [this] {
         if (!if_memory_allows([this] { advance(); })) owner_.on_all_failed(out_of_memory());
       }) {
   std::vector<Attempt> dead;
@@ -25,7 +25,7 @@ DialRace::DialRace(Site& site, Owner& owner, std::span<const Address> addresses)
       return other.target.address == attempt.target.address;
     };
     if (std::ranges::any_of(attempts_, is_same) || std::ranges::any_of(dead, is_same)) return;
-    const bool is_dead = peer_cache::is_unreachable(attempt.target.address, {}, site.now());
+    const bool is_dead = peer_cache::is_unreachable(attempt.target.address, {}, resources.now());
     (is_dead ? dead : attempts_).push_back(std::move(attempt));
   };
   for (const Address& address : addresses) add({{address}});
@@ -40,18 +40,18 @@ DialRace::DialRace(Site& site, Owner& owner, std::span<const Address> addresses)
 
 Result<> DialRace::start() {
   if (!dial_next() && is_lost()) return explain();
-  timer_.arm(site_.now());
+  timer_.arm(resources_.now());
   return {};
 }
 
 void DialRace::resume(const Error& why) {
   Attempt& attempt = *std::exchange(winner_, nullptr);
-  timer_.arm(site_.now());
+  timer_.arm(resources_.now());
   on_failed(attempt, why);
 }
 
 void DialRace::advance() {
-  if (site_.now() >= next_at_) dial_next();
+  if (resources_.now() >= next_at_) dial_next();
   if (is_lost()) {
     for (Attempt& attempt : attempts_) attempt.dial.reset();
     return owner_.on_all_failed(explain());
@@ -66,39 +66,40 @@ void DialRace::advance() {
 // Returns whether a dial has begun.
 bool DialRace::dial_next() {
   for (Attempt& attempt : attempts_) {
-    if (attempt.dial || site_.now() < attempt.retry_at) continue;
-    auto dial = site_.tcp().dial({.interface = attempt.interface}, attempt.local,
-                                 attempt.target.address, owner_.hello(attempt.target),
-                                 [this, &attempt](Result<transport::Dialled> dialled) {
-                                   on_dialled(attempt, std::move(dialled));
-                                 });
+    if (attempt.dial || resources_.now() < attempt.retry_at) continue;
+    auto dial = resources_.tcp().dial({.interface = attempt.interface}, attempt.local,
+                                      attempt.target.address, owner_.hello(attempt.target),
+                                      [this, &attempt](Result<transport::DialResult> dialled) {
+                                        on_dialled(attempt, std::move(dialled));
+                                      });
     if (!dial) {
       on_failed(attempt, dial.error());
       continue;
     }
     attempt.dial = std::move(*dial);
-    attempt.began_at = site_.now();
-    next_at_ = site_.now() + kAttemptDelay;
+    attempt.began_at = resources_.now();
+    next_at_ = resources_.now() + kAttemptDelay;
     return true;
   }
   return false;
 }
 
-void DialRace::on_dialled(Attempt& attempt, Result<transport::Dialled> dialled) {
+void DialRace::on_dialled(Attempt& attempt, Result<transport::DialResult> dialled) {
   attempt.dial.reset();
   if (!dialled) {
-    timer_.arm(site_.now());
+    timer_.arm(resources_.now());
     return on_failed(attempt, dialled.error());
   }
   timer_.cancel();
   for (Attempt& other : attempts_) {
     // A host that holds the dial is alive, and only slow to take it.
     if (other.dial && other.began_at < attempt.began_at && !other.dial->host_answers()) {
-      peer_cache::note_reachable(other.target.address, TransportKind::kTcp, false, site_.now());
+      peer_cache::note_reachable(other.target.address, TransportKind::kTcp, false,
+                                 resources_.now());
     }
     other.dial.reset();
   }
-  peer_cache::note_reachable(attempt.target.address, TransportKind::kTcp, true, site_.now());
+  peer_cache::note_reachable(attempt.target.address, TransportKind::kTcp, true, resources_.now());
   winner_ = &attempt;
   owner_.on_answer(std::move(*dialled), attempt.target);
 }
@@ -106,21 +107,22 @@ void DialRace::on_dialled(Attempt& attempt, Result<transport::Dialled> dialled) 
 void DialRace::on_failed(Attempt& attempt, const Error& why) {
   if (!if_memory_allows([&] { attempt.error = why; })) attempt.error = out_of_memory();
   const bool again = why.code == Errc::kClosed && ++attempt.cuts < kCutsMax;
-  attempt.retry_at = again ? site_.now() + backoff_.next() : kNever;
+  attempt.retry_at = again ? resources_.now() + backoff_.next() : kNever;
   next_at_ = {};
   if (why.code == Errc::kUnreachable) {
-    peer_cache::note_reachable(attempt.target.address, TransportKind::kTcp, false, site_.now());
+    peer_cache::note_reachable(attempt.target.address, TransportKind::kTcp, false,
+                               resources_.now());
   }
   if (std::ranges::all_of(attempts_, [](const Attempt& each) {
         const bool refused = each.retry_at == kNever && each.error.code != Errc::kUnreachable;
         return refused || each.target.listener != 0;
       })) {
-    give_up_at_ = std::min(give_up_at_, site_.now() + kAlternatesWaitAfterRefusal);
+    give_up_at_ = std::min(give_up_at_, resources_.now() + kAlternatesWaitAfterRefusal);
   }
 }
 
 bool DialRace::is_lost() const {
-  return site_.now() >= give_up_at_ || std::ranges::all_of(attempts_, [](const Attempt& each) {
+  return resources_.now() >= give_up_at_ || std::ranges::all_of(attempts_, [](const Attempt& each) {
            return each.retry_at == kNever;
          });
 }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "dts/cm/backoff.h"
-#include "dts/cm/meeting.h"
+#include "dts/cm/handshake.h"
 
 namespace dts::runtime {
 
@@ -17,9 +17,9 @@ class DialRace {
   // No call may destroy the race.
   class Owner {
    public:
-    virtual Bytes hello(const Meeting::Target& target) = 0;
+    virtual Bytes hello(const Handshake::Target& target) = 0;
     // The other dials are cancelled, until resume().
-    virtual void on_answer(transport::Dialled dialled, const Meeting::Target& target) = 0;
+    virtual void on_answer(transport::DialResult dialled, const Handshake::Target& target) = 0;
     virtual void on_all_failed(const Error& why) = 0;
 
    protected:
@@ -27,7 +27,7 @@ class DialRace {
   };
 
   // It also tries each address's alternates, and puts off the addresses that are known to be dead.
-  DialRace(Site& site, Owner& owner, std::span<const Address> addresses);
+  DialRace(WorkerResources& resources, Owner& owner, std::span<const Address> addresses);
 
   // Fails, with no call to the owner, if no dial can even begin.
   Result<> start();
@@ -36,7 +36,7 @@ class DialRace {
 
  private:
   struct Attempt {
-    Meeting::Target target;
+    Handshake::Target target;
     std::string interface;
     Address local;
     std::unique_ptr<transport::Dial> dial;
@@ -48,12 +48,12 @@ class DialRace {
 
   void advance();
   bool dial_next();
-  void on_dialled(Attempt& attempt, Result<transport::Dialled> dialled);
+  void on_dialled(Attempt& attempt, Result<transport::DialResult> dialled);
   void on_failed(Attempt& attempt, const Error& why);
   bool is_lost() const;
   Error explain() const;
 
-  Site& site_;
+  WorkerResources& resources_;
   Owner& owner_;
   std::vector<Attempt> attempts_;
   Attempt* winner_ = nullptr;

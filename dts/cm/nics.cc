@@ -24,7 +24,7 @@ void Nics::expire(TimePoint now) {
   expires_at_ = now + kLifetime;
 }
 
-std::string Nics::interface_of(const Route& route, TimePoint now) {
+std::string Nics::interface_of(const Path& route, TimePoint now) {
   const auto& [local, remote] = route.linked;
   if (!route.spec.interface.empty() || remote.empty()) return route.spec.interface;
   expire(now);

@@ -8,14 +8,14 @@
 
 #include "base/time.h"
 #include "base/topology.h"
-#include "dts/cm/routes.h"
+#include "dts/cm/paths.h"
 
 namespace dts::runtime {
 
 class Nics {
  public:
-  // The interface of the route's latest link. Empty if that cannot be found out.
-  std::string interface_of(const Route& route, TimePoint now);
+  // The interface of the path's latest link. Empty if that cannot be found out.
+  std::string interface_of(const Path& path, TimePoint now);
   // As common_support(). Traffic over loopback depends on no NIC.
   std::optional<std::string> shared_by(const std::string& one, const std::string& other,
                                        TimePoint now);

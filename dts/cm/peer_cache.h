@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/time.h"
-#include "dts/config.h"
 #include "dts/cm/address_pairs.h"
+#include "dts/config.h"
 
 namespace dts::runtime {
 

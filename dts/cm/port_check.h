@@ -6,7 +6,7 @@
 #include <string>
 
 #include "dts/cm/backoff.h"
-#include "dts/cm/site.h"
+#include "dts/cm/worker_resources.h"
 
 namespace dts::runtime {
 
@@ -14,15 +14,15 @@ namespace dts::runtime {
 // that has answered while the peer lived.
 class PortCheck {
  public:
-  PortCheck(Site& site, const Address& port, ByteView ticket)
-      : timer_(site.reactor(), [this] { finish(dial_ && dial_->host_answers()); }) {
-    auto dial = site.tcp().dial({}, {}, port, ticket, [this](const auto& dialled) {
+  PortCheck(WorkerResources& resources, const Address& port, ByteView request)
+      : timer_(resources.reactor(), [this] { finish(dial_ && dial_->host_answers()); }) {
+    auto dial = resources.tcp().dial({}, {}, port, request, [this](const auto& dialled) {
       // A port that closes the connection has first accepted it.
       finish(dialled || dialled.code() == Errc::kClosed);
     });
     if (!dial) return;
     dial_ = std::move(*dial);
-    timer_.arm(site.now() + kDialTimeout);
+    timer_.arm(resources.now() + kDialTimeout);
   }
 
   bool has_answered() const { return answered_; }
@@ -42,14 +42,15 @@ class PortCheck {
 // A worker's connections to one peer's worker share one check.
 class PortChecks {
  public:
-  std::shared_ptr<const PortCheck> share(Site& site, const Address& port, ByteView ticket) {
+  std::shared_ptr<const PortCheck> share(WorkerResources& resources, const Address& port,
+                                         ByteView request) {
     if (checks_.size() >= sweep_at_) {
       std::erase_if(checks_, [](const auto& entry) { return entry.second.expired(); });
       sweep_at_ = 2 * checks_.size() + 16;
     }
     std::weak_ptr<const PortCheck>& known = checks_[port.to_string()];
     std::shared_ptr<const PortCheck> check = known.lock();
-    if (!check) known = check = std::make_shared<PortCheck>(site, port, ticket);
+    if (!check) known = check = std::make_shared<PortCheck>(resources, port, request);
     return check;
   }
 

@@ -3,22 +3,22 @@
 namespace dts::runtime {
 namespace {
 
-bool shares(const SharingNote& note, std::size_t one, std::size_t other) {
+bool shares(const NicSharing& note, std::size_t one, std::size_t other) {
   return (note.paths[one] >> other & 1) != 0;
 }
 
 }  // namespace
 
-bool Protection::refresh(Nics& nics, const Agreement& agreement, core::Session& session,
+bool Protection::refresh(Nics& nics, const SessionParams& session_params, core::Session& session,
                          TimePoint now) {
   if (!stale_ || session.active() == nullptr) return false;
-  const std::vector<Route>& routes = agreement.routes;
-  SharingNote found;
-  for (std::size_t one = 0; one < routes.size(); ++one) {
+  const std::vector<Path>& paths = session_params.paths;
+  NicSharing found;
+  for (std::size_t one = 0; one < paths.size(); ++one) {
     for (std::size_t other = 0; other < one; ++other) {
       if (!session.has_link(one) || !session.has_link(other) ||
-          !nics.shared_by(nics.interface_of(routes[one], now),
-                          nics.interface_of(routes[other], now), now)) {
+          !nics.shared_by(nics.interface_of(paths[one], now), nics.interface_of(paths[other], now),
+                          now)) {
         continue;
       }
       found.paths[one] |= 1U << other;
@@ -26,7 +26,7 @@ bool Protection::refresh(Nics& nics, const Agreement& agreement, core::Session& 
     }
   }
   own_ = found;
-  has_told_peer_ |= own_ != SharingNote();
+  has_told_peer_ |= own_ != NicSharing();
   if (has_told_peer_) session.send_note(own_.encode());
   stale_ = false;
   return true;
@@ -36,9 +36,9 @@ template <typename Test>
 bool Protection::any_independent(const core::Session& session, Test test) const {
   if (session.active() == nullptr) return false;
   const std::size_t active = session.active()->index;
-  for (std::size_t path = 0; path < session.path_count(); ++path) {
-    if (path != active && test(path) && !shares(own_, active, path) &&
-        !shares(at_peer_, active, path)) {
+  for (std::size_t index = 0; index < session.path_count(); ++index) {
+    if (index != active && test(index) && !shares(own_, active, index) &&
+        !shares(at_peer_, active, index)) {
       return true;
     }
   }
@@ -47,24 +47,25 @@ bool Protection::any_independent(const core::Session& session, Test test) const 
 
 bool Protection::holds(const core::Session& session) const {
   return any_independent(session,
-                         [&](std::size_t path) { return session.has_ready_standby(path); });
+                         [&](std::size_t index) { return session.has_ready_standby(index); });
 }
 
 bool Protection::has_standby(const core::Session& session) const {
-  return any_independent(session, [&](std::size_t path) { return session.has_link(path); });
+  return any_independent(session, [&](std::size_t index) { return session.has_link(index); });
 }
 
-std::string Protection::why_not(const Agreement& agreement, const core::Session& session) const {
-  const std::vector<Route>& routes = agreement.routes;
+std::string Protection::why_not(const SessionParams& session_params,
+                                const core::Session& session) const {
+  const std::vector<Path>& paths = session_params.paths;
   const std::size_t active = session.active()->index;
   std::string causes;
-  for (std::size_t path = 0; path < routes.size(); ++path) {
-    if (path == active) continue;
-    causes += (causes.empty() ? "" : "; ") + routes[path].name + ": ";
-    causes += !session.has_link(path) ? routes[path].problem.message
-              : shares(own_, active, path)
-                  ? "it shares a NIC with " + routes[active].name
-                  : "at the peer it shares a NIC with " + routes[active].name;
+  for (std::size_t index = 0; index < paths.size(); ++index) {
+    if (index == active) continue;
+    causes += (causes.empty() ? "" : "; ") + paths[index].name + ": ";
+    causes += !session.has_link(index) ? paths[index].problem.message
+              : shares(own_, active, index)
+                  ? "it shares a NIC with " + paths[active].name
+                  : "at the peer it shares a NIC with " + paths[active].name;
   }
   return "no standby is ready (" + (causes.empty() ? "the connection has only one path" : causes) +
          ")";

@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "dts/core/session.h"
 #include "dts/cm/nics.h"
-#include "dts/cm/routes.h"
+#include "dts/cm/paths.h"
+#include "dts/core/session.h"
 
 namespace dts::runtime {
 
@@ -14,21 +14,22 @@ class Protection {
  public:
   // After a new link or a switch. A note can be lost in a switch.
   void on_links_changed() { stale_ = true; }
-  void on_note(const SharingNote& note) { at_peer_ = note; }
+  void on_note(const NicSharing& note) { at_peer_ = note; }
   // Returns whether it had anything to do.
-  bool refresh(Nics& nics, const Agreement& agreement, core::Session& session, TimePoint now);
+  bool refresh(Nics& nics, const SessionParams& session_params, core::Session& session,
+               TimePoint now);
 
   bool holds(const core::Session& session) const;
   // Whether a standby has a link and a NIC of its own, even if its answer is late.
   bool has_standby(const core::Session& session) const;
-  std::string why_not(const Agreement& agreement, const core::Session& session) const;
+  std::string why_not(const SessionParams& session_params, const core::Session& session) const;
 
  private:
   template <typename Test>
   bool any_independent(const core::Session& session, Test test) const;
 
-  SharingNote own_;
-  SharingNote at_peer_;
+  NicSharing own_;
+  NicSharing at_peer_;
   bool stale_ = false;
   bool has_told_peer_ = false;
 };

@@ -6,10 +6,10 @@
 #include <fstream>
 #include <iterator>
 
+#include "base/units.h"
 #include "dts/config/paths.h"
 #include "dts/config/preload.h"
 #include "dts/config/settings.h"
-#include "base/units.h"
 
 namespace dts::config {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "dts/config/paths.h"
-#include "dts/config/preload.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "dts/config/paths.h"
+#include "dts/config/preload.h"
 
 namespace dts::config {
 namespace {

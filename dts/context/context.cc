@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "base/mappings.h"
 #include "base/out_of_memory.h"
+#include "dts/context/context_impl.h"
 #include "dts/core/buffer_access.h"
-#include "dts/context/shared.h"
 
 namespace dts {
 namespace {
@@ -46,16 +46,16 @@ Result<Context> Context::create(const Config& config) try {
     key = *loaded;
   }
   serve_forked_children();
-  return Context(
-      {new runtime::Shared(config, key), runtime::delete_unless_inherited<runtime::Shared>});
+  return Context({new runtime::ContextImpl(config, key),
+                  runtime::delete_unless_inherited<runtime::ContextImpl>});
 } catch (const std::bad_alloc&) {
   return out_of_memory();
 }
 
-const Config& Context::config() const { return shared_->config; }
+const Config& Context::config() const { return impl_->config; }
 
 Result<Region> Context::register_region(Buffer memory, const RegionOptions& options) const try {
-  if (shared_->process.is_inherited()) return runtime::inherited_error();
+  if (impl_->process.is_inherited()) return runtime::inherited_error();
   if (options.kind != MemoryKind::kHost) {
     return Error{Errc::kUnsupported, std::string(name_of(options.kind)) +
                                          " memory is not supported; only host memory is"};
@@ -67,10 +67,10 @@ Result<Region> Context::register_region(Buffer memory, const RegionOptions& opti
   if (auto mapped = check_mapping({memory.data(), memory.size()}, peers_write); !mapped) {
     return mapped.error();
   }
-  const auto id = shared_->regions.reserve();
+  const auto id = impl_->regions.reserve();
   if (!id) return id.error();
 
-  runtime::RegionTable::Slot& slot = *shared_->regions.slot(*id);
+  runtime::RegionTable::Slot& slot = *impl_->regions.slot(*id);
   slot.token = runtime::random_u64();
   slot.memory.data = memory.data();
   slot.memory.size = memory.size();
@@ -80,10 +80,10 @@ Result<Region> Context::register_region(Buffer memory, const RegionOptions& opti
   slot.memory.remote_base = runtime::random_u64() >> 32 << 30;
 
   Region region;  // It gives the slot back if a transport runs out of memory.
-  region.shared_ = shared_;
+  region.impl_ = impl_;
   region.memory_ = &slot.memory;
   region.slice_ = {*id, slot.token, 0, memory.size(), slot.memory.rights};
-  for (const auto& [kind, transport] : shared_->transports) transport->attach(slot.memory);
+  for (const auto& [kind, transport] : impl_->transports) transport->attach(slot.memory);
   slot.id.store(*id);
   return region;
 } catch (const std::bad_alloc&) {
@@ -95,7 +95,7 @@ Region::Region(Region&& other) noexcept { *this = std::move(other); }
 Region& Region::operator=(Region&& other) noexcept {
   if (this != &other) {
     revoke();
-    shared_ = std::move(other.shared_);
+    impl_ = std::move(other.impl_);
     memory_ = std::exchange(other.memory_, nullptr);
     slice_ = std::exchange(other.slice_, {});
   }
@@ -112,12 +112,12 @@ Buffer Region::buffer(std::size_t offset, std::size_t size) const {
 }
 
 Error Region::revoke() {
-  if (!shared_) return {};
-  if (shared_->process.is_inherited()) return runtime::inherited_error();
-  runtime::RegionTable& regions = shared_->regions;
+  if (!impl_) return {};
+  if (impl_->process.is_inherited()) return runtime::inherited_error();
+  runtime::RegionTable& regions = impl_->regions;
   regions.close(slice_.region);
   Error failure;
-  for (const auto& [kind, transport] : shared_->transports) {
+  for (const auto& [kind, transport] : impl_->transports) {
     const Result<> detached = transport->detach(regions.slot(slice_.region)->memory);
     if (detached) continue;
     failure = out_of_memory();
@@ -132,7 +132,7 @@ Error Region::revoke() {
   }
   regions.release(slice_.region);
   memory_ = nullptr;
-  shared_.reset();
+  impl_.reset();
   return {};
 }
 

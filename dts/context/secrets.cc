@@ -101,9 +101,9 @@ KeyExchange::~KeyExchange() { sodium_memzero(private_.data(), private_.size()); 
 
 std::optional<Key> KeyExchange::secret(const Key& peer, const std::optional<Key>& key,
                                        ByteView transcript) const {
-  Key shared;
-  if (crypto_scalarmult(raw(shared), raw(private_), raw(peer)) != 0) return std::nullopt;
-  return authenticate(key.value_or(Key{}), {shared, transcript});
+  Key context;
+  if (crypto_scalarmult(raw(context), raw(private_), raw(peer)) != 0) return std::nullopt;
+  return authenticate(key.value_or(Key{}), {context, transcript});
 }
 
 }  // namespace runtime

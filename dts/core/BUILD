@@ -3,12 +3,12 @@ load("//tools/bazel:copts.bzl", "HOT_COPTS")
 cc_library(
     name = "core",
     srcs = [
-        "exchange.cc",
+        "data_plane.cc",
         "express.cc",
-        "inbox.cc",
-        "issuer.cc",
-        "link.cc",
-        "log.cc",
+        "receive_matcher.cc",
+        "requester.cc",
+        "session_link.cc",
+        "replay_queue.cc",
         "responder.cc",
         "session.cc",
         "steer.cc",
@@ -23,7 +23,7 @@ cc_library(
         "//policy/detector",
         "//policy/selector",
         "//transports:frame_stream",
-        "//transports:path",
+        "//transports:link",
     ],
 )
 

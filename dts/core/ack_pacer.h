@@ -20,7 +20,7 @@ class AckPacer {
 
   void set_limits(const Limits& own, const Limits& peer) {
     operations_max_ = std::max(peer.depth / 4, 1U);
-    bytes_max_ = std::min(own.inbox_bytes, peer.inbox_bytes) / 4;
+    bytes_max_ = std::min(own.message_buffer, peer.message_buffer) / 4;
   }
 
   bool urgent() const { return state_ == State::kUrgent; }

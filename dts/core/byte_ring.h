@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/pages.h"
-#include "dts/core/gather.h"
+#include "dts/core/sg_list.h"
 
 namespace dts::core {
 
@@ -61,12 +61,12 @@ class ByteRing {
     return {bytes_.get() + position, std::min(limit, capacity_ - position)};
   }
 
-  void copy_in(std::size_t position, const Gather& from) const {
+  void copy_in(std::size_t position, const SgList& from) const {
     each_piece(position, from, from.size(), [](ByteSpan ring, ByteSpan user) {
       std::memcpy(ring.data(), user.data(), user.size());
     });
   }
-  void copy_out(std::size_t position, std::size_t size, const Gather& to) const {
+  void copy_out(std::size_t position, std::size_t size, const SgList& to) const {
     each_piece(position, to, size, [](ByteSpan ring, ByteSpan user) {
       std::memcpy(user.data(), ring.data(), user.size());
     });
@@ -78,7 +78,7 @@ class ByteRing {
   }
 
   template <typename Copy>
-  void each_piece(std::size_t position, const Gather& gather, std::size_t size, Copy copy) const {
+  void each_piece(std::size_t position, const SgList& gather, std::size_t size, Copy copy) const {
     for (std::size_t done = 0; done < size;) {
       const ByteSpan ring = at(position + done, size - done);
       const ByteSpan user = gather.bytes_at(done, ring.size());

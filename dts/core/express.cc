@@ -16,31 +16,31 @@ using namespace express;
 
 constexpr std::size_t kRunMax = 32;
 
-bool Exchange::open_express(const transport::PathTraits& traits) {
-  express_direct_bytes_ = traits.runs && issuer_.may_go_direct() ? settings_.chunk_bytes : 0;
+bool DataPlane::open_express(const transport::LinkCaps& caps) {
+  express_direct_bytes_ = caps.runs && requester_.may_go_direct() ? settings_.chunk_bytes : 0;
   express_message_bytes_ =
-      std::min({settings_.eager_bytes_max, settings_.chunk_bytes, traits.payload_bytes_max});
-  return issuer_.caught_up() && log_.allows_express() && inbox_.allows_express() &&
-         feeder_.idle() && !responder_.has_replies() && freed_when_full_ == 0;
+      std::min({settings_.eager_bytes_max, settings_.chunk_bytes, caps.payload_bytes_max});
+  return requester_.caught_up() && queue_.allows_express() && matcher_.allows_express() &&
+         rendezvous_sender_.idle() && !responder_.has_replies() && freed_when_full_ == 0;
 }
 
 // Posting.
 
-void Transfers::on_run_started(Seq first, std::size_t count, std::uint64_t bytes) {
+void InflightRdma::on_run_started(Seq first, std::size_t count, std::uint64_t bytes) {
   chunks_.push({.seq = first, .run = count});
   bytes_out_ += bytes;
 }
 
 template <Kind Direction>
-std::size_t Exchange::post_directs(std::span<const Operation> operations, transport::Path& path) {
+std::size_t DataPlane::post_directs(std::span<const Operation> operations, transport::Link& link) {
   constexpr bool kWrites = Direction == Kind::kWrite;
   constexpr Rights kNeeded = kWrites ? Rights::kWrite : Rights::kRead;
-  const KeyFrame* const known = issuer_.keys().known(operations[0].remote.region);
+  const KeyFrame* const known = requester_.keys().known(operations[0].remote.region);
   if (known == nullptr || !allows(known->rights, kNeeded)) [[unlikely]]
     return 0;
   const KeyFrame& key = *known;
   const std::size_t bytes_max = std::min<std::uint64_t>(express_direct_bytes_, key.size);
-  const std::span<Entry> entries = log_.spare_run(std::min(operations.size(), kRunMax));
+  const std::span<ReplayEntry> entries = queue_.spare_run(std::min(operations.size(), kRunMax));
   const auto wanted = at_most(entries.size(), at_most(kRunMax, operations));
   std::array<transport::Transfer, kRunMax> run;
   std::uint64_t bytes = 0;
@@ -48,7 +48,7 @@ std::size_t Exchange::post_directs(std::span<const Operation> operations, transp
       run.data(), run_loop<describe<Direction>>(operations.size(), wanted, key, bytes_max,
                                                 entries.data(), run.data(), &bytes));
   // Each must start below the limit on bytes in flight.
-  const std::uint64_t bytes_allowed = transfers_.bytes_allowed();
+  const std::uint64_t bytes_allowed = inflight_.bytes_allowed();
   while (!filled.empty() && bytes - filled.back().size >= bytes_allowed) [[unlikely]] {
     bytes -= filled.back().size;
     filled = filled.first(filled.size() - 1);
@@ -56,19 +56,19 @@ std::size_t Exchange::post_directs(std::span<const Operation> operations, transp
   if (filled.empty()) [[unlikely]]
     return 0;
   const std::size_t taken =
-      kWrites ? path.put_run(filled, key.base.key) : path.get_run(filled, key.base.key);
+      kWrites ? link.put_run(filled, key.base.key) : link.get_run(filled, key.base.key);
   if (taken != filled.size()) [[unlikely]] {
     if (taken == 0) return 0;
     for (const transport::Transfer& left : filled.subspan(taken)) bytes -= left.size;
   }
-  const Seq first = log_.end();
-  log_.push_directs(taken);  // Before what may allocate, because the path has their buffers.
-  transfers_.on_run_started(first, taken, bytes);
-  if (kWrites) issuer_.relaxed_puts().add_ordered(first + taken - 1);
+  const Seq first = queue_.end();
+  queue_.push_directs(taken);  // Before what may allocate, because the path has their buffers.
+  inflight_.on_run_started(first, taken, bytes);
+  if (kWrites) requester_.relaxed_puts().add_ordered(first + taken - 1);
   return taken;
 }
 
-void Log::push_messages(std::span<const Entry> messages, std::size_t bytes) {
+void ReplayQueue::push_messages(std::span<const ReplayEntry> messages, std::size_t bytes) {
   const std::size_t body_bytes = bytes;
   if (complete_next_ == end()) {
     report_done(events_, messages, bytes);
@@ -78,13 +78,13 @@ void Log::push_messages(std::span<const Entry> messages, std::size_t bytes) {
   bodies_.push(body_bytes);
 }
 
-std::size_t Exchange::post_messages(std::span<const Operation> operations, transport::Path& path) {
+std::size_t DataPlane::post_messages(std::span<const Operation> operations, transport::Link& link) {
   if (!is_plain(operations[0], Op::kSend, express_message_bytes_)) [[unlikely]]
     return 0;
-  const ByteSpan frames = path.frame_room(kMessageOverhead + operations[0].buffer.size());
-  const ByteSpan bodies = log_.bodies().unbroken_room();
-  const std::span<Entry> entries = log_.spare_run(std::min(operations.size(), kRunMax));
-  Credits& credits = issuer_.credits();
+  const ByteSpan frames = link.frame_room(kMessageOverhead + operations[0].buffer.size());
+  const ByteSpan bodies = queue_.bodies().unbroken_room();
+  const std::span<ReplayEntry> entries = queue_.spare_run(std::min(operations.size(), kRunMax));
+  Credits& credits = requester_.credits();
   const std::span<Credits::Charge> charges = credits.spare_run();
   // A message takes more credit than it does of the other two, so one bound serves for all.
   static_assert(kItemBytes >= kMessageOverhead);
@@ -93,22 +93,22 @@ std::size_t Exchange::post_messages(std::span<const Operation> operations, trans
       std::min({credits.left(), frames.size() + (kItemBytes - kMessageOverhead), bodies.size()});
 
   const auto wanted = at_most(std::min(entries.size(), charges.size()), operations);
-  const MessageCursor first{log_.end(), credits.charged(), log_.bodies().end(), frames.data()};
+  const MessageCursor first{queue_.end(), credits.charged(), queue_.bodies().end(), frames.data()};
   const MessageCursor end =
       run_loop<frame_messages>(operations.size(), wanted, express_message_bytes_, charged_max,
-                               entries.data(), charges.data(), log_.bodies().data(), first);
+                               entries.data(), charges.data(), queue_.bodies().data(), first);
   const std::size_t count = end.seq - first.seq;
   if (count == 0) [[unlikely]]
     return 0;
   const std::size_t bytes = end.place - first.place;
-  log_.push_messages(entries.first(count), bytes);  // First, since it may run out of memory.
+  queue_.push_messages(entries.first(count), bytes);  // First, since it may run out of memory.
   framed_bytes_ += bytes;
   credits.push_filled(count, end.charged);
-  path.commit_frames(end.frame - first.frame);
+  link.commit_frames(end.frame - first.frame);
   return count;
 }
 
-std::size_t Inbox::post_run(std::span<const Operation> operations) {
+std::size_t ReceiveMatcher::post_run(std::span<const Operation> operations) {
   if (!items_.empty()) [[unlikely]]
     return 0;
   if (operations.size() > 1) receives_.expect_runs(std::min(operations.size(), kRunMax));
@@ -119,16 +119,16 @@ std::size_t Inbox::post_run(std::span<const Operation> operations) {
   return count;
 }
 
-std::size_t Exchange::post_run(std::span<const Operation> operations, transport::Path& path) {
+std::size_t DataPlane::post_run(std::span<const Operation> operations, transport::Link& link) {
   const Op kind = operations[0].kind;
-  if (kind == Op::kWrite) return post_directs<Kind::kWrite>(operations, path);
-  if (kind == Op::kRead) return post_directs<Kind::kRead>(operations, path);
-  return kind == Op::kSend ? post_messages(operations, path) : inbox_.post_run(operations);
+  if (kind == Op::kWrite) return post_directs<Kind::kWrite>(operations, link);
+  if (kind == Op::kRead) return post_directs<Kind::kRead>(operations, link);
+  return kind == Op::kSend ? post_messages(operations, link) : matcher_.post_run(operations);
 }
 
-void Exchange::end_posts(transport::Path& path) {
-  issuer_.on_all_issued();
-  if (acks_.wants_ride(now_)) carry_ack(path);
+void DataPlane::end_posts(transport::Link& link) {
+  requester_.on_all_issued();
+  if (acks_.wants_ride(now_)) carry_ack(link);
 }
 
 // Memory ran out in the run after `taken`. Returns how much of that run is in the log. With none,
@@ -136,20 +136,20 @@ void Exchange::end_posts(transport::Path& path) {
 [[gnu::cold, gnu::noinline]] std::size_t Session::settle_failed_run(
     std::span<const Operation> taken, Seq end_before) {
   const std::size_t receives = std::ranges::count(taken, Op::kReceive, &Operation::kind);
-  const std::size_t logged = exchange_.log_end() - end_before - (taken.size() - receives);
-  if (logged != 0) starve();
+  const std::size_t logged = data_plane_.queue_end() - end_before - (taken.size() - receives);
+  if (logged != 0) fail_out_of_memory();
   return logged;
 }
 
 // It rings the doorbell only if it takes them all.
 std::size_t Session::post_runs(std::span<const Operation> operations) {
-  transport::Path& path = *express_->path;
-  const Seq end_before = exchange_.log_end();
+  transport::Link& link = *express_->wire;
+  const Seq end_before = data_plane_.queue_end();
   std::span<const Operation> rest = operations;
   while (!rest.empty()) {
     std::size_t count = 0;
     try {
-      count = exchange_.post_run(rest, path);
+      count = data_plane_.post_run(rest, link);
     } catch (const std::bad_alloc&) {
       rest = rest.subspan(
           settle_failed_run(operations.first(operations.size() - rest.size()), end_before));
@@ -163,12 +163,12 @@ std::size_t Session::post_runs(std::span<const Operation> operations) {
     }
     rest = rest.subspan(count);
   }
-  if (exchange_.log_end() != end_before) {
+  if (data_plane_.queue_end() != end_before) {
     try {
-      exchange_.end_posts(path);
-      if (rest.empty()) path.flush();
+      data_plane_.end_posts(link);
+      if (rest.empty()) link.flush();
     } catch (const std::bad_alloc&) {
-      starve();
+      fail_out_of_memory();
     }
     if (!watching_load_) [[unlikely]] {
       note_busy();
@@ -190,8 +190,8 @@ std::size_t Session::post_runs(std::span<const Operation> operations) {
 // Completions.
 
 // They are the oldest incomplete entries, and were posted as one run. Returns their bytes.
-std::uint64_t Log::complete_directs(std::size_t count) {
-  const std::span<Entry> run(&at(complete_next_), count);
+std::uint64_t ReplayQueue::complete_directs(std::size_t count) {
+  const std::span<ReplayEntry> run(&at(complete_next_), count);
   std::uint64_t bytes = 0;
   report_done(events_, run, bytes);
   confirmed_bytes_ += bytes;
@@ -199,7 +199,7 @@ std::uint64_t Log::complete_directs(std::size_t count) {
   if (first() == complete_next_) [[likely]] {
     entries_.pop_until(complete_next_ + count);
   } else {
-    for (Entry& entry : run) {
+    for (ReplayEntry& entry : run) {
       entry.done = true;
       entry.confirmed = entry.size;
       entry.direct_out = 0;
@@ -211,10 +211,10 @@ std::uint64_t Log::complete_directs(std::size_t count) {
 }
 
 // Returns how many of `count` are left for the long way.
-std::size_t Transfers::complete_runs(std::size_t count) {
+std::size_t InflightRdma::complete_runs(std::size_t count) {
   do {
     Chunk& oldest = chunks_.front();
-    if (oldest.run == 0 || oldest.seq != log_.completed() + 1 || oldest.seq <= log_.received())
+    if (oldest.run == 0 || oldest.seq != queue_.completed() + 1 || oldest.seq <= queue_.received())
         [[unlikely]] {
       break;
     }
@@ -222,7 +222,7 @@ std::size_t Transfers::complete_runs(std::size_t count) {
     count -= done;
     oldest.seq += done;
     if ((oldest.run -= done) == 0) chunks_.pop_until(chunks_.head() + 1);
-    const std::uint64_t bytes = log_.complete_directs(done);
+    const std::uint64_t bytes = queue_.complete_directs(done);
     bytes_out_ -= bytes;
     bytes_done_ += bytes;
     one_sided_bytes_ += bytes;
@@ -230,16 +230,16 @@ std::size_t Transfers::complete_runs(std::size_t count) {
   return count;
 }
 
-[[gnu::flatten]] void Link::on_direct_done(std::size_t count) {
+[[gnu::flatten]] void SessionLink::on_direct_done(std::size_t count) {
   if (session.express_ == this) [[likely]] {
     try {
-      count = session.exchange_.transfers().complete_runs(count);
+      count = session.data_plane_.transfers().complete_runs(count);
     } catch (const std::bad_alloc&) {
-      return session.starve();
+      return session.fail_out_of_memory();
     }
-    if (session.exchange_.log_empty()) session.busy_since_ = kNever;
+    if (session.data_plane_.queue_empty()) session.busy_since_ = kNever;
     if (count == 0) [[likely]]
-      return session.health_->on_progress(index, session.now_);
+      return session.detector_->on_progress(index, session.now_);
   }
   session.on_direct_done(*this, count);
 }
@@ -248,7 +248,7 @@ std::size_t Transfers::complete_runs(std::size_t count) {
 
 // Takes whole messages into the waiting receives, and returns whether another run may follow. No
 // receive waits while an item does, so this keeps the order.
-bool Inbox::take_run(ByteView& stream, Seq& received) {
+bool ReceiveMatcher::take_run(ByteView& stream, Seq& received) {
   const std::span<const Receive> waiting = receives_.run_from(receives_.head());
   Event* events = nullptr;
   try {
@@ -258,7 +258,7 @@ bool Inbox::take_run(ByteView& stream, Seq& received) {
   }
   const ConnectionId connection = events_.connection();
   // No message in this much of the stream can be beyond the credit.
-  const ByteView allowed = at_most(limits_.inbox_bytes - kItemBytes, stream);
+  const ByteView allowed = at_most(limits_.message_buffer - kItemBytes, stream);
   Intake intake{allowed.data(), received};
   const std::size_t count = land_messages(waiting, allowed, connection, events, intake);
   const std::size_t taken = intake.next - stream.data();
@@ -275,22 +275,22 @@ void Responder::take_messages(ByteView& stream) {
   if (!results_.empty()) [[unlikely]]
     return;
   Seq last = received_;
-  while (inbox_.take_run(stream, last)) {
+  while (matcher_.take_run(stream, last)) {
   }
   if (last != received_) finish(last);
 }
 
-bool Exchange::ack_wants_turn() const {
-  return !acks_.held() || acks_.is_overdue(responder_.received(), inbox_.bytes_arrived());
+bool DataPlane::ack_wants_turn() const {
+  return !acks_.held() || acks_.is_overdue(responder_.received(), matcher_.bytes_arrived());
 }
 
-[[gnu::flatten]] std::size_t Link::take_frames(ByteView stream) {
+[[gnu::flatten]] std::size_t SessionLink::take_frames(ByteView stream) {
   if (session.express_ != this) return 0;
   ByteView rest = stream;
-  session.exchange_.responder().take_messages(rest);
+  session.data_plane_.responder().take_messages(rest);
   if (rest.size() == stream.size()) return 0;
-  session.health_->on_frame(index, session.now_);
-  if (session.exchange_.ack_wants_turn()) session.owner_.wake();
+  session.detector_->on_frame(index, session.now_);
+  if (session.data_plane_.ack_wants_turn()) session.owner_.wake();
   return stream.size() - rest.size();
 }
 

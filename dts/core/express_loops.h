@@ -10,12 +10,12 @@
 
 #include "dts/core/buffer_access.h"
 #include "dts/core/credits.h"
-#include "dts/core/log.h"
+#include "dts/core/replay_queue.h"
 #include "transports/frame_stream.h"
 
 namespace dts::core::express {
 
-using Kind = Entry::Kind;
+using Kind = ReplayEntry::Kind;
 using Op = Operation::Kind;
 
 inline constexpr std::size_t kMessageHeaderBytes = 18;
@@ -56,19 +56,19 @@ std::span<T> at_most(std::size_t count, std::span<T> all) {
   return all.first(std::min(count, all.size()));
 }
 
-inline void report_done(const Events& events, std::span<const Entry> entries,
+inline void report_done(const EventWriter& events, std::span<const ReplayEntry> entries,
                         std::uint64_t& bytes) {
   Event* event = events.queue().room_for(entries.size());
   events.queue().push_filled(entries.size());
   const ConnectionId connection = events.connection();
-  for (const Entry& entry : entries) {
+  for (const ReplayEntry& entry : entries) {
     *event++ = {Event::Kind::kDone, Errc::kOk, connection, entry.id, entry.size};
     bytes += entry.size;
   }
 }
 
 // Assignment would store the head's bytes one by one.
-inline void begin(Entry& entry, EntryHead head, std::uint32_t direct_out, std::size_t size) {
+inline void begin(ReplayEntry& entry, EntryHead head, std::uint32_t direct_out, std::size_t size) {
   const auto word = std::bit_cast<std::uint64_t>(head);
   std::memcpy(static_cast<void*>(static_cast<EntryHead*>(&entry)), &word, sizeof word);
   entry.confirmed = 0;
@@ -86,7 +86,7 @@ struct MessageCursor {
 
 // Logs, charges and frames the leading messages that fit below `charged_max`.
 inline MessageCursor frame_messages(std::span<const Operation> operations, std::size_t bytes_max,
-                                    std::uint64_t charged_max, Entry* entry,
+                                    std::uint64_t charged_max, ReplayEntry* entry,
                                     Credits::Charge* charge, std::byte* bodies,
                                     MessageCursor next) {
   for (const Operation& operation : operations) {
@@ -117,8 +117,8 @@ inline MessageCursor frame_messages(std::span<const Operation> operations, std::
 // the end of the transfers. `bytes_max` is at most the key's size.
 template <Kind Direction>
 transport::Transfer* describe(std::span<const Operation> operations, const KeyFrame key,
-                              std::size_t bytes_max, Entry* entry, transport::Transfer* transfer,
-                              std::uint64_t* total_bytes) {
+                              std::size_t bytes_max, ReplayEntry* entry,
+                              transport::Transfer* transfer, std::uint64_t* total_bytes) {
   constexpr bool kWrites = Direction == Kind::kWrite;
   std::uint64_t bytes = 0;
   for (const Operation& operation : operations) {

@@ -10,8 +10,8 @@
 #include "dts/error.h"
 #include "dts/rights.h"
 #include "policy/cause.h"
-#include "policy/wish.h"
-#include "transports/path.h"
+#include "policy/path_preference.h"
+#include "transports/link.h"
 
 namespace dts::core {
 
@@ -230,8 +230,8 @@ struct PongFrame {
 struct WishFrame {
   static constexpr FrameType kType = FrameType::kWish;
   std::uint64_t serial;
-  policy::Wish wish;
-  auto fields() { return std::tie(serial, wish.kind, wish.path); }
+  policy::PathPreference preference;
+  auto fields() { return std::tie(serial, preference.kind, preference.path); }
 };
 
 struct SuspectFrame {
@@ -299,12 +299,12 @@ template <typename Frame>
 }
 
 template <typename Frame>
-[[nodiscard]] bool send_frame(transport::Path& path, const Frame& frame, ByteView payload = {}) {
+[[nodiscard]] bool send_frame(transport::Link& link, const Frame& frame, ByteView payload = {}) {
   HeaderBytes bytes;
-  return path.send(encode(frame, bytes), payload);
+  return link.send(encode(frame, bytes), payload);
 }
 
 // What was wrong with a peer's frame, or null. Any breach ends the session.
-using Breach = const char*;
+using ProtocolError = const char*;
 
 }  // namespace dts::core

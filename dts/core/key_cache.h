@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "dts/core/frames.h"
-#include "dts/core/outlet.h"
+#include "dts/core/send_quantum.h"
 #include "dts/core/settings.h"
 
 namespace dts::core {
@@ -15,9 +15,9 @@ class KeyCache {
  public:
   // The key for an access that the peer's NIC will allow. Asks for an unknown region's key.
   std::optional<transport::RemoteKey> find(const Target& at, std::uint64_t size, Rights needed,
-                                           Outlet& outlet) {
+                                           SendQuantum& quantum) {
     if (known(at.region) == nullptr) [[unlikely]] {
-      ask(at, outlet);
+      ask(at, quantum);
       return std::nullopt;
     }
     const Rights rights = is_relaxed() ? last_.rights | Rights::kWrite : last_.rights;
@@ -25,9 +25,9 @@ class KeyCache {
         [[unlikely]] {
       // A slice with a wrong token must not keep the right one from its key.
       if (at.token != last_.token && last_.size == 0) {
-        ask(at, outlet);
+        ask(at, quantum);
       } else if (last_.rights == kKeyLater) {
-        ask(at, outlet, kAskedAgain);
+        ask(at, quantum, kAskedAgain);
       }
       return std::nullopt;
     }
@@ -50,7 +50,7 @@ class KeyCache {
     if (last_.region == region) last_ = {};
   }
 
-  Breach on_key(const KeyFrame& key) {
+  ProtocolError on_key(const KeyFrame& key) {
     if (asks_ == 0) return "a key that nobody asked for";
     --asks_;
     remember(key);
@@ -70,8 +70,8 @@ class KeyCache {
     if (found != keys_.end()) last_ = found->second;
     return found != keys_.end();
   }
-  void ask(const Target& at, Outlet& outlet, std::uint64_t mark = kAsked) {
-    if (asks_ == kKeyAsksMax || !outlet.send(KeyAskFrame{at.region, at.token})) return;
+  void ask(const Target& at, SendQuantum& quantum, std::uint64_t mark = kAsked) {
+    if (asks_ == kKeyAsksMax || !quantum.send(KeyAskFrame{at.region, at.token})) return;
     ++asks_;
     remember({.region = at.region, .token = at.token, .size = mark});
   }

@@ -30,7 +30,7 @@ class Pacing : public testing::Test {
   Pacing() {
     Limits limits;
     limits.depth = 64;
-    limits.inbox_bytes = 64 << 10;
+    limits.message_buffer = 64 << 10;
     pacer.set_limits(limits, limits);
     pacer.on_sent({10, 10}, 1000, sent_at);
   }

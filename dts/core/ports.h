@@ -8,7 +8,7 @@
 
 namespace dts::core {
 
-class Regions {
+class RegionLookup {
  public:
   // Null unless the region is live and the token is its own. The memory may be touched until the
   // worker's present poll or post returns, and no longer.
@@ -18,13 +18,14 @@ class Regions {
   virtual void on_key_given(std::uint64_t /*region*/, ConnectionId /*connection*/) {}
 
  protected:
-  ~Regions() = default;
+  ~RegionLookup() = default;
 };
 
 // Appends one connection's events to its worker's queue.
-class Events {
+class EventWriter {
  public:
-  Events(EventQueue& queue, ConnectionId connection) : queue_(&queue), connection_(connection) {}
+  EventWriter(EventQueue& queue, ConnectionId connection)
+      : queue_(&queue), connection_(connection) {}
 
   void emit(Event::Kind kind, Errc status = Errc::kOk, std::uint64_t id = 0, std::size_t size = 0,
             std::uint64_t value = 0) const {

@@ -37,7 +37,7 @@ void Responder::reply(Seq seq, Errc status, std::uint64_t value) {
   finish(seq);
 }
 
-Breach Responder::begin_message(const MessageFrame& frame, std::size_t payload_size) {
+ProtocolError Responder::begin_message(const MessageFrame& frame, std::size_t payload_size) {
   if (!fits(frame.offset, payload_size, frame.size)) return "a message longer than it said";
   const bool continues = frame.seq == message_.seq && frame.size == message_.size &&
                          frame.offset == message_.offset && frame.seq == received_ + 1;
@@ -45,31 +45,31 @@ Breach Responder::begin_message(const MessageFrame& frame, std::size_t payload_s
   if (discarding_) return nullptr;
   if (frame.offset != 0) return continues ? nullptr : "a message chunk out of place";
   message_ = frame;
-  return inbox_.begin_message(frame.seq, frame.size);
+  return matcher_.begin_message(frame.seq, frame.size);
 }
 
-ByteSpan Responder::message_landing(std::size_t offset) {
-  return discarding_ ? ByteSpan() : inbox_.message_landing(message_.offset + offset);
+ByteSpan Responder::message_receive_buffer(std::size_t offset) {
+  return discarding_ ? ByteSpan() : matcher_.message_receive_buffer(message_.offset + offset);
 }
 
 void Responder::finish_message(std::size_t payload_size) {
   if (discarding_) return;
   message_.offset += static_cast<std::uint32_t>(payload_size);
   if (message_.offset < message_.size) return;
-  inbox_.finish_message();
+  matcher_.finish_message();
   finish(message_.seq);
 }
 
-Breach Responder::begin_write(const WriteFrame& frame, std::size_t payload_size) {
+ProtocolError Responder::begin_write(const WriteFrame& frame, std::size_t payload_size) {
   if (!fits(frame.offset, payload_size, frame.size)) return "a write longer than it said";
   write_ = frame;
   discarding_ = !admit(frame.seq, frame.flags);
-  if (payload_size == 0) write_landing(0);
+  if (payload_size == 0) write_receive_buffer(0);
   return nullptr;
 }
 
 // The region is looked up for every piece, since it may be revoked between two polls.
-ByteSpan Responder::write_landing(std::size_t offset) {
+ByteSpan Responder::write_receive_buffer(std::size_t offset) {
   if (discarding_) return {};
   const Access target = access(write_.at, write_.size, Rights::kWrite);
   if (target.status != Errc::kOk) [[unlikely]] {
@@ -80,28 +80,29 @@ ByteSpan Responder::write_landing(std::size_t offset) {
   return ByteSpan(target.data, write_.size).subspan(write_.offset + offset);
 }
 
-Breach Responder::finish_write(std::size_t payload_size) {
+ProtocolError Responder::finish_write(std::size_t payload_size) {
   if (discarding_) return nullptr;
   bytes_moved_ += payload_size;
   partial_ = write_.offset + static_cast<std::uint32_t>(payload_size);
   if (partial_ < write_.size) return nullptr;
   finish(write_.seq);
-  return (write_.flags & kWithNotice) != 0 ? inbox_.add_notice(write_.seq, write_.notice) : nullptr;
+  return (write_.flags & kWithNotice) != 0 ? matcher_.add_notice(write_.seq, write_.notice)
+                                           : nullptr;
 }
 
-Breach Responder::on_announce(const AnnounceFrame& frame) {
+ProtocolError Responder::on_announce(const AnnounceFrame& frame) {
   if (!admit(frame.seq, frame.flags)) return nullptr;
   finish(frame.seq);
-  return inbox_.add_announcement(frame.seq, frame.size);
+  return matcher_.add_announcement(frame.seq, frame.size);
 }
 
-Breach Responder::on_notice(const NoticeFrame& frame) {
+ProtocolError Responder::on_notice(const NoticeFrame& frame) {
   if (!admit(frame.seq, 0)) return nullptr;
   finish(frame.seq);
-  return inbox_.add_notice(frame.seq, frame.notice);
+  return matcher_.add_notice(frame.seq, frame.notice);
 }
 
-Breach Responder::on_read(const ReadFrame& frame) {
+ProtocolError Responder::on_read(const ReadFrame& frame) {
   if (frame.offset > frame.size || frame.size > kOperationBytesMax) return "an impossible read";
   if (reads_.size() >= peer_depth_) return "more reads than its log can hold";
   // One that was received before is being asked for again, because its data was lost.
@@ -113,7 +114,7 @@ Breach Responder::on_read(const ReadFrame& frame) {
   return nullptr;
 }
 
-Breach Responder::on_atomic(const AtomicFrame& frame) {
+ProtocolError Responder::on_atomic(const AtomicFrame& frame) {
   if (!admit(frame.seq, frame.flags)) return nullptr;
   Access target = access(frame.at, sizeof(std::uint64_t), Rights::kAtomic);
   if (reinterpret_cast<std::uintptr_t>(target.data) % sizeof(std::uint64_t) != 0) {
@@ -133,33 +134,33 @@ Breach Responder::on_atomic(const AtomicFrame& frame) {
   return nullptr;
 }
 
-Breach Responder::on_flush(const FlushFrame& frame) {
+ProtocolError Responder::on_flush(const FlushFrame& frame) {
   if (!admit(frame.seq, frame.flags)) return nullptr;
   finish(frame.seq);
   peer_closed_ |= (frame.flags & kThenClose) != 0;
   return nullptr;
 }
 
-Breach Responder::on_key_ask(const KeyAskFrame& frame) {
+ProtocolError Responder::on_key_ask(const KeyAskFrame& frame) {
   if (key_asks_.size() >= kKeyAsksMax) return "too many requests for keys";
   key_asks_.push(frame);
   return nullptr;
 }
 
-bool Responder::send_results(Outlet& outlet) {
+bool Responder::send_results(SendQuantum& quantum) {
   for (; results_sent_ < results_.size(); ++results_sent_) {
-    if (!outlet.send(results_[results_sent_])) return false;
+    if (!quantum.send(results_[results_sent_])) return false;
   }
   return true;
 }
 
-KeyFrame Responder::key_for(const KeyAskFrame& ask, transport::Path& path) {
+KeyFrame Responder::key_for(const KeyAskFrame& ask, transport::Link& link) {
   KeyFrame key{.region = ask.region, .token = ask.token};
   const transport::Memory* memory = regions_.find(ask.region, ask.token);
   if (memory == nullptr) return key;
   // Read first, since a registration may finish between the two.
   const bool registering = memory->keys_to_come.load() != 0;
-  const auto base = path.grant(*memory);
+  const auto base = link.remote_key(*memory);
   if (!base) {
     if (registering) key.rights = kKeyLater;
     return key;
@@ -172,28 +173,28 @@ KeyFrame Responder::key_for(const KeyAskFrame& ask, transport::Path& path) {
   return key;
 }
 
-void Responder::send_keys(Outlet& outlet) {
+void Responder::send_keys(SendQuantum& quantum) {
   for (; !revoked_.empty(); revoked_.pop()) {
-    if (!outlet.send(revoked_.front())) return;
+    if (!quantum.send(revoked_.front())) return;
   }
   for (; !key_asks_.empty(); key_asks_.pop()) {
-    if (!outlet.send(key_for(key_asks_.front(), outlet.path()))) return;
+    if (!quantum.send(key_for(key_asks_.front(), quantum.link()))) return;
   }
 }
 
-void Responder::send_read_data(Outlet& outlet) {
-  while (!reads_.empty() && !outlet.spent()) {
+void Responder::send_read_data(SendQuantum& quantum) {
+  while (!reads_.empty() && !quantum.exhausted()) {
     ReadFrame& read = reads_.front();
     const Access source = access(read.at, read.size, Rights::kRead);
     if (source.status != Errc::kOk) [[unlikely]] {
       // Not kept with the results: after a switch the peer simply asks again.
-      if (!outlet.send(ResultFrame{read.seq, source.status, 0})) return;
+      if (!quantum.send(ResultFrame{read.seq, source.status, 0})) return;
       reads_.pop();
       continue;
     }
     const std::size_t size =
-        std::min<std::size_t>(read.size - read.offset, outlet.payload_bytes_max());
-    if (!outlet.send(ReadDataFrame{read.seq, read.offset}, {source.data + read.offset, size}))
+        std::min<std::size_t>(read.size - read.offset, quantum.payload_bytes_max());
+    if (!quantum.send(ReadDataFrame{read.seq, read.offset}, {source.data + read.offset, size}))
       return;
     bytes_moved_ += size;
     read.offset += static_cast<std::uint32_t>(size);
@@ -204,14 +205,14 @@ void Responder::send_read_data(Outlet& outlet) {
 AckFrame Responder::ack() const {
   if (results_sent_ < results_.size()) [[unlikely]] {
     const Seq covered = results_[results_sent_].seq - 1;
-    return {covered, inbox_.consumed(covered), 0};
+    return {covered, matcher_.consumed(covered), 0};
   }
-  return {received_, inbox_.consumed(received_), partial_};
+  return {received_, matcher_.consumed(received_), partial_};
 }
 
 void Responder::shrink() {
   reads_.shrink();
-  if (message_.offset == message_.size) inbox_.shrink();
+  if (message_.offset == message_.size) matcher_.shrink();
 }
 
 void Responder::rewind() {

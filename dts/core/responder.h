@@ -5,42 +5,42 @@
 
 #include "base/ring.h"
 #include "dts/core/frames.h"
-#include "dts/core/inbox.h"
-#include "dts/core/outlet.h"
 #include "dts/core/ports.h"
+#include "dts/core/receive_matcher.h"
+#include "dts/core/send_quantum.h"
 #include "dts/core/settings.h"
 
 namespace dts::core {
 
 class Responder {
  public:
-  Responder(Regions& regions, Inbox& inbox, ConnectionId connection)
-      : regions_(regions), inbox_(inbox), connection_(connection) {}
+  Responder(RegionLookup& regions, ReceiveMatcher& matcher, ConnectionId connection)
+      : regions_(regions), matcher_(matcher), connection_(connection) {}
 
   void set_peer(const Limits& peer) { peer_depth_ = peer.depth; }
 
   // Chunks: begin, then landing() for the payload, then finish, unless a switch cuts them short.
-  Breach begin_message(const MessageFrame& frame, std::size_t payload_size);
-  ByteSpan message_landing(std::size_t offset);
+  ProtocolError begin_message(const MessageFrame& frame, std::size_t payload_size);
+  ByteSpan message_receive_buffer(std::size_t offset);
   void finish_message(std::size_t payload_size);
-  Breach begin_write(const WriteFrame& frame, std::size_t payload_size);
-  ByteSpan write_landing(std::size_t offset);
-  Breach finish_write(std::size_t payload_size);
+  ProtocolError begin_write(const WriteFrame& frame, std::size_t payload_size);
+  ByteSpan write_receive_buffer(std::size_t offset);
+  ProtocolError finish_write(std::size_t payload_size);
 
-  Breach on_announce(const AnnounceFrame& frame);
-  Breach on_notice(const NoticeFrame& frame);
-  Breach on_read(const ReadFrame& frame);
-  Breach on_atomic(const AtomicFrame& frame);
-  Breach on_flush(const FlushFrame& frame);
-  Breach on_key_ask(const KeyAskFrame& frame);
+  ProtocolError on_announce(const AnnounceFrame& frame);
+  ProtocolError on_notice(const NoticeFrame& frame);
+  ProtocolError on_read(const ReadFrame& frame);
+  ProtocolError on_atomic(const AtomicFrame& frame);
+  ProtocolError on_flush(const FlushFrame& frame);
+  ProtocolError on_key_ask(const KeyAskFrame& frame);
 
   // The peer holds a key to this region, and is to hear that it is of no use any more.
   void on_revoked(std::uint64_t region) { revoked_.push({region}); }
 
   // Returns whether every result has left.
-  bool send_results(Outlet& outlet);
-  void send_keys(Outlet& outlet);
-  void send_read_data(Outlet& outlet);
+  bool send_results(SendQuantum& quantum);
+  void send_keys(SendQuantum& quantum);
+  void send_read_data(SendQuantum& quantum);
   bool serving_reads() const { return !reads_.empty(); }
 
   // In express.cc.
@@ -69,7 +69,7 @@ class Responder {
   };
 
   Access access(const Target& at, std::uint64_t size, Rights needed);
-  KeyFrame key_for(const KeyAskFrame& ask, transport::Path& path);
+  KeyFrame key_for(const KeyAskFrame& ask, transport::Link& link);
   bool admit(Seq seq, std::uint8_t flags);
   void finish(Seq seq) {
     received_ = seq;
@@ -77,8 +77,8 @@ class Responder {
   }
   void reply(Seq seq, Errc status, std::uint64_t value);
 
-  Regions& regions_;
-  Inbox& inbox_;
+  RegionLookup& regions_;
+  ReceiveMatcher& matcher_;
   ConnectionId connection_;
   std::uint32_t peer_depth_ = 0;
 

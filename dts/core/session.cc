@@ -8,13 +8,13 @@
 
 namespace dts::core {
 
-Session::Session(const Setup& setup, SessionOwner& owner, Regions& regions, Events events,
+Session::Session(const Setup& setup, SessionOwner& owner, RegionLookup& regions, EventWriter events,
                  const TimePoint& now)
     : owner_(owner),
       events_(events),
       now_(now),
       setup_(setup),
-      exchange_(setup.settings, regions, events, now) {}
+      data_plane_(setup.settings, regions, events, now) {}
 
 Session::~Session() = default;
 
@@ -25,28 +25,28 @@ Result<std::size_t> Session::post_rest(std::span<const Operation> operations, st
   try {
     for (const Operation& operation : operations.subspan(taken)) {
       const bool receive = operation.kind == Operation::Kind::kReceive;
-      if (receive ? phase_ == Phase::kClosed : ending() || exchange_.closing()) [[unlikely]] {
+      if (receive ? phase_ == Phase::kClosed : ending() || data_plane_.closing()) [[unlikely]] {
         if (taken != 0) break;
         if (error_.code != Errc::kOk) return error_;
         return Error{Errc::kClosed, "the connection is closed or closing"};
       }
-      if (!exchange_.post(operation)) [[unlikely]]
+      if (!data_plane_.post(operation)) [[unlikely]]
         break;
       logged |= !receive;
       ++taken;
     }
   } catch (const std::bad_alloc&) {
     if (taken == 0) return out_of_memory();
-    exchange_.owe_writable();
+    data_plane_.owe_writable();
   }
   try {
     if (logged) {
-      exchange_.advance();
+      data_plane_.advance();
       pump();
     }
-    if (owes_doorbell) active_->path->flush();
+    if (owes_doorbell) active_->wire->flush();
   } catch (const std::bad_alloc&) {
-    starve();
+    fail_out_of_memory();
   }
   if (!logged || taken != operations.size() || ending()) {
     // What a receive sets off waits for the poll, in case a reply is posted first.
@@ -58,29 +58,29 @@ Result<std::size_t> Session::post_rest(std::span<const Operation> operations, st
 
 bool Session::run() try {
   express_ = nullptr;
-  exchange_.advance();
-  const bool supervised = needs_attention_ || now_ >= deadline_ || exchange_.closed();
+  data_plane_.advance();
+  const bool supervised = needs_attention_ || now_ >= deadline_ || data_plane_.closed();
   if (supervised) [[unlikely]]
     supervise();
   pump();
   return supervised;
 } catch (const std::bad_alloc&) {
-  starve();
+  fail_out_of_memory();
   return true;
 }
 
 void Session::pump() {
   if (phase_ != Phase::kRunning) [[unlikely]]
     return;
-  if (exchange_.pump(*active_->path, active_->traits)) owner_.wake();
+  if (data_plane_.pump(*active_->wire, active_->caps)) owner_.wake();
   note_busy();
-  const bool plain = !express_shut_ && !suspended_ && !active_->doomed && active_->receiving;
-  if (plain && exchange_.open_express(active_->traits)) express_ = active_;
+  const bool plain = !express_shut_ && !suspended_ && !active_->failure && active_->receiving;
+  if (plain && data_plane_.open_express(active_->caps)) express_ = active_;
 }
 
 void Session::on_revoked(std::uint64_t region) try {
   if (phase_ != Phase::kRunning) return;  // No key outlasts its epoch.
-  exchange_.responder().on_revoked(region);
+  data_plane_.responder().on_revoked(region);
   wake();
 } catch (const std::bad_alloc&) {
   // The peer's next access then costs a switch.
@@ -92,71 +92,71 @@ void Session::wake() {
 }
 
 void Session::note_busy() {
-  if (!exchange_.busy()) {
+  if (!data_plane_.busy()) {
     busy_since_ = kNever;
   } else if (busy_since_ == kNever) {
     busy_since_ = now_;
     if (watching_load_) return;
     load_began_ = true;
-    attend();
+    schedule_check();
   }
 }
 
-void Session::attend() {
+void Session::schedule_check() {
   needs_attention_ = true;
   wake();
 }
 
-void Session::on_frame(Link& link, ByteView header, std::size_t payload_size) try {
+void Session::on_frame(SessionLink& link, ByteView header, std::size_t payload_size) try {
   link.in_payload = false;
   if (error_.code == Errc::kProtocol) [[unlikely]]
     return;
-  if (link.state == Link::State::kUp) health_->on_frame(link.index, now_);
+  if (link.state == SessionLink::State::kUp) detector_->on_frame(link.index, now_);
   const FrameType type = type_of(header);
-  Breach breach = nullptr;
+  ProtocolError violation = nullptr;
   if (is_control(type)) [[unlikely]] {
     if (type == FrameType::kNote && payload_size <= kNoteBytesMax) {
       link.note.resize(payload_size);
     } else if (type < FrameType::kFill && payload_size != 0) {
-      breach = "a control frame with a payload";
+      violation = "a control frame with a payload";
     } else {
-      breach = on_control(link, header);
+      violation = on_control(link, header);
     }
-    attend();
+    schedule_check();
   } else if (link.receiving || (type == FrameType::kResult && &link == active_)) [[likely]] {
     // Results come ahead of RESUME.
-    breach = exchange_.on_header(header, payload_size);
-    link.in_payload = breach == nullptr;
+    violation = data_plane_.on_header(header, payload_size);
+    link.in_payload = violation == nullptr;
     if (suspended_) [[unlikely]]
       needs_attention_ = true;
     wake();
-  } else if (type != FrameType::kResult && link.state == Link::State::kUp && !link.doomed &&
+  } else if (type != FrameType::kResult && link.state == SessionLink::State::kUp && !link.failure &&
              !ending()) {
     // Otherwise this end has given the link up, and may have ignored a RESUME on it.
-    breach = link.used ? "data before RESUME or after END" : "data on a standby path";
+    violation = link.used ? "data before RESUME or after END" : "data on a standby path";
   }
-  on_breach(breach);
+  on_protocol_error(violation);
 } catch (const std::bad_alloc&) {
-  starve();
+  fail_out_of_memory();
 }
 
-void Session::on_direct_done(Link& link, std::size_t count) {
-  exchange_.transfers().on_done(count);
-  if (link.state == Link::State::kUp) health_->on_progress(link.index, now_);
+void Session::on_direct_done(SessionLink& link, std::size_t count) {
+  data_plane_.transfers().on_done(count);
+  if (link.state == SessionLink::State::kUp) detector_->on_progress(link.index, now_);
   needs_attention_ |= phase_ != Phase::kRunning || suspended_;
   wake();
 }
 
-void Session::on_breach(Breach breach) {
-  if (breach == nullptr) [[likely]]
+void Session::on_protocol_error(ProtocolError violation) {
+  if (violation == nullptr) [[likely]]
     return;
-  end({Errc::kProtocol, std::string("the peer sent ") + breach});
+  end({Errc::kProtocol, std::string("the peer sent ") + violation});
   stop_receiving();
 }
 
-void Session::starve() {
+void Session::fail_out_of_memory() {
   // Half a frame may have left, so not even a goodbye can follow it.
-  if (active_ != nullptr && !active_->doomed) active_->doomed = out_of_memory();
+  if (active_ != nullptr && !active_->failure) active_->failure = out_of_memory();
   if (phase_ <= Phase::kEnding) {
     if (error_.code == Errc::kOk) error_ = out_of_memory();
     stop_receiving();
@@ -172,51 +172,51 @@ void Session::stop_receiving() {
   }
 }
 
-void Link::on_header(ByteView header, std::size_t payload_size) {
+void SessionLink::on_header(ByteView header, std::size_t payload_size) {
   session.on_frame(*this, header, payload_size);
 }
 
-ByteSpan Link::landing(std::size_t offset) {
+ByteSpan SessionLink::receive_buffer(std::size_t offset) {
   if (!in_payload) return note.empty() ? ByteSpan() : ByteSpan(note).subspan(offset);
   // On a slow path one payload can take longer than the timeout.
-  if (offset != 0 && state == State::kUp) session.health_->on_frame(index, session.now_);
-  return session.exchange_.landing(offset);
+  if (offset != 0 && state == State::kUp) session.detector_->on_frame(index, session.now_);
+  return session.data_plane_.receive_buffer(offset);
 }
 
-void Link::on_payload() try {
+void SessionLink::on_payload() try {
   if (!in_payload) [[unlikely]] {
     if (!note.empty()) session.owner_.on_note(std::exchange(note, {}));
     return;
   }
-  session.on_breach(session.exchange_.on_payload());
+  session.on_protocol_error(session.data_plane_.on_payload());
   session.wake();
 } catch (const std::bad_alloc&) {
-  session.starve();
+  session.fail_out_of_memory();
 }
 
-void Link::on_probe_answered() {
+void SessionLink::on_probe_answered() {
   if (state != State::kUp) return;
-  session.health_->on_probe_answered(index, session.now_);
-  session.attend();
+  session.detector_->on_probe_answered(index, session.now_);
+  session.schedule_check();
 }
 
-void Link::on_writable() {
+void SessionLink::on_writable() {
   session.needs_attention_ |= waits_for_room || session.phase_ != Session::Phase::kRunning;
   session.wake();
 }
 
-void Link::on_failed(const Error& error) {
-  if (this == session.carrier_) {
-    if (error.code == Errc::kRemoteAccess) session.exchange_.transfers().on_access_error();
+void SessionLink::on_failed(const Error& error) {
+  if (this == session.last_data_link_) {
+    if (error.code == Errc::kRemoteAccess) session.data_plane_.transfers().on_access_error();
     session.access_error_ |= error.code == Errc::kRemoteAccess || error.code == Errc::kAccessDenied;
   }
-  if (!doomed && !if_memory_allows([&] { doomed = error; })) doomed = out_of_memory();
-  session.attend();
+  if (!failure && !if_memory_allows([&] { failure = error; })) failure = out_of_memory();
+  session.schedule_check();
 }
 
-void Link::on_fenced() {
+void SessionLink::on_fenced() {
   state = State::kFenced;
-  session.attend();
+  session.schedule_check();
 }
 
 }  // namespace dts::core

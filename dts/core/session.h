@@ -10,11 +10,11 @@
 
 #include "base/time.h"
 #include "dts/condition.h"
-#include "dts/core/exchange.h"
-#include "dts/core/link.h"
+#include "dts/core/data_plane.h"
+#include "dts/core/session_link.h"
 #include "policy/cause.h"
-#include "policy/detector/health.h"
-#include "policy/selector/steering.h"
+#include "policy/detector/failure_detector.h"
+#include "policy/selector/path_selector.h"
 
 namespace dts::core {
 
@@ -39,7 +39,7 @@ class SessionOwner {
 class Session {
  public:
   enum class Phase : std::uint8_t {
-    kMeeting,    // The peer is not known yet.
+    kHandshake,  // The peer is not known yet.
     kWaiting,    // No link is active.
     kSwitching,  // An epoch names a link, and waits for fences and for the peer's RESUME.
     kRunning,
@@ -50,7 +50,7 @@ class Session {
 
   struct Setup {
     Settings settings;
-    policy::HealthSettings health;
+    policy::DetectorSettings detector;
     bool leads = false;              // The leader alone picks epochs and paths.
     std::uint64_t connected_id = 0;  // For the kConnected event.
     policy::HoldDown hold_down;
@@ -65,40 +65,40 @@ class Session {
   };
 
   // The owner keeps `now` up to date.
-  Session(const Setup& setup, SessionOwner& owner, Regions& regions, Events events,
+  Session(const Setup& setup, SessionOwner& owner, RegionLookup& regions, EventWriter events,
           const TimePoint& now);
   ~Session();
 
   // After the handshake. Links may then join, and the leader starts on one of them.
   // Each path's commons must outlive the session.
-  void meet(const Limits& peer, std::span<policy::Commons* const> paths);
+  void on_handshake(const Limits& peer, std::span<policy::SharedPathState* const> paths);
   // Replaces any earlier link of that path.
   // If memory runs out, the caller keeps `connection`.
-  void join(PathIndex path, std::unique_ptr<transport::Path>&& connection);
+  void join(PathIndex path, std::unique_ptr<transport::Link>&& connection);
   // Lets `change` put a decorator around the path of a link that is up, or take one off.
   template <typename Change>
-  void refit(PathIndex path, Change change) {
-    Link& link = *links_[path];
-    change(link.path, static_cast<transport::PathSink&>(link));
-    link.traits = link.path->traits();
+  void wrap_link(PathIndex path, Change change) {
+    SessionLink& link = *links_[path];
+    change(link.wire, static_cast<transport::LinkHandler&>(link));
+    link.caps = link.wire->caps();
     express_ = nullptr;
   }
   void start(PathIndex path);
   // The leader's planned switch, which drains the old path and keeps it. False if it cannot begin.
   bool move_to(PathIndex path, Cause cause);
   // The peer answered outside every link, so links that stay silent are at fault.
-  void on_witness();
+  void on_peer_alive();
   // Whether the peer's host holds a question outside every link, which its software has not read.
   void on_host_checked(bool answers) {
-    health_->on_host_checked(std::nullopt, now_, answers);
-    attend();
+    detector_->on_host_checked(std::nullopt, now_, answers);
+    schedule_check();
   }
   // A region is gone, to which the peer was given a key. It hears of that before any later message.
   void on_revoked(std::uint64_t region);
   // Another connection has found this path dead, so probe it now.
   void check(PathIndex path);
   // From either end. The later wish holds.
-  void set_wish(const policy::Wish& wish);
+  void set_preference(const policy::PathPreference& preference);
   // Best effort, and at most kNoteBytesMax.
   void send_note(ByteView note);
 
@@ -122,9 +122,9 @@ class Session {
   // For an application that has gone: its buffers are free when this returns, which may block. Its
   // operations and receives may get no event. What needs no buffer is still delivered.
   void release_buffers();
-  // As in Log. Once the session has ended, those that it left so.
+  // As in ReplayQueue. Once the session has ended, those that it left so.
   std::size_t count_unconfirmed() const {
-    return phase_ >= Phase::kEnded ? left_unconfirmed_ : exchange_.log().count_unconfirmed();
+    return phase_ >= Phase::kEnded ? left_unconfirmed_ : data_plane_.queue().count_unconfirmed();
   }
   // Whether the peer is paused, and its host holds all that this end will send.
   bool is_left_with_host() const;
@@ -134,21 +134,21 @@ class Session {
   void end(const Error& why);
   // Ends it with kExhausted, when an allocation has failed halfway through some change. Posts,
   // run() and the links' sinks do this themselves; the other calls may throw std::bad_alloc.
-  void starve();
+  void fail_out_of_memory();
 
   // Acts on what the paths have reported. Also call it at deadline(). Returns false when
   // nothing but data has moved.
   bool run();
   TimePoint deadline() const {
-    return phase_ == Phase::kRunning ? std::min(deadline_, exchange_.deadline()) : deadline_;
+    return phase_ == Phase::kRunning ? std::min(deadline_, data_plane_.deadline()) : deadline_;
   }
 
   Phase phase() const { return phase_; }
   bool suspended() const { return suspended_; }
-  bool closing() const { return exchange_.closing(); }
-  bool can_close_without_buffers() const { return closing() && !exchange_.holds_buffers(); }
-  bool peer_closed() const { return exchange_.peer_closed(); }
-  bool waits_for_large_receive() const { return exchange_.waits_for_large_receive(); }
+  bool closing() const { return data_plane_.closing(); }
+  bool can_close_without_buffers() const { return closing() && !data_plane_.holds_buffers(); }
+  bool peer_closed() const { return data_plane_.peer_closed(); }
+  bool waits_for_large_receive() const { return data_plane_.waits_for_large_receive(); }
   // A refused access has ended this path's link, and traffic waits for it to be dialled again.
   bool awaits_redial(PathIndex path) const { return now_ < redial_until_ && path == redial_path_; }
   bool ending() const { return phase_ >= Phase::kEnding; }
@@ -158,23 +158,23 @@ class Session {
   std::size_t path_count() const { return links_.size(); }
   bool has_link(PathIndex path) const { return links_[path] != nullptr; }
   std::size_t links_fencing() const { return fencing_.size(); }
-  const Link* active() const { return active_; }
-  const policy::Health& health() const { return *health_; }
-  const Link* link(PathIndex path) const { return links_[path].get(); }
+  const SessionLink* active() const { return active_; }
+  const policy::FailureDetector& detector() const { return *detector_; }
+  const SessionLink* link(PathIndex path) const { return links_[path].get(); }
   // Whether the path has a link that is not active, and on which the peer answers.
   bool has_ready_standby(PathIndex path) const;
-  bool congested() const { return steering_ && steering_->congested(); }
+  bool congested() const { return selector_ && selector_->congested(); }
   Condition condition() const;
-  double bytes_per_s() const { return steering_ ? steering_->bytes_per_s(now_) : 0; }
-  Counters counters() const { return exchange_.counters(); }
+  double bytes_per_s() const { return selector_ ? selector_->bytes_per_s(now_) : 0; }
+  Counters counters() const { return data_plane_.counters(); }
   // Payload either way, with the peer's direct transfers, as far as its pings have told of them.
-  std::uint64_t bytes_moved() const { return exchange_.bytes_moved() + peer_direct_bytes_; }
+  std::uint64_t bytes_moved() const { return data_plane_.bytes_moved() + peer_direct_bytes_; }
   // Work of this end's waits on the path or on the peer's library.
-  bool waiting() const { return exchange_.busy() && !exchange_.waits_for_receiver(); }
+  bool waiting() const { return data_plane_.busy() && !data_plane_.waits_for_receiver(); }
   bool peer_busy() const { return now_ < peer_busy_until_; }
 
  private:
-  friend struct Link;
+  friend struct SessionLink;
 
   // express.cc: the short cut.
   std::size_t post_express(const Operation& operation);
@@ -185,65 +185,66 @@ class Session {
   // session.cc: the healthy path, and what links report.
   void pump();
   void wake();
-  void on_direct_done(Link& link, std::size_t count);
-  void attend();
-  void on_frame(Link& link, ByteView header, std::size_t payload_size);
-  void on_breach(Breach breach);
+  void on_direct_done(SessionLink& link, std::size_t count);
+  void schedule_check();
+  void on_frame(SessionLink& link, ByteView header, std::size_t payload_size);
+  void on_protocol_error(ProtocolError violation);
   void stop_receiving();
   void note_busy();
 
   // supervise.cc: health, the life of links, and the end.
   void supervise();
   void assess();
-  void apply(const policy::Verdict& verdict, const PingFrame& ping);
+  void apply(const policy::DetectorActions& actions, const PingFrame& ping);
   void shrink_at_rest();
   void set_suspended(bool suspended);
-  void ask_host(Link& link);
+  void ask_host(SessionLink& link);
   void reap();
-  void fence(Link& link, transport::Path::FenceWhen when);
-  void drop(Link& link, const Error& why);
+  void fence(SessionLink& link, transport::Link::FenceWhen when);
+  void drop(SessionLink& link, const Error& why);
   void say_goodbye();
   void finish();
 
   // steer.cc: planned switches.
-  void steer(const policy::Load& load, std::uint64_t nic_complaints);
-  Breach on_ping(Link& link, const PingFrame& frame);
-  Breach on_wish(const WishFrame& frame);
+  void steer(const policy::Load& load, std::uint64_t nic_congestion_events);
+  ProtocolError on_ping(SessionLink& link, const PingFrame& frame);
+  ProtocolError on_wish(const WishFrame& frame);
 
   // switch.cc: the switch protocol.
-  Breach on_control(Link& link, ByteView header);
-  Breach on_suspect(Link& link, const SuspectFrame& frame);
-  Breach on_switch(Link& link, const SwitchFrame& frame);
-  Breach on_resume(Link& link, const ResumeFrame& frame);
-  Breach on_bye(const ByeFrame& frame);
+  ProtocolError on_control(SessionLink& link, ByteView header);
+  ProtocolError on_suspect(SessionLink& link, const SuspectFrame& frame);
+  ProtocolError on_switch(SessionLink& link, const SwitchFrame& frame);
+  ProtocolError on_resume(SessionLink& link, const ResumeFrame& frame);
+  ProtocolError on_bye(const ByeFrame& frame);
   void leave_active(PathIndex prefer, Cause cause);
   void note_leaving();
-  void lead(Link& link, Cause cause, bool planned);
-  void enter_epoch(std::uint64_t epoch, Link& link, Cause cause, bool planned);
+  void lead(SessionLink& link, Cause cause, bool planned);
+  void enter_epoch(std::uint64_t epoch, SessionLink& link, Cause cause, bool planned);
   void drain();
   void send_resume();
-  Breach go_live();
-  Link* clean_link(PathIndex path) const;
+  ProtocolError go_live();
+  SessionLink* clean_link(PathIndex path) const;
 
   SessionOwner& owner_;
-  Events events_;
+  EventWriter events_;
   const TimePoint& now_;
   Setup setup_;
-  Exchange exchange_;
-  std::optional<policy::Health> health_;
-  std::optional<policy::Steering> steering_;
-  WishFrame wish_{};  // The follower's latest.
+  DataPlane data_plane_;
+  std::optional<policy::FailureDetector> detector_;
+  std::optional<policy::PathSelector> selector_;
+  WishFrame preference_{};  // The follower's latest.
   std::uint64_t peer_direct_bytes_ = 0;
   TimePoint peer_busy_until_{};
 
-  std::vector<std::unique_ptr<Link>> links_;  // By path; null while it is down.
-  std::vector<std::unique_ptr<Link>> fencing_;
-  Link* active_ = nullptr;
-  Link* express_ = nullptr;  // The active link, while pump() would have nothing to do on it.
-  Link* draining_ = nullptr;
-  Link* carrier_ = nullptr;  // The last link that carried this end's data, until it is fenced.
+  std::vector<std::unique_ptr<SessionLink>> links_;  // By path; null while it is down.
+  std::vector<std::unique_ptr<SessionLink>> fencing_;
+  SessionLink* active_ = nullptr;
+  SessionLink* express_ = nullptr;  // The active link, while pump() would have nothing to do on it.
+  SessionLink* draining_ = nullptr;
+  SessionLink* last_data_link_ =
+      nullptr;  // The last link that carried this end's data, until it is fenced.
 
-  Phase phase_ = Phase::kMeeting;
+  Phase phase_ = Phase::kHandshake;
   std::uint64_t epoch_ = 0;
   Cause cause_ = Cause::kStart;  // Of this switch, or of the next one once the active link is lost.
   enum class OwnResume : std::uint8_t { kFencing, kSendingResults, kSent } own_resume_{};

@@ -10,12 +10,12 @@ namespace dts::core {
 // What each end tells the other in the handshake.
 struct Limits {
   static constexpr std::uint32_t kDepthMax = 4096;
-  static constexpr std::uint32_t kInboxBytesMin = 64 << 10;
-  static constexpr std::uint32_t kInboxBytesMax = 64 << 20;
+  static constexpr std::uint32_t kMessageBufferMin = 64 << 10;
+  static constexpr std::uint32_t kMessageBufferMax = 64 << 20;
 
-  std::uint32_t depth = 256;              // Operations in its log.
-  std::uint32_t inbox_bytes = 256 << 10;  // Credit for messages that nobody has received yet.
-  bool takes_closing = false;             // It knows the CLOSING frame.
+  std::uint32_t depth = 256;                 // Operations in its log.
+  std::uint32_t message_buffer = 256 << 10;  // Credit for messages that nobody has received yet.
+  bool takes_closing = false;                // It knows the CLOSING frame.
 };
 
 struct Settings {
@@ -29,7 +29,7 @@ struct Settings {
 inline constexpr std::uint32_t kItemBytes = 32;
 // The further credit that CLOSING gives its sender: enough for everything that its log can hold.
 inline std::uint32_t closing_credit(const Limits& sender) {
-  return std::min(sender.inbox_bytes, Limits::kInboxBytesMax) + sender.depth * kItemBytes;
+  return std::min(sender.message_buffer, Limits::kMessageBufferMax) + sender.depth * kItemBytes;
 }
 // Key requests that may be unanswered at once.
 inline constexpr std::size_t kKeyAsksMax = 16;

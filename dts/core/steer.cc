@@ -11,72 +11,73 @@ constexpr Duration kPeerBusyFor = std::chrono::milliseconds(150);
 
 }  // namespace
 
-void Session::set_wish(const policy::Wish& wish) {
-  if (ending() || phase_ == Phase::kMeeting) return;
+void Session::set_preference(const policy::PathPreference& preference) {
+  if (ending() || phase_ == Phase::kHandshake) return;
   if (setup_.leads) {
-    steering_->set_wish(wish);
+    selector_->set_preference(preference);
   } else {
-    wish_ = {wish_.serial + 1, wish};
+    preference_ = {preference_.serial + 1, preference};
     for (const auto& link : links_) {
-      if (link) link->due.wish = wish_;
+      if (link) link->pending.preference = preference_;
     }
   }
-  attend();
+  schedule_check();
 }
 
 // The follower sends it on every link, so copies arrive late and out of order.
-Breach Session::on_wish(const WishFrame& frame) {
+ProtocolError Session::on_wish(const WishFrame& frame) {
   if (!setup_.leads) return "WISH, which only a follower may";
-  if (frame.serial > wish_.serial) {
-    wish_ = frame;
-    steering_->set_wish(frame.wish);
+  if (frame.serial > preference_.serial) {
+    preference_ = frame;
+    selector_->set_preference(frame.preference);
   }
   return nullptr;
 }
 
 // This end never sees the peer's direct transfers, so the peer's pings tell of them.
-Breach Session::on_ping(Link& link, const PingFrame& frame) {
-  link.due.pong = PongFrame{static_cast<std::uint8_t>(health_->vouches(now_))};
+ProtocolError Session::on_ping(SessionLink& link, const PingFrame& frame) {
+  link.pending.pong = PongFrame{static_cast<std::uint8_t>(detector_->vouches(now_))};
   peer_direct_bytes_ = std::max(peer_direct_bytes_, frame.direct_bytes);
   if (frame.busy != 0) peer_busy_until_ = now_ + kPeerBusyFor;
   return nullptr;
 }
 
-void Session::steer(const policy::Load& load, std::uint64_t nic_complaints) {
-  const policy::Advice advice = steering_->tick(
-      now_, {load.busy || load.peer_busy, bytes_moved(), health_->delay(now_), nic_complaints});
-  deadline_ = std::min(deadline_, advice.next);
-  exchange_.hush(advice.hush);
+void Session::steer(const policy::Load& load, std::uint64_t nic_congestion_events) {
+  const policy::SelectorActions actions = selector_->tick(
+      now_,
+      {load.busy || load.peer_busy, bytes_moved(), detector_->delay(now_), nic_congestion_events});
+  deadline_ = std::min(deadline_, actions.next);
+  data_plane_.pause(actions.pause);
   for (const auto& link : links_) {
     if (!link) continue;
-    if (const auto bytes = advice.rounds[link->index]) {
-      link->due.fill_bytes = *bytes;
-      link->due.full_size = advice.full_size[link->index];
-      link->due.mark = MarkFrame{static_cast<std::uint8_t>(link->due.full_size)};
+    if (const auto bytes = actions.rounds[link->index]) {
+      link->pending.fill_bytes = *bytes;
+      link->pending.full_size = actions.full_size[link->index];
+      link->pending.mark = MarkFrame{static_cast<std::uint8_t>(link->pending.full_size)};
     }
-    if (advice.redial[link->index]) {
-      link->doomed = Error{Errc::kPathFailed, "it is being dialled again, for a fresh route"};
+    if (actions.redial[link->index]) {
+      link->failure = Error{Errc::kPathFailed, "it is being dialled again, for a fresh route"};
     }
   }
-  if (advice.move) move_to(advice.move->to, advice.move->cause);
+  if (actions.move) move_to(actions.move->to, actions.move->cause);
 }
 
 void Session::check(PathIndex path) {
   if (ending() || !has_link(path)) return;
-  health_->ask_soon(path);
-  attend();
+  detector_->ask_soon(path);
+  schedule_check();
 }
 
 void Session::send_note(ByteView note) {
   if (active_ == nullptr) return;
-  active_->due.notes.resize(std::min(active_->due.notes.size(), 2 * links_.size()));
-  active_->due.notes.emplace_back(note.begin(), note.end());
-  attend();
+  active_->pending.notes.resize(std::min(active_->pending.notes.size(), 2 * links_.size()));
+  active_->pending.notes.emplace_back(note.begin(), note.end());
+  schedule_check();
 }
 
 bool Session::has_ready_standby(PathIndex path) const {
   return active_ != nullptr && has_link(path) && path != active_->index &&
-         health_->ready(path, now_);
+         detector_->ready(path, now_);
 }
 
 Condition Session::condition() const {
@@ -85,17 +86,17 @@ Condition Session::condition() const {
            : error_.code == Errc::kTimedOut ? Condition::kUnreachable
                                             : Condition::kHealthy;
   }
-  if (phase_ == Phase::kMeeting) return Condition::kHealthy;
-  if (suspended_ || health_->peer_silent(now_)) {
+  if (phase_ == Phase::kHandshake) return Condition::kHealthy;
+  if (suspended_ || detector_->peer_silent(now_)) {
     // The first check of a link may be a heartbeat away.
     const bool host_answers =
-        health_->host_answers(now_) || std::ranges::any_of(links_, [this](const auto& link) {
-          return link && health_->ping_overdue(link->index, now_) && link->path->host_answers();
+        detector_->host_answers(now_) || std::ranges::any_of(links_, [this](const auto& link) {
+          return link && detector_->ping_overdue(link->index, now_) && link->wire->host_answers();
         });
     return host_answers ? Condition::kPausedPeer : Condition::kUnreachable;
   }
   if (congested()) return Condition::kCongestedPath;
-  return exchange_.waits_for_receiver() ? Condition::kSlowReceiver : Condition::kHealthy;
+  return data_plane_.waits_for_receiver() ? Condition::kSlowReceiver : Condition::kHealthy;
 }
 
 }  // namespace dts::core

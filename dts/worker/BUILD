@@ -13,6 +13,6 @@ cc_library(
         "//dts/admin/control:server",
         "//dts/admin/stats:writer",
         "//dts/cm",
-        "//transports/fault:faulty_path",
+        "//transports/fault:faulty_link",
     ],
 )

@@ -21,17 +21,18 @@ bool has_lasted(bool present, Duration delay, TimePoint now, TimePoint& at) {
 
 }  // namespace
 
-bool Alarms::review(const Agreement& agreement, const core::Session& session,
+bool Alarms::review(const SessionParams& session_params, const core::Session& session,
                     const Protection& protection, TimePoint now) {
-  bool changed = review_suspension(agreement.peer, session, now);
+  bool changed = review_suspension(session_params.peer, session, now);
   if (session.active() != nullptr &&
       std::exchange(congested_, session.congested()) != session.congested()) {
     changed = true;
     log::write(congested_ ? log::Level::kWarning : log::Level::kInfo,
-               agreement.peer.to_string() + ": " + agreement.routes[session.active()->index].name +
+               session_params.peer.to_string() + ": " +
+                   session_params.paths[session.active()->index].name +
                    (congested_ ? " is congested" : " is congested no more"));
   }
-  return review_protection(agreement, session, protection, now) || changed;
+  return review_protection(session_params, session, protection, now) || changed;
 }
 
 // The cause is looked at again and again: a path can die just after its host has answered, or while
@@ -54,7 +55,7 @@ bool Alarms::review_suspension(const Address& peer, const core::Session& session
   return std::exchange(suspension_, cause) != cause;
 }
 
-bool Alarms::review_protection(const Agreement& agreement, const core::Session& session,
+bool Alarms::review_protection(const SessionParams& session_params, const core::Session& session,
                                const Protection& protection, TimePoint now) {
   const bool settled = !session.suspended() && session.phase() == core::Session::Phase::kRunning &&
                        !session.closing() && !session.peer_closed();
@@ -64,14 +65,14 @@ bool Alarms::review_protection(const Agreement& agreement, const core::Session& 
   if (has_lasted(settled && !has_standby && !logged_unprotected_,
                  ever_had_standby_ ? kWarningDelay : kFirstStandbyWait, now,
                  warn_unprotected_at_)) {
-    log::warning("{}: unprotected: {}", agreement.peer.to_string(),
-                 protection.why_not(agreement, session));
+    log::warning("{}: unprotected: {}", session_params.peer.to_string(),
+                 protection.why_not(session_params, session));
     logged_unprotected_ = true;
   }
   if (!settled) return false;
   const bool holds = protection.holds(session);
   if (holds && std::exchange(logged_unprotected_, false)) {
-    log::info("{}: protected", agreement.peer.to_string());
+    log::info("{}: protected", session_params.peer.to_string());
   }
   return std::exchange(protected_, holds) != holds;
 }

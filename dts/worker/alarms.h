@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "dts/core/session.h"
+#include "dts/cm/paths.h"
 #include "dts/cm/protection.h"
-#include "dts/cm/routes.h"
+#include "dts/core/session.h"
 
 namespace dts::runtime {
 
@@ -14,14 +14,14 @@ namespace dts::runtime {
 class Alarms {
  public:
   // Logs what has changed, and returns whether anything has.
-  bool review(const Agreement& agreement, const core::Session& session,
+  bool review(const SessionParams& session_params, const core::Session& session,
               const Protection& protection, TimePoint now);
   // When to review again, even if nothing happens.
   TimePoint next_review() const { return std::min(warn_unreachable_at_, warn_unprotected_at_); }
 
  private:
   bool review_suspension(const Address& peer, const core::Session& session, TimePoint now);
-  bool review_protection(const Agreement& agreement, const core::Session& session,
+  bool review_protection(const SessionParams& session_params, const core::Session& session,
                          const Protection& protection, TimePoint now);
 
   std::optional<Condition> suspension_;  // While suspended: the cause, as last seen.

@@ -24,7 +24,7 @@ constexpr Duration kOwnCallWait = std::chrono::milliseconds(100);
 constexpr Duration kTurn = std::chrono::milliseconds(1);
 
 // All under lock_process(). The list is never destroyed, since it is needed after every static is.
-std::vector<Loop*>* loops = nullptr;
+std::vector<WorkerImpl*>* loops = nullptr;
 pid_t owner = 0;
 
 std::atomic<std::thread::id> exiting_thread;
@@ -33,18 +33,19 @@ std::atomic<TimePoint> others_held_until = kNever;
 // The lock is not needed, because the child has one thread.
 void after_fork_in_child() {
   if (loops == nullptr) return;
-  for (Loop* loop : *loops) loop->gate().raise(CallGate::kInherited);
+  for (WorkerImpl* worker : *loops) worker->gate().raise(CallGate::kInherited);
   loops->clear();
 }
 
 [[gnu::constructor]] void watch_forks() { pthread_atfork(nullptr, nullptr, after_fork_in_child); }
 
 // Returns false if the worker stays inside a call, where its state may be half changed.
-bool take_over(Loop& loop, TimePoint began) {
-  const Reactor& reactor = loop.reactor();
+bool take_over(WorkerImpl& worker, TimePoint began) {
+  const Reactor& reactor = worker.reactor();
   // A signal handler that calls exit() in poll()'s wait leaves the worker in good order.
-  while (loop.gate().is_in_use() && !reactor.is_waiting_on_this_thread()) {
-    const Duration limit = reactor.was_run_by_this_thread() ? kOwnCallWait : loop.session_timeout();
+  while (worker.gate().is_in_use() && !reactor.is_waiting_on_this_thread()) {
+    const Duration limit =
+        reactor.was_run_by_this_thread() ? kOwnCallWait : worker.session_timeout();
     if (Clock::now() - began >= limit) return false;
     std::this_thread::sleep_for(kTurn / 10);
   }
@@ -57,50 +58,50 @@ bool take_over(Loop& loop, TimePoint began) {
   auto lock = lock_process();
   if (loops == nullptr || loops->empty() || owner != getpid()) return;
   exiting_thread = std::this_thread::get_id();
-  std::vector<Loop*> all = std::move(*loops);
+  std::vector<WorkerImpl*> all = std::move(*loops);
   lock.unlock();
 
-  for (Loop* loop : all) {
-    loop->gate().raise(CallGate::kExiting);
-    loop->wake();
+  for (WorkerImpl* worker : all) {
+    worker->gate().raise(CallGate::kExiting);
+    worker->wake();
   }
   syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
   syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
   const TimePoint began = Clock::now();
-  if (std::erase_if(all, [&](Loop* loop) { return !take_over(*loop, began); }) != 0) {
+  if (std::erase_if(all, [&](WorkerImpl* worker) { return !take_over(*worker, began); }) != 0) {
     // Not the log, since that call may be inside it.
     std::fputs("dts: exit interrupted a worker's call; its unconfirmed sends are lost\n", stderr);
   } else {
     // Static destructors may have freed a region's memory, and exit() destroys no local handle.
     // This waits for every worker of the context, so it is not done beside an interrupted one.
-    for (Loop* loop : all) {
-      if (loop->has_unconfirmed_sends()) if_memory_allows([loop] { loop->close_regions(); });
+    for (WorkerImpl* worker : all) {
+      if (worker->has_unconfirmed_sends()) if_memory_allows([worker] { worker->close_regions(); });
     }
   }
 
-  for (Loop* loop : all) loop->abandon(loop->session_timeout());
+  for (WorkerImpl* worker : all) worker->abandon(worker->session_timeout());
   while (!all.empty()) {
     const Duration turn = all.size() == 1 ? kForever : kTurn;
-    std::erase_if(all, [&](Loop* loop) { return !loop->deliver(turn); });
+    std::erase_if(all, [&](WorkerImpl* worker) { return !worker->deliver(turn); });
   }
   others_held_until = Clock::now() + kHoldAfterDelivery;
 }
 
 }  // namespace
 
-void add(Loop& loop) {
+void add(WorkerImpl& worker) {
   const auto lock = lock_process();
-  if (loops == nullptr) loops = new std::vector<Loop*>;
-  loops->push_back(&loop);
+  if (loops == nullptr) loops = new std::vector<WorkerImpl*>;
+  loops->push_back(&worker);
   owner = getpid();
 }
 
-void remove(Loop& loop) {
+void remove(WorkerImpl& worker) {
   auto lock = lock_process();
-  std::erase(*loops, &loop);
+  std::erase(*loops, &worker);
   lock.unlock();
   // The exiting thread may be about to use it.
-  if (exiting_thread.load() != std::thread::id()) hold_unless_exiting_thread(loop.gate());
+  if (exiting_thread.load() != std::thread::id()) hold_unless_exiting_thread(worker.gate());
 }
 
 void hold_unless_exiting_thread(CallGate& gate) {

@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "base/out_of_memory.h"
 #include "dts/worker/live_workers.h"
-#include "dts/worker/loop.h"
 #include "dts/worker/worker_access.h"
+#include "dts/worker/worker_impl.h"
 
 namespace dts {
 namespace {
@@ -18,210 +18,213 @@ using runtime::CallGate;
   return {Errc::kClosed, "closed"};
 }
 
-bool is_inherited(runtime::Loop& loop) {
-  return (loop.gate().alerts() & CallGate::kInherited) != 0;
+bool is_inherited(runtime::WorkerImpl& worker) {
+  return (worker.gate().alerts() & CallGate::kInherited) != 0;
 }
 
-Error why_refused(runtime::Loop& loop) {
-  return is_inherited(loop) ? runtime::inherited_error() : Error{Errc::kAborted, "exiting"};
+Error why_refused(runtime::WorkerImpl& worker) {
+  return is_inherited(worker) ? runtime::inherited_error() : Error{Errc::kAborted, "exiting"};
 }
 
 // Holds a worker's gate for one call. The call may use the worker only if this is true.
 class Call {
  public:
-  explicit Call(runtime::Loop& loop)
-      : loop_(loop), allowed_(loop.gate().enter() == 0 || on_alert(loop)) {}
+  explicit Call(runtime::WorkerImpl& worker)
+      : impl_(worker), allowed_(worker.gate().enter() == 0 || on_alert(worker)) {}
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
-  ~Call() { loop_.gate().leave(); }
+  ~Call() { impl_.gate().leave(); }
 
   explicit operator bool() const { return allowed_; }
 
  private:
-  [[gnu::cold, gnu::noinline]] static bool on_alert(runtime::Loop& loop) {
-    if (is_inherited(loop)) return false;
-    if ((loop.gate().alerts() & CallGate::kExiting) != 0) {
-      runtime::live_workers::hold_unless_exiting_thread(loop.gate());
+  [[gnu::cold, gnu::noinline]] static bool on_alert(runtime::WorkerImpl& worker) {
+    if (is_inherited(worker)) return false;
+    if ((worker.gate().alerts() & CallGate::kExiting) != 0) {
+      runtime::live_workers::hold_unless_exiting_thread(worker.gate());
       return false;
     }
-    loop.tell_of_revocations();
+    worker.tell_of_revocations();
     return true;
   }
 
-  runtime::Loop& loop_;
+  runtime::WorkerImpl& impl_;
   bool allowed_;
 };
 
-// For the calls that are not on an operation's route.
+// For the calls that are not on an operation's path.
 template <typename Body>
-auto guarded(runtime::Loop& loop, Body body) -> decltype(body()) try {
-  const Call call(loop);
-  if (!call) return why_refused(loop);
+auto guarded(runtime::WorkerImpl& worker, Body body) -> decltype(body()) try {
+  const Call call(worker);
+  if (!call) return why_refused(worker);
   return body();
 } catch (const std::bad_alloc&) {
   return out_of_memory();
 }
 
-Result<runtime::Helm*> helm_of(runtime::Loop& loop, ConnectionId connection) {
-  runtime::Connection* found = loop.find(connection);
+Result<runtime::PathOverride*> path_override_of(runtime::WorkerImpl& worker,
+                                                ConnectionId connection) {
+  runtime::ConnectionImpl* found = worker.find(connection);
   if (found == nullptr) return unknown_connection();
-  return found->take_helm();
+  return found->make_path_override();
 }
 
 // This and refuse_poll() are out of line, so that post() and poll() keep no Error on their stacks.
-[[gnu::cold, gnu::noinline]] Result<std::size_t> refuse_post(runtime::Loop& loop, bool entered) {
-  return entered ? unknown_connection() : why_refused(loop);
+[[gnu::cold, gnu::noinline]] Result<std::size_t> refuse_post(runtime::WorkerImpl& worker,
+                                                             bool entered) {
+  return entered ? unknown_connection() : why_refused(worker);
 }
 
 // An empty span would leave a child that polls in a loop waiting for ever.
-[[gnu::cold, gnu::noinline]] std::span<const Event> refuse_poll(runtime::Loop& loop) {
+[[gnu::cold, gnu::noinline]] std::span<const Event> refuse_poll(runtime::WorkerImpl& worker) {
   static constexpr Event kRefusal{Event::Kind::kClosed, Errc::kUnsupported};
   static std::atomic<bool> warned = false;
-  if (is_inherited(loop) && !warned.exchange(true))
-    log::warning("poll: {}", why_refused(loop).message);
+  if (is_inherited(worker) && !warned.exchange(true))
+    log::warning("poll: {}", why_refused(worker).message);
   return {&kRefusal, 1};
 }
 
-void destroy(std::unique_ptr<runtime::Loop> loop) {
-  if (!loop) return;
-  if (is_inherited(*loop)) {
-    std::ignore = loop.release();  // Its sockets and queue pairs are still the parent's.
+void destroy(std::unique_ptr<runtime::WorkerImpl> worker) {
+  if (!worker) return;
+  if (is_inherited(*worker)) {
+    std::ignore = worker.release();  // Its sockets and queue pairs are still the parent's.
     return;
   }
   // The waits of workers that are destroyed in a row must not add up.
   static thread_local TimePoint gave_up_at{};
   const TimePoint began = Clock::now();
   const bool follows_failure = began - gave_up_at < std::chrono::seconds(1);
-  const Duration limit = loop->session_timeout() / (follows_failure ? 32 : 1);
+  const Duration limit = worker->session_timeout() / (follows_failure ? 32 : 1);
   // One call for each step, so that exit() on another thread can take over between them.
-  if (const Call call(*loop); call) loop->abandon(limit);
+  if (const Call call(*worker); call) worker->abandon(limit);
   for (bool more = true; more;) {
-    const Call call(*loop);
-    more = call && loop->deliver(kForever);
+    const Call call(*worker);
+    more = call && worker->deliver(kForever);
   }
   if (Clock::now() - began >= limit) gave_up_at = Clock::now();
-  runtime::live_workers::remove(*loop);
+  runtime::live_workers::remove(*worker);
 }
 
 }  // namespace
 
 Result<Worker> Worker::create(const Context& context) try {
-  if (context.shared_->process.is_inherited()) return runtime::inherited_error();
-  context.shared_->process.claim();
+  if (context.impl_->process.is_inherited()) return runtime::inherited_error();
+  context.impl_->process.session_request();
   auto reactor = Reactor::create(Reactor::InChild::kClose);
   if (!reactor) return reactor.error();
-  auto loop = std::make_unique<runtime::Loop>(context.shared_, std::move(*reactor));
-  runtime::live_workers::add(*loop);
-  return Worker(std::move(loop));
+  auto worker = std::make_unique<runtime::WorkerImpl>(context.impl_, std::move(*reactor));
+  runtime::live_workers::add(*worker);
+  return Worker(std::move(worker));
 } catch (const std::bad_alloc&) {
   return out_of_memory();
 }
 
-Worker::Worker(std::unique_ptr<runtime::Loop> loop) : loop_(std::move(loop)) {}
+Worker::Worker(std::unique_ptr<runtime::WorkerImpl> worker) : impl_(std::move(worker)) {}
 Worker::Worker(Worker&& other) noexcept = default;
 
 Worker& Worker::operator=(Worker&& other) noexcept {
-  if (this != &other) destroy(std::exchange(loop_, std::move(other.loop_)));
+  if (this != &other) destroy(std::exchange(impl_, std::move(other.impl_)));
   return *this;
 }
 
-Worker::~Worker() { destroy(std::move(loop_)); }
+Worker::~Worker() { destroy(std::move(impl_)); }
 
 Result<ListenerInfo> Worker::listen(const Address& address) {
-  return guarded(*loop_, [&] { return loop_->listen(address); });
+  return guarded(*impl_, [&] { return impl_->listen(address); });
 }
 
 void Worker::stop_listening(std::uint64_t listener) {
-  if (const Call call(*loop_); call) loop_->stop_listening(listener);
+  if (const Call call(*impl_); call) impl_->stop_listening(listener);
 }
 
 Result<ConnectionId> Worker::connect(const Address& address) { return connect({&address, 1}); }
 
 Result<ConnectionId> Worker::connect(std::span<const Address> addresses) {
-  return guarded(*loop_, [&] {
-    return loop_->open(true, [&](runtime::Opening& opening) { return opening.connect(addresses); });
+  return guarded(*impl_, [&] {
+    return impl_->open(true,
+                       [&](runtime::Connector& connector) { return connector.connect(addresses); });
   });
 }
 
 Result<ConnectionId> Worker::adopt(int socket, Role role) {
   Fd owned(socket);
-  return guarded(*loop_, [&] {
-    return loop_->open(role == Role::kConnecting, [&](runtime::Opening& opening) {
-      return opening.adopt(std::move(owned), role);
+  return guarded(*impl_, [&] {
+    return impl_->open(role == Role::kConnecting, [&](runtime::Connector& connector) {
+      return connector.adopt(std::move(owned), role);
     });
   });
 }
 
 Result<std::size_t> Worker::post(ConnectionId connection, std::span<const Operation> operations) {
-  runtime::Loop& loop = *loop_;
-  const Call call(loop);
-  runtime::Connection* found = call ? loop.find(connection) : nullptr;
+  runtime::WorkerImpl& worker = *impl_;
+  const Call call(worker);
+  runtime::ConnectionImpl* found = call ? worker.find(connection) : nullptr;
   if (found == nullptr) [[unlikely]]
-    return refuse_post(loop, static_cast<bool>(call));
-  return loop.post(*found, operations);
+    return refuse_post(worker, static_cast<bool>(call));
+  return worker.post(*found, operations);
 }
 
 void Worker::abort(ConnectionId connection) {
-  const Call call(*loop_);
-  if (runtime::Connection* found = call ? loop_->find(connection) : nullptr) {
+  const Call call(*impl_);
+  if (runtime::ConnectionImpl* found = call ? impl_->find(connection) : nullptr) {
     found->abort("this end aborted the connection");
   }
 }
 
 Result<> Worker::pin(ConnectionId connection, std::string_view path) {
-  return guarded(*loop_, [&] {
-    const auto helm = helm_of(*loop_, connection);
-    return helm ? (*helm)->pin(path) : helm.error();
+  return guarded(*impl_, [&] {
+    const auto path_override = path_override_of(*impl_, connection);
+    return path_override ? (*path_override)->pin(path) : path_override.error();
   });
 }
 
 Result<> Worker::set_policy(ConnectionId connection, PathPolicy policy) {
-  return guarded(*loop_, [&]() -> Result<> {
-    const auto helm = helm_of(*loop_, connection);
-    if (!helm) return helm.error();
-    (*helm)->set_policy(std::move(policy));
+  return guarded(*impl_, [&]() -> Result<> {
+    const auto path_override = path_override_of(*impl_, connection);
+    if (!path_override) return path_override.error();
+    (*path_override)->set_policy(std::move(policy));
     return {};
   });
 }
 
 std::span<const Event> Worker::poll(std::chrono::nanoseconds timeout) {
-  runtime::Loop& loop = *loop_;
-  const Call call(loop);
+  runtime::WorkerImpl& worker = *impl_;
+  const Call call(worker);
   if (!call) [[unlikely]]
-    return refuse_poll(loop);
-  return loop.poll(timeout);
+    return refuse_poll(worker);
+  return worker.poll(timeout);
 }
 
 // A forked child has closed the worker's descriptors, and may have reused their numbers.
 void Worker::wake() {
-  if (!is_inherited(*loop_)) loop_->wake();
+  if (!is_inherited(*impl_)) impl_->wake();
 }
 
-int Worker::fd() const { return is_inherited(*loop_) ? -1 : loop_->fd(); }
+int Worker::fd() const { return is_inherited(*impl_) ? -1 : impl_->fd(); }
 
 bool Worker::prepare_to_sleep() {
-  const Call call(*loop_);
-  return call && loop_->prepare_to_sleep();
+  const Call call(*impl_);
+  return call && impl_->prepare_to_sleep();
 }
 
 Result<ConnectionInfo> Worker::info(ConnectionId connection) const {
-  return guarded(*loop_, [&]() -> Result<ConnectionInfo> {
-    const runtime::Connection* found = loop_->find(connection);
+  return guarded(*impl_, [&]() -> Result<ConnectionInfo> {
+    const runtime::ConnectionImpl* found = impl_->find(connection);
     if (found == nullptr) return unknown_connection();
     ConnectionInfo info = found->info();
-    info.since_last_poll = Clock::now() - loop_->last_poll();
+    info.since_last_poll = Clock::now() - impl_->last_poll();
     return info;
   });
 }
 
 void runtime::WorkerAccess::linger(Worker& worker, ConnectionId connection, Duration limit,
                                    bool will_close) {
-  if (const Call call(*worker.loop_); call) worker.loop_->linger(connection, limit, will_close);
+  if (const Call call(*worker.impl_); call) worker.impl_->linger(connection, limit, will_close);
 }
 
 void runtime::WorkerAccess::mark_linger_awaited(Worker& worker, ConnectionId connection) {
-  const Call call(*worker.loop_);
-  if (Connection* found = call ? worker.loop_->find(connection) : nullptr)
+  const Call call(*worker.impl_);
+  if (ConnectionImpl* found = call ? worker.impl_->find(connection) : nullptr)
     found->mark_linger_awaited();
 }
 

@@ -8,14 +8,14 @@
 #include <vector>
 
 #include "base/out_of_memory.h"
-#include "dts/core/ports.h"
 #include "dts/context/region_table.h"
+#include "dts/core/ports.h"
 
 namespace dts::runtime {
 
 // A peer that is told of a revocation stops using the key, which would end its RDMA link. Telling
 // it only saves a switch, so it is skipped when memory is short.
-class WorkerRegions final : public core::Regions, private RegionTable::Watcher {
+class WorkerRegions final : public core::RegionLookup, private RegionTable::Watcher {
  public:
   // `alert` runs on the thread that revokes, and must lead to take_revoked().
   WorkerRegions(RegionTable& table, std::function<void()> alert)

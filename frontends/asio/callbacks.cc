@@ -1,42 +1,42 @@
 #include "dts/callbacks.h"
 
 #include "base/fd.h"
-#include "frontends/blocking/driver.h"
+#include "dts/context/context_impl.h"
 #include "dts/core/buffer_access.h"
-#include "dts/context/shared.h"
+#include "frontends/blocking/engine_thread.h"
 
 namespace dts {
 namespace {
 
-using blocking::Channel;
 using blocking::copy_error;
 using blocking::Deadline;
-using blocking::Driver;
+using blocking::EngineThread;
+using blocking::PendingCalls;
 using blocking::Request;
 
 template <typename Work>
-void run(Driver& driver, Work work) {
-  struct Owned final : Driver::Task {
+void run(EngineThread& engine_thread, Work work) {
+  struct Owned final : EngineThread::Task {
     explicit Owned(Work&& given) : job(std::move(given)) {}
     void run() override { std::unique_ptr<Owned>(this)->job(); }
     Work job;
   };
-  driver.run(*new Owned(std::move(work)));
+  engine_thread.run(*new Owned(std::move(work)));
 }
 
 // Runs `call` on the engine's thread, with a deadline that only the result can bring about.
 template <typename Done, typename Call>
-Callbacks::Cancel start(Driver& driver, Done done, Call call) {
-  if (driver.process.is_inherited()) {
+Callbacks::Cancel start(EngineThread& engine_thread, Done done, Call call) {
+  if (engine_thread.process.is_inherited()) {
     done(runtime::inherited_error());
     return [] {};
   }
   const Deadline deadline = Deadline::in(kForever);
-  Callbacks::Cancel cancel = [&driver, deadline] {
-    if (driver.process.is_inherited()) return;
-    run(driver, [&driver, deadline] { driver.give_up(deadline); });
+  Callbacks::Cancel cancel = [&engine_thread, deadline] {
+    if (engine_thread.process.is_inherited()) return;
+    run(engine_thread, [&engine_thread, deadline] { engine_thread.give_up(deadline); });
   };
-  run(driver, [call = std::move(call), done = std::move(done), deadline] {
+  run(engine_thread, [call = std::move(call), done = std::move(done), deadline] {
     if (!if_memory_allows([&] { call(deadline, done); })) done(out_of_memory());
   });
   return cancel;
@@ -44,48 +44,48 @@ Callbacks::Cancel start(Driver& driver, Done done, Call call) {
 
 }  // namespace
 
-Engine Callbacks::engine(const Connection& connection) { return Engine(connection.driver_); }
+Engine Callbacks::engine(const Connection& connection) { return Engine(connection.engine_thread_); }
 
-Engine Callbacks::engine(const Listener& listener) { return Engine(listener.driver_); }
+Engine Callbacks::engine(const Listener& listener) { return Engine(listener.engine_thread_); }
 
-Callbacks::Done<std::shared_ptr<Channel>> Callbacks::wrap(Driver& driver, Done<Connection> done) {
-  return [&driver, done = std::move(done)](Result<std::shared_ptr<Channel>> channel) {
-    if (!channel) return done(copy_error(channel.error()));
-    done(Connection(driver.shared_from_this(), std::move(*channel)));
+Callbacks::Done<std::shared_ptr<PendingCalls>> Callbacks::wrap(EngineThread& engine_thread,
+                                                               Done<Connection> done) {
+  return [&engine_thread, done = std::move(done)](Result<std::shared_ptr<PendingCalls>> calls) {
+    if (!calls) return done(copy_error(calls.error()));
+    done(Connection(engine_thread.shared_from_this(), std::move(*calls)));
   };
 }
 
 Callbacks::Cancel Callbacks::connect(const Engine& engine, std::vector<Address> addresses,
                                      Done<Connection> done) {
-  Driver& driver = *engine.driver_;
-  return start(driver, wrap(driver, std::move(done)),
-               std::bind_front(&Driver::connect, &driver, std::move(addresses)));
+  EngineThread& engine_thread = *engine.engine_thread_;
+  return start(engine_thread, wrap(engine_thread, std::move(done)),
+               std::bind_front(&EngineThread::connect, &engine_thread, std::move(addresses)));
 }
 
 Callbacks::Cancel Callbacks::adopt(const Engine& engine, int socket, Role role,
                                    Done<Connection> done) {
-  Driver& driver = *engine.driver_;
+  EngineThread& engine_thread = *engine.engine_thread_;
   Fd owned(socket);  // Each step on the way to the worker may run out of memory.
-  return start(driver, wrap(driver, std::move(done)),
-               [&driver, role, owner = std::make_shared<Fd>(std::move(owned))](Deadline deadline,
-                                                                               auto then) {
-                 driver.adopt(owner->release(), role, deadline, std::move(then));
+  return start(engine_thread, wrap(engine_thread, std::move(done)),
+               [&engine_thread, role, owner = std::make_shared<Fd>(std::move(owned))](
+                   Deadline deadline, auto then) {
+                 engine_thread.adopt(owner->release(), role, deadline, std::move(then));
                });
 }
 
 Callbacks::Cancel Callbacks::accept(Listener& listener, Done<Connection> done) {
-  Driver& driver = *listener.driver_;
-  return start(driver, wrap(driver, std::move(done)),
-               std::bind_front(&blocking::Backlog::accept, listener.backlog_));
+  EngineThread& engine_thread = *listener.engine_thread_;
+  return start(engine_thread, wrap(engine_thread, std::move(done)),
+               std::bind_front(&blocking::AcceptQueue::accept, listener.accept_queue_));
 }
 
 Callbacks::Cancel Callbacks::receive(Connection& connection, std::size_t bytes_max, bool skip_empty,
                                      Done<Message> done) {
-  return start(
-      *connection.driver_, std::move(done),
-      [channel = connection.channel_, bytes_max, skip_empty](Deadline deadline, auto then) {
-        channel->mailbox().receive({bytes_max, skip_empty}, deadline, std::move(then));
-      });
+  return start(*connection.engine_thread_, std::move(done),
+               [calls = connection.calls_, bytes_max, skip_empty](Deadline deadline, auto then) {
+                 calls->receives().receive({bytes_max, skip_empty}, deadline, std::move(then));
+               });
 }
 
 Callbacks::Cancel Callbacks::submit(Connection& connection, const Operation& operation,
@@ -102,28 +102,28 @@ Callbacks::Cancel Callbacks::submit(Connection& connection, const Operation& ope
   auto on_done = [done = std::move(done), brought](const Result<std::uint64_t>& value) {
     done(value ? Result(Outcome{*value, brought}) : copy_error(value.error()));
   };
-  return start(*connection.driver_, std::move(on_done),
-               std::bind_front(&Channel::submit, connection.channel_, std::move(*request)));
+  return start(*connection.engine_thread_, std::move(on_done),
+               std::bind_front(&PendingCalls::submit, connection.calls_, std::move(*request)));
 }
 
 Callbacks::Cancel Callbacks::close(Connection& connection, Done<> done) {
-  return start(*connection.driver_, std::move(done),
-               std::bind_front(&Channel::close, connection.channel_));
+  return start(*connection.engine_thread_, std::move(done),
+               std::bind_front(&PendingCalls::close, connection.calls_));
 }
 
 Callbacks::Cancel Callbacks::abort(Connection& connection, Done<> done) {
-  return start(
-      *connection.driver_, std::move(done),
-      [channel = connection.channel_](Deadline, auto then) { channel->abort(std::move(then)); });
+  return start(*connection.engine_thread_, std::move(done),
+               [calls = connection.calls_](Deadline, auto then) { calls->abort(std::move(then)); });
 }
 
 void Callbacks::release(Connection connection) {
-  if (!connection.channel_ || connection.driver_->process.is_inherited()) return;
-  Driver& driver = *connection.driver_;
+  if (!connection.calls_ || connection.engine_thread_->process.is_inherited()) return;
+  EngineThread& engine_thread = *connection.engine_thread_;
   // Without memory for this, the handle's own destructor does the job.
   if_memory_allows([&] {
-    run(driver, [&driver, channel = connection.channel_] { driver.linger(*channel, nullptr); });
-    connection.channel_.reset();
+    run(engine_thread,
+        [&engine_thread, calls = connection.calls_] { engine_thread.linger(*calls, nullptr); });
+    connection.calls_.reset();
   });
 }
 

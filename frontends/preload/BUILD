@@ -11,9 +11,9 @@ filegroup(
 )
 
 cc_library(
-    name = "carrier",
-    hdrs = ["carrier.h"],
-    deps = ["//frontends/preload/loan:message"],
+    name = "engine_api",
+    hdrs = ["engine_api.h"],
+    deps = ["//frontends/preload/stream:message"],
 )
 
 SEALED = [

@@ -48,8 +48,8 @@ class Callbacks {
 
  private:
   // Turns a channel into a handle.
-  static Done<std::shared_ptr<blocking::Channel>> wrap(blocking::Driver& driver,
-                                                       Done<Connection> done);
+  static Done<std::shared_ptr<blocking::PendingCalls>> wrap(blocking::EngineThread& engine_thread,
+                                                            Done<Connection> done);
 };
 
 }  // namespace dts

@@ -16,7 +16,7 @@
 namespace dts {
 
 namespace runtime {
-class Shared;
+class ContextImpl;
 }
 
 enum class MemoryKind : std::uint8_t { kHost, kCuda, kRocm, kDmaBuf };  // Only kHost is supported.
@@ -54,7 +54,7 @@ class Region {
  private:
   friend class Context;
 
-  std::shared_ptr<runtime::Shared> shared_;
+  std::shared_ptr<runtime::ContextImpl> impl_;
   const transport::Memory* memory_ = nullptr;
   RemoteSlice slice_;
 };
@@ -74,9 +74,9 @@ class Context {
 
  private:
   friend class Worker;
-  explicit Context(std::shared_ptr<runtime::Shared> shared) : shared_(std::move(shared)) {}
+  explicit Context(std::shared_ptr<runtime::ContextImpl> impl) : impl_(std::move(impl)) {}
 
-  std::shared_ptr<runtime::Shared> shared_;
+  std::shared_ptr<runtime::ContextImpl> impl_;
 };
 
 // Writes a new random key for `key_file`, readable only by its owner. Never replaces a file.

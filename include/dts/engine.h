@@ -24,10 +24,10 @@
 namespace dts {
 
 namespace blocking {
-class Backlog;
-class Channel;
-class Driver;
-class Mailbox;
+class AcceptQueue;
+class PendingCalls;
+class EngineThread;
+class ReceiveWaiters;
 }  // namespace blocking
 
 // Without one, a call waits until it is done or its connection has ended.
@@ -42,7 +42,7 @@ class Message {
   std::optional<std::uint32_t> notice() const { return notice_; }
 
  private:
-  friend class blocking::Mailbox;
+  friend class blocking::ReceiveWaiters;
 
   std::shared_ptr<std::byte[]> data_;
   std::size_t size_ = 0;
@@ -100,11 +100,12 @@ class Connection {
   friend class Callbacks;
   friend class Engine;
   friend class Listener;
-  Connection(std::shared_ptr<blocking::Driver> driver, std::shared_ptr<blocking::Channel> channel)
-      : driver_(std::move(driver)), channel_(std::move(channel)) {}
+  Connection(std::shared_ptr<blocking::EngineThread> engine_thread,
+             std::shared_ptr<blocking::PendingCalls> calls)
+      : engine_thread_(std::move(engine_thread)), calls_(std::move(calls)) {}
 
-  std::shared_ptr<blocking::Driver> driver_;
-  std::shared_ptr<blocking::Channel> channel_;
+  std::shared_ptr<blocking::EngineThread> engine_thread_;
+  std::shared_ptr<blocking::PendingCalls> calls_;
 };
 
 class Listener {
@@ -122,12 +123,14 @@ class Listener {
  private:
   friend class Callbacks;
   friend class Engine;
-  Listener(std::shared_ptr<blocking::Driver> driver, std::shared_ptr<blocking::Backlog> backlog,
-           const Address& address)
-      : driver_(std::move(driver)), backlog_(std::move(backlog)), address_(address) {}
+  Listener(std::shared_ptr<blocking::EngineThread> engine_thread,
+           std::shared_ptr<blocking::AcceptQueue> accept_queue, const Address& address)
+      : engine_thread_(std::move(engine_thread)),
+        accept_queue_(std::move(accept_queue)),
+        address_(address) {}
 
-  std::shared_ptr<blocking::Driver> driver_;
-  std::shared_ptr<blocking::Backlog> backlog_;
+  std::shared_ptr<blocking::EngineThread> engine_thread_;
+  std::shared_ptr<blocking::AcceptQueue> accept_queue_;
   Address address_;
 };
 
@@ -157,9 +160,10 @@ class Engine {
 
  private:
   friend class Callbacks;
-  explicit Engine(std::shared_ptr<blocking::Driver> driver) : driver_(std::move(driver)) {}
+  explicit Engine(std::shared_ptr<blocking::EngineThread> engine_thread)
+      : engine_thread_(std::move(engine_thread)) {}
 
-  std::shared_ptr<blocking::Driver> driver_;
+  std::shared_ptr<blocking::EngineThread> engine_thread_;
 };
 
 }  // namespace dts

@@ -18,7 +18,7 @@
 namespace dts {
 
 namespace runtime {
-class Loop;
+class WorkerImpl;
 struct WorkerAccess;
 }  // namespace runtime
 
@@ -95,9 +95,9 @@ class Worker {
 
  private:
   friend struct runtime::WorkerAccess;
-  explicit Worker(std::unique_ptr<runtime::Loop> loop);
+  explicit Worker(std::unique_ptr<runtime::WorkerImpl> impl);
 
-  std::unique_ptr<runtime::Loop> loop_;
+  std::unique_ptr<runtime::WorkerImpl> impl_;
 };
 
 }  // namespace dts

@@ -10,9 +10,9 @@ cc_library(
 )
 
 cc_test(
-    name = "health_test",
+    name = "failure_detector_test",
     size = "small",
-    srcs = ["health_test.cc"],
+    srcs = ["failure_detector_test.cc"],
     deps = [
         ":detector",
         "//third_party:gtest_main",

@@ -1,4 +1,4 @@
-// The bounds that the parts of Health share.
+// The bounds that the parts of FailureDetector share.
 #pragma once
 
 #include <chrono>
@@ -9,7 +9,7 @@
 namespace dts::policy {
 
 inline constexpr Duration kSuspendAfterMin = std::chrono::milliseconds(200);
-inline constexpr std::uint32_t kCrowd =
+inline constexpr std::uint32_t kLargeGroup =
     16;  // Neighbours on one path, from which on they economise.
 
 }  // namespace dts::policy

@@ -4,7 +4,7 @@
 
 namespace dts::policy {
 
-std::optional<Windows::Window> Windows::add(TimePoint now, const Sample& sample) {
+std::optional<GoodputSampler::Window> GoodputSampler::add(TimePoint now, const Sample& sample) {
   // A gap between two requests is part of a window, but an idle spell is not.
   if (!sample.busy && now - busy_at_ > kLength) began_at_ = kNever;
   if (sample.busy) busy_at_ = now;
@@ -14,7 +14,8 @@ std::optional<Windows::Window> Windows::add(TimePoint now, const Sample& sample)
     const double seconds = std::chrono::duration<double>(now - began_at_).count();
     window = {
         {static_cast<double>(sample.bytes_moved - first_.bytes_moved) / seconds, sample.delay},
-        first_.nic_complaints != 0 && sample.nic_complaints > first_.nic_complaints};
+        first_.nic_congestion_events != 0 &&
+            sample.nic_congestion_events > first_.nic_congestion_events};
   } else if (!sample.busy) {
     return std::nullopt;
   }
@@ -23,7 +24,7 @@ std::optional<Windows::Window> Windows::add(TimePoint now, const Sample& sample)
   return window;
 }
 
-void Congestion::add(const Windows::Window& window) {
+void CongestionDetector::add(const GoodputSampler::Window& window) {
   const Performance& seen = window.performance;
   if (usual_.bytes_per_s == 0) return learn(seen, 1);
   // The NIC's counters cover the whole port, so they only lower the bar.
@@ -41,7 +42,7 @@ void Congestion::add(const Windows::Window& window) {
   learn(seen, 1.0 / 8);
 }
 
-void Congestion::learn(const Performance& seen, double weight) {
+void CongestionDetector::learn(const Performance& seen, double weight) {
   usual_.bytes_per_s += (seen.bytes_per_s - usual_.bytes_per_s) * weight;
   // The one huge delay of a pause must not hide congestion for long after.
   const Duration delay =
@@ -49,7 +50,7 @@ void Congestion::learn(const Performance& seen, double weight) {
   usual_.delay += std::chrono::duration_cast<Duration>((delay - usual_.delay) * weight);
 }
 
-Performance Congestion::present() const {
+Performance CongestionDetector::present() const {
   Performance best{0, kForever};
   for (const Performance& seen : latest_) {
     best = {std::max(best.bytes_per_s, seen.bytes_per_s), std::min(best.delay, seen.delay)};

@@ -17,15 +17,16 @@ struct Performance {
 
 // The active path's state at one moment.
 struct Sample {
-  bool busy = false;                 // Either end is waiting on it.
-  std::uint64_t bytes_moved = 0;     // Cumulative, both ways.
-  Duration delay{};                  // The latest round trip, or the age of the probe if longer.
-  std::uint64_t nic_complaints = 0;  // Cumulative congestion marks, pauses and retransmissions.
+  bool busy = false;              // Either end is waiting on it.
+  std::uint64_t bytes_moved = 0;  // Cumulative, both ways.
+  Duration delay{};               // The latest round trip, or the age of the probe if longer.
+  std::uint64_t nic_congestion_events =
+      0;  // Cumulative congestion marks, pauses and retransmissions.
 };
 
 // Cuts samples into windows. A window lasts until something has moved, so a pause of either end,
 // however long, spoils only one.
-class Windows {
+class GoodputSampler {
  public:
   static constexpr Duration kLength = std::chrono::milliseconds(100);
 
@@ -46,9 +47,9 @@ class Windows {
 // A bulk flow always queues behind itself, so delay is compared with what this load usually sees on
 // this path. Delay alone is no reason: goodput must have fallen too. A slow receiver lowers goodput
 // but adds no delay.
-class Congestion {
+class CongestionDetector {
  public:
-  void add(const Windows::Window& window);
+  void add(const GoodputSampler::Window& window);
   // What to take as usual, if no load has been seen on this path.
   void assume(const Performance& usual) {
     if (usual_.bytes_per_s == 0) usual_ = usual;

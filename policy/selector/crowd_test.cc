@@ -1,4 +1,4 @@
-// Many connections, each with its own Steering, on one congested link and one fallback.
+// Many connections, each with its own PathSelector, on one congested link and one fallback.
 //
 // The model is a fluid. Every flow keeps a fixed window out, a link's delay is its base plus the
 // time to carry everything that is out, and each flow moves one window per delay.
@@ -14,7 +14,7 @@
 #include <tuple>
 #include <vector>
 
-#include "policy/selector/steering.h"
+#include "policy/selector/path_selector.h"
 
 namespace dts::policy {
 namespace {
@@ -46,15 +46,15 @@ struct Link {
   double bytes_per_s = 0;
   double base_s = 0;
   std::size_t flows = 0;
-  std::size_t hushed = 0;  // Flows with nothing out.
+  std::size_t paused = 0;  // Flows with nothing out.
   double filler_out = 0;
   double trips = 0;  // Round trips so far: the clock by which every flow on it advances.
   Earliest<Round> rounds;
 
   double delay_s() const {
-    return base_s + (static_cast<double>(flows - hushed) * kWindowBytes + filler_out) / bytes_per_s;
+    return base_s + (static_cast<double>(flows - paused) * kWindowBytes + filler_out) / bytes_per_s;
   }
-  double goodput() const { return static_cast<double>(flows - hushed) * kWindowBytes / delay_s(); }
+  double goodput() const { return static_cast<double>(flows - paused) * kWindowBytes / delay_s(); }
   Duration until_round_ends() const {
     if (rounds.empty()) return 1h;
     return from_seconds(std::max(0.0, rounds.top().ends_at_trip - trips) * delay_s());
@@ -64,16 +64,16 @@ struct Link {
 class Crowd {
  public:
   Crowd(std::size_t workers, std::size_t members, double primary_rate, double fallback_rate)
-      : links_{Link{primary_rate, 50e-6}, Link{fallback_rate, 100e-6}}, commons_(workers) {
+      : links_{Link{primary_rate, 50e-6}, Link{fallback_rate, 100e-6}}, shared_(workers) {
     std::mt19937_64 random(workers);
     flows_.reserve(workers * members);
-    for (auto& [primary, fallback] : commons_) {
+    for (auto& [primary, fallback] : shared_) {
       primary.members = fallback.members = members;
       for (std::size_t i = 0; i < members; ++i) {
-        Flow& flow =
-            flows_.emplace_back(Steering(HoldDown{}, std::array{&primary, &fallback}, random()));
-        flow.steering.on_up(kPrimary);
-        flow.steering.on_up(kFallback);
+        Flow& flow = flows_.emplace_back(
+            PathSelector(HoldDown{}, std::array{&primary, &fallback}, random()));
+        flow.selector.on_up(kPrimary);
+        flow.selector.on_up(kFallback);
         wake(flows_.size() - 1, now_ + Duration(random() % kTickInterval.count()));
       }
     }
@@ -110,9 +110,9 @@ class Crowd {
 
  private:
   struct Flow {
-    explicit Flow(Steering own) : steering(std::move(own)) {}
+    explicit Flow(PathSelector own) : selector(std::move(own)) {}
 
-    Steering steering;
+    PathSelector selector;
     PathIndex path = kPrimary;
     std::optional<Cause> switching = Cause::kStart;
     double bytes_moved = 0;
@@ -121,7 +121,7 @@ class Crowd {
     std::array<TimePoint, 2> up_at{kNever, kNever};  // While it is being dialled.
     std::array<unsigned, 2> dials{};
     unsigned moves = 0;
-    bool hushed = false;
+    bool paused = false;
   };
 
   void wake(std::size_t index, TimePoint at) {
@@ -137,7 +137,7 @@ class Crowd {
       link.filler_out -= round.bytes_out;
       Flow& flow = flows_[round.flow];
       if (round.dial != flow.dials[path]) continue;
-      flow.steering.on_round(path, now_, from_seconds(2 * link.delay_s()));
+      flow.selector.on_round(path, now_, from_seconds(2 * link.delay_s()));
       if (!flow.switching) take_turn(round.flow);
     }
   }
@@ -148,56 +148,56 @@ class Crowd {
     for (const PathIndex path : {kPrimary, kFallback}) {
       if (now_ < flow.up_at[path]) continue;
       flow.up_at[path] = kNever;
-      flow.steering.on_up(path);
+      flow.selector.on_up(path);
     }
     if (const auto cause = std::exchange(flow.switching, std::nullopt)) {
       ++link.flows;
       flow.counted_to_trip = link.trips;
-      flow.steering.on_running(flow.path, *cause, now_);
+      flow.selector.on_running(flow.path, *cause, now_);
     }
     const double trips = link.trips - std::exchange(flow.counted_to_trip, link.trips);
-    if (!flow.hushed) flow.bytes_moved += kWindowBytes * trips;
+    if (!flow.paused) flow.bytes_moved += kWindowBytes * trips;
     const Sample sample{true, static_cast<std::uint64_t>(flow.bytes_moved),
                         from_seconds(link.delay_s())};
-    follow(index, flow.steering.tick(now_, sample));
+    follow(index, flow.selector.tick(now_, sample));
   }
 
-  void follow(std::size_t index, const Advice& advice) {
+  void follow(std::size_t index, const SelectorActions& actions) {
     Flow& flow = flows_[index];
-    const bool hush = advice.hush && !advice.move;
-    if (std::exchange(flow.hushed, hush)) --links_[flow.path].hushed;
-    if (hush) ++links_[flow.path].hushed;
+    const bool pause = actions.pause && !actions.move;
+    if (std::exchange(flow.paused, pause)) --links_[flow.path].paused;
+    if (pause) ++links_[flow.path].paused;
     // Filler has the same window as data, and the mark behind it takes one more trip.
     for (const PathIndex path : {kPrimary, kFallback}) {
-      if (!advice.rounds[path]) continue;
+      if (!actions.rounds[path]) continue;
       Link& link = links_[path];
-      const auto bytes = static_cast<double>(*advice.rounds[path]);
+      const auto bytes = static_cast<double>(*actions.rounds[path]);
       const double trips = 1 + bytes / kWindowBytes;
       link.filler_out += bytes / trips;
       link.rounds.push({link.trips + trips, bytes / trips, index, flow.dials[path]});
     }
     for (const PathIndex path : {kPrimary, kFallback}) {
-      if (!advice.redial[path]) continue;
-      flow.steering.on_down(path);
+      if (!actions.redial[path]) continue;
+      flow.selector.on_down(path);
       ++flow.dials[path];
       flow.up_at[path] = now_ + kDialTime;
     }
-    if (advice.move) {
-      Link& left = links_[std::exchange(flow.path, advice.move->to)];
+    if (actions.move) {
+      Link& left = links_[std::exchange(flow.path, actions.move->to)];
       const Duration drain = std::min(from_seconds(left.delay_s()), kDrainMax);
       --left.flows;
-      flow.switching = advice.move->cause;
+      flow.switching = actions.move->cause;
       ++flow.moves;
       ++moves_;
       return wake(index, now_ + drain + from_seconds(links_[flow.path].delay_s()));
     }
-    const TimePoint next = std::clamp(advice.next, now_ + 1us, now_ + kTickInterval);
+    const TimePoint next = std::clamp(actions.next, now_ + 1us, now_ + kTickInterval);
     if (flow.wake_at <= now_ || next < flow.wake_at) wake(index, next);
   }
 
   TimePoint now_{1h};
   std::array<Link, 2> links_;
-  std::vector<std::array<Commons, 2>> commons_;  // By worker.
+  std::vector<std::array<SharedPathState, 2>> shared_;  // By worker.
   std::vector<Flow> flows_;
   Earliest<std::pair<TimePoint, std::size_t>> wakes_;
   std::size_t moves_ = 0;

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "policy/due.h"
-#include "policy/selector/steering.h"
+#include "policy/selector/path_selector.h"
 #include "policy/selector/steering_limits.h"
 
 namespace dts::policy {
@@ -29,36 +29,36 @@ constexpr Duration kWakeUpTime = 1ms;
 
 }  // namespace
 
-void Steering::fail_back(TimePoint now, Advice& advice) {
+void PathSelector::fail_back(TimePoint now, SelectorActions& actions) {
   for (PathIndex index = 0; index < *active_; ++index) {
     Path& path = paths_[index];
-    if (advice.redial[index] || !proven(index, now, advice)) continue;
+    if (actions.redial[index] || !proven(index, now, actions)) continue;
     if (!path.congested_at && rate_needed(path, now) < kProvenBytesPerSecond) {
       stop_gauging(path);
-      return move(index, Cause::kFailback, advice);
+      return move(index, Cause::kFailback, actions);
     }
     // An idle link passes probes however hard it is throttled.
-    const auto share = share_of(index, now, advice);
+    const auto share = share_of(index, now, actions);
     if (!share) continue;
     if (has_recovered(index, *share, now)) {
       path.forced_returns = 0;
-      return move(index, Cause::kFailback, advice);
+      return move(index, Cause::kFailback, actions);
     }
     path.poor_since = std::min(path.poor_since, now);
     if (return_is_overdue(path, *share, now)) {
       // If the path is still slow, the connection will leave it again for congestion.
       ++path.forced_returns;
       path.congestion.assume(latest_);
-      return move(index, Cause::kFailback, advice);
+      return move(index, Cause::kFailback, actions);
     }
     on_poor_reading(index, now);
-    advice.next = now;  // Its probes go on.
-    if (path.poor_readings % 8 == 0) advice.redial.set(index);
+    actions.next = now;  // Its probes go on.
+    if (path.poor_readings % 8 == 0) actions.redial.set(index);
   }
 }
 
 // The least rate at which a path that was left is worth returning to.
-double Steering::rate_needed(const Path& path, TimePoint now) const {
+double PathSelector::rate_needed(const Path& path, TimePoint now) const {
   const double present = bytes_per_s(now);
   if (const auto& before = path.congested_at) {
     return std::min({kGainPromised * before->bytes_per_s,
@@ -73,7 +73,8 @@ double Steering::rate_needed(const Path& path, TimePoint now) const {
 }
 
 // On a host that is short of CPU a healthy path can measure slow for ever. Only real traffic tells.
-bool Steering::return_is_overdue(const Path& path, const Reading& share, TimePoint now) const {
+bool PathSelector::return_is_overdue(const Path& path, const BandwidthSample& share,
+                                     TimePoint now) const {
   const bool hopeless =
       share.bytes_per_s < rate_needed(path, now) * (path.congested_at ? 1 : 0.25) ||
       (path.congested_at && share.round_trip > 4 * (latest_.delay + kWakeUpTime));
@@ -86,7 +87,8 @@ bool Steering::return_is_overdue(const Path& path, const Reading& share, TimePoi
 // After congestion, its queue must be what it used to be, or shorter than the one here. Otherwise
 // the room on it is only what the leavers have made, and their return would drive others off. The
 // rate is not divided among those who return, since they are few beside those whom it carried.
-bool Steering::has_recovered(PathIndex index, const Reading& share, TimePoint now) const {
+bool PathSelector::has_recovered(PathIndex index, const BandwidthSample& share,
+                                 TimePoint now) const {
   const Path& path = paths_[index];
   const double needed = rate_needed(path, now);
   if (!path.congested_at) return share.unsaturated || share.bytes_per_s >= needed;
@@ -110,21 +112,22 @@ bool Steering::has_recovered(PathIndex index, const Reading& share, TimePoint no
 }
 
 // Keeps a path's probes going until it has served its probation.
-bool Steering::proven(PathIndex index, TimePoint now, Advice& advice) {
+bool PathSelector::proven(PathIndex index, TimePoint now, SelectorActions& actions) {
   Path& path = paths_[index];
   if (!path.up) return false;
   if (path.gauge) return true;
   if (path.round_at != kNever) return false;
-  if (path.probation.served(stretch_, now)) {
-    if (!path.rate_in_doubt || wish_.kind != Wish::Kind::kAuto || now >= path.gauge_again_at)
+  if (path.hold_down_timer.served(stretch_, now)) {
+    if (!path.rate_in_doubt || preference_.kind != PathPreference::Kind::kAuto ||
+        now >= path.gauge_again_at)
       return true;
   }
-  if (due(path.next_round_at, now, advice.next)) {
+  if (due(path.next_round_at, now, actions.next)) {
     path.next_round_at = now + std::min(kProbeInterval, hold_down_.first / 4);
-    advice.full_size[index] = path.rounds++ % 4 == 0;
-    start_round(index, advice.full_size[index] ? kFullProbeBytes : 0, now, advice);
-    if (path.probation.relapsed(hold_down_) && paths_[*active_].round_at == kNever) {
-      start_round(*active_, 0, now, advice);
+    actions.full_size[index] = path.rounds++ % 4 == 0;
+    start_round(index, actions.full_size[index] ? kFullProbeBytes : 0, now, actions);
+    if (path.hold_down_timer.relapsed(hold_down_) && paths_[*active_].round_at == kNever) {
+      start_round(*active_, 0, now, actions);
     }
   }
   return false;

@@ -27,8 +27,8 @@ cc_library(
     testonly = True,
     srcs = [
         "direct_suite.cc",
-        "driver_suite.cc",
-        "path_suite.cc",
+        "transport_suite.cc",
+        "link_suite.cc",
     ],
     hdrs = ["suite.h"],
     visibility = ["//tests:__subpackages__"],
@@ -70,7 +70,7 @@ cc_test(
         ":suite",
         "//tests/sim:network",
         "//third_party:gtest_main",
-        "//transports/fault:faulty_path",
+        "//transports/fault:faulty_link",
     ],
 )
 

@@ -11,7 +11,7 @@ namespace {
 using transport::RemoteKey;
 using transport::Segment;
 
-// Longer than a path is likely to stage at once, and a multiple of nothing.
+// Longer than a link is likely to stage at once, and a multiple of nothing.
 constexpr std::size_t kLongBytes = 300'007;
 
 Segment slice(const Segment& whole, std::size_t offset, std::size_t size) {
@@ -24,7 +24,7 @@ class DirectRig : public Rig {
  public:
   using Rig::Rig;
 
-  RemoteKey grant(const Segment& target) { return b.path->grant(*target.memory).value(); }
+  RemoteKey remote_key(const Segment& target) { return b.link->remote_key(*target.memory).value(); }
   // These start all of `local`, in as many transfers as it takes.
   void put(const Segment& local, RemoteKey remote) { start(&Endpoint::put, local, remote); }
   void get(const Segment& local, RemoteKey remote) { start(&Endpoint::get, local, remote); }
@@ -77,14 +77,14 @@ Segment local_bytes(Rig& rig, bool registered, Bytes bytes) {
 
 TEST_P(DirectSuite, APutPlacesExactlyItsBytes) {
   DirectRig rig(GetParam().make());
-  ASSERT_TRUE(rig.a.path->traits().direct);
+  ASSERT_TRUE(rig.a.link->caps().direct);
   Bytes expected(kLongBytes + 20);
   const Segment target = rig.region(End::kB, expected, Rights::kWrite);
   for (const bool registered : {true, false}) {
     for (const std::size_t size :
          {kLongBytes, std::size_t{4097}, std::size_t{64}, std::size_t{1}}) {
       const Bytes bytes = pattern(size, size + registered);
-      rig.put(local_bytes(rig, registered, bytes), rig.grant(target) + 9);
+      rig.put(local_bytes(rig, registered, bytes), rig.remote_key(target) + 9);
       rig.finish();
       std::ranges::copy(bytes, expected.begin() + 9);
       EXPECT_TRUE(contents(target) == expected) << size << " bytes, registered: " << registered;
@@ -100,7 +100,7 @@ TEST_P(DirectSuite, AGetFetchesExactlyItsBytes) {
          {kLongBytes, std::size_t{4097}, std::size_t{64}, std::size_t{1}}) {
       Bytes expected(size + 10);
       const Segment local = local_bytes(rig, registered, expected);
-      rig.get(slice(local, 5, size), rig.grant(target) + 9);
+      rig.get(slice(local, 5, size), rig.remote_key(target) + 9);
       rig.finish();
       std::copy_n(target.data + 9, size, expected.begin() + 5);
       EXPECT_TRUE(contents(local) == expected) << size << " bytes, registered: " << registered;
@@ -115,7 +115,7 @@ TEST_P(DirectSuite, APutIsInPlaceBeforeALaterFrame) {
   rig.b.after_frame = [&] { seen = contents(target); };
   for (const bool registered : {true, false}) {
     const Bytes bytes = pattern(kLongBytes, registered);
-    rig.put(local_bytes(rig, registered, bytes), rig.grant(target));
+    rig.put(local_bytes(rig, registered, bytes), rig.remote_key(target));
     rig.exchange({make_frame(8, 0, 0)});
     EXPECT_TRUE(seen == bytes) << "registered: " << registered;
   }
@@ -127,9 +127,9 @@ TEST_P(DirectSuite, PutsApplyInOrderAndAGetSeesThem) {
   const Segment target = rig.region(End::kB, Bytes(5000));
   const Segment copy = rig.plain(Bytes(5000));
   for (std::size_t i = 0; i < 4; ++i) {
-    rig.put(local_bytes(rig, i % 2 == 0, pattern(5000, i)), rig.grant(target));
+    rig.put(local_bytes(rig, i % 2 == 0, pattern(5000, i)), rig.remote_key(target));
   }
-  rig.get(copy, rig.grant(target));
+  rig.get(copy, rig.remote_key(target));
   rig.finish();
   EXPECT_TRUE(contents(copy) == pattern(5000, 3));
 }
@@ -140,11 +140,11 @@ TEST_P(DirectSuite, RunsMoveExactlyWhatTheyCount) {
   constexpr std::size_t kCount = 700;
   constexpr std::size_t kStride = 2000;
   DirectRig rig(GetParam().make());
-  const bool offers_runs = rig.a.path->traits().runs;
+  const bool offers_runs = rig.a.link->caps().runs;
   const Segment source = local_bytes(rig, true, pattern(kCount * kStride, 1));
   const Segment copy = local_bytes(rig, true, Bytes(source.size));
   const Segment target = rig.region(End::kB, Bytes(source.size));
-  const RemoteKey key = rig.grant(target);
+  const RemoteKey key = rig.remote_key(target);
   Bytes expected(source.size);
   for (const bool puts : {true, false}) {
     const Segment& local = puts ? source : copy;
@@ -157,8 +157,8 @@ TEST_P(DirectSuite, RunsMoveExactlyWhatTheyCount) {
     std::size_t in_runs = 0;
     for (std::span<const transport::Transfer> rest = all; !rest.empty();) {
       const auto run = rest.first(std::min<std::size_t>(rest.size(), 20));
-      const auto start = puts ? &transport::Path::put_run : &transport::Path::get_run;
-      const std::size_t taken = offers_runs ? (*rig.a.path.*start)(run, key.key) : 0;
+      const auto start = puts ? &transport::Link::put_run : &transport::Link::get_run;
+      const std::size_t taken = offers_runs ? (*rig.a.link.*start)(run, key.key) : 0;
       ASSERT_LE(taken, run.size());
       in_runs += taken;
       rig.started += taken;
@@ -181,7 +181,7 @@ TEST_P(DirectSuite, EachTransferIsCountedOnceAndFramesAreNot) {
   const Segment source = rig.region(End::kA, pattern(kCount * 8, 1));
   const Segment target = rig.region(End::kB, Bytes(source.size));
   const Segment copy = rig.plain(Bytes(source.size));
-  const RemoteKey key = rig.grant(target);
+  const RemoteKey key = rig.remote_key(target);
   for (std::size_t i = 0; i < kCount; ++i) {
     rig.put(slice(source, i * 8, 8), key + i * 8);
     rig.get(slice(copy, i * 8, 8), key + i * 8);
@@ -200,10 +200,10 @@ TEST_P(DirectSuite, TransfersCompleteWhileTheTargetIsNotPolled) {
   const Segment source = rig.region(End::kA, pattern(kLongBytes, 1));
   const Segment target = rig.region(End::kB, Bytes(kLongBytes));
   const Segment copy = rig.plain(Bytes(kLongBytes));
-  rig.put(source, rig.grant(target));
+  rig.put(source, rig.remote_key(target));
   rig.finish();
   EXPECT_TRUE(contents(target) == contents(source));
-  rig.get(copy, rig.grant(target));
+  rig.get(copy, rig.remote_key(target));
   rig.finish();
   EXPECT_TRUE(contents(copy) == contents(source));
 }
@@ -229,9 +229,9 @@ TEST_P(DirectSuite, AnAccessErrorBlamesTheOldestUnfinishedTransfer) {
   const Segment source = rig.region(End::kA, pattern(100, 1));
   const Segment target = rig.region(End::kB, Bytes(100));
   const Segment spared = rig.region(End::kB, Bytes(100));
-  rig.put(source, rig.grant(target));
-  rig.put(source, rig.grant(spared) + 1);  // One byte too far.
-  rig.put(source, rig.grant(spared));
+  rig.put(source, rig.remote_key(target));
+  rig.put(source, rig.remote_key(spared) + 1);  // One byte too far.
+  rig.put(source, rig.remote_key(spared));
   rig.a.send(make_frame(8, 0, 0));
   EXPECT_EQ(rig.wait_for_failure(), Errc::kRemoteAccess);
   EXPECT_EQ(rig.a.direct_done, 1U);
@@ -248,7 +248,7 @@ TEST_P(DirectSuite, AnAccessErrorBlamesTheOldestUnfinishedTransfer) {
 TEST_P(DirectSuite, APutNeedsTheWriteRight) {
   DirectRig rig(GetParam().make());
   const Segment target = rig.region(End::kB, Bytes(100), Rights::kRead);
-  rig.put(rig.plain(pattern(100, 1)), rig.grant(target));
+  rig.put(rig.plain(pattern(100, 1)), rig.remote_key(target));
   EXPECT_EQ(rig.wait_for_failure(), Errc::kRemoteAccess);
   EXPECT_EQ(contents(target), Bytes(100));
 }
@@ -256,7 +256,7 @@ TEST_P(DirectSuite, APutNeedsTheWriteRight) {
 TEST_P(DirectSuite, AGetNeedsTheReadRight) {
   DirectRig rig(GetParam().make());
   const Segment copy = rig.plain(Bytes(100));
-  rig.get(copy, rig.grant(rig.region(End::kB, pattern(100, 1), Rights::kWrite)));
+  rig.get(copy, rig.remote_key(rig.region(End::kB, pattern(100, 1), Rights::kWrite)));
   EXPECT_EQ(rig.wait_for_failure(), Errc::kRemoteAccess);
   EXPECT_EQ(contents(copy), Bytes(100));
 }
@@ -264,10 +264,10 @@ TEST_P(DirectSuite, AGetNeedsTheReadRight) {
 TEST_P(DirectSuite, AKeyDiesWithItsRegion) {
   DirectRig rig(GetParam().make());
   const Segment target = rig.region(End::kB, Bytes(100));
-  const RemoteKey key = rig.grant(target);
+  const RemoteKey key = rig.remote_key(target);
   rig.detach(target);
   const Segment successor = rig.region(End::kB, Bytes(100));
-  rig.grant(successor);
+  rig.remote_key(successor);
   rig.put(rig.plain(pattern(100, 1)), key);
   EXPECT_EQ(rig.wait_for_failure(), Errc::kRemoteAccess);
   EXPECT_EQ(contents(target), Bytes(100));
@@ -278,7 +278,7 @@ TEST_P(DirectSuite, NoPutLandsAfterTheTargetHasFenced) {
   DirectRig rig(GetParam().make());
   const Segment source = rig.region(End::kA, pattern(kLongBytes, 1));
   const Segment target = rig.region(End::kB, Bytes(kLongBytes));
-  const RemoteKey key = rig.grant(target);
+  const RemoteKey key = rig.remote_key(target);
   rig.put(source, key);
   rig.a.flush();
   rig.fence_and_wait(End::kB);
@@ -294,7 +294,7 @@ TEST_P(DirectSuite, NoGetLandsAfterAFenceOrDestruction) {
     for (const bool destroy : {true, false}) {
       DirectRig rig(GetParam().make());
       const Segment local = local_bytes(rig, registered, Bytes(kLongBytes));
-      ASSERT_GT(rig.a.get(local, rig.grant(rig.region(End::kB, pattern(kLongBytes, 1)))), 0U);
+      ASSERT_GT(rig.a.get(local, rig.remote_key(rig.region(End::kB, pattern(kLongBytes, 1)))), 0U);
       rig.a.flush();
       destroy ? rig.a.destroy() : rig.fence_and_wait(End::kA);
       std::fill_n(local.data, local.size, std::byte{0});

@@ -14,56 +14,57 @@ constexpr Duration kWaitMax = 60s;
 constexpr Duration kIdleWait = 100us;
 constexpr int kSettleRounds = 50;
 
-void poll_ends(PathHarness& harness, std::optional<End> only) {
+void poll_ends(LinkHarness& harness, std::optional<End> only) {
   if (only != End::kB) harness.poll(End::kA);
   if (only != End::kA) harness.poll(End::kB);
 }
 
 }  // namespace
 
-DriverHarness::DriverHarness(std::unique_ptr<transport::Transport> transport,
-                             transport::PathSpec spec, const Address& host)
+TransportHarness::TransportHarness(std::unique_ptr<transport::Transport> transport,
+                                   transport::PathSpec spec, const Address& host)
     : transport_(std::move(transport)), spec_(std::move(spec)), host_(host.with_port(0)) {
   transport_->locate(spec_, host_).value();
   for (Worker& worker : workers_) {
     worker.reactor = Reactor::create().value();
-    worker.driver = transport_->make_driver(*worker.reactor);
+    worker.transport_worker = transport_->make_worker(*worker.reactor);
   }
 }
 
-PathHarness::Pair DriverHarness::connect(transport::PathSink& a, transport::PathSink& b) {
+LinkHarness::Pair TransportHarness::connect(transport::LinkHandler& a, transport::LinkHandler& b) {
   Pair pair;
-  RecordingGate gate;
-  gate.adopt = [&](std::unique_ptr<transport::Path> path) {
-    pair.b = std::move(path);
-    pair.b->set_sink(b);
+  RecordingAcceptHandler accept_handler;
+  accept_handler.adopt = [&](std::unique_ptr<transport::Link> link) {
+    pair.b = std::move(link);
+    pair.b->set_handler(b);
   };
-  const auto listener = driver(End::kB).listen(spec_, host_, gate).value();
+  const auto listener = transport_worker(End::kB).listen(spec_, host_, accept_handler).value();
   dialled_ = listener->address();
 
   std::optional<Error> failure;
-  const auto on_dialled = [&](Result<transport::Dialled> result) {
+  const auto on_dialled = [&](Result<transport::DialResult> result) {
     if (!result) {
       failure = result.error();
-    } else if ((pair.a = std::move(result->path))) {
-      pair.a->set_sink(a);
+    } else if ((pair.a = std::move(result->link))) {
+      pair.a->set_handler(a);
     }
   };
-  const auto dial = driver(End::kA).dial(spec_, host_, dialled_, bytes_of("?"), on_dialled).value();
+  const auto dial =
+      transport_worker(End::kA).dial(spec_, host_, dialled_, bytes_of("?"), on_dialled).value();
   run_until(*this, "a connected pair", [&] { return failure || (pair.a && pair.b); });
   if (failure) throw Exception(*failure);
   return pair;
 }
 
-void DriverHarness::poll(End end) {
+void TransportHarness::poll(End end) {
   Reactor& loop = reactor(end);
   loop.update_now();
-  const bool idle = !driver(end).poll() && driver(end).prepare_to_sleep();
+  const bool idle = !transport_worker(end).poll() && transport_worker(end).prepare_to_sleep();
   loop.run_descriptors(idle ? loop.now() + kIdleWait : loop.now());
   loop.run_timers();
 }
 
-void run_until(PathHarness& harness, std::string_view what, const std::function<bool()>& done,
+void run_until(LinkHarness& harness, std::string_view what, const std::function<bool()>& done,
                std::optional<End> only) {
   const TimePoint deadline = Clock::now() + kWaitMax;
   while (!done()) {
@@ -72,7 +73,7 @@ void run_until(PathHarness& harness, std::string_view what, const std::function<
   }
 }
 
-void settle(PathHarness& harness, std::optional<End> only) {
+void settle(LinkHarness& harness, std::optional<End> only) {
   for (int round = 0; round < kSettleRounds; ++round) poll_ends(harness, only);
 }
 

@@ -4,30 +4,30 @@
 #include <array>
 #include <memory>
 
-#include "transports/path.h"
+#include "transports/link.h"
 #include "transports/transport.h"
 
 namespace dts::conformance {
 
 enum class End { kA, kB };
 
-class PathHarness {
+class LinkHarness {
  public:
   struct Pair {
-    std::unique_ptr<transport::Path> a;
-    std::unique_ptr<transport::Path> b;
+    std::unique_ptr<transport::Link> a;
+    std::unique_ptr<transport::Link> b;
   };
 
-  // The paths are destroyed first, and all memory is detached.
-  virtual ~PathHarness() = default;
+  // The links are destroyed first, and all memory is detached.
+  virtual ~LinkHarness() = default;
 
-  // Two connected paths, with these sinks set.
-  virtual Pair connect(transport::PathSink& a, transport::PathSink& b) = 0;
-  // One round of that end's software, which may wait a moment; the other end's sink hears nothing.
-  // Simulated time moves on with every call.
+  // Two connected links, with these sinks set.
+  virtual Pair connect(transport::LinkHandler& a, transport::LinkHandler& b) = 0;
+  // One round of that end's software, which may wait a moment; the other end's handler hears
+  // nothing. Simulated time moves on with every call.
   virtual void poll(End end) = 0;
 
-  // Only direct paths need these.
+  // Only direct links need these.
   virtual bool target_must_poll() const { return false; }  // Its "NIC" is software in its poll.
   virtual void attach(End /*end*/, transport::Memory& /*memory*/) {}
   virtual void detach(End /*end*/, transport::Memory& /*memory*/) {}
@@ -37,21 +37,23 @@ class PathHarness {
   virtual void break_link() {}
 };
 
-// The harness for any transport that has a Driver. Each end has its own reactor and driver. End B
-// listens on `host`, and end A dials from it.
-class DriverHarness : public PathHarness {
+// The harness for any transport that has a TransportWorker. Each end has its own reactor and
+// driver. End B listens on `host`, and end A dials from it.
+class TransportHarness : public LinkHarness {
  public:
-  DriverHarness(std::unique_ptr<transport::Transport> transport, transport::PathSpec spec,
-                const Address& host);
+  TransportHarness(std::unique_ptr<transport::Transport> transport, transport::PathSpec spec,
+                   const Address& host);
 
-  Pair connect(transport::PathSink& a, transport::PathSink& b) override;
+  Pair connect(transport::LinkHandler& a, transport::LinkHandler& b) override;
   void poll(End end) override;
   void attach(End, transport::Memory& memory) override { transport_->attach(memory); }
   void detach(End, transport::Memory& memory) override { transport_->detach(memory).value(); }
 
   transport::Transport& transport() { return *transport_; }
   Reactor& reactor(End end) { return *workers_[static_cast<int>(end)].reactor; }
-  transport::Driver& driver(End end) { return *workers_[static_cast<int>(end)].driver; }
+  transport::TransportWorker& transport_worker(End end) {
+    return *workers_[static_cast<int>(end)].transport_worker;
+  }
   const transport::PathSpec& spec() const { return spec_; }
   const Address& host() const { return host_; }
   // The address that end A dialled in the last connect().
@@ -60,7 +62,7 @@ class DriverHarness : public PathHarness {
  private:
   struct Worker {
     std::unique_ptr<Reactor> reactor;
-    std::unique_ptr<transport::Driver> driver;
+    std::unique_ptr<transport::TransportWorker> transport_worker;
   };
 
   std::unique_ptr<transport::Transport> transport_;
@@ -71,9 +73,9 @@ class DriverHarness : public PathHarness {
 };
 
 // These poll both ends, or `only` one. run_until() throws, naming `what`, after a generous limit.
-void run_until(PathHarness& harness, std::string_view what, const std::function<bool()>& done,
+void run_until(LinkHarness& harness, std::string_view what, const std::function<bool()>& done,
                std::optional<End> only = {});
 // Gives whatever must not happen a chance to happen.
-void settle(PathHarness& harness, std::optional<End> only = {});
+void settle(LinkHarness& harness, std::optional<End> only = {});
 
 }  // namespace dts::conformance

@@ -25,18 +25,18 @@ Address address_in(const std::string& variable) {
   return Address::parse_host(host).value();
 }
 
-std::unique_ptr<DriverHarness> make_harness(const std::string& variable = "SELF1") {
-  return std::make_unique<DriverHarness>(transport::make_iwarp_transport(), transport::PathSpec{},
-                                         address_in(variable));
+std::unique_ptr<TransportHarness> make_harness(const std::string& variable = "SELF1") {
+  return std::make_unique<TransportHarness>(transport::make_iwarp_transport(),
+                                            transport::PathSpec{}, address_in(variable));
 }
 
-const DriverCase kIpv4{"ipv4", [] { return make_harness("SELF1"); }};
-const DriverCase kIpv6{"ipv6", [] { return make_harness("SELF1_V6"); }};
-const auto kPathCases = testing::Values(path_case(kIpv4), path_case(kIpv6));
+const TransportCase kIpv4{"ipv4", [] { return make_harness("SELF1"); }};
+const TransportCase kIpv6{"ipv6", [] { return make_harness("SELF1_V6"); }};
+const auto kLinkCases = testing::Values(link_case(kIpv4), link_case(kIpv6));
 
-INSTANTIATE_TEST_SUITE_P(Iwarp, PathSuite, kPathCases, CaseName());
-INSTANTIATE_TEST_SUITE_P(Iwarp, DirectSuite, kPathCases, CaseName());
-INSTANTIATE_TEST_SUITE_P(Iwarp, DriverSuite, testing::Values(kIpv4, kIpv6), CaseName());
+INSTANTIATE_TEST_SUITE_P(Iwarp, LinkSuite, kLinkCases, CaseName());
+INSTANTIATE_TEST_SUITE_P(Iwarp, DirectSuite, kLinkCases, CaseName());
+INSTANTIATE_TEST_SUITE_P(Iwarp, TransportSuite, testing::Values(kIpv4, kIpv6), CaseName());
 
 // It accepts nothing. Its host completes one handshake, and ignores those that follow.
 struct TcpListener {
@@ -79,10 +79,10 @@ bool a_handshake_waits() {
 
 TEST(Iwarp, ADarkPeerHoldsUpNoDialNoFenceAndNoShutdown) {
   auto rig = std::make_unique<Rig>(make_harness());
-  auto& harness = static_cast<DriverHarness&>(rig->harness());
+  auto& harness = static_cast<TransportHarness&>(rig->harness());
   auto dark = std::make_unique<TcpListener>(harness.host());
   const auto dial = [&](RecordingDialler& dialler) {
-    dialler.dial = harness.driver(End::kA)
+    dialler.dial = harness.transport_worker(End::kA)
                        .dial({}, harness.host(), dark->address, bytes_of("?"), dialler.callback())
                        .value();
   };
@@ -112,8 +112,8 @@ TEST(Iwarp, ADarkPeerHoldsUpNoDialNoFenceAndNoShutdown) {
 TEST(Iwarp, APortThatTcpHasIsRefusedWithItsCause) {
   const auto harness = make_harness();
   const TcpListener tcp(harness->host());
-  RecordingGate gate;
-  const auto listener = harness->driver(End::kB).listen({}, tcp.address, gate);
+  RecordingAcceptHandler accept_handler;
+  const auto listener = harness->transport_worker(End::kB).listen({}, tcp.address, accept_handler);
   ASSERT_FALSE(listener);
   EXPECT_NE(listener.error().message.find(tcp.address.to_string() + ", because that TCP port"),
             std::string::npos)
@@ -154,7 +154,7 @@ TEST(Iwarp, AKeyRevokedInUseIsAnAccessErrorAndItsPutIsNeverDone) {
   Rig rig(make_harness());
   const Segment source = rig.region(End::kA, pattern(5000, 1));
   const Segment target = rig.region(End::kB, Bytes(5000));
-  const RemoteKey key = rig.b.path->grant(*target.memory).value();
+  const RemoteKey key = rig.b.link->remote_key(*target.memory).value();
   ASSERT_EQ(rig.a.put(source, key), source.size);
   rig.a.flush();
   rig.run_until("the first put", [&] { return rig.a.direct_done == 1; });
@@ -168,10 +168,10 @@ TEST(Iwarp, AKeyRevokedInUseIsAnAccessErrorAndItsPutIsNeverDone) {
   EXPECT_EQ(rig.a.direct_done, 1U);
 }
 
-TEST(Iwarp, ThePeersFenceIsNoAccessErrorEvenWhenItsPathIsFull) {
+TEST(Iwarp, ThePeersFenceIsNoAccessErrorEvenWhenItsLinkIsFull) {
   Rig rig(make_harness());
   const Segment target = rig.region(End::kA, Bytes(100));
-  const RemoteKey key = rig.a.path->grant(*target.memory).value();
+  const RemoteKey key = rig.a.link->remote_key(*target.memory).value();
   rig.fill();
   rig.fence_and_wait(End::kA);
   ASSERT_NE(rig.b.put(rig.plain(pattern(100, 1)), key), 0U);
@@ -184,7 +184,7 @@ TEST(Iwarp, ProofsAreAnsweredWhileThePeerIsBusySending) {
   Rig rig(make_harness());
   const Segment far = rig.region(End::kB, pattern(1 << 20, 1));
   const Segment near = rig.region(End::kA, Bytes(far.size));
-  const RemoteKey key = rig.b.path->grant(*far.memory).value();
+  const RemoteKey key = rig.b.link->remote_key(*far.memory).value();
   // The proof of the put waits at the peer behind the long answer to the get.
   ASSERT_EQ(rig.a.get(near, key), near.size);
   ASSERT_EQ(rig.a.put(rig.plain(pattern(8, 2)), key), 8U);
@@ -193,12 +193,12 @@ TEST(Iwarp, ProofsAreAnsweredWhileThePeerIsBusySending) {
   EXPECT_FALSE(rig.a.failure);
 }
 
-TEST(Iwarp, ADeafPathTellsThePeerNothingAndSurvives) {
+TEST(Iwarp, ADeafLinkTellsThePeerNothingAndSurvives) {
   Rig rig(make_harness());
-  rig.b.path->set_deaf(true);
+  rig.b.link->set_drop_input(true);
   rig.settle();
   EXPECT_FALSE(rig.a.failure);
-  rig.b.path->set_deaf(false);
+  rig.b.link->set_drop_input(false);
   const Frames sent = make_frames(3, 100);
   rig.exchange(sent);
   EXPECT_EQ(rig.b.frames, sent);
@@ -206,8 +206,8 @@ TEST(Iwarp, ADeafPathTellsThePeerNothingAndSurvives) {
 
 TEST(Iwarp, BesideRoceARegionHasOneKeyForEachDevice) {
   auto [over_roce, over_iwarp] = transport::make_verbs_transports();
-  DriverHarness roce(std::move(over_roce), {}, address_in("SELF0"));
-  DriverHarness iwarp(std::move(over_iwarp), {}, address_in("SELF1"));
+  TransportHarness roce(std::move(over_roce), {}, address_in("SELF0"));
+  TransportHarness iwarp(std::move(over_iwarp), {}, address_in("SELF1"));
   Bytes bytes(100);
   transport::Memory memory{.data = bytes.data(), .size = bytes.size(), .rights = Rights::kAll};
   const auto keys = [&] {
@@ -217,11 +217,11 @@ TEST(Iwarp, BesideRoceARegionHasOneKeyForEachDevice) {
   Endpoint a, b, c, d;
   const auto roce_pair = roce.connect(a, b);
   const auto iwarp_pair = iwarp.connect(c, d);
-  const std::uint32_t key = iwarp_pair.a->grant(memory).value().key;
+  const std::uint32_t key = iwarp_pair.a->remote_key(memory).value().key;
   iwarp.attach(End::kA, memory);
   EXPECT_EQ(keys(), 2);
-  EXPECT_EQ(iwarp_pair.a->grant(memory).value().key, key);
-  EXPECT_NE(roce_pair.a->grant(memory).value().key, key);
+  EXPECT_EQ(iwarp_pair.a->remote_key(memory).value().key, key);
+  EXPECT_NE(roce_pair.a->remote_key(memory).value().key, key);
   roce.detach(End::kA, memory);
   iwarp.detach(End::kA, memory);
   EXPECT_EQ(keys(), 0);

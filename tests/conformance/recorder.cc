@@ -48,7 +48,7 @@ Frames make_frames(std::size_t count, std::size_t payload_size) {
 }
 
 void Recorder::begin_call(const char* name) {
-  EXPECT_FALSE(inside_path_call_) << name << " came from inside a call to the path";
+  EXPECT_FALSE(inside_link_call_) << name << " came from inside a call to the path";
   EXPECT_FALSE(fenced) << name << " came after on_fenced";
   if (piece_.empty()) return;
   std::copy(piece_.begin(), piece_.end(), current_->payload.data() + piece_offset_);
@@ -63,7 +63,7 @@ void Recorder::on_header(ByteView header, std::size_t payload_size) {
   if (payload_size == 0) finish_frame();
 }
 
-ByteSpan Recorder::landing(std::size_t offset) {
+ByteSpan Recorder::receive_buffer(std::size_t offset) {
   begin_call("landing");
   if (!current_ || offset >= payload_size_) {
     ADD_FAILURE() << "landing(" << offset << ") lies outside any payload";
@@ -124,73 +124,73 @@ void Recorder::on_fenced() {
   fenced = true;
 }
 
-void Endpoint::adopt(std::unique_ptr<transport::Path> adopted) {
-  const Raised inside(inside_path_call_);
-  path = std::move(adopted);
-  if (path) path->set_sink(*this);
+void Endpoint::adopt(std::unique_ptr<transport::Link> adopted) {
+  const Raised inside(inside_link_call_);
+  link = std::move(adopted);
+  if (link) link->set_handler(*this);
 }
 
 bool Endpoint::send(const Frame& frame) {
-  const Raised inside(inside_path_call_);
-  return path->send(frame.header, frame.payload);
+  const Raised inside(inside_link_call_);
+  return link->send(frame.header, frame.payload);
 }
 
 void Endpoint::flush() {
-  const Raised inside(inside_path_call_);
-  path->flush();
+  const Raised inside(inside_link_call_);
+  link->flush();
 }
 
 std::size_t Endpoint::put(const transport::Segment& local, transport::RemoteKey remote) {
-  const Raised inside(inside_path_call_);
-  return path->put(local, remote);
+  const Raised inside(inside_link_call_);
+  return link->put(local, remote);
 }
 
 std::size_t Endpoint::get(const transport::Segment& local, transport::RemoteKey remote) {
-  const Raised inside(inside_path_call_);
-  return path->get(local, remote);
+  const Raised inside(inside_link_call_);
+  return link->get(local, remote);
 }
 
 void Endpoint::probe() {
-  const Raised inside(inside_path_call_);
-  path->probe();
+  const Raised inside(inside_link_call_);
+  link->probe();
 }
 
-void Endpoint::fence(transport::Path::FenceWhen when) {
-  const Raised inside(inside_path_call_);
+void Endpoint::fence(transport::Link::FenceWhen when) {
+  const Raised inside(inside_link_call_);
   fencing_ = true;
-  path->fence(when);
+  link->fence(when);
 }
 
 void Endpoint::destroy() {
-  inside_path_call_ = true;  // For good: the sink must hear nothing more.
-  path.reset();
+  inside_link_call_ = true;  // For good: the handler must hear nothing more.
+  link.reset();
 }
 
-transport::Answer RecordingGate::on_ticket(ByteView ticket, const Address& from) {
-  const std::string& text = tickets.emplace_back(text_of(ticket));
+transport::ConnectReply RecordingAcceptHandler::on_request(ByteView request, const Address& from) {
+  const std::string& text = requests.emplace_back(text_of(request));
   last_from = from;
   const std::string reply = answer.value_or(std::string(text.rbegin(), text.rend()));
   const ByteView bytes = bytes_of(reply);
   return {accepts, Bytes(bytes.begin(), bytes.end())};
 }
 
-void RecordingGate::on_path(ByteView ticket, std::unique_ptr<transport::Path> path,
-                            const Address& local, const Address& remote) {
-  ASSERT_NE(path, nullptr);
-  if (adopt) return adopt(std::move(path));
-  arrivals.push_back({std::string(text_of(ticket)), local, remote, std::make_unique<Endpoint>()});
-  arrivals.back().endpoint->adopt(std::move(path));
+void RecordingAcceptHandler::on_link(ByteView request, std::unique_ptr<transport::Link> link,
+                                     const Address& local, const Address& remote) {
+  ASSERT_NE(link, nullptr);
+  if (adopt) return adopt(std::move(link));
+  arrivals.push_back({std::string(text_of(request)), local, remote, std::make_unique<Endpoint>()});
+  arrivals.back().endpoint->adopt(std::move(link));
 }
 
 transport::DialCallback RecordingDialler::callback() {
-  return [this](Result<transport::Dialled> result) {
+  return [this](Result<transport::DialResult> result) {
     EXPECT_FALSE(done) << "the dial was reported twice";
     EXPECT_NE(dial, nullptr) << "the callback came from inside dial(), or after a cancellation";
     done = true;
     if (result) {
       answer = text_of(result->answer);
       local = result->local;
-      endpoint.adopt(std::move(result->path));
+      endpoint.adopt(std::move(result->link));
     } else {
       error = result.error();
     }

@@ -1,4 +1,4 @@
-// A sink and a gate that keep what they are told, and fail the test when a path breaks a rule.
+// A handler and a gate that keep what they are told, and fail the test when a link breaks a rule.
 #pragma once
 
 #include <cstdint>
@@ -30,12 +30,12 @@ void PrintTo(const Frame& frame, std::ostream* out);
 Frame make_frame(std::size_t header_size, std::size_t payload_size, std::uint64_t seed);
 Frames make_frames(std::size_t count, std::size_t payload_size);
 
-class Recorder : public transport::PathSink {
+class Recorder : public transport::LinkHandler {
  public:
   virtual ~Recorder() = default;
 
   void on_header(ByteView header, std::size_t payload_size) override;
-  ByteSpan landing(std::size_t offset) override;
+  ByteSpan receive_buffer(std::size_t offset) override;
   void on_payload() override;
   void on_direct_done(std::size_t count) override;
   void on_probe_answered() override;
@@ -59,7 +59,7 @@ class Recorder : public transport::PathSink {
   bool fenced = false;
 
  protected:
-  bool inside_path_call_ = false;
+  bool inside_link_call_ = false;
   bool fencing_ = false;
 
  private:
@@ -72,41 +72,42 @@ class Recorder : public transport::PathSink {
   std::size_t piece_offset_ = 0;
 };
 
-// A path with its sink. It passes calls on, so that it knows when the sink must be left alone.
+// A link with its handler. It passes calls on, so that it knows when the handler must be left
+// alone.
 class Endpoint : public Recorder {
  public:
   ~Endpoint() override { destroy(); }
 
-  void adopt(std::unique_ptr<transport::Path> adopted);
+  void adopt(std::unique_ptr<transport::Link> adopted);
   bool send(const Frame& frame);
   void flush();
   std::size_t put(const transport::Segment& local, transport::RemoteKey remote);
   std::size_t get(const transport::Segment& local, transport::RemoteKey remote);
   void probe();
-  void fence(transport::Path::FenceWhen when = transport::Path::FenceWhen::kNow);
+  void fence(transport::Link::FenceWhen when = transport::Link::FenceWhen::kNow);
   void destroy();
 
-  std::unique_ptr<transport::Path> path;
+  std::unique_ptr<transport::Link> link;
 };
 
-class RecordingGate final : public transport::Gate {
+class RecordingAcceptHandler final : public transport::AcceptHandler {
  public:
   struct Arrival {
-    std::string ticket;
+    std::string request;
     Address local;
     Address remote;
     std::unique_ptr<Endpoint> endpoint;
   };
 
-  transport::Answer on_ticket(ByteView ticket, const Address& from) override;
-  void on_path(ByteView ticket, std::unique_ptr<transport::Path> path, const Address& local,
+  transport::ConnectReply on_request(ByteView request, const Address& from) override;
+  void on_link(ByteView request, std::unique_ptr<transport::Link> link, const Address& local,
                const Address& remote) override;
 
   bool accepts = true;
-  std::optional<std::string> answer;                            // By default, the ticket backwards.
-  std::function<void(std::unique_ptr<transport::Path>)> adopt;  // By default, an Endpoint does.
+  std::optional<std::string> answer;  // By default, the request backwards.
+  std::function<void(std::unique_ptr<transport::Link>)> adopt;  // By default, an Endpoint does.
 
-  std::vector<std::string> tickets;
+  std::vector<std::string> requests;
   Address last_from;
   std::vector<Arrival> arrivals;
 };

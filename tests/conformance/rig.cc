@@ -6,7 +6,7 @@
 namespace dts::conformance {
 namespace {
 
-// A path that takes this much with nobody polling has no bound.
+// A link that takes this much with nobody polling has no bound.
 constexpr std::size_t kFillBytesMax = std::size_t{64} << 20;
 
 class Sender {
@@ -36,10 +36,10 @@ void require_health(const Endpoint& endpoint) {
 
 }  // namespace
 
-Rig::Rig(std::unique_ptr<PathHarness> harness) : harness_(std::move(harness)) {
-  PathHarness::Pair pair = harness_->connect(a, b);
-  a.path = std::move(pair.a);
-  b.path = std::move(pair.b);
+Rig::Rig(std::unique_ptr<LinkHarness> harness) : harness_(std::move(harness)) {
+  LinkHarness::Pair pair = harness_->connect(a, b);
+  a.link = std::move(pair.a);
+  b.link = std::move(pair.b);
 }
 
 Rig::~Rig() {
@@ -89,7 +89,7 @@ Frames Rig::fill() {
   throw std::runtime_error("the path never pushed back");
 }
 
-void Rig::fence_and_wait(End end, transport::Path::FenceWhen when) {
+void Rig::fence_and_wait(End end, transport::Link::FenceWhen when) {
   Endpoint& endpoint = end == End::kA ? a : b;
   endpoint.fence(when);
   const auto fenced = [&] { return endpoint.fenced; };

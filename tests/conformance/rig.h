@@ -1,4 +1,4 @@
-// A connected pair of paths and its memory, with the steps that path tests share.
+// A connected pair of links and its memory, with the steps that link tests share.
 #pragma once
 
 #include <deque>
@@ -10,8 +10,8 @@
 namespace dts::conformance {
 
 class Rig {
-  // First, so that these outlive the paths.
-  std::unique_ptr<PathHarness> harness_;
+  // First, so that these outlive the links.
+  std::unique_ptr<LinkHarness> harness_;
   struct Block {
     Bytes bytes;
     transport::Memory memory;
@@ -20,11 +20,11 @@ class Rig {
   std::deque<Block> blocks_;
 
  public:
-  explicit Rig(std::unique_ptr<PathHarness> harness);
+  explicit Rig(std::unique_ptr<LinkHarness> harness);
   ~Rig();
 
-  PathHarness& harness() { return *harness_; }
-  std::size_t payload_bytes_max() const { return a.path->traits().payload_bytes_max; }
+  LinkHarness& harness() { return *harness_; }
+  std::size_t payload_bytes_max() const { return a.link->caps().payload_bytes_max; }
 
   void run_until(std::string_view what, const std::function<bool()>& done,
                  std::optional<End> only = {});
@@ -36,9 +36,9 @@ class Rig {
   void exchange(const Frames& from_a, const Frames& from_b = {});
   // Sends from end A, with no poll, until a frame is turned down. Returns those that were taken.
   Frames fill();
-  void fence_and_wait(End end, transport::Path::FenceWhen when = transport::Path::FenceWhen::kNow);
+  void fence_and_wait(End end, transport::Link::FenceWhen when = transport::Link::FenceWhen::kNow);
 
-  // Bytes that outlive the paths: plain ones, or a registered region.
+  // Bytes that outlive the links: plain ones, or a registered region.
   transport::Segment plain(Bytes bytes);
   transport::Segment region(End end, Bytes bytes, Rights rights = Rights::kAll);
   void detach(const transport::Segment& segment);

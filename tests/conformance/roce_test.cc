@@ -9,20 +9,20 @@
 namespace dts::conformance {
 namespace {
 
-std::unique_ptr<DriverHarness> make_harness(const std::string& variable) {
+std::unique_ptr<TransportHarness> make_harness(const std::string& variable) {
   const char* host = std::getenv(variable.c_str());
   if (host == nullptr) throw std::runtime_error("set " + variable + " to a local RoCE address");
-  return std::make_unique<DriverHarness>(transport::make_roce_transport(), transport::PathSpec{},
-                                         Address::parse_host(host).value());
+  return std::make_unique<TransportHarness>(transport::make_roce_transport(), transport::PathSpec{},
+                                            Address::parse_host(host).value());
 }
 
-const DriverCase kIpv4{"ipv4", [] { return make_harness("SELF0"); }};
-const DriverCase kIpv6{"ipv6", [] { return make_harness("SELF0_V6"); }};
-const auto kPathCases = testing::Values(path_case(kIpv4), path_case(kIpv6));
+const TransportCase kIpv4{"ipv4", [] { return make_harness("SELF0"); }};
+const TransportCase kIpv6{"ipv6", [] { return make_harness("SELF0_V6"); }};
+const auto kLinkCases = testing::Values(link_case(kIpv4), link_case(kIpv6));
 
-INSTANTIATE_TEST_SUITE_P(Roce, PathSuite, kPathCases, CaseName());
-INSTANTIATE_TEST_SUITE_P(Roce, DirectSuite, kPathCases, CaseName());
-INSTANTIATE_TEST_SUITE_P(Roce, DriverSuite, testing::Values(kIpv4, kIpv6), CaseName());
+INSTANTIATE_TEST_SUITE_P(Roce, LinkSuite, kLinkCases, CaseName());
+INSTANTIATE_TEST_SUITE_P(Roce, DirectSuite, kLinkCases, CaseName());
+INSTANTIATE_TEST_SUITE_P(Roce, TransportSuite, testing::Values(kIpv4, kIpv6), CaseName());
 
 }  // namespace
 }  // namespace dts::conformance

@@ -1,10 +1,10 @@
-// The simulator's paths keep the same contract as the real ones, or its verdicts would mean little.
+// The simulator's links keep the same contract as the real ones, or its verdicts would mean little.
 #include <algorithm>
 #include <utility>
 
 #include "tests/conformance/suite.h"
 #include "tests/sim/network.h"
-#include "transports/fault/faulty_path.h"
+#include "transports/fault/faulty_link.h"
 
 namespace dts::conformance {
 namespace {
@@ -12,18 +12,18 @@ namespace {
 using namespace std::chrono_literals;
 using transport::Fault;
 
-class SimHarness final : public PathHarness {
+class SimHarness final : public LinkHarness {
  public:
   explicit SimHarness(const sim::Shape& shape)
       : network_(/*seed=*/1, {shape}),
         in_software_(shape.flavour == sim::Flavour::kDatagram),
         loses_(shape.mishap_percent != 0) {}
 
-  Pair connect(transport::PathSink& a, transport::PathSink& b) override {
-    auto [path_a, path_b] = network_.connect(0);
-    path_a->set_sink(a);
-    path_b->set_sink(b);
-    return {std::move(path_a), std::move(path_b)};
+  Pair connect(transport::LinkHandler& a, transport::LinkHandler& b) override {
+    auto [link_a, link_b] = network_.connect(0);
+    link_a->set_handler(a);
+    link_b->set_handler(b);
+    return {std::move(link_a), std::move(link_b)};
   }
 
   void poll(End end) override {
@@ -49,20 +49,20 @@ class SimHarness final : public PathHarness {
   bool loses_;
 };
 
-PathCase sim_case(const char* name, const sim::Shape& shape) {
+LinkCase sim_case(const char* name, const sim::Shape& shape) {
   return {name, [shape] { return std::make_unique<SimHarness>(shape); }};
 }
 
-const PathCase kStream =
+const LinkCase kStream =
     sim_case("stream", {.flavour = sim::Flavour::kStream, .buffer_bytes = 32 << 10});
-const PathCase kRdma = sim_case("rdma", {.flavour = sim::Flavour::kRdma, .buffer_bytes = 32 << 10});
-const PathCase kHarshRdma = sim_case("harsh_rdma", {.flavour = sim::Flavour::kRdma,
+const LinkCase kRdma = sim_case("rdma", {.flavour = sim::Flavour::kRdma, .buffer_bytes = 32 << 10});
+const LinkCase kHarshRdma = sim_case("harsh_rdma", {.flavour = sim::Flavour::kRdma,
                                                     .buffer_bytes = 32 << 10,
                                                     .fence_withholds = true,
                                                     .resets = true,
                                                     .late_gets = true});
 
-INSTANTIATE_TEST_SUITE_P(Sim, PathSuite, testing::Values(kStream, kRdma, kHarshRdma), CaseName());
+INSTANTIATE_TEST_SUITE_P(Sim, LinkSuite, testing::Values(kStream, kRdma, kHarshRdma), CaseName());
 INSTANTIATE_TEST_SUITE_P(Sim, DirectSuite, testing::Values(kRdma, kHarshRdma), CaseName());
 
 const auto kDatagrams = testing::Values(
@@ -74,15 +74,15 @@ const auto kDatagrams = testing::Values(
                        .mishap_percent = 10,
                        .dead_lane = true}));
 
-INSTANTIATE_TEST_SUITE_P(Datagram, PathSuite, kDatagrams, CaseName());
+INSTANTIATE_TEST_SUITE_P(Datagram, LinkSuite, kDatagrams, CaseName());
 INSTANTIATE_TEST_SUITE_P(Datagram, DirectSuite, kDatagrams, CaseName());
 
-// A path keeps its contract under the faults that only slow it.
-class FaultyHarness final : public PathHarness {
+// A link keeps its contract under the faults that only slow it.
+class FaultyHarness final : public LinkHarness {
  public:
   explicit FaultyHarness(const Fault& fault) : fault_(fault) {}
 
-  Pair connect(transport::PathSink& a, transport::PathSink& b) override {
+  Pair connect(transport::LinkHandler& a, transport::LinkHandler& b) override {
     Pair pair = inner_.connect(a, b);
     return {wrap(End::kA, std::move(pair.a), a), wrap(End::kB, std::move(pair.b), b)};
   }
@@ -96,9 +96,9 @@ class FaultyHarness final : public PathHarness {
 
  private:
   Reactor& reactor(End end) { return *reactors_[static_cast<int>(end)]; }
-  std::unique_ptr<transport::Path> wrap(End end, std::unique_ptr<transport::Path> path,
-                                        transport::PathSink& sink) {
-    auto faulty = std::make_unique<transport::FaultyPath>(reactor(end), std::move(path), sink);
+  std::unique_ptr<transport::Link> wrap(End end, std::unique_ptr<transport::Link> link,
+                                        transport::LinkHandler& handler) {
+    auto faulty = std::make_unique<transport::FaultyLink>(reactor(end), std::move(link), handler);
     faulty->set_fault(&fault_);
     // A throttle's queue grows with its age, and the suites expect room for a few small frames.
     for (const TimePoint aged = reactor(end).now() + 1ms; reactor(end).now() < aged;) {
@@ -113,7 +113,7 @@ class FaultyHarness final : public PathHarness {
                                                     Reactor::create().value()};
 };
 
-PathCase faulty_case(const Fault& fault) {
+LinkCase faulty_case(const Fault& fault) {
   return {std::string(fault.name()), [fault] { return std::make_unique<FaultyHarness>(fault); }};
 }
 
@@ -121,7 +121,7 @@ const auto kCases =
     testing::Values(faulty_case({.kind = Fault::Kind::kDelay, .delay = 100us}),
                     faulty_case({.kind = Fault::Kind::kThrottle, .bytes_per_s = 50 << 20}));
 
-INSTANTIATE_TEST_SUITE_P(Faulty, PathSuite, kCases, CaseName());
+INSTANTIATE_TEST_SUITE_P(Faulty, LinkSuite, kCases, CaseName());
 INSTANTIATE_TEST_SUITE_P(Faulty, DirectSuite, kCases, CaseName());
 
 }  // namespace

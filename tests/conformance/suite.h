@@ -1,8 +1,8 @@
 // The suites that every transport passes. One joins them like this:
 //
-//   const DriverCase kIpv4{"ipv4", [] { return std::make_unique<DriverHarness>(...); }};
-//   INSTANTIATE_TEST_SUITE_P(Tcp, PathSuite, testing::Values(path_case(kIpv4)), CaseName());
-//   INSTANTIATE_TEST_SUITE_P(Tcp, DriverSuite, testing::Values(kIpv4), CaseName());
+//   const TransportCase kIpv4{"ipv4", [] { return std::make_unique<TransportHarness>(...); }};
+//   INSTANTIATE_TEST_SUITE_P(Tcp, LinkSuite, testing::Values(link_case(kIpv4)), CaseName());
+//   INSTANTIATE_TEST_SUITE_P(Tcp, TransportSuite, testing::Values(kIpv4), CaseName());
 #pragma once
 
 #include <gtest/gtest.h>
@@ -24,17 +24,17 @@ struct Case {
 
   friend void PrintTo(const Case& self, std::ostream* out) { *out << self.name; }
 };
-using PathCase = Case<PathHarness>;
-using DriverCase = Case<DriverHarness>;
+using LinkCase = Case<LinkHarness>;
+using TransportCase = Case<TransportHarness>;
 using CaseName = testing::PrintToStringParamName;
 
-inline PathCase path_case(const DriverCase& from) { return {from.name, from.make}; }
+inline LinkCase link_case(const TransportCase& from) { return {from.name, from.make}; }
 
-// For every path.
-class PathSuite : public testing::TestWithParam<PathCase> {};
-// For paths that are `direct`.
-class DirectSuite : public testing::TestWithParam<PathCase> {};
-// For transports that have a Driver. Give it a case for each address family.
-class DriverSuite : public testing::TestWithParam<DriverCase> {};
+// For every link.
+class LinkSuite : public testing::TestWithParam<LinkCase> {};
+// For links that are `direct`.
+class DirectSuite : public testing::TestWithParam<LinkCase> {};
+// For transports that have a TransportWorker. Give it a case for each address family.
+class TransportSuite : public testing::TestWithParam<TransportCase> {};
 
 }  // namespace dts::conformance

@@ -16,10 +16,10 @@ Address name_of(int fd, int (*query)(int, sockaddr*, socklen_t*)) {
   return Address::from_sockaddr(reinterpret_cast<sockaddr*>(&storage));
 }
 
-class TcpHarness final : public DriverHarness {
+class TcpHarness final : public TransportHarness {
  public:
   explicit TcpHarness(std::string_view host)
-      : DriverHarness(transport::make_tcp_transport(), {}, Address::parse_host(host).value()) {}
+      : TransportHarness(transport::make_tcp_transport(), {}, Address::parse_host(host).value()) {}
 
   // A real blackhole: the pair's two sockets drop every packet.
   void break_link() override {
@@ -27,7 +27,7 @@ class TcpHarness final : public DriverHarness {
     const bool v4 = dialled().family() == AF_INET;
     int silenced = 0;
     for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-      const int fd = std::stoi(entry.path().filename());
+      const int fd = std::stoi(entry.link().filename());
       if (name_of(fd, getsockname) != dialled() && name_of(fd, getpeername) != dialled()) continue;
       silenced += setsockopt(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_MINTTL : IPV6_MINHOPCOUNT,
                              &hops_min, sizeof hops_min) == 0;
@@ -36,12 +36,12 @@ class TcpHarness final : public DriverHarness {
   }
 };
 
-const DriverCase kIpv4{"ipv4", [] { return std::make_unique<TcpHarness>("127.0.0.1"); }};
-const DriverCase kIpv6{"ipv6", [] { return std::make_unique<TcpHarness>("::1"); }};
+const TransportCase kIpv4{"ipv4", [] { return std::make_unique<TcpHarness>("127.0.0.1"); }};
+const TransportCase kIpv6{"ipv6", [] { return std::make_unique<TcpHarness>("::1"); }};
 
-INSTANTIATE_TEST_SUITE_P(Tcp, PathSuite, testing::Values(path_case(kIpv4), path_case(kIpv6)),
+INSTANTIATE_TEST_SUITE_P(Tcp, LinkSuite, testing::Values(link_case(kIpv4), link_case(kIpv6)),
                          CaseName());
-INSTANTIATE_TEST_SUITE_P(Tcp, DriverSuite, testing::Values(kIpv4, kIpv6), CaseName());
+INSTANTIATE_TEST_SUITE_P(Tcp, TransportSuite, testing::Values(kIpv4, kIpv6), CaseName());
 
 }  // namespace
 }  // namespace dts::conformance

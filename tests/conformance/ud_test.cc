@@ -16,22 +16,22 @@ Address address_in(const std::string& variable) {
   return Address::parse_host(host).value();
 }
 
-class UdHarness final : public DriverHarness {
+class UdHarness final : public TransportHarness {
  public:
   explicit UdHarness(const std::string& variable)
-      : DriverHarness(transport::make_datagram_transport(transport::make_ud_provider()),
-                      {.over_ud = true}, address_in(variable)) {}
+      : TransportHarness(transport::make_datagram_transport(transport::make_ud_provider()),
+                         {.over_ud = true}, address_in(variable)) {}
 
   bool target_must_poll() const override { return true; }
 };
 
-const DriverCase kIpv4{"ipv4", [] { return std::make_unique<UdHarness>("SELF0"); }};
-const DriverCase kIpv6{"ipv6", [] { return std::make_unique<UdHarness>("SELF0_V6"); }};
-const auto kPathCases = testing::Values(path_case(kIpv4), path_case(kIpv6));
+const TransportCase kIpv4{"ipv4", [] { return std::make_unique<UdHarness>("SELF0"); }};
+const TransportCase kIpv6{"ipv6", [] { return std::make_unique<UdHarness>("SELF0_V6"); }};
+const auto kLinkCases = testing::Values(link_case(kIpv4), link_case(kIpv6));
 
-INSTANTIATE_TEST_SUITE_P(Ud, PathSuite, kPathCases, CaseName());
-INSTANTIATE_TEST_SUITE_P(Ud, DirectSuite, kPathCases, CaseName());
-INSTANTIATE_TEST_SUITE_P(Ud, DriverSuite, testing::Values(kIpv4, kIpv6), CaseName());
+INSTANTIATE_TEST_SUITE_P(Ud, LinkSuite, kLinkCases, CaseName());
+INSTANTIATE_TEST_SUITE_P(Ud, DirectSuite, kLinkCases, CaseName());
+INSTANTIATE_TEST_SUITE_P(Ud, TransportSuite, testing::Values(kIpv4, kIpv6), CaseName());
 
 }  // namespace
 }  // namespace dts::conformance

@@ -7,7 +7,7 @@ cc_library(
     visibility = ["//tests/wire:__pkg__"],
     deps = [
         "//dts/core",
-        "//frontends/preload/loan",
+        "//frontends/preload/stream",
         "//transports/datagram/engine",
     ],
 )

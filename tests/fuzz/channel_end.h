@@ -4,7 +4,7 @@
 #include <array>
 
 #include "tests/fuzz/target.h"
-#include "transports/datagram/engine/channel.h"
+#include "transports/datagram/engine/datagram_link.h"
 
 namespace dts::fuzz {
 
@@ -17,7 +17,7 @@ struct ChannelMemory {
   static constexpr transport::RemoteKey kReadOnly{kWritable.address + 2 * kPartBytes, 2};
 
   ChannelMemory() {
-    commons.address_salt = kWritable.address - reinterpret_cast<std::uintptr_t>(part(0).data());
+    shared.address_salt = kWritable.address - reinterpret_cast<std::uintptr_t>(part(0).data());
     for (std::uint32_t i = 0; i < regions.size(); ++i) {
       regions[i].data = part(2 * i).data();
       regions[i].size = kPartBytes;
@@ -28,7 +28,7 @@ struct ChannelMemory {
   ChannelMemory(const ChannelMemory&) = delete;
   ChannelMemory& operator=(const ChannelMemory&) = delete;
   ~ChannelMemory() {
-    require(commons.held_bytes == 0, "a channel gives back what it held");
+    require(shared.held_bytes == 0, "a channel gives back what it held");
     require(holds_only(all.bytes().subspan(kPartBytes), std::byte{'r'}),
             "only the writable region changes");
   }
@@ -43,15 +43,17 @@ struct ChannelMemory {
 
   Guarded all{4 * kPartBytes, std::byte{'r'}};
   std::array<transport::Memory, 2> regions;
-  datagram::Commons commons;
+  datagram::SharedLinkState shared;
 };
 
-class ChannelEnd final : public datagram::Channel, transport::PathSink {
+class ChannelEnd final : public datagram::DatagramLink, transport::LinkHandler {
  public:
   ChannelEnd(ChannelMemory& memory, const Setup& setup)
-      : Channel(memory.commons, setup), memory_(memory), packet_bytes_max_(setup.packet_bytes_max) {
-    set_sink(*this);
-    for (const transport::Memory& region : memory.regions) grant(region);
+      : DatagramLink(memory.shared, setup),
+        memory_(memory),
+        packet_bytes_max_(setup.packet_bytes_max) {
+    set_handler(*this);
+    for (const transport::Memory& region : memory.regions) remote_key(region);
   }
 
   void hear(ByteView packet) {
@@ -100,7 +102,7 @@ class ChannelEnd final : public datagram::Channel, transport::PathSink {
     if (payload_size == 0) on_payload();
   }
   // It grows as bytes come, so that a false length costs nothing.
-  ByteSpan landing(std::size_t offset) override {
+  ByteSpan receive_buffer(std::size_t offset) override {
     require(offset < payload_size_, "a payload stays within its size");
     arriving_.resize(header_size_ + std::min(payload_size_, offset + 512));
     return ByteSpan(arriving_).subspan(header_size_ + offset);

@@ -2,15 +2,15 @@
 #include <deque>
 
 #include "tests/fuzz/channel_end.h"
-#include "transports/datagram/greeting.h"
+#include "transports/datagram/handshake_packet.h"
 
 namespace dts::fuzz {
 namespace {
 
 using datagram::Type;
-using FenceWhen = transport::Path::FenceWhen;
+using FenceWhen = transport::Link::FenceWhen;
 
-constexpr datagram::PathId kPathId = 0x1234;
+constexpr datagram::LinkId kPathId = 0x1234;
 
 enum class Happening : std::uint8_t {
   kPacket,  // With a right envelope.
@@ -30,11 +30,11 @@ void check_greeting(ByteView packet) {
   datagram::Envelope envelope;
   ByteView rest = packet;
   if (!envelope.read(rest)) return;
-  const auto greeting = datagram::Greeting::decode(rest);
+  const auto greeting = datagram::HandshakePacket::decode(rest);
   if (!greeting) return;
   const auto again = greeting->encode(envelope.type, envelope.id);
   require(again.size() <= packet.size(), "an answer is no longer than what drew it");
-  require(greeting->note.size() <= transport::kTicketBytesMax, "a ticket has a documented size");
+  require(greeting->note.size() <= transport::kRequestBytesMax, "a ticket has a documented size");
   const std::size_t used = greeting->note.data() + greeting->note.size() - rest.data();
   require(starts_with(ByteView(again).subspan(datagram::Envelope::kBytes), rest.first(used)),
           "a greeting survives a round trip");
@@ -53,7 +53,8 @@ class PacketRig {
       require(end_.transfers_done <= buffers_.size(), "only what was started is done");
       for (; end_.transfers_done != 0; --end_.transfers_done) buffers_.pop_front();
       if (end_.fenced) buffers_.clear();
-      require(memory_.commons.held_bytes <= datagram::Arrivals::kHeldBytesMax, "little is held");
+      require(memory_.shared.held_bytes <= datagram::ReorderBuffer::kHeldBytesMax,
+              "little is held");
       end_.said.clear();
     }
     end_.fence(FenceWhen::kNow);
@@ -168,7 +169,8 @@ std::vector<Bytes> datagram_seeds() {
   seeds[4].packet(Type::kProbe, Script().put(std::uint32_t{1})).packet(Type::kClose, {});
 
   seeds[5].choose(Happening::kRawPacket);
-  seeds[5].block(datagram::Greeting{.number = 7472, .note = body}.encode(Type::kHello, kPathId));
+  seeds[5].block(
+      datagram::HandshakePacket{.number = 7472, .note = body}.encode(Type::kHello, kPathId));
 
   // Past where sequence numbers wrap.
   for (std::uint32_t next = 8; next <= 160; next += 8) {

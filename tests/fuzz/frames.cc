@@ -103,7 +103,7 @@ class FrameRig {
         return join(which % SessionEnd::kPaths);
       case Move::kFill:
         line.full = !line.full;
-        if (!line.full && line.open()) line.sink->on_writable();
+        if (!line.full && line.open()) line.handler->on_writable();
         return;
       case Move::kSteer:
         end_.session.move_to(which % SessionEnd::kPaths, Cause::kOperator);
@@ -131,7 +131,7 @@ class FrameRig {
       if (transfer.is_get) std::ranges::fill(transfer.local, std::byte{'g'});
       require(transfer.is_get || holds_only(transfer.local, kOwnByte), "a put sends its own bytes");
     }
-    line.sink->on_direct_done(count);
+    line.handler->on_direct_done(count);
   }
 
   // A batch of like operations, so that the short cut's runs are reached.
@@ -283,7 +283,7 @@ std::vector<Bytes> frame_seeds() {
       s.say(PingFrame{1, 99}).then(Move::kWait, 120).say(PongFrame{1}).say(NoteFrame{}, 20);
       s.move_on(false, {}).then(Move::kJoin, 0, Move::kWait, 20).line = 3;
       s.say(FillFrame{}, 500).say(MarkFrame{}).say(MarkedFrame{}).say(PongFrame{});
-      s.say(WishFrame{1, {policy::Wish::Kind::kPin, 2}}).then(Move::kWait, 255);
+      s.say(WishFrame{1, {policy::PathPreference::Kind::kPin, 2}}).then(Move::kWait, 255);
     });
   }
   // Enough use that the queues are given back at rest, here in the middle of a message.

@@ -1,25 +1,33 @@
-// What is read before a session runs: the TCP opening, rdma_cm's private data, tickets and terms.
+// What is read before a session runs: the TCP opening, rdma_cm's private data, requests and terms.
 // The credit headers of SENDs are here too.
 #include <sys/types.h>
 
 #include <cstring>
 
-#include "dts/cm/terms.h"
-#include "dts/cm/tickets.h"
+#include "dts/cm/connect_requests.h"
+#include "dts/cm/handshake_params.h"
 #include "tests/fuzz/target.h"
-#include "transports/tcp/opening.h"
+#include "transports/tcp/preamble.h"
 #include "transports/verbs/credits.h"
 
 namespace dts::fuzz {
 namespace {
 
 namespace verbs = transport::verbs;
-using runtime::Claim;
+using runtime::HandshakeParams;
 using runtime::Hello;
-using runtime::PathNote;
-using runtime::Terms;
+using runtime::PathUpdate;
+using runtime::SessionRequest;
 
-enum class Part : std::uint8_t { kOpening, kPrivateData, kSends, kTicket, kTerms, kNote, kRefusal };
+enum class Part : std::uint8_t {
+  kOpening,
+  kPrivateData,
+  kSends,
+  kRequest,
+  kTerms,
+  kNote,
+  kRefusal
+};
 
 // What recv() yields, in place of a socket.
 ByteView unread;
@@ -27,7 +35,7 @@ std::size_t read_bytes_max = 0;
 
 void check_opening(Input input) {
   static const auto kReactor = Reactor::create().value();
-  static transport::tcp::Shared shared{*kReactor};
+  static transport::tcp::BufferPool context{*kReactor};
   const std::string_view kinds = input.take() % 2 == 0 ? "?" : "+-";
   read_bytes_max = 1 + input.take();
   const std::string_view text = text_of(unread = input.rest());
@@ -35,18 +43,18 @@ void check_opening(Input input) {
   const bool good = size >= 1 && size <= 48 && text.size() >= 6 + size &&
                     text.starts_with("dts1") && kinds.find(text[4]) != std::string_view::npos;
 
-  transport::tcp::Opening opening(shared, Fd(), Address(), [] {});
-  const Result<bool> whole = opening.read(kinds);
+  transport::tcp::Preamble connector(context, Fd(), Address(), [] {});
+  const Result<bool> whole = connector.read(kinds);
   require((whole && *whole) == good, "exactly the documented openings are taken");
   if (!good) return;
-  require(text_of(opening.body()) == text.substr(6, size), "the body is what was sent");
+  require(text_of(connector.body()) == text.substr(6, size), "the body is what was sent");
   require(text_of(unread) == text.substr(6 + size), "the frames behind it are left unread");
 }
 
 void check_private_data(ByteView bytes) {
-  const auto greeting = verbs::Greeting::decode(bytes);
+  const auto greeting = verbs::PrivateData::decode(bytes);
   if (!greeting) return;
-  const bool is_text = greeting->kind == verbs::Greeting::Kind::kFailure;
+  const bool is_text = greeting->kind == verbs::PrivateData::Kind::kFailure;
   require(!greeting->body.empty() && greeting->body.size() <= (is_text ? 140 : 48),
           "a body has a documented size");
   require(starts_with(bytes, greeting->encode()), "private data survives a round trip");
@@ -69,10 +77,10 @@ void check_sends(Input input) {
   }
 }
 
-void check_ticket(ByteView bytes) {
+void check_request(ByteView bytes) {
   const auto hello = Hello::decode(bytes);
-  const auto claim = Claim::decode(bytes);
-  require(!hello || !claim, "a ticket is of one kind");
+  const auto session_request = SessionRequest::decode(bytes);
+  require(!hello || !session_request, "a ticket is of one kind");
   require(!describe(runtime::reply_of(bytes)).empty(), "every answer has words");
   if (hello) {
     require(starts_with(bytes, hello->encode()), "a HELLO survives a round trip");
@@ -81,14 +89,14 @@ void check_ticket(ByteView bytes) {
                          *version <= std::min(hello->version_max, runtime::kWireVersionMax)),
             "both ends speak the chosen version");
   }
-  if (claim) {
-    const Bytes again = claim->encode({});
+  if (session_request) {
+    const Bytes again = session_request->encode({});
     require(again.size() == bytes.size() && starts_with(again, bytes.first(bytes.size() - 16)),
             "a claim survives a round trip");
   }
 }
 
-void check_path(const runtime::PathTerms& path) {
+void check_path(const runtime::PathParams& path) {
   require(is_printable(path.name) && is_printable(path.problem.message), "text is fit for a log");
   require(path.addresses.size() <= runtime::kAddressesMax &&
               std::ranges::none_of(path.addresses, &Address::empty),
@@ -98,25 +106,25 @@ void check_path(const runtime::PathTerms& path) {
 // A follower repeats the leader's names and an address, so whatever it reads it must be able to
 // write.
 void check_terms(ByteView bytes) {
-  const auto terms = Terms::decode(bytes);
-  if (!terms) return require(terms.code() == Errc::kProtocol, "a refusal has its code");
-  require(terms->limits.depth >= 1 && terms->limits.depth <= core::Limits::kDepthMax &&
-              terms->limits.inbox_bytes >= core::Limits::kInboxBytesMin,
+  const auto params = HandshakeParams::decode(bytes);
+  if (!params) return require(params.code() == Errc::kProtocol, "a refusal has its code");
+  require(params->limits.depth >= 1 && params->limits.depth <= core::Limits::kDepthMax &&
+              params->limits.message_buffer >= core::Limits::kMessageBufferMin,
           "the limits are in range");
-  require(!terms->paths.empty() && terms->paths.size() <= kPathsMax, "there are a few paths");
-  std::ranges::for_each(terms->paths, check_path);
-  const Bytes written = terms->encode();
-  const auto again = Terms::decode(written);
+  require(!params->paths.empty() && params->paths.size() <= kPathsMax, "there are a few paths");
+  std::ranges::for_each(params->paths, check_path);
+  const Bytes written = params->encode();
+  const auto again = HandshakeParams::decode(written);
   require(again && again->encode() == written, "terms survive a round trip");
 }
 
 void check_note(ByteView bytes) {
-  const auto note = PathNote::decode(bytes);
+  const auto note = PathUpdate::decode(bytes);
   if (!note) return;
-  check_path(note->terms);
+  check_path(note->params);
   const Bytes written = note->encode();
   require(written.size() <= transport::kPayloadBytesMin, "a note fits a frame");
-  const auto again = PathNote::decode(written);
+  const auto again = PathUpdate::decode(written);
   require(again && again->encode() == written, "a note survives a round trip");
 }
 
@@ -136,11 +144,11 @@ void run_handshake(ByteView bytes) {
       return check_private_data(input.rest());
     case Part::kSends:
       return check_sends(input);
-    case Part::kTicket:
-      return check_ticket(input.rest());
+    case Part::kRequest:
+      return check_request(input.rest());
     case Part::kTerms:
       return check_terms(
-          input.rest().first(std::min(input.rest().size(), runtime::kTermsBytesMax)));
+          input.rest().first(std::min(input.rest().size(), runtime::kParamsBytesMax)));
     case Part::kNote:
       return check_note(input.rest());
     case Part::kRefusal:
@@ -150,35 +158,37 @@ void run_handshake(ByteView bytes) {
 
 std::vector<Bytes> handshake_seeds() {
   const Bytes hello = Hello().encode();
-  const Bytes join = Claim{.session = 7, .path = 1, .generation = 2}.encode({});
+  const Bytes join = SessionRequest{.session = 7, .path = 1, .generation = 2}.encode({});
   const Address v4 = Address::parse("192.0.2.1:7471").value();
   const Address v6 = Address::parse("[fe80::1%eth0]:7471").value();
-  const runtime::PathTerms fast{"fast", TransportKind::kRoce, false, {v4, v6}, {}, 104};
-  const runtime::PathTerms broken{"tcp", TransportKind::kTcp, true, {}, {Errc::kConfig, "why"}};
-  const runtime::PathTerms wordy{std::string(512, 'n'),
-                                 TransportKind::kTcp,
-                                 false,
-                                 {v4},
-                                 {Errc::kConfig, std::string(460, 'w')}};
+  const runtime::PathParams fast{"fast", TransportKind::kRoce, false, {v4, v6}, {}, 104};
+  const runtime::PathParams broken{"tcp", TransportKind::kTcp, true, {}, {Errc::kConfig, "why"}};
+  const runtime::PathParams wordy{std::string(512, 'n'),
+                                  TransportKind::kTcp,
+                                  false,
+                                  {v4},
+                                  {Errc::kConfig, std::string(460, 'w')}};
   const auto seed = [](Part part, ByteView bytes) { return Script().put(part).add(bytes).bytes; };
   const auto send = [](auto... bytes) { return Script().choose(bytes...).bytes; };
   return {
       Script().choose(Part::kOpening, 0, 3).add(bytes_of("dts1?\x23")).add(hello).add(join).bytes,
       Script().choose(Part::kOpening, 1, 99).add(bytes_of("dts1-\1\7")).bytes,
-      seed(Part::kPrivateData, verbs::Greeting{verbs::Greeting::Kind::kDial, 9, join, 3}.encode()),
       seed(Part::kPrivateData,
-           verbs::Greeting{verbs::Greeting::Kind::kFailure, 0, hello, 0, 4096}.encode()),
+           verbs::PrivateData{verbs::PrivateData::Kind::kDial, 9, join, 3}.encode()),
+      seed(Part::kPrivateData,
+           verbs::PrivateData{verbs::PrivateData::Kind::kFailure, 0, hello, 0, 4096}.encode()),
       Script()
           .choose(Part::kSends, 9)
           .block(send(2, 5, 0, 0))
           .choose(1)
           .block(send(1, 5, 0, 0, 7))
           .bytes,
-      seed(Part::kTicket, hello),
-      seed(Part::kTicket, join),
-      seed(Part::kTerms, Terms{{}, true, false, TransportKind::kRoce, v4, {fast, broken}}.encode()),
-      seed(Part::kTerms, Terms{.paths = std::vector(kPathsMax, wordy)}.encode()),
-      seed(Part::kNote, PathNote{1, fast}.encode()),
+      seed(Part::kRequest, hello),
+      seed(Part::kRequest, join),
+      seed(Part::kTerms,
+           HandshakeParams{{}, true, false, TransportKind::kRoce, v4, {fast, broken}}.encode()),
+      seed(Part::kTerms, HandshakeParams{.paths = std::vector(kPathsMax, wordy)}.encode()),
+      seed(Part::kNote, PathUpdate{1, fast}.encode()),
       seed(Part::kRefusal, runtime::encode_refusal({Errc::kWrongKey, "the keys differ"})),
   };
 }

@@ -1,16 +1,17 @@
 // A real loan whose kernel socket is in memory.
 #pragma once
 
+#include "frontends/preload/stream/borrowed_stream.h"
 #include "tests/fuzz/target.h"
-#include "frontends/preload/loan/loan.h"
 
 namespace dts::fuzz {
 
 struct LoanEnd final : preload::KernelSocket {
-  // `memory` has Loan::kMemoryBytes. Its program has read and written `offset` bytes.
+  // `memory` has BorrowedStream::kMemoryBytes. Its program has read and written `offset` bytes.
   LoanEnd(ByteSpan memory, std::uint64_t offset)
       : start(offset),
-        loan(memory.data(), offset, offset, {std::chrono::seconds(1), std::chrono::seconds(30)}) {}
+        stream(memory.data(), offset, offset, {std::chrono::seconds(1), std::chrono::seconds(30)}) {
+  }
 
   void arm(bool now_armed) override { armed = now_armed; }
   std::optional<std::uint64_t> written() override {
@@ -27,22 +28,23 @@ struct LoanEnd final : preload::KernelSocket {
 
   // As the program's calls do.
   Bytes read(std::size_t size_max) {
-    if (loan.reading() != preload::Loan::Route::kMemory) return {};
-    const ByteView held = loan.peek(0);
+    if (stream.reading() != preload::BorrowedStream::Route::kMemory) return {};
+    const ByteView held = stream.peek(0);
     Bytes bytes = to_bytes(held.first(std::min(size_max, held.size())));
-    loan.consume(bytes.size());
+    stream.consume(bytes.size());
     return bytes;
   }
   std::size_t offer(ByteView bytes) {
-    const bool open = loan.writing() == preload::Loan::Route::kMemory && !loan.write_ended();
-    return open ? loan.write(bytes, *this) : 0;
+    const bool open =
+        stream.writing() == preload::BorrowedStream::Route::kMemory && !stream.write_ended();
+    return open ? stream.write(bytes, *this) : 0;
   }
 
   std::uint64_t start;
   Bytes returned;  // To the kernel.
   bool armed = false;
   bool was_reset = false;
-  preload::Loan loan;
+  preload::BorrowedStream stream;
 };
 
 }  // namespace dts::fuzz

@@ -18,12 +18,12 @@ struct Line {
     transport::RemoteKey remote;
   };
 
-  bool open() const { return sink != nullptr && !failed; }
+  bool open() const { return handler != nullptr && !failed; }
   bool takes_work() const { return !full && !failed; }
   void fail(Errc code) {
     if (!open() || fencing) return;
     failed = true;
-    sink->on_failed({code, "it was made to fail"});
+    handler->on_failed({code, "it was made to fail"});
   }
   void feed(ByteView stream) {
     if (!open() || lost_its_place) return;
@@ -31,7 +31,7 @@ struct Line {
     if (lost_its_place) fail(Errc::kProtocol);
   }
 
-  transport::PathSink* sink = nullptr;  // Null once the path is fenced.
+  transport::LinkHandler* handler = nullptr;  // Null once the path is fenced.
   transport::FrameReader reader;
   Bytes said;  // By the session.
   std::deque<Transfer> transfers;
@@ -42,20 +42,20 @@ struct Line {
   bool lost_its_place = false;
 };
 
-class LinePath final : public transport::Path {
+class LinePath final : public transport::Link {
  public:
   explicit LinePath(Line& line) : line_(line) {}
-  ~LinePath() override { line_.sink = nullptr; }
+  ~LinePath() override { line_.handler = nullptr; }
 
-  transport::PathTraits traits() const override {
+  transport::LinkCaps caps() const override {
     return {.direct = line_.direct, .runs = line_.direct};
   }
-  void set_sink(transport::PathSink& sink) override {
-    line_.reader.set_sink(*(line_.sink = &sink));
+  void set_handler(transport::LinkHandler& handler) override {
+    line_.reader.set_handler(*(line_.handler = &handler));
   }
   bool send(ByteView header, ByteView payload) override {
     require(!header.empty() && header.size() <= transport::kHeaderBytesMax &&
-                payload.size() <= traits().payload_bytes_max,
+                payload.size() <= caps().payload_bytes_max,
             "the session's frames fit the path");
     if (!line_.takes_work()) return false;
     ByteWriter prefix(room_);
@@ -69,7 +69,7 @@ class LinePath final : public transport::Path {
   void commit_frames(std::size_t size) override { say(ByteView(room_).first(size)); }
   void flush() override {}
 
-  std::optional<transport::RemoteKey> grant(const transport::Memory& memory) override {
+  std::optional<transport::RemoteKey> remote_key(const transport::Memory& memory) override {
     if (!line_.direct) return std::nullopt;
     return transport::RemoteKey{memory.remote_base, memory.software_key};
   }
@@ -106,21 +106,21 @@ class LinePath final : public transport::Path {
   Bytes room_ = Bytes(256);
 };
 
-class SessionEnd final : core::SessionOwner, core::Regions {
+class SessionEnd final : core::SessionOwner, core::RegionLookup {
  public:
   static constexpr std::size_t kPaths = 3;
   static constexpr std::size_t kRegionBytes = 256;
   // A region's token and its key follow from its number.
   static constexpr std::uint64_t kWritable = 1;
   static constexpr std::uint64_t kReadOnly = 2;
-  static constexpr core::Settings kSettings{.limits = {.depth = 8, .inbox_bytes = 512},
+  static constexpr core::Settings kSettings{.limits = {.depth = 8, .message_buffer = 512},
                                             .eager_bytes_max = 64,
                                             .chunk_bytes = 40,
                                             .direct_bytes_max = 256};
 
   explicit SessionEnd(bool leads)
       : session({.settings = kSettings, .leads = leads}, *this, *this,
-                core::Events(events, ConnectionId{1}), now) {
+                core::EventWriter(events, ConnectionId{1}), now) {
     for (const std::uint64_t region : {kWritable, kReadOnly}) {
       transport::Memory& memory = memories[region - 1];
       memory.data = regions[region - 1].bytes().data();
@@ -129,9 +129,9 @@ class SessionEnd final : core::SessionOwner, core::Regions {
       memory.remote_base = region << 32;
       memory.software_key = static_cast<std::uint32_t>(0x100 + region);
     }
-    std::array<policy::Commons*, kPaths> each{};
-    for (std::size_t path = 0; path < kPaths; ++path) (each[path] = &commons[path])->members = 1;
-    session.meet(kSettings.limits, each);
+    std::array<policy::SharedPathState*, kPaths> each{};
+    for (std::size_t path = 0; path < kPaths; ++path) (each[path] = &shared[path])->members = 1;
+    session.on_handshake(kSettings.limits, each);
   }
 
   static RemoteSlice slice(std::uint64_t region) {
@@ -145,7 +145,8 @@ class SessionEnd final : core::SessionOwner, core::Regions {
   }
   void finish_fences() {
     for (Line& line : lines) {
-      if (line.fencing && line.sink != nullptr) std::exchange(line.sink, nullptr)->on_fenced();
+      if (line.fencing && line.handler != nullptr)
+        std::exchange(line.handler, nullptr)->on_fenced();
     }
   }
   // Runs the session for as long as it asks to be run.
@@ -162,7 +163,7 @@ class SessionEnd final : core::SessionOwner, core::Regions {
   bool revoked = false;  // The writable region.
   std::array<Guarded, 2> regions{Guarded(kRegionBytes), Guarded(kRegionBytes, std::byte{'r'})};
   std::array<transport::Memory, 2> memories;
-  std::array<policy::Commons, kPaths> commons;
+  std::array<policy::SharedPathState, kPaths> shared;
   std::deque<Line> lines;
   std::vector<Bytes> notes;
   core::EventQueue events;

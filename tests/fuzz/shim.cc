@@ -1,14 +1,14 @@
 // The socket shim's offer and claim, and the messages of a borrowed stream.
-#include "tests/fuzz/loan_end.h"
 #include "frontends/preload/engine/offer.h"
+#include "tests/fuzz/loan_end.h"
 
 namespace dts::fuzz {
 namespace {
 
+using preload::BorrowedStream;
 using preload::Header;
-using preload::Loan;
+using preload::MessageType;
 using preload::Offer;
-using preload::Say;
 
 constexpr std::uint64_t kLoanStart = 1000;
 
@@ -55,7 +55,7 @@ void check_offer(ByteView bytes) {
 ByteView stream_at(std::size_t offset, std::size_t size) {
   constexpr std::size_t kPeriod = 251;
   static const Bytes kStream = [] {
-    Bytes bytes(Loan::kMemoryBytes);
+    Bytes bytes(BorrowedStream::kMemoryBytes);
     for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<std::byte>(i % kPeriod);
     return bytes;
   }();
@@ -69,7 +69,7 @@ class LoanRig {
   void play() {
     while (!input_.empty()) {
       take(static_cast<Turn>(input_.take() % static_cast<int>(Turn::kCount)));
-      require(end_.loan.held() <= preload::kWindowBytes, "a peer cannot overfill the window");
+      require(end_.stream.held() <= preload::kWindowBytes, "a peer cannot overfill the window");
       require(end_.armed || end_.was_reset || confirmed_ + end_.returned.size() >= written_,
               "the socket is armed while any byte is unreported");
     }
@@ -81,7 +81,7 @@ class LoanRig {
 
  private:
   void take(Turn turn) {
-    Loan& loan = end_.loan;
+    BorrowedStream& stream = end_.stream;
     switch (turn) {
       case Turn::kOffer:
         return check_offer(input_.block());
@@ -99,19 +99,20 @@ class LoanRig {
       case Turn::kSpeak:
         return speak();
       case Turn::kTick:
-        return loan.tick(now_ += std::chrono::milliseconds(200) * input_.take(), false, end_);
+        return stream.tick(now_ += std::chrono::milliseconds(200) * input_.take(), false, end_);
       case Turn::kKernelRead:
         if (const std::size_t size = input_.take();
-            loan.reading() == Loan::Route::kKernel && loan.phase() != Loan::Phase::kOver) {
-          loan.on_kernel_read(std::min(size, loan.kernel_read_max()));
+            stream.reading() == BorrowedStream::Route::kKernel &&
+            stream.phase() != BorrowedStream::Phase::kOver) {
+          stream.on_kernel_read(std::min(size, stream.kernel_read_max()));
         }
         return;
       case Turn::kSurrender:
-        return loan.surrender();
+        return stream.surrender();
       case Turn::kShutDown:
-        return loan.shut_down(false, true, end_);
+        return stream.shut_down(false, true, end_);
       default:
-        return loan.on_carrier_lost(end_);
+        return stream.on_carrier_lost(end_);
     }
   }
 
@@ -125,15 +126,15 @@ class LoanRig {
       const ByteView body = stream_at(arrived_, size);
       message.insert(message.end(), body.begin(), body.end());
       arrived_ += size;
-      if (header->say != Say::kStart && header->offset - kLoanStart <= sent_) {
+      if (header->say != MessageType::kStart && header->offset - kLoanStart <= sent_) {
         confirmed_ = std::max(confirmed_, header->offset - kLoanStart);
       }
     }
-    end_.loan.on_message(message, end_);
+    end_.stream.on_message(message, end_);
   }
 
   void speak() {
-    while (const auto message = end_.loan.next_message()) {
+    while (const auto message = end_.stream.next_message()) {
       require(Header::kBytes + message->bytes.size() <= preload::kMessageBytesMax &&
                   same(message->bytes, stream_at(sent_, message->bytes.size())),
               "its messages hold what the program wrote");
@@ -143,7 +144,7 @@ class LoanRig {
   }
 
   Input input_;
-  Guarded memory_{Loan::kMemoryBytes};
+  Guarded memory_{BorrowedStream::kMemoryBytes};
   LoanEnd end_{memory_.bytes(), kLoanStart};
   TimePoint now_{};
   // From kLoanStart.
@@ -153,7 +154,8 @@ class LoanRig {
 void run_shim(ByteView bytes) { LoanRig(Input(bytes)).play(); }
 
 std::vector<Bytes> shim_seeds() {
-  const auto say = [](Script& script, Say what, std::uint64_t offset, std::uint16_t size = 0) {
+  const auto say = [](Script& script, MessageType what, std::uint64_t offset,
+                      std::uint16_t size = 0) {
     script.put(Turn::kMessage).block(Header{what, kLoanStart + offset}.encode()).put(size);
     script.put(Turn::kSpeak);
   };
@@ -161,18 +163,18 @@ std::vector<Bytes> shim_seeds() {
       Script().put(Turn::kOffer).block(kRealOffer.encode({}, ends())).bytes,
       Script().put(Turn::kOffer).block(kRealOffer.claim({}, ends())).bytes,
   };
-  for (const Say last : {Say::kEnd, Say::kStop, Say::kAbort}) {
+  for (const MessageType last : {MessageType::kEnd, MessageType::kStop, MessageType::kAbort}) {
     Script script;
-    say(script, Say::kReady, 0);
-    say(script, Say::kStart, 5);
+    say(script, MessageType::kReady, 0);
+    say(script, MessageType::kStart, 5);
     script.choose(Turn::kKernelRead, 5);
-    for (std::uint64_t round = 0; round < (last == Say::kEnd ? 6 : 2); ++round) {
+    for (std::uint64_t round = 0; round < (last == MessageType::kEnd ? 6 : 2); ++round) {
       script.put(Turn::kWrite, std::uint16_t{30'000}, Turn::kSpeak);
-      say(script, Say::kData, 25'000 * round, 30'000);
+      say(script, MessageType::kData, 25'000 * round, 30'000);
       script.put(Turn::kRead, std::uint16_t{20'000});
     }
     script.choose(Turn::kTick, 1);
-    say(script, last, last == Say::kEnd ? 180'000 : 30'000);
+    say(script, last, last == MessageType::kEnd ? 180'000 : 30'000);
     seeds.push_back(script.put(Turn::kRead, std::uint16_t{60'000}, Turn::kShutDown).bytes);
   }
   return seeds;

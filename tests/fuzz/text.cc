@@ -1,8 +1,8 @@
 // Addresses, durations, sizes and counts.
 #include <string>
 
-#include "dts/address.h"
 #include "base/units.h"
+#include "dts/address.h"
 #include "tests/fuzz/target.h"
 
 namespace dts::fuzz {

@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <future>
 
-#include "dts/admin/stats/directory.h"
 #include "dts/admin/control/client.h"
 #include "dts/admin/control/wire.h"
+#include "dts/admin/stats/directory.h"
 #include "dts/logging.h"
 #include "tests/host/famine.h"
 #include "tests/host/rig.h"
@@ -37,7 +37,7 @@ class Control : public Rig {
     ASSERT_NE(mkdtemp(directory.data()), nullptr);
     setenv("DTS_RUN_DIR", directory.c_str(), 1);
   }
-  static void TearDownTestSuite() { rmdir(board::run_directory()->c_str()); }
+  static void TearDownTestSuite() { rmdir(stats::run_directory()->c_str()); }
 
   void start(const std::string& yaml) {
     client = &add_end(config_of(yaml));
@@ -141,7 +141,7 @@ class Starved : public Control {
     }
   }
   // It calls anew, since a starved worker hangs up on its callers.
-  std::optional<control::Subject> listed(ConnectionId id) {
+  std::optional<control::DrillTarget> listed(ConnectionId id) {
     const Address peer = client->worker->info(id).value().peer;
     for (const auto& view : ask([&] { return open().list().value().connections; })) {
       if (ConnectionId{view.subject.id} == id && view.peer == peer.to_string()) return view.subject;
@@ -152,7 +152,7 @@ class Starved : public Control {
 
 TEST_F(Starved, ADrillLeavesNothingBehind) {
   start(kAllowed + "detect_floor: 10s");
-  const control::Subject subject = listed(client->connection).value();
+  const control::DrillTarget subject = listed(client->connection).value();
   sweep(
       [&] {
         (void)ask([&] {

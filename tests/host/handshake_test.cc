@@ -5,8 +5,8 @@
 
 #include <fstream>
 
-#include "dts/cm/terms.h"
-#include "dts/cm/tickets.h"
+#include "dts/cm/connect_requests.h"
+#include "dts/cm/handshake_params.h"
 #include "tests/host/relay.h"
 #include "tests/host/rig.h"
 #include "transports/tcp/tcp.h"
@@ -49,7 +49,7 @@ class Handshake : public Rig {
   // What the listener says to a ticket.
   runtime::Reply knock(const runtime::Bytes& ticket) {
     const auto reactor = Reactor::create().value();
-    transport::TcpDriver driver(*reactor);
+    transport::TcpWorker driver(*reactor);
     std::optional<runtime::Reply> reply;
     const auto dial = driver.dial({}, {}, listener.address, ticket, [&](auto dialled) {
       reply = runtime::reply_of(dialled.value().answer);
@@ -140,7 +140,7 @@ TEST_F(Handshake, StrangersAreTurnedAway) {
   EXPECT_EQ(knock(runtime::Hello{.version_min = 200, .version_max = 201}.encode()),
             Reply::kWrongVersion);
   EXPECT_EQ(knock(runtime::Hello{.version_max = 201}.encode()), Reply::kYes);
-  EXPECT_EQ(knock(runtime::Claim{.session = 5, .generation = 9}.encode({})),
+  EXPECT_EQ(knock(runtime::SessionRequest{.session = 5, .generation = 9}.encode({})),
             Reply::kUnknownSession);
 
   const Fd socket = connect_socket(listener.address);
@@ -173,19 +173,20 @@ TEST_F(Handshake, AMalformedFrameEndsOnlyItsOwnConnection) {
 }
 
 TEST_F(Handshake, TermsThatAreCutOrOutOfRangeAreErrors) {
-  runtime::Terms terms{
-      .door = address_of("[::1]:7"),
+  runtime::HandshakeParams terms{
+      .listen_port = address_of("[::1]:7"),
       .paths = {{"a\n", TransportKind::kRoce, false, {address_of("127.0.0.1:9")}}}};
   const runtime::Bytes bytes = terms.encode();
-  const runtime::Terms back = runtime::Terms::decode(bytes).value();
-  EXPECT_EQ(back.door, terms.door);
+  const runtime::HandshakeParams back = runtime::HandshakeParams::decode(bytes).value();
+  EXPECT_EQ(back.listen_port, terms.listen_port);
   EXPECT_EQ(back.paths.at(0).name, "a?");
   EXPECT_EQ(back.paths.at(0).addresses, terms.paths[0].addresses);
   for (std::size_t size = 0; size < bytes.size(); ++size) {
-    EXPECT_EQ(runtime::Terms::decode(ByteView(bytes).first(size)).code(), Errc::kProtocol) << size;
+    EXPECT_EQ(runtime::HandshakeParams::decode(ByteView(bytes).first(size)).code(), Errc::kProtocol)
+        << size;
   }
   terms.limits.depth = 1 << 30;
-  EXPECT_EQ(runtime::Terms::decode(terms.encode()).code(), Errc::kProtocol);
+  EXPECT_EQ(runtime::HandshakeParams::decode(terms.encode()).code(), Errc::kProtocol);
 }
 
 TEST_F(Handshake, ADeadOrSilentAddressFailsTheConnect) {

@@ -8,10 +8,10 @@
 #include <filesystem>
 #include <fstream>
 
-#include "dts/admin/stats/directory.h"
 #include "dts/admin/control/wire.h"
+#include "dts/admin/stats/directory.h"
+#include "dts/cm/connect_requests.h"
 #include "dts/engine.h"
-#include "dts/cm/tickets.h"
 #include "tests/host/child.h"
 #include "tests/host/relay.h"
 #include "tests/host/rig.h"
@@ -109,7 +109,7 @@ bool would_sleep(Worker& worker) {
 TEST_F(Limits, WithNoDescriptorAnOperatorsCallWaits) {
   start(kTwoPaths);
   std::vector<Fd> callers;
-  for (const auto& entry : std::filesystem::directory_iterator(board::run_directory().value())) {
+  for (const auto& entry : std::filesystem::directory_iterator(stats::run_directory().value())) {
     const std::string name = entry.path().filename();
     if (!entry.is_socket() || !name.starts_with(std::to_string(getpid()) + '.')) continue;
     const sockaddr_un to = control::socket_address(entry.path()).value();

@@ -26,7 +26,7 @@ cc_library(
         "//base",
         "//dts/core",
         "//transports:frame_stream",
-        "//transports:path",
+        "//transports:link",
         "//transports/datagram/engine",
     ],
 )

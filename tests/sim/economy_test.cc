@@ -55,9 +55,10 @@ std::size_t mapped_bytes() {
 }
 
 TEST(Rest, AConnectionGivesItsQueuesBackAndWorksOn) {
-  constexpr std::uint32_t kInboxBytes = 64 << 20;  // It stands out from whatever malloc maps.
+  constexpr std::uint32_t kMessageBufferBytes = 64
+                                                << 20;  // It stands out from whatever malloc maps.
   WorldSetup setup;
-  for (HostSetup& host : setup.hosts) host.settings.limits.inbox_bytes = kInboxBytes;
+  for (HostSetup& host : setup.hosts) host.settings.limits.message_buffer = kMessageBufferBytes;
   Story story(setup);
   const std::size_t fresh = mapped_bytes();
   for (std::size_t round = 1; round <= 2; ++round) {
@@ -65,11 +66,11 @@ TEST(Rest, AConnectionGivesItsQueuesBackAndWorksOn) {
     story.server.habits().receives = 0;
     story.client.plan({.kind = Op::kSend, .size = 200}, 100);
     story.run_for(5s);
-    EXPECT_GE(mapped_bytes(), fresh + kInboxBytes);
+    EXPECT_GE(mapped_bytes(), fresh + kMessageBufferBytes);
     story.server.habits().receives = 8;
     story.run_for(5s);
     EXPECT_EQ(story.server.received(), 100 * round);
-    EXPECT_LT(mapped_bytes(), fresh + kInboxBytes);
+    EXPECT_LT(mapped_bytes(), fresh + kMessageBufferBytes);
   }
   story.audit();
 }

@@ -29,7 +29,7 @@ void Endpoint::note(const std::string& line) const {
 
 // What the path's user calls.
 
-transport::PathTraits Endpoint::traits() const {
+transport::LinkCaps Endpoint::caps() const {
   const bool rdma = shape_.flavour == Flavour::kRdma;
   return {.payload_bytes_max = transport::kPayloadBytesMin,
           .direct = rdma,
@@ -55,7 +55,7 @@ bool Endpoint::send(ByteView header, ByteView payload) {
 
 void Endpoint::enqueue(ByteView header, ByteView payload) {
   require(!header.empty() && header.size() <= transport::kHeaderBytesMax &&
-              payload.size() <= traits().payload_bytes_max,
+              payload.size() <= caps().payload_bytes_max,
           "a frame that no path takes");
   if (tracing()) note("sends " + describe_frame(header, payload.size()));
   ++route_.frames_sent;
@@ -105,7 +105,7 @@ void Endpoint::flush() {
   }
 }
 
-std::optional<RemoteKey> Endpoint::grant(const transport::Memory& memory) {
+std::optional<RemoteKey> Endpoint::remote_key(const transport::Memory& memory) {
   if (shape_.flavour != Flavour::kRdma) return std::nullopt;
   const auto index = std::ranges::find(granted_, &memory) - granted_.begin();
   if (std::cmp_equal(index, granted_.size())) granted_.push_back(&memory);
@@ -382,7 +382,7 @@ void Endpoint::stop(bool gently) {
 // What a poll reports.
 
 TimePoint Endpoint::news_at() const {
-  if (sink_ == nullptr || fenced_) return kNever;
+  if (handler_ == nullptr || fenced_) return kNever;
   const bool fencing = fence_ends_at_ != kNever;
   if (fencing && shape_.fence_withholds) return fence_ends_at_;
   return !arrived_.empty() || (failure_ && !failure_told_ && !fencing) ? network_.now()
@@ -405,9 +405,9 @@ void Endpoint::poll() {
     if (network_.random().percent(10)) break;  // A real poll takes a batch, too.
   }
   if (polled_bytes != 0 && !stopped_) respond({.kind = Kind::kRoom, .size = polled_bytes});
-  if (freed && !fencing && !failure_ && std::exchange(turned_down_, false)) sink_->on_writable();
+  if (freed && !fencing && !failure_ && std::exchange(turned_down_, false)) handler_->on_writable();
   if (arrived_.empty() && !fencing && failure_ && !std::exchange(failure_told_, true)) {
-    sink_->on_failed({*failure_, "the simulated path failed"});
+    handler_->on_failed({*failure_, "the simulated path failed"});
   }
   polling_ = false;
   if (arrived_.empty() && network_.now() >= fence_ends_at_) {
@@ -416,7 +416,7 @@ void Endpoint::poll() {
     while (!transfers_.empty()) finish_transfer();
     fenced_ = true;
     if (tracing()) note("is fenced");
-    sink_->on_fenced();
+    handler_->on_fenced();
   }
 }
 
@@ -427,10 +427,10 @@ void Endpoint::report(const Packet& packet) {
     case Kind::kDone:
       finish_transfer();
       if (tracing()) note("polls a completion");
-      return sink_->on_direct_done(1);
+      return handler_->on_direct_done(1);
     case Kind::kProbed:
       probing_ = false;
-      return sink_->on_probe_answered();
+      return handler_->on_probe_answered();
     default:
       buffered_bytes_ -= packet.size;
   }
@@ -441,7 +441,7 @@ bool Endpoint::offer(const Packet& frame) {
   ByteWriter writer(stream_);
   transport::put_frame_prefix(writer, frame.header_size, frame.size);
   writer.put_bytes(frame.bytes);
-  const std::size_t taken = sink_->take_frames(stream_);
+  const std::size_t taken = handler_->take_frames(stream_);
   require(taken == 0 || taken == stream_.size(), "a sink took part of a frame");
   if (taken != 0) network_.coverage().note(Seen::kFrameTakenWhole);
   return taken != 0;
@@ -454,19 +454,19 @@ void Endpoint::report_frame(const Packet& packet) {
     discarding_ = false;
     if (tracing()) note("polls " + describe_frame(rest.first(packet.header_size), packet.size));
     if (packet.last && offer(packet)) return;
-    sink_->on_header(rest.first(packet.header_size), packet.size);
+    handler_->on_header(rest.first(packet.header_size), packet.size);
     rest = rest.subspan(packet.header_size);
   }
   while (!rest.empty() && !discarding_) {
-    const ByteSpan landing = sink_->landing(payload_offset_);
-    const std::size_t size = std::min(landing.size(), rest.size());
+    const ByteSpan receive_buffer = handler_->receive_buffer(payload_offset_);
+    const std::size_t size = std::min(receive_buffer.size(), rest.size());
     discarding_ = size == 0;
-    std::ranges::copy(rest.first(size), landing.begin());
+    std::ranges::copy(rest.first(size), receive_buffer.begin());
     payload_offset_ += size;
     rest = rest.subspan(size);
   }
   in_frame_ = !packet.last;
-  if (packet.last && packet.size != 0) sink_->on_payload();
+  if (packet.last && packet.size != 0) handler_->on_payload();
 }
 
 }  // namespace dts::sim

@@ -8,13 +8,13 @@
 
 #include "base/ring.h"
 #include "tests/sim/network.h"
-#include "transports/path.h"
+#include "transports/link.h"
 
 namespace dts::sim {
 
 // It takes every liberty that path.h allows, and throws Violation when its user takes one that
 // path.h does not.
-class Endpoint final : public transport::Path {
+class Endpoint final : public transport::Link {
  public:
   Endpoint(Network& network, Route& route, Side side, Endpoint& peer, std::uint32_t wire)
       : network_(network),
@@ -24,13 +24,13 @@ class Endpoint final : public transport::Path {
         peer_(peer),
         wire_(wire) {}
 
-  transport::PathTraits traits() const override;
-  void set_sink(transport::PathSink& sink) override { sink_ = &sink; }
+  transport::LinkCaps caps() const override;
+  void set_handler(transport::LinkHandler& handler) override { handler_ = &handler; }
   bool send(ByteView header, ByteView payload) override;
   ByteSpan frame_room(std::size_t size) override;
   void commit_frames(std::size_t size) override;
   void flush() override;
-  std::optional<transport::RemoteKey> grant(const transport::Memory& memory) override;
+  std::optional<transport::RemoteKey> remote_key(const transport::Memory& memory) override;
   std::size_t put(const transport::Segment& local, transport::RemoteKey remote) override;
   std::size_t get(const transport::Segment& local, transport::RemoteKey remote) override;
   std::size_t put_run(std::span<const transport::Transfer> run, std::uint32_t key) override {
@@ -136,7 +136,7 @@ class Endpoint final : public transport::Path {
   Side side_;
   Endpoint& peer_;
   std::uint32_t wire_;
-  transport::PathSink* sink_ = nullptr;
+  transport::LinkHandler* handler_ = nullptr;
 
   Lane requests_;
   Lane responses_;
@@ -152,7 +152,7 @@ class Endpoint final : public transport::Path {
   Ring<Packet> arrived_;
   std::size_t payload_offset_ = 0;
   bool in_frame_ = false;
-  std::vector<std::byte> stream_;  // Frames that the sink reads or writes in place.
+  std::vector<std::byte> stream_;  // Frames that the handler reads or writes in place.
   bool discarding_ = false;
   bool in_put_ = false;
   bool polling_ = false;

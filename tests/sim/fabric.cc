@@ -28,10 +28,10 @@ std::optional<TimePoint> Hop::carry(std::size_t bytes, TimePoint now, Random& ra
   return idle_at + delay + random.up_to(jitter);
 }
 
-class Fabric::End final : public datagram::Channel {
+class Fabric::End final : public datagram::DatagramLink {
  public:
   End(Fabric& fabric, Side side, const Setup& setup)
-      : Channel(fabric.commons(side), setup), fabric_(fabric), side_(side) {
+      : Channel(fabric.shared(side), setup), fabric_(fabric), side_(side) {
     fabric_.hosts_[side_].ends.push_back(this);
   }
   ~End() override {
@@ -40,11 +40,11 @@ class Fabric::End final : public datagram::Channel {
   }
 
   // The simulator has no transport to attach a region, so it opens here.
-  std::optional<transport::RemoteKey> grant(const transport::Memory& memory) override {
+  std::optional<transport::RemoteKey> remote_key(const transport::Memory& memory) override {
     if (memory.software_key == 0) {
       memory.software_key = static_cast<std::uint32_t>(fabric_.random_.next()) | 1;
     }
-    return Channel::grant(memory);
+    return Channel::remote_key(memory);
   }
 
   TimePoint wake_at = kNever;
@@ -73,12 +73,12 @@ Fabric::Fabric(const TimePoint& now, std::uint64_t seed, const Hop& each,
       random_(seed),
       routes_(std::move(routes)),
       hops_(std::ranges::max(routes_) + 1, {each, each}) {
-  for (Host& host : hosts_) host.commons.address_salt = random_.next();
+  for (Host& host : hosts_) host.shared.address_salt = random_.next();
 }
 
 Fabric::Pair Fabric::connect(std::size_t packet_bytes_max) {
-  const datagram::PathId id = random_.next();
-  const auto make = [&](Side side, datagram::PathId own) {
+  const datagram::LinkId id = random_.next();
+  const auto make = [&](Side side, datagram::LinkId own) {
     return std::make_unique<End>(*this, side, End::Setup{own, routes_.size(), packet_bytes_max});
   };
   return {make(kClient, id), make(kServer, datagram::other_end(id))};
@@ -101,13 +101,13 @@ void Fabric::carry(Side from, datagram::Lane lane, const datagram::Packet& packe
 }
 
 void Fabric::inject(Side to, Datagram datagram) {
-  auto& inbox = hosts_[to].inbox;
-  inbox.emplace_hint(inbox.end(), datagram.at, std::move(datagram.bytes));
+  auto& unexpected = hosts_[to].unexpected;
+  unexpected.emplace_hint(unexpected.end(), datagram.at, std::move(datagram.bytes));
 }
 
 TimePoint Fabric::news_at(Side side, bool hears) const {
   const Host& host = hosts_[side];
-  TimePoint next = hears && !host.inbox.empty() ? host.inbox.begin()->first : kNever;
+  TimePoint next = hears && !host.unexpected.empty() ? host.unexpected.begin()->first : kNever;
   for (const End* end : host.ends) next = std::min(next, end->wake_at);
   return next;
 }
@@ -115,8 +115,8 @@ TimePoint Fabric::news_at(Side side, bool hears) const {
 void Fabric::poll(Side side, bool hears) {
   Host& host = hosts_[side];
   for (std::size_t count = 0; hears && count < kBatchPacketsMax; ++count) {
-    if (host.inbox.empty() || host.inbox.begin()->first > now_) break;
-    deliver(host, host.inbox.extract(host.inbox.begin()).mapped());
+    if (host.unexpected.empty() || host.unexpected.begin()->first > now_) break;
+    deliver(host, host.unexpected.extract(host.unexpected.begin()).mapped());
   }
   for (End* end : host.ends) {
     if (std::exchange(end->touched, false)) end->after_packets(now_);
@@ -129,12 +129,12 @@ void Fabric::poll(Side side, bool hears) {
 void Fabric::deliver(Host& host, ByteView packet) {
   datagram::Envelope envelope;
   if (!envelope.read(packet)) {
-    ++host.commons.drops.truncated;
+    ++host.shared.drops.truncated;
     return;
   }
   const auto end = std::ranges::find(host.ends, envelope.id, &End::id);
   if (end == host.ends.end()) {
-    ++host.commons.drops.stale;
+    ++host.shared.drops.stale;
     return;
   }
   (*end)->touched = true;

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "tests/sim/network.h"
-#include "transports/datagram/engine/channel.h"
+#include "transports/datagram/engine/datagram_link.h"
 
 namespace dts::sim {
 
@@ -38,7 +38,7 @@ struct Hop {
 // A host's packets wait until it polls. Must outlive its channels.
 class Fabric {
  public:
-  using Pair = std::array<std::unique_ptr<datagram::Channel>, 2>;  // By side.
+  using Pair = std::array<std::unique_ptr<datagram::DatagramLink>, 2>;  // By side.
   struct Datagram {
     std::vector<std::byte> bytes;
     TimePoint at;
@@ -50,13 +50,13 @@ class Fabric {
 
   Pair connect(std::size_t packet_bytes_max);
   Hop& hop(std::size_t route, Side from) { return hops_[route][from]; }
-  datagram::Commons& commons(Side side) { return hosts_[side].commons; }
+  datagram::SharedLinkState& shared(Side side) { return hosts_[side].shared; }
 
   // `hears` is false while the network holds that side's packets back.
   TimePoint news_at(Side side, bool hears = true) const;
   void poll(Side side, bool hears = true);
   void inject(Side to, Datagram datagram);
-  bool has_packets_for(Side side) const { return !hosts_[side].inbox.empty(); }
+  bool has_packets_for(Side side) const { return !hosts_[side].unexpected.empty(); }
   // That side's channels hear that their peers' ports have closed.
   void fail(Side side);
 
@@ -66,8 +66,8 @@ class Fabric {
  private:
   class End;
   struct Host {
-    datagram::Commons commons;
-    std::multimap<TimePoint, std::vector<std::byte>> inbox;
+    datagram::SharedLinkState shared;
+    std::multimap<TimePoint, std::vector<std::byte>> unexpected;
     std::vector<End*> ends;
   };
 

@@ -88,9 +88,9 @@ class Garbler {
     const Link* active = peer_.session().active();
     path_ = active == nullptr || wild() ? random_.below(Puppet::kPaths) : active->index;
     Puppet::Line& line = peer_.line(path_);
-    if (line.sink == nullptr) return peer_.join(path_);
+    if (line.handler == nullptr) return peer_.join(path_);
     if (line.transfers != 0 && random_.percent(50))
-      line.sink->on_direct_done(std::exchange(line.transfers, 0));
+      line.handler->on_direct_done(std::exchange(line.transfers, 0));
     if (peer_.session().phase() == Session::Phase::kSwitching && !wild()) {
       say(ResumeFrame{peer_.session().epoch(), {}, {completed_[0], completed_[0], offset()}});
       return peer_.settle();
@@ -142,7 +142,7 @@ class Garbler {
 
   void speak_steering() {
     path_ = random_.below(Puppet::kPaths);
-    if (peer_.line(path_).sink == nullptr) return peer_.join(path_);
+    if (peer_.line(path_).handler == nullptr) return peer_.join(path_);
     switch (random_.below(7)) {
       case 0:
         return say(PingFrame{flags(), wild() ? random_.next() : size()});
@@ -155,7 +155,7 @@ class Garbler {
       case 4:
         return say(MarkedFrame{});
       case 5:
-        return say(WishFrame{size(), {policy::Wish::Kind{flags()}, flags()}});
+        return say(WishFrame{size(), {policy::PathPreference::Kind{flags()}, flags()}});
       default:
         return say(NoteFrame{}, wild() ? kNoteBytesMax + random_.below(2) : size() % 64);
     }
@@ -170,7 +170,7 @@ class Garbler {
     }
     if (random_.percent(20)) say(EndFrame{});
     path_ = (path_ + 1) % Puppet::kPaths;
-    if (peer_.line(path_).sink == nullptr) return peer_.join(path_);
+    if (peer_.line(path_).handler == nullptr) return peer_.join(path_);
     const std::uint64_t epoch = wild() ? random_.next() : peer_.session().epoch();
     if (peer_.host().side() == kClient) return say(SuspectFrame{epoch, Cause{flags()}, flags()});
     say(SwitchFrame{epoch + 1, Cause{flags()}, static_cast<std::uint8_t>(flags() % 2)});

@@ -12,8 +12,8 @@ Host::Host(Network& network, Side side, const HostSetup& setup)
     : network_(network),
       side_(side),
       setup_(setup),
-      session_({setup.settings, setup.health, side == kClient, 0, setup.hold_down}, *this, *this,
-               core::Events(queue_, ConnectionId{1}), network.now()) {
+      session_({setup.settings, setup.detector, side == kClient, 0, setup.hold_down}, *this, *this,
+               core::EventWriter(queue_, ConnectionId{1}), network.now()) {
   for (std::size_t name = 0; name < kRegions; ++name) {
     auto& [bytes, memory] = regions_[name];
     bytes.resize(setup.region_bytes);
@@ -27,14 +27,14 @@ Host::Host(Network& network, Side side, const HostSetup& setup)
 }
 
 void Host::meet(const core::Limits& peer, std::size_t paths) {
-  commons_.resize(paths);
-  std::vector<policy::Commons*> each;
+  shared_.resize(paths);
+  std::vector<policy::SharedPathState*> each;
   each.reserve(paths);
-  for (policy::Commons& commons : setup_.commons != nullptr ? *setup_.commons : commons_) {
-    ++commons.members;
-    each.push_back(&commons);
+  for (policy::SharedPathState& shared : setup_.shared != nullptr ? *setup_.shared : shared_) {
+    ++shared.members;
+    each.push_back(&shared);
   }
-  session_.meet(peer, each);
+  session_.on_handshake(peer, each);
 }
 
 TimePoint Host::next_turn() {

@@ -12,22 +12,22 @@
 namespace dts::sim {
 
 struct HostSetup {
-  core::Settings settings{.limits = {.depth = 32, .inbox_bytes = 4096},
+  core::Settings settings{.limits = {.depth = 32, .message_buffer = 4096},
                           .eager_bytes_max = 256,
                           .chunk_bytes = 1024,
                           .direct_bytes_max = 4096};
-  policy::HealthSettings health;
+  policy::DetectorSettings detector;
   policy::HoldDown hold_down;
   Duration poll_lag = 2us;  // The longest that news waits for a poll.
   std::size_t arena_bytes = 4096;
   std::size_t region_bytes = 64 << 10;
-  bool relaxed_ordering = false;                    // Of its regions.
-  bool tells_of_revocation = false;                 // Otherwise every access races with it.
-  std::vector<policy::Commons>* commons = nullptr;  // By path, if shared with other hosts.
+  bool relaxed_ordering = false;                           // Of its regions.
+  bool tells_of_revocation = false;                        // Otherwise every access races with it.
+  std::vector<policy::SharedPathState>* shared = nullptr;  // By path, if shared with other hosts.
 };
 
 // It runs its session only when woken or at its deadline, so a missed wake-up shows as a hang.
-class Host final : core::SessionOwner, core::Regions {
+class Host final : core::SessionOwner, core::RegionLookup {
  public:
   Host(Network& network, Side side, const HostSetup& setup);
 
@@ -89,7 +89,7 @@ class Host final : core::SessionOwner, core::Regions {
   std::uint64_t epoch_ = 0;
   std::size_t switches_ = 0;
   std::size_t links_lost_ = 0;
-  std::vector<policy::Commons> commons_;
+  std::vector<policy::SharedPathState> shared_;
   core::Session session_;
 };
 

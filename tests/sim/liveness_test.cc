@@ -41,7 +41,7 @@ TEST(PausedPeer, IsGivenUpOnceItsHostHasBeenSilentForTheSessionTimeout) {
 
 TEST(PausedPeer, CanBeGivenALimit) {
   WorldSetup setup;
-  setup.hosts[kClient].health.pause_timeout = 2s;
+  setup.hosts[kClient].detector.pause_timeout = 2s;
   Story story(setup);
   story.run_for(1min);
   story.host(kServer).pause_for(1h);
@@ -53,7 +53,7 @@ TEST(PausedPeer, CanBeGivenALimit) {
 
 TEST(PausedPeer, ThatLimitDoesNotShortenAnOutage) {
   WorldSetup setup;
-  setup.hosts[kClient].health.pause_timeout = 2s;
+  setup.hosts[kClient].detector.pause_timeout = 2s;
   Story story(setup);
   story.set_out_of_band(false);
   story.cut(kRdma);
@@ -136,14 +136,14 @@ TEST(ReleasedBuffers, AreNotTouchedByWhatIsArrivingOrLeaving) {
   peer.begin(0, core::MessageFrame{2, 0, 100, 0}, 100);
   peer.session().release_buffers();
   peer.land(0, 0, 100);
-  peer.line(0).sink->on_payload();
+  peer.line(0).handler->on_payload();
   peer.say(0, core::PayloadFrame{1, 0, 0}, 1000);
   peer.say(0, core::ReadDataFrame{2, 0}, 100);
   peer.settle();
   for (const Bytes& bytes : {read, small, large}) EXPECT_EQ(bytes, Bytes(bytes.size()));
 
   // The replay has the message, which is a copy, and not the read.
-  peer.line(0).sink->on_failed({Errc::kPathFailed, "failed"});
+  peer.line(0).handler->on_failed({Errc::kPathFailed, "failed"});
   peer.settle();
   peer.say(1, core::ResumeFrame{.epoch = 2});
   peer.settle();

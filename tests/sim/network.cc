@@ -10,21 +10,21 @@ namespace dts::sim {
 namespace {
 
 // What the user owns. The endpoint lives on, since its packets may still be under way.
-class SimPath final : public transport::Path {
+class SimPath final : public transport::Link {
  public:
   explicit SimPath(Endpoint& end) : end_(end) {}
   ~SimPath() override { end_.abandon(); }
 
-  transport::PathTraits traits() const override { return end_.traits(); }
-  void set_sink(transport::PathSink& sink) override { end_.set_sink(sink); }
+  transport::LinkCaps caps() const override { return end_.caps(); }
+  void set_handler(transport::LinkHandler& handler) override { end_.set_handler(handler); }
   bool send(ByteView header, ByteView payload) override { return end_.send(header, payload); }
   ByteSpan frame_room(std::size_t size) override { return end_.frame_room(size); }
   void commit_frames(std::size_t size) override { end_.commit_frames(size); }
   void flush() override { end_.flush(); }
   bool host_answers() const override { return end_.host_answers(); }
   bool may_have_lost_puts() const override { return end_.may_have_lost_puts(); }
-  std::optional<transport::RemoteKey> grant(const transport::Memory& memory) override {
-    return end_.grant(memory);
+  std::optional<transport::RemoteKey> remote_key(const transport::Memory& memory) override {
+    return end_.remote_key(memory);
   }
   std::size_t put(const transport::Segment& local, transport::RemoteKey remote) override {
     return end_.put(local, remote);
@@ -39,7 +39,9 @@ class SimPath final : public transport::Path {
     return end_.get_run(run, key);
   }
   void probe() override { end_.probe(); }
-  transport::Strain strain() const override { return end_.route().strain; }
+  transport::CongestionCounters congestion_counters() const override {
+    return end_.route().congestion_counters;
+  }
   void fence(FenceWhen when) override { end_.fence(when); }
 
  private:

@@ -9,7 +9,7 @@
 #include "base/time.h"
 #include "tests/sim/coverage.h"
 #include "tests/sim/random.h"
-#include "transports/path.h"
+#include "transports/link.h"
 
 namespace dts::sim {
 
@@ -62,7 +62,7 @@ struct Route {
 
   double bytes_per_s = 0;                   // Each way, through one queue. Zero is no limit.
   std::size_t packet_bytes_max = SIZE_MAX;  // A longer packet is lost every time that it is sent.
-  transport::Strain strain;
+  transport::CongestionCounters congestion_counters;
   std::array<TimePoint, 2> queue_ends_at{};
   std::size_t frames_sent = 0;
 
@@ -75,7 +75,7 @@ class Fabric;
 // Must outlive the paths that it makes.
 class Network {
  public:
-  using Pair = std::array<std::unique_ptr<transport::Path>, 2>;  // By side.
+  using Pair = std::array<std::unique_ptr<transport::Link>, 2>;  // By side.
 
   static constexpr TimePoint kStart{1h};
 

@@ -57,7 +57,7 @@ TEST(Switch, ResumeCountsAnnouncementsAndEmulatedWritesAndFollowsTheRefusals) {
 
 TEST(Switch, AFollowerRepeatsSuspectAlsoOnNewLinksUntilAHigherEpoch) {
   Puppet peer(kServer);
-  peer.line(0).sink->on_failed({Errc::kPathFailed, "cut"});
+  peer.line(0).handler->on_failed({Errc::kPathFailed, "cut"});
   peer.settle(100ms);
   EXPECT_GE(peer.line(1).count(FrameType::kSuspect), 2U);
   peer.join(0);
@@ -94,7 +94,7 @@ TEST(Switch, TheShortCutTakesNoMessageAfterAnEnd) {
   transport::put_frame_prefix(writer, message.size(), 1);
   writer.put_bytes(message);
   writer.put(std::uint8_t{7});
-  EXPECT_EQ(peer.line(0).sink->take_frames(writer.written()), 0U);
+  EXPECT_EQ(peer.line(0).handler->take_frames(writer.written()), 0U);
 }
 
 TEST(Switch, ALowerEpochIsIgnored) {
@@ -123,7 +123,7 @@ TEST(Switch, ADrainNeedsThePeersEndAndItsOwnTransfersDone) {
       peer.post(Operation::send("during the drain"));
       peer.settle();
       EXPECT_EQ(peer.line(1).count(FrameType::kResume), 0U);
-      end ? peer.say(0, EndFrame{}) : peer.line(0).sink->on_direct_done(1);
+      end ? peer.say(0, EndFrame{}) : peer.line(0).handler->on_direct_done(1);
     }
     peer.settle();
     EXPECT_EQ(peer.line(1).count(FrameType::kResume), 1U);
@@ -142,7 +142,7 @@ TEST(Switch, AResultOnTheNewPathDoesNotDisturbAPayloadOnTheOld) {
   peer.say(1, SwitchFrame{.epoch = 2, .planned = 1});
   peer.say(1, ResultFrame{.seq = 1});
   peer.land(0, 40, 100);
-  peer.line(0).sink->on_payload();
+  peer.line(0).handler->on_payload();
   EXPECT_EQ(statuses(peer, Event::Kind::kMessage), std::vector{Errc::kOk});
   EXPECT_TRUE(holds_only(into, Puppet::kPayloadByte));
 }
@@ -162,25 +162,25 @@ TEST(Goodbye, ItsCountIsNotTrustedWhileARefusalIsMissing) {
 
 // The session has an atomic, a read, a large send and a write out, numbered from 1.
 struct Offence {
-  const char* complaint;
+  const char* congestion_event;
   std::function<void(Puppet&)> commit;
   Side victim = kServer;
 };
 
 template <typename Frame>
-Offence saying(const char* complaint, Frame frame, std::size_t payload_size = 0,
+Offence saying(const char* congestion_event, Frame frame, std::size_t payload_size = 0,
                std::size_t path = 0) {
-  return {complaint, [=](Puppet& peer) { peer.say(path, frame, payload_size); }};
+  return {congestion_event, [=](Puppet& peer) { peer.say(path, frame, payload_size); }};
 }
 
-Offence saying_type(const char* complaint, std::uint8_t type) {
-  return {complaint, [=](Puppet& peer) { peer.say_bytes(0, Bytes{std::byte{type}}); }};
+Offence saying_type(const char* congestion_event, std::uint8_t type) {
+  return {congestion_event, [=](Puppet& peer) { peer.say_bytes(0, Bytes{std::byte{type}}); }};
 }
 
 // While the session cannot answer.
 template <typename Make>
-Offence flooding(const char* complaint, Make make, std::size_t payload_size = 0) {
-  return {complaint, [=](Puppet& peer) {
+Offence flooding(const char* congestion_event, Make make, std::size_t payload_size = 0) {
+  return {congestion_event, [=](Puppet& peer) {
             peer.line(0).full = true;
             for (Seq seq = 1; seq < 1000; ++seq) peer.say(0, make(seq), payload_size);
           }};
@@ -273,7 +273,7 @@ TEST(WrongFrames, EachEndsTheSessionAndNamesItsFault) {
     EXPECT_EQ(statuses(peer, Event::Kind::kDone).size(), 4U);
     EXPECT_EQ(statuses(peer, Event::Kind::kClosed), std::vector{Errc::kProtocol});
     const std::string& message = peer.session().error().message;
-    EXPECT_NE(message.find(offence.complaint), std::string::npos) << message;
+    EXPECT_NE(message.find(offence.congestion_event), std::string::npos) << message;
   }
 }
 
@@ -286,7 +286,7 @@ TEST(WrongFrames, FloodsThatNeedAnswersAreNotStoredUp) {
   }
   peer.settle();
   peer.line(0).full = false;
-  peer.line(0).sink->on_writable();
+  peer.line(0).handler->on_writable();
   peer.settle();
   EXPECT_EQ(peer.line(0).count(FrameType::kResult), kDepth);
   EXPECT_EQ(peer.line(0).count(FrameType::kPong), 1U);

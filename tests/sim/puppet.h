@@ -13,9 +13,9 @@ class Puppet {
  public:
   // The test's end of one link.
   struct Line {
-    transport::PathSink* sink = nullptr;  // Null once the path is fenced.
-    std::vector<Bytes> heard;             // The session's headers.
-    std::size_t transfers = 0;            // Started and not done.
+    transport::LinkHandler* handler = nullptr;  // Null once the path is fenced.
+    std::vector<Bytes> heard;                   // The session's headers.
+    std::size_t transfers = 0;                  // Started and not done.
     bool full = false;
     bool fencing = false;
 
@@ -30,7 +30,7 @@ class Puppet {
   // The session is `side`, and runs in epoch 1 on path 0.
   explicit Puppet(Side side, bool direct = false, const HostSetup& setup = {})
       : direct_(direct), host_(network_, side, setup) {
-    host_.meet(setup.settings.limits, kPaths);
+    host_.on_handshake(setup.settings.limits, kPaths);
     for (std::size_t path = 0; path < kPaths; ++path) join(path);
     if (side == kClient) {
       session().start(0);
@@ -55,22 +55,22 @@ class Puppet {
   template <typename Frame>
   void begin(std::size_t path, const Frame& frame, std::size_t payload_size) {
     core::HeaderBytes bytes;
-    line(path).sink->on_header(core::encode(frame, bytes), payload_size);
+    line(path).handler->on_header(core::encode(frame, bytes), payload_size);
   }
   void land(std::size_t path, std::size_t from, std::size_t to) {
     while (from < to) {
-      const ByteSpan landing = line(path).sink->landing(from);
-      if (landing.empty()) return;
-      const std::size_t size = std::min(landing.size(), to - from);
-      std::ranges::fill(landing.first(size), kPayloadByte);
+      const ByteSpan receive_buffer = line(path).handler->receive_buffer(from);
+      if (receive_buffer.empty()) return;
+      const std::size_t size = std::min(receive_buffer.size(), to - from);
+      std::ranges::fill(receive_buffer.first(size), kPayloadByte);
       from += size;
     }
   }
   void say_bytes(std::size_t path, ByteView header, std::size_t payload_size = 0) {
-    line(path).sink->on_header(header, payload_size);
+    line(path).handler->on_header(header, payload_size);
     if (payload_size == 0) return;
     land(path, 0, payload_size);
-    line(path).sink->on_payload();
+    line(path).handler->on_payload();
   }
   template <typename Frame>
   void say(std::size_t path, const Frame& frame, std::size_t payload_size = 0) {
@@ -90,7 +90,8 @@ class Puppet {
       network_.advance_to(host_.next_turn());
       host_.take_turn();
       for (Line& each : lines_) {
-        if (each.fencing && each.sink != nullptr) std::exchange(each.sink, nullptr)->on_fenced();
+        if (each.fencing && each.handler != nullptr)
+          std::exchange(each.handler, nullptr)->on_fenced();
       }
     }
     network_.advance_to(end);
@@ -99,12 +100,12 @@ class Puppet {
   static constexpr std::byte kPayloadByte{0x5a};
 
  private:
-  class LinePath final : public transport::Path {
+  class LinePath final : public transport::Link {
    public:
     LinePath(Line& line, bool direct) : line_(line), direct_(direct) {}
 
-    transport::PathTraits traits() const override { return {.direct = direct_}; }
-    void set_sink(transport::PathSink& sink) override { line_.sink = &sink; }
+    transport::LinkCaps caps() const override { return {.direct = direct_}; }
+    void set_handler(transport::LinkHandler& handler) override { line_.handler = &handler; }
     bool send(ByteView header, ByteView /*payload*/) override {
       if (!line_.full) line_.heard.emplace_back(header.begin(), header.end());
       return !line_.full;

@@ -33,11 +33,11 @@ Shape draw_shape(Random& random) {
 HostSetup draw_host(Random& random) {
   const auto eager = random.pick<std::uint32_t>({8, 48, 100});
   return {.settings = {.limits = {.depth = random.pick<std::uint32_t>({1, 2, 5, 8, 16, 32}),
-                                  .inbox_bytes = random.pick<std::uint32_t>({132, 300, 2000})},
+                                  .message_buffer = random.pick<std::uint32_t>({132, 300, 2000})},
                        .eager_bytes_max = eager,
                        .chunk_bytes = random.pick<std::size_t>({32, 64, 256}),
                        .direct_bytes_max = random.pick<std::size_t>({1, 128, 4096})},
-          .health = {.floor = random.pick<Duration>({1ms, 10ms})},
+          .detector = {.floor = random.pick<Duration>({1ms, 10ms})},
           .poll_lag = random.pick<Duration>({0us, 10us, 100us}),
           .arena_bytes = kBytesMax,
           .region_bytes = kBytesMax * (kStepsMax + 1)};
@@ -63,7 +63,7 @@ void make_roomy(WorldSetup& setup, Random& random) {
   }
   for (HostSetup& host : setup.hosts) {
     host.settings = {.limits = {.depth = random.pick<std::uint32_t>({12, 32}),
-                                .inbox_bytes = random.pick<std::uint32_t>({700, 2000})},
+                                .message_buffer = random.pick<std::uint32_t>({700, 2000})},
                      .eager_bytes_max = 150,
                      .chunk_bytes = random.pick<std::size_t>({150, 256}),
                      .direct_bytes_max = random.pick<std::size_t>({400, 4096})};
@@ -300,7 +300,7 @@ class Scenario {
       case 14:
       case 15:
         note("a wish");
-        return wish(side);
+        return preference(side);
       default:
         note("planned switch");
         return move();
@@ -323,9 +323,9 @@ class Scenario {
   }
 
   // Now and then for a path that does not exist.
-  void wish(Side side) {
-    using Kind = policy::Wish::Kind;
-    world_.session(side).set_wish(
+  void preference(Side side) {
+    using Kind = policy::PathPreference::Kind;
+    world_.session(side).set_preference(
         {random_.pick({Kind::kAuto, Kind::kStay, Kind::kPin, Kind::kPin, Kind::kPolicy}),
          static_cast<std::uint8_t>(random_.below(3))});
   }
@@ -356,7 +356,7 @@ class Scenario {
   Side draw_side() { return random_.percent(50) ? kClient : kServer; }
   // Mostly the path that is in use or being switched to, or the one being left.
   std::size_t draw_path(Side side) {
-    const core::Link* active = world_.session(side).active();
+    const core::SessionLink* active = world_.session(side).active();
     const std::size_t any = random_.below(world_.net().routes());
     if (active != nullptr && random_.percent(65)) return active->index;
     return random_.percent(50) ? world_.host(side).path().value_or(any) : any;

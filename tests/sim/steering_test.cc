@@ -11,7 +11,7 @@ namespace dts::sim {
 namespace {
 
 using policy::Cause;
-using Wish = policy::Wish::Kind;
+using PathPreference = policy::PathPreference::Kind;
 
 constexpr policy::HoldDown kHoldDown;
 
@@ -158,7 +158,7 @@ TEST(Wishes, APinFromEitherEndSurvivesAFailover) {
   for (const Side side : kSides) {
     Voyage story;
     story.trickle();
-    story.session(side).set_wish({Wish::kPin, kStream});
+    story.session(side).set_preference({PathPreference::kPin, kStream});
     ASSERT_TRUE(story.reaches(kStream, 100ms));
     EXPECT_EQ(story.cause(), Cause::kPinned);
     story.run_for(5s);
@@ -170,7 +170,7 @@ TEST(Wishes, APinFromEitherEndSurvivesAFailover) {
     EXPECT_FALSE(story.reaches(kStream, kHoldDown.first));
     ASSERT_TRUE(story.reaches(kStream, 1s));
 
-    story.session(side).set_wish({Wish::kAuto});
+    story.session(side).set_preference({PathPreference::kAuto});
     EXPECT_TRUE(story.reaches(kRdma, 100ms));
     EXPECT_EQ(story.switches(), 4U);
     story.end();
@@ -231,7 +231,7 @@ struct Bulk : Voyage {
     WorldSetup setup;
     setup.hosts[kClient].hold_down = hold_down;
     for (Shape& shape : setup.paths) shape.packet_bytes = 1024;
-    for (HostSetup& host : setup.hosts) host.health.floor = 100ms;
+    for (HostSetup& host : setup.hosts) host.detector.floor = 100ms;
     return setup;
   }
   explicit Bulk(Side side = kClient, const policy::HoldDown& hold_down = {})
@@ -307,8 +307,11 @@ TEST(Congestion, AFullStallIsAFailover) {
 
 TEST(Congestion, NicCountersAloneMoveNothing) {
   Bulk story;
-  transport::Strain& strain = story.net().route(kRdma).strain;
-  story.repeat(1ms, [&] { strain = {strain.complaints + 100, strain.pauses + 100}; });
+  transport::CongestionCounters& congestion_counters = story.net().route(kRdma).congestion_counters;
+  story.repeat(1ms, [&] {
+    congestion_counters = {congestion_counters.congestion_events + 100,
+                           congestion_counters.pauses + 100};
+  });
   EXPECT_FALSE(story.reads(Condition::kCongestedPath, 2s));
   EXPECT_EQ(story.switches(), 0U);
   story.end();
@@ -317,7 +320,7 @@ TEST(Congestion, NicCountersAloneMoveNothing) {
 TEST(Congestion, PauseCountersDelayAFailoverOnlyUpToACap) {
   Voyage story;
   story.trickle();
-  story.repeat(1ms, [&] { ++story.net().route(kRdma).strain.pauses; });
+  story.repeat(1ms, [&] { ++story.net().route(kRdma).congestion_counters.pauses; });
   story.run_for(100ms);
   story.net().set_flow(kRdma, Flow::kHeld);
   EXPECT_FALSE(story.reaches(kStream, 300ms));
@@ -359,7 +362,7 @@ TEST(Errors, RepeatedBurstsAtFullDepthLoseNothingAndRdmaIsRetried) {
 void give_sign(Puppet& peer, Puppet::Line& old, int sign) {
   if (sign == 3) return peer.say(1, core::SuspectFrame{1, Cause::kError, 1});
   constexpr std::array kCodes = {Errc::kPathFailed, Errc::kUnreachable, Errc::kClosed};
-  if (old.sink != nullptr) old.sink->on_failed({kCodes[sign], "the old link failed"});
+  if (old.handler != nullptr) old.handler->on_failed({kCodes[sign], "the old link failed"});
 }
 
 TEST(Errors, TheSignsOfOneFaultInAnyOrderMakeOneSwitch) {
@@ -403,11 +406,11 @@ TEST(Errors, FailuresAtBothEndsMakeOneSwitch) {
 }
 
 std::size_t idle_frames(bool shared) {
-  std::array<std::vector<policy::Commons>, 2> commons;
+  std::array<std::vector<policy::SharedPathState>, 2> shared;
   WorldSetup setup;
   for (const Side side : kSides) {
-    commons[side].resize(setup.paths.size());
-    if (shared) setup.hosts[side].commons = &commons[side];
+    shared[side].resize(setup.paths.size());
+    if (shared) setup.hosts[side].shared = &shared[side];
   }
   std::deque<Story> stories;
   for (int i = 0; i < 20; ++i) stories.emplace_back(setup).net().route(kStream).frames_sent = 0;

@@ -26,7 +26,7 @@ World::World(const WorldSetup& setup)
   for (const Side side : kSides) {
     app(side).begin();
     app(side).habits() = setup.habits;
-    host(side).meet(setup.hosts[other(side)].settings.limits, setup.paths.size());
+    host(side).on_handshake(setup.hosts[other(side)].settings.limits, setup.paths.size());
   }
   for (std::size_t path = 0; path < setup.paths.size(); ++path) {
     Network::Pair pair = network_.connect(path);
@@ -120,7 +120,7 @@ void World::ask_after_peer(Side side) {
   if (session(other(side)).ending()) {
     session(side).end({Errc::kPeerLost, "the peer no longer knows the session"});
   } else {
-    session(side).on_witness();
+    session(side).on_peer_alive();
   }
 }
 

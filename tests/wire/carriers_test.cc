@@ -129,27 +129,29 @@ class LoanActor final : public Actor {
   LoanActor(Side side, bool aborts) : leads_(side == Side::kLeader), aborts_(aborts) {}
 
   void act(int step) override {
-    preload::Loan& loan = end_.loan;
+    preload::BorrowedStream& stream = end_.stream;
     if (step == 1) end_.offer(bytes_of(leads_ ? "request" : "response"));
-    if (step == 2 && leads_ && aborts_) loan.close(preload::Loan::Closing::kAbortive, end_);
-    if (step == 2 && leads_ && !aborts_) loan.shut_down(false, true, end_);
+    if (step == 2 && leads_ && aborts_)
+      stream.close(preload::BorrowedStream::Closing::kAbortive, end_);
+    if (step == 2 && leads_ && !aborts_) stream.shut_down(false, true, end_);
     if (step == 3 && !leads_) end_.offer(bytes_of("never read over dts"));
-    if (step == 4 && leads_) loan.surrender();
+    if (step == 4 && leads_) stream.surrender();
     reads_ = step < 3;
   }
-  void hear(const Entry& entry) override { end_.loan.on_message(entry.bytes, end_); }
+  void hear(const Entry& entry) override { end_.stream.on_message(entry.bytes, end_); }
   void speak(Tape& tape) override {
     if (const Bytes got = end_.read(reads_ ? SIZE_MAX : 0); !got.empty()) {
       tape.push_back(sight("read " + std::string(text_of(got))));
     }
-    end_.loan.tick(now_ += std::chrono::milliseconds(1), false, end_);
-    while (const auto message = end_.loan.next_message()) {
+    end_.stream.tick(now_ += std::chrono::milliseconds(1), false, end_);
+    while (const auto message = end_.stream.next_message()) {
       tape.push_back(
           {"dts", fuzz::Script().add(message->header.encode()).add(message->bytes).bytes});
     }
     const std::string state =
-        std::string(end_.loan.phase() == preload::Loan::Phase::kOver ? "over" : "borrowed") +
-        (end_.loan.peer_ended() ? ", peer ended" : "") + (end_.was_reset ? ", reset" : "") +
+        std::string(end_.stream.phase() == preload::BorrowedStream::Phase::kOver ? "over"
+                                                                                 : "borrowed") +
+        (end_.stream.peer_ended() ? ", peer ended" : "") + (end_.was_reset ? ", reset" : "") +
         ", returned \"" + std::string(text_of(end_.returned)) + '"';
     if (std::exchange(state_, state) != state) tape.push_back(sight(state));
   }
@@ -164,7 +166,7 @@ class LoanActor final : public Actor {
   bool reads_ = true;
   TimePoint now_{};
   std::string state_;
-  Bytes memory_ = Bytes(preload::Loan::kMemoryBytes);
+  Bytes memory_ = Bytes(preload::BorrowedStream::kMemoryBytes);
   fuzz::LoanEnd end_{memory_, 1000};
 };
 

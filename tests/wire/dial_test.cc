@@ -19,7 +19,7 @@ void copy_field(Field field, ByteView from, ByteSpan to) {
   std::ranges::copy(from.subspan(field.offset, field.size), &to[field.offset]);
 }
 
-class RecordedDial : public testing::Test, public transport::Gate {
+class RecordedDial : public testing::Test, public transport::AcceptHandler {
  protected:
   RecordedDial() {
     sockaddr_storage name{};
@@ -55,7 +55,7 @@ class RecordedDial : public testing::Test, public transport::Gate {
       if (Clock::now() > limit) throw std::runtime_error("a wait timed out");
       reactor_->run_descriptors(Clock::now() + std::chrono::milliseconds(1));
       reactor_->run_timers();
-      driver_->poll();
+      transport_worker_->poll();
     }
   }
   Bytes hear() {
@@ -66,11 +66,11 @@ class RecordedDial : public testing::Test, public transport::Gate {
     return packet;
   }
 
-  transport::Answer on_ticket(ByteView ticket, const Address& /*from*/) override {
-    return {text_of(ticket) == "ticket", fuzz::to_bytes(bytes_of("answer"))};
+  transport::ConnectReply on_request(ByteView request, const Address& /*from*/) override {
+    return {text_of(request) == "ticket", fuzz::to_bytes(bytes_of("answer"))};
   }
-  void on_path(ByteView /*ticket*/, std::unique_ptr<transport::Path> path, const Address& /*local*/,
-               const Address& /*remote*/) override {
+  void on_link(ByteView /*request*/, std::unique_ptr<transport::Link> path,
+               const Address& /*local*/, const Address& /*remote*/) override {
     path_ = std::move(path);
   }
 
@@ -79,12 +79,13 @@ class RecordedDial : public testing::Test, public transport::Gate {
   Fd socket_{::socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
   std::unique_ptr<Reactor> reactor_ = Reactor::create().value();
   std::unique_ptr<transport::Transport> transport_ = transport::make_datagram_transport(nullptr);
-  std::unique_ptr<transport::Driver> driver_ = transport_->make_driver(*reactor_);
-  std::unique_ptr<transport::Path> path_;
+  std::unique_ptr<transport::TransportWorker> transport_worker_ =
+      transport_->make_worker(*reactor_);
+  std::unique_ptr<transport::Link> path_;
 };
 
 TEST_F(RecordedDial, ReachesALiveListener) {
-  const auto listener = driver_->listen({}, own_.with_port(0), *this).value();
+  const auto listener = transport_worker_->listen({}, own_.with_port(0), *this).value();
   Bytes hello = recorded("hello");
   say(hello, listener->address());
   const Bytes retry = hear();
@@ -99,9 +100,9 @@ TEST_F(RecordedDial, ReachesALiveListener) {
 TEST_F(RecordedDial, AnswersALiveDialler) {
   std::string answer;
   const auto dial =
-      driver_->dial({}, own_.with_port(0), own_, bytes_of("ticket"), [&](auto dialled) {
+      transport_worker_->dial({}, own_.with_port(0), own_, bytes_of("ticket"), [&](auto dialled) {
         answer = text_of(dialled.value().answer);
-        path_ = std::move(dialled->path);
+        path_ = std::move(dialled->link);
       });
   Bytes hello = hear();
   const Bytes without_cookie = hello;

@@ -107,7 +107,7 @@ class SessionActor final : public Actor {
       case 7:
         return end_.session.send_note(bytes_of("from the follower"));
       case 8:
-        return end_.session.set_wish({policy::Wish::Kind::kPin, 1});
+        return end_.session.set_preference({policy::PathPreference::Kind::kPin, 1});
       case 9:
         post({Operation::send("sent twice"), receive()});
         return end_.lines[1].fail(Errc::kPathFailed);
@@ -138,7 +138,7 @@ class SessionActor final : public Actor {
       if (!line.failed) tape.push_back({std::to_string(path), fuzz::to_bytes(rest.first(size))});
     }
     if (!line.transfers.empty())
-      line.sink->on_direct_done(std::exchange(line.transfers, {}).size());
+      line.handler->on_direct_done(std::exchange(line.transfers, {}).size());
   }
 
   std::string describe(const Event& event) const {

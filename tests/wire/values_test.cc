@@ -1,11 +1,11 @@
 // Recorded values that stand alone. Each must be read as what it was, and be written the same.
 #include <gtest/gtest.h>
 
+#include "dts/cm/handshake_params.h"
 #include "dts/remote_slice.h"
-#include "dts/cm/terms.h"
-#include "tests/wire/tape.h"
 #include "frontends/preload/engine/offer.h"
-#include "transports/datagram/greeting.h"
+#include "tests/wire/tape.h"
+#include "transports/datagram/handshake_packet.h"
 #include "transports/verbs/wire.h"
 
 namespace dts::wire {
@@ -61,13 +61,14 @@ TEST(RecordedValues, PathsOfEveryTransport) {
   const std::vector addresses{at("192.0.2.1:7472"), at("[2001:db8::1]:0")};
   for (const TransportKind kind : {TransportKind::kRoce, TransportKind::kTcp, TransportKind::kIwarp,
                                    TransportKind::kDatagram}) {
-    const runtime::PathNote note{3,
-                                 {"fast", kind, false, addresses, {Errc::kNoDevice, "why"}, 104}};
+    const runtime::PathUpdate note{3,
+                                   {"fast", kind, false, addresses, {Errc::kNoDevice, "why"}, 104}};
     Bytes bytes = pin("note-" + std::to_string(static_cast<int>(kind)), note.encode());
     // A later version's field, inside the path's block.
     bytes[2] = static_cast<std::byte>(std::to_integer<int>(bytes[2]) + 1);
     bytes.push_back(std::byte{0xff});
-    const runtime::PathNote read = runtime::PathNote::decode(bytes).value_or(runtime::PathNote{});
+    const runtime::PathUpdate read =
+        runtime::PathUpdate::decode(bytes).value_or(runtime::PathUpdate{});
     EXPECT_EQ(read.path, 3);
     EXPECT_EQ(read.terms.name, "fast");
     EXPECT_EQ(read.terms.transport, kind);
@@ -75,16 +76,16 @@ TEST(RecordedValues, PathsOfEveryTransport) {
     EXPECT_EQ(read.terms.problem.code, Errc::kNoDevice);
     EXPECT_EQ(read.terms.traffic_class, 104);
   }
-  const runtime::Terms terms{{}, false, true, TransportKind::kRoce, {}, {{"roce"}}};
+  const runtime::HandshakeParams terms{{}, false, true, TransportKind::kRoce, {}, {{"roce"}}};
   Bytes bytes = pin("terms", terms.encode());
   bytes.push_back(std::byte{0xff});
-  const runtime::Terms read = runtime::Terms::decode(bytes).value();
+  const runtime::HandshakeParams read = runtime::HandshakeParams::decode(bytes).value();
   EXPECT_TRUE(read.default_paths && !read.has_key && read.door.empty());
   EXPECT_EQ(read.require, TransportKind::kRoce);
 }
 
 TEST(RecordedValues, PrivateDataOfRdmaCm) {
-  using transport::verbs::Greeting;
+  using transport::verbs::PrivateData;
   Pins pin("v1/private_data");
   const std::pair<const char*, Greeting> cases[] = {
       {"dial", {Greeting::Kind::kDial, 0x01020304, bytes_of("ticket"), 5}},

@@ -33,16 +33,16 @@ constexpr Duration kRest = 1s;
 constexpr Duration kStuckAfter = 60s;
 
 // Sends its bytes as frames and, where the path is direct, also puts and gets as many.
-class Peer final : PathSink {
+class Peer final : LinkHandler {
  public:
   void begin(std::unique_ptr<Path> path, const Memory& memory, std::size_t bytes) {
     path_ = std::move(path);
-    path_->set_sink(*this);
+    path_->set_handler(*this);
     memory_ = &memory;
     to_send_ = to_receive_ = bytes;
-    if (!path_->traits().direct) return;
+    if (!path_->caps().direct) return;
     to_put_ = to_get_ = bytes;
-    own_key_ = path_->grant(memory).value();
+    own_key_ = path_->remote_key(memory).value();
   }
 
   // Returns whether it has finished.
@@ -51,7 +51,7 @@ class Peer final : PathSink {
     std::array<std::byte, 12> header;
     ByteWriter(header).put(own_key_.address, own_key_.key);
     while (to_send_ > 0) {
-      const std::size_t size = std::min(to_send_, path_->traits().payload_bytes_max);
+      const std::size_t size = std::min(to_send_, path_->caps().payload_bytes_max);
       if (!path_->send(header, {memory_->data, size})) break;
       to_send_ -= size;
     }
@@ -77,7 +77,7 @@ class Peer final : PathSink {
     ByteReader(header).get(peer_key_->address, peer_key_->key);
     arriving_ = payload_size;
   }
-  ByteSpan landing(std::size_t offset) override {
+  ByteSpan receive_buffer(std::size_t offset) override {
     return {memory_->data + offset, arriving_ - offset};
   }
   void on_payload() override { to_receive_ -= arriving_; }
@@ -103,13 +103,13 @@ std::unique_ptr<Transport> make_transport(const std::string& name) {
 }
 
 // What the measurement itself needs is allocated before the first footprint.
-class End final : Gate {
+class End final : AcceptHandler {
  public:
   End(const std::string& name, const Address& host, std::size_t count, int other_process)
       : other_process_(other_process), peers_(count), dials_(count), empty_(Footprint::now()) {
     transport_ = make_transport(name);
     local_ = transport_->locate({}, host).value().front().address;
-    driver_ = transport_->make_driver(*reactor_);
+    transport_worker_ = transport_->make_worker(*reactor_);
     memory_.data = bytes_.data();
     memory_.size = bytes_.size();
     memory_.rights = Rights::kAll;
@@ -118,7 +118,7 @@ class End final : Gate {
   }
 
   void run(bool accepts) {
-    if (accepts) listener_ = driver_->listen({}, local_, *this).value();
+    if (accepts) listener_ = transport_worker_->listen({}, local_, *this).value();
     remote_ = local_.with_port(meet(accepts ? listener_->address().port() : 0));
     const Footprint one = grow_to(1);
     const Footprint all = grow_to(peers_.size());
@@ -153,22 +153,22 @@ class End final : Gate {
   void dial() {
     const std::size_t index = begun_++;
     busy_.push_back(index);
-    std::array<std::byte, 8> ticket;
-    ByteWriter(ticket).put(std::uint64_t{index});
-    const auto on_dialled = [this, index](Result<Dialled> dialled) {
+    std::array<std::byte, 8> request;
+    ByteWriter(request).put(std::uint64_t{index});
+    const auto on_dialled = [this, index](Result<DialResult> dialled) {
       begin(index, std::move(dialled.value().path));
       dials_[index].reset();
     };
-    dials_[index] = driver_->dial({}, local_, remote_, ticket, on_dialled).value();
+    dials_[index] = transport_worker_->dial({}, local_, remote_, request, on_dialled).value();
   }
 
-  Answer on_ticket(ByteView /*ticket*/, const Address& /*from*/) override {
+  Answer on_request(ByteView /*request*/, const Address& /*from*/) override {
     return {true, {std::byte{1}}};
   }
-  void on_path(ByteView ticket, std::unique_ptr<Path> path, const Address& /*local*/,
+  void on_link(ByteView request, std::unique_ptr<Path> path, const Address& /*local*/,
                const Address& /*remote*/) override {
     std::uint64_t index = 0;
-    ByteReader(ticket).get(index);
+    ByteReader(request).get(index);
     begin(index, std::move(path));
     busy_.push_back(index);
     ++begun_;
@@ -180,7 +180,7 @@ class End final : Gate {
 
   void poll() {
     reactor_->update_now();
-    const bool may_sleep = !driver_->poll() && driver_->prepare_to_sleep();
+    const bool may_sleep = !transport_worker_->poll() && transport_worker_->prepare_to_sleep();
     reactor_->run_descriptors(reactor_->now() + (may_sleep ? 1ms : 0ms));
     reactor_->run_timers();
   }
@@ -201,7 +201,7 @@ class End final : Gate {
   Memory memory_;
   std::unique_ptr<Reactor> reactor_ = Reactor::create().value();
   std::unique_ptr<Transport> transport_;
-  std::unique_ptr<Driver> driver_;
+  std::unique_ptr<Driver> transport_worker_;
   std::unique_ptr<Listener> listener_;
   std::vector<Peer> peers_;
   std::vector<std::unique_ptr<Dial>> dials_;

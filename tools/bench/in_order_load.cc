@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "tools/bench/require.h"
-#include "transports/datagram/engine/channel.h"
+#include "transports/datagram/engine/datagram_link.h"
 
 namespace dts::transport::datagram {
 namespace {
@@ -28,14 +28,14 @@ constexpr std::size_t kOperationsMax = 8192;
 constexpr std::size_t kLoadBytesMax = 32 << 20;
 constexpr Duration kWireTime = 25us;
 
-class End final : public Channel, PathSink {
+class End final : public Channel, LinkHandler {
  public:
-  End(Commons& commons, PathId id, const TimePoint& now, std::size_t size)
+  End(Commons& commons, LinkId id, const TimePoint& now, std::size_t size)
       : Channel(commons, {.id = id, .lanes = 16, .packet_bytes_max = kPacketBytes}),
         bytes(kDepth * size),
         now_(now),
         size_(size) {
-    set_sink(*this);
+    set_handler(*this);
   }
 
   // Takes all that `peer` has sent, as one batch.
@@ -76,7 +76,7 @@ class End final : public Channel, PathSink {
   }
 
   void on_header(ByteView /*header*/, std::size_t /*payload_size*/) override {}
-  ByteSpan landing(std::size_t offset) override {
+  ByteSpan receive_buffer(std::size_t offset) override {
     return ByteSpan(bytes).subspan(done % kDepth * size_ + offset, size_ - offset);
   }
   void on_payload() override { ++done; }
@@ -104,8 +104,8 @@ class Load {
     memory_.size = b_.bytes.size();
     memory_.rights = Rights::kAll;
     memory_.software_key = 1;
-    key_ = b_.grant(memory_).value();
-    require(kind != Kind::kSend || size <= a_.traits().payload_bytes_max, "too large for a frame");
+    key_ = b_.remote_key(memory_).value();
+    require(kind != Kind::kSend || size <= a_.caps().payload_bytes_max, "too large for a frame");
   }
 
   void fill() {
@@ -130,7 +130,10 @@ class Load {
   void verify() const {
     require(std::memcmp(a_.bytes.data(), b_.bytes.data(), a_.bytes.size()) == 0,
             "the bytes differ");
-    require(a_.strain().complaints + b_.strain().complaints == 0, "a packet was sent again");
+    require(
+        a_.congestion_counters().congestion_events + b_.congestion_counters().congestion_events ==
+            0,
+        "a packet was sent again");
   }
 
  private:

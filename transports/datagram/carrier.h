@@ -1,4 +1,4 @@
-// What carries a station's packets, unreliably: UDP sockets, or UD queue pairs.
+// What carries a endpoint's packets, unreliably: UDP sockets, or UD queue pairs.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ struct Arrival {
 
 // Calls come from the worker's poll, never from inside a call to the carrier. Inside them it may
 // send and make or drop destinations, but not destroy the carrier.
-class CarrierSink {
+class CarrierHandler {
  public:
   // The packets are good only during the call.
   virtual void on_arrivals(std::span<const Arrival> arrivals) = 0;
@@ -30,7 +30,7 @@ class CarrierSink {
   virtual void on_broken(const Error& why) = 0;
 
  protected:
-  ~CarrierSink() = default;
+  ~CarrierHandler() = default;
 };
 
 // A peer's carrier, as this one reaches it. It must be small, and must not outlive its carrier.
@@ -58,7 +58,7 @@ class Carrier {
   virtual Result<std::unique_ptr<Destination>> reach(const Address& host, std::uint32_t number) = 0;
   virtual std::string describe() const = 0;
 
-  // As in Driver, for one that the reactor does not serve.
+  // As in TransportWorker, for one that the reactor does not serve.
   virtual bool is_polled() const { return false; }
   virtual bool poll() { return false; }
   virtual bool prepare_to_sleep() { return true; }
@@ -73,7 +73,7 @@ class UdProvider {
   virtual Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec,
                                                        const Address& near) = 0;
   virtual Result<std::unique_ptr<Carrier>> open(Reactor& reactor, const PathSpec& spec,
-                                                const Address& local, CarrierSink& sink) = 0;
+                                                const Address& local, CarrierHandler& handler) = 0;
 };
 
 }  // namespace dts::transport::datagram

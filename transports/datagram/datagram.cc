@@ -8,75 +8,77 @@
 #include <set>
 #include <utility>
 
+#include "transports/connect_request.h"
 #include "transports/datagram/dial.h"
-#include "transports/datagram/station.h"
+#include "transports/datagram/endpoint.h"
 #include "transports/ip/binding.h"
 #include "transports/ip/locate.h"
-#include "transports/ticket.h"
 
 namespace dts::transport {
 namespace {
 
-using datagram::Station;
-using datagram::Yard;
+using datagram::Endpoint;
+using datagram::WorkerState;
 
 Error no_ud() { return {Errc::kUnsupported, "this transport was made without the ud carrier"}; }
 
 // Every worker's yard, so that a revocation can wait for each.
-class Yards {
+class WorkerStates {
  public:
-  void add(Yard& yard) {
+  void add(WorkerState& worker) {
     const std::lock_guard lock(mutex_);
-    yards_.insert(&yard);
+    workers_.insert(&worker);
   }
-  void remove(Yard& yard) {
+  void remove(WorkerState& worker) {
     const std::lock_guard lock(mutex_);
-    yards_.erase(&yard);
+    workers_.erase(&worker);
   }
   void wait_for_each() {
     const std::lock_guard lock(mutex_);
-    for (Yard* yard : yards_) const std::lock_guard passed(yard->touching);
+    for (WorkerState* worker : workers_) const std::lock_guard passed(worker->touching);
   }
 
  private:
   std::mutex mutex_;
-  std::set<Yard*> yards_;
+  std::set<WorkerState*> workers_;
 };
 
-class StationListener final : public Listener {
+class EndpointListener final : public LinkListener {
  public:
-  StationListener(std::shared_ptr<Station> station, Gate& gate) : station_(std::move(station)) {
-    station_->gate = &gate;
+  EndpointListener(std::shared_ptr<Endpoint> endpoint, AcceptHandler& accept_handler)
+      : endpoint_(std::move(endpoint)) {
+    endpoint_->accept_handler = &accept_handler;
   }
-  ~StationListener() override { station_->gate = nullptr; }
+  ~EndpointListener() override { endpoint_->accept_handler = nullptr; }
 
-  Address address() const override { return station_->address(); }
-  bool alive() const override { return station_->is_usable(); }
+  Address address() const override { return endpoint_->address(); }
+  bool alive() const override { return endpoint_->is_usable(); }
 
  private:
-  std::shared_ptr<Station> station_;
+  std::shared_ptr<Endpoint> endpoint_;
 };
 
-class DatagramDriver final : public Driver {
+class DatagramWorker final : public TransportWorker {
  public:
-  DatagramDriver(Reactor& reactor, Yards& yards, datagram::UdProvider* ud)
-      : yards_(yards), yard_{reactor, ud}, sweeper_(reactor, [this] { sweep(); }) {
-    randombytes_buf(&yard_.commons.address_salt, sizeof yard_.commons.address_salt);
-    yards_.add(yard_);
+  DatagramWorker(Reactor& reactor, WorkerStates& yards, datagram::UdProvider* ud)
+      : workers_(yards), worker_{reactor, ud}, sweeper_(reactor, [this] { sweep(); }) {
+    randombytes_buf(&worker_.shared.address_salt, sizeof worker_.shared.address_salt);
+    workers_.add(worker_);
   }
-  ~DatagramDriver() override { yards_.remove(yard_); }
+  ~DatagramWorker() override { workers_.remove(worker_); }
 
-  Result<std::unique_ptr<Listener>> listen(const PathSpec& spec, const Address& local,
-                                           Gate& gate) override {
-    auto station = station_at(spec, local, /*to_listen=*/true);
-    if (!station) return station.error();
-    return std::unique_ptr<Listener>(std::make_unique<StationListener>(std::move(*station), gate));
+  Result<std::unique_ptr<LinkListener>> listen(const PathSpec& spec, const Address& local,
+                                               AcceptHandler& accept_handler) override {
+    auto endpoint = endpoint_at(spec, local, /*to_listen=*/true);
+    if (!endpoint) return endpoint.error();
+    return std::unique_ptr<LinkListener>(
+        std::make_unique<EndpointListener>(std::move(*endpoint), accept_handler));
   }
 
   Result<std::unique_ptr<Dial>> dial(const PathSpec& spec, const Address& local,
-                                     const Address& remote, ByteView ticket,
+                                     const Address& remote, ByteView request,
                                      DialCallback callback) override {
-    if (auto checked = check_dial(remote, ticket); !checked) return checked.error();
+    if (auto checked = check_dial(remote, request); !checked) return checked.error();
     const auto target = ip::with_local_scope(remote, spec, local.scope());
     if (!target) return target.error();
     Result<Address> source = local.empty() || local.is_wildcard() ? spec.address : local;
@@ -86,65 +88,65 @@ class DatagramDriver final : public Driver {
       return Error{Errc::kNoAddress, fmt::format("cannot dial {} from {}: the families differ",
                                                  remote.to_string(), source->host())};
     }
-    auto station = station_at(spec, source->with_port(0), /*to_listen=*/false);
-    if (!station) return station.error();
-    return datagram::start_dial(std::move(*station), *target, ticket, std::move(callback));
+    auto endpoint = endpoint_at(spec, source->with_port(0), /*to_listen=*/false);
+    if (!endpoint) return endpoint.error();
+    return datagram::start_dial(std::move(*endpoint), *target, request, std::move(callback));
   }
 
   bool poll() override {
     bool found = false;
     // By index, since a callback may dial.
     // NOLINTNEXTLINE(modernize-loop-convert)
-    for (std::size_t i = 0; i < stations_.size(); ++i) found |= stations_[i]->carrier().poll();
+    for (std::size_t i = 0; i < endpoints_.size(); ++i) found |= endpoints_[i]->carrier().poll();
     return found;
   }
   bool prepare_to_sleep() override {
     return std::ranges::all_of(
-        stations_, [](const auto& station) { return station->carrier().prepare_to_sleep(); });
+        endpoints_, [](const auto& endpoint) { return endpoint->carrier().prepare_to_sleep(); });
   }
 
  private:
-  static Result<> check_dial(const Address& remote, ByteView ticket) {
-    if (auto checked = check_ticket(ticket); !checked) return checked.error();
+  static Result<> check_dial(const Address& remote, ByteView request) {
+    if (auto checked = check_request(request); !checked) return checked.error();
     if (!remote.empty() && !remote.is_wildcard() && remote.port() != 0) return {};
     return Error{Errc::kInvalidArgument, "a dial needs the address and port of one host"};
   }
 
-  Result<std::shared_ptr<Station>> station_at(const PathSpec& spec, const Address& local,
-                                              bool to_listen) {
+  Result<std::shared_ptr<Endpoint>> endpoint_at(const PathSpec& spec, const Address& local,
+                                                bool to_listen) {
     // An answer must come from the address that was dialled, which a wildcard does not promise.
     if (local.empty() || local.is_wildcard()) {
       return Error{Errc::kInvalidArgument, "a datagram path needs one local address"};
     }
-    if (spec.over_ud && yard_.ud == nullptr) return no_ud();
+    if (spec.over_ud && worker_.ud == nullptr) return no_ud();
     const auto at = ip::with_local_scope(local, spec, 0);
     if (!at) return at.error();
-    for (const auto& station : stations_) {
-      const Address& own = station->address();
-      if (station->spec() == spec && !(to_listen && station->gate != nullptr) &&
-          (at->port() == 0 ? own.with_port(0) : own) == *at && station->is_usable()) {
-        return share(*station);
+    for (const auto& endpoint : endpoints_) {
+      const Address& own = endpoint->address();
+      if (endpoint->spec() == spec && !(to_listen && endpoint->accept_handler != nullptr) &&
+          (at->port() == 0 ? own.with_port(0) : own) == *at && endpoint->is_usable()) {
+        return share(*endpoint);
       }
     }
-    auto station = std::make_unique<Station>(yard_, spec);
-    if (auto opened = station->open(*at); !opened) return opened.error();
-    return share(*stations_.emplace_back(std::move(station)));
+    auto endpoint = std::make_unique<Endpoint>(worker_, spec);
+    if (auto opened = endpoint->open(*at); !opened) return opened.error();
+    return share(*endpoints_.emplace_back(std::move(endpoint)));
   }
 
-  // The last holder may let go inside the station's own poll, so it is destroyed later.
-  std::shared_ptr<Station> share(Station& station) {
-    if (auto held = station.weak_from_this().lock()) return held;
-    return {&station, [this](Station*) { sweeper_.arm(TimePoint()); }};
+  // The last holder may let go inside the endpoint's own poll, so it is destroyed later.
+  std::shared_ptr<Endpoint> share(Endpoint& endpoint) {
+    if (auto held = endpoint.weak_from_this().lock()) return held;
+    return {&endpoint, [this](Endpoint*) { sweeper_.arm(TimePoint()); }};
   }
   void sweep() {
-    std::erase_if(stations_,
-                  [](const auto& station) { return station->weak_from_this().expired(); });
+    std::erase_if(endpoints_,
+                  [](const auto& endpoint) { return endpoint->weak_from_this().expired(); });
   }
 
-  Yards& yards_;
-  Yard yard_;
+  WorkerStates& workers_;
+  WorkerState worker_;
   Timer sweeper_;
-  std::vector<std::unique_ptr<Station>> stations_;
+  std::vector<std::unique_ptr<Endpoint>> endpoints_;
 };
 
 class DatagramTransport final : public Transport {
@@ -157,8 +159,8 @@ class DatagramTransport final : public Transport {
     if (!ud_) return no_ud();
     return ud_->locate(spec, near);
   }
-  std::unique_ptr<Driver> make_driver(Reactor& reactor) override {
-    return std::make_unique<DatagramDriver>(reactor, yards_, ud_.get());
+  std::unique_ptr<TransportWorker> make_worker(Reactor& reactor) override {
+    return std::make_unique<DatagramWorker>(reactor, workers_, ud_.get());
   }
 
   void attach(Memory& memory) override {
@@ -168,13 +170,13 @@ class DatagramTransport final : public Transport {
   }
   Result<> detach(Memory& memory) override {
     memory.software_key.store(0);
-    yards_.wait_for_each();
+    workers_.wait_for_each();
     return {};
   }
 
  private:
   std::unique_ptr<datagram::UdProvider> ud_;
-  Yards yards_;
+  WorkerStates workers_;
   std::atomic<std::uint32_t> last_key_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// The datagram transport: reliable paths over a few shared UDP sockets or UD queue pairs.
+// The datagram transport: reliable links over a few shared UDP sockets or UD queue pairs.
 #pragma once
 
 #include <memory>

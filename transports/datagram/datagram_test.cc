@@ -11,7 +11,7 @@
 #include "base/fd.h"
 #include "tests/conformance/harness.h"
 #include "tests/conformance/recorder.h"
-#include "transports/datagram/greeting.h"
+#include "transports/datagram/handshake_packet.h"
 
 namespace dts::transport::datagram {
 namespace {
@@ -71,11 +71,11 @@ Envelope envelope_of(ByteView packet) {
   return envelope;
 }
 
-Greeting greeting_of(const Bytes& packet) {
-  return Greeting::decode(ByteView(packet).subspan(Envelope::kBytes)).value();
+HandshakePacket greeting_of(const Bytes& packet) {
+  return HandshakePacket::decode(ByteView(packet).subspan(Envelope::kBytes)).value();
 }
 
-Bytes bytes_packet(PathId id, std::size_t size) {
+Bytes bytes_packet(LinkId id, std::size_t size) {
   Bytes packet(size);
   ByteWriter writer(packet);
   Envelope{Type::kBytes, id, static_cast<std::uint16_t>(size)}.write(writer);
@@ -92,30 +92,31 @@ class Datagram : public testing::Test {
     return answer;
   }
   // Does the dialling end's part by hand.
-  Endpoint& admit(Stranger& stranger, PathId id) {
-    Greeting hello{.number = stranger.address().port(), .note = bytes_of("ticket")};
+  Endpoint& admit(Stranger& stranger, LinkId id) {
+    HandshakePacket hello{.number = stranger.address().port(), .note = bytes_of("ticket")};
     hello.cookie = greeting_of(ask(stranger, hello.encode(Type::kHello, id))).cookie;
     EXPECT_EQ(envelope_of(ask(stranger, hello.encode(Type::kHello, id))).type, Type::kWelcome);
-    return *gate.arrivals.back().endpoint;
+    return *accept_handler.arrivals.back().endpoint;
   }
   void dial(RecordingDialler& dialler, const Address& to) {
-    dialler.dial = harness.driver(End::kA)
+    dialler.dial = harness.transport_worker(End::kA)
                        .dial({}, harness.host(), to, bytes_of("t"), dialler.callback())
                        .value();
   }
 
-  conformance::DriverHarness harness{make_datagram_transport(nullptr), {}, host("127.0.0.1")};
-  conformance::RecordingGate gate;
-  std::unique_ptr<Listener> listener =
-      harness.driver(End::kB).listen({}, harness.host(), gate).value();
+  conformance::TransportHarness harness{make_datagram_transport(nullptr), {}, host("127.0.0.1")};
+  conformance::RecordingAcceptHandler accept_handler;
+  std::unique_ptr<LinkListener> listener =
+      harness.transport_worker(End::kB).listen({}, harness.host(), accept_handler).value();
 };
 
-TEST_F(Datagram, AnUnprovenAddressGetsNoMoreBytesThanItSentAndNoPath) {
+TEST_F(Datagram, AnUnprovenAddressGetsNoMoreBytesThanItSentAndNoLink) {
   Stranger stranger("127.0.0.2");
-  const Greeting::Bytes hello = Greeting{.note = bytes_of("t")}.encode(Type::kHello, 7);
+  const HandshakePacket::Bytes hello =
+      HandshakePacket{.note = bytes_of("t")}.encode(Type::kHello, 7);
   for (std::size_t size = 0; size <= hello.size(); ++size) {
     for (unsigned type = 0; type <= static_cast<unsigned>(Type::kNobody) + 1; ++type) {
-      Greeting::Bytes packet = hello;
+      HandshakePacket::Bytes packet = hello;
       ByteWriter writer(packet);
       Envelope{static_cast<Type>(type), 7, static_cast<std::uint16_t>(size)}.write(writer);
       stranger.send(ByteView(packet).first(size), listener->address());
@@ -125,47 +126,51 @@ TEST_F(Datagram, AnUnprovenAddressGetsNoMoreBytesThanItSentAndNoPath) {
       ASSERT_LE(answered, size) << "type " << type;
     }
   }
-  EXPECT_TRUE(gate.tickets.empty());
+  EXPECT_TRUE(accept_handler.requests.empty());
 }
 
-TEST_F(Datagram, ACookieServesOnlyItsOwnHostAndPath) {
+TEST_F(Datagram, ACookieServesOnlyItsOwnHostAndLink) {
   Stranger honest("127.0.0.2");
   Stranger thief("127.0.0.3");
-  Greeting hello{.number = 9, .note = bytes_of("t")};
+  HandshakePacket hello{.number = 9, .note = bytes_of("t")};
   hello.cookie = greeting_of(ask(honest, hello.encode(Type::kHello, 7))).cookie;
   EXPECT_EQ(envelope_of(ask(thief, hello.encode(Type::kHello, 7))).type, Type::kRetry);
   EXPECT_EQ(envelope_of(ask(honest, hello.encode(Type::kHello, 9))).type, Type::kRetry);
-  EXPECT_TRUE(gate.tickets.empty());
+  EXPECT_TRUE(accept_handler.requests.empty());
 }
 
-TEST_F(Datagram, ALostWelcomeIsRepeatedWithoutASecondPath) {
+TEST_F(Datagram, ALostWelcomeIsRepeatedWithoutASecondLink) {
   Stranger stranger("127.0.0.2");
   admit(stranger, 7);
-  const Bytes again = ask(stranger, Greeting{.note = bytes_of("ticket")}.encode(Type::kHello, 7));
+  const Bytes again =
+      ask(stranger, HandshakePacket{.note = bytes_of("ticket")}.encode(Type::kHello, 7));
   EXPECT_EQ(envelope_of(again).type, Type::kWelcome);
   EXPECT_EQ(text_of(greeting_of(again).note), "tekcit");
-  EXPECT_EQ(gate.tickets.size(), 1);
+  EXPECT_EQ(accept_handler.requests.size(), 1);
 }
 
 TEST_F(Datagram, ADialTriesOtherPortsAndSaysWhyItIsTurnedAway) {
-  Stranger deaf("127.0.0.2");
+  Stranger drop_input("127.0.0.2");
   RecordingDialler dialler;
-  dial(dialler, deaf.address());
+  dial(dialler, drop_input.address());
   std::set<std::uint16_t> ports;
-  PathId id = 0;
+  LinkId id = 0;
   until([&] {
-    if (const Bytes hello = deaf.receive(); !hello.empty()) {
+    if (const Bytes hello = drop_input.receive(); !hello.empty()) {
       id = envelope_of(hello).id;
-      ports.insert(deaf.from.port());
+      ports.insert(drop_input.from.port());
     }
     return ports.size() == 3;
   });
-  deaf.send(Greeting{.excuse = Excuse::kCarrier}.encode(Type::kNobody, other_end(id)), deaf.from);
+  drop_input.send(
+      HandshakePacket{.refusal = Refusal::kCarrier}.encode(Type::kNobody, other_end(id)),
+      drop_input.from);
   until([&] { return dialler.done; });
   EXPECT_EQ(dialler.error.message, "the two ends give it different carriers");
 
-  const Greeting over_ud{.over_ud = 1, .note = bytes_of("t")};
-  EXPECT_EQ(greeting_of(ask(deaf, over_ud.encode(Type::kHello, 7))).excuse, Excuse::kCarrier);
+  const HandshakePacket over_ud{.over_ud = 1, .note = bytes_of("t")};
+  EXPECT_EQ(greeting_of(ask(drop_input, over_ud.encode(Type::kHello, 7))).refusal,
+            Refusal::kCarrier);
 }
 
 TEST_F(Datagram, BadPacketsAreDroppedAndCounted) {
@@ -177,13 +182,13 @@ TEST_F(Datagram, BadPacketsAreDroppedAndCounted) {
   other.send(bytes_packet(7, 100), to);
   peer.send(ByteView(bytes_packet(7, 100)).first(60), to);
   EXPECT_EQ(envelope_of(ask(peer, bytes_packet(9, 100))).type, Type::kClose);
-  EXPECT_NE(accepted.path->describe().find("2 stray, 1 truncated, 1 stale"), std::string::npos)
-      << accepted.path->describe();
+  EXPECT_NE(accepted.link->describe().find("2 stray, 1 truncated, 1 stale"), std::string::npos)
+      << accepted.link->describe();
   EXPECT_FALSE(accepted.failure);
   EXPECT_TRUE(accepted.frames.empty());
 }
 
-TEST_F(Datagram, PacketsAreSprayedAndAClosedPortEndsThePath) {
+TEST_F(Datagram, PacketsAreSprayedAndAClosedPortEndsTheLink) {
   std::optional<Stranger> peer(std::in_place, "127.0.0.2");
   Endpoint& accepted = admit(*peer, 7);
   std::set<std::uint16_t> ports;
@@ -205,13 +210,13 @@ TEST_F(Datagram, ManyPeersShareTheSocketsWhichGoWithTheLast) {
   for (int i = 0; i < 200; ++i) {
     dial(diallers.emplace_back(), listener->address());
     until([&] { return diallers.back().done; });
-    ASSERT_NE(diallers.back().endpoint.path, nullptr);
+    ASSERT_NE(diallers.back().endpoint.link, nullptr);
     if (i == 0) with_one = open_descriptors();
   }
   EXPECT_EQ(open_descriptors(), with_one);
   diallers.clear();
   until([&] { return open_descriptors() == listening; });
-  until([&] { return gate.arrivals.front().endpoint->failure.has_value(); });
+  until([&] { return accept_handler.arrivals.front().endpoint->failure.has_value(); });
 }
 
 }  // namespace

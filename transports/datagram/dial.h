@@ -3,11 +3,11 @@
 
 #include <memory>
 
-#include "transports/datagram/station.h"
+#include "transports/datagram/endpoint.h"
 
 namespace dts::transport::datagram {
 
-std::unique_ptr<Dial> start_dial(std::shared_ptr<Station> station, const Address& remote,
-                                 ByteView ticket, DialCallback callback);
+std::unique_ptr<Dial> start_dial(std::shared_ptr<Endpoint> endpoint, const Address& remote,
+                                 ByteView request, DialCallback callback);
 
 }  // namespace dts::transport::datagram

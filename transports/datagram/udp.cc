@@ -23,7 +23,7 @@ using ip::set_option;
 // Every peer's packets wait in one socket. Without CAP_NET_ADMIN, net.core.rmem_max caps it.
 constexpr int kReceiveBufferBytes = 8 << 20;
 constexpr int kSendBufferBytes = 1 << 20;
-// Reads in one wake-up, so that other paths get their turn.
+// Reads in one wake-up, so that other links get their turn.
 constexpr int kReadsMax = 4;
 constexpr int kBouncesMax = 64;
 
@@ -116,8 +116,8 @@ bool UdpCarrier::interface_is_current() const {
 }
 
 Result<std::unique_ptr<UdpCarrier>> UdpCarrier::open(Reactor& reactor, UdpScratch& scratch,
-                                                     CarrierSink& sink, Setup setup) {
-  std::unique_ptr<UdpCarrier> carrier(new UdpCarrier(scratch, sink));
+                                                     CarrierHandler& handler, Setup setup) {
+  std::unique_ptr<UdpCarrier> carrier(new UdpCarrier(scratch, handler));
   carrier->on_bounce_ = std::move(setup.on_bounce);
   for (std::size_t lane = 0; lane < setup.lanes; ++lane) {
     const Address local = lane == 0 ? setup.local : setup.local.with_port(0);
@@ -225,7 +225,7 @@ bool UdpCarrier::receive(int socket) {
     }
     scratch_.arrivals.push_back({rest, from});
   }
-  sink_.on_arrivals(scratch_.arrivals);
+  handler_.on_arrivals(scratch_.arrivals);
   return static_cast<std::size_t>(count) == kCount;
 }
 

@@ -31,7 +31,7 @@ class UdpCarrier final : public Carrier {
   };
 
   static Result<std::unique_ptr<UdpCarrier>> open(Reactor& reactor, UdpScratch& scratch,
-                                                  CarrierSink& sink, Setup setup);
+                                                  CarrierHandler& handler, Setup setup);
   // The address that the routing table would send to `remote` from.
   static Result<Address> source_for(const PathSpec& spec, const Address& remote);
 
@@ -46,13 +46,13 @@ class UdpCarrier final : public Carrier {
   std::string describe() const override;
 
  private:
-  UdpCarrier(UdpScratch& scratch, CarrierSink& sink) : scratch_(scratch), sink_(sink) {}
+  UdpCarrier(UdpScratch& scratch, CarrierHandler& handler) : scratch_(scratch), handler_(handler) {}
   Result<> add_socket(Reactor& reactor, const PathSpec& spec, const Address& local);
   bool receive(int socket);
   void read_bounces(int socket);
 
   UdpScratch& scratch_;
-  CarrierSink& sink_;
+  CarrierHandler& handler_;
   std::function<void(ByteView, const Address&)> on_bounce_;
   Address address_;
   std::string interface_;

@@ -10,13 +10,13 @@ cc_library(
 )
 
 cc_library(
-    name = "faulty_path",
-    srcs = ["faulty_path.cc"],
-    hdrs = ["faulty_path.h"],
+    name = "faulty_link",
+    srcs = ["faulty_link.cc"],
+    hdrs = ["faulty_link.h"],
     visibility = ["//:io_users"],
     deps = [
         ":fault",
         "//base:io",
-        "//transports:path",
+        "//transports:link",
     ],
 )

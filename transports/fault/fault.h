@@ -1,4 +1,4 @@
-// What a drill can do to a path, inside the library.
+// What a drill can do to a link, inside the library.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@ namespace dts::transport {
 struct Fault {
   enum class Kind : std::uint8_t {
     kBlackhole,  // Silence, both ways.
-    kError,      // The path reports a failure.
+    kError,      // The link reports a failure.
     kDropAcks,   // What this end sends arrives, but nothing comes back.
     kDelay,      // This end hears everything late.
     kThrottle,   // A slow link, with a queue.

@@ -16,17 +16,17 @@ cc_library(
     srcs = [
         "buffers.cc",
         "listener.cc",
-        "opening.cc",
+        "preamble.cc",
         "socket.cc",
-        "socket_path.cc",
+        "tcp_link.cc",
     ],
     hdrs = [
         "buffers.h",
         "listener.h",
-        "opening.h",
+        "preamble.h",
         "socket.h",
-        "socket_path.h",
-        "spinner.h",
+        "tcp_link.h",
+        "busy_poll.h",
     ],
     deps = [
         "//base:io",

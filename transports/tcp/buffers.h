@@ -1,4 +1,4 @@
-// The buffers of TCP paths. The large ones belong to the driver, so an idle path holds little.
+// The buffers of TCP links. The large ones belong to the driver, so an idle link holds little.
 #pragma once
 
 #include <cstddef>
@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/reactor.h"
-#include "transports/tcp/spinner.h"
+#include "transports/tcp/busy_poll.h"
 
 namespace dts::transport::tcp {
 
@@ -20,14 +20,14 @@ struct Block {
   std::size_t size = 0;
 };
 
-// What the paths of one driver have in common.
-struct Shared {
+// What the links of one driver have in common.
+struct BufferPool {
   static constexpr std::size_t kScratchBytes = 64 << 10;
 
   Reactor& reactor;
   Block scratch = Block::of_size(kScratchBytes);  // Holds input only during one read.
-  Block spare;  // A drained output block, which saves a busy path from allocating.
-  Spinner spinner;
+  Block spare;  // A drained output block, which saves a busy link from allocating.
+  BusyPoll busy_poll;
 };
 
 // Bytes that wait for the kernel. The owner enforces the bound.

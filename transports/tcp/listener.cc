@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/out_of_memory.h"
-#include "transports/tcp/opening.h"
+#include "transports/tcp/preamble.h"
 #include "transports/tcp/socket.h"
 
 namespace dts::transport::tcp {
@@ -17,18 +17,19 @@ constexpr int kAcceptsPerTurn = 64;
 constexpr Duration kRoomCheckInterval = std::chrono::milliseconds(2);
 constexpr Duration kPause = std::chrono::milliseconds(50);
 
-class SocketListener final : public Listener {
+class SocketListener final : public LinkListener {
  public:
-  SocketListener(Shared& shared, Fd socket, Gate& gate, const StrangerLimits& limits)
-      : shared_(shared),
+  SocketListener(BufferPool& pool, Fd socket, AcceptHandler& accept_handler,
+                 const StrangerLimits& limits)
+      : pool_(pool),
         socket_(std::move(socket)),
         address_(local_address(socket_)),
         interface_(ip::bound_interface(socket_)),
-        gate_(gate),
+        accept_handler_(accept_handler),
         limits_(limits),
-        watch_(shared.reactor, [this](std::uint32_t) { accept_some(); }),
-        resume_(shared.reactor, [this] { resume(); }),
-        expiry_(shared.reactor, [this] { expire_strangers(); }) {}
+        watch_(pool.reactor, [this](std::uint32_t) { accept_some(); }),
+        resume_(pool.reactor, [this] { resume(); }),
+        expiry_(pool.reactor, [this] { expire_strangers(); }) {}
 
   Result<> start() { return watch_.start(socket_.get(), EPOLLIN); }
   Address address() const override { return address_; }
@@ -41,7 +42,7 @@ class SocketListener final : public Listener {
     Share share;
     TimePoint silent_since;
     TimePoint deadline;
-    std::optional<Acceptor> acceptor;  // Removes this entry when it ends.
+    std::optional<PreambleAcceptor> acceptor;  // Removes this entry when it ends.
   };
 
   void accept_some();
@@ -55,11 +56,11 @@ class SocketListener final : public Listener {
   void resume();
   void expire_strangers();
 
-  Shared& shared_;
+  BufferPool& pool_;
   Fd socket_;
   Address address_;
   std::string interface_;
-  Gate& gate_;
+  AcceptHandler& accept_handler_;
   StrangerLimits limits_;
   std::list<Stranger> strangers_;  // Oldest first.
   bool warned_ = false;            // About the present run of failures.
@@ -70,9 +71,9 @@ class SocketListener final : public Listener {
 
 void SocketListener::accept_some() {
   for (int count = 0; count < kAcceptsPerTurn; ++count) {
-    if (const TimePoint at = room_at(); at > shared_.reactor.now()) {
+    if (const TimePoint at = room_at(); at > pool_.reactor.now()) {
       watch_.change(0);  // The kernel queues them meanwhile.
-      return resume_.arm(std::min(at, shared_.reactor.now() + kRoomCheckInterval));
+      return resume_.arm(std::min(at, pool_.reactor.now() + kRoomCheckInterval));
     }
     sockaddr_storage storage{};
     socklen_t size = sizeof storage;
@@ -89,8 +90,8 @@ void SocketListener::accept_some() {
 }
 
 TimePoint SocketListener::room_at() const {
-  if (!is_full()) return gate_.busy_until();
-  return std::max(gate_.busy_until(), strangers_.front().silent_since + limits_.wait_min);
+  if (!is_full()) return accept_handler_.busy_until();
+  return std::max(accept_handler_.busy_until(), strangers_.front().silent_since + limits_.wait_min);
 }
 
 void SocketListener::admit(Fd socket, const Address& remote) {
@@ -101,12 +102,13 @@ void SocketListener::admit(Fd socket, const Address& remote) {
       if_memory_allows([&] { log::debug("dropped a dial: {}", outcome.error().message); });
     strangers_.erase(entry);
   };
-  entry->deadline = after(shared_.reactor.now(), limits_.wait_max);
+  entry->deadline = after(pool_.reactor.now(), limits_.wait_max);
   // The time that it has spent in the kernel's queue counts.
-  entry->silent_since = shared_.reactor.now() - silence_of(socket);
+  entry->silent_since = pool_.reactor.now() - silence_of(socket);
   Result<> started = out_of_memory();
   if_memory_allows([&] {
-    started = entry->acceptor.emplace(shared_, std::move(socket), remote, gate_, remove).start();
+    started =
+        entry->acceptor.emplace(pool_, std::move(socket), remote, accept_handler_, remove).start();
   });
   if (!started) return remove(started);
   if (expiry_.due() == kNever) expiry_.arm(entry->deadline);
@@ -126,7 +128,7 @@ void SocketListener::on_accept_failed(int error_number) try {
 // The socket stays readable, so watching it now would spin.
 void SocketListener::pause(const Error& why) {
   watch_.stop();
-  resume_.arm(shared_.reactor.now() + kPause);
+  resume_.arm(pool_.reactor.now() + kPause);
   if (!std::exchange(warned_, true)) {
     log::warning("dials to {} must wait: {}", address_.to_string(), why.message);
   }
@@ -139,7 +141,7 @@ void SocketListener::resume() try {
 }
 
 void SocketListener::expire_strangers() {
-  while (!strangers_.empty() && strangers_.front().deadline <= shared_.reactor.now()) {
+  while (!strangers_.empty() && strangers_.front().deadline <= pool_.reactor.now()) {
     strangers_.front().acceptor->expire();
   }
   if (!strangers_.empty()) expiry_.arm(strangers_.front().deadline);
@@ -147,11 +149,12 @@ void SocketListener::expire_strangers() {
 
 }  // namespace
 
-Result<std::unique_ptr<Listener>> make_listener(Shared& shared, Fd socket, Gate& gate,
-                                                const StrangerLimits& limits) {
-  auto listener = std::make_unique<SocketListener>(shared, std::move(socket), gate, limits);
+Result<std::unique_ptr<LinkListener>> make_listener(BufferPool& pool, Fd socket,
+                                                    AcceptHandler& accept_handler,
+                                                    const StrangerLimits& limits) {
+  auto listener = std::make_unique<SocketListener>(pool, std::move(socket), accept_handler, limits);
   if (const auto started = listener->start(); !started) return started.error();
-  return std::unique_ptr<Listener>(std::move(listener));
+  return std::unique_ptr<LinkListener>(std::move(listener));
 }
 
 }  // namespace dts::transport::tcp

@@ -1,4 +1,4 @@
-// Accepts sockets, and bounds those that have yet to show a ticket.
+// Accepts sockets, and bounds those that have yet to show a request.
 #pragma once
 
 #include <chrono>
@@ -18,7 +18,8 @@ struct StrangerLimits {
   Duration wait_min = kUnprovenWaitMin;
 };
 
-Result<std::unique_ptr<Listener>> make_listener(Shared& shared, Fd socket, Gate& gate,
-                                                const StrangerLimits& limits = {});
+Result<std::unique_ptr<LinkListener>> make_listener(BufferPool& pool, Fd socket,
+                                                    AcceptHandler& accept_handler,
+                                                    const StrangerLimits& limits = {});
 
 }  // namespace dts::transport::tcp

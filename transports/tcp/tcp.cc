@@ -1,10 +1,10 @@
 #include "transports/tcp/tcp.h"
 
+#include "transports/connect_request.h"
 #include "transports/ip/locate.h"
 #include "transports/tcp/listener.h"
-#include "transports/tcp/opening.h"
+#include "transports/tcp/preamble.h"
 #include "transports/tcp/socket.h"
-#include "transports/ticket.h"
 
 namespace dts::transport {
 namespace {
@@ -14,59 +14,59 @@ class TcpTransport final : public Transport {
   Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec, const Address& near) override {
     return ip::locate(spec, near);
   }
-  std::unique_ptr<Driver> make_driver(Reactor& reactor) override {
-    return std::make_unique<TcpDriver>(reactor);
+  std::unique_ptr<TransportWorker> make_worker(Reactor& reactor) override {
+    return std::make_unique<TcpWorker>(reactor);
   }
 };
 
 }  // namespace
 
-TcpDriver::TcpDriver(Reactor& reactor) : shared_(new tcp::Shared{reactor}) {}
+TcpWorker::TcpWorker(Reactor& reactor) : pool_(new tcp::BufferPool{reactor}) {}
 
-TcpDriver::~TcpDriver() = default;
+TcpWorker::~TcpWorker() = default;
 
-Result<std::unique_ptr<Listener>> TcpDriver::listen(const PathSpec& spec, const Address& local,
-                                                    Gate& gate) {
+Result<std::unique_ptr<LinkListener>> TcpWorker::listen(const PathSpec& spec, const Address& local,
+                                                        AcceptHandler& accept_handler) {
   auto socket = tcp::open_listening(spec, local);
   if (!socket) return socket.error();
-  return tcp::make_listener(*shared_, std::move(*socket), gate);
+  return tcp::make_listener(*pool_, std::move(*socket), accept_handler);
 }
 
-Result<std::unique_ptr<Dial>> TcpDriver::dial(const PathSpec& spec, const Address& local,
-                                              const Address& remote, ByteView ticket,
+Result<std::unique_ptr<Dial>> TcpWorker::dial(const PathSpec& spec, const Address& local,
+                                              const Address& remote, ByteView request,
                                               DialCallback callback) {
-  if (const auto checked = check_ticket(ticket); !checked) return checked.error();
+  if (const auto checked = check_request(request); !checked) return checked.error();
   auto socket = tcp::open_connecting(spec, local, remote);
   if (!socket) return socket.error();
-  return tcp::start_dial(*shared_, std::move(*socket), remote, ticket, std::move(callback));
+  return tcp::start_dial(*pool_, std::move(*socket), remote, request, std::move(callback));
 }
 
-bool TcpDriver::poll() { return shared_->spinner.poll(shared_->reactor.now()); }
+bool TcpWorker::poll() { return pool_->busy_poll.poll(pool_->reactor.now()); }
 
-bool TcpDriver::spinning() const { return shared_->spinner.holds_any(); }
+bool TcpWorker::spinning() const { return pool_->busy_poll.holds_any(); }
 
-bool TcpDriver::prepare_to_sleep() {
-  shared_->spinner.release();
+bool TcpWorker::prepare_to_sleep() {
+  pool_->busy_poll.release();
   return true;
 }
 
-Result<std::unique_ptr<Dial>> TcpDriver::dial_over(Fd socket, ByteView ticket,
+Result<std::unique_ptr<Dial>> TcpWorker::dial_over(Fd socket, ByteView request,
                                                    DialCallback callback) {
-  if (const auto checked = check_ticket(ticket); !checked) return checked.error();
+  if (const auto checked = check_request(request); !checked) return checked.error();
   if (const auto taken = tcp::take_over(socket); !taken) return taken.error();
   const Address remote = tcp::remote_address(socket);
-  return tcp::start_dial(*shared_, std::move(socket), remote, ticket, std::move(callback));
+  return tcp::start_dial(*pool_, std::move(socket), remote, request, std::move(callback));
 }
 
-Result<std::unique_ptr<Dial>> TcpDriver::accept_over(Fd socket, Gate& gate,
+Result<std::unique_ptr<Dial>> TcpWorker::accept_over(Fd socket, AcceptHandler& accept_handler,
                                                      std::function<void(Error)> on_failed) {
   if (const auto taken = tcp::take_over(socket); !taken) return taken.error();
   const Address remote = tcp::remote_address(socket);
   auto on_done = [on_failed = std::move(on_failed)](const Result<>& outcome) {
     if (!outcome) on_failed(outcome.error());
   };
-  auto acceptor = std::make_unique<tcp::Acceptor>(*shared_, std::move(socket), remote, gate,
-                                                  std::move(on_done));
+  auto acceptor = std::make_unique<tcp::PreambleAcceptor>(*pool_, std::move(socket), remote,
+                                                          accept_handler, std::move(on_done));
   if (const auto started = acceptor->start(); !started) return started.error();
   return std::unique_ptr<Dial>(std::move(acceptor));
 }

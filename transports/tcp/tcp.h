@@ -10,19 +10,19 @@
 namespace dts::transport {
 
 namespace tcp {
-struct Shared;
+struct BufferPool;
 }
 
-class TcpDriver final : public Driver {
+class TcpWorker final : public TransportWorker {
  public:
-  explicit TcpDriver(Reactor& reactor);
-  ~TcpDriver() override;
+  explicit TcpWorker(Reactor& reactor);
+  ~TcpWorker() override;
 
   // The IPv6 wildcard listens on both families, or on IPv4 alone where there is no IPv6.
-  Result<std::unique_ptr<Listener>> listen(const PathSpec& spec, const Address& local,
-                                           Gate& gate) override;
+  Result<std::unique_ptr<LinkListener>> listen(const PathSpec& spec, const Address& local,
+                                               AcceptHandler& accept_handler) override;
   Result<std::unique_ptr<Dial>> dial(const PathSpec& spec, const Address& local,
-                                     const Address& remote, ByteView ticket,
+                                     const Address& remote, ByteView request,
                                      DialCallback callback) override;
   // Only speeds up what the reactor would do. A caller that polls must also prepare to sleep.
   bool poll() override;
@@ -31,17 +31,17 @@ class TcpDriver final : public Driver {
 
   // The two ends of a dial over a TCP socket that the application has already connected. Each
   // takes the socket, even when it fails, and the caller sets the time limit.
-  Result<std::unique_ptr<Dial>> dial_over(Fd socket, ByteView ticket, DialCallback callback);
-  // If no path results, `on_failed` is called once, from the poll, and may destroy the Dial. The
-  // Dial may also be destroyed any time after Gate::on_path() has returned.
-  Result<std::unique_ptr<Dial>> accept_over(Fd socket, Gate& gate,
+  Result<std::unique_ptr<Dial>> dial_over(Fd socket, ByteView request, DialCallback callback);
+  // If no link results, `on_failed` is called once, from the poll, and may destroy the Dial. The
+  // Dial may also be destroyed any time after AcceptHandler::on_link() has returned.
+  Result<std::unique_ptr<Dial>> accept_over(Fd socket, AcceptHandler& accept_handler,
                                             std::function<void(Error)> on_failed);
 
  private:
-  std::unique_ptr<tcp::Shared> shared_;
+  std::unique_ptr<tcp::BufferPool> pool_;
 };
 
-// Its make_driver() returns a TcpDriver.
+// Its make_worker() returns a TcpWorker.
 std::unique_ptr<Transport> make_tcp_transport();
 
 }  // namespace dts::transport

@@ -83,13 +83,14 @@ class Tcp : public testing::Test {
 
   Address listen(const tcp::StrangerLimits& limits = {}) {
     Fd socket = tcp::open_listening({}, net.host()).value();
-    listener = tcp::make_listener(shared, std::move(socket), gate, limits).value();
+    listener = tcp::make_listener(pool, std::move(socket), accept_handler, limits).value();
     return listener->address();
   }
-  // Returns the far end of the path that `dialler` gets.
+  // Returns the far end of the link that `dialler` gets.
   Fd raw_peer() {
     auto [near, far] = connected_pair();
-    dialler.dial = driver.dial_over(std::move(near), bytes_of("t"), dialler.callback()).value();
+    dialler.dial =
+        transport_worker.dial_over(std::move(near), bytes_of("t"), dialler.callback()).value();
     EXPECT_EQ(read_from(far, 7), "dts1?\1t");
     write_to(far, "dts1+\1a");
     wait("the dial", [&] { return dialler.done; });
@@ -97,26 +98,26 @@ class Tcp : public testing::Test {
   }
   Result<> dial(const PathSpec& spec, const Address& local, const Address& remote) {
     RecordingDialler once;
-    auto started = driver.dial(spec, local, remote, bytes_of("t"), once.callback());
+    auto started = transport_worker.dial(spec, local, remote, bytes_of("t"), once.callback());
     if (!started) return started.error();
     once.dial = std::move(*started);
     wait("the dial", [&] { return once.done; });
-    if (!once.endpoint.path) return once.error;
-    EXPECT_EQ(gate.arrivals.back().remote, once.local);
-    EXPECT_EQ(gate.arrivals.back().local, remote);
+    if (!once.endpoint.link) return once.error;
+    EXPECT_EQ(accept_handler.arrivals.back().remote, once.local);
+    EXPECT_EQ(accept_handler.arrivals.back().local, remote);
     return {};
   }
 
-  DriverHarness net{make_tcp_transport(), {}, host("127.0.0.1")};
-  TcpDriver& driver = static_cast<TcpDriver&>(net.driver(End::kA));
-  tcp::Shared shared{net.reactor(End::kB)};
-  RecordingGate gate;
-  std::unique_ptr<Listener> listener;
+  TransportHarness net{make_tcp_transport(), {}, host("127.0.0.1")};
+  TcpWorker& transport_worker = static_cast<TcpWorker&>(net.transport_worker(End::kA));
+  tcp::BufferPool pool{net.reactor(End::kB)};
+  RecordingAcceptHandler accept_handler;
+  std::unique_ptr<LinkListener> listener;
   RecordingDialler dialler;
   Endpoint& end = dialler.endpoint;
 };
 
-TEST_F(Tcp, ATicketMayComeByteByByteWithFramesRightBehind) {
+TEST_F(Tcp, ARequestMayComeByteByByteWithFramesRightBehind) {
   const Fd raw = connect_to(listen());
   for (const char byte : "dts1?\3ab"s) {
     write_to(raw, {&byte, 1});
@@ -124,12 +125,12 @@ TEST_F(Tcp, ATicketMayComeByteByByteWithFramesRightBehind) {
   }
   write_to(raw, "c\1\2\0\0hpp"s);
   EXPECT_EQ(read_from(raw, 9), "dts1+\3cba");
-  wait("the frame", [&] { return !gate.arrivals.at(0).endpoint->frames.empty(); });
-  EXPECT_EQ(text_of(gate.arrivals[0].endpoint->frames[0].payload), "pp");
+  wait("the frame", [&] { return !accept_handler.arrivals.at(0).endpoint->frames.empty(); });
+  EXPECT_EQ(text_of(accept_handler.arrivals[0].endpoint->frames[0].payload), "pp");
 }
 
 TEST_F(Tcp, ARefusalIsAnsweredAndThenClosed) {
-  gate.accepts = false;
+  accept_handler.accepts = false;
   const Fd raw = connect_to(listen());
   write_to(raw, "dts1?\2ab");
   EXPECT_EQ(read_from(raw, 100), "dts1-\2ba");
@@ -142,7 +143,7 @@ TEST_F(Tcp, AStrangerIsDroppedAtItsFirstWrongByte) {
     write_to(raw, text);
     wait_for_close(raw);
   }
-  EXPECT_TRUE(gate.tickets.empty());
+  EXPECT_TRUE(accept_handler.requests.empty());
   EXPECT_TRUE(dial({}, {}, address));
 }
 
@@ -167,22 +168,22 @@ TEST_F(Tcp, SilentStrangersRunOutOfTime) {
   wait_for_close(second);
 }
 
-TEST_F(Tcp, ATicketThatCameWhileTheProcessWasStoppedStillCounts) {
+TEST_F(Tcp, ARequestThatCameWhileTheProcessWasStoppedStillCounts) {
   const Fd raw = connect_to(listen({.wait_max = 1ms}));
-  Reactor& reactor = shared.reactor;
+  Reactor& reactor = pool.reactor;
   ASSERT_TRUE(reactor.run_descriptors(reactor.now() + 60s));
   write_to(raw, "dts1?\1a");
   pollfd ready{.fd = reactor.fd(), .events = POLLIN};
   ASSERT_EQ(poll(&ready, 1, /*timeout=*/60'000), 1);
   while (!reactor.run_timers()) reactor.update_now();
-  EXPECT_EQ(gate.arrivals.size(), 1U);
+  EXPECT_EQ(accept_handler.arrivals.size(), 1U);
 }
 
 TEST_F(Tcp, WithNoDescriptorFreeTheListenerRestsAndLaterAccepts) {
   const Fd raw = connect_to(listen());
   write_to(raw, "dts1?\1a");
   accepts_to_fail = 1;
-  Reactor& reactor = shared.reactor;
+  Reactor& reactor = pool.reactor;
   EXPECT_TRUE(reactor.run_descriptors(reactor.now() + 60s));
   EXPECT_FALSE(reactor.run_descriptors(reactor.now()));
   EXPECT_EQ(read_from(raw, 7), "dts1+\1a");
@@ -191,7 +192,7 @@ TEST_F(Tcp, WithNoDescriptorFreeTheListenerRestsAndLaterAccepts) {
 TEST_F(Tcp, WithNoDescriptorFreeASilentStrangerGivesUpItsOwn) {
   const Address address = listen({.wait_max = kForever});
   const Fd stranger = connect_to(address);
-  ASSERT_TRUE(shared.reactor.run_descriptors(shared.reactor.now() + 60s));
+  ASSERT_TRUE(pool.reactor.run_descriptors(pool.reactor.now() + 60s));
   accepts_to_fail = 1;
   EXPECT_TRUE(dial({}, {}, address));
   wait_for_close(stranger);
@@ -203,7 +204,7 @@ TEST_F(Tcp, ADialToAnotherProtocolFails) {
                                     {"dts1+\2a", Errc::kClosed}}) {
     auto [near, far] = connected_pair();
     RecordingDialler once;
-    once.dial = driver.dial_over(std::move(near), bytes_of("t"), once.callback()).value();
+    once.dial = transport_worker.dial_over(std::move(near), bytes_of("t"), once.callback()).value();
     write_to(far, reply);
     shutdown(far.get(), SHUT_WR);
     wait("the dial", [&] { return once.done; });
@@ -211,11 +212,13 @@ TEST_F(Tcp, ADialToAnotherProtocolFails) {
   }
 }
 
-TEST_F(Tcp, AdoptedSocketsBecomeAPath) {
+TEST_F(Tcp, AdoptedSocketsBecomeALink) {
   auto [near, far] = connected_pair();
   const int fd = far.get();
-  dialler.dial = driver.dial_over(std::move(near), bytes_of("ab"), dialler.callback()).value();
-  auto accepting = driver.accept_over(std::move(far), gate, [](Error) { FAIL(); }).value();
+  dialler.dial =
+      transport_worker.dial_over(std::move(near), bytes_of("ab"), dialler.callback()).value();
+  auto accepting =
+      transport_worker.accept_over(std::move(far), accept_handler, [](Error) { FAIL(); }).value();
   wait("the path", [&] { return dialler.done; });
   accepting.reset();
   EXPECT_EQ(dialler.answer, "ba");
@@ -227,11 +230,11 @@ TEST_F(Tcp, AdoptedSocketsBecomeAPath) {
   EXPECT_NE(no_delay, 0);
   ASSERT_TRUE(end.send(make_frame(1, 1, 1)));
   end.flush();
-  wait("the frame", [&] { return !gate.arrivals.at(0).endpoint->frames.empty(); });
+  wait("the frame", [&] { return !accept_handler.arrivals.at(0).endpoint->frames.empty(); });
 }
 
-TEST_F(Tcp, AnAdoptedSocketThatYieldsNoPathSaysWhy) {
-  gate.accepts = false;
+TEST_F(Tcp, AnAdoptedSocketThatYieldsNoLinkSaysWhy) {
+  accept_handler.accepts = false;
   for (const auto& [text, code] :
        {std::pair{"", Errc::kClosed}, {"hello", Errc::kProtocol}, {"dts1?\1t", Errc::kRefused}}) {
     auto [near, far] = connected_pair();
@@ -241,7 +244,7 @@ TEST_F(Tcp, AnAdoptedSocketThatYieldsNoPathSaysWhy) {
       accepting.reset();
       reported = error.code;
     };
-    accepting = driver.accept_over(std::move(near), gate, on_failed).value();
+    accepting = transport_worker.accept_over(std::move(near), accept_handler, on_failed).value();
     write_to(far, text);
     shutdown(far.get(), SHUT_WR);
     wait("on_failed", [&] { return !accepting; });
@@ -250,17 +253,20 @@ TEST_F(Tcp, AnAdoptedSocketThatYieldsNoPathSaysWhy) {
 }
 
 TEST_F(Tcp, OnlyAConnectedTcpSocketIsAdopted) {
-  const auto refusal = [&](int fd) { return driver.accept_over(Fd(fd), gate, {}).error().message; };
+  const auto refusal = [&](int fd) {
+    return transport_worker.accept_over(Fd(fd), accept_handler, {}).error().message;
+  };
   EXPECT_THAT(refusal(-1), HasSubstr("not a TCP socket"));
   EXPECT_THAT(refusal(open("/", O_RDONLY)), HasSubstr("not a TCP socket"));
   EXPECT_THAT(refusal(socket(AF_INET, SOCK_DGRAM, 0)), HasSubstr("not a TCP socket"));
   EXPECT_THAT(refusal(socket(AF_UNIX, SOCK_STREAM, 0)), HasSubstr("not a TCP socket"));
   EXPECT_THAT(refusal(socket(AF_INET, SOCK_STREAM, 0)), HasSubstr("not connected"));
-  EXPECT_EQ(driver.dial_over(Fd(), bytes_of("t"), {}).code(), Errc::kInvalidArgument);
-  EXPECT_EQ(driver.dial_over(connected_pair().first, {}, {}).code(), Errc::kInvalidArgument);
+  EXPECT_EQ(transport_worker.dial_over(Fd(), bytes_of("t"), {}).code(), Errc::kInvalidArgument);
+  EXPECT_EQ(transport_worker.dial_over(connected_pair().first, {}, {}).code(),
+            Errc::kInvalidArgument);
 }
 
-TEST_F(Tcp, ABadPrefixFailsThePathAfterTheGoodFrames) {
+TEST_F(Tcp, ABadPrefixFailsTheLinkAfterTheGoodFrames) {
   const Fd raw = raw_peer();
   write_to(raw, "\1\0\0\0h\0\0\0\0"s);
   wait("on_failed", [&] { return end.failure.has_value(); });
@@ -293,7 +299,7 @@ TEST_F(Tcp, AGentleFenceDeliversItsBytesToAPeerThatKeepsSending) {
   write_to(raw, "\1\0\0\0h"s);
   ASSERT_TRUE(end.send(frame));
   end.flush();
-  end.fence(Path::FenceWhen::kAfterFlush);
+  end.fence(Link::FenceWhen::kAfterFlush);
   wait("on_fenced", [&] {
     send(raw.get(), "\1\0\0\0h", 5, MSG_NOSIGNAL | MSG_DONTWAIT);
     return end.fenced;
@@ -320,11 +326,11 @@ TEST_F(Tcp, OneWakeUpReadsABoundedAmount) {
 class TcpSpin : public Tcp {
  protected:
   TcpSpin() {
-    for (int i = 0; i < tcp::Spinner::kStreak; ++i) {
+    for (int i = 0; i < tcp::BusyPoll::kStreak; ++i) {
       write_to(raw, "\1\0\0\0h"s);
       wait_for_reactor();
     }
-    EXPECT_FALSE(driver.poll());
+    EXPECT_FALSE(transport_worker.poll());
     end.frames.clear();
   }
 
@@ -337,7 +343,7 @@ class TcpSpin : public Tcp {
     const TimePoint deadline = Clock::now() + 60s;
     while (Clock::now() < deadline) {
       EXPECT_FALSE(reactor.run_descriptors(reactor.now()));
-      if (driver.poll()) return true;
+      if (transport_worker.poll()) return true;
     }
     return false;
   }
@@ -354,18 +360,18 @@ TEST_F(TcpSpin, ABusySocketIsReadWithoutTheReactor) {
 
 TEST_F(TcpSpin, InputWakesAWorkerThatHasStoppedSpinning) {
   write_to(raw, "\1\0\0\0h"s);
-  EXPECT_TRUE(driver.spinning());
-  ASSERT_TRUE(driver.prepare_to_sleep());
-  EXPECT_FALSE(driver.spinning());
+  EXPECT_TRUE(transport_worker.spinning());
+  ASSERT_TRUE(transport_worker.prepare_to_sleep());
+  EXPECT_FALSE(transport_worker.spinning());
   wait_for_reactor();
   EXPECT_EQ(end.frames.size(), 1U);
 }
 
 TEST_F(TcpSpin, ALullGivesTheSocketBackToTheReactor) {
-  for (const TimePoint until = reactor.now() + tcp::Spinner::kLull; reactor.now() < until;) {
+  for (const TimePoint until = reactor.now() + tcp::BusyPoll::kLull; reactor.now() < until;) {
     reactor.update_now();
   }
-  EXPECT_FALSE(driver.poll());
+  EXPECT_FALSE(transport_worker.poll());
   write_to(raw, "\1\0\0\0h"s);
   wait_for_reactor();
   EXPECT_EQ(end.frames.size(), 1U);
@@ -376,19 +382,19 @@ TEST_F(TcpSpin, ThePeersCloseIsReportedOnce) {
   ASSERT_TRUE(spin_until_input());
   ASSERT_TRUE(end.failure.has_value());
   EXPECT_EQ(end.failure->code, Errc::kClosed);
-  EXPECT_FALSE(driver.poll());
+  EXPECT_FALSE(transport_worker.poll());
 }
 
-TEST_F(TcpSpin, AFencedPathIsNoLongerRead) {
+TEST_F(TcpSpin, AFencedLinkIsNoLongerRead) {
   write_to(raw, "\1\0\0\0h"s);
   end.fence();
-  EXPECT_FALSE(driver.poll());
+  EXPECT_FALSE(transport_worker.poll());
   EXPECT_TRUE(end.frames.empty());
 }
 
-TEST_F(TcpSpin, ADestroyedPathIsNoLongerRead) {
+TEST_F(TcpSpin, ADestroyedLinkIsNoLongerRead) {
   end.destroy();
-  EXPECT_FALSE(driver.poll());
+  EXPECT_FALSE(transport_worker.poll());
 }
 
 TEST(TcpOutput, ALargeBlockGoesBackToTheDriverWhenDrained) {
@@ -407,7 +413,7 @@ TEST(TcpOutput, ALargeBlockGoesBackToTheDriverWhenDrained) {
 }
 
 TEST_F(Tcp, TheWildcardListensOnBothFamilies) {
-  listener = driver.listen({}, Address::parse(":0").value(), gate).value();
+  listener = transport_worker.listen({}, Address::parse(":0").value(), accept_handler).value();
   for (const char* text : {"127.0.0.1", "127.0.0.2", "::1"}) {
     EXPECT_TRUE(dial({}, {}, host(text).with_port(listener->address().port()))) << text;
   }
@@ -417,20 +423,21 @@ TEST_F(Tcp, APortCanBeListenedOnAgainAtOnce) {
   const Address address = listen();
   EXPECT_TRUE(dial({}, {}, address));
   listener.reset();
-  EXPECT_TRUE(driver.listen({}, address, gate));
+  EXPECT_TRUE(transport_worker.listen({}, address, accept_handler));
 }
 
 TEST_F(Tcp, ADialLeavesFromWhereItIsTold) {
-  listener = driver.listen({.interface = "lo"}, net.host(), gate).value();
+  listener = transport_worker.listen({.interface = "lo"}, net.host(), accept_handler).value();
   const Address address = listener->address();
   EXPECT_TRUE(dial({.interface = "lo"}, host("127.0.0.3"), address));
-  EXPECT_EQ(gate.last_from.host(), "127.0.0.3");
+  EXPECT_EQ(accept_handler.last_from.host(), "127.0.0.3");
   EXPECT_TRUE(dial({.address = host("127.0.0.4")}, {}, address));
-  EXPECT_EQ(gate.last_from.host(), "127.0.0.4");
+  EXPECT_EQ(accept_handler.last_from.host(), "127.0.0.4");
   EXPECT_EQ(dial({.interface = "missing0"}, {}, address).code(), Errc::kNoDevice);
   EXPECT_EQ(dial({}, host("::1"), address).code(), Errc::kNoAddress);
   EXPECT_EQ(dial({}, {}, Address()).code(), Errc::kInvalidArgument);
-  EXPECT_THAT(driver.listen({}, host("fe80::1"), gate).error().message, HasSubstr("an interface"));
+  EXPECT_THAT(transport_worker.listen({}, host("fe80::1"), accept_handler).error().message,
+              HasSubstr("an interface"));
 }
 
 TEST_F(Tcp, LocatePrefersThePinnedAddressThenTheInterfaceThenNear) {

@@ -43,7 +43,7 @@ void Background::run() {
   }
 }
 
-void Mailbox::post(std::function<void()> task) {
+void WorkerQueue::post(std::function<void()> task) {
   const std::lock_guard lock(mutex_);
   if (reactor_ == nullptr) return;
   reactor_->post([self = shared_from_this(), task = std::move(task)] {
@@ -51,7 +51,7 @@ void Mailbox::post(std::function<void()> task) {
   });
 }
 
-void Mailbox::post_patiently(const std::function<void()>& task) {
+void WorkerQueue::post_patiently(const std::function<void()>& task) {
   while (!if_memory_allows([&] { post(task); })) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
     const std::lock_guard lock(mutex_);
@@ -59,7 +59,7 @@ void Mailbox::post_patiently(const std::function<void()>& task) {
   }
 }
 
-void Mailbox::close() {
+void WorkerQueue::close() {
   const std::lock_guard lock(mutex_);
   reactor_ = nullptr;
 }

@@ -36,9 +36,9 @@ class Background {
 };
 
 // The way back to a worker, which may be gone by then.
-class Mailbox : public std::enable_shared_from_this<Mailbox> {
+class WorkerQueue : public std::enable_shared_from_this<WorkerQueue> {
  public:
-  explicit Mailbox(Reactor& reactor) : reactor_(&reactor) {}
+  explicit WorkerQueue(Reactor& reactor) : reactor_(&reactor) {}
 
   // From any thread. A task must own no verbs object: it may outlive the transport, unrun.
   void post(std::function<void()> task);

@@ -12,10 +12,10 @@ namespace dts::transport::verbs {
 Result<std::unique_ptr<CompletionQueue>> CompletionQueue::create(Reactor& reactor,
                                                                  Background& background,
                                                                  std::shared_ptr<Device> device,
-                                                                 std::uint32_t seats,
-                                                                 std::uint32_t entries_per_seat) {
+                                                                 std::uint32_t slots,
+                                                                 std::uint32_t entries_per_slot) {
   constexpr std::size_t kEntryBytes = 64;
-  const auto entries = static_cast<int>(seats * entries_per_seat);
+  const auto entries = static_cast<int>(slots * entries_per_slot);
   auto handles = std::make_shared<Handles>(Handles{device});
   handles->channel.reset(ibv_create_comp_channel(device->context()));
   if (!handles->channel) return call_error("ibv_create_comp_channel", device->name(), errno);
@@ -27,22 +27,22 @@ Result<std::unique_ptr<CompletionQueue>> CompletionQueue::create(Reactor& reacto
   }
   device->publish_queue();
   std::unique_ptr<CompletionQueue> queue(
-      new CompletionQueue(reactor, background, std::move(handles), seats));
+      new CompletionQueue(reactor, background, std::move(handles), slots));
   if (const auto started = queue->watch_.start(fd, EPOLLIN); !started) return started.error();
   return queue;
 }
 
 CompletionQueue::CompletionQueue(Reactor& reactor, Background& background,
-                                 std::shared_ptr<Handles> handles, std::uint32_t seats)
+                                 std::shared_ptr<Handles> handles, std::uint32_t slots)
     : cq_(handles->cq.get()),
-      seated_(seats),
+      seated_(slots),
       background_(background),
       handles_(std::move(handles)),
       watch_(reactor, [this](auto) { on_notified(); }) {
-  // So that a path can fail and leave with no memory to be had.
-  vacated_.reserve(seats);
-  waiting_.reserve(2 * std::size_t{seats});
-  for (std::uint32_t seat = seats; seat > 0; --seat) free_.push_back(seat - 1);
+  // So that a link can fail and leave with no memory to be had.
+  vacated_.reserve(slots);
+  waiting_.reserve(2 * std::size_t{slots});
+  for (std::uint32_t slot = slots; slot > 0; --slot) free_.push_back(slot - 1);
 }
 
 CompletionQueue::~CompletionQueue() {
@@ -50,23 +50,23 @@ CompletionQueue::~CompletionQueue() {
   background_.dispose(std::move(handles_));
 }
 
-std::uint32_t CompletionQueue::take_seat(Completer& completer) {
-  const std::uint32_t seat = free_.back();
+std::uint32_t CompletionQueue::take_slot(CompletionHandler& completion_handler) {
+  const std::uint32_t slot = free_.back();
   free_.pop_back();
-  seated_[seat] = &completer;
+  seated_[slot] = &completion_handler;
   ++occupied_;
-  return seat;
+  return slot;
 }
 
-void CompletionQueue::leave_seat(std::uint32_t seat) {
-  seated_[seat] = nullptr;
+void CompletionQueue::leave_slot(std::uint32_t slot) {
+  seated_[slot] = nullptr;
   --occupied_;
-  vacated_.push_back(seat);
+  vacated_.push_back(slot);
   has_chores_ = true;
 }
 
-void CompletionQueue::catch_up(std::uint32_t seat) {
-  waiting_.push_back(seat);
+void CompletionQueue::catch_up(std::uint32_t slot) {
+  waiting_.push_back(slot);
   has_chores_ = true;
 }
 
@@ -76,7 +76,7 @@ void CompletionQueue::mark_broken(std::string cause) {
   has_chores_ = true;
 }
 
-// A callback may destroy another path, so each completion looks its seat up afresh.
+// A callback may destroy another link, so each completion looks its slot up afresh.
 void CompletionQueue::dispatch(int count) try {
   if (count < 0) [[unlikely]] {
     return mark_broken("ibv_poll_cq on " + device()->name() + ": the completion queue has failed");
@@ -84,20 +84,21 @@ void CompletionQueue::dispatch(int count) try {
   const auto batch = std::span(batch_).first(count);
   bool received = false;
   for (const ibv_wc& completion : batch) {
-    Completer* completer = seated_[WorkId::seat(completion.wr_id)];
-    if (completer == nullptr) [[unlikely]]
+    CompletionHandler* completion_handler = seated_[WorkId::slot(completion.wr_id)];
+    if (completion_handler == nullptr) [[unlikely]]
       continue;
     if ((completion.wr_id & WorkId::kReceive) == 0) {
-      completer->on_sent(completion);
+      completion_handler->on_sent(completion);
     } else {
-      completer->on_received(completion);
+      completion_handler->on_received(completion);
       received = true;
     }
   }
   if (!received) return;
   for (const ibv_wc& completion : batch) {
     if ((completion.wr_id & WorkId::kReceive) == 0) continue;
-    if (Completer* completer = seated_[WorkId::seat(completion.wr_id)]) completer->after_receives();
+    if (CompletionHandler* completion_handler = seated_[WorkId::slot(completion.wr_id)])
+      completion_handler->after_receives();
   }
 } catch (const std::bad_alloc&) {
   on_starved();
@@ -121,12 +122,13 @@ bool CompletionQueue::poll_with_chores() try {
     if (count < kBatch) break;
   }
   if (broken() && !std::exchange(error_reported_, true)) {
-    for (Completer* const& completer : seated_) {
-      if (completer != nullptr) completer->on_queue_broken(error_);
+    for (CompletionHandler* const& completion_handler : seated_) {
+      if (completion_handler != nullptr) completion_handler->on_queue_broken(error_);
     }
   }
   for (std::ptrdiff_t i = 0; i < waiting; ++i) {
-    if (Completer* completer = seated_[waiting_[i]]) completer->on_caught_up();
+    if (CompletionHandler* completion_handler = seated_[waiting_[i]])
+      completion_handler->on_caught_up();
   }
   waiting_.erase(waiting_.begin(), waiting_.begin() + waiting);
   free_.insert(free_.end(), vacated_.begin(), vacated_.begin() + vacated);

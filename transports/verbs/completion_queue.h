@@ -1,4 +1,4 @@
-// A completion queue that several paths of one worker share.
+// A completion queue that several links of one worker share.
 #pragma once
 
 #include <array>
@@ -14,18 +14,18 @@
 
 namespace dts::transport::verbs {
 
-// A failed completion keeps little but its wr_id, so that holds the seat, the queue, and the
+// A failed completion keeps little but its wr_id, so that holds the slot, the queue, and the
 // request's number in that queue.
 struct WorkId {
   static constexpr std::uint64_t kReceive = std::uint64_t{1} << 32;
 
-  static std::uint64_t base(std::uint32_t seat) { return std::uint64_t{seat} << 33; }
-  static std::uint32_t seat(std::uint64_t id) { return static_cast<std::uint32_t>(id >> 33); }
+  static std::uint64_t base(std::uint32_t slot) { return std::uint64_t{slot} << 33; }
+  static std::uint32_t slot(std::uint64_t id) { return static_cast<std::uint32_t>(id >> 33); }
   static std::uint32_t number(std::uint64_t id) { return static_cast<std::uint32_t>(id); }
 };
 
 // These calls come only from CompletionQueue::poll().
-class Completer {
+class CompletionHandler {
  public:
   virtual void on_sent(const ibv_wc& completion) = 0;
   virtual void on_received(const ibv_wc& completion) = 0;
@@ -37,31 +37,31 @@ class Completer {
   virtual void on_queue_broken(const Error& error) = 0;
 
  protected:
-  ~Completer() = default;
+  ~CompletionHandler() = default;
 };
 
-// It has a fixed number of seats, each with room for every request of one queue pair, so not even
+// It has a fixed number of slots, each with room for every request of one queue pair, so not even
 // a flush of them all overruns it.
 class CompletionQueue {
  public:
   static Result<std::unique_ptr<CompletionQueue>> create(Reactor& reactor, Background& background,
                                                          std::shared_ptr<Device> device,
-                                                         std::uint32_t seats,
-                                                         std::uint32_t entries_per_seat);
+                                                         std::uint32_t slots,
+                                                         std::uint32_t entries_per_slot);
   ~CompletionQueue();
 
   ibv_cq* get() const { return cq_; }
   const std::shared_ptr<Device>& device() const { return handles_->device; }
   // For a queue pair on another thread.
   std::shared_ptr<void> keep_alive() const { return handles_; }
-  std::uint32_t seats() const { return static_cast<std::uint32_t>(seated_.size()); }
-  bool has_seat() const { return !free_.empty() && !broken(); }
+  std::uint32_t slots() const { return static_cast<std::uint32_t>(seated_.size()); }
+  bool has_slot() const { return !free_.empty() && !broken(); }
   bool unused() const { return occupied_ == 0; }
   bool broken() const { return error_.code != Errc::kOk; }
 
-  std::uint32_t take_seat(Completer& completer);
-  void leave_seat(std::uint32_t seat);  // Its queue pair must be destroyed.
-  void catch_up(std::uint32_t seat);
+  std::uint32_t take_slot(CompletionHandler& completion_handler);
+  void leave_slot(std::uint32_t slot);  // Its queue pair must be destroyed.
+  void catch_up(std::uint32_t slot);
   void mark_broken(std::string cause);
 
   bool poll() {
@@ -88,15 +88,15 @@ class CompletionQueue {
   };
 
   CompletionQueue(Reactor& reactor, Background& background, std::shared_ptr<Handles> handles,
-                  std::uint32_t seats);
+                  std::uint32_t slots);
   void dispatch(int count);
   void dispatch_one(const ibv_wc& completion) try {
-    Completer* const* const seat = &seated_[WorkId::seat(completion.wr_id)];
-    if (*seat == nullptr) [[unlikely]]
+    CompletionHandler* const* const slot = &seated_[WorkId::slot(completion.wr_id)];
+    if (*slot == nullptr) [[unlikely]]
       return;
-    if ((completion.wr_id & WorkId::kReceive) == 0) return (*seat)->on_sent(completion);
-    (*seat)->on_received(completion);
-    if (*seat != nullptr) (*seat)->after_receives();
+    if ((completion.wr_id & WorkId::kReceive) == 0) return (*slot)->on_sent(completion);
+    (*slot)->on_received(completion);
+    if (*slot != nullptr) (*slot)->after_receives();
   } catch (const std::bad_alloc&) {
     on_starved();
   }
@@ -108,7 +108,7 @@ class CompletionQueue {
   bool has_chores_ = false;
   bool armed_ = false;
   int unreported_ = 0;  // What prepare_to_sleep() found, in batch_.
-  std::vector<Completer*> seated_;
+  std::vector<CompletionHandler*> seated_;
   std::array<ibv_wc, kBatch> batch_;
 
   std::uint32_t occupied_ = 0;

@@ -18,7 +18,7 @@
 namespace dts::transport::verbs {
 namespace {
 
-constexpr const char* kComplaintNames[] = {
+constexpr const char* kCongestionEventNames[] = {
     // mlx5
     "np_ecn_marked_roce_packets", "np_cnp_sent", "rp_cnp_handled", "rp_cnp_ignored",
     "out_of_sequence", "packet_seq_err", "local_ack_timeout_err", "implied_nak_seq_err",
@@ -75,20 +75,22 @@ bool counts_pause_frames(std::string_view name) {
 
 PortCounters::PortCounters(const std::string& directory)
     : socket_(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)) {
-  for (const char* name : kComplaintNames) {
+  for (const char* name : kCongestionEventNames) {
     Fd file(::open((directory + "/hw_counters/" + name).c_str(), O_RDONLY | O_CLOEXEC));
-    if (file) complaints_.push_back(std::move(file));
+    if (file) congestion_events_.push_back(std::move(file));
   }
   // The first GID belongs to the port's own interface; a VLAN above it has no pause counters.
   std::ifstream(directory + "/gid_attrs/ndevs/0") >> interface_;
   find_pauses(count_statistics());
 }
 
-Strain PortCounters::read() { return {.complaints = read_complaints(), .pauses = read_pauses()}; }
+CongestionCounters PortCounters::read() {
+  return {.congestion_events = read_congestion_events(), .pauses = read_pauses()};
+}
 
-std::uint64_t PortCounters::read_complaints() const {
+std::uint64_t PortCounters::read_congestion_events() const {
   std::uint64_t sum = 0;
-  for (const Fd& file : complaints_) {
+  for (const Fd& file : congestion_events_) {
     std::array<char, 32> text{};
     const ssize_t size = pread(file.get(), text.data(), text.size(), 0);
     std::uint64_t count = 0;
@@ -97,7 +99,7 @@ std::uint64_t PortCounters::read_complaints() const {
     }
     sum += count;
   }
-  return complaints_.empty() ? 0 : sum + 1;
+  return congestion_events_.empty() ? 0 : sum + 1;
 }
 
 std::uint64_t PortCounters::read_pauses() {
@@ -131,8 +133,10 @@ void PortCounters::find_pauses(std::uint32_t statistics) {
 }
 
 std::uint32_t PortCounters::count_statistics() const {
-  ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
-  return ask_ethtool(&driver) && driver.n_stats <= kStatisticsMax ? driver.n_stats : 0;
+  ethtool_drvinfo transport_worker{.cmd = ETHTOOL_GDRVINFO};
+  return ask_ethtool(&transport_worker) && transport_worker.n_stats <= kStatisticsMax
+             ? transport_worker.n_stats
+             : 0;
 }
 
 bool PortCounters::ask_ethtool(void* request) const {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "transports/path.h"
+#include "transports/link.h"
 
 namespace dts::transport::verbs {
 
@@ -22,16 +22,16 @@ class PortCounters {
   explicit PortCounters(const std::string& directory);
 
   // Each field is one more than its counters' sum, or zero if there are none or one is unreadable.
-  Strain read();
+  CongestionCounters read();
 
  private:
-  std::uint64_t read_complaints() const;
+  std::uint64_t read_congestion_events() const;
   std::uint64_t read_pauses();
   void find_pauses(std::uint32_t statistics);
   std::uint32_t count_statistics() const;
   bool ask_ethtool(void* request) const;
 
-  std::vector<Fd> complaints_;
+  std::vector<Fd> congestion_events_;
   std::string interface_;
   Fd socket_;
   std::uint32_t statistics_ = 0;  // How many the interface had when `pauses_` was filled.

@@ -7,7 +7,7 @@
 #include <fstream>
 #include <thread>
 
-#include "transports/verbs/strain_gauge.h"
+#include "transports/verbs/counter_sampler.h"
 
 namespace dts::transport::verbs {
 namespace {
@@ -30,13 +30,14 @@ class FakePort : public testing::Test {
     clear();
     for (const std::string& name : counted) set(name, "10");
     for (const std::string& name : ignored) set(name, "1000");
-    EXPECT_EQ(PortCounters(directory_).read().complaints, 10 * counted.size() + 1) << counted[0];
+    EXPECT_EQ(PortCounters(directory_).read().congestion_events, 10 * counted.size() + 1)
+        << counted[0];
   }
 
   const std::string directory_ = testing::TempDir() + "port" + std::to_string(getpid());
 };
 
-TEST_F(FakePort, SumsEachDriversComplaintsAndNothingElse) {
+TEST_F(FakePort, SumsEachDriversCongestionEventsAndNothingElse) {
   expect_sum({"np_ecn_marked_roce_packets", "np_cnp_sent", "rp_cnp_handled", "rp_cnp_ignored",
               "out_of_sequence", "packet_seq_err", "local_ack_timeout_err", "implied_nak_seq_err",
               "duplicate_request", "roce_adp_retrans"},
@@ -48,26 +49,26 @@ TEST_F(FakePort, SumsEachDriversComplaintsAndNothingElse) {
 }
 
 TEST_F(FakePort, ZeroMeansUnknown) {
-  EXPECT_EQ(PortCounters(directory_).read().complaints, 0U);
+  EXPECT_EQ(PortCounters(directory_).read().congestion_events, 0U);
   set("cnpSent", "0");
   PortCounters counters(directory_);
-  EXPECT_EQ(counters.read().complaints, 1U);
+  EXPECT_EQ(counters.read().congestion_events, 1U);
   EXPECT_EQ(counters.read().pauses, 0U);
   set("cnpSent", "5000000000");
-  EXPECT_EQ(counters.read().complaints, 5000000001U);
+  EXPECT_EQ(counters.read().congestion_events, 5000000001U);
   set("cnpSent", "N/A");
-  EXPECT_EQ(counters.read().complaints, 0U);
+  EXPECT_EQ(counters.read().congestion_events, 0U);
 }
 
 TEST_F(FakePort, AGaugeFollowsTheCountersOnceItIsAsked) {
   set("cnpSent", "4");
   Background background;
   ASSERT_TRUE(background.start());
-  StrainGauge gauge(background, directory_);
-  const auto reaches = [&](std::uint64_t complaints) {
+  CounterSampler gauge(background, directory_);
+  const auto reaches = [&](std::uint64_t congestion_events) {
     const TimePoint limit = Clock::now() + std::chrono::seconds(30);
     while (Clock::now() < limit) {
-      if (gauge.read().complaints == complaints) return true;
+      if (gauge.read().congestion_events == congestion_events) return true;
       std::this_thread::yield();
     }
     return false;

@@ -20,9 +20,9 @@ namespace {
 // The kernel's answer must fit in 64 KiB.
 constexpr std::size_t kGidsMax = 2000;
 
-ino_t node_of(const char* path) {
+ino_t node_of(const char* link) {
   struct stat status {};
-  return stat(path, &status) == 0 ? status.st_ino : 0;
+  return stat(link, &status) == 0 ? status.st_ino : 0;
 }
 
 // The removal of an rxe, siw or bnxt_re device waits until every context is closed, and librdmacm
@@ -77,7 +77,7 @@ Result<> Device::query_limits() {
 }
 
 Result<std::vector<Gid>> Device::gids() const {
-  if (dialect().over_tcp) return iwarp_gids();
+  if (protocol().over_tcp) return iwarp_gids();
   std::vector<ibv_gid_entry> entries(gids_max_);
   const ssize_t count = ibv_query_gid_table(context(), entries.data(), entries.size(), 0);
   if (count < 0) return call_error("ibv_query_gid_table", name_, static_cast<int>(-count));
@@ -123,7 +123,7 @@ bool Device::port_is_active(std::uint8_t port) const {
   if (ibv_query_port(context(), port, &attributes) != 0) return false;
   // An iWARP port with a carrier gets no further than this unless it has an IPv4 address.
   return attributes.state == IBV_PORT_ACTIVE ||
-         (attributes.state == IBV_PORT_INIT && dialect().over_tcp);
+         (attributes.state == IBV_PORT_INIT && protocol().over_tcp);
 }
 
 Result<ibv_mtu> Device::port_mtu(std::uint8_t port) const {

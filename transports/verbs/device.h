@@ -13,8 +13,8 @@
 
 #include "base/interfaces.h"
 #include "dts/address.h"
-#include "transports/verbs/dialect.h"
 #include "transports/verbs/handles.h"
+#include "transports/verbs/rdma_protocol.h"
 #include "transports/verbs/registrations.h"
 
 namespace dts::transport::verbs {
@@ -37,8 +37,8 @@ class Device {
 
   const std::string& name() const { return name_; }
   ibv_context* context() const { return context_.get(); }
-  const Dialect& dialect() const { return dialect_of(*context_->device); }
-  static const Dialect& dialect_of(const ibv_device& device) {
+  const RdmaProtocol& protocol() const { return protocol_of(*context_->device); }
+  static const RdmaProtocol& protocol_of(const ibv_device& device) {
     return device.transport_type == IBV_TRANSPORT_IWARP ? kIwarp : kRoce;
   }
   bool is_siw() const { return limits_.vendor_id == kSiwVendor; }
@@ -64,14 +64,14 @@ class Device {
   void publish_queue() { queues_made_.fetch_add(1, std::memory_order_release); }
   void acquire_queues() const { (void)queues_made_.load(std::memory_order_acquire); }
 
-  // Readies it for paths, once. `local` is any of its addresses. The rest needs this first.
+  // Readies it for links, once. `local` is any of its addresses. The rest needs this first.
   Result<> activate(const Address& local);
   ibv_pd* domain() const { return active_->domain.get(); }
   Keys keys() const { return Keys(active_->slot); }
   // Opens a page of zeros, for peers to read. It is at address 0, except on siw.
   std::uint32_t probe_key() const { return active_->probe_region->rkey; }
   std::uint64_t probe_address() const { return active_->probe_address; }
-  // Reports DEVICE_REMOVAL, even while there is no path.
+  // Reports DEVICE_REMOVAL, even while there is no link.
   rdma_event_channel& removal_channel() const { return *active_->anchor->channel; }
   // Whether rdma_cm has bound `id` to this device, and not another one on the same interface.
   Result<> check_carries(const rdma_cm_id& id) const;

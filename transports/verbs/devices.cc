@@ -29,11 +29,11 @@ bool kernel_has_devices() {
 
 // The libraries would wait seconds for a node that they cannot open, and then hide the reason.
 Result<> check_node(std::string_view name) {
-  const std::string path = fmt::format("/dev/infiniband/{}", name);
-  if (faccessat(AT_FDCWD, path.c_str(), R_OK | W_OK, AT_EACCESS) == 0) return {};
+  const std::string link = fmt::format("/dev/infiniband/{}", name);
+  if (faccessat(AT_FDCWD, link.c_str(), R_OK | W_OK, AT_EACCESS) == 0) return {};
   const int error_number = errno;
   return Error{Errc::kNoPermission,
-               fmt::format("cannot open {}; {}", error_from_errno(path, error_number).message,
+               fmt::format("cannot open {}; {}", error_from_errno(link, error_number).message,
                            error_number == ENOENT
                                ? "load ib_uverbs and rdma_ucm, and give a container /dev/infiniband"
                                : "give this user read and write access to it")};
@@ -53,7 +53,7 @@ Devices::Survey Devices::survey(Age age) {
 }
 
 Devices::Survey Devices::take_survey() {
-  const Error no_device{Errc::kNoDevice, std::string(dialect_.no_device)};
+  const Error no_device{Errc::kNoDevice, std::string(protocol_.no_device)};
   // Asked first, because libibverbs may print warnings as it starts.
   if (!kernel_has_devices()) return {.obstacle = no_device};
   if (const auto node = check_node("rdma_cm"); !node) return {.obstacle = node.error()};
@@ -71,7 +71,7 @@ Devices::Survey Devices::take_survey() {
 
   Survey survey;
   for (ibv_device* listed : std::span(list.get(), count)) {
-    if (listed->transport_type != (dialect_.over_tcp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB))
+    if (listed->transport_type != (protocol_.over_tcp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB))
       continue;
     if (const auto added = add_ports(*listed, *addresses, survey); !added) {
       survey.obstacle = added.error();
@@ -136,7 +136,7 @@ Result<> Devices::activate(const Port& port) {
   return {};
 }
 
-StrainGauge& Devices::gauge(const Port& port) {
+CounterSampler& Devices::gauge(const Port& port) {
   const std::string directory =
       fmt::format("{}/ports/{}", port.device->context()->device->ibdev_path, port.number);
   const std::lock_guard lock(mutex_);

@@ -9,10 +9,10 @@
 
 #include "base/time.h"
 #include "transports/verbs/background.h"
+#include "transports/verbs/counter_sampler.h"
 #include "transports/verbs/device.h"
 #include "transports/verbs/monitor.h"
 #include "transports/verbs/registrations.h"
-#include "transports/verbs/strain_gauge.h"
 
 namespace dts::transport::verbs {
 
@@ -26,18 +26,18 @@ class Devices {
   };
   enum class Age { kRecent, kFresh };
 
-  // It takes only the devices that speak `dialect`.
-  explicit Devices(const Dialect& dialect = kRoce,
+  // It takes only the devices that speak `protocol`.
+  explicit Devices(const RdmaProtocol& protocol = kRoce,
                    std::shared_ptr<Registrations> registrations = std::make_shared<Registrations>())
-      : dialect_(dialect), registrations_(std::move(registrations)) {}
+      : protocol_(protocol), registrations_(std::move(registrations)) {}
   ~Devices();
 
-  const Dialect& dialect() const { return dialect_; }
+  const RdmaProtocol& protocol() const { return protocol_; }
 
   Survey survey(Age age);
   Result<> activate(const Port& port);
   // It lasts as long as this object.
-  StrainGauge& gauge(const Port& port);
+  CounterSampler& gauge(const Port& port);
 
   // `report` runs on the background thread, and never after unsubscribe() has returned.
   void subscribe(const void* subscriber, Monitor::Report report);
@@ -53,7 +53,7 @@ class Devices {
   Result<std::shared_ptr<Device>> open(ibv_device& listed);
   void on_event(const DeviceEvent& event);
 
-  const Dialect& dialect_;
+  const RdmaProtocol& protocol_;
   std::shared_ptr<Registrations> registrations_;
   Background background_;
   std::unique_ptr<Monitor> monitor_;  // Only the background thread calls it.
@@ -64,7 +64,7 @@ class Devices {
     bool activated = false;
   };
   std::map<const ibv_device*, Open> open_;
-  std::map<std::string, StrainGauge> gauges_;  // By the port's directory in sysfs.
+  std::map<std::string, CounterSampler> gauges_;  // By the port's directory in sysfs.
   Survey recent_;
   TimePoint recent_until_{};
   std::map<const void*, Monitor::Report> subscribers_;

@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "base/out_of_memory.h"
 #include "transports/verbs/connect.h"
-#include "transports/verbs/connector.h"
-#include "transports/verbs/iwarp_path.h"
+#include "transports/verbs/connect_thread.h"
+#include "transports/verbs/iwarp_link.h"
 #include "transports/verbs/wire.h"
 
 namespace dts::transport::verbs {
@@ -19,23 +19,23 @@ constexpr int kRejectNoService = 8;
 
 class CmDial final : public Dial, private CmClient {
  public:
-  CmDial(Hub& hub, const Port& port, const Address& remote,
-         std::optional<std::uint8_t> traffic_class, ByteView ticket, DialCallback callback)
-      : hub_(hub),
+  CmDial(VerbsWorker& verbs_worker, const Port& port, const Address& remote,
+         std::optional<std::uint8_t> traffic_class, ByteView request, DialCallback callback)
+      : verbs_worker_(verbs_worker),
         port_(port),
         remote_(remote.with_scope(port.interface_index)),
         traffic_class_(traffic_class),
-        ticket_(ticket.begin(), ticket.end()),
+        request_(request.begin(), request.end()),
         callback_(std::move(callback)) {}
   ~CmDial() override { release(); }
 
-  // A fresh id has a fresh source port, so the fabric may hash this path to another route.
+  // A fresh id has a fresh source port, so the fabric may hash this link to another route.
   Result<> start() {
-    auto id = hub_.create_id();
+    auto id = verbs_worker_.create_id();
     if (!id) return id.error();
     unconnected_ = std::move(*id);
     id_ = unconnected_.get();
-    hub_.route(id_, *this);
+    verbs_worker_.route(id_, *this);
     if (rdma_resolve_addr(id_, const_cast<sockaddr*>(port_.local.address.with_port(0).data()),
                           const_cast<sockaddr*>(remote_.data()), kResolveLimitMs) != 0) {
       return failed("rdma_resolve_addr");
@@ -45,7 +45,7 @@ class CmDial final : public Dial, private CmClient {
 
  private:
   // Empty while the dial goes on.
-  using Outcome = std::optional<Result<Dialled>>;
+  using Outcome = std::optional<Result<DialResult>>;
 
   static Outcome if_failed(const Result<>& step) { return step ? Outcome() : step.error(); }
 
@@ -100,34 +100,34 @@ class CmDial final : public Dial, private CmClient {
     const auto mtu = port_.mtu();
     if (!mtu) return mtu.error();
     mtu_max_ = static_cast<std::uint8_t>(*mtu);
-    auto path = RcPath::create(hub_, port_, unconnected_);
-    if (!path) return path.error();
-    path_ = std::move(*path);
-    const auto greeting = Greeting{Greeting::Kind::kDial, port_.device->probe_key(), ticket_,
-                                   mtu_max_, port_.device->probe_address()}
-                              .encode();
-    if (dialect().over_tcp) return connect_elsewhere(greeting);
-    rdma_conn_param parameters = path_->pair()->parameters(greeting);
+    auto link = RcLink::create(verbs_worker_, port_, unconnected_);
+    if (!link) return link.error();
+    link_ = std::move(*link);
+    const auto private_data = PrivateData{PrivateData::Kind::kDial, port_.device->probe_key(),
+                                          request_, mtu_max_, port_.device->probe_address()}
+                                  .encode();
+    if (protocol().over_tcp) return connect_elsewhere(private_data);
+    rdma_conn_param parameters = link_->pair()->parameters(private_data);
     if (rdma_connect(id_, &parameters) != 0) return failed("rdma_connect");
     return {};
   }
 
-  Result<> connect_elsewhere(const std::vector<std::byte>& greeting) {
-    auto permit = hub_.permit_connect(remote_);
+  Result<> connect_elsewhere(const std::vector<std::byte>& private_data) {
+    auto permit = verbs_worker_.permit_connect(remote_);
     if (!permit) return permit.error();
-    const auto on_failed = [mailbox = hub_.mailbox(),
+    const auto on_failed = [worker_queue = verbs_worker_.worker_queue(),
                             self = std::weak_ptr(self_)](int error_number) {
       // Failing that, the dial times out.
       if_memory_allows([&] {
-        mailbox->post([self, error_number] {
+        worker_queue->post([self, error_number] {
           if (const auto dial = self.lock()) (*dial)->on_connect_failed(error_number);
         });
       });
     };
-    auto connector = Connector::start(
-        {std::move(*permit), path_->queue().keep_alive(), path_->pair(), greeting, on_failed});
-    if (!connector) return connector.error();
-    connector_ = std::move(*connector);
+    auto connect_thread = ConnectThread::start(
+        {std::move(*permit), link_->queue().keep_alive(), link_->pair(), private_data, on_failed});
+    if (!connect_thread) return connect_thread.error();
+    connect_thread_ = std::move(*connect_thread);
     return {};
   }
 
@@ -149,45 +149,49 @@ class CmDial final : public Dial, private CmClient {
     return error;
   }
 
-  Result<Dialled> establish(CmEvent& event) {
-    if (connector_) {
+  Result<DialResult> establish(CmEvent& event) {
+    if (connect_thread_) {
       // The kernel has settled these, and not every driver says how.
       event.reads_in_max = event.reads_out_max = UINT8_MAX;
-      connector_.reset();
+      connect_thread_.reset();
     }
-    const auto greeting = Greeting::decode(event.private_data());
-    if (!greeting || greeting->kind != Greeting::Kind::kAccept) return stranger();
-    if (greeting->mtu < IBV_MTU_256 || greeting->mtu > mtu_max_) return stranger();
-    const auto mtu = static_cast<ibv_mtu>(greeting->mtu);
-    if (auto started = path_->start(event, {greeting->probe_address, greeting->probe_key}, mtu);
+    const auto private_data = PrivateData::decode(event.private_data());
+    if (!private_data || private_data->kind != PrivateData::Kind::kAccept) return stranger();
+    if (private_data->mtu < IBV_MTU_256 || private_data->mtu > mtu_max_) return stranger();
+    const auto mtu = static_cast<ibv_mtu>(private_data->mtu);
+    if (auto started =
+            link_->start(event, {private_data->probe_address, private_data->probe_key}, mtu);
         !started)
       return started.error();
-    if (dialect().over_tcp) {
-      if (auto said = static_cast<IwarpPath&>(*path_).say_hello(); !said) return said.error();
+    if (protocol().over_tcp) {
+      if (auto said = static_cast<IwarpLink&>(*link_).send_first_message(); !said)
+        return said.error();
     } else if (rdma_establish(id_) != 0) {
       return failed("rdma_establish");
     }
-    hub_.route(std::exchange(id_, nullptr), *path_);
-    return Dialled{{greeting->body.begin(), greeting->body.end()}, std::move(path_), local_};
+    verbs_worker_.route(std::exchange(id_, nullptr), *link_);
+    return DialResult{
+        {private_data->body.begin(), private_data->body.end()}, std::move(link_), local_};
   }
 
-  Result<Dialled> read_rejection(const CmEvent& event) const {
+  Result<DialResult> read_rejection(const CmEvent& event) const {
     const std::string peer = remote_.to_string();
     if (event.status == kRejectNoService) return nobody_listens();
-    const auto greeting = Greeting::decode(event.private_data());
-    if (!greeting) return event.status == -ECONNREFUSED ? nobody_listens() : event.failure(port_);
-    if (greeting->kind == Greeting::Kind::kRefuse) {
-      return Dialled{{greeting->body.begin(), greeting->body.end()}, nullptr, local_};
+    const auto private_data = PrivateData::decode(event.private_data());
+    if (!private_data)
+      return event.status == -ECONNREFUSED ? nobody_listens() : event.failure(port_);
+    if (private_data->kind == PrivateData::Kind::kRefuse) {
+      return DialResult{{private_data->body.begin(), private_data->body.end()}, nullptr, local_};
     }
-    if (greeting->kind != Greeting::Kind::kFailure) return stranger();
+    if (private_data->kind != PrivateData::Kind::kFailure) return stranger();
     return Error{Errc::kPathFailed, fmt::format("the peer at {} could not make the path: {}", peer,
-                                                log::printable(text_of(greeting->body)))};
+                                                log::printable(text_of(private_data->body)))};
   }
 
-  const Dialect& dialect() const { return hub_.devices().dialect(); }
+  const RdmaProtocol& protocol() const { return verbs_worker_.devices().protocol(); }
   Error nobody_listens() const {
     return {Errc::kRefused,
-            fmt::format("nothing listens for {} at {}", dialect().name, remote_.to_string())};
+            fmt::format("nothing listens for {} at {}", protocol().name, remote_.to_string())};
   }
   Error stranger() const {
     return {Errc::kProtocol,
@@ -204,40 +208,41 @@ class CmDial final : public Dial, private CmClient {
   }
 
   void drop_attempt() {
-    if (id_ != nullptr) hub_.forget(std::exchange(id_, nullptr));
-    if (connector_) static_cast<IwarpPath&>(*path_).abandon();
-    path_.reset();
-    connector_.reset();
+    if (id_ != nullptr) verbs_worker_.forget(std::exchange(id_, nullptr));
+    if (connect_thread_) static_cast<IwarpLink&>(*link_).abandon();
+    link_.reset();
+    connect_thread_.reset();
     unconnected_.reset();
   }
 
-  Hub& hub_;
+  VerbsWorker& verbs_worker_;
   Port port_;
   Address local_;
   Address remote_;
   std::optional<std::uint8_t> traffic_class_;
   std::uint8_t mtu_max_ = 0;
-  std::vector<std::byte> ticket_;
+  std::vector<std::byte> request_;
   DialCallback callback_;
   rdma_cm_id* id_ = nullptr;
-  CmId unconnected_;  // Owns the id until the path does.
-  std::unique_ptr<RcPath> path_;
-  std::unique_ptr<Connector> connector_;  // On iWARP, until the peer has answered.
+  CmId unconnected_;  // Owns the id until the link does.
+  std::unique_ptr<RcLink> link_;
+  std::unique_ptr<ConnectThread> connect_thread_;  // On iWARP, until the peer has answered.
   int port_tries_ = 0;
   std::shared_ptr<CmDial*> self_ = std::make_shared<CmDial*>(this);  // Lets its news find this.
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Dial>> start_dial(Hub& hub, const Port& port, const Address& remote,
-                                         std::optional<std::uint8_t> traffic_class, ByteView ticket,
-                                         DialCallback callback) {
+Result<std::unique_ptr<Dial>> start_dial(VerbsWorker& verbs_worker, const Port& port,
+                                         const Address& remote,
+                                         std::optional<std::uint8_t> traffic_class,
+                                         ByteView request, DialCallback callback) {
   if (!port.device->port_is_active(port.number)) {
     return Error{Errc::kUnreachable,
                  fmt::format("port {} is down", port.device->port_name(port.number))};
   }
-  auto dial =
-      std::make_unique<CmDial>(hub, port, remote, traffic_class, ticket, std::move(callback));
+  auto dial = std::make_unique<CmDial>(verbs_worker, port, remote, traffic_class, request,
+                                       std::move(callback));
   if (const auto started = dial->start(); !started) return started.error();
   return std::unique_ptr<Dial>(std::move(dial));
 }

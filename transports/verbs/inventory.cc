@@ -47,8 +47,8 @@ std::vector<PortListing> read_ports() {
   return ports;
 }
 
-Result<Placement> place(const Dialect& dialect, const PathSpec& spec, const Address& near) {
-  Devices devices(dialect);
+Result<Placement> place(const RdmaProtocol& protocol, const PathSpec& spec, const Address& near) {
+  Devices devices(protocol);
   const auto ports = locate(devices, spec, near);
   if (!ports) return ports.error();
   const Port& port = ports->front();
@@ -77,7 +77,7 @@ Inventory take_inventory() {
       if (port.device->name() != listed.device || port.number != listed.number) continue;
       listed.gids.push_back({port.gid_index, port.local});
       listed.active |= port.active;
-      if (const auto mtu = port.mtu(); mtu && !port.device->dialect().over_tcp)
+      if (const auto mtu = port.mtu(); mtu && !port.device->protocol().over_tcp)
         listed.mtu = bytes_in(*mtu);
       if (listed.interface.empty()) listed.interface = port.local.interface;
     }

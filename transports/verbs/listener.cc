@@ -8,30 +8,31 @@
 #include "base/log.h"
 #include "base/out_of_memory.h"
 #include "transports/verbs/connect.h"
-#include "transports/verbs/iwarp_path.h"
+#include "transports/verbs/iwarp_link.h"
 #include "transports/verbs/wire.h"
 
 namespace dts::transport::verbs {
 namespace {
 
 constexpr int kBacklog = 1024;
-// Accepted dials that are not paths yet. Each holds a queue pair.
+// Accepted dials that are not links yet. Each holds a queue pair.
 constexpr std::size_t kArrivalsMax = 1024;
 constexpr Duration kArrivalLimit = std::chrono::seconds(10);
 
 std::vector<std::byte> failure(std::string_view why) {
-  const ByteView text = bytes_of(why.substr(0, Greeting::kTextBytesMax));
-  return Greeting{Greeting::Kind::kFailure, 0, text}.encode();
+  const ByteView text = bytes_of(why.substr(0, PrivateData::kTextBytesMax));
+  return PrivateData{PrivateData::Kind::kFailure, 0, text}.encode();
 }
 
-void reject(rdma_cm_id& id, ByteView greeting) {
+void reject(rdma_cm_id& id, ByteView private_data) {
   // If this fails, destroying the id rejects the dial with no reason.
-  rdma_reject(&id, greeting.data(), static_cast<std::uint8_t>(greeting.size()));
+  rdma_reject(&id, private_data.data(), static_cast<std::uint8_t>(private_data.size()));
 }
 
-class CmListener final : public Listener, private CmClient {
+class CmListener final : public LinkListener, private CmClient {
  public:
-  CmListener(Hub& hub, const Port& port, Gate& gate) : hub_(hub), port_(port), gate_(gate) {}
+  CmListener(VerbsWorker& verbs_worker, const Port& port, AcceptHandler& accept_handler)
+      : verbs_worker_(verbs_worker), port_(port), accept_handler_(accept_handler) {}
   ~CmListener() override { release(); }
 
   Result<> start(std::uint16_t local_port) {
@@ -48,7 +49,7 @@ class CmListener final : public Listener, private CmClient {
  private:
   Result<> listen(std::uint16_t local_port) {
     port_taken_ = false;
-    auto id = hub_.create_id();
+    auto id = verbs_worker_.create_id();
     if (!id) return id.error();
     id_ = std::move(*id);
     address_ = port_.local.address.with_port(local_port);
@@ -59,7 +60,7 @@ class CmListener final : public Listener, private CmClient {
     if (auto carried = port_.device->check_carries(*id_); !carried) return carried;
     address_ = address_.with_port(ntohs(rdma_get_src_port(id_.get())));
     if (rdma_listen(id_.get(), kBacklog) != 0) {
-      port_taken_ = errno == EADDRINUSE && dialect().over_tcp;
+      port_taken_ = errno == EADDRINUSE && protocol().over_tcp;
       Error error = call_error("rdma_listen", port_.device->name(), errno);
       if (port_taken_) {
         error.message = fmt::format(
@@ -69,21 +70,21 @@ class CmListener final : public Listener, private CmClient {
       }
       return error;
     }
-    hub_.route(id_.get(), *this);
+    verbs_worker_.route(id_.get(), *this);
     return {};
   }
 
-  const Dialect& dialect() const { return hub_.devices().dialect(); }
+  const RdmaProtocol& protocol() const { return verbs_worker_.devices().protocol(); }
 
   struct Arrival final : CmClient {
     explicit Arrival(CmListener& owner)
         : listener(owner),
-          limit(owner.hub_.reactor(), [this] { drop(); }),
-          greeted(owner.hub_.reactor(), [this] { listener.hand_over(*this); }) {}
+          limit(owner.verbs_worker_.reactor(), [this] { drop(); }),
+          greeted(owner.verbs_worker_.reactor(), [this] { listener.hand_over(*this); }) {}
 
     void on_cm_event(CmEvent& event) override {
       if (event.type != RDMA_CM_EVENT_ESTABLISHED) return drop();
-      if (!listener.dialect().over_tcp) listener.hand_over(*this);
+      if (!listener.protocol().over_tcp) listener.hand_over(*this);
     }
     void on_device_event(const DeviceEvent& event) override {
       if (event.ends(listener.port_)) drop();
@@ -92,9 +93,9 @@ class CmListener final : public Listener, private CmClient {
 
     CmListener& listener;
     std::list<Arrival>::iterator place;
-    std::vector<std::byte> ticket;
+    std::vector<std::byte> request;
     Address remote;
-    std::unique_ptr<RcPath> path;
+    std::unique_ptr<RcLink> link;
     Timer limit;
     Timer greeted;  // On iWARP the last word is the hello, which arrives inside a poll.
   };
@@ -113,28 +114,29 @@ class CmListener final : public Listener, private CmClient {
 
   void on_request(CmEvent& event) {
     rdma_cm_id& id = *event.request;
-    std::list<Arrival> pending;  // Its path may own the id, which a rejection needs.
+    std::list<Arrival> pending;  // Its link may own the id, which a rejection needs.
     if (!if_memory_allows([&] { answer_request(event, pending); })) reject(id, no_memory_);
   }
 
   void answer_request(CmEvent& event, std::list<Arrival>& pending) {
     rdma_cm_id& id = *event.request;
-    const auto greeting = Greeting::decode(event.private_data());
-    if (!greeting || greeting->kind != Greeting::Kind::kDial || greeting->mtu < IBV_MTU_256) {
+    const auto private_data = PrivateData::decode(event.private_data());
+    if (!private_data || private_data->kind != PrivateData::Kind::kDial ||
+        private_data->mtu < IBV_MTU_256) {
       return reject(id, failure("the request is not from this version of dts"));
     }
     if (arrivals_.size() >= kArrivalsMax) return reject(id, failure("too many dials at once"));
     const Address remote =
         Address::from_sockaddr(rdma_get_peer_addr(&id)).with_scope(port_.interface_index);
-    const Answer answer = gate_.on_ticket(greeting->body, remote);
-    assert(!answer.bytes.empty() && answer.bytes.size() <= kTicketBytesMax);
+    const ConnectReply answer = accept_handler_.on_request(private_data->body, remote);
+    assert(!answer.bytes.empty() && answer.bytes.size() <= kRequestBytesMax);
     if (!answer.accepted)
-      return reject(id, Greeting{Greeting::Kind::kRefuse, 0, answer.bytes}.encode());
+      return reject(id, PrivateData{PrivateData::Kind::kRefuse, 0, answer.bytes}.encode());
 
     Arrival& arrival = pending.emplace_front(*this);
-    arrival.ticket.assign(greeting->body.begin(), greeting->body.end());
+    arrival.request.assign(private_data->body.begin(), private_data->body.end());
     arrival.remote = remote;
-    if (const auto accepted = accept(event, *greeting, answer.bytes, arrival); !accepted) {
+    if (const auto accepted = accept(event, *private_data, answer.bytes, arrival); !accepted) {
       report(accepted.error(), remote);
       return reject(id, failure(accepted.error().message));
     }
@@ -144,7 +146,7 @@ class CmListener final : public Listener, private CmClient {
   }
 
   // Whatever can fail comes before rdma_accept(), while the dialler can still be told why.
-  Result<> accept(CmEvent& event, const Greeting& dial, ByteView answer, Arrival& arrival) {
+  Result<> accept(CmEvent& event, const PrivateData& dial, ByteView answer, Arrival& arrival) {
     const Device& device = *port_.device;
     rdma_cm_id& id = *event.request;
     if (auto carried = device.check_carries(id); !carried) return carried;
@@ -152,22 +154,22 @@ class CmListener final : public Listener, private CmClient {
     const auto own_mtu = port_.mtu();
     if (!own_mtu) return own_mtu.error();
     const std::uint8_t mtu = std::min(dial.mtu, static_cast<std::uint8_t>(*own_mtu));
-    auto created = RcPath::create(hub_, port_, event.request);
+    auto created = RcLink::create(verbs_worker_, port_, event.request);
     if (!created) return created.error();
-    const auto& path = arrival.path = std::move(*created);
-    hub_.route(&id, arrival);
-    if (dialect().over_tcp) {
-      static_cast<IwarpPath&>(*path).await_hello(
-          [this, &arrival] { arrival.greeted.arm(hub_.reactor().now()); });
+    const auto& link = arrival.link = std::move(*created);
+    verbs_worker_.route(&id, arrival);
+    if (protocol().over_tcp) {
+      static_cast<IwarpLink&>(*link).await_hello(
+          [this, &arrival] { arrival.greeted.arm(verbs_worker_.reactor().now()); });
     }
     if (auto started =
-            path->start(event, {dial.probe_address, dial.probe_key}, static_cast<ibv_mtu>(mtu));
+            link->start(event, {dial.probe_address, dial.probe_key}, static_cast<ibv_mtu>(mtu));
         !started)
       return started;
-    const auto greeting =
-        Greeting{Greeting::Kind::kAccept, device.probe_key(), answer, mtu, device.probe_address()}
-            .encode();
-    rdma_conn_param parameters = path->pair()->parameters(greeting);
+    const auto private_data = PrivateData{PrivateData::Kind::kAccept, device.probe_key(), answer,
+                                          mtu, device.probe_address()}
+                                  .encode();
+    rdma_conn_param parameters = link->pair()->parameters(private_data);
     if (rdma_accept(&id, &parameters) != 0) return call_error("rdma_accept", device.name(), errno);
     return {};
   }
@@ -176,29 +178,29 @@ class CmListener final : public Listener, private CmClient {
   void report(const Error& error, const Address& remote) {
     const bool repeated = std::exchange(warned_of_, error.code) == error.code;
     log::write(repeated ? log::Level::kDebug : log::Level::kWarning,
-               fmt::format("cannot accept a path over {} from {}: {}", dialect().name,
+               fmt::format("cannot accept a path over {} from {}: {}", protocol().name,
                            remote.host(), error.message));
   }
 
   void hand_over(Arrival& arrival) {
-    std::unique_ptr<RcPath> path = std::move(arrival.path);
-    const std::vector<std::byte> ticket = std::move(arrival.ticket);
+    std::unique_ptr<RcLink> link = std::move(arrival.link);
+    const std::vector<std::byte> request = std::move(arrival.request);
     const Address remote = arrival.remote;
     arrival.drop();
-    hub_.route(path->pair()->id(), *path);
-    gate_.on_path(ticket, std::move(path), address_, remote);
+    verbs_worker_.route(link->pair()->id(), *link);
+    accept_handler_.on_link(request, std::move(link), address_, remote);
   }
 
   void release() {
     arrivals_.clear();
-    if (id_) hub_.forget(id_.get());
+    if (id_) verbs_worker_.forget(id_.get());
     id_.reset();
     port_.device.reset();
   }
 
-  Hub& hub_;
+  VerbsWorker& verbs_worker_;
   Port port_;
-  Gate& gate_;
+  AcceptHandler& accept_handler_;
   Address address_;
   CmId id_;
   std::list<Arrival> arrivals_;
@@ -209,11 +211,12 @@ class CmListener final : public Listener, private CmClient {
 
 }  // namespace
 
-Result<std::unique_ptr<Listener>> start_listener(Hub& hub, const Port& port,
-                                                 std::uint16_t local_port, Gate& gate) {
-  auto listener = std::make_unique<CmListener>(hub, port, gate);
+Result<std::unique_ptr<LinkListener>> start_listener(VerbsWorker& verbs_worker, const Port& port,
+                                                     std::uint16_t local_port,
+                                                     AcceptHandler& accept_handler) {
+  auto listener = std::make_unique<CmListener>(verbs_worker, port, accept_handler);
   if (const auto started = listener->start(local_port); !started) return started.error();
-  return std::unique_ptr<Listener>(std::move(listener));
+  return std::unique_ptr<LinkListener>(std::move(listener));
 }
 
 }  // namespace dts::transport::verbs

@@ -26,14 +26,14 @@ std::string list_gids(const std::vector<Port>& ports) {
   gids.reserve(ports.size());
   for (const Port& port : ports) {
     const std::string gid =
-        port.device->dialect().over_tcp ? "" : fmt::format("GID {} for ", port.gid_index);
+        port.device->protocol().over_tcp ? "" : fmt::format("GID {} for ", port.gid_index);
     gids.push_back(fmt::format("{}{} on {} ({})", gid, port.local.address.host(),
                                port.local.interface, port.device->port_name(port.number)));
   }
   return fmt::format("{}", fmt::join(gids, ", "));
 }
 
-Error why_none(const Dialect& dialect, const Devices::Survey& survey, const PathSpec& spec) {
+Error why_none(const RdmaProtocol& protocol, const Devices::Survey& survey, const PathSpec& spec) {
   if (survey.obstacle.code != Errc::kOk) return survey.obstacle;
   std::string wanted = names_a_host(spec.address) ? spec.address.host() : "any address";
   if (!spec.interface.empty()) wanted += " on " + spec.interface;
@@ -41,14 +41,14 @@ Error why_none(const Dialect& dialect, const Devices::Survey& survey, const Path
     return {Errc::kNoAddress,
             fmt::format("no {} of {} is for {} in this network namespace; give the "
                         "device's interface an IP address, or run in the namespace that has it",
-                        dialect.address, fmt::join(survey.names, " or "), wanted)};
+                        protocol.address, fmt::join(survey.names, " or "), wanted)};
   }
   if (spec.gid_index) {
     return {Errc::kNoAddress, fmt::format("GID {} is not a RoCEv2 GID for {}; use one of {}",
                                           *spec.gid_index, wanted, list_gids(survey.ports))};
   }
   return {Errc::kNoAddress, fmt::format("no {} is for {} in this network namespace; use one of {}",
-                                        dialect.address, wanted, list_gids(survey.ports))};
+                                        protocol.address, wanted, list_gids(survey.ports))};
 }
 
 void rank(std::vector<Port>& ports, const Address& near) {
@@ -110,7 +110,7 @@ Result<std::vector<Port>> locate(Devices& devices, const PathSpec& spec, const A
   const auto wanted = [&](const Port& port) { return matches(port, spec); };
   Devices::Survey survey = devices.survey(Devices::Age::kRecent);
   if (std::ranges::none_of(survey.ports, wanted)) survey = devices.survey(Devices::Age::kFresh);
-  if (std::ranges::none_of(survey.ports, wanted)) return why_none(devices.dialect(), survey, spec);
+  if (std::ranges::none_of(survey.ports, wanted)) return why_none(devices.protocol(), survey, spec);
   std::erase_if(survey.ports, std::not_fn(wanted));
   rank(survey.ports, near);
   return std::move(survey.ports);

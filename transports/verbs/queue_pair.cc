@@ -9,8 +9,8 @@
 namespace dts::transport::verbs {
 namespace {
 
-// 537 ms. The core leaves a silent path long before; a shorter time would only make a congested
-// path resend what is merely queued, until it ran out of retries.
+// 537 ms. The core leaves a silent link long before; a shorter time would only make a congested
+// link resend what is merely queued, until it ran out of retries.
 constexpr std::uint8_t kAckTimeout = 17;
 constexpr std::uint8_t kRetries = 6;  // On rxe, 7 means for ever.
 // Credits rule out a missing receive, so these only bound the wait for a faulty peer.
@@ -49,7 +49,7 @@ Result<> QueuePair::allocate(rdma_cm_id& id, ibv_cq& cq, const Shape& shape) {
   if (!pages) return pages.error();
   buffer_ = std::move(*pages);
   // An iWARP NIC places a READ's answer as it would a WRITE. The rest stays closed to the peer.
-  const std::size_t closed = device_->dialect().over_tcp ? shape.sink_offset : size;
+  const std::size_t closed = device_->protocol().over_tcp ? shape.sink_offset : size;
   auto region = register_part(0, closed, IBV_ACCESS_LOCAL_WRITE);
   if (!region) return region.error();
   region_ = std::move(*region);
@@ -110,7 +110,7 @@ Result<> QueuePair::start(std::uint8_t reads_in_max, std::uint8_t reads_out_max,
   reads_in_max_ = std::min(reads_in_max_, reads_in_max);
   reads_out_max_ = std::min(reads_out_max_, reads_out_max);
   if (reads_out_max_ == 0) return Error{Errc::kProtocol, "the peer's queue pair serves no READs"};
-  if (device_->dialect().over_tcp) return {};
+  if (device_->protocol().over_tcp) return {};
   if (auto moved = move_to(IBV_QPS_RTR, *id_); !moved) return moved;
   running_ = true;
   return move_to(IBV_QPS_RTS, *id_);

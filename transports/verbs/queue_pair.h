@@ -1,4 +1,4 @@
-// The kernel's objects behind one path: an RC queue pair, its buffers and its rdma_cm id.
+// The kernel's objects behind one link: an RC queue pair, its buffers and its rdma_cm id.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@
 
 namespace dts::transport::verbs {
 
-// Makes a silent path fail after about four seconds. The core notices silence long before.
+// Makes a silent link fail after about four seconds. The core notices silence long before.
 Result<> set_ack_timeout(rdma_cm_id& id, const Device& device);
 
 // It lives in dts's own context, so dts and not librdmacm moves it from state to state. On iWARP

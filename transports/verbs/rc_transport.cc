@@ -3,60 +3,61 @@
 #include <utility>
 
 #include "base/log.h"
-#include "transports/ticket.h"
+#include "transports/connect_request.h"
 #include "transports/verbs/connect.h"
 #include "transports/verbs/devices.h"
-#include "transports/verbs/hub.h"
 #include "transports/verbs/iwarp.h"
 #include "transports/verbs/locate.h"
 #include "transports/verbs/roce.h"
+#include "transports/verbs/verbs_worker.h"
 
 namespace dts::transport {
 namespace {
 
-class RcDriver final : public Driver {
+class RcWorker final : public TransportWorker {
  public:
-  RcDriver(Reactor& reactor, verbs::Devices& devices) : hub_(reactor, devices) {}
+  RcWorker(Reactor& reactor, verbs::Devices& devices) : verbs_worker_(reactor, devices) {}
 
-  Result<std::unique_ptr<Listener>> listen(const PathSpec& spec, const Address& local,
-                                           Gate& gate) override {
-    const auto port = verbs::choose_port(hub_.devices(), spec, local, {});
+  Result<std::unique_ptr<LinkListener>> listen(const PathSpec& spec, const Address& local,
+                                               AcceptHandler& accept_handler) override {
+    const auto port = verbs::choose_port(verbs_worker_.devices(), spec, local, {});
     if (!port) return port.error();
-    return verbs::start_listener(hub_, *port, local.port(), gate);
+    return verbs::start_listener(verbs_worker_, *port, local.port(), accept_handler);
   }
 
   Result<std::unique_ptr<Dial>> dial(const PathSpec& spec, const Address& local,
-                                     const Address& remote, ByteView ticket,
+                                     const Address& remote, ByteView request,
                                      DialCallback callback) override {
-    if (auto checked = check_ticket(ticket); !checked) return checked.error();
+    if (auto checked = check_request(request); !checked) return checked.error();
     if (remote.empty() || remote.is_wildcard()) {
       return Error{Errc::kInvalidArgument, "a dial needs the address of one host"};
     }
-    const auto port = verbs::choose_port(hub_.devices(), spec, local, remote);
+    const auto port = verbs::choose_port(verbs_worker_.devices(), spec, local, remote);
     if (!port) return port.error();
-    return verbs::start_dial(hub_, *port, remote, spec.traffic_class, ticket, std::move(callback));
+    return verbs::start_dial(verbs_worker_, *port, remote, spec.traffic_class, request,
+                             std::move(callback));
   }
 
-  bool poll() override { return hub_.poll(); }
-  bool prepare_to_sleep() override { return hub_.prepare_to_sleep(); }
+  bool poll() override { return verbs_worker_.poll(); }
+  bool prepare_to_sleep() override { return verbs_worker_.prepare_to_sleep(); }
 
  private:
-  verbs::Hub hub_;
+  verbs::VerbsWorker verbs_worker_;
 };
 
 class RcTransport final : public Transport {
  public:
-  explicit RcTransport(const verbs::Dialect& dialect,
+  explicit RcTransport(const verbs::RdmaProtocol& protocol,
                        std::shared_ptr<verbs::Registrations> registrations =
                            std::make_shared<verbs::Registrations>())
-      : devices_(dialect, std::move(registrations)) {}
+      : devices_(protocol, std::move(registrations)) {}
 
   Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec, const Address& near) override {
     return verbs::locate_addresses(devices_, spec, near);
   }
 
-  std::unique_ptr<Driver> make_driver(Reactor& reactor) override {
-    return std::make_unique<RcDriver>(reactor, devices_);
+  std::unique_ptr<TransportWorker> make_worker(Reactor& reactor) override {
+    return std::make_unique<RcWorker>(reactor, devices_);
   }
 
   void attach(Memory& memory) override { devices_.registrations().attach(memory); }

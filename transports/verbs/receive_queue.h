@@ -1,4 +1,4 @@
-// A path's receive slots, which are filled and posted again in a circle.
+// A link's receive slots, which are filled and posted again in a circle.
 #pragma once
 
 #include <array>
@@ -14,12 +14,12 @@ class ReceiveQueue {
  public:
   static constexpr std::size_t kBufferBytes = kSlots * kSlotBytes;
 
-  ReceiveQueue(ibv_qp* qp, std::uint32_t seat, std::byte* buffer, std::uint32_t key)
+  ReceiveQueue(ibv_qp* qp, std::uint32_t cq_slot, std::byte* buffer, std::uint32_t key)
       : qp_(qp), buffer_(buffer) {
     for (std::uint32_t slot = 0; slot < kSlots; ++slot) {
       pieces_[slot] = {reinterpret_cast<std::uintptr_t>(buffer + slot * kSlotBytes), kSlotBytes,
                        key};
-      requests_[slot] = {.wr_id = WorkId::base(seat) | WorkId::kReceive | slot,
+      requests_[slot] = {.wr_id = WorkId::base(cq_slot) | WorkId::kReceive | slot,
                          .next = &requests_[(slot + 1) % kSlots],
                          .sg_list = &pieces_[slot],
                          .num_sge = 1};

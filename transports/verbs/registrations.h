@@ -63,8 +63,8 @@ class Registrations : public std::enable_shared_from_this<Registrations> {
   Result<> detach(Memory& memory);
   void note_grant_on_siw(const Memory& memory);
 
-  // Returns the device's slot in Memory::keys. A device gives it back only after its last path has
-  // gone, and the keys are cleared then, so no path ever reads another device's.
+  // Returns the device's slot in Memory::keys. A device gives it back only after its last link has
+  // gone, and the keys are cleared then, so no link ever reads another device's.
   Result<std::size_t> add_device(DeviceView device);
   void remove_device(std::size_t slot);
 

@@ -16,7 +16,7 @@ namespace {
 TEST(Roce, AnInterfaceThatDoesNotExistIsRefusedWithAReason) {
   const auto reactor = Reactor::create().value();
   const auto transport = make_roce_transport();
-  const auto driver = transport->make_driver(*reactor);
+  const auto transport_worker = transport->make_worker(*reactor);
   const PathSpec spec{"no-such-nic", {}};
 
   const auto located = transport->locate(spec, {});
@@ -25,38 +25,38 @@ TEST(Roce, AnInterfaceThatDoesNotExistIsRefusedWithAReason) {
               located.code() == Errc::kNoAddress)
       << located.error().message;
   const auto remote = Address::parse("127.0.0.1:7471").value();
-  EXPECT_EQ(driver->dial(spec, {}, remote, bytes_of("x"), {}).code(), located.code());
-  EXPECT_FALSE(driver->poll());
-  EXPECT_TRUE(driver->prepare_to_sleep());
+  EXPECT_EQ(transport_worker->dial(spec, {}, remote, bytes_of("x"), {}).code(), located.code());
+  EXPECT_FALSE(transport_worker->poll());
+  EXPECT_TRUE(transport_worker->prepare_to_sleep());
 }
 
-TEST(Greeting, HasAFixedLayoutAndIgnoresPadding) {
-  auto bytes = Greeting{Greeting::Kind::kAccept, 0x04030201, bytes_of("hi"), 5}.encode();
+TEST(PrivateData, HasAFixedLayoutAndIgnoresPadding) {
+  auto bytes = PrivateData{PrivateData::Kind::kAccept, 0x04030201, bytes_of("hi"), 5}.encode();
   EXPECT_EQ(text_of(bytes), std::string_view("\1\2\2\5\1\2\3\4hi", 10));
   bytes.resize(196);
-  const auto greeting = Greeting::decode(bytes);
-  ASSERT_TRUE(greeting);
-  EXPECT_EQ(greeting->probe_key, 0x04030201U);
-  EXPECT_EQ(greeting->mtu, 5);
-  EXPECT_EQ(text_of(greeting->body), "hi");
+  const auto private_data = PrivateData::decode(bytes);
+  ASSERT_TRUE(private_data);
+  EXPECT_EQ(private_data->probe_key, 0x04030201U);
+  EXPECT_EQ(private_data->mtu, 5);
+  EXPECT_EQ(text_of(private_data->body), "hi");
 }
 
-TEST(Greeting, RefusesOtherVersionsAndImpossibleSizes) {
+TEST(PrivateData, RefusesOtherVersionsAndImpossibleSizes) {
   const auto decodes_with = [](std::size_t offset, int value, std::size_t size) {
-    auto bytes = Greeting{Greeting::Kind::kDial, 0, bytes_of("hi")}.encode();
+    auto bytes = PrivateData{PrivateData::Kind::kDial, 0, bytes_of("hi")}.encode();
     bytes[offset] = static_cast<std::byte>(value);
     bytes.resize(size);
-    return Greeting::decode(bytes).has_value();
+    return PrivateData::decode(bytes).has_value();
   };
-  EXPECT_TRUE(decodes_with(2, kTicketBytesMax, 196));
-  EXPECT_FALSE(decodes_with(2, kTicketBytesMax + 1, 196));
+  EXPECT_TRUE(decodes_with(2, kRequestBytesMax, 196));
+  EXPECT_FALSE(decodes_with(2, kRequestBytesMax + 1, 196));
   EXPECT_FALSE(decodes_with(2, 0, 196));
   EXPECT_FALSE(decodes_with(2, 2, 9));
   EXPECT_FALSE(decodes_with(0, kWireVersion + 1, 196));
-  EXPECT_FALSE(Greeting::decode({}));
+  EXPECT_FALSE(PrivateData::decode({}));
 }
 
-// One end, which uses Credits as a path does.
+// One end, which uses Credits as a link does.
 struct End {
   void send(SendKind kind, End& peer) {
     std::vector<std::byte> bytes(kSendHeaderBytes + (kind == SendKind::kData ? 1 : 0));

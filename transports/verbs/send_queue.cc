@@ -18,10 +18,10 @@ static_assert(std::max((kFrameSlotsMax + 1) * kSlotBytes, kStagedBytesMax) <=
 
 }  // namespace
 
-SendQueue::SendQueue(const QueuePair& pair, const Device& device, std::uint32_t seat,
+SendQueue::SendQueue(const QueuePair& pair, const Device& device, std::uint32_t cq_slot,
                      std::byte* ring, Credits& credits)
     : qp_(pair.get()),
-      id_base_(WorkId::base(seat)),
+      id_base_(WorkId::base(cq_slot)),
       keys_(device.keys()),
       inline_bytes_max_(pair.inline_bytes_max()),
       transfer_bytes_max_(device.transfer_bytes_max()),

@@ -30,12 +30,12 @@ class SendQueue {
   // How the device names the bytes of a region: as they were registered, or as the process does.
   enum class Addresses { kRegistered, kVirtual };
 
-  SendQueue(const QueuePair& pair, const Device& device, std::uint32_t seat, std::byte* ring,
+  SendQueue(const QueuePair& pair, const Device& device, std::uint32_t cq_slot, std::byte* ring,
             Credits& credits);
   SendQueue(const SendQueue&) = delete;
   SendQueue& operator=(const SendQueue&) = delete;
 
-  // These take what they can, as their namesakes in Path do. A refusal after flush() means that a
+  // These take what they can, as their namesakes in Link do. A refusal after flush() means that a
   // completion or a credit is on its way.
   bool send(ByteView header, ByteView payload);
   template <Addresses Kind = Addresses::kRegistered>
@@ -45,7 +45,7 @@ class SendQueue {
   template <ibv_wr_opcode Opcode>
   std::size_t transfer_run(std::span<const Transfer> run, std::uint32_t remote_key);
   bool send_update();
-  // A READ of no bytes. Room is kept for two: a probe, and the one that ends a path.
+  // A READ of no bytes. Room is kept for two: a probe, and the one that ends a link.
   std::uint32_t read_nothing(std::uint32_t remote_key);
   std::uint32_t read_byte(RemoteKey remote);  // Instead of that. It lands just past the buffer.
   void send_nothing();                        // An empty SEND, which spends no credit.
@@ -149,7 +149,7 @@ class SendQueue {
   std::array<Request, kDepth> chain_{};
 };
 
-// The healthy path is here so that it compiles into RcPath's functions.
+// The healthy link is here so that it compiles into RcLink's functions.
 
 inline ibv_send_wr& SendQueue::append(ibv_wr_opcode opcode, ibv_sge piece, unsigned flags,
                                       std::size_t weight) {

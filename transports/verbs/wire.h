@@ -18,12 +18,12 @@ inline constexpr std::uint8_t kWireVersion = 1;
 
 // The private data of rdma_cm: version, kind, body size, MTU, probe key, body, and then the probe
 // address unless it is zero.
-struct Greeting {
+struct PrivateData {
   enum class Kind : std::uint8_t {
-    kDial = 1,     // In a request. The body is the ticket.
+    kDial = 1,     // In a request. The body is the request.
     kAccept = 2,   // In a reply. The body is the answer.
     kRefuse = 3,   // In a reject. The body is the answer.
-    kFailure = 4,  // In a reject. The body is text that says why no path could be made.
+    kFailure = 4,  // In a reject. The body is text that says why no link could be made.
   };
   static constexpr std::size_t kHeaderBytes = 8;
   static constexpr std::size_t kTextBytesMax = 140;  // A reject carries 148 bytes.
@@ -46,19 +46,21 @@ struct Greeting {
   }
 
   // `bytes` may be padded.
-  static std::optional<Greeting> decode(ByteView bytes) {
-    Greeting greeting;
+  static std::optional<PrivateData> decode(ByteView bytes) {
+    PrivateData private_data;
     std::uint8_t version = 0, size = 0;
     ByteReader reader(bytes);
-    reader.get(version, greeting.kind, size, greeting.mtu, greeting.probe_key);
-    greeting.body = reader.get_bytes(size);
-    const std::size_t size_max = greeting.kind == Kind::kFailure ? kTextBytesMax : kTicketBytesMax;
+    reader.get(version, private_data.kind, size, private_data.mtu, private_data.probe_key);
+    private_data.body = reader.get_bytes(size);
+    const std::size_t size_max =
+        private_data.kind == Kind::kFailure ? kTextBytesMax : kRequestBytesMax;
     if (!reader.ok() || version != kWireVersion || size == 0 || size > size_max) return {};
-    if (reader.rest().size() >= sizeof greeting.probe_address) reader.get(greeting.probe_address);
-    return greeting;
+    if (reader.rest().size() >= sizeof private_data.probe_address)
+      reader.get(private_data.probe_address);
+    return private_data;
   }
 };
-static_assert(Greeting::kHeaderBytes + kTicketBytesMax <= 56, "a request carries 56 bytes");
+static_assert(PrivateData::kHeaderBytes + kRequestBytesMax <= 56, "a request carries 56 bytes");
 
 // Every SEND fills one receive slot at the peer, and starts with this header: kind, data slots
 // returned, update slots returned, a zero byte.
@@ -80,7 +82,7 @@ inline constexpr std::uint32_t kFrameSlotsMax =
 // makes an update due, so updates cannot draw each other. Each gives its receiver room for any
 // frame, and that frame returns the update's slot, so neither end can be stuck.
 inline constexpr std::uint32_t kUpdateSlotsMin = 5;
-// An iWARP path keeps one data slot aside.
+// An iWARP link keeps one data slot aside.
 static_assert(kUpdateSlotsMin >= kFrameSlotsMax &&
               kDataSlots - 1 - kUpdateSlotsMin >= kFrameSlotsMax);
 

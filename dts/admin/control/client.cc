@@ -13,10 +13,10 @@
 #include <set>
 
 #include "base/fd.h"
-#include "dts/admin/stats/directory.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "dts/admin/control/wire.h"
+#include "dts/admin/stats/directory.h"
 
 namespace dts::control {
 namespace {
@@ -82,7 +82,7 @@ Result<Reply> receive_reply(int socket, TimePoint deadline) {
 }
 
 Result<std::vector<std::string>> find_sockets(pid_t pid) {
-  const auto directories = board::run_directories();
+  const auto directories = stats::run_directories();
   if (!directories) return directories.error();
   std::vector<std::string> sockets;
   for (const std::string& directory : *directories) {
@@ -202,7 +202,7 @@ Result<std::size_t> Client::pin(std::string_view path, Duration hold) {
   return reply->count;
 }
 
-Result<> Client::enlist(std::string_view drill, std::span<const Subject> subjects) {
+Result<> Client::enlist(std::string_view drill, std::span<const DrillTarget> subjects) {
   std::random_device random;
   const auto reply = state_->ask({.kind = Kind::kEnlist,
                                   .drill = config::excerpt(drill),

@@ -34,7 +34,7 @@ class Client {
 
   // Begins a drill on these connections. Refuses unless the config allows drills (kNoPermission),
   // and while another drill holds the process (kRefused).
-  Result<> enlist(std::string_view drill, std::span<const Subject> subjects);
+  Result<> enlist(std::string_view drill, std::span<const DrillTarget> subjects);
   // For the enlisted connections that have the path. It replaces that path's fault. Refuses, with
   // nothing changed, if it would leave one of them without a healthy path (kNoPath), or if none
   // has the path (kInvalidArgument).

@@ -15,11 +15,11 @@ inline constexpr Duration kLease = std::chrono::seconds(3);
 inline constexpr std::size_t kSampledEventsMax = 4096;
 
 // Names a connection within its process.
-struct Subject {
+struct DrillTarget {
   std::uint32_t worker = 0;
   std::uint64_t id = 0;
 
-  auto operator<=>(const Subject&) const = default;
+  auto operator<=>(const DrillTarget&) const = default;
 };
 
 struct PathView {
@@ -30,7 +30,7 @@ struct PathView {
 
 // A connection that is connected and not ending.
 struct ConnectionView {
-  Subject subject;
+  DrillTarget subject;
   std::string peer;
   std::string path;
   std::vector<PathView> paths;
@@ -43,7 +43,7 @@ struct Listing {
 
 // Times are of the host's monotonic clock, which its processes share.
 struct SampledSwitch {
-  Subject subject;
+  DrillTarget subject;
   TimePoint at;  // When traffic flowed again.
   std::string from;
   std::string to;
@@ -51,7 +51,7 @@ struct SampledSwitch {
 };
 
 struct SampledEnd {
-  Subject subject;
+  DrillTarget subject;
   TimePoint at;
   std::string error;  // Empty after a clean close.
 };

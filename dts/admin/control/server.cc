@@ -7,8 +7,8 @@
 #include <cerrno>
 
 #include "base/out_of_memory.h"
-#include "dts/admin/stats/board.h"
 #include "dts/admin/stats/directory.h"
+#include "dts/admin/stats/stats_file.h"
 
 namespace dts::control {
 namespace {
@@ -49,9 +49,10 @@ Server::Server(Reactor& reactor, Handler& handler)
 
 Result<std::unique_ptr<Server>> Server::open(Reactor& reactor, std::uint32_t worker,
                                              Handler& handler) {
-  const auto own_board = board::Board::of_process();
-  if (!own_board) return own_board.error();
-  const std::string file = (*own_board)->directory() + '/' + board::socket_name(getpid(), worker);
+  const auto own_stats_file = stats::StatsFile::of_process();
+  if (!own_stats_file) return own_stats_file.error();
+  const std::string file =
+      (*own_stats_file)->directory() + '/' + stats::socket_name(getpid(), worker);
   const auto address = socket_address(file);
   if (!address) return address.error();
   unlink(file.c_str());  // A dead process with this pid may have left it.

@@ -25,7 +25,7 @@ std::span<const std::string_view> names_of(Fault::Kind /*kind*/) { return Fault:
 template <typename Message, typename Field>
 void for_each_field(Message& m, Field field) {
   using M = std::remove_const_t<Message>;
-  if constexpr (std::is_same_v<M, Subject>) {
+  if constexpr (std::is_same_v<M, DrillTarget>) {
     field("worker", m.worker), field("id", m.id);
   } else if constexpr (std::is_same_v<M, PathView>) {
     field("name", m.name), field("interface", m.interface), field("healthy", m.healthy);

@@ -28,7 +28,7 @@ struct Request {
   // For kEnlist. The token is the same for every worker of the process.
   std::string drill;
   std::uint64_t token = 0;
-  std::vector<Subject> subjects;
+  std::vector<DrillTarget> subjects;
 };
 
 struct Reply {

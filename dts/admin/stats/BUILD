@@ -33,11 +33,11 @@ cc_library(
 cc_library(
     name = "writer",
     srcs = [
-        "board.cc",
+        "stats_file.cc",
         "writer.cc",
     ],
     hdrs = [
-        "board.h",
+        "stats_file.h",
         "writer.h",
     ],
     linkopts = ["-pthread"],
@@ -73,9 +73,9 @@ cc_library(
 )
 
 cc_test(
-    name = "board_test",
+    name = "stats_file_test",
     size = "small",
-    srcs = ["board_test.cc"],
+    srcs = ["stats_file_test.cc"],
     deps = [
         ":directory",
         ":format",

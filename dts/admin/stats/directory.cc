@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <memory>
 
-namespace dts::board {
+namespace dts::stats {
 namespace {
 
 // Not XDG_RUNTIME_DIR: a service and its operator's shell seldom agree on that.
@@ -95,4 +95,4 @@ bool is_run_directory(const std::string& path) {
   return is_named_so && is_private(path);
 }
 
-}  // namespace dts::board
+}  // namespace dts::stats

@@ -13,7 +13,7 @@
 
 #include "dts/error.h"
 
-namespace dts::board {
+namespace dts::stats {
 
 // The one for a process that starts now, made if need be. A later call may give another.
 Result<std::string> run_directory();
@@ -26,4 +26,4 @@ inline std::string socket_name(pid_t pid, std::uint32_t worker) {
   return std::to_string(pid) + '.' + std::to_string(worker) + ".sock";
 }
 
-}  // namespace dts::board
+}  // namespace dts::stats

@@ -14,17 +14,17 @@
 #include <string_view>
 #include <thread>
 
-namespace dts::board {
+namespace dts::stats {
 namespace {
 
-constexpr std::string_view kBoardSuffix = ".board";
+constexpr std::string_view kStatsFileSuffix = ".board";
 constexpr int kClaimsMax = 50;
 constexpr std::chrono::milliseconds kClaimPause{2};
 
 // Each is a lock on one byte.
 enum class Lock : std::uint8_t {
-  kLife,     // The owner's, once the board can be read.
-  kCustody,  // The owner's from the start, or else that of whoever is removing the board.
+  kLife,     // The owner's, once the stats file can be read.
+  kCustody,  // The owner's from the start, or else that of whoever is removing the stats file.
 };
 
 struct flock range_of(Lock lock) {
@@ -56,7 +56,7 @@ Result<Owners> list(const std::string& directory) {
     pid_t pid = 0;
     const std::string_view rest = std::from_chars(name.begin(), name.end(), pid).ptr;
     if (pid <= 0) continue;
-    if (rest == kBoardSuffix) {
+    if (rest == kStatsFileSuffix) {
       owners.try_emplace(pid);
     } else if (rest.starts_with('.') && rest.ends_with(".sock")) {
       owners[pid].push_back(directory + '/' + entry->d_name);
@@ -71,14 +71,14 @@ void remove_all(const std::vector<std::string>& paths) {
 
 // Returns whether the process lives.
 bool clear_if_dead(const std::string& path, pid_t pid, const std::vector<std::string>& sockets) {
-  const Fd board(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-  if (!board) {
+  const Fd stats_file(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  if (!stats_file) {
     if (errno == ENOENT && kill(pid, 0) != 0 && errno == ESRCH) remove_all(sockets);
     return false;
   }
-  if (is_held(board, Lock::kLife)) return true;
-  // The board goes last: while it is there, no new process with this pid has made a socket.
-  if (take(board, Lock::kCustody) && is_linked(board)) {
+  if (is_held(stats_file, Lock::kLife)) return true;
+  // The stats file goes last: while it is there, no new process with this pid has made a socket.
+  if (take(stats_file, Lock::kCustody) && is_linked(stats_file)) {
     remove_all(sockets);
     unlink(path.c_str());
   }
@@ -87,38 +87,38 @@ bool clear_if_dead(const std::string& path, pid_t pid, const std::vector<std::st
 
 }  // namespace
 
-std::string board_path(const std::string& directory, pid_t pid) {
-  return directory + '/' + std::to_string(pid) + std::string(kBoardSuffix);
+std::string stats_file_path(const std::string& directory, pid_t pid) {
+  return directory + '/' + std::to_string(pid) + std::string(kStatsFileSuffix);
 }
 
-Result<Fd> claim_board(const std::string& directory) {
-  const std::string path = board_path(directory, getpid());
+Result<Fd> claim_stats_file(const std::string& directory) {
+  const std::string path = stats_file_path(directory, getpid());
   // A sweep elsewhere may be removing an old file of this name, or take the new one for dead.
   for (int claim = 0; claim < kClaimsMax; ++claim) {
     if (const auto live = sweep(directory); !live) return live.error();
-    Fd board(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
-    if (!board && errno != EEXIST) return error_from_errno("cannot make " + path, errno);
-    if (board && take(board, Lock::kCustody) && is_linked(board)) return board;
+    Fd stats_file(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
+    if (!stats_file && errno != EEXIST) return error_from_errno("cannot make " + path, errno);
+    if (stats_file && take(stats_file, Lock::kCustody) && is_linked(stats_file)) return stats_file;
     std::this_thread::sleep_for(kClaimPause);
   }
   return Error{Errc::kSystem, "cannot claim " + path +
                                   "; if another container shares the directory, set DTS_RUN_DIR"};
 }
 
-Result<> announce(const Fd& board) {
-  if (!take(board, Lock::kLife)) return error_from_errno("cannot lock the board", errno);
+Result<> announce(const Fd& stats_file) {
+  if (!take(stats_file, Lock::kLife)) return error_from_errno("cannot lock the board", errno);
   return {};
 }
 
-bool is_linked(const Fd& board) {
+bool is_linked(const Fd& stats_file) {
   struct stat status {};
-  return fstat(board.get(), &status) == 0 && status.st_nlink > 0;
+  return fstat(stats_file.get(), &status) == 0 && status.st_nlink > 0;
 }
 
-void retire_board(const std::string& directory, const Fd& board) {
-  if (!is_linked(board)) return;
+void retire_stats_file(const std::string& directory, const Fd& stats_file) {
+  if (!is_linked(stats_file)) return;
   if (auto owners = list(directory)) remove_all((*owners)[getpid()]);
-  unlink(board_path(directory, getpid()).c_str());
+  unlink(stats_file_path(directory, getpid()).c_str());
 }
 
 Result<std::vector<pid_t>> sweep(const std::string& directory) {
@@ -126,9 +126,9 @@ Result<std::vector<pid_t>> sweep(const std::string& directory) {
   if (!owners) return owners.error();
   std::vector<pid_t> live;
   for (const auto& [pid, sockets] : *owners) {
-    if (clear_if_dead(board_path(directory, pid), pid, sockets)) live.push_back(pid);
+    if (clear_if_dead(stats_file_path(directory, pid), pid, sockets)) live.push_back(pid);
   }
   return live;
 }
 
-}  // namespace dts::board
+}  // namespace dts::stats

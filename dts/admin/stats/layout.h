@@ -1,4 +1,4 @@
-// The bytes of a board: a header, then rows, all of one size. Any change needs a new kVersion.
+// The bytes of a stats file: a header, then rows, all of one size. Any change needs a new kVersion.
 #pragma once
 
 #include <netinet/in.h>
@@ -10,7 +10,7 @@
 #include "dts/admin/stats/totals.h"
 #include "dts/config.h"
 
-namespace dts::board::layout {
+namespace dts::stats::layout {
 
 inline constexpr std::array<char, 8> kMagic = {'d', 't', 's', 'b', 'o', 'a', 'r', 'd'};
 inline constexpr std::uint64_t kVersion = 1;
@@ -78,4 +78,4 @@ static_assert(std::has_unique_object_representations_v<Record>, "it must have no
 
 constexpr std::size_t offset_of_row(std::size_t row) { return (row + 1) * kRowBytes; }
 
-}  // namespace dts::board::layout
+}  // namespace dts::stats::layout

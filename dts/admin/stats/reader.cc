@@ -16,8 +16,8 @@
 #include "dts/admin/stats/files.h"
 #include "dts/admin/stats/record.h"
 
-// Boards are read with pread(), since a mapping of a file that is then truncated is a SIGBUS.
-namespace dts::board {
+// StatsFiles are read with pread(), since a mapping of a file that is then truncated is a SIGBUS.
+namespace dts::stats {
 namespace {
 
 constexpr std::size_t kBatchRows = 64;
@@ -35,10 +35,10 @@ std::size_t read_at(const Fd& file, std::size_t offset, std::span<T> items) {
   return got < 0 ? 0 : static_cast<std::size_t>(got) / sizeof(T);
 }
 
-class BoardReader {
+class StatsFileReader {
  public:
-  BoardReader(const std::string& directory, pid_t pid)
-      : path_(board_path(directory, pid)), snapshot_{.process = {pid}, .at = Clock::now()} {}
+  StatsFileReader(const std::string& directory, pid_t pid)
+      : path_(stats_file_path(directory, pid)), snapshot_{.process = {pid}, .at = Clock::now()} {}
 
   // False if the process has just gone.
   bool read_header() {
@@ -169,7 +169,7 @@ Result<std::vector<Item>> collect(std::optional<pid_t> only, Read read) {
   std::vector<Item> items;
   for (const auto& [pid, directory] : directory_of) {
     if (only && pid != *only) continue;
-    if (BoardReader reader(directory, pid); reader.read_header()) items.push_back(read(reader));
+    if (StatsFileReader reader(directory, pid); reader.read_header()) items.push_back(read(reader));
   }
   return items;
 }
@@ -177,14 +177,14 @@ Result<std::vector<Item>> collect(std::optional<pid_t> only, Read read) {
 }  // namespace
 
 Result<std::vector<Process>> find_processes() {
-  return collect<Process>({}, [](BoardReader& reader) { return reader.snapshot().process; });
+  return collect<Process>({}, [](StatsFileReader& reader) { return reader.snapshot().process; });
 }
 
-Result<std::vector<Snapshot>> read_boards(std::optional<pid_t> only) {
-  return collect<Snapshot>(only, [](BoardReader& reader) {
+Result<std::vector<Snapshot>> read_stats_files(std::optional<pid_t> only) {
+  return collect<Snapshot>(only, [](StatsFileReader& reader) {
     reader.read_rows();
     return std::move(reader.snapshot());
   });
 }
 
-}  // namespace dts::board
+}  // namespace dts::stats

@@ -1,4 +1,5 @@
-// Reads the boards of this user's dts processes. It needs nothing from them, so they may be stuck.
+// Reads the stats files of this user's dts processes. It needs nothing from them, so they may be
+// stuck.
 #pragma once
 
 #include <sys/types.h>
@@ -14,7 +15,7 @@
 #include "dts/connection_info.h"
 #include "dts/error.h"
 
-namespace dts::board {
+namespace dts::stats {
 
 struct Process {
   pid_t pid = 0;
@@ -41,16 +42,16 @@ struct Connection {
 struct Snapshot {
   Process process;
   TimePoint at;
-  Error problem;  // Why the board could not be read. The rest is then empty.
+  Error problem;  // Why the stats file could not be read. The rest is then empty.
   Totals totals;
   std::size_t workers = 0;
   std::vector<Connection> connections;  // By worker and id.
   std::vector<Socket> plain;            // The shim's sockets that are on plain TCP, by descriptor.
-  // Those that are missing: the board was full, or their rows are damaged or half written.
+  // Those that are missing: the stats file was full, or their rows are damaged or half written.
   std::uint64_t unlisted = 0;
 };
 
 // Of every live process by pid, or of `only` if that is one. Clears away as find_processes() does.
-Result<std::vector<Snapshot>> read_boards(std::optional<pid_t> only = std::nullopt);
+Result<std::vector<Snapshot>> read_stats_files(std::optional<pid_t> only = std::nullopt);
 
-}  // namespace dts::board
+}  // namespace dts::stats

@@ -5,7 +5,7 @@
 #include <limits>
 #include <span>
 
-namespace dts::board {
+namespace dts::stats {
 namespace {
 
 using layout::Record;
@@ -183,4 +183,4 @@ std::optional<Socket> decode_socket(const Record& record) {
                 record.connection, take(text)};
 }
 
-}  // namespace dts::board
+}  // namespace dts::stats

@@ -7,7 +7,7 @@
 #include "dts/admin/stats/reader.h"
 #include "dts/admin/stats/writer.h"
 
-namespace dts::board {
+namespace dts::stats {
 
 // Names are kept whole. The longest explanations are cut short if they do not all fit.
 layout::Record encode(std::uint32_t worker, std::uint64_t connection, const ConnectionInfo& info,
@@ -19,4 +19,4 @@ std::optional<Connection> decode(const layout::Record& record);
 layout::Record encode(const Socket& socket);
 std::optional<Socket> decode_socket(const layout::Record& record);
 
-}  // namespace dts::board
+}  // namespace dts::stats

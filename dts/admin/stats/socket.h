@@ -1,4 +1,4 @@
-// What the board shows of a program's socket under the shim.
+// What the stats file shows of a program's socket under the shim.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 
 #include "dts/address.h"
 
-namespace dts::board {
+namespace dts::stats {
 
 struct Socket {
   int descriptor = 0;
@@ -17,4 +17,4 @@ struct Socket {
   bool operator==(const Socket&) const = default;
 };
 
-}  // namespace dts::board
+}  // namespace dts::stats

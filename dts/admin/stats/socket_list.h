@@ -1,4 +1,4 @@
-// Publishes the shim's sockets in its process's board.
+// Publishes the shim's sockets in its process's stats file.
 #pragma once
 
 #include <cstdint>
@@ -8,26 +8,26 @@
 #include "dts/admin/stats/socket.h"
 #include "dts/error.h"
 
-namespace dts::board {
+namespace dts::stats {
 
-class Board;
+class StatsFile;
 
 // For a thread with a descriptor table of its own. Open it before any worker is made.
 class SocketList {
  public:
   static Result<SocketList> open();
 
-  // Replaces what was shown. Those that do not fit the board are left out.
+  // Replaces what was shown. Those that do not fit the stats file are left out.
   void show(std::vector<Socket> sockets);
-  // Removes the board, since the process is about to end.
+  // Removes the stats file, since the process is about to end.
   static void retire();
 
  private:
-  explicit SocketList(std::shared_ptr<Board> board) : board_(std::move(board)) {}
+  explicit SocketList(std::shared_ptr<StatsFile> stats_file) : stats_file_(std::move(stats_file)) {}
 
-  std::shared_ptr<Board> board_;
+  std::shared_ptr<StatsFile> stats_file_;
   std::vector<std::uint32_t> rows_;
   std::vector<Socket> shown_;  // One for each row.
 };
 
-}  // namespace dts::board
+}  // namespace dts::stats

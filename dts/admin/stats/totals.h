@@ -5,14 +5,14 @@
 #include <cstdint>
 #include <string_view>
 
-namespace dts::board {
+namespace dts::stats {
 
 struct CauseClass {
   std::string_view name;
   std::string_view prefix;  // Of the reasons that belong to it.
 };
 
-// The order is part of the board's layout. The last one takes whatever is left.
+// The order is part of the stats file's layout. The last one takes whatever is left.
 inline constexpr std::array<CauseClass, 9> kCauses = {{
     {"dead_path", "dead path"},
     {"refused_access", "refused access"},
@@ -42,4 +42,4 @@ struct Totals {
   bool operator==(const Totals&) const = default;
 };
 
-}  // namespace dts::board
+}  // namespace dts::stats

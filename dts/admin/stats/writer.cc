@@ -5,10 +5,10 @@
 #include <span>
 
 #include "base/out_of_memory.h"
-#include "dts/admin/stats/board.h"
 #include "dts/admin/stats/record.h"
+#include "dts/admin/stats/stats_file.h"
 
-namespace dts::board {
+namespace dts::stats {
 namespace {
 
 // Raises `counted` to `now`, and returns by how much.
@@ -16,25 +16,25 @@ std::uint64_t advance(std::uint64_t& counted, std::uint64_t now) {
   return now > counted ? now - std::exchange(counted, now) : 0;
 }
 
-class BoardWriter final : public Writer {
+class StatsFileWriter final : public Writer {
  public:
-  BoardWriter(std::shared_ptr<Board> board, std::uint32_t worker)
-      : board_(std::move(board)), worker_(worker), own_row_(board_->take_row()) {
+  StatsFileWriter(std::shared_ptr<StatsFile> stats_file, std::uint32_t worker)
+      : stats_file_(std::move(stats_file)), worker_(worker), own_row_(stats_file_->take_row()) {
     if (!own_row_) return;
-    board_->write(*own_row_, {.at = TimePoint(Clock::now()).time_since_epoch().count(),
-                              .worker = worker_,
-                              .kind = layout::Kind::kWorker});
+    stats_file_->write(*own_row_, {.at = TimePoint(Clock::now()).time_since_epoch().count(),
+                                   .worker = worker_,
+                                   .kind = layout::Kind::kWorker});
   }
 
-  ~BoardWriter() override {
+  ~StatsFileWriter() override {
     for (Row row = 0; row < entries_.size(); ++row) remove(row);
-    if (own_row_) board_->give_back(*own_row_);
+    if (own_row_) stats_file_->give_back(*own_row_);
   }
 
   std::uint32_t worker() const override { return worker_; }
 
   void beat(TimePoint now) override {
-    if (own_row_) board_->stamp(*own_row_, now.time_since_epoch().count());
+    if (own_row_) stats_file_->stamp(*own_row_, now.time_since_epoch().count());
   }
 
   Row add(std::uint64_t connection) override {
@@ -44,9 +44,9 @@ class BoardWriter final : public Writer {
       vacant_.push_back(static_cast<Row>(entries_.size() - 1));
     }
     const Row row = vacant_.back();
-    entries_[row] = Entry{connection, board_->take_row()};
+    entries_[row] = Entry{connection, stats_file_->take_row()};
     vacant_.pop_back();
-    board_->add({.opened = 1});
+    stats_file_->add({.opened = 1});
     if_memory_allows([&] { publish(row, {}, {}, Clock::now()); });
     return row;
   }
@@ -62,17 +62,17 @@ class BoardWriter final : public Writer {
       ++growth.switches[cause_of(record.reason)];
     }
     growth.switches.back() += switches - known;
-    board_->add(growth);
+    stats_file_->add(growth);
     if (entry.shown) {
-      board_->write(*entry.shown, encode(worker_, entry.connection, info, extras, now));
+      stats_file_->write(*entry.shown, encode(worker_, entry.connection, info, extras, now));
     }
   }
 
   void remove(Row row) override {
     std::optional<Entry>& entry = entries_.at(row);
     if (!entry) return;
-    board_->add({.closed = 1});
-    if (entry->shown) board_->give_back(*entry->shown);
+    stats_file_->add({.closed = 1});
+    if (entry->shown) stats_file_->give_back(*entry->shown);
     entry.reset();
     vacant_.push_back(row);
   }
@@ -80,7 +80,7 @@ class BoardWriter final : public Writer {
  private:
   struct Entry {
     std::uint64_t connection = 0;
-    std::optional<std::uint32_t> shown;  // Its row of the board, if there was room.
+    std::optional<std::uint32_t> shown;  // Its row of the stats file, if there was room.
     // What the totals already hold of it.
     std::uint64_t failed = 0;
     std::uint64_t operations = 0;
@@ -88,7 +88,7 @@ class BoardWriter final : public Writer {
     std::uint64_t switches = 0;
   };
 
-  const std::shared_ptr<Board> board_;
+  const std::shared_ptr<StatsFile> stats_file_;
   const std::uint32_t worker_;
   const std::optional<std::uint32_t> own_row_;
   std::vector<std::optional<Entry>> entries_;  // By Row.
@@ -99,9 +99,10 @@ class BoardWriter final : public Writer {
 
 Result<std::unique_ptr<Writer>> Writer::open() {
   static std::atomic<std::uint32_t> workers{0};
-  Result<std::shared_ptr<Board>> board = Board::of_process();
-  if (!board) return board.error();
-  return std::unique_ptr<Writer>(std::make_unique<BoardWriter>(std::move(*board), workers++));
+  Result<std::shared_ptr<StatsFile>> stats_file = StatsFile::of_process();
+  if (!stats_file) return stats_file.error();
+  return std::unique_ptr<Writer>(
+      std::make_unique<StatsFileWriter>(std::move(*stats_file), workers++));
 }
 
-}  // namespace dts::board
+}  // namespace dts::stats

@@ -1,4 +1,4 @@
-// Publishes one worker's state in its process's board, a file of shared memory.
+// Publishes one worker's state in its process's stats file, a file of shared memory.
 #pragma once
 
 #include <cstdint>
@@ -9,14 +9,14 @@
 #include "dts/connection_info.h"
 #include "dts/error.h"
 
-namespace dts::board {
+namespace dts::stats {
 
 // A worker that polls calls beat() at least this often.
 inline constexpr Duration kBeatInterval = std::chrono::milliseconds(500);
 // A connection that moves data is published this often, and any connection when its state changes.
 inline constexpr Duration kPublishInterval = std::chrono::milliseconds(250);
 
-// What the board shows of a connection beyond its info.
+// What the stats file shows of a connection beyond its info.
 struct Extras {
   std::uint64_t bytes_moved = 0;  // Cumulative, both ways.
   std::string_view pin;           // The path that it is pinned to, if any.
@@ -36,7 +36,7 @@ class Writer {
   virtual std::uint32_t worker() const = 0;
   virtual void beat(TimePoint now) = 0;
 
-  // When the board is full, the connection still counts in the totals.
+  // When the stats file is full, the connection still counts in the totals.
   virtual Row add(std::uint64_t connection) = 0;
   // What has grown since the row's last publication is added to the process's totals.
   virtual void publish(Row row, const ConnectionInfo& info, const Extras& extras,
@@ -44,4 +44,4 @@ class Writer {
   virtual void remove(Row row) = 0;
 };
 
-}  // namespace dts::board
+}  // namespace dts::stats

@@ -13,7 +13,7 @@
 namespace dts::preload {
 namespace {
 
-Host* the_host = nullptr;
+ShimApi* the_host = nullptr;
 
 // The engine's threads cannot reach the program's standard error.
 class HostSink final : public spdlog::sinks::sink {
@@ -39,7 +39,7 @@ void* run_marked(void* packed) {
 
 }  // namespace
 
-void isolate(Host& host) {
+void isolate(ShimApi& host) {
   the_host = &host;
   log::set_logger(log::make_logger(std::make_shared<HostSink>()));
 }

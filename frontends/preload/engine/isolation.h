@@ -1,11 +1,11 @@
 // Keeps dts, which runs inside another's program here, away from what that program owns.
 #pragma once
 
-#include "frontends/preload/carrier.h"
+#include "frontends/preload/engine_api.h"
 
 namespace dts::preload {
 
 // From now on the log goes to `host`, and threads and variables come from it.
-void isolate(Host& host);
+void isolate(ShimApi& host);
 
 }  // namespace dts::preload

@@ -8,7 +8,7 @@ cc_library(
     linkstatic = True,
     visibility = ["//frontends/preload/wrappers:__pkg__"],
     deps = [
-        "//frontends/preload:carrier",
-        "//frontends/preload/loan",
+        "//frontends/preload:engine_api",
+        "//frontends/preload/stream",
     ],
 )

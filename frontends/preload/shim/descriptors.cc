@@ -2,13 +2,13 @@
 
 #include <cstring>
 
-#include "frontends/preload/shim/chores.h"
-#include "frontends/preload/shim/clerk.h"
+#include "frontends/preload/shim/borrow.h"
+#include "frontends/preload/shim/deferred_work.h"
 #include "frontends/preload/shim/engine.h"
 #include "frontends/preload/shim/environment.h"
 #include "frontends/preload/shim/epoll_set.h"
-#include "frontends/preload/shim/lending.h"
-#include "frontends/preload/shim/parting.h"
+#include "frontends/preload/shim/io_thread.h"
+#include "frontends/preload/shim/lifecycle.h"
 
 namespace dts::preload {
 namespace {
@@ -84,14 +84,14 @@ bool is_ordinary(const Socket* socket) {
 
 void on_socket(int fd) {
   if (!fits_table(fd) || is_own_call()) return;
-  const Guard guard;
+  const ShimLock guard;
   follow(fd);
 }
 
 void on_connect(int fd, const sockaddr* peer, socklen_t size) {
   Socket* socket = table::find<Socket>(fd);
   if (socket == nullptr) return;
-  if (const Guard guard; socket->state.stage == Socket::Stage::kUnconnected) {
+  if (const ShimLock guard; socket->state.stage == Socket::Stage::kUnconnected) {
     socket->state.connected_here = true;
     std::memcpy(&socket->state.peer, peer, std::min<std::size_t>(size, sizeof(sockaddr_in6)));
     begin_counting(*socket);
@@ -102,7 +102,7 @@ void on_connect(int fd, const sockaddr* peer, socklen_t size) {
 void on_accept(int fd, const sockaddr_storage& peer) {
   if (!fits_table(fd) || (peer.ss_family != AF_INET && peer.ss_family != AF_INET6)) return;
   Socket* socket = nullptr;
-  if (const Guard guard; (socket = follow(fd)) != nullptr) {
+  if (const ShimLock guard; (socket = follow(fd)) != nullptr) {
     std::memcpy(&socket->state.peer, &peer, sizeof(sockaddr_in6));
     begin_counting(*socket);
   }
@@ -113,14 +113,14 @@ void on_listen(int fd) {
   Socket* socket = table::find<Socket>(fd);
   if (socket == nullptr) return;
   engine::load();
-  const Guard guard;
-  chores::run();
+  const ShimLock guard;
+  deferred_work::run();
   while (socket->copies != 0 && !is_vfork_child()) forget(socket->fd, true);
 }
 
 void on_epoll_create(int fd) {
   if (fd < 0 || fd >= table::kDescriptorsMax || is_own_call()) return;
-  const Guard guard;
+  const ShimLock guard;
   forget(fd, false);
   add_set(fd);
 }
@@ -132,7 +132,7 @@ bool before_close(int fd) {
   Parting parting;
   Socket* registered = nullptr;
   {
-    const Guard guard;
+    const ShimLock guard;
     if ((may_have_vforked || !is_ordinary(table::at<Socket>(fd))) && is_vfork_child()) return true;
     registered = table::at<Socket>(fd);
     if (registered == nullptr || registered->copies == 1 || !is_registered(*registered, fd)) {
@@ -143,14 +143,16 @@ bool before_close(int fd) {
   if (registered != nullptr) {
     // The kernel keeps that entry, but it can never be changed again.
     keep_in_kernel(*registered, "a descriptor of it was closed while in an epoll set");
-    const Guard guard;
+    const ShimLock guard;
     for (Entry* entry = registered->state.entries; entry != nullptr; entry = entry->next) {
       if (entry->fd == fd) entry->fd = -1;
     }
     forget(fd, true);
   }
-  if (parting.deal != 0) {
-    await([&] { return !clerk::has_deal(parting.deal) || kernel::now() >= parting.linger_until; });
+  if (parting.upgrade != 0) {
+    await([&] {
+      return !io_thread::has_deal(parting.upgrade) || kernel::now() >= parting.linger_until;
+    });
   }
   return true;
 }
@@ -168,7 +170,7 @@ int close_all_between(unsigned first, unsigned last, int (*close_span)(unsigned,
 
 bool before_copy(int from, int to) {
   if (is_own_call() || (table::at(from) == nullptr && table::at(to) == nullptr)) return true;
-  if (table::at<Hidden>(from) != nullptr) return false;
+  if (table::at<InternalFd>(from) != nullptr) return false;
   if (from == to || kernel::call(SYS_fcntl, from, F_GETFD) < 0) return true;
   if (is_vfork_child()) {
     lose_sight_of(from, "a child process was given it");
@@ -176,8 +178,8 @@ bool before_copy(int from, int to) {
     lose_sight_of(from, "it was copied to a standard stream");
   }
   if (to >= 0 && !before_close(to) && !is_vfork_child()) {
-    const Guard guard;
-    if (Hidden* hidden = table::at<Hidden>(to)) hidden->move_away();
+    const ShimLock guard;
+    if (InternalFd* hidden = table::at<InternalFd>(to)) hidden->move_away();
   }
   return true;
 }
@@ -187,7 +189,7 @@ void after_copy(int from, int to) {
     return;
   if (!fits_table(to)) lose_sight_of(from, "it was copied to a standard stream");
   if (to >= table::kDescriptorsMax) return;
-  const Guard guard;
+  const ShimLock guard;
   Tracked* tracked = table::at(from);
   if (tracked == nullptr || tracked == table::at(to)) return;
   forget(to, false);
@@ -199,7 +201,7 @@ void lose_sight_of(int fd, const char* reason) {
   const Set* set = table::find<Set>(fd);
   for (int member = 0; set != nullptr && member < table::end; ++member) {
     Socket* socket = table::at<Socket>(member);
-    if (const Guard guard; socket == nullptr || find_entry(*socket, *set, member) == nullptr)
+    if (const ShimLock guard; socket == nullptr || find_entry(*socket, *set, member) == nullptr)
       continue;
     keep_in_kernel(*socket, reason);
   }
@@ -209,7 +211,7 @@ void lose_track_of(int fd, const char* reason) {
   Socket* socket = table::find<Socket>(fd);
   if (socket == nullptr) return;
   keep_in_kernel(*socket, reason);
-  const Guard guard;
+  const ShimLock guard;
   socket->state.was_borrowed = false;
   let_go(socket->state.share);  // This process stays counted among its holders.
   forget(fd, true);

@@ -12,7 +12,7 @@
 #include <cstring>
 #include <utility>
 
-#include "frontends/preload/shim/chores.h"
+#include "frontends/preload/shim/deferred_work.h"
 #include "frontends/preload/shim/environment.h"
 #include "frontends/preload/shim/kernel.h"
 #include "frontends/preload/shim/lines.h"
@@ -22,13 +22,13 @@ namespace {
 
 constexpr std::string_view kLibrary = "libdts_preload_engine.so";
 
-class ShimHost final : public Host {
+class ShimHost final : public ShimApi {
  public:
   void mark_thread() override { this_thread.is_engine = true; }
   void say(std::string_view line) override {
-    const Guard guard;
+    const ShimLock guard;
     queue_line(line);
-    chores::announce();
+    deferred_work::announce();
   }
   const char* variable(std::string_view name) override { return saved_variable(name); }
 };
@@ -36,24 +36,24 @@ constinit ShimHost host;
 
 pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 std::atomic<bool> load_tried = false;
-Carrier* carrier = nullptr;
+EngineApi* carrier = nullptr;
 
 enum class State : std::uint8_t { kIdle, kStarting, kRunning };
 State state = State::kIdle;
 const char* the_problem = nullptr;
 bool mentioned = false;
 bool is_asleep = false;
-constinit Hidden knocker;  // An eventfd.
-constinit Hidden hatch;    // A Unix socket.
-unsigned in_hatch = 0;
+constinit InternalFd knocker;     // An eventfd.
+constinit InternalFd fd_channel;  // A Unix socket.
+unsigned in_fd_channel = 0;
 pthread_mutex_t* life = nullptr;  // Shared with children. The thread holds it until it dies.
 
 // These numbers mean something only to the thread.
-constinit Hidden far_hatch;
+constinit InternalFd far_fd_channel;
 int thread_knocker = -1;
-int thread_hatch = -1;
+int thread_fd_channel = -1;
 sem_t started;
-void (*thread_serve)(Carrier*) = nullptr;
+void (*thread_serve)(EngineApi*) = nullptr;
 
 union Control {
   cmsghdr header;
@@ -64,7 +64,7 @@ void open_library() {
   if (load_tried.exchange(true)) return;
   // It remembers descriptors, which cannot be those of two tables.
   if (dlopen("librdmacm.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr) {
-    const Guard guard;
+    const ShimLock guard;
     return set_problem("the program has librdmacm of its own");
   }
   char path[PATH_MAX + kLibrary.size()] = "";
@@ -81,14 +81,14 @@ void open_library() {
   }
   void* open = library != nullptr ? dlsym(library, "dts_preload_open_carrier") : nullptr;
   const char* failure = open == nullptr ? dlerror() : "the shim and its engine do not match";
-  if (open != nullptr) carrier = reinterpret_cast<OpenCarrier*>(open)(host, kCarrierVersion);
+  if (open != nullptr) carrier = reinterpret_cast<OpenEngine*>(open)(host, kCarrierVersion);
   if (carrier != nullptr) {
     settings = carrier->settings();
     return;
   }
-  const Guard guard;
+  const ShimLock guard;
   queue_line("staying on plain TCP: ", failure);
-  chores::announce();
+  deferred_work::announce();
   the_problem = "the shim's engine could not be loaded";
   mentioned = true;
 }
@@ -101,7 +101,7 @@ void close_between(unsigned first, unsigned last) {
 
 // Keeps only the thread's two descriptors. What a library writes to 0, 1 or 2 then goes nowhere.
 bool leave_table() {
-  const auto [low, high] = std::minmax(thread_knocker, thread_hatch);
+  const auto [low, high] = std::minmax(thread_knocker, thread_fd_channel);
   if (kernel::call(SYS_close_range, high + 1, UINT_MAX, CLOSE_RANGE_UNSHARE) != 0 &&
       kernel::call(SYS_unshare, CLONE_FILES) != 0) {
     return false;
@@ -123,7 +123,7 @@ void* run_thread(void* /*unused*/) {
   if (apart) open_library();
   const bool works = apart && carrier != nullptr && carrier->start(thread_knocker);
   if (!works) {
-    const Guard guard;
+    const ShimLock guard;
     set_problem(apart ? "dts could not start" : "this process may not call unshare(CLONE_FILES)");
   }
   pthread_mutex_unlock(&loading);
@@ -146,11 +146,11 @@ bool make_life() {
 bool make_descriptors() {
   int pair[2] = {-1, -1};
   kernel::call(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair);
-  const bool near = hatch.adopt(pair[0]);
-  const bool far = far_hatch.adopt(pair[1]);
+  const bool near = fd_channel.adopt(pair[0]);
+  const bool far = far_fd_channel.adopt(pair[1]);
   knocker.adopt(kernel::call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
   thread_knocker = knocker.fd;
-  thread_hatch = far_hatch.fd;
+  thread_fd_channel = far_fd_channel.fd;
   return near && far && knocker.fd >= 0 && (life != nullptr || make_life());
 }
 
@@ -175,7 +175,7 @@ bool make_thread() {
 
 }  // namespace
 
-constinit Carrier::Settings settings{};
+constinit EngineApi::Settings settings{};
 constinit std::atomic<bool> knocked = false;
 
 LoadingBarred::LoadingBarred() : locked_(this_thread.handler_depth == 0 && !is_own_call()) {
@@ -196,11 +196,11 @@ void load() {
   errno = saved;
 }
 
-bool start(void (*serve)(Carrier*)) {
+bool start(void (*serve)(EngineApi*)) {
   const int saved = errno;
   bool works = false;
   {
-    const Guard guard;
+    const ShimLock guard;
     if (state != State::kIdle || the_problem != nullptr) return state != State::kStarting;
     if (this_thread.handler_depth != 0) return false;
     state = State::kStarting;
@@ -208,10 +208,10 @@ bool start(void (*serve)(Carrier*)) {
     works = make_descriptors();
   }
   works = works && make_thread();
-  const Guard guard;
-  far_hatch.close();
+  const ShimLock guard;
+  far_fd_channel.close();
   if (!works) {
-    hatch.close();
+    fd_channel.close();
     knocker.close();
   }
   state = works ? State::kRunning : State::kIdle;
@@ -230,14 +230,14 @@ void set_problem(const char* reason) {
 void mention_problem() {
   if (std::exchange(mentioned, true)) return;
   queue_line("staying on plain TCP: ", the_problem);
-  chores::announce();
+  deferred_work::announce();
 }
 
 bool running() { return state == State::kRunning; }
 
-void knock() {
+void wake() {
   knocked.store(true, std::memory_order_relaxed);
-  if (std::exchange(is_asleep, false)) Guard::ring_later(knocker.fd);
+  if (std::exchange(is_asleep, false)) ShimLock::ring_later(knocker.fd);
 }
 
 void set_asleep(bool asleep) { is_asleep = asleep; }
@@ -247,19 +247,19 @@ bool pass(int fd, int* engine_fd) {
   Control control{.header = {CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS}};
   std::memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
   const msghdr message{nullptr, 0, &where, 1, &control, sizeof(control), 0};
-  if (kernel::call(SYS_sendmsg, hatch.fd, &message, MSG_NOSIGNAL) < 0) return false;
-  ++in_hatch;
-  knock();
+  if (kernel::call(SYS_sendmsg, fd_channel.fd, &message, MSG_NOSIGNAL) < 0) return false;
+  ++in_fd_channel;
+  wake();
   return true;
 }
 
 void receive() {
-  for (; in_hatch != 0; --in_hatch) {
+  for (; in_fd_channel != 0; --in_fd_channel) {
     int* engine_fd = nullptr;
     iovec where{&engine_fd, sizeof(engine_fd)};
     Control control{};
     msghdr message{nullptr, 0, &where, 1, &control, sizeof(control), 0};
-    if (kernel::call(SYS_recvmsg, thread_hatch, &message, 0) == sizeof(engine_fd) &&
+    if (kernel::call(SYS_recvmsg, thread_fd_channel, &message, 0) == sizeof(engine_fd) &&
         message.msg_controllen >= CMSG_LEN(sizeof(int))) {
       std::memcpy(engine_fd, CMSG_DATA(&control.header), sizeof(int));
     }
@@ -272,7 +272,7 @@ void after_fork_in_child() {
   // The RDMA libraries' state here describes descriptors that this process does not have.
   the_problem = "this process was forked from one that had started dts";
   is_asleep = false;
-  table::for_each<Hidden>([](Hidden& hidden) { hidden.close(); });
+  table::for_each<InternalFd>([](InternalFd& hidden) { hidden.close(); });
 }
 
 bool ancestor_lives() {

@@ -6,7 +6,7 @@
 
 #include <atomic>
 
-#include "frontends/preload/carrier.h"
+#include "frontends/preload/engine_api.h"
 #include "frontends/preload/shim/table.h"
 
 namespace dts::preload::engine {
@@ -16,7 +16,7 @@ namespace dts::preload::engine {
 // Reads the config and the key, which a server may be unable to once it has dropped its privileges.
 void load();
 // False if it cannot be yet. The thread then runs `serve`, with null if there is no engine.
-bool start(void (*serve)(Carrier*));
+bool start(void (*serve)(EngineApi*));
 // fork() and exit() must not fall inside the loading of a library.
 class LoadingBarred {
  public:
@@ -34,10 +34,10 @@ const char* problem();
 void set_problem(const char* reason);
 void mention_problem();  // Once.
 bool running();
-extern constinit Carrier::Settings settings;
+extern constinit EngineApi::Settings settings;
 
 // Wakes the thread, unless it is awake anyway.
-void knock();
+void wake();
 void set_asleep(bool asleep);
 extern constinit std::atomic<bool> knocked;
 

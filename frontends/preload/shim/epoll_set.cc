@@ -164,16 +164,17 @@ void drop_entries(Socket& socket, bool from_kernel) {
 }
 
 std::uint32_t readiness_of(const Socket& socket) {
-  const Deal* deal = socket.state.deal;
-  if (deal == nullptr || !deal->loan) return 0;
-  const int fd = this_thread.is_engine ? deal->engine_fd : socket.fd;
-  return with_synonyms(deal->loan->readiness(deal->loan->asks_kernel() ? kernel::poll_now(fd) : 0));
+  const Upgrade* upgrade = socket.state.upgrade;
+  if (upgrade == nullptr || !upgrade->stream) return 0;
+  const int fd = this_thread.is_engine ? upgrade->engine_fd : socket.fd;
+  return with_synonyms(
+      upgrade->stream->readiness(upgrade->stream->asks_kernel() ? kernel::poll_now(fd) : 0));
 }
 
 void publish(Socket& socket, std::uint32_t events) {
   if (events == 0) return;
   wake_waiters(socket);
-  const bool ended = socket.state.deal == nullptr || !socket.state.deal->lent();
+  const bool ended = socket.state.upgrade == nullptr || !socket.state.upgrade->lent();
   for (Entry* entry = socket.state.entries; entry != nullptr; entry = entry->next) {
     if (!entry->muted) continue;
     if (ended) {

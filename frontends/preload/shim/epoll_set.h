@@ -40,7 +40,7 @@ struct Set : Tracked {
   std::atomic<bool> has_had_bell = false;
   std::size_t entries = 0;
   List<Entry, InReady> ready;
-  Bell bell;
+  WakeFd bell;
   bool has_bell = false;  // In the kernel's set.
   bool rung = false;      // Since the last thread went to sleep.
   unsigned turns = 0;

@@ -2,8 +2,8 @@
 
 #include <climits>
 
+#include "frontends/preload/shim/borrow.h"
 #include "frontends/preload/shim/engine.h"
-#include "frontends/preload/shim/lending.h"
 #include "frontends/preload/shim/signals.h"
 
 namespace dts::preload {
@@ -14,10 +14,11 @@ constexpr Duration kAskInterval = std::chrono::microseconds(10);
 
 // In a forked child, a muted entry is that of a socket which the parent has borrowed.
 void take_over_members(const Set& set) {
-  if (const Guard guard; engine::running() || set.muted == 0) return;
+  if (const ShimLock guard; engine::running() || set.muted == 0) return;
   for (int fd = 0; fd < table::end; ++fd) {
     Socket* socket = table::at<Socket>(fd);
-    if (const Guard guard; socket == nullptr || find_entry(*socket, set, fd) == nullptr) continue;
+    if (const ShimLock guard; socket == nullptr || find_entry(*socket, set, fd) == nullptr)
+      continue;
     visit(*socket, false);
   }
 }
@@ -44,8 +45,8 @@ std::size_t drop_own_events(std::span<epoll_event> events) {
 
 void watch_set(Set& set) {
   take_over_members(set);
-  const Guard guard;
-  chores::run();
+  const ShimLock guard;
+  deferred_work::run();
   if (!set.watched.exchange(true)) tune_bell(set);
 }
 
@@ -68,9 +69,9 @@ int control_epoll(int set_fd, int operation, int fd, epoll_event* wish) {
   long result = 0;
   bool muted = false;
   {
-    const Guard guard;
+    const ShimLock guard;
     settle(*socket);
-    if (adds && socket->state.stage == Socket::Stage::kLinked) {
+    if (adds && socket->state.stage == Socket::Stage::kConnected) {
       try_to_borrow(*socket, 0,
                     operation == EPOLL_CTL_MOD ? find_entry(*socket, *set, fd) : nullptr);
     }
@@ -95,8 +96,8 @@ long wait_slowly(Set& set, int fd, std::span<epoll_event> events, TimePoint dead
     bool ready = false;
     bool spins = false;
     {
-      const Guard guard;
-      chores::run();
+      const ShimLock guard;
+      deferred_work::run();
       const TimePoint now = kernel::now();
       if (ready = has_ready(set); ready) {
         // Neither kind may crowd the other out.
@@ -115,7 +116,7 @@ long wait_slowly(Set& set, int fd, std::span<epoll_event> events, TimePoint dead
     }
     if (spins) spinner.spin(deadline);
     const long from_kernel = ask_kernel(fd, for_kernel, wait, ready ? nullptr : mask);
-    const Guard guard;
+    const ShimLock guard;
     set.sleepers -= wait != Duration::zero();
     set.rung = false;
     set.kernel_asked_at = kernel::now();

@@ -1,7 +1,7 @@
 // The program's epoll_ctl() and epoll_wait(). None of this may have the lock.
 #pragma once
 
-#include "frontends/preload/shim/chores.h"
+#include "frontends/preload/shim/deferred_work.h"
 #include "frontends/preload/shim/epoll_set.h"
 #include "frontends/preload/shim/kernel.h"
 
@@ -28,14 +28,14 @@ int wait_for_events(int fd, epoll_event* events, int room, Duration timeout, con
   const bool timed = timeout != Duration::zero() && timeout != kForever;
   TimePoint start{};
   ++set->sleepers;
-  if (set->muted == 0 && !chores::pending()) [[likely]] {
+  if (set->muted == 0 && !deferred_work::pending()) [[likely]] {
     if (timed) start = kernel::now(CLOCK_MONOTONIC_COARSE) + kCoarseLag;
     const int count = real();
     --set->sleepers;
     if (count <= 0 || !set->has_had_bell.load(std::memory_order_relaxed)) [[likely]]
       return count;
     if (const std::size_t kept = drop_own_events({events, events + count}); kept != 0) {
-      const Guard guard;
+      const ShimLock guard;
       set->rung = false;
       tune_bell(*set);
       return static_cast<int>(kept);

@@ -4,9 +4,9 @@
 
 #include <cstring>
 
-#include "frontends/preload/shim/clerk.h"
+#include "frontends/preload/shim/borrow.h"
 #include "frontends/preload/shim/descriptors.h"
-#include "frontends/preload/shim/lending.h"
+#include "frontends/preload/shim/io_thread.h"
 
 namespace dts::preload {
 namespace {
@@ -19,21 +19,21 @@ bool with_deal(int fd, Use use) {
   Socket* socket = table::find<Socket>(fd);
   if (socket == nullptr || !socket->diverted()) return false;
   visit(*socket, false);
-  const Guard guard;
+  const ShimLock guard;
   settle(*socket);
   if (socket->state.stage != Socket::Stage::kBorrowed) return false;
-  use(*socket->state.deal);
+  use(*socket->state.upgrade);
   settle(*socket);
   return true;
 }
 
 int after_change_of_waits(int fd, int result) {
-  if (result == 0) with_deal(fd, [&](Deal& deal) { deal.options.read_waits(fd); });
+  if (result == 0) with_deal(fd, [&](Upgrade& upgrade) { upgrade.options.read_waits(fd); });
   return result;
 }
 
 bool is_hidden(int fd) {
-  if (table::find<Hidden>(fd) == nullptr) return false;
+  if (table::find<InternalFd>(fd) == nullptr) return false;
   errno = EBADF;
   return true;
 }
@@ -43,8 +43,8 @@ bool is_hidden(int fd) {
 int get_option(int fd, int level, int name, void* value, socklen_t* size) {
   const int result = libc::getsockopt(fd, level, name, value, size);
   if (result == 0 && level == SOL_SOCKET && (name == SO_LINGER || name == SO_KEEPALIVE)) {
-    with_deal(fd, [&](const Deal& deal) {
-      const Options& options = deal.options;
+    with_deal(fd, [&](const Upgrade& upgrade) {
+      const Options& options = upgrade.options;
       std::memcpy(
           value,
           name == SO_LINGER ? static_cast<const void*>(&options.lingers) : &options.keeps_alive,
@@ -58,16 +58,16 @@ int set_option(int fd, int level, int name, const void* value, socklen_t size) {
   if (table::find<Socket>(fd) == nullptr) return libc::setsockopt(fd, level, name, value, size);
   if (needs_kernel(level, name)) lose_sight_of(fd, kExotic);
   if (level == SOL_SOCKET && value != nullptr) {
-    if (name == SO_KEEPALIVE && size >= sizeof(int) && with_deal(fd, [&](Deal& deal) {
-          deal.options.keeps_alive = *static_cast<const int*>(value) != 0;
+    if (name == SO_KEEPALIVE && size >= sizeof(int) && with_deal(fd, [&](Upgrade& upgrade) {
+          upgrade.options.keeps_alive = *static_cast<const int*>(value) != 0;
         })) {
       return 0;
     }
-    if (name == SO_LINGER && size >= sizeof(linger) && with_deal(fd, [&](Deal& deal) {
+    if (name == SO_LINGER && size >= sizeof(linger) && with_deal(fd, [&](Upgrade& upgrade) {
           const auto& wish = *static_cast<const linger*>(value);
-          linger& lingers = deal.options.lingers;
+          linger& lingers = upgrade.options.lingers;
           lingers = wish.l_onoff != 0 ? linger{1, wish.l_linger} : linger{0, lingers.l_linger};
-          if (!deal.loan->armed()) deal.through(fd).arm(false);
+          if (!upgrade.stream->armed()) upgrade.through(fd).arm(false);
         })) {
       return 0;
     }
@@ -94,16 +94,16 @@ int control_device(int fd, unsigned long request, void* argument) {
   if (table::find<Socket>(fd) == nullptr) return libc::ioctl(fd, request, argument);
   if (request == FIOASYNC) lose_sight_of(fd, kExotic);
   if ((request == SIOCINQ || request == SIOCOUTQ) && argument != nullptr &&
-      with_deal(fd, [&](const Deal& deal) {
-        const Loan& loan = *deal.loan;
+      with_deal(fd, [&](const Upgrade& upgrade) {
+        const BorrowedStream& stream = *upgrade.stream;
         int& bytes = *static_cast<int*>(argument) = 0;
         if (request == SIOCOUTQ) {
           kernel::call(SYS_ioctl, fd, request, &bytes);
-          bytes += static_cast<int>(loan.unsent());
-        } else if (loan.reading() != Loan::Route::kWait) {
-          const std::size_t left = loan.kernel_read_max();
-          const std::size_t there = left != 0 ? std::min(deal.through(fd).unread(), left) : 0;
-          bytes = static_cast<int>(there + (there == left ? loan.held() : 0));
+          bytes += static_cast<int>(stream.unsent());
+        } else if (stream.reading() != BorrowedStream::Route::kWait) {
+          const std::size_t left = stream.kernel_read_max();
+          const std::size_t there = left != 0 ? std::min(upgrade.through(fd).unread(), left) : 0;
+          bytes = static_cast<int>(there + (there == left ? stream.held() : 0));
         }
       })) {
     return 0;
@@ -125,15 +125,15 @@ int shut_down(int fd, int how) {
     socket->leave();
     bool broken = false;
     bool over = false;
-    const bool served = with_deal(fd, [&](Deal& deal) {
-      Loan& loan = *deal.loan;
-      over = loan.write_ended() && loan.peer_ended();
-      TcpSocket kernel_socket = deal.through(fd);
+    const bool served = with_deal(fd, [&](Upgrade& upgrade) {
+      BorrowedStream& stream = *upgrade.stream;
+      over = stream.write_ended() && stream.peer_ended();
+      TcpSocket kernel_socket = upgrade.through(fd);
       // The shim's thread may not have seen a reset yet.
-      if ((kernel::poll_now(fd) & POLLHUP) != 0) loan.on_kernel_events(POLLHUP, kernel_socket);
-      if (loan.phase() < Loan::Phase::kDraining)
-        loan.shut_down(how != SHUT_WR, how != SHUT_RD, kernel_socket);
-      broken = loan.phase() >= Loan::Phase::kDraining;
+      if ((kernel::poll_now(fd) & POLLHUP) != 0) stream.on_kernel_events(POLLHUP, kernel_socket);
+      if (stream.phase() < BorrowedStream::Phase::kDraining)
+        stream.shut_down(how != SHUT_WR, how != SHUT_RD, kernel_socket);
+      broken = stream.phase() >= BorrowedStream::Phase::kDraining;
     });
     if (served && !broken) return static_cast<int>(kernel::as_libc(over ? -ENOTCONN : 0));
     if (broken || socket->diverted()) return libc::shutdown(fd, how);

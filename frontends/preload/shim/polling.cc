@@ -1,8 +1,8 @@
 #include "frontends/preload/shim/polling.h"
 
+#include "frontends/preload/shim/borrow.h"
 #include "frontends/preload/shim/epoll_set.h"
 #include "frontends/preload/shim/epoll_wait.h"
-#include "frontends/preload/shim/lending.h"
 #include "frontends/preload/shim/signals.h"
 
 namespace dts::preload {
@@ -94,8 +94,8 @@ long Poll::run(TimePoint deadline, const sigset_t* mask) {
     Duration wait{};
     bool spins = false;
     {
-      const Guard guard;
-      chores::run();
+      const ShimLock guard;
+      deferred_work::run();
       split();
       if (ready_ && others_ == 0) return merge();
       if (!ready_ && !interruptions.any())
@@ -113,7 +113,7 @@ long Poll::run(TimePoint deadline, const sigset_t* mask) {
     const int result =
         libc::ppoll(waiter_.asked.data(), fds_.size(), &timeout, ready_ ? nullptr : mask);
     const int failure = std::exchange(errno, saved);
-    const Guard guard;
+    const ShimLock guard;
     if (const long count = merge(); count != 0) return count;
     if (result < 0) return -failure;
     if (interruptions.any()) return -EINTR;
@@ -126,12 +126,12 @@ template <typename Use>
 long with_waiter(std::size_t count, Use use) {
   Waiter* waiter = nullptr;
   bool has_room = false;
-  if (const Guard guard; (waiter = Waiter::take()) != nullptr) {
+  if (const ShimLock guard; (waiter = Waiter::take()) != nullptr) {
     has_room = waiter->asked.reserve(count) && waiter->entered.reserve(count) &&
                waiter->selected.reserve(count);
   }
   const long result = has_room ? use(*waiter) : -ENOMEM;
-  if (const Guard guard; waiter != nullptr) waiter->give_back();
+  if (const ShimLock guard; waiter != nullptr) waiter->give_back();
   return result;
 }
 
@@ -148,7 +148,7 @@ bool satisfies(const pollfd& fd, std::size_t set) {
 
 bool PlainPoll::add(Tracked& tracked) {
   if (is_own_call() || tracked.kind == Tracked::Kind::kHidden) return true;
-  bool plain = !chores::pending();
+  bool plain = !deferred_work::pending();
   if (tracked.kind == Tracked::Kind::kSet) {
     plain = plain && static_cast<Set&>(tracked).watched && static_cast<Set&>(tracked).muted == 0;
   } else if (auto& socket = static_cast<Socket&>(tracked);

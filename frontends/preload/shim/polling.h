@@ -9,7 +9,7 @@
 #include <bit>
 #include <span>
 
-#include "frontends/preload/shim/chores.h"
+#include "frontends/preload/shim/deferred_work.h"
 #include "frontends/preload/shim/socket.h"
 
 namespace dts::preload {

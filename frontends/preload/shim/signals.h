@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "frontends/preload/shim/guard.h"
+#include "frontends/preload/shim/shim_lock.h"
 
 namespace dts::preload {
 

@@ -28,9 +28,9 @@ T& lasting() {
   return *(made != nullptr ? made : made = new (storage) T());
 }
 
-struct Deal;
+struct Upgrade;
 struct Entry;
-struct Share;
+struct ForkShared;
 struct Waiter;
 struct InChores;
 
@@ -42,8 +42,8 @@ struct Socket : Tracked, Member<InChores> {
   enum class Stage : std::uint8_t {
     kUnconnected,
     kPlain,
-    kCourting,  // The engine looks for the peer.
-    kLinked,    // A dts connection is ready, and a moment with no call in the kernel is awaited.
+    kDiscovering,  // The engine looks for the peer.
+    kConnected,    // A dts connection is ready, and a moment with no call in the kernel is awaited.
     kBorrowed,
     kForeign,  // The process that this one was forked from has borrowed it.
     kClosed,
@@ -73,8 +73,8 @@ struct Socket : Tracked, Member<InChores> {
     unsigned misses = 0;
     const char* reason = nullptr;  // Why it is on plain TCP.
     sockaddr_in6 peer{};
-    Deal* deal = nullptr;
-    Share* share = nullptr;  // Once a fork has copied it.
+    Upgrade* upgrade = nullptr;
+    ForkShared* share = nullptr;  // Once a fork has copied it.
     Entry* entries = nullptr;
     Waiter* waiters = nullptr;
   } state;
@@ -84,11 +84,11 @@ struct InWork;
 struct InWarm;
 
 // It outlives its socket's close, for as long as the peer has bytes to read.
-struct Deal : boost::intrusive::set_base_hook<>, Member<InWork>, Member<InWarm> {
+struct Upgrade : boost::intrusive::set_base_hook<>, Member<InWork>, Member<InWarm> {
   TcpSocket through(int fd) const { return {fd, ends.connected_here, options}; }
-  bool lent() const { return loan && loan->phase() != Loan::Phase::kOver; }
+  bool lent() const { return stream && stream->phase() != BorrowedStream::Phase::kOver; }
 
-  DealId id = 0;
+  UpgradeId id = 0;
   Socket* socket = nullptr;  // Null once the program has no more use for the deal.
   Endpoints ends{};
   TimePoint wait_until{};            // For DTS_PRELOAD_WAIT.
@@ -96,10 +96,10 @@ struct Deal : boost::intrusive::set_base_hook<>, Member<InWork>, Member<InWarm> 
   unsigned tries = 0;                // To find that moment.
   std::optional<Header> peer_ready;  // If it came before the loan began.
 
-  std::optional<Loan> loan;
+  std::optional<BorrowedStream> stream;
   std::byte* memory = nullptr;
   Options options;
-  Share* share = nullptr;
+  ForkShared* share = nullptr;
 
   // How far the engine has come with it.
   enum class Progress : std::uint8_t { kNew, kCourted, kWatched, kReleased } progress{};

@@ -52,7 +52,7 @@ long copy_high(long fd) {
 
 }  // namespace
 
-bool Hidden::adopt(long descriptor) {
+bool InternalFd::adopt(long descriptor) {
   if (descriptor < 0) return false;
   const long copy = copy_high(descriptor);
   kernel::call(SYS_close, descriptor);
@@ -60,15 +60,15 @@ bool Hidden::adopt(long descriptor) {
   return copy >= 0;
 }
 
-void Hidden::move_away() {
-  Guard::await_rings();
+void InternalFd::move_away() {
+  ShimLock::await_rings();
   const int old = fd;
   table::remove(old);
   fd = -1;
   adopt(old);
 }
 
-void Hidden::close() {
+void InternalFd::close() {
   if (fd < 0) return;
   table::remove(fd);
   kernel::call(SYS_close, fd);

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "frontends/preload/shim/guard.h"
+#include "frontends/preload/shim/shim_lock.h"
 
 namespace dts::preload {
 
@@ -57,9 +57,9 @@ bool remove(int fd);
 }  // namespace table
 
 // A descriptor of the shim's own. The program cannot close it, and dup2() onto it moves it away.
-struct Hidden : Tracked {
+struct InternalFd : Tracked {
   static constexpr Kind kKind = Kind::kHidden;
-  constexpr Hidden() : Tracked{kKind} {}
+  constexpr InternalFd() : Tracked{kKind} {}
 
   // Takes a new descriptor, or a failed call's result, and gives it a high number.
   bool adopt(long descriptor);

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "frontends/preload/carrier.h"
-#include "frontends/preload/loan/loan.h"
+#include "frontends/preload/engine_api.h"
+#include "frontends/preload/stream/borrowed_stream.h"
 
 namespace dts::preload {
 

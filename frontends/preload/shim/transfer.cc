@@ -6,15 +6,15 @@
 #include <climits>
 #include <cstring>
 
-#include "frontends/preload/shim/lending.h"
-#include "frontends/preload/shim/parting.h"
+#include "frontends/preload/shim/borrow.h"
+#include "frontends/preload/shim/lifecycle.h"
 #include "frontends/preload/shim/signals.h"
 #include "frontends/preload/shim/waiters.h"
 
 namespace dts::preload {
 namespace {
 
-using Route = Loan::Route;
+using Route = BorrowedStream::Route;
 using Stage = Socket::Stage;
 
 constexpr std::size_t kKernelBuffersMax = 64;
@@ -79,9 +79,9 @@ class Call {
   }
 
   // With the lock. Each gives the call's result, or nothing if it has to wait.
-  std::optional<long> read(Loan& loan);
-  std::optional<long> write(Deal& deal);
-  std::optional<long> refuse_to_wait(Deal& deal);
+  std::optional<long> read(BorrowedStream& stream);
+  std::optional<long> write(Upgrade& upgrade);
+  std::optional<long> refuse_to_wait(Upgrade& upgrade);
   long finish_in_kernel();
 
   Socket& socket_;
@@ -92,64 +92,64 @@ class Call {
   int sleep_result_ = 0;
 };
 
-std::optional<long> Call::read(Loan& loan) {
-  if (loan.reading() == Route::kWait) return std::nullopt;
+std::optional<long> Call::read(BorrowedStream& stream) {
+  if (stream.reading() == Route::kWait) return std::nullopt;
   if (has(MSG_PEEK)) cursor_ = Cursor(transfer_.buffers);
-  if (loan.reading() == Route::kKernel) {
-    const std::size_t left = loan.kernel_read_max();
+  if (stream.reading() == Route::kKernel) {
+    const std::size_t left = stream.kernel_read_max();
     const long got = cursor_.move_in_kernel(SYS_recvmsg, transfer_.fd,
                                             transfer_.flags & (MSG_PEEK | MSG_TRUNC), left);
     if (got == -EAGAIN) return std::nullopt;
     if (got <= 0) return count_or(got);
-    if (!has(MSG_PEEK)) loan.on_kernel_read(got);
-    if (static_cast<std::size_t>(got) != left || loan.phase() == Loan::Phase::kOver) {
+    if (!has(MSG_PEEK)) stream.on_kernel_read(got);
+    if (static_cast<std::size_t>(got) != left || stream.phase() == BorrowedStream::Phase::kOver) {
       return cursor_.at_end() || !has(MSG_WAITALL) ? std::optional(count_or(0)) : std::nullopt;
     }
   }
-  const bool had_bytes = loan.held() != 0;
+  const bool had_bytes = stream.held() != 0;
   std::size_t copied = 0;
-  while (!cursor_.at_end() && copied < loan.held()) {
-    const ByteView from = loan.peek(copied);
+  while (!cursor_.at_end() && copied < stream.held()) {
+    const ByteView from = stream.peek(copied);
     const std::size_t size = std::min(from.size(), cursor_.piece().size());
     if (!has(MSG_TRUNC)) std::memcpy(cursor_.piece().data(), from.data(), size);
     cursor_.advance(size);
     copied += size;
   }
-  const bool ended = loan.read_ended() || loan.phase() == Loan::Phase::kDraining;
-  if (!has(MSG_PEEK) && copied != 0) loan.consume(copied);
+  const bool ended = stream.read_ended() || stream.phase() == BorrowedStream::Phase::kDraining;
+  if (!has(MSG_PEEK) && copied != 0) stream.consume(copied);
   const bool satisfied = cursor_.at_end() ? had_bytes || cursor_.done() != 0
                                           : cursor_.done() != 0 && !has(MSG_WAITALL);
   return satisfied || ended ? std::optional(count_or(0)) : std::nullopt;
 }
 
-std::optional<long> Call::write(Deal& deal) {
-  Loan& loan = *deal.loan;
-  if (loan.writing() == Route::kWait) return cursor_.at_end() ? std::optional(0L) : std::nullopt;
-  if (loan.writing() == Route::kKernel) {
+std::optional<long> Call::write(Upgrade& upgrade) {
+  BorrowedStream& stream = *upgrade.stream;
+  if (stream.writing() == Route::kWait) return cursor_.at_end() ? std::optional(0L) : std::nullopt;
+  if (stream.writing() == Route::kKernel) {
     do {
       const long sent =
           cursor_.move_in_kernel(SYS_sendmsg, transfer_.fd,
                                  (transfer_.flags & (MSG_MORE | MSG_EOR)) | MSG_NOSIGNAL, SIZE_MAX);
       if (sent == -EAGAIN) return std::nullopt;
       if (sent < 0) return count_or(sent);
-      loan.on_kernel_write(sent);
+      stream.on_kernel_write(sent);
     } while (!cursor_.at_end());
     return count_or(0);
   }
-  if (loan.write_ended()) return count_or(-EPIPE);
-  TcpSocket kernel_socket = deal.through(transfer_.fd);
-  while (!cursor_.at_end() && loan.room() != 0) {
-    cursor_.advance(loan.write(cursor_.piece(), kernel_socket));
+  if (stream.write_ended()) return count_or(-EPIPE);
+  TcpSocket kernel_socket = upgrade.through(transfer_.fd);
+  while (!cursor_.at_end() && stream.room() != 0) {
+    cursor_.advance(stream.write(cursor_.piece(), kernel_socket));
   }
   return cursor_.at_end() ? std::optional(count_or(0)) : std::nullopt;
 }
 
-std::optional<long> Call::refuse_to_wait(Deal& deal) {
-  const Options& options = deal.options;
+std::optional<long> Call::refuse_to_wait(Upgrade& upgrade) {
+  const Options& options = upgrade.options;
   if (!options.blocks || has(MSG_DONTWAIT)) {
-    if (cursor_.done() != 0 || deal.loan->reading() != Route::kWait) return count_or(-EAGAIN);
+    if (cursor_.done() != 0 || upgrade.stream->reading() != Route::kWait) return count_or(-EAGAIN);
     const TimePoint now = kernel::now();
-    deadline_ = deal.grace_until = std::min(deal.grace_until, now + kHandBackGrace);
+    deadline_ = upgrade.grace_until = std::min(upgrade.grace_until, now + kHandBackGrace);
     return now < *deadline_ ? std::nullopt : std::optional(-EAGAIN);
   }
   if (sleep_result_ == -ETIMEDOUT) return count_or(-EAGAIN);
@@ -170,18 +170,18 @@ std::optional<long> Call::run() {
   while (true) {
     bool spins = false;
     {
-      const Guard guard;
+      const ShimLock guard;
       if (waiter != nullptr) {
         waiter->withdraw(socket_);
         std::exchange(waiter, nullptr)->give_back();
       }
-      chores::run();
+      deferred_work::run();
       settle(socket_);
       if (socket_.state.stage == Stage::kClosed && socket_.diverted()) return count_or(-EBADF);
       if (socket_.state.stage != Stage::kBorrowed) break;
-      Deal& deal = *socket_.state.deal;
-      std::optional<long> result = reads() ? read(*deal.loan) : write(deal);
-      if (!result) result = refuse_to_wait(deal);
+      Upgrade& upgrade = *socket_.state.upgrade;
+      std::optional<long> result = reads() ? read(*upgrade.stream) : write(upgrade);
+      if (!result) result = refuse_to_wait(upgrade);
       settle(socket_);
       if (result) return result;
       if (socket_.state.stage != Stage::kBorrowed) break;
@@ -236,14 +236,14 @@ long send_rest_of_file(Socket& socket, int fd, int file, off_t offset, std::size
 class FileChunk {
  public:
   FileChunk() {
-    const Guard guard;
+    const ShimLock guard;
     owner_ = Waiter::take();
     if (owner_ != nullptr && !owner_->staged.reserve(kFileChunkBytes)) {
       std::exchange(owner_, nullptr)->give_back();
     }
   }
   ~FileChunk() {
-    const Guard guard;
+    const ShimLock guard;
     if (owner_ != nullptr) owner_->give_back();
   }
   std::byte* data() const { return owner_ != nullptr ? owner_->staged.data() : nullptr; }
@@ -273,17 +273,18 @@ std::optional<long> transfer_slowly(Socket& socket, const Transfer& transfer) {
 std::optional<long> send_file_slowly(Socket& socket, int fd, int file, off_t* offset,
                                      std::size_t size) {
   attend(socket, true);
-  if (const Guard guard; socket.state.stage != Stage::kBorrowed) return std::nullopt;
+  if (const ShimLock guard; socket.state.stage != Stage::kBorrowed) return std::nullopt;
   const FileChunk chunk;
   const off_t start = offset != nullptr ? *offset : kernel::call(SYS_lseek, file, 0, SEEK_CUR);
   std::size_t done = 0;
   long last = 0;
   while (done < size) {
     std::size_t wanted = std::min(size - done, kFileChunkBytes);
-    if (const Guard guard; socket.state.stage == Stage::kBorrowed) {
-      const Deal& deal = *socket.state.deal;
+    if (const ShimLock guard; socket.state.stage == Stage::kBorrowed) {
+      const Upgrade& upgrade = *socket.state.upgrade;
       // What does not fit would be read again.
-      if (!deal.options.blocks) wanted = std::clamp<std::size_t>(deal.loan->room(), 1, wanted);
+      if (!upgrade.options.blocks)
+        wanted = std::clamp<std::size_t>(upgrade.stream->room(), 1, wanted);
     }
     const long got = kernel::call(SYS_pread64, file, chunk.data(), wanted, start + done);
     if (got < 0 && done == 0) {
@@ -311,8 +312,8 @@ std::optional<long> send_file_slowly(Socket& socket, int fd, int file, off_t* of
 
 void on_enough_traffic(Socket& socket) {
   if (socket.traffic_due <= 0) attend(socket, false);
-  const Guard guard;
-  chores::run();
+  const ShimLock guard;
+  deferred_work::run();
 }
 
 }  // namespace dts::preload

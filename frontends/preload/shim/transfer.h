@@ -8,7 +8,7 @@
 #include <optional>
 #include <span>
 
-#include "frontends/preload/shim/chores.h"
+#include "frontends/preload/shim/deferred_work.h"
 #include "frontends/preload/shim/socket.h"
 
 namespace dts::preload {
@@ -40,7 +40,7 @@ inline void count(Socket& socket, Direction direction, long moved) {
   const std::int64_t due =
       socket.traffic_due.load(std::memory_order_relaxed) - std::max(moved, kCallWeight);
   socket.traffic_due.store(due, std::memory_order_relaxed);
-  if (due <= 0 || chores::pending()) [[unlikely]]
+  if (due <= 0 || deferred_work::pending()) [[unlikely]]
     on_enough_traffic(socket);
 }
 

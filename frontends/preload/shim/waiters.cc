@@ -24,9 +24,11 @@ std::atomic<unsigned> news_count = 0;
 
 }  // namespace
 
-Duration Bell::trusted_for() const { return fd() >= 0 && engine_fd_ >= 0 ? kForever : kBlindSleep; }
+Duration WakeFd::trusted_for() const {
+  return fd() >= 0 && engine_fd_ >= 0 ? kForever : kBlindSleep;
+}
 
-bool Bell::open() {
+bool WakeFd::open() {
   if (fd() >= 0) return true;
   engine_fd_ = -1;
   rung_ = false;
@@ -37,13 +39,13 @@ bool Bell::open() {
   return fd() >= 0;
 }
 
-void Bell::ring() {
+void WakeFd::ring() {
   rung_ = true;
   const int own = this_thread.is_engine ? engine_fd_ : fd();
-  if (own >= 0) Guard::ring_later(own);
+  if (own >= 0) ShimLock::ring_later(own);
 }
 
-void Bell::silence(bool heard) {
+void WakeFd::silence(bool heard) {
   std::uint64_t count = 0;
   // A ring that is still on its way is silenced the next time.
   if (rung_ || heard) rung_ = kernel::call(SYS_read, fd(), &count, sizeof(count)) < 0;
@@ -96,7 +98,7 @@ void wake_waiters(Socket& socket) {
   news_count.store(news_count.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   for (Waiter* each = std::exchange(socket.state.waiters, nullptr); each != nullptr;
        each = each->next_) {
-    Guard::post_later(each->semaphore_);
+    ShimLock::post_later(each->semaphore_);
   }
   for (Waiter* each = watchers; each != nullptr; each = each->next_) {
     if (!each->watched_[Waiter::bit_of(socket)]) continue;

@@ -12,7 +12,7 @@
 namespace dts::preload {
 
 // An eventfd that both the program's threads and the engine's can ring. It is never closed.
-class Bell {
+class WakeFd {
  public:
   // The longest sleep that may rely on it: short, if it could not be made or passed.
   Duration trusted_for() const;
@@ -22,7 +22,7 @@ class Bell {
   void silence(bool heard = false);
 
  private:
-  Hidden near_;
+  InternalFd near_;
   int engine_fd_ = -1;
   bool rung_ = false;
 };
@@ -42,7 +42,7 @@ struct Waiter {
   void watch(const Socket& socket) { watched_[bit_of(socket)] = true; }
   void start_watching();  // Also opens the bell, unless too many are open.
   void stop_watching();
-  Bell bell;
+  WakeFd bell;
   heap::Array<pollfd> asked;
   heap::Array<pollfd> selected;
   heap::Array<Socket*> entered;

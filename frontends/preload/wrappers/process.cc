@@ -6,7 +6,7 @@
 #include "frontends/preload/shim/descriptors.h"
 #include "frontends/preload/shim/engine.h"
 #include "frontends/preload/shim/environment.h"
-#include "frontends/preload/shim/parting.h"
+#include "frontends/preload/shim/lifecycle.h"
 #include "frontends/preload/shim/signals.h"
 #include "frontends/preload/wrappers/wrap.h"
 

@@ -8,8 +8,8 @@
 #include <cstring>
 
 #include "frontends/preload/shim/descriptors.h"
-#include "frontends/preload/shim/guard.h"
 #include "frontends/preload/shim/options.h"
+#include "frontends/preload/shim/shim_lock.h"
 #include "frontends/preload/wrappers/wrap.h"
 
 namespace dts::preload {

@@ -4,7 +4,7 @@
 
 #include "frontends/preload/shim/descriptors.h"
 #include "frontends/preload/shim/engine.h"
-#include "frontends/preload/shim/parting.h"
+#include "frontends/preload/shim/lifecycle.h"
 #include "frontends/preload/wrappers/wrap.h"
 
 namespace dts::preload {
@@ -38,7 +38,7 @@ namespace {
 // A ring can read and write any socket unseen.
 void before_io_uring() {
   constexpr const char* kReason = "the program uses io_uring";
-  if (const Guard guard; !is_vfork_child()) engine::set_problem(kReason);
+  if (const ShimLock guard; !is_vfork_child()) engine::set_problem(kReason);
   for (int fd = 0; fd < table::end; ++fd) lose_sight_of(fd, kReason);
 }
 

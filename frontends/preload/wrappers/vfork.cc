@@ -1,6 +1,6 @@
 // The wrapper of vfork(). It can have no frame, since the child would overwrite it.
-#include "frontends/preload/shim/guard.h"
 #include "frontends/preload/shim/libc.h"
+#include "frontends/preload/shim/shim_lock.h"
 
 #ifdef __x86_64__
 namespace dts::preload {

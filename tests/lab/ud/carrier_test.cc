@@ -47,7 +47,7 @@ using namespace std::chrono_literals;
 using conformance::Bytes;
 using conformance::pattern;
 
-class UdCarrierTest : public testing::TestWithParam<std::string>, protected CarrierSink {
+class UdCarrierTest : public testing::TestWithParam<std::string>, protected CarrierHandler {
  protected:
   static Address address_of(const std::string& guest) {
     const char* host = std::getenv((guest + GetParam()).c_str());
@@ -103,7 +103,7 @@ class UdCarrierTest : public testing::TestWithParam<std::string>, protected Carr
     EXPECT_EQ(live_handles, 0);
   }
   void on_arrivals(std::span<const Arrival> arrivals) override {
-    if (std::exchange(sink_starves, false)) throw std::bad_alloc();
+    if (std::exchange(handler_starves, false)) throw std::bad_alloc();
     for (const Arrival& arrival : arrivals) {
       EXPECT_EQ(arrival.from, self);
       arrived.emplace_back(arrival.packet.begin(), arrival.packet.end());
@@ -118,7 +118,7 @@ class UdCarrierTest : public testing::TestWithParam<std::string>, protected Carr
   std::unique_ptr<Destination> destination;
   std::vector<Bytes> arrived;
   std::vector<std::string> breaks;
-  bool sink_starves = false;  // Once.
+  bool handler_starves = false;  // Once.
 };
 
 TEST_P(UdCarrierTest, PacketsOfEverySizeArriveWithTheirSource) {
@@ -248,7 +248,7 @@ TEST_P(UdCarrierTest, AFailedCompletionQueueBreaksIt) {
 
 TEST_P(UdCarrierTest, ALoneCompletionThatFindsNoMemoryBreaksIt) {
   open();
-  sink_starves = true;
+  handler_starves = true;
   send(pattern(20, 1));
   expect_broken("out of memory");
 }

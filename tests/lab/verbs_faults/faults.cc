@@ -25,7 +25,7 @@ State* state_from_environment() {
 
 // Runs after the program's own static destructors.
 [[gnu::destructor]] void write_report() {
-  if (const char* path = std::getenv("DTS_VERBS_REPORT")) std::ofstream(path) << report();
+  if (const char* link = std::getenv("DTS_VERBS_REPORT")) std::ofstream(link) << report();
 }
 
 std::mutex state_mutex;

@@ -30,12 +30,12 @@ constexpr uid_t kNobody = 65534;
 
 Address self() { return Address::parse_host(std::getenv("SELF0")).value(); }
 
-std::unique_ptr<DriverHarness> make_harness() {
-  return std::make_unique<DriverHarness>(transport::make_roce_transport(), transport::PathSpec{},
-                                         self());
+std::unique_ptr<TransportHarness> make_harness() {
+  return std::make_unique<TransportHarness>(transport::make_roce_transport(), transport::PathSpec{},
+                                            self());
 }
 
-DriverHarness& harness_of(Rig& rig) { return static_cast<DriverHarness&>(rig.harness()); }
+TransportHarness& harness_of(Rig& rig) { return static_cast<TransportHarness&>(rig.harness()); }
 
 void shell(const std::string& command) { ASSERT_EQ(std::system(command.c_str()), 0) << command; }
 
@@ -47,15 +47,15 @@ struct AsNobody {
 
 // A listener at end B and a dial from end A.
 struct Attempt {
-  explicit Attempt(DriverHarness& harness) {
-    auto listening = harness.driver(End::kB).listen({}, self(), gate);
+  explicit Attempt(TransportHarness& harness) {
+    auto listening = harness.transport_worker(End::kB).listen({}, self(), accept_handler);
     if (!listening) {
       error = listening.error();
       return;
     }
     listener = std::move(*listening);
-    auto dial = harness.driver(End::kA).dial({}, self(), listener->address(), bytes_of("ticket"),
-                                             dialler.callback());
+    auto dial = harness.transport_worker(End::kA).dial({}, self(), listener->address(),
+                                                       bytes_of("ticket"), dialler.callback());
     if (!dial) {
       error = dial.error();
       return;
@@ -64,27 +64,27 @@ struct Attempt {
     run_until(harness, "the dial's outcome", [&] { return dialler.done; });
     error = dialler.error;
     if (error.code == Errc::kOk)
-      run_until(harness, "a path", [&] { return !gate.arrivals.empty(); });
+      run_until(harness, "a path", [&] { return !accept_handler.arrivals.empty(); });
   }
 
-  RecordingGate gate;
-  std::unique_ptr<transport::Listener> listener;
+  RecordingAcceptHandler accept_handler;
+  std::unique_ptr<transport::LinkListener> listener;
   RecordingDialler dialler;
   Error error;
 };
 
 struct Pair {
-  explicit Pair(PathHarness& harness) {
-    auto paths = harness.connect(a, b);
-    a.adopt(std::move(paths.a));
-    b.adopt(std::move(paths.b));
+  explicit Pair(LinkHarness& harness) {
+    auto links = harness.connect(a, b);
+    a.adopt(std::move(links.a));
+    b.adopt(std::move(links.b));
   }
   Endpoint a;
   Endpoint b;
 };
 
 void expect_put_works(Rig& rig, Endpoint& from, Endpoint& to, const Segment& target) {
-  const auto key = to.path->grant(*target.memory);
+  const auto key = to.link->remote_key(*target.memory);
   ASSERT_TRUE(key);
   const Segment source = rig.plain(pattern(target.size, from.direct_done + key->key));
   const std::size_t before = from.direct_done;
@@ -142,11 +142,12 @@ TEST_F(RoceFaults, EachSetUpCallFailsByNameAndLeaksNothing) {
 
 TEST_F(RoceFaults, ARefusedDialMakesNoQueuePairAtTheListener) {
   const auto harness = make_harness();
-  RecordingGate gate;
-  gate.accepts = false;
+  RecordingAcceptHandler accept_handler;
+  accept_handler.accepts = false;
   RecordingDialler dialler;
-  const auto listener = harness->driver(End::kB).listen({}, self(), gate).value();
-  dialler.dial = harness->driver(End::kA)
+  const auto listener =
+      harness->transport_worker(End::kB).listen({}, self(), accept_handler).value();
+  dialler.dial = harness->transport_worker(End::kA)
                      .dial({}, {}, listener->address(), bytes_of("ticket"), dialler.callback())
                      .value();
   run_until(
@@ -167,7 +168,7 @@ TEST_F(RoceFaults, FencesThoughFlushesAreWithheld) {
   EXPECT_LE(faults::live().qps, 1);
 }
 
-TEST_F(RoceFaults, AQueueThatCannotBePolledFailsAllItsPaths) {
+TEST_F(RoceFaults, AQueueThatCannotBePolledFailsAllItsLinks) {
   Rig rig(make_harness());
   Pair idle(rig.harness());
   faults::break_cq_after(1);
@@ -179,7 +180,7 @@ TEST_F(RoceFaults, AQueueThatCannotBePolledFailsAllItsPaths) {
   EXPECT_EQ(Attempt(harness_of(rig)).error.message, "");
 }
 
-TEST_F(RoceFaults, AnOverrunReportedByTheDeviceFailsThePath) {
+TEST_F(RoceFaults, AnOverrunReportedByTheDeviceFailsTheLink) {
   faults::shrink_cqs(3);
   Rig rig(make_harness());
   const Frames sent = rig.fill();
@@ -191,7 +192,7 @@ TEST_F(RoceFaults, AnOverrunReportedByTheDeviceFailsThePath) {
   EXPECT_TRUE(is_prefix(rig.b.frames, sent));
 }
 
-TEST_F(RoceFaults, ManyFullPathsAreFlushedTogether) {
+TEST_F(RoceFaults, ManyFullLinksAreFlushedTogether) {
   constexpr int kPairs = 40;
   faults::refuse_resize(true);
   Rig rig(make_harness());
@@ -202,7 +203,7 @@ TEST_F(RoceFaults, ManyFullPathsAreFlushedTogether) {
   EXPECT_LE(faults::live().cqs, 8);
 
   // The far ends are gone, so nothing that is posted now can complete.
-  const auto key = rig.b.path->grant(*target.memory).value();
+  const auto key = rig.b.link->remote_key(*target.memory).value();
   for (Pair& pair : pairs) pair.b.destroy();
   for (Pair& pair : pairs) {
     for (int i = 0; pair.a.put(source, key) != 0; ++i) ASSERT_LT(i, 10000);
@@ -219,7 +220,7 @@ TEST_F(RoceFaults, ManyFullPathsAreFlushedTogether) {
   EXPECT_EQ(faults::resizes(), 0);
 }
 
-TEST_F(RoceFaults, AMalformedSendFailsOnlyItsPath) {
+TEST_F(RoceFaults, AMalformedSendFailsOnlyItsLink) {
   Rig rig(make_harness());
   // The kind, slots that were never spent, the spare byte, and a frame's header size.
   for (const auto& [offset, value] : {std::pair{0, 9}, {0, 2}, {1, 1}, {2, 1}, {3, 1}, {4, 0}}) {
@@ -236,14 +237,14 @@ TEST_F(RoceFaults, AMalformedSendFailsOnlyItsPath) {
   rig.exchange(make_frames(3, 100));
 }
 
-TEST_F(RoceFaults, APortThatGoesDownFailsPathsInEveryWorker) {
+TEST_F(RoceFaults, APortThatGoesDownFailsLinksInEveryWorker) {
   Rig rig(make_harness());
   const Attempt earlier(harness_of(rig));
   shell("ip link set eth0 down");
   rig.run_until("both failures", [&] { return rig.a.failure && rig.b.failure; });
   RecordingDialler dialler;
-  const auto dial = harness_of(rig).driver(End::kA).dial({}, self(), earlier.listener->address(),
-                                                         bytes_of("x"), dialler.callback());
+  const auto dial = harness_of(rig).transport_worker(End::kA).dial(
+      {}, self(), earlier.listener->address(), bytes_of("x"), dialler.callback());
   shell("ip link set eth0 up");
   rig.run_until("the port", [] {
     std::string number, state;
@@ -258,11 +259,11 @@ TEST_F(RoceFaults, APortThatGoesDownFailsPathsInEveryWorker) {
   EXPECT_EQ(Attempt(harness_of(rig)).error.message, "");
 }
 
-TEST_F(RoceFaults, LosingItsAddressFailsAPath) {
+TEST_F(RoceFaults, LosingItsAddressFailsALink) {
   shell("ip address add 203.0.113.77/32 dev eth0");
   const auto added = Address::parse_host("203.0.113.77").value();
-  auto harness = std::make_unique<DriverHarness>(transport::make_roce_transport(),
-                                                 transport::PathSpec{}, added);
+  auto harness = std::make_unique<TransportHarness>(transport::make_roce_transport(),
+                                                    transport::PathSpec{}, added);
   run_until(*harness, "the GID", [&] { return !!harness->transport().locate({"", added}, {}); });
   Rig rig(std::move(harness));
   const Attempt other(harness_of(rig));
@@ -281,9 +282,9 @@ TEST_F(RoceFaults, ADeviceCanBeDeletedAndAddedAgain) {
     Attempt attempt(harness_of(rig));
     ASSERT_EQ(attempt.error.message, "");
     Endpoint& near = attempt.dialler.endpoint;
-    expect_put_works(rig, near, *attempt.gate.arrivals[0].endpoint, target);
+    expect_put_works(rig, near, *attempt.accept_handler.arrivals[0].endpoint, target);
 
-    // Nobody fences the failed paths or drops the listener.
+    // Nobody fences the failed links or drops the listener.
     auto deleted = std::async(std::launch::async, shell, "rdma link delete rxe0");
     rig.run_until("the deletion", [&] {
       return deleted.wait_for(Duration::zero()) == std::future_status::ready && near.failure;
@@ -303,7 +304,7 @@ TEST_F(RoceFaults, ADeviceCanBeDeletedAndAddedAgain) {
   expect_put_works(rig, pair.a, pair.b, target);
 }
 
-TEST_F(RoceFaults, RunningOutOfLockedMemorySparesOlderPaths) {
+TEST_F(RoceFaults, RunningOutOfLockedMemorySparesOlderLinks) {
   constexpr rlim_t kLimit = 256 << 10;
   rlimit before{};
   ASSERT_EQ(getrlimit(RLIMIT_MEMLOCK, &before), 0);
@@ -319,14 +320,14 @@ TEST_F(RoceFaults, RunningOutOfLockedMemorySparesOlderPaths) {
     const std::string warnings = testing::internal::GetCapturedStderr();
     EXPECT_THAT(warnings, HasSubstr("RLIMIT_MEMLOCK is 262144 bytes"));
     EXPECT_EQ(std::ranges::count(warnings, '\n'), 1);
-    EXPECT_FALSE(rig.a.path->grant(*large.memory));
+    EXPECT_FALSE(rig.a.link->remote_key(*large.memory));
 
     const Attempt attempt(harness_of(rig));
     EXPECT_EQ(attempt.error.code, Errc::kExhausted);
     EXPECT_THAT(attempt.error.message, HasSubstr("RLIMIT_MEMLOCK is 262144 bytes"));
 
     const Segment part{large.data, target.size, large.memory};
-    ASSERT_EQ(rig.a.put(part, rig.b.path->grant(*target.memory).value()), part.size);
+    ASSERT_EQ(rig.a.put(part, rig.b.link->remote_key(*target.memory).value()), part.size);
     rig.a.flush();
     rig.run_until("the staged put", [&] { return rig.a.direct_done == 1; });
     EXPECT_EQ(contents(target), contents(part));
@@ -346,8 +347,9 @@ TEST_F(RoceFaults, AReadOnlyMappingServesAsASource) {
   Rig rig(make_harness());
   rig.harness().attach(End::kA, memory);
   const Segment target = rig.region(End::kB, Bytes(kSize));
-  EXPECT_EQ(rig.a.put({memory.data, kSize, &memory}, rig.b.path->grant(*target.memory).value()),
-            kSize);
+  EXPECT_EQ(
+      rig.a.put({memory.data, kSize, &memory}, rig.b.link->remote_key(*target.memory).value()),
+      kSize);
   rig.a.flush();
   rig.run_until("the put", [&] { return rig.a.direct_done == 1; });
   EXPECT_EQ(contents(target), bytes);

@@ -28,23 +28,23 @@ class RoceLink : public testing::TestWithParam<std::string> {
   }
 
   void connect() {
-    transport::Driver& driver = harness_.driver(End::kA);
+    transport::TransportWorker& transport_worker = harness_.transport_worker(End::kA);
     if (std::string_view(std::getenv("HOST")) == "a") {
-      RecordingGate gate;
-      gate.adopt = [&](auto path) { end_.adopt(std::move(path)); };
-      const auto listener = driver.listen({}, address("SELF"), gate).value();
-      return until("a path", [&] { return end_.path != nullptr; });
+      RecordingAcceptHandler accept_handler;
+      accept_handler.adopt = [&](auto link) { end_.adopt(std::move(link)); };
+      const auto listener = transport_worker.listen({}, address("SELF"), accept_handler).value();
+      return until("a path", [&] { return end_.link != nullptr; });
     }
     std::unique_ptr<transport::Dial> dial;
-    const auto on_dialled = [&](Result<transport::Dialled> result) {
+    const auto on_dialled = [&](Result<transport::DialResult> result) {
       dial.reset();
-      if (result.code() != Errc::kRefused) end_.adopt(std::move(result.value().path));
+      if (result.code() != Errc::kRefused) end_.adopt(std::move(result.value().link));
     };
     until("a listener", [&] {
-      if (!end_.path && !dial) {
-        dial = driver.dial({}, {}, address("PEER"), bytes_of("?"), on_dialled).value();
+      if (!end_.link && !dial) {
+        dial = transport_worker.dial({}, {}, address("PEER"), bytes_of("?"), on_dialled).value();
       }
-      return end_.path != nullptr;
+      return end_.link != nullptr;
     });
   }
 
@@ -59,7 +59,7 @@ class RoceLink : public testing::TestWithParam<std::string> {
   transport::Memory memory_{region_.data(), kRegionBytes, Rights::kAll, false, 1ULL << 40};
   Bytes read_back_ = Bytes(kRegionBytes);
   Bytes written_ = pattern(kRegionBytes, 1);
-  DriverHarness harness_{transport::make_roce_transport(), {}, address("SELF")};
+  TransportHarness harness_{transport::make_roce_transport(), {}, address("SELF")};
   Endpoint end_;
   std::size_t frames_expected_ = 0;
 };
@@ -67,20 +67,21 @@ class RoceLink : public testing::TestWithParam<std::string> {
 TEST_P(RoceLink, CarriesFramesPutsAndGetsBothWays) {
   harness_.attach(End::kA, memory_);
   connect();
-  const std::string description = end_.path->describe();
+  const std::string description = end_.link->describe();
   EXPECT_TRUE(description.starts_with("rxe0:1, GID ")) << description;
   EXPECT_TRUE(description.ends_with(" (" + address("SELF").host() + "), MTU 4096, traffic class 0"))
       << description;
-  until("a sample of the counters", [&] { return end_.path->strain().complaints != 0; });
+  until("a sample of the counters",
+        [&] { return end_.link->congestion_counters().congestion_events != 0; });
   Frames frames;
   for (std::size_t i = 0; i < 300; ++i) frames.push_back(make_frame(1 + i % 64, i * i % 8193, i));
   exchange(frames);
   ASSERT_TRUE(std::equal(frames.begin(), frames.end(), end_.frames.begin()));
 
-  RemoteKey key = end_.path->grant(memory_).value();
-  Frame grant{Bytes(12), {}};
-  ByteWriter(grant.header).put(key.address, key.key);
-  exchange({grant});
+  RemoteKey key = end_.link->remote_key(memory_).value();
+  Frame remote_key{Bytes(12), {}};
+  ByteWriter(remote_key.header).put(key.address, key.key);
+  exchange({remote_key});
   ByteReader(end_.frames.at(frames.size()).header).get(key.address, key.key);
 
   std::size_t transfers = 0;
@@ -100,7 +101,7 @@ TEST_P(RoceLink, CarriesFramesPutsAndGetsBothWays) {
 
   exchange(make_frames(1, 0));
   EXPECT_EQ(region_, written_);
-  end_.fence(transport::Path::FenceWhen::kAfterFlush);
+  end_.fence(transport::Link::FenceWhen::kAfterFlush);
   until("the fence", [&] { return end_.fenced; });
   harness_.detach(End::kA, memory_);
 }

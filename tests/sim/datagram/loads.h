@@ -14,9 +14,9 @@ using Seconds = std::chrono::duration<double>;
 
 inline constexpr std::size_t kEthernetPacketBytes = 1472;
 
-struct Tally final : transport::PathSink {
+struct Tally final : transport::LinkHandler {
   void on_header(ByteView /*header*/, std::size_t /*payload_size*/) override { ++frames; }
-  ByteSpan landing(std::size_t /*offset*/) override { return {}; }
+  ByteSpan receive_buffer(std::size_t /*offset*/) override { return {}; }
   void on_payload() override {}
   void on_direct_done(std::size_t count) override { done += count; }
   void on_probe_answered() override {}
@@ -30,11 +30,11 @@ struct Tally final : transport::PathSink {
 
 class Load {
  public:
-  const datagram::Channel& sender() const { return *ends_[kClient]; }
+  const datagram::DatagramLink& sender() const { return *ends_[kClient]; }
 
  protected:
   explicit Load(Duet& duet) : duet_(duet), ends_(duet.fabric.connect(kEthernetPacketBytes)) {
-    for (const Side side : kSides) ends_[side]->set_sink(tallies_[side]);
+    for (const Side side : kSides) ends_[side]->set_handler(tallies_[side]);
   }
 
   Duet& duet_;
@@ -53,7 +53,7 @@ class Bulk : public Load {
     memory_.data = target_.data();
     memory_.size = target_.size();
     memory_.rights = Rights::kWrite;
-    key_ = ends_[kServer]->grant(memory_).value();
+    key_ = ends_[kServer]->remote_key(memory_).value();
     duet.on_poll[kClient] = [this] { top_up(); };
     top_up();
   }

@@ -61,10 +61,10 @@ TEST(Rates, OneRouteIsFilledWithFewLosses) {
       Duet duet(link.hop(queue), kOneRoute);
       Bulk bulk(duet);
       duet.run_for(link.time_for(5000));
-      const std::uint64_t before = bulk.sender().strain().complaints;
+      const std::uint64_t before = bulk.sender().congestion_counters().congestion_events;
       const double share = bulk.bytes_per_s(link.time_for(20'000)) / link.bytes_per_s;
       EXPECT_GT(shown(name_of(link, queue), share), 0.85);
-      EXPECT_LT(bulk.sender().strain().complaints - before, 400U);
+      EXPECT_LT(bulk.sender().congestion_counters().congestion_events - before, 400U);
     }
   }
 }
@@ -86,7 +86,9 @@ TEST(Rates, ReorderingAloneCausesFewRepairs) {
   Duet duet({.bytes_per_s = mbit(100), .delay = 1ms, .jitter = 8ms}, kOneRoute);
   Bulk bulk(duet);
   EXPECT_GT(shown("of the link", bulk.bytes_per_s(3s) / mbit(100)), 0.8);
-  EXPECT_LT(shown("repairs", static_cast<double>(bulk.sender().strain().complaints)), 100);
+  EXPECT_LT(
+      shown("repairs", static_cast<double>(bulk.sender().congestion_counters().congestion_events)),
+      100);
 }
 
 // The first of four routes has a tenth of the others' rate.
@@ -174,9 +176,9 @@ TEST(Rates, APathThatSlowsIsMeasuredAgain) {
   echo.round_trips(10);
   duet.fabric.hop(0, kClient).delay = 50ms;
   echo.round_trips(30);
-  const std::uint64_t repairs = echo.sender().strain().complaints;
+  const std::uint64_t repairs = echo.sender().congestion_counters().congestion_events;
   echo.round_trips(30);
-  EXPECT_EQ(echo.sender().strain().complaints, repairs);
+  EXPECT_EQ(echo.sender().congestion_counters().congestion_events, repairs);
 }
 
 TEST(Rates, ABottleneckIsSharedFairlyWithTcp) {

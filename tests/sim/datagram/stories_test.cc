@@ -15,7 +15,7 @@ using conformance::Endpoint;
 using conformance::make_frame;
 using conformance::make_frames;
 using conformance::pattern;
-using datagram::Arrivals;
+using datagram::ReorderBuffer;
 using datagram::Type;
 using transport::RemoteKey;
 using transport::Segment;
@@ -38,7 +38,7 @@ struct Ends {
 
   Endpoint a;
   Endpoint b;
-  datagram::PathId id_of_b;
+  datagram::LinkId id_of_b;
 };
 
 struct Story : Duet {
@@ -46,17 +46,17 @@ struct Story : Duet {
       : Duet({}, {0}, seed), ends(*this, packet_bytes_max) {}
   ~Story() { fabric.tap = nullptr; }
 
-  RemoteKey grant(Endpoint& owner, ByteSpan bytes, Rights rights = Rights::kAll) {
+  RemoteKey remote_key(Endpoint& owner, ByteSpan bytes, Rights rights = Rights::kAll) {
     transport::Memory& memory = regions.emplace_back();
     memory.data = bytes.data();
     memory.size = bytes.size();
     memory.rights = rights;
-    return owner.path->grant(memory).value();
+    return owner.path->remote_key(memory).value();
   }
 
   // Drops every copy of each path's next packet of that type, until mend().
   void lose_next(Type type) {
-    fabric.tap = [type, victims = std::map<datagram::PathId, std::uint32_t>()](
+    fabric.tap = [type, victims = std::map<datagram::LinkId, std::uint32_t>()](
                      Side, Datagram& packet) mutable {
       if (type_of(packet) != type) return true;
       ByteView rest = packet.bytes;
@@ -73,8 +73,8 @@ struct Story : Duet {
     a.flush();
     ASSERT_TRUE(run_until([&] { return a.direct_done == transfers; }));
   }
-  std::size_t held_bytes(Side side) { return fabric.commons(side).held_bytes; }
-  const datagram::Drops& drops() { return fabric.commons(kServer).drops; }
+  std::size_t held_bytes(Side side) { return fabric.shared(side).held_bytes; }
+  const datagram::Drops& drops() { return fabric.shared(kServer).drops; }
 
   std::deque<transport::Memory> regions;
   Ends ends;
@@ -91,7 +91,7 @@ TEST(Order, PutsLandOnArrivalWhileCompletionsAndFramesWait) {
   Story story;
   Bytes source = pattern(6000, 1);
   Bytes target(6000);
-  const RemoteKey key = story.grant(story.b, target);
+  const RemoteKey key = story.remote_key(story.b, target);
   story.lose_next(Type::kPut);
   story.a.put({source.data(), 3000}, key);
   story.a.put({source.data() + 3000, 3000}, key + 3000);
@@ -115,7 +115,7 @@ TEST(Order, RepliesLandOnArrival) {
   Story story;
   Bytes source = pattern(6000, 1);
   Bytes copy(6000);
-  const RemoteKey key = story.grant(story.b, source);
+  const RemoteKey key = story.remote_key(story.b, source);
   story.lose_next(Type::kReply);
   story.a.get({copy.data(), 3000}, key);
   story.a.get({copy.data() + 3000, 3000}, key + 3000);
@@ -134,11 +134,11 @@ TEST(Order, AnOverlappingPutWaitsEvenThroughAnotherRegion) {
     Bytes first = pattern(100, 1);
     Bytes second = pattern(100, 2);
     Bytes target(300);
-    const RemoteKey key = story.grant(story.b, target);
+    const RemoteKey key = story.remote_key(story.b, target);
     story.lose_next(Type::kPut);
     story.a.put(segment_of(first), key);
     story.a.put(segment_of(second),
-                same_region ? key + 99 : story.grant(story.b, ByteSpan(target).subspan(99)));
+                same_region ? key + 99 : story.remote_key(story.b, ByteSpan(target).subspan(99)));
     story.a.put(segment_of(first), key + 199);
     story.a.flush();
     story.run_for(1ms);
@@ -161,7 +161,7 @@ TEST(Order, OverlappingPutsOfAnyPatternApplyInTurn) {
     Bytes source = pattern(4000, seed);
     Bytes target(random.pick({100, 2000}));
     Bytes expected = target;
-    const RemoteKey key = story.grant(story.b, target);
+    const RemoteKey key = story.remote_key(story.b, target);
     // Mostly a walk round the target, which needs no search.
     for (std::size_t count = 0, at = 0; count < 300; ++count) {
       const std::size_t size = random.between(1, 16);
@@ -183,8 +183,8 @@ TEST(Order, OfTwoGetsIntoOneBufferTheLaterWins) {
   Bytes second = pattern(100, 2);
   Bytes copy(100);
   story.lose_next(Type::kReply);
-  story.a.get(segment_of(copy), story.grant(story.b, first));
-  story.a.get(segment_of(copy), story.grant(story.b, second));
+  story.a.get(segment_of(copy), story.remote_key(story.b, first));
+  story.a.get(segment_of(copy), story.remote_key(story.b, second));
   story.a.flush();
   story.run_for(1ms);
   story.mend();
@@ -194,9 +194,9 @@ TEST(Order, OfTwoGetsIntoOneBufferTheLaterWins) {
 
 TEST(Order, WhatWaitsIsBoundedForEachPathAndForTheWorker) {
   Story story;
-  const auto& held = story.fabric.commons(kServer).held_bytes;
+  const auto& held = story.fabric.shared(kServer).held_bytes;
   std::deque<Ends> paths;
-  while (paths.size() < 2 + Arrivals::kWorkerHeldBytesMax / Arrivals::kHeldBytesMax) {
+  while (paths.size() < 2 + ReorderBuffer::kWorkerHeldBytesMax / ReorderBuffer::kHeldBytesMax) {
     const std::size_t before = held;
     const Ends& ends = paths.emplace_back(story, datagram::kPacketBytesMax);
     Bytes packet(8000);
@@ -210,8 +210,8 @@ TEST(Order, WhatWaitsIsBoundedForEachPathAndForTheWorker) {
     const std::uint64_t overflows = story.drops().overflow;
     story.run_for(1ms);
     EXPECT_GT(story.drops().overflow, overflows);
-    ASSERT_LE(held - before, Arrivals::kHeldBytesMax);
-    ASSERT_LE(held, Arrivals::kWorkerHeldBytesMax);
+    ASSERT_LE(held - before, ReorderBuffer::kHeldBytesMax);
+    ASSERT_LE(held, ReorderBuffer::kWorkerHeldBytesMax);
   }
 
   // With no room to wait in, a path still gets its frames through.
@@ -232,7 +232,7 @@ TEST(Order, SequenceNumbersWrapAmidLossAndReordering) {
   Bytes source = pattern(1 << 20, 1);
   Bytes target(source.size());
   Bytes copy(source.size());
-  const RemoteKey key = story.grant(story.b, target);
+  const RemoteKey key = story.remote_key(story.b, target);
   for (std::size_t at = 0; at < source.size(); at += 4096) {
     story.a.put({source.data() + at, 4096}, key + at);
     story.a.get({copy.data() + at, 4096}, key + at);
@@ -246,8 +246,8 @@ TEST(Access, AGetThatIsRevokedInMidReplyFailsAndReadsNoMore) {
   Bytes kept = pattern(100, 1);
   Bytes source(100'000, std::byte{1});
   Bytes copy(100 + source.size());
-  story.a.get({copy.data(), 100}, story.grant(story.b, kept));
-  story.a.get({copy.data() + 100, source.size()}, story.grant(story.b, source));
+  story.a.get({copy.data(), 100}, story.remote_key(story.b, kept));
+  story.a.get({copy.data() + 100, source.size()}, story.remote_key(story.b, source));
   story.a.flush();
   ASSERT_TRUE(story.run_until([&] { return copy[100] != std::byte{0}; }));
   story.regions.back().software_key = 0;
@@ -258,7 +258,7 @@ TEST(Access, AGetThatIsRevokedInMidReplyFailsAndReadsNoMore) {
   EXPECT_EQ(std::count(copy.begin() + 100, copy.end(), std::byte{2}), 0);
 }
 
-TEST(End, AFailureBeforeThereIsASinkIsReportedToIt) {
+TEST(End, AFailureBeforeThereIsAHandlerIsReportedToIt) {
   Duet duet;
   Fabric::Pair pair = duet.fabric.connect(datagram::kPacketBytesBase);
   duet.fabric.fail(kClient);
@@ -277,7 +277,7 @@ TEST(Drops, EachKindIsCountedAndChangesNothing) {
     if (type_of(packet) == Type::kPut) put = packet.bytes;
     return true;
   };
-  story.a.put(segment_of(source), story.grant(story.b, target));
+  story.a.put(segment_of(source), story.remote_key(story.b, target));
   story.finish(1);
   std::ranges::fill(target, std::byte{0});
   const auto replay = [&](const Bytes& packet) {
@@ -339,8 +339,9 @@ TEST(Drops, GarbageNeverReachesOutsideAGrant) {
     Bytes source(kSize, std::byte{1});
     Bytes target(3 * kSize);
     Bytes copy(3 * kSize);
-    const RemoteKey key = story.grant(story.b, ByteSpan(target).subspan(kSize, kSize));
-    const RemoteKey read_only = story.grant(story.b, ByteSpan(target).first(kSize), Rights::kRead);
+    const RemoteKey key = story.remote_key(story.b, ByteSpan(target).subspan(kSize, kSize));
+    const RemoteKey read_only =
+        story.remote_key(story.b, ByteSpan(target).first(kSize), Rights::kRead);
     story.fabric.hop(0, kClient).jitter = 30us;
     story.fabric.tap = [&](Side, Datagram& packet) {
       if (random.percent(5)) damage(packet.bytes, random);
@@ -370,7 +371,7 @@ std::size_t size_found(Story& story, std::size_t route_bytes_max) {
   };
   Bytes source = pattern(200'000, 1);
   Bytes target(source.size());
-  story.a.put(segment_of(source), story.grant(story.b, target));
+  story.a.put(segment_of(source), story.remote_key(story.b, target));
   story.finish(1);
   story.mend();
   EXPECT_TRUE(target == source);
@@ -382,7 +383,7 @@ TEST(Size, GrowsToWhatTheRouteCarriesWithNoDataLost) {
        {std::pair{1250U, 1200U}, {1422U, 1402U}, {1472U, 1472U}, {9000U, 8972U}}) {
     Story story(datagram::kPacketBytesMax);
     EXPECT_EQ(size_found(story, route), found);
-    EXPECT_EQ(story.a.path->strain().complaints, 0U);
+    EXPECT_EQ(story.a.path->congestion_counters().congestion_events, 0U);
   }
 }
 
@@ -407,8 +408,8 @@ TEST(Size, APathWhoseMtuShrinksFailsSoon) {
 TEST(Idle, AChannelGivesItsBuffersBackAndStopsItsTimer) {
   constexpr std::size_t kPaths = 200;
   constexpr std::size_t kEndBytesMax = 1400;
-  EXPECT_LE(sizeof(datagram::Channel), kEndBytesMax);
-  RecordProperty("channel_bytes", sizeof(datagram::Channel));
+  EXPECT_LE(sizeof(datagram::DatagramLink), kEndBytesMax);
+  RecordProperty("channel_bytes", sizeof(datagram::DatagramLink));
   Duet duet({.jitter = 50us, .loss = 0.05});
   const conformance::Frame frame = make_frame(8, 20'000, 1);
   std::deque<Ends> paths;

@@ -9,7 +9,7 @@ cc_test(
         "tcp.h",
     ],
     deps = [
-        "//frontends/preload/loan",
+        "//frontends/preload/stream",
         "//tests/sim:network",
         "//third_party:gtest_main",
     ],

@@ -6,7 +6,7 @@
 namespace dts::preload::sim {
 
 using dts::sim::require;
-using Route = Loan::Route;
+using Route = BorrowedStream::Route;
 
 ByteView End::pattern(std::uint64_t offset, std::size_t size) const {
   static const std::vector<std::byte> bytes = [] {
@@ -19,18 +19,19 @@ ByteView End::pattern(std::uint64_t offset, std::size_t size) const {
 
 long End::read_into(ByteSpan buffer) {
   if (!lent()) return tcp.recv(buffer);
-  if (loan->reading() == Route::kWait) return -EAGAIN;
-  if (loan->reading() == Route::kKernel) {
-    const long got = tcp.recv(buffer.first(std::min(buffer.size(), loan->kernel_read_max())));
-    if (got > 0) loan->on_kernel_read(got);
+  if (stream->reading() == Route::kWait) return -EAGAIN;
+  if (stream->reading() == Route::kKernel) {
+    const long got = tcp.recv(buffer.first(std::min(buffer.size(), stream->kernel_read_max())));
+    if (got > 0) stream->on_kernel_read(got);
     return got;
   }
-  if (loan->held() == 0) {
-    return loan->read_ended() || loan->phase() == Loan::Phase::kDraining ? 0 : -EAGAIN;
+  if (stream->held() == 0) {
+    return stream->read_ended() || stream->phase() == BorrowedStream::Phase::kDraining ? 0
+                                                                                       : -EAGAIN;
   }
-  const std::size_t size = std::min(buffer.size(), loan->peek(0).size());
-  std::memcpy(buffer.data(), loan->peek(0).data(), size);
-  loan->consume(size);
+  const std::size_t size = std::min(buffer.size(), stream->peek(0).size());
+  std::memcpy(buffer.data(), stream->peek(0).data(), size);
+  stream->consume(size);
   return static_cast<long>(size);
 }
 
@@ -68,13 +69,13 @@ long End::write(std::size_t most) {
   const ByteView bytes = pattern(bytes_written, most);
   const bool ready = (poll() & POLLOUT) != 0;
   long sent = -EAGAIN;
-  if (!lent() || loan->writing() == Route::kKernel) {
+  if (!lent() || stream->writing() == Route::kKernel) {
     sent = tcp.send(bytes);
-    if (lent() && sent > 0) loan->on_kernel_write(sent);
-  } else if (loan->writing() == Route::kMemory && loan->write_ended()) {
+    if (lent() && sent > 0) stream->on_kernel_write(sent);
+  } else if (stream->writing() == Route::kMemory && stream->write_ended()) {
     sent = -EPIPE;
-  } else if (loan->writing() == Route::kMemory && loan->room() != 0) {
-    sent = static_cast<long>(loan->write(bytes, tcp));
+  } else if (stream->writing() == Route::kMemory && stream->room() != 0) {
+    sent = static_cast<long>(stream->write(bytes, tcp));
   }
   require(sent != -EAGAIN || !ready, "a writable socket gave EAGAIN");
   return note_write(sent);
@@ -89,33 +90,33 @@ long End::write_past_shim(std::size_t most) {
 void End::shut_down(bool reading, bool writing) {
   shut_reading |= reading;
   shut_writing |= writing;
-  lent() ? loan->shut_down(reading, writing, tcp) : tcp.shut_down(reading, writing);
+  lent() ? stream->shut_down(reading, writing, tcp) : tcp.shut_down(reading, writing);
   has_work_ = true;
-  if (!loan) withdraw();
+  if (!stream) withdraw();
 }
 
-void End::close(Loan::Closing how) {
-  closed = how != Loan::Closing::kShared;
+void End::close(BorrowedStream::Closing how) {
+  closed = how != BorrowedStream::Closing::kShared;
   has_work_ = true;
-  if (lent()) return loan->close(how, tcp);
-  if (!loan) withdraw();
-  if (how == Loan::Closing::kAbortive) tcp.arm(true);
+  if (lent()) return stream->close(how, tcp);
+  if (!stream) withdraw();
+  if (how == BorrowedStream::Closing::kAbortive) tcp.arm(true);
   if (closed && released_) tcp.close();
 }
 
 void End::hand_back() {
   if (!lent()) return;
-  loan->surrender();
+  stream->surrender();
   has_work_ = true;
 }
 
 void End::kill() {
   closed = killed = released_ = true;
   tcp.close();
-  drop_carrier(peer_.inbox.size() / 2);
+  drop_carrier(peer_.unexpected.size() / 2);
 }
 
-void End::notify() { has_work_ |= loan && (loan->has_to_say() || !lent()); }
+void End::notify() { has_work_ |= stream && (stream->has_to_say() || !lent()); }
 
 void End::withdraw() {
   released_ = true;
@@ -123,59 +124,59 @@ void End::withdraw() {
 }
 
 void End::drop_carrier(std::size_t kept) {
-  peer_.inbox.resize(std::min(kept, peer_.inbox.size()));
+  peer_.unexpected.resize(std::min(kept, peer_.unexpected.size()));
   carrier_ended_ = peer_.carrier_ended_ = true;
 }
 
 void End::begin_loan() {
-  if (loan || released_) return;
-  if (!tcp.established() || carrier_ended_ || inbox.size() > 1) return withdraw();
-  memory_ = std::make_unique_for_overwrite<std::byte[]>(Loan::kMemoryBytes);
-  loan.emplace(memory_.get(), tcp.taken(), *tcp.written(), kLimits);
+  if (stream || released_) return;
+  if (!tcp.established() || carrier_ended_ || unexpected.size() > 1) return withdraw();
+  memory_ = std::make_unique_for_overwrite<std::byte[]>(BorrowedStream::kMemoryBytes);
+  stream.emplace(memory_.get(), tcp.taken(), *tcp.written(), kLimits);
   has_work_ = true;
   told_ = poll();
 }
 
 void End::speak() {
-  if (!loan || released_ || !std::exchange(has_work_, false)) return;
-  while (const auto message = loan->next_message()) {
+  if (!stream || released_ || !std::exchange(has_work_, false)) return;
+  while (const auto message = stream->next_message()) {
     if (carrier_ended_) continue;
     const auto header = message->header.encode();
-    auto& bytes = peer_.inbox.emplace_back(header.begin(), header.end());
+    auto& bytes = peer_.unexpected.emplace_back(header.begin(), header.end());
     bytes.insert(bytes.end(), message->bytes.begin(), message->bytes.end());
     require(bytes.size() <= kMessageBytesMax, "a message is too long");
   }
-  warm_ |= loan->restless();
-  if (loan->phase() == Loan::Phase::kDraining) drop_carrier(0);
+  warm_ |= stream->restless();
+  if (stream->phase() == BorrowedStream::Phase::kDraining) drop_carrier(0);
   if (lent()) return;
   released_ = true;
-  drop_carrier(loan->ended_by_agreement() ? SIZE_MAX : 0);
+  drop_carrier(stream->ended_by_agreement() ? SIZE_MAX : 0);
   if (closed) tcp.close();
 }
 
 bool End::hear() {
   if (released_) return false;
-  if (!loan) {
-    if (carrier_ended_ || inbox.size() > 1) withdraw();
+  if (!stream) {
+    if (carrier_ended_ || unexpected.size() > 1) withdraw();
     return false;
   }
-  if (inbox.empty() && !carrier_ended_) return false;
+  if (unexpected.empty() && !carrier_ended_) return false;
   has_work_ = true;
-  if (inbox.empty()) return loan->on_carrier_lost(tcp), false;
-  loan->on_message(inbox.front(), tcp);
-  inbox.pop_front();
+  if (unexpected.empty()) return stream->on_carrier_lost(tcp), false;
+  stream->on_message(unexpected.front(), tcp);
+  unexpected.pop_front();
   return true;
 }
 
 void End::watch_kernel() {
-  if (!loan || released_ || !tcp.take_edge()) return;
-  loan->on_kernel_events(tcp.poll(), tcp);
+  if (!stream || released_ || !tcp.take_edge()) return;
+  stream->on_kernel_events(tcp.poll(), tcp);
   has_work_ = true;
 }
 
 void End::tick(TimePoint now, bool link_in_doubt) {
   if (released_ || !std::exchange(warm_, false)) return;
-  loan->tick(now, link_in_doubt, tcp);
+  stream->tick(now, link_in_doubt, tcp);
   has_work_ = true;
   speak();
 }
@@ -183,7 +184,7 @@ void End::tick(TimePoint now, bool link_in_doubt) {
 void End::check_wake_ups() {
   if (!lent() || closed) return;
   const std::uint32_t ready = poll() & (POLLIN | POLLOUT | POLLRDHUP);
-  told_ = (told_ | loan->take_news()) & ready;
+  told_ = (told_ | stream->take_news()) & ready;
   require(told_ == ready || tcp.has_edge(), "it became ready with no news");
 }
 

@@ -10,7 +10,7 @@
 namespace dts::preload::sim {
 
 inline constexpr std::size_t kStreamBytesMax = 8 * kWindowBytes;
-inline constexpr Loan::Limits kLimits{std::chrono::seconds(1), std::chrono::seconds(30)};
+inline constexpr BorrowedStream::Limits kLimits{std::chrono::seconds(1), std::chrono::seconds(30)};
 
 class End {
  public:
@@ -21,9 +21,9 @@ class End {
   long read(std::size_t most);
   long write(std::size_t most);
   long write_past_shim(std::size_t most);
-  std::uint32_t poll() const { return lent() ? loan->readiness(tcp.poll()) : tcp.poll(); }
+  std::uint32_t poll() const { return lent() ? stream->readiness(tcp.poll()) : tcp.poll(); }
   void shut_down(bool reading, bool writing);
-  void close(Loan::Closing how = Loan::Closing::kLast);
+  void close(BorrowedStream::Closing how = BorrowedStream::Closing::kLast);
   void hand_back();
   void kill();
 
@@ -39,11 +39,11 @@ class End {
   // Call it after every step.
   void check_wake_ups();
 
-  bool lent() const { return !killed && loan && loan->phase() != Loan::Phase::kOver; }
+  bool lent() const { return !killed && stream && stream->phase() != BorrowedStream::Phase::kOver; }
 
   Tcp tcp;
-  std::optional<Loan> loan;
-  std::deque<std::vector<std::byte>> inbox;
+  std::optional<BorrowedStream> stream;
+  std::deque<std::vector<std::byte>> unexpected;
   std::uint64_t bytes_read = 0;
   std::uint64_t bytes_written = 0;
   bool saw_end = false;

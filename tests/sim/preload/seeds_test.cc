@@ -63,9 +63,9 @@ class Run {
         require(!one.saw_error, "a reset with no fault");
         require(one.bytes_read == plans_[1 - side].bytes, "bytes were lost with no fault");
       }
-      if (!one.loan || !one.loan->moved()) continue;
+      if (!one.stream || !one.stream->moved()) continue;
       constexpr std::array kOutcomes = {"handed back", "unread", "lost", "peer reset", "reset"};
-      ++seen[kOutcomes.at(static_cast<std::size_t>(one.loan->outcome()))];
+      ++seen[kOutcomes.at(static_cast<std::size_t>(one.stream->outcome()))];
     }
   }
 
@@ -140,10 +140,11 @@ class Run {
     harmed_ |= what > kPause;
     if (what == kHandBack) one.hand_back();
     if (what == kHandBack && random_.percent(30)) end(1 - side).hand_back();
-    if (what == kShare && one.lent()) plan.shared = true, one.close(Loan::Closing::kShared);
+    if (what == kShare && one.lent())
+      plan.shared = true, one.close(BorrowedStream::Closing::kShared);
     if (what == kPause) plan.stopped_until = now_ + random_.up_to(100ms);
     if (what == kClose) one.close();
-    if (what == kAbort) one.close(Loan::Closing::kAbortive);
+    if (what == kAbort) one.close(BorrowedStream::Closing::kAbortive);
     if (what == kShutRead) one.shut_down(true, false);
     if (what == kKill && !is_over(one)) one.kill();
     if (what == kStop && !std::exchange(stopped_, true)) {
@@ -169,8 +170,8 @@ class Run {
       std::snprintf(text.data(), text.size(),
                     " | phase %2d read %6" PRIu64 " wrote %6" PRIu64
                     " inbox %zu kernel %6zu %04x shut %d closed %d",
-                    one->loan ? static_cast<int>(one->loan->phase()) : -1, one->bytes_read,
-                    one->bytes_written, one->inbox.size(), one->tcp.unread(), one->tcp.poll(),
+                    one->stream ? static_cast<int>(one->stream->phase()) : -1, one->bytes_read,
+                    one->bytes_written, one->unexpected.size(), one->tcp.unread(), one->tcp.poll(),
                     one->shut_writing, one->closed);
       state += text.data();
     }

@@ -7,7 +7,7 @@ namespace dts::preload::sim {
 namespace {
 
 using namespace std::chrono_literals;
-using Outcome = Loan::Outcome;
+using Outcome = BorrowedStream::Outcome;
 
 class LoanStory : public testing::Test, protected Pair {
  protected:
@@ -34,7 +34,7 @@ class LoanStory : public testing::Test, protected Pair {
     a.begin_loan();
     b.begin_loan();
     talk();
-    ASSERT_TRUE(a.loan->moved() && b.loan->moved());
+    ASSERT_TRUE(a.stream->moved() && b.stream->moved());
   }
   // Gives what stopped it.
   static long read_all(End& end) {
@@ -42,14 +42,14 @@ class LoanStory : public testing::Test, protected Pair {
     while (got > 0) got = end.read(kWindowBytes);
     return got;
   }
-  void tell_b(Say say, std::uint64_t offset, std::size_t size = 0) {
+  void tell_b(MessageType say, std::uint64_t offset, std::size_t size = 0) {
     const auto header = Header{say, offset}.encode();
-    b.inbox.emplace_back(header.begin(), header.end()).resize(header.size() + size);
+    b.unexpected.emplace_back(header.begin(), header.end()).resize(header.size() + size);
     b.hear();
   }
   void expect_b_reset(std::string_view cause) {
-    ASSERT_EQ(b.loan->outcome(), Outcome::kReset);
-    EXPECT_EQ(b.loan->reset_cause(), cause);
+    ASSERT_EQ(b.stream->outcome(), Outcome::kReset);
+    EXPECT_EQ(b.stream->reset_cause(), cause);
     EXPECT_NE(b.tcp.poll() & POLLERR, 0U);
   }
 
@@ -173,7 +173,7 @@ TEST_F(LoanStory, AClosesEndOfFileDoesNotOvertakeAWritePastTheShim) {
 
 TEST_F(LoanStory, AShortMessageResets) {
   borrow();
-  b.inbox.emplace_back(Header::kBytes - 1, std::byte{3});
+  b.unexpected.emplace_back(Header::kBytes - 1, std::byte{3});
   b.hear();
   expect_b_reset("the peer sent a message of an unknown kind");
 }
@@ -181,7 +181,7 @@ TEST_F(LoanStory, AShortMessageResets) {
 struct Malformed {
   const char* name;
   bool after_start;
-  std::vector<std::tuple<Say, std::uint64_t, std::size_t>> messages;
+  std::vector<std::tuple<MessageType, std::uint64_t, std::size_t>> messages;
   const char* cause;
 };
 void PrintTo(const Malformed& malformed, std::ostream* out) { *out << malformed.name; }
@@ -201,19 +201,25 @@ constexpr const char* kPast = "the peer wrote past the shim";
 constexpr const char* kOverrun = "the peer overran the window";
 
 const Malformed kMalformed[] = {
-    {"KindZero", true, {{Say{0}, 0, 0}}, kUnknown},
-    {"KindTooHigh", true, {{Say{7}, 0, 0}}, kUnknown},
-    {"StartBeforeReady", false, {{Say::kStart, 0, 0}}, kOutOfTurn},
-    {"ReadyTwice", true, {{Say::kReady, 0, 0}}, kOutOfTurn},
-    {"StartTwice", true, {{Say::kStart, 0, 0}}, kPast},
-    {"HugeStart", false, {{Say::kReady, 0, 0}, {Say::kStart, UINT64_MAX, 0}}, kPast},
-    {"DataBeforeStart", false, {{Say::kReady, 0, 0}, {Say::kData, 0, 1}}, kOverrun},
-    {"EndBeforeStart", false, {{Say::kReady, 0, 0}, {Say::kEnd, 0, 0}}, kOutOfTurn},
-    {"DataAfterEnd", true, {{Say::kEnd, 0, 0}, {Say::kData, 0, 1}}, kOutOfTurn},
-    {"StopWithBytes", true, {{Say::kStop, 0, 1}}, kOutOfTurn},
-    {"ReportOfUnsentBytes", true, {{Say::kData, 1, 0}}, kNeverWritten},
-    {"StopBeyondTheEnd", true, {{Say::kStop, UINT64_MAX, 0}}, kNeverWritten},
-    {"Overrun", true, {{Say::kData, 0, kWindowBytes}, {Say::kData, 0, 1}}, kOverrun},
+    {"KindZero", true, {{MessageType{0}, 0, 0}}, kUnknown},
+    {"KindTooHigh", true, {{MessageType{7}, 0, 0}}, kUnknown},
+    {"StartBeforeReady", false, {{MessageType::kStart, 0, 0}}, kOutOfTurn},
+    {"ReadyTwice", true, {{MessageType::kReady, 0, 0}}, kOutOfTurn},
+    {"StartTwice", true, {{MessageType::kStart, 0, 0}}, kPast},
+    {"HugeStart",
+     false,
+     {{MessageType::kReady, 0, 0}, {MessageType::kStart, UINT64_MAX, 0}},
+     kPast},
+    {"DataBeforeStart", false, {{MessageType::kReady, 0, 0}, {MessageType::kData, 0, 1}}, kOverrun},
+    {"EndBeforeStart", false, {{MessageType::kReady, 0, 0}, {MessageType::kEnd, 0, 0}}, kOutOfTurn},
+    {"DataAfterEnd", true, {{MessageType::kEnd, 0, 0}, {MessageType::kData, 0, 1}}, kOutOfTurn},
+    {"StopWithBytes", true, {{MessageType::kStop, 0, 1}}, kOutOfTurn},
+    {"ReportOfUnsentBytes", true, {{MessageType::kData, 1, 0}}, kNeverWritten},
+    {"StopBeyondTheEnd", true, {{MessageType::kStop, UINT64_MAX, 0}}, kNeverWritten},
+    {"Overrun",
+     true,
+     {{MessageType::kData, 0, kWindowBytes}, {MessageType::kData, 0, 1}},
+     kOverrun},
 };
 INSTANTIATE_TEST_SUITE_P(, LoanGarbage, testing::ValuesIn(kMalformed),
                          testing::PrintToStringParamName());

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <vector>
 
-#include "frontends/preload/loan/loan.h"
+#include "frontends/preload/stream/borrowed_stream.h"
 
 namespace dts::preload::sim {
 

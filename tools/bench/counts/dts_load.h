@@ -51,7 +51,7 @@ class DtsLoad final : public Load {
   void drill() {
     auto drilled = std::async(std::launch::async, [] {
       auto tool = control::Client::open(getpid(), std::chrono::hours(1)).value();
-      const control::Subject subject = tool.list()->connections.at(0).subject;
+      const control::DrillTarget subject = tool.list()->connections.at(0).subject;
       tool.enlist("counts", {&subject, 1}).value();
       tool.inject("fast", {.kind = transport::Fault::Kind::kDelay, .delay = kIdleStep}).value();
     });

@@ -101,7 +101,7 @@ void measure_cost(const End& end) {
   require(end.connections >= kBusy, "it takes ten connections or more");
   Crowd crowd(end);
   crowd.grow_to(end.connections);
-  crowd.meet();
+  crowd.on_handshake();
   if (end.role == Role::kAccepting) return echo(crowd);
   std::puts(R"({"ready": true})");
   Player player(crowd);

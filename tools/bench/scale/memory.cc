@@ -36,7 +36,7 @@ class Exercise {
     sends.push_back(Operation::read(region_.buffer(), peer_));
     sends.push_back(Operation::flush());
     for (const ConnectionId connection : connections) crowd_.complete(connection, sends);
-    crowd_.meet();
+    crowd_.on_handshake();
     const std::vector receives(count, Operation::receive(message));
     for (const ConnectionId connection : connections) crowd_.complete(connection, receives);
   }
@@ -50,7 +50,7 @@ class Exercise {
 };
 
 void report(Crowd& crowd, const char* stage, Duration rest) {
-  crowd.meet();
+  crowd.on_handshake();
   crowd.rest(rest);
   crowd.check();
   const Footprint now = Footprint::now();
@@ -66,10 +66,10 @@ void measure_memory(const End& end) {
   crowd.grow_to(1);
   Exercise exercise(crowd);
   report(crowd, "one", kSettle);
-  crowd.meet();
+  crowd.on_handshake();
   crowd.grow_to(end.connections);
   report(crowd, "fresh", kSettle);
-  crowd.meet();
+  crowd.on_handshake();
   exercise.run(crowd.connections().subspan(1));
   report(crowd, "used", kRest);
   crowd.part();

@@ -41,20 +41,20 @@ struct Party {
   TimePoint deadline = Clock::now() + kPatience;
 };
 
-void post_all(std::string_view operation, Party& source, Party& sink) {
+void post_all(std::string_view operation, Party& source, Party& handler) {
   for (std::size_t i = 0; i < kOperations; ++i) {
     const std::size_t offset = i * kBytes / kOperations;
     const std::size_t size = (i + 1) * kBytes / kOperations - offset;
     const Buffer from = source.region.buffer(offset, size);
-    const Buffer into = sink.region.buffer(offset, size);
+    const Buffer into = handler.region.buffer(offset, size);
     if (operation == "write") {
-      source.post(Operation::write(from, sink.region.share().cut(offset, size)));
+      source.post(Operation::write(from, handler.region.share().cut(offset, size)));
     } else if (operation == "read") {
-      sink.post(Operation::read(into, source.region.share().cut(offset, size)));
+      handler.post(Operation::read(into, source.region.share().cut(offset, size)));
     } else {
       require(operation == "send", "the operation is write, read or send");
       source.post(Operation::send(from));
-      sink.post(Operation::receive(into));
+      handler.post(Operation::receive(into));
     }
   }
 }
@@ -63,16 +63,16 @@ void post_all(std::string_view operation, Party& source, Party& sink) {
 
 void measure_resend(std::string_view operation, const Address& address) {
   const Context context = Context::create().value();
-  Party source(context), sink(context);
+  Party source(context), handler(context);
   for (std::size_t i = 0; i < kBytes; ++i) source.bytes[i] = 1 + i % 251;
-  source.worker.connect(sink.worker.listen(address).value().address).value();
+  source.worker.connect(handler.worker.listen(address).value().address).value();
   const auto run_until = [&](auto holds) {
-    while (!holds()) sink.poll(), source.poll();
+    while (!holds()) handler.poll(), source.poll();
   };
-  run_until([&] { return source.ready() && sink.ready(); });
+  run_until([&] { return source.ready() && handler.ready(); });
 
-  post_all(operation, source, sink);
-  run_until([&] { return sink.bytes[kBytes / 2] != 0; });
+  post_all(operation, source, handler);
+  run_until([&] { return handler.bytes[kBytes / 2] != 0; });
   std::puts(R"({"halfway": true})");
   std::string line;
   std::getline(std::cin, line);
@@ -83,9 +83,9 @@ void measure_resend(std::string_view operation, const Address& address) {
     if (info.switch_count == 0) sent_before = info.framed_bytes;
     return info.switch_count != 0;
   });
-  const std::size_t landed = kBytes - std::ranges::count(sink.bytes, 0);
-  run_until([&] { return source.pending + sink.pending == 0; });
-  require(sink.bytes == source.bytes, "the bytes differ");
+  const std::size_t landed = kBytes - std::ranges::count(handler.bytes, 0);
+  run_until([&] { return source.pending + handler.pending == 0; });
+  require(handler.bytes == source.bytes, "the bytes differ");
   std::printf(
       "{\"bytes\": %zu, \"sent_before\": %zu, \"landed\": %zu, \"sent\": %zu, "
       "\"chunk\": %zu}\n",

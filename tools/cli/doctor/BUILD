@@ -1,17 +1,17 @@
 # Facts in, findings out, with no I/O.
 cc_library(
-    name = "judge",
+    name = "checks",
     srcs = [
-        "judge.cc",
-        "judge_host.cc",
-        "judge_paths.cc",
-        "judge_peer.cc",
-        "judge_sharing.cc",
+        "checks.cc",
+        "check_host.cc",
+        "check_paths.cc",
+        "check_peer.cc",
+        "check_sharing.cc",
         "transports.cc",
     ],
     hdrs = [
         "facts.h",
-        "judge.h",
+        "checks.h",
         "transports.h",
     ],
     deps = [
@@ -32,7 +32,7 @@ cc_library(
     name = "network",
     srcs = ["network.cc"],
     hdrs = ["network.h"],
-    deps = [":judge"],
+    deps = [":checks"],
 )
 
 cc_library(
@@ -48,7 +48,7 @@ cc_library(
     ],
     visibility = ["//tools/cli:__pkg__"],
     deps = [
-        ":judge",
+        ":checks",
         ":network",
         "//base:units",
         "//dts/admin/stats:directory",
@@ -62,11 +62,11 @@ cc_library(
 )
 
 cc_test(
-    name = "judge_test",
+    name = "checks_test",
     size = "small",
-    srcs = ["judge_test.cc"],
+    srcs = ["checks_test.cc"],
     deps = [
-        ":judge",
+        ":checks",
         "//third_party:gtest_main",
         "//tools/cli/text",
     ],

@@ -18,7 +18,7 @@ int run(const Arguments& arguments) {
   // The trial's own switches would read as warnings.
   setenv("DTS_LOG", "off", /*replace=*/0);
   const doctor::Facts facts = doctor::gather(arguments.config_file(), arguments.config(), peer);
-  const doctor::Findings findings = doctor::judge(facts);
+  const doctor::Findings findings = doctor::check(facts);
   const std::string text = arguments.has("json") ? report_as_json(facts, findings)
                                                  : report_as_text(facts, findings, wants_colour());
   const auto errors =

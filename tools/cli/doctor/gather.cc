@@ -103,7 +103,7 @@ Facts gather(const std::string& config_file, const Result<Config>& config,
   keep(list_interfaces(), facts.links, facts.links_problem);
   for (const NetworkInterface& link : facts.links)
     facts.ipv4[link.name] = read_ipv4_settings(link.name);
-  keep(board::run_directory(), facts.run_directory, facts.run_directory_problem);
+  keep(stats::run_directory(), facts.run_directory, facts.run_directory_problem);
   facts.rdma = transport::verbs::take_inventory();
   facts.memlock = limit_of(RLIMIT_MEMLOCK);
   facts.may_lock_any = may_lock_any();

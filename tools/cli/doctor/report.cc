@@ -5,10 +5,10 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
+#include "base/units.h"
 #include "dts/config/paths.h"
 #include "dts/config/preload.h"
 #include "dts/config/settings.h"
-#include "base/units.h"
 #include "tools/cli/text/escape.h"
 #include "tools/cli/text/figures.h"
 

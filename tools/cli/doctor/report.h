@@ -1,7 +1,7 @@
 // The doctor's two outputs. Each ends in a newline.
 #pragma once
 
-#include "tools/cli/doctor/judge.h"
+#include "tools/cli/doctor/checks.h"
 
 namespace dts::doctor {
 

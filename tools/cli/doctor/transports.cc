@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "dts/context/shared.h"
+#include "dts/context/context_impl.h"
 #include "transports/tcp/tcp.h"
 
 namespace dts::doctor {

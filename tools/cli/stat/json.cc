@@ -26,13 +26,13 @@ json::object describe(const PathInfo& path) {
           {"round_trip_ns", path.round_trip.count()}};
 }
 
-json::object describe(const board::Snapshot& board, const board::Connection& connection) {
+json::object describe(const stats::Snapshot& stats_file, const stats::Connection& connection) {
   const ConnectionInfo& info = connection.info;
   json::array paths;
   for (const PathInfo& path : info.paths) paths.push_back(describe(path));
   json::array switches;
   for (const SwitchRecord& record : info.switches) {
-    switches.push_back(json::object{{"ago_ms", in_ms(board.at - record.at)},
+    switches.push_back(json::object{{"ago_ms", in_ms(stats_file.at - record.at)},
                                     {"from", text(record.from)},
                                     {"to", text(record.to)},
                                     {"reason", text(record.reason)}});
@@ -40,9 +40,9 @@ json::object describe(const board::Snapshot& board, const board::Connection& con
   const PathInfo* path = find_path(connection, info.path);
   json::value hold_ms;
   if (!connection.pin.empty() && connection.pin_until != kNever) {
-    hold_ms = in_ms(connection.pin_until - board.at);
+    hold_ms = in_ms(connection.pin_until - stats_file.at);
   }
-  return {{"pid", board.process.pid},
+  return {{"pid", stats_file.process.pid},
           {"worker", connection.worker},
           {"id", connection.id},
           {"peer", text(info.peer.to_string())},
@@ -66,17 +66,17 @@ json::object describe(const board::Snapshot& board, const board::Connection& con
           {"stuck", is_stuck(connection)}};
 }
 
-json::object describe(const board::Snapshot& board) {
-  const board::Totals& totals = board.totals;
+json::object describe(const stats::Snapshot& stats_file) {
+  const stats::Totals& totals = stats_file.totals;
   json::object switches;
-  for (std::size_t cause = 0; cause < board::kCauses.size(); ++cause) {
-    switches[std::string(board::kCauses[cause].name)] = totals.switches[cause];
+  for (std::size_t cause = 0; cause < stats::kCauses.size(); ++cause) {
+    switches[std::string(stats::kCauses[cause].name)] = totals.switches[cause];
   }
-  return {{"pid", board.process.pid},
-          {"name", text(board.process.name)},
-          {"problem", text_or_null(board.problem.message)},
-          {"workers", board.workers},
-          {"unlisted", board.unlisted},
+  return {{"pid", stats_file.process.pid},
+          {"name", text(stats_file.process.name)},
+          {"problem", text_or_null(stats_file.problem.message)},
+          {"workers", stats_file.workers},
+          {"unlisted", stats_file.unlisted},
           {"totals", json::object{{"opened", totals.opened},
                                   {"failed", totals.failed},
                                   {"operations", totals.operations},
@@ -86,17 +86,17 @@ json::object describe(const board::Snapshot& board) {
 
 }  // namespace
 
-std::string as_json(std::span<const board::Snapshot> boards) {
+std::string as_json(std::span<const stats::Snapshot> stats_files) {
   json::array processes;
   json::array connections;
   json::array plain;
-  for (const board::Snapshot& board : boards) {
-    processes.push_back(describe(board));
-    for (const board::Connection& connection : board.connections) {
-      connections.push_back(describe(board, connection));
+  for (const stats::Snapshot& stats_file : stats_files) {
+    processes.push_back(describe(stats_file));
+    for (const stats::Connection& connection : stats_file.connections) {
+      connections.push_back(describe(stats_file, connection));
     }
-    for (const board::Socket& socket : board.plain) {
-      plain.push_back(json::object{{"pid", board.process.pid},
+    for (const stats::Socket& socket : stats_file.plain) {
+      plain.push_back(json::object{{"pid", stats_file.process.pid},
                                    {"peer", text(socket.peer.to_string())},
                                    {"descriptor", socket.descriptor},
                                    {"reason", text(socket.reason)}});

@@ -27,7 +27,7 @@ std::string label(std::string_view name, std::string_view value) {
 class Page {
  public:
   // A sum over processes would fall when one exits, so each has series of its own.
-  void about(const board::Process& process) {
+  void about(const stats::Process& process) {
     process_ = label("pid", std::to_string(process.pid)) + ',' + label("process", process.name);
   }
 
@@ -54,20 +54,22 @@ class Page {
   std::map<std::string_view, std::string> metrics_;
 };
 
-void add_totals(Page& page, const board::Totals& totals) {
+void add_totals(Page& page, const stats::Totals& totals) {
   page.add("dts_connections_opened_total", "Connections begun.", totals.opened);
   page.add("dts_connections_failed_total", "Connections that ended with an error.", totals.failed);
   page.add("dts_operations_total", "Operations completed, receives aside.", totals.operations);
   page.add("dts_bytes_total", "Payload moved, both ways.", totals.bytes);
-  for (std::size_t cause = 0; cause < board::kCauses.size(); ++cause) {
+  for (std::size_t cause = 0; cause < stats::kCauses.size(); ++cause) {
     page.add("dts_switches_total", "Switches of a connection's path, by cause.",
-             totals.switches[cause], label("cause", board::kCauses[cause].name));
+             totals.switches[cause], label("cause", stats::kCauses[cause].name));
   }
 }
 
-void add_connections(Page& page, const board::Snapshot& board) {
-  using board::Connection;
-  const auto count = [&](auto holds) { return std::ranges::count_if(board.connections, holds); };
+void add_connections(Page& page, const stats::Snapshot& stats_file) {
+  using stats::Connection;
+  const auto count = [&](auto holds) {
+    return std::ranges::count_if(stats_file.connections, holds);
+  };
   for (int i = 0; i <= static_cast<int>(ConnectionState::kClosed); ++i) {
     const auto state = static_cast<ConnectionState>(i);
     page.add("dts_connections", "Connections, by state.",
@@ -90,21 +92,22 @@ void add_connections(Page& page, const board::Snapshot& board) {
   page.add("dts_connections_faulted", "Connections with a drill's fault in place.",
            count([](const Connection& c) { return !c.fault.empty(); }));
   page.add("dts_connections_unlisted", "Connections that the other gauges leave out.",
-           board.unlisted);
+           stats_file.unlisted);
   Duration longest{};
-  for (const Connection& c : board.connections) longest = std::max(longest, c.info.since_last_poll);
+  for (const Connection& c : stats_file.connections)
+    longest = std::max(longest, c.info.since_last_poll);
   page.add("dts_since_last_poll_seconds",
            "The longest that a worker with connections has now gone without polling.",
            in_seconds(longest));
 }
 
-void add_paths(Page& page, const board::Snapshot& board) {
+void add_paths(Page& page, const stats::Snapshot& stats_file) {
   struct Use {
     std::map<PathState, std::size_t> connections;
     Duration round_trip_max{};
   };
   std::map<std::string, Use> uses;  // By label, since two names may print alike.
-  for (const board::Connection& connection : board.connections) {
+  for (const stats::Connection& connection : stats_file.connections) {
     if (!is_open(connection)) continue;
     for (const PathInfo& path : connection.info.paths) {
       const std::string name = label("path", path.name);
@@ -127,19 +130,19 @@ void add_paths(Page& page, const board::Snapshot& board) {
 
 }  // namespace
 
-std::string as_metrics(std::span<const board::Snapshot> boards) {
+std::string as_metrics(std::span<const stats::Snapshot> stats_files) {
   Page page;
-  page.add("dts_processes", "Processes that use dts.", boards.size());
-  for (const board::Snapshot& board : boards) {
-    const bool readable = board.problem.code == Errc::kOk;
-    page.about(board.process);
+  page.add("dts_processes", "Processes that use dts.", stats_files.size());
+  for (const stats::Snapshot& stats_file : stats_files) {
+    const bool readable = stats_file.problem.code == Errc::kOk;
+    page.about(stats_file.process);
     page.add("dts_process_readable", "Whether this dts can read the process's counters.",
              readable ? 1 : 0);
     if (!readable) continue;
-    page.add("dts_workers", "Workers that exist.", board.workers);
-    add_totals(page, board.totals);
-    add_connections(page, board);
-    add_paths(page, board);
+    page.add("dts_workers", "Workers that exist.", stats_file.workers);
+    add_totals(page, stats_file.totals);
+    add_connections(page, stats_file);
+    add_paths(page, stats_file);
   }
   return page.text();
 }

@@ -1,4 +1,4 @@
-// dts stat: shows what the boards of this user's processes say.
+// dts stat: shows what the stats files of this user's processes say.
 #include <fmt/core.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -18,15 +18,15 @@ constexpr Duration kIntervalDefault = std::chrono::seconds(1);
 constexpr Duration kSignalCheck = std::chrono::milliseconds(50);
 
 std::string render(const Arguments& arguments) {
-  std::vector<board::Snapshot> boards;
+  std::vector<stats::Snapshot> stats_files;
   if (arguments.has("PID")) {
-    boards.push_back(stat::read_process(stat::pid_operand(arguments)));
+    stats_files.push_back(stat::read_process(stat::pid_operand(arguments)));
   } else {
-    boards = board::read_boards().value();
+    stats_files = stats::read_stats_files().value();
   }
-  if (arguments.has("json")) return stat::as_json(boards);
-  if (arguments.has("prometheus")) return stat::as_metrics(boards);
-  return stat::as_table(boards, wants_colour());
+  if (arguments.has("json")) return stat::as_json(stats_files);
+  if (arguments.has("prometheus")) return stat::as_metrics(stats_files);
+  return stat::as_table(stats_files, wants_colour());
 }
 
 // Paints over the last frame. Lines do not wrap meanwhile, so what is counted is what is shown.

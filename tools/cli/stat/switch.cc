@@ -30,7 +30,7 @@ struct Progress {
 };
 
 // Empty if the connection is there.
-std::string obstacle(const board::Connection& connection, const std::string& name) {
+std::string obstacle(const stats::Connection& connection, const std::string& name) {
   const ConnectionInfo& info = connection.info;
   const PathInfo* path = stat::find_path(connection, name);
   if (path == nullptr) return "it has no path named " + name;
@@ -51,9 +51,9 @@ std::string obstacle(const board::Connection& connection, const std::string& nam
 }
 
 Progress look(pid_t pid, const std::string& path) {
-  const board::Snapshot board = stat::read_process(pid);
-  Progress progress{.total = board.unlisted, .may_improve = board.unlisted != 0};
-  for (const board::Connection& connection : board.connections) {
+  const stats::Snapshot stats_file = stat::read_process(pid);
+  Progress progress{.total = stats_file.unlisted, .may_improve = stats_file.unlisted != 0};
+  for (const stats::Connection& connection : stats_file.connections) {
     if (!stat::is_open(connection)) continue;
     ++progress.total;
     if (const std::string why = obstacle(connection, path); why.empty()) {
@@ -63,8 +63,8 @@ Progress look(pid_t pid, const std::string& path) {
       progress.may_improve |= stat::find_path(connection, path) != nullptr;
     }
   }
-  if (board.unlisted != 0) {
-    progress.obstacles["`dts stat` cannot list it"].resize(board.unlisted, "unknown peer");
+  if (stats_file.unlisted != 0) {
+    progress.obstacles["`dts stat` cannot list it"].resize(stats_file.unlisted, "unknown peer");
   }
   return progress;
 }

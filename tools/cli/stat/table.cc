@@ -70,7 +70,7 @@ Cell standbys_of(const ConnectionInfo& info) {
   return cell.text.empty() ? Cell{"none"} : cell;
 }
 
-std::vector<Cell> notes_on(const board::Connection& connection, TimePoint now) {
+std::vector<Cell> notes_on(const stats::Connection& connection, TimePoint now) {
   const ConnectionInfo& info = connection.info;
   std::vector<Cell> notes;
   if (!connection.fault.empty()) notes.push_back({"drill: " + connection.fault, Tone::kBad});
@@ -97,7 +97,7 @@ std::vector<Cell> notes_on(const board::Connection& connection, TimePoint now) {
   return notes;
 }
 
-Entry entry_for(const board::Connection& connection, TimePoint now) {
+Entry entry_for(const stats::Connection& connection, TimePoint now) {
   const ConnectionInfo& info = connection.info;
   const PathInfo* path = find_path(connection, info.path);
   const bool measured = path != nullptr && path->round_trip > Duration::zero();
@@ -116,22 +116,25 @@ Entry entry_for(const board::Connection& connection, TimePoint now) {
           notes_on(connection, now)};
 }
 
-std::string heading(const board::Snapshot& board, bool colour) {
+std::string heading(const stats::Snapshot& stats_file, bool colour) {
   std::string text = paint(
-      {fmt::format("{} (pid {})", board.process.name, board.process.pid), Tone::kBold}, colour);
-  if (board.problem.code != Errc::kOk) {
-    return text + ": " + paint({board.problem.message, Tone::kBad}, colour) + '\n';
+      {fmt::format("{} (pid {})", stats_file.process.name, stats_file.process.pid), Tone::kBold},
+      colour);
+  if (stats_file.problem.code != Errc::kOk) {
+    return text + ": " + paint({stats_file.problem.message, Tone::kBad}, colour) + '\n';
   }
-  text += ": " + counted(board.connections.size() + board.unlisted, "connection", "connections");
+  text += ": " +
+          counted(stats_file.connections.size() + stats_file.unlisted, "connection", "connections");
   const auto flag = [&](std::uint64_t count, std::string_view what, Tone tone) {
     if (count != 0) text += ", " + paint({fmt::format("{} {}", count, what), tone}, colour);
   };
-  flag(std::ranges::count_if(board.connections, is_unprotected), "unprotected", Tone::kBad);
-  flag(std::ranges::count_if(board.connections, is_on_fallback), "on a fallback", Tone::kWarning);
-  flag(std::ranges::count_if(board.connections, is_stuck), "not being polled", Tone::kBad);
-  flag(board.plain.size(), "more on plain TCP", Tone::kWarning);
-  flag(board.unlisted, "not listed", Tone::kWarning);
-  const board::Totals& totals = board.totals;
+  flag(std::ranges::count_if(stats_file.connections, is_unprotected), "unprotected", Tone::kBad);
+  flag(std::ranges::count_if(stats_file.connections, is_on_fallback), "on a fallback",
+       Tone::kWarning);
+  flag(std::ranges::count_if(stats_file.connections, is_stuck), "not being polled", Tone::kBad);
+  flag(stats_file.plain.size(), "more on plain TCP", Tone::kWarning);
+  flag(stats_file.unlisted, "not listed", Tone::kWarning);
+  const stats::Totals& totals = stats_file.totals;
   return text + fmt::format("; in all {} opened, {} failed, {}\n", totals.opened, totals.failed,
                             counted(std::reduce(totals.switches.begin(), totals.switches.end()),
                                     "switch", "switches"));
@@ -156,34 +159,35 @@ std::string lay_out(const std::vector<Entry>& entries, bool colour) {
   return text;
 }
 
-bool needs_attention(const board::Connection* connection) {
+bool needs_attention(const stats::Connection* connection) {
   return is_stuck(*connection) || is_unprotected(*connection) || is_on_fallback(*connection) ||
          connection->info.condition != Condition::kHealthy || !connection->fault.empty();
 }
 
-std::string connections_of(const board::Snapshot& board, bool colour) {
-  if (board.connections.empty()) return "";
+std::string connections_of(const stats::Snapshot& stats_file, bool colour) {
+  if (stats_file.connections.empty()) return "";
   // Trouble comes first, since a live view shows only what fits the screen.
-  std::vector<const board::Connection*> order;
-  for (const board::Connection& connection : board.connections) order.push_back(&connection);
+  std::vector<const stats::Connection*> order;
+  for (const stats::Connection& connection : stats_file.connections) order.push_back(&connection);
   std::ranges::stable_partition(order, needs_attention);
 
   std::vector<Entry> entries(1);
   for (std::size_t i = 0; i < kHeadings.size(); ++i) {
     entries[0].cells[i] = {std::string(kHeadings[i]), Tone::kFaint};
   }
-  for (const auto* connection : order) entries.push_back(entry_for(*connection, board.at));
+  for (const auto* connection : order) entries.push_back(entry_for(*connection, stats_file.at));
   return lay_out(entries, colour);
 }
 
 }  // namespace
 
-std::string as_table(std::span<const board::Snapshot> boards, bool colour) {
-  if (boards.empty()) return "No dts process of this user is running.\n";
+std::string as_table(std::span<const stats::Snapshot> stats_files, bool colour) {
+  if (stats_files.empty()) return "No dts process of this user is running.\n";
   std::string text;
-  for (const board::Snapshot& board : boards) {
-    text += (text.empty() ? "" : "\n") + heading(board, colour) + connections_of(board, colour);
-    for (const board::Socket& socket : board.plain) {
+  for (const stats::Snapshot& stats_file : stats_files) {
+    text += (text.empty() ? "" : "\n") + heading(stats_file, colour) +
+            connections_of(stats_file, colour);
+    for (const stats::Socket& socket : stats_file.plain) {
       text += fmt::format("  {}  {}\n", socket.peer.to_string(),
                           paint({"plain TCP: " + socket.reason, Tone::kWarning}, colour));
     }

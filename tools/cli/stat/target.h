@@ -13,17 +13,17 @@ inline pid_t pid_operand(const Arguments& arguments) {
   return static_cast<pid_t>(arguments.count("PID", 1, std::numeric_limits<pid_t>::max()));
 }
 
-// Throws dts::Exception unless it lives and its board can be read.
-inline board::Snapshot read_process(pid_t pid) {
-  std::vector<board::Snapshot> boards = board::read_boards(pid).value();
+// Throws dts::Exception unless it lives and its stats file can be read.
+inline stats::Snapshot read_process(pid_t pid) {
+  std::vector<stats::Snapshot> stats_files = stats::read_stats_files(pid).value();
   const std::string name = "process " + std::to_string(pid);
-  if (boards.empty()) {
+  if (stats_files.empty()) {
     throw Exception({Errc::kPeerLost,
                      name + " is not a running dts process of this user; `dts stat` lists them"});
   }
-  const Error& problem = boards.front().problem;
+  const Error& problem = stats_files.front().problem;
   if (problem.code != Errc::kOk) throw Exception({problem.code, name + ": " + problem.message});
-  return std::move(boards.front());
+  return std::move(stats_files.front());
 }
 
 }  // namespace dts::cli::stat

@@ -6,13 +6,13 @@
 
 namespace dts::cli::stat {
 
-bool is_on_fallback(const board::Connection& connection) {
+bool is_on_fallback(const stats::Connection& connection) {
   const ConnectionInfo& info = connection.info;
   return is_open(connection) && !info.paths.empty() && info.path != info.paths.front().name &&
          info.path != connection.pin;
 }
 
-const PathInfo* find_path(const board::Connection& connection, std::string_view name) {
+const PathInfo* find_path(const stats::Connection& connection, std::string_view name) {
   const auto found = std::ranges::find(connection.info.paths, name, &PathInfo::name);
   return found == connection.info.paths.end() ? nullptr : &*found;
 }

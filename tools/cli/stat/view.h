@@ -10,31 +10,31 @@
 
 namespace dts::cli::stat {
 
-inline constexpr Duration kStuckAfter = 4 * board::kBeatInterval;
+inline constexpr Duration kStuckAfter = 4 * stats::kBeatInterval;
 
-inline bool is_stuck(const board::Connection& connection) {
+inline bool is_stuck(const stats::Connection& connection) {
   return connection.info.since_last_poll >= kStuckAfter;
 }
 // It has connected, and not ended.
-inline bool is_open(const board::Connection& connection) {
+inline bool is_open(const stats::Connection& connection) {
   return connection.info.state != ConnectionState::kConnecting &&
          connection.info.state != ConnectionState::kClosed;
 }
-inline bool is_unprotected(const board::Connection& connection) {
+inline bool is_unprotected(const stats::Connection& connection) {
   return is_open(connection) && !connection.info.is_protected;
 }
 // Off its first choice, and not by this end's wish.
-bool is_on_fallback(const board::Connection& connection);
+bool is_on_fallback(const stats::Connection& connection);
 // Null if it has none of that name.
-const PathInfo* find_path(const board::Connection& connection, std::string_view name);
+const PathInfo* find_path(const stats::Connection& connection, std::string_view name);
 
 // "congested path" as "congested_path".
 std::string identifier(std::string_view words);
 // Rounded for reading: "18.2us", "3.4s", "29m50s".
 std::string rough(Duration duration);
 
-std::string as_table(std::span<const board::Snapshot> boards, bool colour);
-std::string as_json(std::span<const board::Snapshot> boards);  // One line.
-std::string as_metrics(std::span<const board::Snapshot> boards);
+std::string as_table(std::span<const stats::Snapshot> stats_files, bool colour);
+std::string as_json(std::span<const stats::Snapshot> stats_files);  // One line.
+std::string as_metrics(std::span<const stats::Snapshot> stats_files);
 
 }  // namespace dts::cli::stat

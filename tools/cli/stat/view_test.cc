@@ -10,9 +10,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::vector<board::Snapshot> failed_over(const std::string& first = "fast") {
+std::vector<stats::Snapshot> failed_over(const std::string& first = "fast") {
   const TimePoint now(1h);
-  board::Connection connection{.fault = "blackhole on " + first};
+  stats::Connection connection{.fault = "blackhole on " + first};
   ConnectionInfo& info = connection.info;
   info.state = ConnectionState::kRunning;
   info.peer = Address::parse("192.0.2.1:7471").value();
@@ -48,30 +48,32 @@ TEST(View, TheTableTellsOfAFailover) {
 }
 
 TEST(View, APinnedConnectionIsNotOnAFallback) {
-  auto boards = failed_over();
-  EXPECT_TRUE(has(as_metrics(boards), "_on_fallback{pid=\"41\",process=\"store\"} 1\n"));
-  boards[0].connections[0].pin = "spare";
-  boards[0].connections[0].pin_until = boards[0].at + 2min;
-  EXPECT_TRUE(has(as_metrics(boards), "_on_fallback{pid=\"41\",process=\"store\"} 0\n"));
-  EXPECT_TRUE(has(as_table(boards, false), "pinned to spare for another 2m00s"));
-  EXPECT_TRUE(has(as_json(boards), R"("pin":"spare","hold_ms":120000,"fault":"blackhole on)"));
+  auto stats_files = failed_over();
+  EXPECT_TRUE(has(as_metrics(stats_files), "_on_fallback{pid=\"41\",process=\"store\"} 1\n"));
+  stats_files[0].connections[0].pin = "spare";
+  stats_files[0].connections[0].pin_until = stats_files[0].at + 2min;
+  EXPECT_TRUE(has(as_metrics(stats_files), "_on_fallback{pid=\"41\",process=\"store\"} 0\n"));
+  EXPECT_TRUE(has(as_table(stats_files, false), "pinned to spare for another 2m00s"));
+  EXPECT_TRUE(has(as_json(stats_files), R"("pin":"spare","hold_ms":120000,"fault":"blackhole on)"));
 }
 
 TEST(View, AnUnreadableProcessHasNoCountersToMistakeForAReset) {
-  const std::vector<board::Snapshot> boards = {
+  const std::vector<stats::Snapshot> stats_files = {
       {.process = {41, "store"}, .problem = {Errc::kUnsupported, "of version 9"}}};
-  EXPECT_EQ(as_table(boards, false), "store (pid 41): of version 9\n");
-  EXPECT_TRUE(has(as_json(boards), R"("problem":"of version 9")"));
-  EXPECT_TRUE(has(as_metrics(boards), "dts_process_readable{pid=\"41\",process=\"store\"} 0\n"));
-  EXPECT_FALSE(has(as_metrics(boards), "_total"));
+  EXPECT_EQ(as_table(stats_files, false), "store (pid 41): of version 9\n");
+  EXPECT_TRUE(has(as_json(stats_files), R"("problem":"of version 9")"));
+  EXPECT_TRUE(
+      has(as_metrics(stats_files), "dts_process_readable{pid=\"41\",process=\"store\"} 0\n"));
+  EXPECT_FALSE(has(as_metrics(stats_files), "_total"));
 }
 
 TEST(View, AHostilePathNameStaysText) {
-  const auto boards = failed_over("a\"}\\\n\033[2J\xff");
+  const auto stats_files = failed_over("a\"}\\\n\033[2J\xff");
   const std::string escaped = "\"a\\\"}\\\\ \ufffd[2J\ufffd\"";
-  EXPECT_TRUE(has(as_metrics(boards), "path=" + escaped));
-  EXPECT_TRUE(has(as_json(boards), "\"name\":" + escaped));
-  for (const std::string& text : {as_table(boards, false), as_json(boards), as_metrics(boards)}) {
+  EXPECT_TRUE(has(as_metrics(stats_files), "path=" + escaped));
+  EXPECT_TRUE(has(as_json(stats_files), "\"name\":" + escaped));
+  for (const std::string& text :
+       {as_table(stats_files, false), as_json(stats_files), as_metrics(stats_files)}) {
     EXPECT_EQ(text.find_first_of("\033\xff"), std::string::npos) << text;
   }
 }

@@ -21,6 +21,6 @@ cc_library(
     deps = [
         ":packet",
         "//transports:frame_stream",
-        "//transports:path",
+        "//transports:link",
     ],
 )

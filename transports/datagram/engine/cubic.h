@@ -1,5 +1,5 @@
 // The congestion window, by CUBIC (RFC 9438), which Linux's TCP uses too. One window covers all of
-// a path's lanes, so at a bottleneck that they share they count as one flow.
+// a link's lanes, so at a bottleneck that they share they count as one flow.
 //
 // As in TCP Veno, a loss with no queue behind it is taken for damage, and cuts the window less.
 #pragma once

@@ -13,7 +13,7 @@ constexpr float kWeightMin = 1.0F / 256;
 constexpr float kShunnedBelow = 0.25F;
 constexpr float kDoesWell = 0.75F;
 
-// What a round trip does to a weight. It follows the lane's delay against the path's, and less so
+// What a round trip does to a weight. It follows the lane's delay against the link's, and less so
 // where jitter or the hosts' own noise could explain the difference.
 constexpr float kGain = 0.35F;
 constexpr float kJitters = 2;

@@ -1,4 +1,4 @@
-// Shares a path's window among its lanes. A lane is a source port, and so one route through the
+// Shares a link's window among its lanes. A lane is a source port, and so one route through the
 // fabric. Each may have only its share in flight, so a slow route cannot take the window from the
 // others. Lanes that lose or delay get less, until every route has about the same queue.
 #pragma once
@@ -17,12 +17,12 @@ inline constexpr std::size_t kLanesMax = 16;
 
 class Lanes {
  public:
-  // `seed` keeps a worker's paths from all starting on one lane.
+  // `seed` keeps a worker's links from all starting on one lane.
   Lanes(std::size_t count, std::uint64_t seed);
 
   // The lane whose turn it is. For what is sent again, it is one that does well.
   Lane pick(std::size_t window, bool is_repair) const;
-  // `untested` says that the path has yet to find its limit.
+  // `untested` says that the link has yet to find its limit.
   std::size_t burst_bytes_max(Lane lane, std::size_t window, bool untested) const;
   void on_sent(Lane lane, std::size_t bytes);
   // They have arrived or been lost.

@@ -10,12 +10,12 @@ namespace dts::transport::datagram {
 
 // Numbers a direction's reliable packets. Only its low 32 bits travel.
 using Seq = std::uint64_t;
-// Just short of where those bits wrap, so that every path goes through it.
+// Just short of where those bits wrap, so that every link goes through it.
 inline constexpr Seq kFirstSeq = (Seq{1} << 32) - 128;
 // How far ahead of the oldest unacknowledged packet one may be.
 inline constexpr Seq kWindow = 4032;
 
-// Every IPv6 path, and so in practice every path, carries this much in a UDP datagram.
+// Every IPv6 link, and so in practice every link, carries this much in a UDP datagram.
 inline constexpr std::size_t kPacketBytesBase = 1200;
 inline constexpr std::size_t kPacketBytesMax = 8972;
 
@@ -26,7 +26,7 @@ enum class Type : std::uint8_t {
   kGet = 3,
   kReply = 4,
   kRefusal = 5,
-  // Of a path.
+  // Of a link.
   kAck = 16,
   kProbe = 17,
   kProbed = 18,
@@ -41,15 +41,15 @@ enum class Type : std::uint8_t {
 constexpr bool is_reliable(Type type) { return type >= Type::kBytes && type <= Type::kRefusal; }
 
 // Random, and chosen by the dialling end. A packet bears the id of the end that it is for.
-using PathId = std::uint64_t;
-constexpr PathId other_end(PathId id) { return id ^ 1; }
+using LinkId = std::uint64_t;
+constexpr LinkId other_end(LinkId id) { return id ^ 1; }
 
 // Begins every packet.
 struct Envelope {
   static constexpr std::size_t kBytes = 11;
 
   Type type{};
-  PathId id = 0;
+  LinkId id = 0;
   std::uint16_t length = 0;  // Of the whole packet, so that a cut one shows.
 
   void write(ByteWriter& writer) const { writer.put(type, id, length); }
@@ -119,7 +119,7 @@ inline constexpr std::size_t kBurstBytesMax = 65'000;
 struct Drops {
   std::uint64_t stray = 0;      // Not of this protocol, or from the wrong host.
   std::uint64_t truncated = 0;  // Shorter than it says.
-  std::uint64_t stale = 0;      // For a path that has ended, or outside its window.
+  std::uint64_t stale = 0;      // For a link that has ended, or outside its window.
   std::uint64_t duplicate = 0;
   std::uint64_t overflow = 0;  // It had to wait, and there was no room.
 };

@@ -1,4 +1,4 @@
-// What a path's round trips say of its delay, its jitter and its queue.
+// What a link's round trips say of its delay, its jitter and its queue.
 #pragma once
 
 #include <algorithm>

@@ -1,8 +1,8 @@
 cc_library(
     name = "ud",
     srcs = [
-        "address_book.cc",
-        "address_book.h",
+        "ah_cache.cc",
+        "ah_cache.h",
         "carrier.cc",
         "carrier.h",
         "queues.cc",

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/out_of_memory.h"
-#include "transports/verbs/ud/address_book.h"
+#include "transports/verbs/ud/ah_cache.h"
 #include "transports/verbs/ud/receiver.h"
 #include "transports/verbs/ud/sender.h"
 
@@ -20,7 +20,7 @@ constexpr std::uint32_t kPairNumberMax = 0xfffffe;
 
 class UdCarrier final : public datagram::Carrier {
  public:
-  UdCarrier(Reactor& reactor, Devices& devices, Port port, datagram::CarrierSink& sink);
+  UdCarrier(Reactor& reactor, Devices& devices, Port port, datagram::CarrierHandler& handler);
   ~UdCarrier() override;
   Result<> open(std::uint8_t traffic_class);
 
@@ -43,15 +43,15 @@ class UdCarrier final : public datagram::Carrier {
       fail(result.error());
   }
   void on_device_event(const DeviceEvent& event);
-  // Stops all use of the queues at once. They go, and the sink hears, when no call is under way.
+  // Stops all use of the queues at once. They go, and the handler hears, when no call is under way.
   void fail(Error error);
   void let_go();
 
   Reactor& reactor_;
   Devices& devices_;
   Port port_;
-  datagram::CarrierSink& sink_;
-  std::shared_ptr<Mailbox> mailbox_;
+  datagram::CarrierHandler& handler_;
+  std::shared_ptr<WorkerQueue> worker_queue_;
   std::optional<Error> failure_;
   Timer ending_;
 
@@ -60,13 +60,12 @@ class UdCarrier final : public datagram::Carrier {
   std::string description_;
   std::unique_ptr<Receiver> receiver_;
   std::shared_ptr<Sender> sender_;  // Shared, so that disposing of it needs no memory.
-  std::optional<AddressBook> book_;
+  std::optional<AhCache> book_;
 };
 
 class UdCarrier::Peer final : public datagram::Destination {
  public:
-  Peer(UdCarrier& carrier, AddressBook::Entry host, std::uint32_t number,
-       std::size_t packet_bytes_max)
+  Peer(UdCarrier& carrier, AhCache::Entry host, std::uint32_t number, std::size_t packet_bytes_max)
       : carrier_(carrier),
         host_(host),
         number_(number),
@@ -82,29 +81,30 @@ class UdCarrier::Peer final : public datagram::Destination {
 
  private:
   UdCarrier& carrier_;
-  AddressBook::Entry host_;
+  AhCache::Entry host_;
   std::uint32_t number_;
   std::uint32_t packet_bytes_max_;
 };
 
-UdCarrier::UdCarrier(Reactor& reactor, Devices& devices, Port port, datagram::CarrierSink& sink)
+UdCarrier::UdCarrier(Reactor& reactor, Devices& devices, Port port,
+                     datagram::CarrierHandler& handler)
     : reactor_(reactor),
       devices_(devices),
       port_(std::move(port)),
-      sink_(sink),
-      mailbox_(std::make_shared<Mailbox>(reactor)),
+      handler_(handler),
+      worker_queue_(std::make_shared<WorkerQueue>(reactor)),
       ending_(reactor, [this] {
         let_go();
-        sink_.on_broken(*failure_);
+        handler_.on_broken(*failure_);
       }) {
   devices_.subscribe(this, [this](const DeviceEvent& event) {
-    mailbox_->post([this, event] { on_device_event(event); });
+    worker_queue_->post([this, event] { on_device_event(event); });
   });
 }
 
 UdCarrier::~UdCarrier() {
   devices_.unsubscribe(this);
-  mailbox_->close();
+  worker_queue_->close();
   let_go();
 }
 
@@ -129,7 +129,7 @@ Result<> UdCarrier::open(std::uint8_t traffic_class) {
   if (!sender) return sender.error();
   sender_ = std::move(*sender);
   auto receiver = Receiver::create(reactor_, devices_.background(), port_, *pinned,
-                                   memory + Sender::kPinnedBytes, sink_,
+                                   memory + Sender::kPinnedBytes, handler_,
                                    [this](Error error) { fail(std::move(error)); });
   if (!receiver) return receiver.error();
   receiver_ = std::move(*receiver);
@@ -208,8 +208,8 @@ void UdCarrier::let_go() {
 
 Result<std::unique_ptr<datagram::Carrier>> open_carrier(Reactor& reactor, Devices& devices,
                                                         Port port, std::uint8_t traffic_class,
-                                                        datagram::CarrierSink& sink) {
-  auto carrier = std::make_unique<UdCarrier>(reactor, devices, std::move(port), sink);
+                                                        datagram::CarrierHandler& handler) {
+  auto carrier = std::make_unique<UdCarrier>(reactor, devices, std::move(port), handler);
   if (const auto opened = carrier->open(traffic_class); !opened) return opened.error();
   return std::unique_ptr<datagram::Carrier>(std::move(carrier));
 }

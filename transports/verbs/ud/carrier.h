@@ -12,6 +12,6 @@ namespace dts::transport::verbs::ud {
 // `port` must have been activated.
 Result<std::unique_ptr<datagram::Carrier>> open_carrier(Reactor& reactor, Devices& devices,
                                                         Port port, std::uint8_t traffic_class,
-                                                        datagram::CarrierSink& sink);
+                                                        datagram::CarrierHandler& handler);
 
 }  // namespace dts::transport::verbs::ud

@@ -8,7 +8,8 @@ namespace dts::transport::verbs::ud {
 Result<std::unique_ptr<Receiver>> Receiver::create(Reactor& reactor, Background& background,
                                                    const Port& port,
                                                    std::shared_ptr<const Pinned> pinned,
-                                                   std::byte* memory, datagram::CarrierSink& sink,
+                                                   std::byte* memory,
+                                                   datagram::CarrierHandler& handler,
                                                    OnFailure on_failure) {
   auto queue = CompletionQueue::create(reactor, background, port.device, 1, kDepth);
   if (!queue) return queue.error();
@@ -17,7 +18,7 @@ Result<std::unique_ptr<Receiver>> Receiver::create(Reactor& reactor, Background&
   auto ring =
       std::make_shared<Ring>(Ring{(*queue)->keep_alive(), std::move(pinned), std::move(*pair)});
   std::unique_ptr<Receiver> receiver(new Receiver(background, std::move(*queue), std::move(ring),
-                                                  port.local.address, memory, sink,
+                                                  port.local.address, memory, handler,
                                                   std::move(on_failure)));
   if (const auto posted = receiver->post_spent(); !posted) return posted.error();
   return receiver;
@@ -25,18 +26,18 @@ Result<std::unique_ptr<Receiver>> Receiver::create(Reactor& reactor, Background&
 
 Receiver::Receiver(Background& background, std::unique_ptr<CompletionQueue> queue,
                    std::shared_ptr<Ring> ring, const Address& local, std::byte* memory,
-                   datagram::CarrierSink& sink, OnFailure on_failure)
+                   datagram::CarrierHandler& handler, OnFailure on_failure)
     : background_(background),
       queue_(std::move(queue)),
       ring_(std::move(ring)),
       local_(local),
       memory_(memory),
-      sink_(sink),
+      handler_(handler),
       on_failure_(std::move(on_failure)),
       pieces_(kDepth),
       requests_(kDepth) {
-  arrivals_.reserve(kDepth);  // A failure to grow would end every path of the carrier.
-  const std::uint64_t base = WorkId::base(queue_->take_seat(*this)) | WorkId::kReceive;
+  arrivals_.reserve(kDepth);  // A failure to grow would end every link of the carrier.
+  const std::uint64_t base = WorkId::base(queue_->take_slot(*this)) | WorkId::kReceive;
   for (std::uint32_t slot = 0; slot < kDepth; ++slot) {
     pieces_[slot] = {reinterpret_cast<std::uintptr_t>(grh_of(slot)),
                      kGrhBytes + kSlotBytes - kPacketOffset, ring_->pinned->region->lkey};
@@ -69,7 +70,7 @@ void Receiver::on_received(const ibv_wc& completion) {
 
 void Receiver::after_receives() {
   if (spent_ == nullptr) return;
-  sink_.on_arrivals(arrivals_);
+  handler_.on_arrivals(arrivals_);
   arrivals_.clear();
   if (const auto posted = post_spent(); !posted) [[unlikely]]
     on_failure_(posted.error());

@@ -13,7 +13,7 @@
 
 namespace dts::transport::verbs::ud {
 
-class Receiver final : private Completer {
+class Receiver final : private CompletionHandler {
   static constexpr std::uint32_t kDepth = 256;
   // Room for the largest packet of any MTU, since one that did not fit would end the queue pair.
   // Each packet starts on a cache line.
@@ -29,7 +29,8 @@ class Receiver final : private Completer {
   static Result<std::unique_ptr<Receiver>> create(Reactor& reactor, Background& background,
                                                   const Port& port,
                                                   std::shared_ptr<const Pinned> pinned,
-                                                  std::byte* memory, datagram::CarrierSink& sink,
+                                                  std::byte* memory,
+                                                  datagram::CarrierHandler& handler,
                                                   OnFailure on_failure);
   ~Receiver();
 
@@ -48,7 +49,7 @@ class Receiver final : private Completer {
 
   Receiver(Background& background, std::unique_ptr<CompletionQueue> queue,
            std::shared_ptr<Ring> ring, const Address& local, std::byte* memory,
-           datagram::CarrierSink& sink, OnFailure on_failure);
+           datagram::CarrierHandler& handler, OnFailure on_failure);
   std::byte* grh_of(std::uint32_t slot) const {
     return memory_ + slot * kSlotBytes + kPacketOffset - kGrhBytes;
   }
@@ -66,7 +67,7 @@ class Receiver final : private Completer {
   std::shared_ptr<Ring> ring_;
   Address local_;
   std::byte* memory_;
-  datagram::CarrierSink& sink_;
+  datagram::CarrierHandler& handler_;
   OnFailure on_failure_;
 
   std::vector<datagram::Arrival> arrivals_;

@@ -50,7 +50,7 @@ bool Sender::has_pair(std::uint32_t number) const {
   return std::ranges::any_of(lanes_, [&](const Lane& l) { return l.pair.qp->qp_num == number; });
 }
 
-Result<> Sender::send(std::size_t lane_index, const std::shared_ptr<const Routes>& routes,
+Result<> Sender::send(std::size_t lane_index, const std::shared_ptr<const AhSet>& routes,
                       std::uint32_t number, std::span<const datagram::Packet> packets) try {
   assert(lane_index < kLanes && packets.size() <= datagram::kBurstPacketsMax);
   Lane& lane = lanes_[lane_index];

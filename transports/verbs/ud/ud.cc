@@ -6,7 +6,7 @@
 namespace dts::transport {
 namespace {
 
-// Its devices are its own, so that a user's regions are not pinned for a path that only copies.
+// Its devices are its own, so that a user's regions are not pinned for a link that only copies.
 class Provider final : public datagram::UdProvider {
  public:
   Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec, const Address& near) override {
@@ -15,11 +15,11 @@ class Provider final : public datagram::UdProvider {
 
   Result<std::unique_ptr<datagram::Carrier>> open(Reactor& reactor, const PathSpec& spec,
                                                   const Address& local,
-                                                  datagram::CarrierSink& sink) override {
+                                                  datagram::CarrierHandler& handler) override {
     auto port = verbs::choose_port(devices_, spec, local, {});
     if (!port) return port.error();
     return verbs::ud::open_carrier(reactor, devices_, std::move(*port),
-                                   spec.traffic_class.value_or(0), sink);
+                                   spec.traffic_class.value_or(0), handler);
   }
 
  private:

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "tools/cli/drill/engine/rails.h"
-#include "tools/cli/drill/engine/step_judge.h"
+#include "tools/cli/drill/engine/safety_checks.h"
+#include "tools/cli/drill/engine/step_evaluator.h"
 #include "tools/cli/text/figures.h"
 
 namespace dts::drill {
@@ -23,18 +23,18 @@ std::string show_command(std::string_view command) {
 }
 
 std::string step_text(const Step& step, const Scenario& scenario,
-                      const std::vector<Member>& members, double time_scale) {
+                      const std::vector<TargetConnection>& members, double time_scale) {
   std::string text = describe(step) + '\n';
   const auto add = [&](const std::string& line) { text += "       " + line + '\n'; };
   if (step.expect) add("expect: " + plan_step(step, time_scale).checks.back().expected);
   if (!step.inject) return text;
 
-  const auto* outside = std::get_if<OutsideFault>(&step.inject->fault);
-  if (outside != nullptr && outside->kind == OutsideFault::Kind::kCommand) {
+  const auto* outside = std::get_if<ExternalFaultSpec>(&step.inject->fault);
+  if (outside != nullptr && outside->kind == ExternalFaultSpec::Kind::kCommand) {
     add("break: " + show_command(outside->break_command));
     add("repair: " + show_command(outside->repair_command));
   }
-  const auto is_struck = [&](const Member& member) {
+  const auto is_struck = [&](const TargetConnection& member) {
     return std::ranges::any_of(member.view.paths,
                                [&](const auto& path) { return strikes(*step.inject, path); });
   };
@@ -51,11 +51,11 @@ std::string step_text(const Step& step, const Scenario& scenario,
 }  // namespace
 
 std::string plan_of(const Scenario& scenario, double time_scale, std::string_view subject,
-                    const std::vector<Member>& members, RunKind kind) {
+                    const std::vector<TargetConnection>& members, RunKind kind) {
   std::string text = fmt::format(
       "{} {} on {} of {}:\n", scenario.name, kind == RunKind::kDry ? "would act" : "acts",
       cli::counted(members.size(), "connection", "connections"), subject);
-  for (const Member& member : members) {
+  for (const TargetConnection& member : members) {
     text += fmt::format("  {}, on {}\n", member.label(), config::excerpt(member.view.path));
   }
   text += scenario.seed ? fmt::format("Steps, with seed {}:\n", *scenario.seed) : "Steps:\n";

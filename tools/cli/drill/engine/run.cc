@@ -5,9 +5,9 @@
 #include <climits>
 #include <thread>
 
+#include "tools/cli/drill/engine/fault_injector.h"
 #include "tools/cli/drill/engine/plan.h"
-#include "tools/cli/drill/engine/saboteur.h"
-#include "tools/cli/drill/engine/stage.h"
+#include "tools/cli/drill/engine/prepared_drill.h"
 
 namespace dts::drill {
 namespace {
@@ -19,26 +19,27 @@ constexpr Duration kTick = 25ms;
 constexpr Duration kTransitTick = 5ms;
 constexpr Duration kProgressInterval = 100ms;
 
-void perform(Crew& crew, Judge& judge, const RunOptions& options, const std::atomic<bool>& stop) {
-  Saboteur saboteur(crew, judge, standby_wait(options));
-  const Crew::SampleHandler hear = [&](pid_t pid, const control::Sample& sample) {
-    judge.on_sample(pid, sample);
+void perform(TargetProcesses& processes, Evaluator& evaluator, const RunOptions& options,
+             const std::atomic<bool>& stop) {
+  FaultInjector injector(processes, evaluator, standby_wait(options));
+  const TargetProcesses::SampleHandler hear = [&](pid_t pid, const control::Sample& sample) {
+    evaluator.on_sample(pid, sample);
   };
   TimePoint progress_at;
-  while (!judge.over()) {
+  while (!evaluator.over()) {
     const TimePoint now = Clock::now();
-    Result<> going = stop ? Error{Errc::kAborted, "interrupted"} : crew.sample(hear);
-    if (going) judge.advance(now);
-    if (going && !judge.over()) going = saboteur.update();
-    if (!going) judge.abort(going.error().message);
-    if (judge.over()) break;
+    Result<> going = stop ? Error{Errc::kAborted, "interrupted"} : processes.sample(hear);
+    if (going) evaluator.advance(now);
+    if (going && !evaluator.over()) going = injector.update();
+    if (!going) evaluator.abort(going.error().message);
+    if (evaluator.over()) break;
     if (options.on_progress && now >= progress_at) {
       progress_at = now + kProgressInterval;
-      options.on_progress(judge.outcome());
+      options.on_progress(evaluator.outcome());
     }
-    std::this_thread::sleep_until(now + (saboteur.in_transit() ? kTransitTick : kTick));
+    std::this_thread::sleep_until(now + (injector.in_transit() ? kTransitTick : kTick));
   }
-  if (const Result<> undone = saboteur.withdraw(); !undone) judge.abort(undone.error().message);
+  if (const Result<> undone = injector.withdraw(); !undone) evaluator.abort(undone.error().message);
 }
 
 }  // namespace
@@ -50,14 +51,14 @@ std::string host_name() {
 
 Result<std::string> rehearse(const Scenario& scenario, const RunOptions& options,
                              const std::atomic<bool>& stop) {
-  const Result<Stage> stage = Stage::prepare(scenario, options, stop);
+  const Result<PreparedDrill> stage = PreparedDrill::prepare(scenario, options, stop);
   if (!stage) return stage.error();
   return plan_of(scenario, options.time_scale, stage->subject, stage->members, RunKind::kDry);
 }
 
 Result<HostOutcome> run(const Scenario& scenario, const RunOptions& options,
                         const std::atomic<bool>& stop) {
-  Result<Stage> stage = Stage::prepare(scenario, options, stop);
+  Result<PreparedDrill> stage = PreparedDrill::prepare(scenario, options, stop);
   if (!stage) return stage.error();
   const std::string plan =
       plan_of(scenario, options.time_scale, stage->subject, stage->members, RunKind::kReal);
@@ -67,14 +68,14 @@ Result<HostOutcome> run(const Scenario& scenario, const RunOptions& options,
   });
   if (!go) return go.error();
 
-  Judge judge(scenario, options.time_scale, stage->members,
-              {.host = host_name(), .subject = stage->subject}, Clock::now());
+  Evaluator evaluator(scenario, options.time_scale, stage->members,
+                      {.host = host_name(), .subject = stage->subject}, Clock::now());
   if (stage->load) stage->load->begin_timing();
-  perform(*stage->crew, judge, options, stop);
-  stage->crew.reset();
-  if (!stage->load) return judge.conclude(nullptr);
+  perform(*stage->processes, evaluator, options, stop);
+  stage->processes.reset();
+  if (!stage->load) return evaluator.conclude(nullptr);
   const load::Report report = stage->load->finish();
-  return judge.conclude(&report);
+  return evaluator.conclude(&report);
 }
 
 }  // namespace dts::drill

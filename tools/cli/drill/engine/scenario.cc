@@ -169,10 +169,10 @@ std::string describe(const transport::Fault& fault, const std::string& path) {
   }
 }
 
-std::string describe(const OutsideFault& fault, const std::string& path) {
-  if (fault.kind == OutsideFault::Kind::kLinkDown) return "link_down on " + fault.interface;
+std::string describe(const ExternalFaultSpec& fault, const std::string& path) {
+  if (fault.kind == ExternalFaultSpec::Kind::kLinkDown) return "link_down on " + fault.interface;
   // A command's text may hold a password, so it stays out of reports.
-  if (fault.kind == OutsideFault::Kind::kCommand) {
+  if (fault.kind == ExternalFaultSpec::Kind::kCommand) {
     return path.empty() ? "command" : "command on " + path;
   }
   std::string parts;

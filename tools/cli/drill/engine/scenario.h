@@ -13,7 +13,7 @@
 #include "base/time.h"
 #include "dts/address.h"
 #include "dts/error.h"
-#include "tools/cli/drill/outside/fault.h"
+#include "tools/cli/drill/external/fault.h"
 #include "tools/cli/load/workload.h"
 #include "transports/fault/fault.h"
 
@@ -49,7 +49,7 @@ struct LiveTarget {
 };
 
 struct Injection {
-  std::variant<transport::Fault, OutsideFault> fault;
+  std::variant<transport::Fault, ExternalFaultSpec> fault;
   std::string path;  // Empty for an interface, and for a command that does not say what it breaks.
   Duration length{};
   Place place;  // Of its path, its interface or its command.

@@ -81,15 +81,15 @@ std::string read_command(const Yaml& value) {
   return command;
 }
 
-OutsideFault read_outside_fault(const Fields& fields, OutsideFault::Kind kind) {
-  OutsideFault fault{.kind = kind};
-  if (kind == OutsideFault::Kind::kCommand) {
+ExternalFaultSpec read_outside_fault(const Fields& fields, ExternalFaultSpec::Kind kind) {
+  ExternalFaultSpec fault{.kind = kind};
+  if (kind == ExternalFaultSpec::Kind::kCommand) {
     fields.allow_only({"fault", "for", "path", "break", "repair"}, "command");
     fault.break_command = read_command(fields.need("break"));
     fault.repair_command = read_command(fields.need("repair"));
     return fault;
   }
-  if (kind == OutsideFault::Kind::kLinkDown) {
+  if (kind == ExternalFaultSpec::Kind::kLinkDown) {
     fields.allow_only({"fault", "for", "interface"}, "link_down");
   } else {
     fields.allow_only({"fault", "for", "interface", "delay", "jitter", "loss", "rate"}, "netem");
@@ -118,7 +118,7 @@ Injection read_injection(const Yaml& value, Dice* dice) {
     injection.fault = read_library_fault(fields, static_cast<Fault::Kind>(kind));
   } else {
     injection.fault = read_outside_fault(
-        fields, static_cast<OutsideFault::Kind>(kind - std::size(Fault::kNames)));
+        fields, static_cast<ExternalFaultSpec::Kind>(kind - std::size(Fault::kNames)));
   }
   if (inside || fields.find("path") != nullptr) {
     injection.path = read_line(fields.need("path"), kPathBytesMax);

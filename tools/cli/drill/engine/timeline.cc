@@ -35,14 +35,15 @@ void Timeline::add(const control::Sample& sample) {
   }
 }
 
-void Timeline::advance(Duration elapsed, const Roster& roster, std::vector<Point>& points) {
+void Timeline::advance(Duration elapsed, const TargetConnections& connections,
+                       std::vector<Point>& points) {
   if (elapsed - began_ < interval_) return;
   const double length = cli::in_seconds(elapsed - began_);
   began_ = elapsed;
   Point point{.at = elapsed,
               .bytes_per_s = static_cast<double>(std::exchange(bytes_, 0)) / length,
               .ops_per_s = static_cast<double>(std::exchange(operations_, 0)) / length,
-              .connections_on = roster.census()};
+              .connections_on = connections.census()};
   if (const auto latencies = std::move(latencies_)) {
     point.latency_p50 = latencies->quantile(0.5);
     point.latency_max = latencies->max();

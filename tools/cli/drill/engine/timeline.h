@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "tools/cli/drill/engine/roster.h"
+#include "tools/cli/drill/engine/target_connections.h"
 #include "tools/cli/drill/outcome.h"
 #include "tools/cli/load/histogram.h"
 
@@ -15,7 +15,7 @@ class Timeline {
 
   void add(const control::Sample& sample);
   // Adds a point to `points` if one is due.
-  void advance(Duration elapsed, const Roster& roster, std::vector<Point>& points);
+  void advance(Duration elapsed, const TargetConnections& connections, std::vector<Point>& points);
 
  private:
   Duration interval_ = std::chrono::milliseconds(100);

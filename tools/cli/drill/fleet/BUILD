@@ -18,7 +18,7 @@ cc_library(
         "//base:io",
         "//base:units",
         "//tools/cli/drill:outcome",
-        "//tools/cli/drill/outside:child",
+        "//tools/cli/drill/external:child",
         "//tools/cli/drill/report",
         "//tools/cli/text",
     ],

@@ -3,8 +3,8 @@
 
 #include <memory>
 
+#include "tools/cli/drill/external/child.h"
 #include "tools/cli/drill/fleet/fleet.h"
-#include "tools/cli/drill/outside/child.h"
 
 namespace dts::drill {
 
@@ -47,7 +47,7 @@ class Remote {
   Child ssh_;
   wire::Channel channel_;
   Fd errors_;
-  LastWords said_;  // By ssh, the login and the agent's log.
+  OutputTail said_;  // By ssh, the login and the agent's log.
 
   State state_ = State::kPreparing;
   std::string plan_;

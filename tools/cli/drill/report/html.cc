@@ -6,9 +6,9 @@
 #include <span>
 #include <utility>
 
+#include "tools/cli/drill/report/format.h"
 #include "tools/cli/drill/report/plot.h"
 #include "tools/cli/drill/report/style.h"
-#include "tools/cli/drill/report/words.h"
 #include "tools/cli/text/escape.h"
 #include "tools/cli/text/figures.h"
 

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <limits>
 
+#include "tools/cli/drill/report/format.h"
 #include "tools/cli/drill/report/json.h"
-#include "tools/cli/drill/report/words.h"
 #include "tools/cli/text/escape.h"
 
 namespace dts::drill {

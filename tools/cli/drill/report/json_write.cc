@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tools/cli/drill/report/format.h"
 #include "tools/cli/drill/report/json.h"
-#include "tools/cli/drill/report/words.h"
 #include "tools/cli/text/escape.h"
 
 namespace dts::drill {

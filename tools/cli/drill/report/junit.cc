@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <span>
 
-#include "tools/cli/drill/report/words.h"
+#include "tools/cli/drill/report/format.h"
 #include "tools/cli/text/escape.h"
 #include "tools/cli/text/figures.h"
 

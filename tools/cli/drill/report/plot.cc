@@ -6,9 +6,9 @@
 #include <cmath>
 #include <set>
 
+#include "tools/cli/drill/report/format.h"
 #include "tools/cli/drill/report/series.h"
 #include "tools/cli/drill/report/style.h"
-#include "tools/cli/drill/report/words.h"
 #include "tools/cli/text/escape.h"
 
 namespace dts::drill::report {

@@ -12,7 +12,7 @@
 #include <cstring>
 #include <utility>
 
-#include "tools/cli/drill/report/narrator.h"
+#include "tools/cli/drill/report/progress_formatter.h"
 
 namespace dts::drill {
 namespace {
@@ -54,7 +54,7 @@ class Progress::Screen {
         fd_(own_fd_ >= 0 ? own_fd_ : fd),
         live_(isatty(fd) == 1 && variable("TERM") != "dumb"),
         colour_(live_ && variable("NO_COLOR").empty()),
-        narrator_(colour_) {}
+        formatter_(colour_) {}
   Screen(const Screen&) = delete;
   Screen& operator=(const Screen&) = delete;
   ~Screen() {
@@ -66,7 +66,7 @@ class Progress::Screen {
     const bool keeps_up = backlog_.empty();
     erase_status();
     if (keeps_up) own_up_to_drops();
-    for (const std::string& line : narrator_.news(outcome)) {
+    for (const std::string& line : formatter_.news(outcome)) {
       if (backlog_.size() < kBacklogBytesMax) {
         backlog_ += line + '\n';
       } else {
@@ -141,7 +141,7 @@ class Progress::Screen {
   const int fd_;
   const bool live_;
   const bool colour_;
-  report::Narrator narrator_;
+  report::ProgressFormatter formatter_;
   std::string backlog_;
   std::size_t dropped_ = 0;
   bool status_shown_ = false;

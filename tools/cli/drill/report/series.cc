@@ -6,7 +6,7 @@
 #include <cmath>
 #include <map>
 
-#include "tools/cli/drill/report/words.h"
+#include "tools/cli/drill/report/format.h"
 
 namespace dts::drill::report {
 namespace {

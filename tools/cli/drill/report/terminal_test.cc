@@ -4,11 +4,11 @@
 
 #include <cstdlib>
 
-#include "tools/cli/drill/report/narrator.h"
+#include "tools/cli/drill/report/format.h"
 #include "tools/cli/drill/report/progress.h"
+#include "tools/cli/drill/report/progress_formatter.h"
 #include "tools/cli/drill/report/samples.h"
 #include "tools/cli/drill/report/text.h"
-#include "tools/cli/drill/report/words.h"
 #include "tools/cli/text/escape.h"
 
 namespace dts::drill {
@@ -107,7 +107,7 @@ TEST(Terminal, HostileNamesSteerNothing) {
   for (const std::size_t hosts : {2, 1}) {
     outcome.hosts.resize(hosts);
     std::string text = to_text(outcome, false);
-    for (const std::string& line : report::Narrator(false).news(outcome)) text += line;
+    for (const std::string& line : report::ProgressFormatter(false).news(outcome)) text += line;
     for (const std::string& line : report::status_lines(outcome, {.columns = 500})) text += line;
     std::erase(text, '\n');
     EXPECT_EQ(cli::plain(text), text);
@@ -161,7 +161,7 @@ TEST(Progress, TheStatusFitsAnyWindow) {
 TEST(Progress, ConnectionsThatMoveTogetherShareALine) {
   HostOutcome host{.connections = 50};
   host.switches.assign(50, {1s, "a", "fast", "spare", "silent"});
-  EXPECT_EQ(report::Narrator(false).news({.hosts = {host}}),
+  EXPECT_EQ(report::ProgressFormatter(false).news({.hosts = {host}}),
             std::vector<std::string>{"  1.000 s  switch   fast -> spare (50 times): silent"});
 }
 

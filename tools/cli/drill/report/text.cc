@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "tools/cli/drill/report/words.h"
+#include "tools/cli/drill/report/format.h"
 #include "tools/cli/text/escape.h"
 #include "tools/cli/text/figures.h"
 

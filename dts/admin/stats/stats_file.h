@@ -1,0 +1,58 @@
+// This process's stats file: the mapped file, and the handing out of its rows.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fd.h"
+#include "dts/admin/stats/layout.h"
+#include "dts/error.h"
+
+namespace dts::stats {
+
+// Any thread may call, but only the one that took a row writes it. The stats file lasts until the
+// process exits. In a forked child the parent's stats file ignores every call.
+class StatsFile {
+ public:
+  // Made in run_directory() if need be. It is kept when that would give another directory, so that
+  // readers find the process once.
+  static Result<std::shared_ptr<StatsFile>> of_process();
+
+  // For a process whose workers have a descriptor table of their own, which no fork() copies and
+  // exit() cannot see. Such a worker calls retire() when the process is about to end.
+  static void keep_apart();
+  static void retire();
+
+  StatsFile(std::string directory, Fd file);
+  ~StatsFile();
+
+  // The process's control sockets go here too, and are removed with the stats file.
+  const std::string& directory() const { return directory_; }
+
+  // Nothing, if the stats file is at its limit or its file system is full.
+  std::optional<std::uint32_t> take_row();
+  void give_back(std::uint32_t row);
+
+  void write(std::uint32_t row, const layout::Record& record);
+  // Changes Record::at alone, in one store, so a process stopped at any moment still shows it.
+  void stamp(std::uint32_t row, std::int64_t at);
+  void add(const Totals& growth);
+
+ private:
+  Result<> start();
+  Result<> grow();
+  layout::Row& row_at(std::uint32_t row);
+
+  static void after_fork_in_child();
+
+  const std::string directory_;
+  Fd file_;
+  std::byte* memory_ = nullptr;  // Mapped at its largest, so that it never moves.
+  std::uint32_t rows_ = 0;
+  std::vector<std::uint32_t> free_rows_;
+};
+
+}  // namespace dts::stats

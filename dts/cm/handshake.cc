@@ -1,0 +1,217 @@
+#include "dts/cm/handshake.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/out_of_memory.h"
+
+namespace dts::runtime {
+namespace {
+
+Error out_of_turn() {
+  return {Errc::kProtocol, "the peer's handshake is malformed or out of turn"};
+}
+
+// Worded for both ends' logs.
+Error wrong_key(bool leader_has_key, bool follower_has_key) {
+  if (leader_has_key == follower_has_key) return {Errc::kWrongKey, "the two ends' keys differ"};
+  return {Errc::kWrongKey, leader_has_key ? "only the connecting end has a key_file"
+                                          : "only the accepting end has a key_file"};
+}
+
+}  // namespace
+
+Handshake::Handshake(WorkerResources& resources, ListenPorts& listen_ports, Done done)
+    : resources_(resources),
+      listen_ports_(listen_ports),
+      done_(std::move(done)),
+      timer_(resources.reactor(), [this] {
+        if (!if_memory_allows(std::exchange(next_, nullptr))) fail(out_of_memory());
+      }) {}
+
+Handshake::~Handshake() = default;
+
+Bytes Handshake::hello(const Target& target) const {
+  return Hello{.public_key = keys_.public_key(), .listener = target.listener}.encode();
+}
+
+void Handshake::lead(transport::DialResult dialled, const Target& target) try {
+  const Reply reply = reply_of(dialled.answer);
+  if (!dialled.link || reply != Reply::kYes) {
+    return fail({reply == Reply::kWrongVersion ? Errc::kProtocol : Errc::kRefused,
+                 std::string(describe(reply))});
+  }
+  link_ = std::move(dialled.link);
+  link_->set_handler(*this);
+  const auto version = static_cast<std::uint8_t>(dialled.answer.back());
+  if (dialled.answer.size() != 2 || version < kWireVersionMin || version > kWireVersionMax) {
+    return fail(out_of_turn());
+  }
+  transcript_ = hello(target);
+  transcript_.push_back(std::byte{version});
+  session_params_.local = dialled.local;
+  session_params_.peer = target.address;
+  session_params_.named = target.named;
+  listener_ = target.listener;
+  step_ = Step::kAwaitChallenge;
+} catch (const std::bad_alloc&) {
+  fail(out_of_memory());
+}
+
+void Handshake::follow(std::unique_ptr<transport::Link> link, ByteView hello,
+                       const AddressPair& ends, std::shared_ptr<ListenPort> listen_port,
+                       std::shared_ptr<ListenPort> listener) try {
+  link_ = std::move(link);
+  link_->set_handler(*this);
+  session_params_.local = ends.local;
+  session_params_.peer = ends.remote;
+  session_params_.listen_port = std::move(listen_port);
+  session_params_.listener = std::move(listener);
+  const Hello theirs = Hello::decode(hello).value_or(Hello{});
+  transcript_.assign(hello.begin(), hello.end());
+  transcript_.push_back(std::byte{theirs.version().value_or(0)});
+  if (!derive_secret(theirs.public_key, keys_.public_key())) return fail(out_of_turn());
+  step_ = Step::kAwaitOffer;
+  send(Type::kChallenge, keys_.public_key());
+} catch (const std::bad_alloc&) {
+  fail(out_of_memory());
+}
+
+bool Handshake::derive_secret(const Key& peer, const Key& follower) {
+  transcript_.insert(transcript_.end(), follower.begin(), follower.end());
+  const auto secret = keys_.secret(peer, resources_.context().key, transcript_);
+  if (secret) session_params_.secret = *secret;
+  return secret.has_value();
+}
+
+// A frame's header is its type and 32 bytes: a public key, or the proof of its body.
+void Handshake::on_header(ByteView header, std::size_t payload_size) try {
+  if (step_ >= Step::kLeaving) return;
+  if (complete_ || header.size() != 1 + sizeof(Key) || payload_size > kParamsBytesMax) {
+    return fail(out_of_turn());
+  }
+  type_ = static_cast<Type>(header[0]);
+  std::ranges::copy(header.subspan(1), tag_.begin());
+  body_.resize(payload_size);
+  if (payload_size == 0) on_payload();
+} catch (const std::bad_alloc&) {
+  fail(out_of_memory());
+}
+
+ByteSpan Handshake::receive_buffer(std::size_t offset) {
+  return step_ >= Step::kLeaving ? ByteSpan() : ByteSpan(body_).subspan(offset);
+}
+
+void Handshake::on_payload() try {
+  if (step_ >= Step::kLeaving) return;
+  if (step_ == Step::kAwaitChallenge && type_ == Type::kChallenge) {
+    complete_ = true;
+    later([this] { send_offer(); });
+  } else if (step_ == Step::kAwaitOffer && type_ == Type::kOffer) {
+    complete_ = true;
+    later([this] { take_offer(); });
+  } else if (step_ == Step::kAwaitWelcome && type_ == Type::kWelcome) {
+    take_welcome();  // At once, because the session's frames may follow it.
+  } else {
+    fail(type_ == Type::kRefuse ? decode_refusal(body_) : out_of_turn());
+  }
+} catch (const std::bad_alloc&) {
+  fail(out_of_memory());
+}
+
+void Handshake::on_failed(const Error& error) try {
+  if (step_ >= Step::kLeaving) return;
+  fail({error.code, "the handshake was cut short: " + error.message});
+} catch (const std::bad_alloc&) {
+  fail(out_of_memory());
+}
+
+void Handshake::on_fenced() {
+  step_ = Step::kOver;
+  if (on_over) on_over();
+}
+
+// A handler may not use its path inside a call from it.
+void Handshake::later(std::function<void()> step) {
+  next_ = std::move(step);
+  timer_.arm(resources_.now());
+}
+
+void Handshake::send(Type type, const Key& tag, ByteView body) {
+  std::array<std::byte, 1 + sizeof(Key)> header{};
+  ByteWriter writer(header);
+  writer.put(type);
+  writer.put_bytes(tag);
+  // The path is all but empty, so it says no only when it has failed, which it will report.
+  if (link_->send(header, body)) link_->flush();
+}
+
+void Handshake::send_params(Type type, const HandshakeParams& params) {
+  const Bytes body = params.encode();
+  send(type, proof(type, body), body);
+}
+
+Key Handshake::proof(Type type, ByteView body) const {
+  return authenticate(session_params_.secret,
+                      {bytes_of(type == Type::kOffer ? "offer" : "welcome"), body});
+}
+
+void Handshake::send_offer() {
+  complete_ = false;
+  if (!derive_secret(tag_, tag_)) return fail(out_of_turn());
+  offer_ = make_offer(resources_, listen_ports_, session_params_);
+  step_ = Step::kAwaitWelcome;
+  send_params(Type::kOffer, offer_);
+}
+
+void Handshake::take_offer() {
+  const Result<HandshakeParams> welcome = judge_offer();
+  if (!welcome) {
+    send(Type::kRefuse, {}, encode_refusal(welcome.error()));
+    return fail(welcome.error());
+  }
+  send_params(Type::kWelcome, *welcome);
+  succeed();
+}
+
+Result<HandshakeParams> Handshake::judge_offer() {
+  const auto offer = HandshakeParams::decode(body_);
+  if (!offer) return offer.error();
+  if (!same_bytes(tag_, proof(Type::kOffer, body_))) {
+    return wrong_key(offer->has_key, resources_.context().key.has_value());
+  }
+  return answer_offer(resources_, listen_ports_, *offer, session_params_);
+}
+
+void Handshake::take_welcome() {
+  if (!same_bytes(tag_, proof(Type::kWelcome, body_))) {
+    return fail({Errc::kWrongKey, "the peer did not prove the key"});
+  }
+  const auto welcome = HandshakeParams::decode(body_);
+  if (!welcome) return fail(welcome.error());
+  if (listener_ != 0 && welcome->listener != listener_) {
+    return fail({Errc::kRefused, "another listener has taken that address"});
+  }
+  if (auto usable = accept_welcome(offer_, *welcome, session_params_); !usable) {
+    return fail(usable.error());
+  }
+  succeed();
+}
+
+void Handshake::succeed() {
+  auto link = session_params_.handshake_path ? std::move(link_) : nullptr;
+  leave();
+  done_(std::move(session_params_), std::move(link));
+}
+
+void Handshake::fail(const Error& error) {
+  leave();
+  done_(error, nullptr);
+}
+
+void Handshake::leave() {
+  step_ = Step::kLeaving;
+  later([this] { link_ ? link_->fence(transport::Link::FenceWhen::kAfterFlush) : on_fenced(); });
+}
+
+}  // namespace dts::runtime

@@ -1,0 +1,103 @@
+// The handshake: CHALLENGE, OFFER, then WELCOME or REFUSE, as frames on the handshake's socket.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "dts/cm/handshake_params.h"
+#include "dts/cm/listen_ports.h"
+#include "dts/cm/paths.h"
+#include "dts/cm/worker_resources.h"
+#include "transports/link.h"
+
+namespace dts::runtime {
+
+class Handshake final : private transport::LinkHandler {
+ public:
+  // Called once, with the socket if it is to be a link, which must get its new handler at once. It
+  // may not destroy the handshake.
+  using Done = std::function<void(Result<SessionParams>, std::unique_ptr<transport::Link>)>;
+
+  Handshake(WorkerResources& resources, ListenPorts& listen_ports, Done done);
+  ~Handshake();
+
+  // An address that the leader dials.
+  struct Target {
+    Address address;
+    // For an alternate: the address that the application gave, and the listener that must answer.
+    Address named;
+    std::uint64_t listener = 0;
+  };
+
+  // The leader dials with hello(), and passes on what it gets.
+  Bytes hello(const Target& target) const;
+  void lead(transport::DialResult dialled, const Target& target);
+  // `listen port` is the one that the peer dialled, and `listener` the one that it is for, if any.
+  void follow(std::unique_ptr<transport::Link> link, ByteView hello, const AddressPair& ends,
+              std::shared_ptr<ListenPort> listen_port, std::shared_ptr<ListenPort> listener);
+
+  // Takes back the socket that Done was given, to close it.
+  void discard(std::unique_ptr<transport::Link> link) {
+    if (link) link_ = std::move(link);
+  }
+
+  // Its last word is written, and destroying it loses nothing.
+  bool over() const { return step_ == Step::kOver; }
+  // Called when it becomes over(). It may not destroy the handshake either.
+  std::function<void()> on_over;
+
+ private:
+  enum class Step : std::uint8_t {
+    kNew,
+    kAwaitChallenge,
+    kAwaitOffer,
+    kAwaitWelcome,
+    kLeaving,
+    kOver
+  };
+  enum class Type : std::uint8_t { kChallenge = 64, kOffer = 65, kWelcome = 66, kRefuse = 67 };
+
+  void on_header(ByteView header, std::size_t payload_size) override;
+  ByteSpan receive_buffer(std::size_t offset) override;
+  void on_payload() override;
+  void on_direct_done(std::size_t /*count*/) override {}
+  void on_probe_answered() override {}
+  void on_writable() override {}
+  void on_failed(const Error& error) override;
+  void on_fenced() override;
+
+  void later(std::function<void()> step);
+  void send(Type type, const Key& tag, ByteView body = {});
+  void send_params(Type type, const HandshakeParams& params);
+  Key proof(Type type, ByteView body) const;
+  bool derive_secret(const Key& peer, const Key& follower);
+  void send_offer();
+  void take_offer();
+  Result<HandshakeParams> judge_offer();
+  void take_welcome();
+  void succeed();
+  void fail(const Error& error);
+  void leave();
+
+  WorkerResources& resources_;
+  ListenPorts& listen_ports_;
+  Done done_;
+  KeyExchange keys_;
+  Bytes transcript_;  // The HELLO request and the agreed version.
+  Step step_ = Step::kNew;
+  SessionParams session_params_;
+  HandshakeParams offer_;
+  std::uint64_t listener_ = 0;  // As in Target.
+
+  Type type_{};  // The frame that is arriving.
+  Key tag_{};
+  Bytes body_;
+  bool complete_ = false;  // And it waits to be handled.
+
+  std::unique_ptr<transport::Link> link_;
+  std::function<void()> next_;
+  Timer timer_;
+};
+
+}  // namespace dts::runtime

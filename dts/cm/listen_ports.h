@@ -1,0 +1,107 @@
+// A worker's listening ports, shared among the connections that need them.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "dts/cm/worker_resources.h"
+
+namespace dts::runtime {
+
+class ListenPort;
+
+// Decides on what comes through any listen port.
+class PortHandler {
+ public:
+  virtual transport::ConnectReply on_request(const ListenPort& listen_port, ByteView request) = 0;
+  virtual void on_link(ListenPort& listen_port, ByteView request,
+                       std::unique_ptr<transport::Link> link, const Address& local,
+                       const Address& remote) = 0;
+  virtual TimePoint busy_until() const = 0;
+
+ protected:
+  ~PortHandler() = default;
+};
+
+// Open while anything holds it.
+class ListenPort final : public transport::AcceptHandler,
+                         public std::enable_shared_from_this<ListenPort> {
+ public:
+  ListenPort(PortHandler& port_handler, TransportKind kind)
+      : port_handler_(port_handler), kind_(kind) {}
+
+  TransportKind kind() const { return kind_; }
+  const Address& address() const { return address_; }
+
+  // Set while the application listens here. Another listen port takes a new connection only for a
+  // peer that names such a listener by its token.
+  std::uint64_t listener_id = 0;
+  std::uint64_t token = 0;
+
+  // Keeps a listen port open at which this listener can be met too, for as long as it listens.
+  void keep_alternate(const std::shared_ptr<ListenPort>& listen_port);
+  void stop_listening() {
+    listener_id = token = 0;
+    alternates_.clear();
+  }
+
+ private:
+  friend class ListenPorts;
+
+  transport::ConnectReply on_request(ByteView request, const Address& /*from*/) override {
+    return port_handler_.on_request(*this, request);
+  }
+  void on_link(ByteView request, std::unique_ptr<transport::Link> link, const Address& local,
+               const Address& remote) override {
+    port_handler_.on_link(*this, request, std::move(link), local, remote);
+  }
+
+  TimePoint busy_until() const override { return port_handler_.busy_until(); }
+
+  PortHandler& port_handler_;
+  TransportKind kind_;
+  transport::PathSpec spec_;
+  Address address_;
+  bool for_application_ = false;
+  std::set<std::shared_ptr<ListenPort>> alternates_;
+  std::unique_ptr<transport::LinkListener> listener_;
+};
+
+class ListenPorts {
+ public:
+  ListenPorts(WorkerResources& resources, PortHandler& port_handler)
+      : resources_(resources),
+        port_handler_(port_handler),
+        timer_(resources.reactor(), [this] { revive(); }) {}
+
+  // At any port of `address`, which has none.
+  Result<std::shared_ptr<ListenPort>> share(TransportKind kind, const transport::PathSpec& spec,
+                                            const Address& address);
+  // At one of the path's ports. If all are taken, it warns and picks a free one.
+  Result<std::shared_ptr<ListenPort>> share_for_path(const PathConfig& path,
+                                                     const transport::PathSpec& spec,
+                                                     const Address& host);
+  // For the application's listen(). It takes back a port that only connections still hold.
+  Result<std::shared_ptr<ListenPort>> open_for_application(const Address& address);
+  std::shared_ptr<ListenPort> find_listener(std::uint64_t token);
+
+ private:
+  template <typename Matches>
+  std::shared_ptr<ListenPort> find(Matches matches);
+  Result<std::shared_ptr<ListenPort>> open(TransportKind kind, const transport::PathSpec& spec,
+                                           const Address& address);
+  bool is_open(ListenPort& listen_port);
+  void revive();
+
+  WorkerResources& resources_;
+  PortHandler& port_handler_;
+  std::vector<std::weak_ptr<ListenPort>> listen_ports_;
+  // By path, while its ports are taken: when to try them again.
+  std::map<const PathConfig*, TimePoint> ports_taken_until_;
+  Timer timer_;
+};
+
+}  // namespace dts::runtime

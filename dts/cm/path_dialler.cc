@@ -1,0 +1,150 @@
+#include "dts/cm/path_dialler.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/out_of_memory.h"
+
+namespace dts::runtime {
+namespace {
+
+constexpr Duration kOfferInterval = std::chrono::seconds(3);
+// Every so many tries, in case the addresses have changed.
+constexpr unsigned kTriesPerOffer = 4;
+
+}  // namespace
+
+PathDialler::PathDialler(WorkerResources& resources, SessionParams& session_params,
+                         core::Session& session, std::size_t index, Callback callback)
+    : resources_(resources),
+      session_params_(session_params),
+      session_(session),
+      secret_(session_params.secret),
+      path_(session_params.paths[index]),
+      index_(index),
+      callback_(std::move(callback)),
+      was_impossible_(!path_.possible()),
+      timer_(resources.reactor(), [this] { on_timer(); }) {
+  // The configs cannot change, but a device or an address may yet appear.
+  if (session.has_link(index) || path_.problem.code == Errc::kConfig) return;
+  timer_.arm(resources.now() + (path_.possible() ? Duration() : kOfferInterval));
+}
+
+void PathDialler::on_link_down() {
+  if (session_.awaits_redial(index_)) return timer_.arm(resources_.now());
+  // A link that dies as soon as it is made counts as a failed try.
+  if (resources_.now() - joined_at_ > kDialTimeout) backoff_.reset();
+  timer_.arm(resources_.now() + backoff_.next());
+}
+
+void PathDialler::on_mended() {
+  if (session_.has_link(index_) || dial_ || !path_.possible()) return;
+  timer_.arm(std::min(timer_.due(), resources_.now() + backoff_.next()));
+}
+
+void PathDialler::on_timer() try {
+  if (dial_) return failed({Errc::kTimedOut, "no answer from " + pair_.remote.to_string()});
+  if (!path_.possible()) {
+    offer_again();
+    return timer_.arm(resources_.now() + kOfferInterval);
+  }
+  if (path_.cut) return;
+  if (++tries_ % kTriesPerOffer == 0) offer_again();
+  pair_ = next_pair();
+  const SessionRequest session_request{RequestKind::kJoin, session_id(secret_, false),
+                                       static_cast<std::uint8_t>(index_), ++path_.generation};
+  auto dial = resources_.transport_worker(path_.transport)
+                  .dial(path_.spec, pair_.local, pair_.remote, session_request.encode(secret_),
+                        [this, session_request](Result<transport::DialResult> dialled) {
+                          on_dialled(SessionRequest(session_request), std::move(dialled));
+                        });
+  if (!dial) return failed(dial.error());
+  dial_ = std::move(*dial);
+  resources_.reactor().update_now();  // The first dial opens the device, which can be slow.
+  timer_.arm(resources_.now() + dial_limit());
+} catch (const std::bad_alloc&) {
+  on_out_of_memory();
+}
+
+// Pairs take turns. But one that has worked is most likely to work again, and gets most tries.
+AddressPair PathDialler::next_pair() {
+  const std::vector<AddressPair>& pairs = path_.pairs;
+  const bool has_worked = std::ranges::count(pairs, path_.linked) != 0;
+  if (has_worked && (tries_ == 1 || tries_ % kTriesPerOffer != 1)) return path_.linked;
+  return pairs[other_pairs_tried_++ % pairs.size()];
+}
+
+// Whether the latest try speaks for the path.
+bool PathDialler::is_preferred() const {
+  return !path_.possible() || pair_ == path_.pairs.front() || pair_ == path_.linked;
+}
+
+// A short limit finds a healed path or a good pair sooner, but a slow peer must get through too.
+Duration PathDialler::dial_limit() const {
+  const auto* active = session_.active();
+  const bool first_pass = path_.pairs.size() > 1 && tries_ <= path_.pairs.size();
+  if (first_pass && path_.linked.remote.empty()) return kDialTimeout / (tries_ == 1 ? 2 : 4);
+  if (active == nullptr || session_.detector().round_trip(active->index) > kDialTimeout / 16) {
+    return kDialTimeout;
+  }
+  return kDialTimeout / (tries_ == 1 && joined_at_ != TimePoint() ? 8 : 2);
+}
+
+void PathDialler::on_dialled(const SessionRequest& session_request,
+                             Result<transport::DialResult> dialled) try {
+  if (!dialled) return failed(dialled.error());
+  if (!dialled->link || !same_bytes(dialled->answer, session_request.yes(secret_))) {
+    return failed({Errc::kRefused, std::string(describe(reply_of(dialled->answer)))});
+  }
+  dial_.reset();
+  timer_.cancel();
+  joined_at_ = resources_.now();
+  tries_ = 0;
+  path_.linked = pair_;
+  callback_(std::move(dialled->link));
+} catch (const std::bad_alloc&) {
+  on_out_of_memory();
+}
+
+void PathDialler::offer_again() {
+  offered_ = offer_path(resources_, session_params_, path_);
+  if (offered_.problem.code != Errc::kOk || offered_.at_handshake) return;
+  session_.send_note(PathUpdate{static_cast<std::uint8_t>(index_), offered_}.encode());
+}
+
+void PathDialler::on_answer(const PathParams& answer) {
+  if (session_.has_link(index_) || offered_.addresses.empty()) return;
+  const std::vector<AddressPair> before = path_.pairs;
+  settle_path(offered_, answer, session_params_, path_);
+  if (path_.pairs == before || std::ranges::count(path_.pairs, pair_) != 0) return;
+  other_pairs_tried_ = 0;
+  dial_.reset();
+  timer_.arm(resources_.now());
+}
+
+void PathDialler::failed(const Error& why) {
+  if (is_preferred()) path_.problem = path_.with_gid_note(why);
+  if (why.code == Errc::kTimedOut || why.code == Errc::kUnreachable) {
+    peer_cache::note_reachable(pair_.remote, path_.transport, false, resources_.now());
+  }
+  try_again(why.code);
+}
+
+void PathDialler::on_out_of_memory() {
+  if (session_.has_link(index_)) return;
+  path_.problem = out_of_memory();
+  try_again(Errc::kExhausted);
+}
+
+// A try that timed out proves nothing, and has done its waiting. A shortage would stop every pair.
+void PathDialler::try_again(Errc why) {
+  const bool timed_out = why == Errc::kTimedOut;
+  dial_.reset();
+  refusals_ += timed_out ? 0 : why == Errc::kExhausted ? path_.pairs.size() : 1;
+  const bool has_untried =
+      why != Errc::kExhausted && path_.linked.remote.empty() && tries_ < path_.pairs.size();
+  timer_.arm(resources_.now() + (timed_out || has_untried ? Duration() : backoff_.next()));
+  callback_(nullptr);
+}
+
+}  // namespace dts::runtime

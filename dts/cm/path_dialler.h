@@ -1,0 +1,60 @@
+// Keeps dialling one of the leader's paths while it has no link.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "dts/cm/backoff.h"
+#include "dts/cm/paths.h"
+#include "dts/cm/worker_resources.h"
+#include "dts/core/session.h"
+
+namespace dts::runtime {
+
+class PathDialler {
+ public:
+  // With the new link, or null after a try that failed, whose cause is then the path's problem.
+  using Callback = std::function<void(std::unique_ptr<transport::Link>)>;
+
+  PathDialler(WorkerResources& resources, SessionParams& session_params, core::Session& session,
+              std::size_t index, Callback callback);
+
+  void on_link_down();
+  // A drill's cut has ended.
+  void on_mended();
+  // The follower's answer to a new offer.
+  void on_answer(const PathParams& answer);
+  // Every pair of addresses has been refused, or could not be tried.
+  bool has_failed() const { return refusals_ >= path_.pairs.size() || was_impossible_; }
+
+ private:
+  void on_timer();
+  AddressPair next_pair();
+  Duration dial_limit() const;
+  bool is_preferred() const;
+  void on_dialled(const SessionRequest& session_request, Result<transport::DialResult> dialled);
+  void failed(const Error& why);
+  void on_out_of_memory();
+  void try_again(Errc why);
+  void offer_again();
+
+  WorkerResources& resources_;
+  const SessionParams& session_params_;
+  core::Session& session_;
+  const Key& secret_;
+  Path& path_;
+  std::size_t index_;
+  Callback callback_;
+  Backoff backoff_;
+  TimePoint joined_at_{};
+  bool was_impossible_;
+  std::size_t refusals_ = 0;
+  std::size_t other_pairs_tried_ = 0;
+  AddressPair pair_;    // Of the latest try.
+  unsigned tries_ = 0;  // Since the last link.
+  PathParams offered_;
+  std::unique_ptr<transport::Dial> dial_;
+  Timer timer_;  // The next try, or this one's time limit.
+};
+
+}  // namespace dts::runtime

@@ -1,0 +1,320 @@
+#include "dts/cm/paths.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace dts::runtime {
+namespace {
+
+bool is_at_handshake(const PathConfig& configured) {
+  return configured.transport == TransportKind::kTcp && configured.interface.empty() &&
+         configured.address.empty() && configured.port == 0;
+}
+
+Path path_for(const PathConfig& configured, const Config& config) {
+  transport::PathSpec spec = spec_of(configured);
+  spec.inline_limit = static_cast<std::uint16_t>(config.inline_limit);
+  return {.name = configured.name,
+          .transport = configured.transport,
+          .config = &configured,
+          .spec = std::move(spec),
+          .problem = {Errc::kUnreachable, "not connected yet"}};
+}
+
+Result<std::vector<InterfaceAddress>> locate(const WorkerResources& resources, Path& path,
+                                             const Address& near) {
+  path.spec.interface = current_interface_name(path.config->interface);
+  transport::Transport& transport = *resources.context().transports.at(path.transport);
+  auto own = transport.locate(path.spec, near.with_port(0));
+  path.pin.clear();
+  if (!own || !path.spec.gid_index) return own;
+  path.pin = fmt::format("; tried GID {} ({})", *path.spec.gid_index, own->front().address.host());
+  if (const auto all = transport.locate({.interface = path.spec.interface}, {})) {
+    path.pin += ", of the GIDs for";
+    for (const InterfaceAddress& candidate : *all) path.pin += " " + candidate.address.host();
+  }
+  return own;
+}
+
+Error at_peer(const Error& problem) { return {problem.code, "at the peer: " + problem.message}; }
+
+HandshakeParams own_params(const WorkerResources& resources) {
+  return {.limits = limits_of(resources.config()),
+          .has_key = resources.context().key.has_value(),
+          .default_paths = resources.config().paths.empty(),
+          .require = resources.config().require};
+}
+
+// A connection works without one: the peer then learns of this end's death only by timeout.
+Address open_listen_port(ListenPorts& listen_ports, SessionParams& session_params) {
+  auto listen_port = listen_ports.share(TransportKind::kTcp, {}, session_params.local.with_port(0));
+  if (!listen_port) return {};
+  session_params.listen_port = std::move(*listen_port);
+  return session_params.listen_port->address();
+}
+
+Result<const PathConfig*> match(const WorkerResources& resources, const HandshakeParams& offer,
+                                const PathParams& offered,
+                                std::vector<const PathConfig*>& unmatched) {
+  const bool by_transport = offer.default_paths || resources.config().paths.empty();
+  const auto found = std::ranges::find_if(unmatched, [&](const PathConfig* configured) {
+    return by_transport ? configured->transport == offered.transport
+                        : configured->name == offered.name;
+  });
+  if (found == unmatched.end()) {
+    return Error{Errc::kConfig, "the accepting end has no such path"};
+  }
+  const PathConfig* configured = *found;
+  unmatched.erase(found);
+  if (configured->transport != offered.transport) {
+    return Error{Errc::kConfig, "the two ends give it different transports"};
+  }
+  return configured;
+}
+
+// Where the listener can be met at a path's address, if the network of the handshake fails.
+std::uint16_t open_alternate(ListenPorts& listen_ports, const SessionParams& session_params,
+                             const Address& host, std::shared_ptr<ListenPort> listen_port) {
+  if (!session_params.listener || host.same_host(session_params.local)) return 0;
+  if (listen_port->kind() != TransportKind::kTcp) {
+    const Address& listening = session_params.listener->address();
+    const bool covers = listening.family() == AF_INET6 || host.family() == AF_INET;
+    if (listening.is_wildcard() && covers) return listening.port();
+    auto opened = listen_ports.share(TransportKind::kTcp, {}, host);
+    if (!opened) return 0;
+    listen_port = std::move(*opened);
+  }
+  session_params.listener->keep_alternate(listen_port);
+  return listen_port->address().port();
+}
+
+// Listens for a path, and says where.
+Result<> host_route(WorkerResources& resources, ListenPorts& listen_ports,
+                    const PathParams& offered, Offer which, const SessionParams& session_params,
+                    Path& path, PathParams& answer) {
+  const PathConfig& configured = *path.config;
+  if (is_at_handshake(configured)) {
+    answer.at_handshake = path.at_handshake = true;
+    return {};
+  }
+  answer.traffic_class = offered.traffic_class ? offered.traffic_class : configured.traffic_class;
+  if (configured.traffic_class && configured.traffic_class != answer.traffic_class) {
+    return Error{
+        Errc::kConfig,
+        fmt::format("traffic_class is {} at the connecting end but {} at the accepting end",
+                    answer.traffic_class.value_or(0), *configured.traffic_class)};
+  }
+  const auto own = locate(resources, path, session_params.local);
+  if (!own) return own.error();
+  const std::vector<RankedPair> pairs = pair_up(*own, offered.addresses);
+  if (pairs.empty()) {
+    return path.with_gid_note(
+        {Errc::kNoAddress, "the two ends have no addresses of one kind for it"});
+  }
+  const RankedPair& best = pairs.front();
+  auto first = listen_ports.share_for_path(configured, path.spec, best.own.address);
+  if (!first) return first.error();
+  std::vector<std::shared_ptr<ListenPort>> opened = {*first};
+  answer.addresses = {best.own.address.with_port((*first)->address().port()), best.theirs};
+  answer.alternate_port = open_alternate(listen_ports, session_params, best.own.address, *first);
+
+  // Only a TCP listener is cheap, so the others wait until the best pair is in doubt.
+  const bool lists_all = configured.transport == TransportKind::kTcp || which == Offer::kRepeated ||
+                         best.rank != RankedPair::Rank::kSameSubnet;
+  std::vector<Address> hosts = {best.own.address};
+  for (const RankedPair& pair : pairs) {
+    if (!lists_all || answer.addresses.size() == kAddressesMax) break;
+    const Address& host = pair.own.address;
+    if (pair.own.interface != best.own.interface || std::ranges::count(hosts, host) != 0) continue;
+    hosts.push_back(host);
+    if (auto listen_port = listen_ports.share_for_path(configured, path.spec, host)) {
+      answer.addresses.push_back(host.with_port((*listen_port)->address().port()));
+      opened.push_back(std::move(*listen_port));
+    }
+  }
+  path.listen_ports = std::move(opened);
+  return {};
+}
+
+// Both ends reach the same result, from the same two terms.
+Result<> conclude(const HandshakeParams& offer, const HandshakeParams& welcome,
+                  SessionParams& session_params) {
+  session_params.require = offer.require ? offer.require : welcome.require;
+  for (std::size_t i = offer.paths.size(); i-- > 0;) {
+    if (offer.paths[i].at_handshake && welcome.paths[i].at_handshake)
+      session_params.handshake_path = i;
+  }
+  if (std::ranges::none_of(session_params.paths, [&](const Path& path) {
+        return path.possible() && may_start_on(session_params, path);
+      })) {
+    return no_path_error(session_params);
+  }
+  return {};
+}
+
+}  // namespace
+
+std::optional<std::size_t> find_path(const std::vector<Path>& paths, std::string_view name) {
+  const auto path = std::ranges::find(paths, name, &Path::name);
+  if (path == paths.end()) return std::nullopt;
+  return path - paths.begin();
+}
+
+core::Limits limits_of(const Config& config) {
+  return {static_cast<std::uint32_t>(config.queue_depth),
+          static_cast<std::uint32_t>(config.message_buffer), true};
+}
+
+bool may_start_on(const SessionParams& session_params, const Path& path) {
+  return session_params.require.value_or(path.transport) == path.transport;
+}
+
+Error no_path_error(const SessionParams& session_params) {
+  const std::string problems = list_problems(
+      session_params.paths, [&](const Path& path) { return may_start_on(session_params, path); });
+  const std::string summary =
+      session_params.require
+          ? std::string(to_string(*session_params.require)) + " is required but not usable"
+          : "no usable path";
+  return {Errc::kNoPath, summary + " (" + (problems.empty() ? "not offered" : problems) + ")"};
+}
+
+PathParams offer_path(const WorkerResources& resources, const SessionParams& session_params,
+                      Path& path) {
+  PathParams params{path.name, path.transport, is_at_handshake(*path.config)};
+  params.traffic_class = path.config->traffic_class;
+  if (params.at_handshake) {
+    path.offered = {{.address = session_params.local.with_port(0)}};
+  } else if (auto own = locate(resources, path, session_params.local)) {
+    path.offered = std::move(*own);
+    path.offered.resize(std::min(path.offered.size(), kAddressesMax));
+  } else {
+    params.problem = path.problem = own.error();
+    return params;
+  }
+  for (const InterfaceAddress& candidate : path.offered)
+    params.addresses.push_back(candidate.address);
+  return params;
+}
+
+PathParams answer_path(WorkerResources& resources, ListenPorts& listen_ports,
+                       const SessionParams& session_params, const PathParams& offered, Offer which,
+                       Path& path) {
+  PathParams answer{path.name, path.transport};
+  if (path.config == nullptr) {
+    answer.problem = path.problem;
+  } else if (offered.problem.code != Errc::kOk) {
+    path.problem = at_peer(offered.problem);
+  } else if (auto hosted =
+                 host_route(resources, listen_ports, offered, which, session_params, path, answer);
+             !hosted) {
+    answer.problem = path.problem = hosted.error();
+  }
+  return answer;
+}
+
+void settle_path(const PathParams& offered, const PathParams& answer,
+                 const SessionParams& session_params, Path& path) {
+  if (offered.problem.code != Errc::kOk) return;
+  if (answer.problem.code != Errc::kOk) {
+    path.problem = answer.problem.code == Errc::kConfig
+                       ? answer.problem
+                       : path.with_gid_note(at_peer(answer.problem));
+    return;
+  }
+  const auto source = std::ranges::find_if(path.offered, [&](const InterfaceAddress& own) {
+    return answer.at_handshake
+               ? own.address.family() == session_params.peer.family()
+               : answer.addresses.size() >= 2 && own.address.same_host(answer.addresses[1]);
+  });
+  if (source == path.offered.end()) {
+    path.problem = {Errc::kNoAddress, "the two ends have no addresses of one kind for it"};
+    return;
+  }
+  path.spec.traffic_class = answer.traffic_class;
+  const auto pair_of = [&](const Address& own, const Address& theirs) {
+    return AddressPair{offered.at_handshake ? Address() : own, theirs.with_scope(own.scope())};
+  };
+  if (answer.at_handshake) {
+    const Address& listen_port =
+        session_params.named.empty() ? session_params.peer_listen_port : session_params.named;
+    path.pairs = {{offered.at_handshake ? Address() : source->address, listen_port}};
+    return;
+  }
+  std::vector<AddressPair> pairs = {pair_of(source->address, answer.addresses[0])};
+  std::vector<Address> listeners = answer.addresses;
+  listeners.erase(listeners.begin() + 1);
+  for (const RankedPair& ranked : pair_up(path.offered, listeners)) {
+    const AddressPair pair = pair_of(ranked.own.address, ranked.theirs);
+    if (ranked.own.interface == source->interface && pair != pairs.front()) pairs.push_back(pair);
+  }
+  path.pairs = std::move(pairs);
+}
+
+HandshakeParams make_offer(WorkerResources& resources, ListenPorts& listen_ports,
+                           SessionParams& session_params) {
+  HandshakeParams offer = own_params(resources);
+  offer.listen_port = open_listen_port(listen_ports, session_params);
+  for (const PathConfig& configured : resources.context().paths) {
+    Path& path =
+        session_params.paths.emplace_back(path_for(configured, resources.context().config));
+    offer.paths.push_back(offer_path(resources, session_params, path));
+  }
+  return offer;
+}
+
+Result<HandshakeParams> answer_offer(WorkerResources& resources, ListenPorts& listen_ports,
+                                     const HandshakeParams& offer, SessionParams& session_params) {
+  HandshakeParams welcome = own_params(resources);
+  if (!session_params.listen_port)
+    welcome.listen_port = open_listen_port(listen_ports, session_params);
+  if (session_params.listener) welcome.listener = session_params.listener->token;
+  session_params.peer_limits = offer.limits;
+  // Behind address translation the peer's listen port is out of reach, and no other host is ever
+  // dialled.
+  if (offer.listen_port.same_host(session_params.peer)) {
+    session_params.peer_listen_port = session_params.peer.with_port(offer.listen_port.port());
+  }
+
+  std::vector<const PathConfig*> unmatched;
+  for (const PathConfig& configured : resources.context().paths) unmatched.push_back(&configured);
+  for (const PathParams& offered : offer.paths) {
+    const auto configured = match(resources, offer, offered, unmatched);
+    Path& path = session_params.paths.emplace_back(
+        configured ? path_for(**configured, resources.context().config)
+                   : Path{offered.name, offered.transport});
+    if (!configured) path.problem = configured.error();
+    welcome.paths.push_back(
+        answer_path(resources, listen_ports, session_params, offered, Offer::kFirst, path));
+  }
+  if (auto usable = conclude(offer, welcome, session_params); !usable) return usable.error();
+  return welcome;
+}
+
+Result<> accept_welcome(const HandshakeParams& offer, const HandshakeParams& welcome,
+                        SessionParams& session_params) {
+  if (welcome.paths.size() != offer.paths.size()) {
+    return Error{Errc::kProtocol, "the peer's handshake does not answer the paths offered"};
+  }
+  session_params.peer_limits = welcome.limits;
+  session_params.peer_listen_port = welcome.listen_port.empty()
+                                        ? session_params.peer
+                                        : session_params.peer.with_port(welcome.listen_port.port());
+  for (std::size_t i = 0; i < offer.paths.size(); ++i) {
+    settle_path(offer.paths[i], welcome.paths[i], session_params, session_params.paths[i]);
+    const Path& path = session_params.paths[i];
+    if (const std::uint16_t port = welcome.paths[i].alternate_port; port != 0 && path.possible()) {
+      const auto& [local, remote] = path.pairs.front();
+      session_params.alternates.ways.push_back(
+          {path.spec.interface, {local, remote.with_port(port)}});
+    }
+  }
+  session_params.alternates.listener = welcome.listener;
+  auto usable = conclude(offer, welcome, session_params);
+  // The socket to an alternate address is not on the network that such a path stands for.
+  if (!session_params.named.empty()) session_params.handshake_path.reset();
+  return usable;
+}
+
+}  // namespace dts::runtime

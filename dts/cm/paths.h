@@ -1,0 +1,92 @@
+// Matches the two ends' paths, and picks the pair of addresses for each.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dts/cm/address_pairs.h"
+#include "dts/cm/handshake_params.h"
+#include "dts/cm/listen_ports.h"
+#include "dts/cm/peer_cache.h"
+#include "dts/cm/worker_resources.h"
+
+namespace dts::runtime {
+
+// One path of one connection. Both ends hold them in the leader's order.
+struct Path {
+  std::string name;
+  TransportKind transport = TransportKind::kTcp;
+  const PathConfig* config = nullptr;  // Null if this end has no such path.
+  transport::PathSpec spec;
+  // The leader's ways to dial it, best first. None when the path cannot be had.
+  std::vector<AddressPair> pairs;
+  std::vector<InterfaceAddress> offered;                  // By the leader.
+  std::vector<std::shared_ptr<ListenPort>> listen_ports;  // The follower's listeners.
+  bool at_handshake = false;     // The follower's side is the address of the handshake.
+  AddressPair linked;            // Of its latest link, if it has had one.
+  Error problem;                 // Why it has no link.
+  std::uint64_t generation = 0;  // Of the newest dial.
+  bool cut = false;              // By a drill, so that no dial over it may succeed.
+  std::string pin;               // The pinned GID, if any, and the other choices.
+
+  bool possible() const { return !pairs.empty() || !listen_ports.empty() || at_handshake; }
+  // A wrong pin shows only as a peer out of reach, so such an error must name it.
+  Error with_gid_note(const Error& error) const { return {error.code, error.message + pin}; }
+};
+
+// What a handshake settles.
+struct SessionParams {
+  Key secret{};
+  core::Limits peer_limits;
+  Address local;
+  Address peer;
+  Address peer_listen_port;                 // Empty if the peer cannot be asked.
+  std::shared_ptr<ListenPort> listen_port;  // Where the peer asks this end.
+  std::shared_ptr<ListenPort> listener;     // The follower's, unless the socket was adopted.
+  Address named;  // What the leader's application dialled, if the peers met at an alternate of it.
+  Alternates alternates;  // The leader's: where else that listener can be met.
+  std::optional<TransportKind> require;
+  std::vector<Path> paths;
+  std::optional<std::size_t> handshake_path;  // The handshake's socket becomes this path's link.
+};
+
+std::optional<std::size_t> find_path(const std::vector<Path>& paths, std::string_view name);
+core::Limits limits_of(const Config& config);
+
+// Each fills in `agreement`, whose `local` and `peer` must be set. The follower's `listen port` and
+// `listener` are set if the peer dialled it.
+HandshakeParams make_offer(WorkerResources& resources, ListenPorts& listen_ports,
+                           SessionParams& session_params);
+Result<HandshakeParams> answer_offer(WorkerResources& resources, ListenPorts& listen_ports,
+                                     const HandshakeParams& offer, SessionParams& session_params);
+Result<> accept_welcome(const HandshakeParams& offer, const HandshakeParams& welcome,
+                        SessionParams& session_params);
+
+// The same three steps for one path. They can be repeated while the connection lives.
+PathParams offer_path(const WorkerResources& resources, const SessionParams& session_params,
+                      Path& path);
+enum class Offer : std::uint8_t { kFirst, kRepeated };
+PathParams answer_path(WorkerResources& resources, ListenPorts& listen_ports,
+                       const SessionParams& session_params, const PathParams& offered, Offer which,
+                       Path& path);
+void settle_path(const PathParams& offered, const PathParams& answer,
+                 const SessionParams& session_params, Path& path);
+
+// "a: why; b: why", for the paths that `include` picks.
+template <typename Include>
+std::string list_problems(const std::vector<Path>& paths, Include include) {
+  std::string text;
+  for (const Path& path : paths) {
+    if (!include(path)) continue;
+    text += (text.empty() ? "" : "; ") + path.name + ": " + path.problem.message;
+  }
+  return text;
+}
+
+// The error of a connection that has no path to start on.
+Error no_path_error(const SessionParams& session_params);
+bool may_start_on(const SessionParams& session_params, const Path& path);
+
+}  // namespace dts::runtime

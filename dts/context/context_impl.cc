@@ -1,0 +1,43 @@
+#include "dts/context/context_impl.h"
+
+#include <algorithm>
+
+#include "dts/config/paths.h"
+#include "transports/datagram/datagram.h"
+#include "transports/tcp/tcp.h"
+#include "transports/verbs/iwarp.h"
+#include "transports/verbs/ud/ud.h"
+
+namespace dts::runtime {
+
+Error inherited_error() try {
+  return {Errc::kUnsupported,
+          "this handle was inherited through fork() and belongs to the parent; a child needs a "
+          "context, and an engine or worker, of its own"};
+} catch (const std::bad_alloc&) {
+  return {Errc::kUnsupported, "after fork()"};
+}
+
+transport::PathSpec spec_of(const PathConfig& path) {
+  return {path.interface, path.address,   path.traffic_class,
+          path.mtu,       path.gid_index, path.carrier == Carrier::kUd};
+}
+
+ContextImpl::ContextImpl(const Config& settings, const std::optional<Key>& shared_key)
+    : config(settings), paths(config::effective_paths(settings)), key(shared_key) {
+  const auto uses = [&](TransportKind kind) {
+    return std::ranges::count(paths, kind, &PathConfig::transport) != 0;
+  };
+  transports[TransportKind::kTcp] = transport::make_tcp_transport();
+  if (uses(TransportKind::kRoce) || uses(TransportKind::kIwarp)) {
+    transport::VerbsTransports verbs = transport::make_verbs_transports();
+    if (uses(TransportKind::kRoce)) transports[TransportKind::kRoce] = std::move(verbs.roce);
+    if (uses(TransportKind::kIwarp)) transports[TransportKind::kIwarp] = std::move(verbs.iwarp);
+  }
+  if (uses(TransportKind::kDatagram)) {
+    transports[TransportKind::kDatagram] =
+        transport::make_datagram_transport(transport::make_ud_provider());
+  }
+}
+
+}  // namespace dts::runtime

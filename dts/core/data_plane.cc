@@ -1,0 +1,282 @@
+#include "dts/core/data_plane.h"
+
+namespace dts::core {
+namespace {
+
+constexpr ProtocolError kShort = "a frame header that is too short";
+
+// Decodes a header and hands it to the member that takes that kind of frame.
+template <typename Part, typename Frame, typename... Extra>
+ProtocolError deliver(ByteView header, Part& part,
+                      ProtocolError (Part::*handler)(const Frame&, Extra...), Extra... extra) {
+  Frame frame{};
+  return decode(header, frame) ? (part.*handler)(frame, extra...) : kShort;
+}
+
+// The kernel moves a stream in packets of just under 64 KiB. A long chunk of a round size would
+// need one more for its last few bytes.
+std::size_t framed_chunk_bytes(std::size_t chunk_bytes, const transport::LinkCaps& caps) {
+  const bool is_long = std::min(chunk_bytes, caps.payload_bytes_max) >= (128 << 10);
+  return is_long ? chunk_bytes - chunk_bytes / 64 : chunk_bytes;
+}
+
+}  // namespace
+
+DataPlane::DataPlane(const Settings& settings, RegionLookup& regions, EventWriter events,
+                     const TimePoint& now)
+    : settings_(settings),
+      events_(events),
+      now_(now),
+      queue_(settings_, events),
+      inflight_(settings_, queue_),
+      requester_(queue_, inflight_),
+      rendezvous_sender_(queue_, inflight_),
+      matcher_(settings_.limits, events),
+      responder_(regions, matcher_, events.connection()) {}
+
+void DataPlane::set_peer(const Limits& peer) {
+  requester_.set_limits(settings_.limits, peer);
+  peer_closing_credit_ = closing_credit(peer);
+  responder_.set_peer(peer);
+  acks_.set_limits(settings_.limits, peer);
+}
+
+bool DataPlane::post(const Operation& operation) {
+  if (operation.kind == Operation::Kind::kReceive ? matcher_.post(operation)
+                                                  : queue_.append(operation)) [[likely]] {
+    return true;
+  }
+  freed_when_full_ = freed();
+  return false;
+}
+
+ProtocolError DataPlane::on_header(ByteView header, std::size_t payload_size) {
+  switch (const FrameType type = type_of(header)) {
+    case FrameType::kMessage:
+    case FrameType::kWrite:
+    case FrameType::kReadData:
+    case FrameType::kPayload:
+      // Set only here, since a result on a new path can arrive amid a payload on the old one.
+      chunk_type_ = type;
+      chunk_size_ = payload_size;
+      discard_if_released();
+      if (const ProtocolError violation = begin_chunk(header)) return violation;
+      return payload_size == 0 ? on_payload() : nullptr;
+    default:
+      return payload_size == 0 ? on_plain_frame(header) : "a payload on a frame that takes none";
+  }
+}
+
+ProtocolError DataPlane::on_plain_frame(ByteView header) {
+  switch (type_of(header)) {
+    case FrameType::kAck:
+      return deliver(header, requester_, &Requester::on_ack);
+    case FrameType::kNotice:
+      return deliver(header, responder_, &Responder::on_notice);
+    case FrameType::kAnnounce:
+      return deliver(header, responder_, &Responder::on_announce);
+    case FrameType::kRead:
+      return deliver(header, responder_, &Responder::on_read);
+    case FrameType::kAtomic:
+      return deliver(header, responder_, &Responder::on_atomic);
+    case FrameType::kFlush:
+      acks_.hurry();
+      return deliver(header, responder_, &Responder::on_flush);
+    case FrameType::kResult:
+      return deliver(header, queue_, &ReplayQueue::on_result);
+    case FrameType::kPull:
+      return buffers_released_ ? nullptr
+                               : deliver(header, rendezvous_sender_, &RendezvousSender::on_pull);
+    case FrameType::kKeyAsk:
+      return deliver(header, responder_, &Responder::on_key_ask);
+    case FrameType::kKey:
+      return deliver(header, requester_, &Requester::on_key);
+    case FrameType::kClosing:
+      matcher_.set_credit(settings_.limits.message_buffer + peer_closing_credit_);
+      return nullptr;
+    default:
+      return "a frame of an unknown type";
+  }
+}
+
+void DataPlane::release_buffers() {
+  buffers_released_ = true;
+  requester_.stop_before(queue_.first_with_buffer());
+  rendezvous_sender_.clear();
+  discard_if_released();
+  matcher_.drop_receives();
+}
+
+void DataPlane::discard_if_released() {
+  if (buffers_released_ &&
+      (chunk_type_ == FrameType::kReadData || chunk_type_ == FrameType::kPayload)) {
+    chunk_type_ = FrameType::kFill;
+  }
+}
+
+ProtocolError DataPlane::begin_chunk(ByteView header) {
+  switch (chunk_type_) {
+    case FrameType::kMessage:
+      return deliver(header, responder_, &Responder::begin_message, chunk_size_);
+    case FrameType::kWrite:
+      return deliver(header, responder_, &Responder::begin_write, chunk_size_);
+    case FrameType::kReadData:
+      return deliver(header, *this, &DataPlane::begin_read_data);
+    case FrameType::kFill:
+      return nullptr;
+    default: {
+      PayloadFrame frame{};
+      if (!decode(header, frame)) return kShort;
+      if (chunk_size_ == 0) chunk_size_ = frame.placed;
+      return matcher_.begin_payload(frame, chunk_size_);
+    }
+  }
+}
+
+ProtocolError DataPlane::begin_read_data(const ReadDataFrame& frame) {
+  const ReplayEntry* entry = queue_.find(frame.seq);
+  if (entry == nullptr || entry->kind != ReplayEntry::Kind::kRead || !entry->issued ||
+      entry->done || entry->direct_out != 0 || frame.offset != entry->confirmed ||
+      !fits(frame.offset, chunk_size_, entry->size)) {
+    return "read data that nobody asked for";
+  }
+  read_ = frame.seq;
+  return nullptr;
+}
+
+ByteSpan DataPlane::receive_buffer(std::size_t offset) {
+  switch (chunk_type_) {
+    case FrameType::kMessage:
+      return responder_.message_receive_buffer(offset);
+    case FrameType::kWrite:
+      return responder_.write_receive_buffer(offset);
+    case FrameType::kReadData: {
+      const ReplayEntry* entry = queue_.find(read_);
+      if (entry == nullptr || entry->done) return {};
+      return entry->local.bytes_at(entry->confirmed + offset);
+    }
+    case FrameType::kFill:
+      return {};
+    default:
+      return matcher_.payload_receive_buffer(offset);
+  }
+}
+
+ProtocolError DataPlane::on_payload() {
+  switch (chunk_type_) {
+    case FrameType::kMessage:
+      responder_.finish_message(chunk_size_);
+      return nullptr;
+    case FrameType::kWrite:
+      acks_.hurry();
+      return responder_.finish_write(chunk_size_);
+    case FrameType::kReadData:
+      if (ReplayEntry* entry = queue_.find(read_); entry != nullptr && !entry->done) {
+        queue_.confirm(*entry, entry->confirmed + static_cast<std::uint32_t>(chunk_size_));
+      }
+      return nullptr;
+    case FrameType::kFill:
+      return nullptr;
+    default:
+      acks_.hurry();
+      matcher_.finish_payload(chunk_size_);
+      return nullptr;
+  }
+}
+
+void DataPlane::advance() {
+  queue_.advance();
+  if (freed_when_full_ != 0 && freed() != freed_when_full_) [[unlikely]] {
+    freed_when_full_ = 0;
+    events_.emit(Event::Kind::kWritable);
+  }
+}
+
+bool DataPlane::pump(transport::Link& link, const transport::LinkCaps& caps) {
+  SendQuantum quantum(link, caps, framed_chunk_bytes(settings_.chunk_bytes, caps));
+  // Short replies go first, so that nothing in the log can hold them up.
+  responder_.send_results(quantum);
+  responder_.send_keys(quantum);
+  matcher_.send_pulls(quantum);
+  bool ack_waits = acks_.urgent() && send_ack(quantum);
+
+  if (rendezvous_sender_.idle() && !responder_.serving_reads()) [[likely]] {
+    requester_.issue(quantum);
+  } else {
+    // The three sources of bulk take turns at going first.
+    const std::size_t first = turn_;
+    for (std::size_t i = first; i < first + 3; ++i) {
+      const std::size_t before = quantum.framed_bytes();
+      if (i % 3 == 0) requester_.issue(quantum);
+      if (i % 3 == 1) rendezvous_sender_.feed(quantum);
+      if (i % 3 == 2) responder_.send_read_data(quantum);
+      if (before == 0 && quantum.framed_bytes() != 0) turn_ = (i + 1) % 3;
+    }
+  }
+
+  if (!acks_.urgent()) ack_waits = send_ack(quantum);
+  if (quantum.used()) link.flush();
+  framed_bytes_ += quantum.framed_bytes();
+  return quantum.exhausted() || ack_waits;
+}
+
+// Returns whether an acknowledgement is being held back for the next turn.
+bool DataPlane::send_ack(SendQuantum& quantum) {
+  const AckFrame pending = responder_.ack();
+  if (!acks_.is_news(pending)) {
+    acks_.on_nothing_owed();
+  } else if (acks_.urgent() || quantum.used()) {
+    acks_.hurry();
+    if (quantum.send(pending)) acks_.on_sent(pending, matcher_.bytes_arrived(), now_);
+  } else if (acks_.is_due(pending, matcher_.bytes_arrived(), now_)) {
+    acks_.hurry();
+    return true;
+  } else {
+    acks_.hold();
+  }
+  return false;
+}
+
+void DataPlane::carry_ack(transport::Link& link) {
+  const AckFrame pending = responder_.ack();
+  if (send_frame(link, pending)) acks_.on_sent(pending, matcher_.bytes_arrived(), now_);
+}
+
+void DataPlane::rewind() {
+  responder_.rewind();
+  rendezvous_sender_.clear();
+  matcher_.pull_again();
+  acks_.forget_sent();
+}
+
+bool DataPlane::send_results(transport::Link& link, const transport::LinkCaps& caps) {
+  SendQuantum quantum(link, caps, settings_.chunk_bytes);
+  return responder_.send_results(quantum);
+}
+
+ProtocolError DataPlane::resume(const AckFrame& peer) {
+  if (const ProtocolError violation = requester_.on_ack(peer)) return violation;
+  requester_.rewind();
+  return nullptr;
+}
+
+void DataPlane::shrink() {
+  queue_.shrink();
+  requester_.shrink();
+  responder_.shrink();
+}
+
+void DataPlane::on_bye(const ByeFrame& bye) {
+  // A wrong count changes nothing, and the session is ending anyway.
+  if (bye.last_refused <= queue_.last_refused())
+    requester_.on_ack({bye.ack.received, bye.ack.consumed});
+}
+
+void DataPlane::end(bool clean, bool keep_messages) {
+  freed_when_full_ = 0;
+  inflight_.on_fenced();
+  queue_.fail_all(peer_closed());
+  matcher_.end(clean ? Errc::kClosed : Errc::kNotApplied, keep_messages);
+}
+
+}  // namespace dts::core

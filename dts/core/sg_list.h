@@ -1,0 +1,73 @@
+// An operation's local bytes, as one range.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "base/bytes.h"
+#include "dts/core/buffer_access.h"
+#include "dts/operation.h"
+#include "transports/memory.h"
+
+namespace dts::core {
+
+class SgList {
+ public:
+  // False if the operation's buffers break a limit.
+  [[nodiscard]] bool assign(const Operation& operation) {
+    more_.clear();
+    list_bytes_ = 0;
+    if (operation.list.empty()) [[likely]] {
+      first_ = segment_of(operation.buffer);
+      return valid(first_);
+    }
+    first_ = {};
+    if (operation.list.size() > kBuffersMax) return false;
+    for (const Buffer& buffer : operation.list) {
+      if (!valid(more_.emplace_back(segment_of(buffer)))) return false;
+      list_bytes_ += buffer.size();
+    }
+    return list_bytes_ <= kOperationBytesMax;
+  }
+  // It must be valid, and not empty.
+  void assign(const ConstBuffer& buffer) { first_ = segment_of(buffer); }
+
+  std::size_t size() const { return first_.size != 0 ? first_.size : list_bytes_; }
+  const transport::Segment& lone_buffer() const { return first_; }  // Empty for a list.
+
+  // The contiguous bytes at `offset`, `limit` at most. Empty only at the end.
+  transport::Segment at(std::size_t offset, std::size_t limit = SIZE_MAX) const {
+    if (first_.size != 0) [[likely]]
+      return offset < first_.size ? cut(first_, offset, limit) : transport::Segment{};
+    for (const transport::Segment& segment : more_) {
+      if (offset < segment.size) return cut(segment, offset, limit);
+      offset -= segment.size;
+    }
+    return {};
+  }
+  ByteSpan bytes_at(std::size_t offset, std::size_t limit = SIZE_MAX) const {
+    const transport::Segment segment = at(offset, limit);
+    return {segment.data, segment.size};
+  }
+
+ private:
+  // Only reads and receives write through it, and those are built from writable buffers.
+  static transport::Segment segment_of(const ConstBuffer& buffer) {
+    return {const_cast<std::byte*>(buffer.data()), buffer.size(), BufferAccess::memory_of(buffer)};
+  }
+
+  static bool valid(const transport::Segment& segment) {
+    return segment.size <= kOperationBytesMax && (segment.data != nullptr || segment.size == 0);
+  }
+  static transport::Segment cut(const transport::Segment& from, std::size_t offset,
+                                std::size_t limit) {
+    return {from.data + offset, std::min(from.size - offset, limit), from.memory};
+  }
+
+  transport::Segment first_;              // A lone buffer.
+  std::vector<transport::Segment> more_;  // Or, while that is empty, a list.
+  std::size_t list_bytes_ = 0;
+};
+
+}  // namespace dts::core

@@ -1,0 +1,59 @@
+// What comes in at a worker's listen ports: handshakes of new connections, and claims on existing
+// ones.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+
+#include "base/unproven.h"
+#include "dts/cm/handshake.h"
+#include "dts/cm/listen_ports.h"
+#include "dts/worker/connection_impl.h"
+
+namespace dts::runtime {
+
+class Acceptor final : public PortHandler {
+ public:
+  class Host {
+   public:
+    virtual bool has_room() const = 0;
+    virtual ConnectionImpl& admit(std::uint64_t listener) = 0;
+
+   protected:
+    ~Host() = default;
+  };
+
+  Acceptor(WorkerResources& resources, ConnectionTable& table, Host& host);
+
+  transport::ConnectReply on_request(const ListenPort& listen_port, ByteView request) override;
+  void on_link(ListenPort& listen_port, ByteView request, std::unique_ptr<transport::Link> link,
+               const Address& local, const Address& remote) override;
+  TimePoint busy_until() const override;
+
+ private:
+  // A handshake lasts for connect_timeout at most. When there are too many, new ones wait in the
+  // kernel until the oldest has had kUnprovenWaitMin, and then that one gives way.
+  struct PendingHandshake;
+  using Share = UnprovenSocket<PendingHandshake, 4>;
+  struct PendingHandshake {
+    Share share;
+    std::unique_ptr<Handshake> handshake;
+    TimePoint began_at;
+  };
+
+  std::shared_ptr<ListenPort> listener_for(const ListenPort& listen_port, ByteView request) const;
+
+  ConnectionImpl* find(const SessionRequest& session_request) const;
+  void log_refusal(const Address& peer, const Error& why);
+  void sweep();
+
+  WorkerResources& resources_;
+  ConnectionTable& table_;
+  Host& host_;
+  std::list<PendingHandshake> pending_;  // Oldest first.
+  TimePoint warned_at_{};
+  Timer timer_;
+};
+
+}  // namespace dts::runtime

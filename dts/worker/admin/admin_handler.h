@@ -1,0 +1,45 @@
+// A worker's front admin handler for `dts stat`, `dts switch` and `dts drill`.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "dts/admin/control/server.h"
+#include "dts/worker/admin/stats_publisher.h"
+#include "dts/worker/admin/worker_drill.h"
+#include "dts/worker/connection_impl.h"
+
+namespace dts::runtime {
+
+// It outlives the worker's connections. Without a usable run directory it says so once, and the
+// worker goes on unseen.
+class AdminHandler final : public ConnectionObserver, private control::Handler {
+ public:
+  explicit AdminHandler(WorkerResources& resources);
+
+  void on_tended(ConnectionImpl& connection, bool news) override;
+  void on_gone(ConnectionImpl& connection) override;
+
+ private:
+  Result<> open();
+  control::Reply on_request(control::CallerId caller, const control::Request& request) override;
+  void on_hang_up(control::CallerId caller) override;
+  Result<> answer(control::CallerId caller, const control::Request& request, control::Reply& reply);
+  Result<> answer_drill(const control::Request& request, control::Reply& reply);
+  control::Listing list() const;
+  std::vector<std::string> path_names() const;
+  std::size_t pin(const std::string& path, TimePoint until, std::string_view why);
+  bool apply_pin(ConnectionImpl& connection) const;
+
+  WorkerResources& resources_;
+  Connections connections_;  // From when they are connected.
+  std::optional<StatsPublisher> stats_publisher_;
+  std::string pin_;  // The operator's path, if any.
+  Timer hold_;
+  std::unique_ptr<WorkerDrill> drill_;
+  control::CallerId driller_ = 0;
+  std::unique_ptr<control::Server> server_;
+};
+
+}  // namespace dts::runtime

@@ -1,0 +1,190 @@
+#include "dts/worker/admin/connection_drill.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "transports/fault/faulty_link.h"
+
+namespace dts::runtime {
+namespace {
+
+using transport::Fault;
+using transport::FaultyLink;
+
+// A fault that begins between two signs of a steady flow has hit that flow. A peer's pings tell of
+// its direct transfers more often than this.
+constexpr Duration kRecent = std::chrono::milliseconds(150);
+constexpr Duration kSilenceMax = std::chrono::seconds(2);
+
+bool cuts(const std::optional<Fault>& fault) {
+  return fault && fault->kind != Fault::Kind::kDelay && fault->kind != Fault::Kind::kThrottle;
+}
+
+FaultyLink* injector_of(const core::Session& session, std::size_t index) {
+  if (!session.has_link(index)) return nullptr;
+  return dynamic_cast<FaultyLink*>(session.link(index)->wire.get());
+}
+
+}  // namespace
+
+bool is_healthy(const core::Session& session, std::size_t index, TimePoint now) {
+  if (!session.has_link(index) || session.suspended()) return false;
+  return session.link(index) == session.active() || session.detector().ready(index, now);
+}
+
+ConnectionDrill::ConnectionDrill(Reactor& reactor, core::Session& session, std::vector<Path>& paths,
+                                 const SwitchHistory& history, control::DrillTarget subject,
+                                 control::Sample& tally, std::function<void()> on_change)
+    : reactor_(reactor),
+      session_(session),
+      paths_(paths),
+      history_(history),
+      subject_(subject),
+      tally_(&tally),
+      on_change_(std::move(on_change)),
+      active_faults_(paths.size()),
+      metrics_(reading()),
+      switches_seen_(history.switch_count()),
+      own_bytes_(session.counters().bytes_moved),
+      flap_timer_(reactor, [this] { update_faults(); }) {}
+
+bool ConnectionDrill::can_spare(std::size_t index) const {
+  for (std::size_t other = 0; other < paths_.size(); ++other) {
+    if (other != index && !active_faults_[other].fault &&
+        is_healthy(session_, other, reactor_.now())) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void ConnectionDrill::inject(std::size_t index, const Fault& fault) {
+  active_faults_[index].fault = fault;
+  active_faults_[index].since = reactor_.now();
+  update_faults();
+}
+
+void ConnectionDrill::heal() {
+  for (ActiveFault& active_fault : active_faults_) active_fault.fault.reset();
+  update_faults();
+}
+
+void ConnectionDrill::dismiss() {
+  tally_ = nullptr;
+  heal();
+}
+
+bool ConnectionDrill::is_over() const {
+  for (std::size_t index = 0; index < paths_.size(); ++index) {
+    if (injector_of(session_, index) != nullptr) return false;
+  }
+  return tally_ == nullptr;
+}
+
+void ConnectionDrill::update_faults() {
+  const TimePoint now = reactor_.now();
+  TimePoint next = kNever;
+  description_.clear();
+  for (std::size_t index = 0; index < paths_.size(); ++index) {
+    auto& [fault, since, present] = active_faults_[index];
+    present = fault;
+    if (fault) {
+      description_.append(description_.empty() ? "" : ", ").append(fault->name());
+      description_.append(" on ").append(paths_[index].name);
+    }
+    if (fault && fault->kind == Fault::Kind::kFlap) {
+      const Duration phase = (now - since) % (fault->down + fault->up);
+      const bool down = phase < fault->down;
+      present = down ? std::optional(Fault{Fault::Kind::kBlackhole}) : std::nullopt;
+      next = std::min(next, now - phase + fault->down + (down ? Duration() : fault->up));
+    }
+    paths_[index].cut = cuts(present);
+    wrap_link(index, true);
+  }
+  flap_timer_.arm(next);
+  if (tally_ != nullptr) count_hit();
+  on_change_();
+}
+
+// The injector is around a link only while it has work there, so at other times it costs nothing.
+void ConnectionDrill::wrap_link(std::size_t index, bool changed) {
+  const std::optional<Fault>& fault = active_faults_[index].present;
+  FaultyLink* injector = injector_of(session_, index);
+  if (injector == nullptr && (!fault || !session_.has_link(index))) return;
+  session_.wrap_link(index,
+                     [&](std::unique_ptr<transport::Link>& link, transport::LinkHandler& handler) {
+                       if (injector == nullptr) {
+                         link = std::make_unique<FaultyLink>(reactor_, std::move(link), handler);
+                         injector = static_cast<FaultyLink*>(link.get());
+                         changed = true;
+                       }
+                       if (changed) injector->set_fault(fault ? &*fault : nullptr);
+                       if (injector->is_spent()) link = injector->take_inner();
+                     });
+}
+
+DrillMetrics::Reading ConnectionDrill::reading() const {
+  const core::Counters counters = session_.counters();
+  return {counters.posted, counters.retired, session_.bytes_moved(),
+          session_.waiting() || (cut_off_ && session_.peer_busy())};
+}
+
+void ConnectionDrill::before_post() {
+  reactor_.update_now();
+  metrics_.before_post(reactor_.now(), session_.counters().posted);
+}
+
+void ConnectionDrill::observe() {
+  for (std::size_t index = 0; index < paths_.size(); ++index) wrap_link(index, false);
+  if (tally_ == nullptr) return;
+  count_switches();
+  count_hit();
+  metrics_.read(reactor_.now(), reading(), *tally_);
+  if (!session_.ending()) return rescue_if_stranded();
+  if (tally_->ends.size() < control::kSampledEventsMax) {
+    tally_->ends.push_back({subject_, reactor_.now(), session_.error().message});
+  }
+  dismiss();
+}
+
+void ConnectionDrill::count_hit() {
+  const TimePoint now = reactor_.now();
+  const std::optional<Fault>& fault = active_faults_[history_.path().value_or(0)].present;
+  const std::uint64_t own_bytes = session_.counters().bytes_moved;
+  const bool moved_here = std::exchange(own_bytes_, own_bytes) != own_bytes;
+  // The peer's direct transfers never pass this end's software, so only a cut reaches them.
+  const bool has_traffic =
+      session_.waiting() || moved_here || (cuts(fault) && metrics_.moved_since(now - kRecent));
+  if (cuts(fault)) cut_at_ = now;
+  // What the peer began under a cut shows only now, on the new path.
+  if (has_traffic && (fault || now < cut_at_ + kRecent)) ++tally_->hits;
+  cut_off_ = cuts(fault) && fault->kind != Fault::Kind::kDropAcks && (cut_off_ || has_traffic);
+}
+
+void ConnectionDrill::count_switches() {
+  const std::uint64_t fresh =
+      history_.switch_count() - std::exchange(switches_seen_, history_.switch_count());
+  tally_->switch_count += fresh;
+  const std::span records(history_.switches());
+  for (const SwitchRecord& record : records.last(std::min(fresh, records.size()))) {
+    if (tally_->switches.size() == control::kSampledEventsMax) break;
+    tally_->switches.push_back({subject_, record.at, record.from, record.to, record.reason});
+  }
+}
+
+// A real failure during a drill must not become an outage.
+void ConnectionDrill::rescue_if_stranded() {
+  if (description_.empty() || !session_.suspended()) reached_at_ = reactor_.now();
+  if (description_.empty()) return;
+  // A link that is silently dead stays up, since nothing else answers either.
+  const bool silent = reactor_.now() - reached_at_ >= kSilenceMax &&
+                      session_.condition() == Condition::kUnreachable;
+  for (std::size_t index = 0; index < paths_.size() && !silent; ++index) {
+    if (!active_faults_[index].fault && session_.has_link(index)) return;
+  }
+  tally_->rescue = "a connection lost its last healthy path during " + description_;
+  heal();
+}
+
+}  // namespace dts::runtime

@@ -1,0 +1,46 @@
+// Keeps a worker's rows on the stats file up to date, with no work per operation.
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "dts/admin/stats/writer.h"
+#include "dts/worker/connection_impl.h"
+
+namespace dts::runtime {
+
+class StatsPublisher {
+ public:
+  StatsPublisher(WorkerResources& resources, std::unique_ptr<stats::Writer> writer);
+
+  std::uint32_t worker() const { return writer_->worker(); }
+  // When the operator's pin ends.
+  void set_pin_until(TimePoint until) { pin_until_ = until; }
+
+  // As in ConnectionObserver.
+  void on_tended(ConnectionImpl& connection, bool news);
+  void on_gone(ConnectionImpl& connection);
+
+ private:
+  struct Entry {
+    stats::Writer::Row row;
+    TimePoint published_at;
+    std::uint64_t activity = 0;
+    Condition condition = Condition::kHealthy;
+    bool moving = false;  // Its row shows a rate, which must be seen to fall to zero.
+  };
+
+  void publish(ConnectionImpl& connection, Entry& entry);
+  void on_timer();
+
+  WorkerResources& resources_;
+  std::unique_ptr<stats::Writer> writer_;
+  std::unordered_map<ConnectionImpl*, Entry> entries_;
+  std::unordered_set<ConnectionImpl*>
+      warm_;  // Those that may have changed since they were published.
+  TimePoint pin_until_ = kNever;
+  Timer timer_;
+};
+
+}  // namespace dts::runtime

@@ -1,0 +1,48 @@
+// A worker's part in a drill: the rails, the lease, and the connections that it holds.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "dts/admin/control/wire.h"
+#include "dts/worker/connection_impl.h"
+
+namespace dts::runtime {
+
+using Connections = std::map<ConnectionId, ConnectionImpl*>;
+
+// Destroying it heals its faults.
+class WorkerDrill {
+ public:
+  static Result<std::unique_ptr<WorkerDrill>> begin(WorkerResources& resources,
+                                                    std::uint32_t worker,
+                                                    const Connections& connections,
+                                                    const control::Request& request);
+  ~WorkerDrill();
+
+  bool has_lapsed() const { return !holds_; }
+  // These two return how many of its connections have the path.
+  Result<std::size_t> check(std::string_view path) const;
+  Result<std::size_t> inject(std::string_view path, const transport::Fault& fault);
+  void heal(std::string_view why);
+  control::Sample sample();
+
+ private:
+  WorkerDrill(WorkerResources& resources, const Connections& connections, std::string name);
+  template <typename PendingHandshake>
+  void for_each_drill(PendingHandshake pending) const;
+  void end(std::string_view why);
+
+  WorkerResources& resources_;
+  const Connections& connections_;
+  std::string name_;
+  std::vector<ConnectionId> enlisted_;
+  control::Sample tally_;
+  bool faulted_ = false;
+  bool holds_ = false;  // Its claim on the process.
+  Timer lease_;
+};
+
+}  // namespace dts::runtime

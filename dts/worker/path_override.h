@@ -1,0 +1,109 @@
+// Turns an operator's pin, or else the application's pin or policy, into a session's wish.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/log.h"
+#include "base/reactor.h"
+#include "dts/cm/paths.h"
+#include "dts/connection_info.h"
+#include "dts/core/session.h"
+
+namespace dts::runtime {
+
+class PathOverride {
+ public:
+  PathOverride(Reactor& reactor, core::Session& session, const std::vector<Path>& paths,
+               std::function<ConnectionInfo()> info)
+      : reactor_(reactor),
+        session_(session),
+        paths_(paths),
+        info_(std::move(info)),
+        timer_(reactor, [this] { ask_policy(); }) {}
+
+  Result<> pin(std::string_view path) {
+    const auto preference =
+        path == "auto" ? policy::PathPreference{} : preference_for(path, Kind::kPin);
+    if (!preference) return preference.error();
+    set({}, *preference);
+    return {};
+  }
+
+  void set_policy(PathPolicy policy) {
+    const Kind kind = policy ? Kind::kStay : Kind::kAuto;
+    set(std::move(policy), {kind});
+  }
+
+  // What the policy uses may be gone.
+  void stop_asking() { timer_.cancel(); }
+
+  // Overrules the application for as long as it stands. Null ends it.
+  void set_operator_pin(std::optional<std::size_t> path) {
+    operator_pin_ = path;
+    apply();
+  }
+
+  // The path that it is pinned to from this end, if any.
+  std::string_view pinned() const {
+    if (operator_pin_) return paths_[*operator_pin_].name;
+    return preference_.kind == Kind::kPin ? paths_[preference_.path].name : std::string_view();
+  }
+  bool is_overruled() const { return operator_pin_.has_value(); }
+
+ private:
+  using Kind = policy::PathPreference::Kind;
+  static constexpr Duration kAskInterval = std::chrono::milliseconds(100);
+
+  void set(PathPolicy policy, const policy::PathPreference& preference) {
+    policy_ = std::move(policy);
+    timer_.arm(policy_ ? reactor_.now() : kNever);
+    preference_ = preference;
+    apply();
+  }
+
+  void apply() {
+    session_.set_preference(
+        operator_pin_
+            ? policy::PathPreference{Kind::kOperator, static_cast<std::uint8_t>(*operator_pin_)}
+            : preference_);
+  }
+
+  Result<policy::PathPreference> preference_for(std::string_view path, Kind kind) const {
+    const auto index = find_path(paths_, path);
+    if (!index) {
+      return Error{Errc::kInvalidArgument,
+                   "the connection has no path named \"" + log::printable(path) + '"'};
+    }
+    return policy::PathPreference{kind, static_cast<std::uint8_t>(*index)};
+  }
+
+  void ask_policy() {
+    if (session_.ending()) return;
+    timer_.arm(reactor_.now() + kAskInterval);
+    const auto choice = policy_(info_());
+    auto preference =
+        choice ? preference_for(*choice, Kind::kPolicy) : policy::PathPreference{Kind::kStay};
+    if (!preference) {
+      if (!std::exchange(warned_, true))
+        log::warning("path policy: {}", preference.error().message);
+      preference = policy::PathPreference{Kind::kStay};
+    }
+    if (std::exchange(preference_, *preference) != *preference) apply();
+  }
+
+  Reactor& reactor_;
+  core::Session& session_;
+  const std::vector<Path>& paths_;
+  std::function<ConnectionInfo()> info_;
+  PathPolicy policy_;
+  policy::PathPreference preference_;  // The application's.
+  std::optional<std::size_t> operator_pin_;
+  bool warned_ = false;
+  Timer timer_;
+};
+
+}  // namespace dts::runtime

@@ -1,0 +1,43 @@
+// Which path a connection is on and why, for its info and the log.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+#include "dts/cm/paths.h"
+#include "dts/connection_info.h"
+#include "dts/core/session.h"
+#include "policy/cause.h"
+
+namespace dts::runtime {
+
+class SwitchHistory {
+ public:
+  // The present path's link has ended. Later dials will overwrite the path's own problem.
+  void on_link_down(std::size_t index, const Error& why) {
+    if (path_ == index && !left_because_) left_because_ = why.message;
+  }
+  void on_running(const SessionParams& session_params, std::size_t index, policy::Cause cause,
+                  const core::Session::Timeline& timeline, TimePoint now);
+
+  std::optional<std::size_t> path() const { return path_; }
+  std::uint64_t switch_count() const { return switch_count_; }
+  const std::vector<SwitchRecord>& switches() const { return switches_; }
+  ConnectionInfo describe(const SessionParams& session_params, const core::Session& session) const;
+
+ private:
+  static constexpr std::size_t kSwitchesKept = 64;
+
+  std::string explain(const std::vector<Path>& paths, std::size_t index, policy::Cause cause) const;
+
+  std::optional<std::size_t> path_;
+  std::optional<std::string> left_because_;
+  std::string reason_;
+  std::vector<SwitchRecord> switches_;
+  std::uint64_t switch_count_ = 0;
+};
+
+}  // namespace dts::runtime

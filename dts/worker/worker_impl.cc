@@ -1,0 +1,245 @@
+#include "dts/worker/worker_impl.h"
+
+#include <bit>
+#include <string>
+#include <utility>
+
+#include "base/out_of_memory.h"
+
+namespace dts::runtime {
+namespace {
+
+// While every connection is on a polled path, the standbys' sockets are checked this often.
+constexpr Duration kSocketCheckInterval = std::chrono::microseconds(100);
+// While one socket is read directly, each look at the others may delay its input.
+constexpr Duration kSpinCheckInterval = std::chrono::microseconds(10);
+// A poll that cannot get more room can still end connections, a part at a time.
+constexpr std::size_t kEventsReserved = 32;
+
+}  // namespace
+
+WorkerImpl::WorkerImpl(std::shared_ptr<ContextImpl> context, std::unique_ptr<Reactor> reactor)
+    : resources_(std::move(context), std::move(reactor)),
+      regions_(resources_.regions(),
+               [this] {
+                 gate_.raise(CallGate::kRevoked);
+                 resources_.reactor().wake();
+               }),
+      listen_ports_(resources_, acceptor_),
+      admin_handler_(resources_),
+      table_{resources_, listen_ports_, regions_, admin_handler_},
+      acceptor_(resources_, table_, *this),
+      last_poll_(resources_.now()) {
+  table_.events.room_for(kEventsReserved);
+}
+
+WorkerImpl::~WorkerImpl() {
+  resources_.reactor().update_now();
+  for (const auto& connection : slots_) {
+    if (connection) connection->abort("its worker was destroyed");
+  }
+  run_ready();  // Says goodbye. Destroying the paths then fences them.
+}
+
+Result<ListenerInfo> WorkerImpl::listen(const Address& address) {
+  if (address.empty()) return Error{Errc::kInvalidArgument, "listen needs an address"};
+  auto listen_port = listen_ports_.open_for_application(address);
+  if (!listen_port) return listen_port.error();
+  listeners_[++serial_] = *listen_port;
+  (*listen_port)->listener_id = serial_;
+  return ListenerInfo{serial_, (*listen_port)->address()};
+}
+
+void WorkerImpl::stop_listening(std::uint64_t listener) {
+  if (const auto node = listeners_.extract(listener)) node.mapped()->stop_listening();
+}
+
+Result<ConnectionId> WorkerImpl::open(bool leads,
+                                      const std::function<Result<>(Connector&)>& begin) {
+  if (!has_room()) {
+    return Error{Errc::kExhausted, "this worker is at its connections_max of " +
+                                       std::to_string(resources_.config().connections_max)};
+  }
+  resources_.reactor().update_now();
+  ConnectionImpl& connection = add(leads, 0);
+  Result<> begun = out_of_memory();
+  if_memory_allows([&] { begun = begin(connection.open()); });
+  if (begun) return connection.id();
+  remove(connection.id());
+  return begun.error();
+}
+
+bool WorkerImpl::has_room() const {
+  return !abandoned_ && slots_.size() - free_slots_.size() < resources_.config().connections_max;
+}
+
+ConnectionImpl& WorkerImpl::add(bool leads, std::uint64_t listener) {
+  if (free_slots_.empty()) {
+    // So that waking, closing and removing a connection need no memory.
+    const std::size_t room = std::bit_ceil(slots_.size() + 1);
+    const auto reserve = [room](auto&... lists) { (lists.reserve(room), ...); };
+    reserve(slots_, free_slots_, table_.ready, running_, closed_);
+    free_slots_.push_back(slot_count_++);
+    slots_.emplace_back();
+  }
+  const std::size_t slot = free_slots_.back();
+  slots_[slot] = std::make_unique<ConnectionImpl>(
+      table_, ConnectionId{++serial_ * kSlotsMax + slot}, leads, listener);
+  free_slots_.pop_back();
+  return *slots_[slot];
+}
+
+void WorkerImpl::remove(ConnectionId id) {
+  const std::size_t slot = static_cast<std::uint64_t>(id) % kSlotsMax;
+  if (slots_[slot]->is_queued()) std::erase(table_.ready, slots_[slot].get());
+  slots_[slot].reset();
+  free_slots_.push_back(slot);
+}
+
+Result<std::size_t> WorkerImpl::post_rest(ConnectionImpl& connection,
+                                          std::span<const Operation> operations,
+                                          std::size_t taken) {
+  if (ConnectionDrill* drill = connection.drill())
+    if_memory_allows([drill] { drill->before_post(); });
+  auto all_taken = connection.session().post_rest(operations, taken);
+  regions_.pins().release();
+  return all_taken;
+}
+
+// Their events went out with the last poll, or they ended unannounced.
+void WorkerImpl::remove_closed() {
+  for (const ConnectionId id : closed_) remove(id);
+  closed_.clear();
+  any_closed_ = false;
+}
+
+// The rest of a poll. `found` says whether the polled paths had news.
+void WorkerImpl::work(bool found, Duration timeout) {
+  Reactor& reactor = resources_.reactor();
+  const TimePoint deadline = after(reactor.now(), timeout);
+  while (true) {
+    turn(found, deadline);
+    if (woken_.load(std::memory_order_relaxed) && woken_.exchange(false)) break;
+    if (!table_.events.empty() || reactor.now() >= deadline) break;
+    reactor.update_now();
+    remove_closed();
+    found = resources_.poll_transports();
+  }
+  last_poll_ = resources_.now();
+}
+
+bool WorkerImpl::has_work() const {
+  return !table_.ready.empty() || !regions_.pins().empty() || !table_.events.empty() ||
+         woken_.load(std::memory_order_relaxed);
+}
+
+// Paths are polled before sessions run, so a session never judges a path with news still unread.
+void WorkerImpl::turn(bool found, TimePoint deadline) {
+  Reactor& reactor = resources_.reactor();
+  if (deadline > reactor.now() && !found && !has_work() && resources_.transports_may_sleep()) {
+    reactor.run_descriptors(deadline);
+    resources_.poll_transports();
+  } else if (table_.on_sockets != 0 || reactor.now() >= check_sockets_at_) {
+    check_sockets();
+  }
+  if (reactor.may_have_timers_due()) reactor.run_timers();
+  if ((gate_.alerts() & CallGate::kRevoked) != 0) tell_of_revocations();
+  run_ready();
+}
+
+// Events do not wait for the system call, unless it was put off already or a timer needs news.
+void WorkerImpl::check_sockets() {
+  Reactor& reactor = resources_.reactor();
+  const bool has_news =
+      resources_.tcp().poll() || (table_.on_sockets == 0 && !table_.events.empty());
+  const bool may_put_off = check_sockets_at_ != TimePoint() && !reactor.may_have_timers_due();
+  const TimePoint checked_at = check_sockets_at_ - kSocketCheckInterval;
+  if (may_put_off && resources_.tcp().spinning() &&
+      reactor.now() < checked_at + kSpinCheckInterval) {
+    return;
+  }
+  const bool again = (may_put_off && has_news) || reactor.run_descriptors(reactor.now());
+  check_sockets_at_ = again ? TimePoint() : reactor.now() + kSocketCheckInterval;
+}
+
+void WorkerImpl::run_ready() {
+  running_.swap(table_.ready);
+  for (ConnectionImpl* connection : running_) {
+    const bool was_closed = connection->closed();
+    connection->run();
+    if (connection->closed() && !was_closed) [[unlikely]] {
+      closed_.push_back(connection->id());
+      any_closed_ = true;
+    }
+  }
+  running_.clear();
+  regions_.pins().release();
+}
+
+void WorkerImpl::tell_of_revocations() {
+  gate_.clear(CallGate::kRevoked);
+  regions_.take_revoked([this](ConnectionId id, std::uint64_t region) {
+    if (ConnectionImpl* connection = find(id)) connection->session().on_revoked(region);
+  });
+}
+
+void WorkerImpl::linger(ConnectionId id, Duration limit, bool will_close) {
+  resources_.reactor().update_now();
+  if (ConnectionImpl* connection = find(id)) connection->linger(limit, will_close);
+}
+
+void WorkerImpl::abandon(Duration limit) {
+  resources_.reactor().update_now();
+  abandoned_ = true;
+  for (const auto& connection : slots_) {
+    if (connection) connection->abandon(limit);
+  }
+  run_ready();
+}
+
+bool WorkerImpl::deliver(Duration timeout) {
+  const auto is_over = [this] {
+    return std::ranges::all_of(slots_, [](const auto& connection) {
+      return !connection || (connection->session().ending() && !connection->has_sends_to_report());
+    });
+  };
+  if (is_over()) {
+    run_ready();  // Those that have just ended say goodbye.
+    return false;
+  }
+  resources_.reactor().update_now();
+  // Not poll(): the thread that owned the worker may still be reading its last events.
+  table_.events.clear();
+  woken_ = false;
+  turn(resources_.poll_transports(), after(resources_.now(), timeout));
+  return true;
+}
+
+bool WorkerImpl::has_unconfirmed_sends() const {
+  return std::ranges::any_of(slots_, [](const auto& connection) {
+    return connection && connection->has_sends_to_report();
+  });
+}
+
+void WorkerImpl::close_regions() {
+  RegionTable& regions = resources_.regions();
+  for (const std::uint64_t id : regions.open_ids()) {
+    regions.close(id);
+    for (const auto& [kind, transport] : resources_.context().transports) {
+      std::ignore = transport->detach(regions.slot(id)->memory);
+    }
+  }
+}
+
+void WorkerImpl::wake() {
+  if (!woken_.exchange(true)) resources_.reactor().wake();
+}
+
+bool WorkerImpl::prepare_to_sleep() {
+  if (has_work() || !resources_.transports_may_sleep()) return false;
+  check_sockets_at_ = {};
+  resources_.reactor().arm_fd();
+  return true;
+}
+
+}  // namespace dts::runtime

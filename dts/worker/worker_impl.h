@@ -1,0 +1,119 @@
+// The state behind a Worker: its connections, and the loop that serves them in turn.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "dts/cm/worker_resources.h"
+#include "dts/context/region_table.h"
+#include "dts/worker.h"
+#include "dts/worker/acceptor.h"
+#include "dts/worker/admin/admin_handler.h"
+#include "dts/worker/call_gate.h"
+#include "dts/worker/connection_impl.h"
+
+namespace dts::runtime {
+
+class WorkerImpl final : private Acceptor::Host {
+ public:
+  WorkerImpl(std::shared_ptr<ContextImpl> context, std::unique_ptr<Reactor> reactor);
+  ~WorkerImpl();
+
+  Result<ListenerInfo> listen(const Address& address);
+  void stop_listening(std::uint64_t listener);
+  // `begin` starts the new connection's Connector.
+  Result<ConnectionId> open(bool leads, const std::function<Result<>(Connector&)>& begin);
+
+  ConnectionImpl* find(ConnectionId id) const {
+    const std::size_t slot = static_cast<std::uint64_t>(id) % kSlotsMax;
+    ConnectionImpl* connection = slot < slot_count_ ? slots_[slot].get() : nullptr;
+    return connection != nullptr && connection->id() == id ? connection : nullptr;
+  }
+  Result<std::size_t> post(ConnectionImpl& connection, std::span<const Operation> operations) {
+    const std::size_t taken = connection.session().try_express(operations);
+    if (taken == operations.size()) [[likely]]
+      return taken;
+    return post_rest(connection, operations, taken);
+  }
+
+  [[gnu::always_inline]] std::span<const Event> poll(Duration timeout) {
+    resources_.reactor().update_now();
+    last_poll_ = resources_.now();
+    if (any_closed_) [[unlikely]]
+      remove_closed();
+    const bool found = resources_.poll_transports();
+    if (has_chores() || (table_.events.empty() && timeout > Duration())) work(found, timeout);
+    return table_.events.take();
+  }
+  void wake();
+  // For a callback of the reactor: makes the present poll() return, with no system call.
+  void interrupt() { woken_.store(true, std::memory_order_relaxed); }
+  bool prepare_to_sleep();
+  int fd() const { return resources_.reactor().fd(); }
+  TimePoint last_poll() const { return last_poll_; }
+  const Reactor& reactor() const { return resources_.reactor(); }
+  Duration session_timeout() const { return resources_.config().session_timeout; }
+
+  CallGate& gate() { return gate_; }
+  // Acts on CallGate::kRevoked.
+  void tell_of_revocations();
+
+  // As ConnectionImpl::linger().
+  void linger(ConnectionId id, Duration limit, bool will_close);
+  // The application has gone, with its buffers. Call deliver() until it returns false, which it
+  // does within `limit`; each call waits for `timeout` at most.
+  void abandon(Duration limit);
+  bool deliver(Duration timeout);
+  bool has_unconfirmed_sends() const;
+  // Of the whole context. Their handles can still be revoked and destroyed.
+  void close_regions();
+
+ private:
+  static constexpr std::uint64_t kSlotsMax = std::uint64_t{1} << 20;
+
+  bool has_room() const override;
+  ConnectionImpl& admit(std::uint64_t listener) override { return add(false, listener); }
+  ConnectionImpl& add(bool leads, std::uint64_t listener);
+  void remove(ConnectionId id);
+  Result<std::size_t> post_rest(ConnectionImpl& connection, std::span<const Operation> operations,
+                                std::size_t taken);
+  bool has_work() const;
+  // Whether a poll has more to do than to serve the polled paths.
+  bool has_chores() const {
+    return !table_.ready.empty() || table_.on_sockets != 0 || !regions_.pins().empty() ||
+           resources_.now() >= check_sockets_at_ || resources_.reactor().may_have_timers_due() ||
+           woken_.load(std::memory_order_relaxed);
+  }
+  void remove_closed();
+  void work(bool found, Duration timeout);
+  void turn(bool found, TimePoint deadline);
+  void check_sockets();
+  void run_ready();
+
+  // Declared in the order of their dependence.
+  CallGate gate_;
+  WorkerResources resources_;
+  WorkerRegions regions_;
+  ListenPorts listen_ports_;
+  AdminHandler admin_handler_;
+  ConnectionTable table_;
+  Acceptor acceptor_;
+  std::map<std::uint64_t, std::shared_ptr<ListenPort>> listeners_;
+  std::vector<std::unique_ptr<ConnectionImpl>> slots_;
+  std::size_t slot_count_ = 0;  // Its size, which every post needs.
+  std::vector<std::size_t> free_slots_;
+  std::uint64_t serial_ = 0;
+
+  std::vector<ConnectionImpl*> running_;
+  std::vector<ConnectionId> closed_;  // Kept for info() until the next poll.
+  bool any_closed_ = false;
+  std::atomic<bool> woken_ = false;
+  bool abandoned_ = false;
+  TimePoint last_poll_;
+  TimePoint check_sockets_at_{};
+};
+
+}  // namespace dts::runtime

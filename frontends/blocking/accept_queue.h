@@ -1,0 +1,49 @@
+// One listener's state on the engine's thread.
+#pragma once
+
+#include <deque>
+
+#include "frontends/blocking/pending_calls.h"
+
+namespace dts::blocking {
+
+class AcceptQueue {
+ public:
+  AcceptQueue(const ListenerInfo& info, std::size_t size_max, Timers& timers)
+      : info_(info), size_max_(size_max), waiters_(timers) {}
+
+  const ListenerInfo& info() const { return info_; }
+
+  void accept(Deadline deadline, Callback<std::shared_ptr<PendingCalls>> done) {
+    waiters_.push(std::move(done), deadline, "timed out");
+    serve();
+  }
+  void offer(std::shared_ptr<PendingCalls> calls) {
+    // The worker bounds the live ones. One that has ended holds no message.
+    if (calls_.size() >= size_max_) std::erase_if(calls_, std::mem_fn(&PendingCalls::has_ended));
+    calls_.push_back(std::move(calls));
+    serve();
+  }
+  void close() {
+    closed_ = true;
+    for (const auto& calls : calls_) calls->abort([](const Result<>&) {});
+    calls_.clear();
+    serve();
+  }
+
+ private:
+  void serve() {
+    if (closed_) waiters_.fail_all(make_error(Errc::kClosed, "the listener is closed"));
+    for (; !waiters_.empty() && !calls_.empty(); calls_.pop_front()) {
+      waiters_.pop().done(std::move(calls_.front()));
+    }
+  }
+
+  ListenerInfo info_;
+  std::size_t size_max_;
+  Waiters<std::shared_ptr<PendingCalls>> waiters_;
+  std::deque<std::shared_ptr<PendingCalls>> calls_;
+  bool closed_ = false;
+};
+
+}  // namespace dts::blocking

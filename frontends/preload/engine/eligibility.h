@@ -1,0 +1,21 @@
+// What the config allows: whether a connection is to be tried at all.
+#pragma once
+
+#include <memory>
+
+#include "dts/address.h"
+#include "dts/context/context_impl.h"
+#include "dts/error.h"
+
+namespace dts::preload {
+
+// From DTS_CONFIG. It opens no device, so a process may still fork.
+Result<std::shared_ptr<runtime::ContextImpl>> load_terms();
+
+bool is_in_subnets(const runtime::ContextImpl& shared, const Address& peer);
+// Fails where dts would add nothing: RDMA was asked for, there is none, and one path is left.
+Result<> check_paths(const runtime::ContextImpl& shared, const Address& local);
+// What this host or process lacks for one more borrowed socket, or null.
+const char* find_obstacle();
+
+}  // namespace dts::preload

@@ -1,0 +1,88 @@
+// Keeps exceptions, which here mean that memory has run out, from reaching the program.
+#pragma once
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <array>
+#include <exception>
+
+#include "frontends/preload/engine_api.h"
+
+namespace dts::preload {
+
+// After one, the carrier's state is unknown, and it is never used again. Every deal is then lost.
+class ExceptionBarrier final : public EngineApi {
+ public:
+  ExceptionBarrier(EngineApi& inner, ShimApi& host) : inner_(inner), host_(host) {}
+
+  Settings settings() const override { return inner_.settings(); }
+  bool start(int wake) override {
+    knock_ = wake;
+    bool started = false;
+    attempt([&] { started = inner_.start(wake); });
+    return started;
+  }
+  std::span<const EngineEvent> wait(Duration timeout) override {
+    std::span<const EngineEvent> news;
+    attempt([&] { news = inner_.wait(timeout); });
+    if (!broken_) return news;
+    pollfd wake{knock_, POLLIN, 0};
+    eventfd_t count = 0;
+    const auto ms = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
+    if (poll(&wake, 1, static_cast<int>(ms)) > 0) eventfd_read(knock_, &count);
+    return kAllLost;
+  }
+
+  void start_upgrade(UpgradeId upgrade, const Endpoints& endpoints) override {
+    attempt([&] { inner_.start_upgrade(upgrade, endpoints); });
+  }
+  void watch(UpgradeId upgrade, int socket) override {
+    attempt([&] { inner_.watch(upgrade, socket); });
+  }
+  void send(UpgradeId upgrade, const Message& message) override {
+    attempt([&] { inner_.send(upgrade, message); });
+  }
+  void hang_up(UpgradeId upgrade) override {
+    attempt([&] { inner_.hang_up(upgrade); });
+  }
+  void release(UpgradeId upgrade, bool flush) override {
+    attempt([&] { inner_.release(upgrade, flush); });
+  }
+  void show(std::span<const Listed> sockets) override {
+    attempt([&] { inner_.show(sockets); });
+  }
+  void retire() override {
+    attempt([&] { inner_.retire(); });
+  }
+
+  void unwatch(UpgradeId upgrade) override {
+    if (!broken_) inner_.unwatch(upgrade);
+  }
+  bool link_in_doubt(UpgradeId upgrade) override {
+    return !broken_ && inner_.link_in_doubt(upgrade);
+  }
+  bool flushing() const override { return !broken_ && inner_.flushing(); }
+
+ private:
+  static constexpr std::array<EngineEvent, 1> kAllLost = {
+      {{.kind = EngineEvent::Kind::kBroken, .upgrade = 0}}};
+
+  template <typename Call>
+  void attempt(Call call) {
+    if (broken_) return;
+    try {
+      call();
+    } catch (const std::exception& failure) {
+      broken_ = true;
+      host_.say(failure.what());
+    }
+  }
+
+  EngineApi& inner_;
+  ShimApi& host_;
+  int knock_ = -1;
+  bool broken_ = false;
+};
+
+}  // namespace dts::preload

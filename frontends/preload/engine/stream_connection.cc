@@ -1,0 +1,68 @@
+#include "frontends/preload/engine/stream_connection.h"
+
+#include <array>
+
+namespace dts::preload {
+
+StreamConnection::StreamConnection(runtime::WorkerImpl& loop, ConnectionId id)
+    : loop_(loop),
+      id_(id),
+      slots_(std::make_unique_for_overwrite<std::byte[]>(kSlots * kMessageBytesMax)) {
+  for (std::size_t slot = 0; slot < kSlots; ++slot) give_back(slot);
+}
+
+// False only if it is full. One that has ended will say so with kClosed.
+bool StreamConnection::post(const Operation& operation) {
+  const auto taken = loop_.post(connection(), {&operation, 1});
+  return !taken || *taken == 1;
+}
+
+void StreamConnection::send(ByteView head, ByteView rest) {
+  const auto lend = [](ByteView bytes) {
+    return Buffer(const_cast<std::byte*>(bytes.data()), bytes.size());
+  };
+  const std::array parts = {lend(head), lend(rest)};
+  if (backlog_.empty() && post(Operation::send(std::span(parts).first(rest.empty() ? 1 : 2)))) {
+    return;
+  }
+  auto& copy = backlog_.emplace_back(head.begin(), head.end());
+  copy.insert(copy.end(), rest.begin(), rest.end());
+}
+
+void StreamConnection::on_writable() {
+  for (; !backlog_.empty(); backlog_.pop_front()) {
+    if (!post(Operation::send(ConstBuffer(backlog_.front())))) return;
+  }
+  if (closing_ && !close_posted_) close_posted_ = post(Operation::close());
+}
+
+ByteView StreamConnection::message(const Event& event) const {
+  return {&slots_[event.id * kMessageBytesMax], event.size};
+}
+
+void StreamConnection::give_back(std::uint64_t slot) {
+  post(
+      Operation::receive(Buffer(&slots_[slot * kMessageBytesMax], kMessageBytesMax)).with_id(slot));
+}
+
+void StreamConnection::close() {
+  closing_ = true;
+  on_writable();
+}
+
+void StreamConnection::abort() {
+  connection().session().end({Errc::kAborted, "the socket is back on TCP"});
+}
+
+bool StreamConnection::in_doubt() {
+  const core::Session& session = connection().session();
+  if (session.phase() != core::Session::Phase::kRunning) return true;
+  unsigned up = 0;
+  for (std::size_t path = 0; path < connection().agreement().routes.size(); ++path) {
+    up |= session.has_link(path) ? 1U << path : 0;
+  }
+  paths_seen_up_ |= up;
+  return up != paths_seen_up_ || session.suspended() || session.waiting();
+}
+
+}  // namespace dts::preload

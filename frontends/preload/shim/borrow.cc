@@ -1,0 +1,289 @@
+#include "frontends/preload/shim/borrow.h"
+
+#include <sys/mman.h>
+
+#include <cstring>
+#include <utility>
+
+#include "frontends/preload/shim/deferred_work.h"
+#include "frontends/preload/shim/engine.h"
+#include "frontends/preload/shim/environment.h"
+#include "frontends/preload/shim/epoll_set.h"
+#include "frontends/preload/shim/fork_shared.h"
+#include "frontends/preload/shim/io_thread.h"
+#include "frontends/preload/shim/lifecycle.h"
+#include "frontends/preload/shim/polling.h"
+
+namespace dts::preload {
+namespace {
+
+using Stage = Socket::Stage;
+
+constexpr unsigned kTriesMax = 10'000;
+// Each miss quadruples the traffic before the next try.
+constexpr unsigned kMissesMax = 8;
+constexpr std::int64_t kRetryTrafficMin = std::int64_t{256} << 10;
+constexpr const char* kShared = "another process holds the socket too";
+
+int leaving = 0;
+
+void set_attend(Socket& socket, bool attend) {
+  attend ? socket.gate.fetch_or(Socket::kAttend) : socket.gate.fetch_and(~Socket::kAttend);
+}
+
+void start_upgrade(Socket& socket) {
+  Socket::State& state = socket.state;
+  if (const char* problem = engine::problem()) {
+    engine::mention_problem();
+    return give_up(socket, problem, false);
+  }
+  const auto ends = endpoints_of(socket.fd, state.connected_here);
+  if (!ends) {
+    // A connect() that is still under way is no miss.
+    if (socket.read + socket.written != 0)
+      give_up(socket, "it is not a connected TCP socket", false);
+    return;
+  }
+  state.peer = ends->peer;
+  if (is_shared(socket)) return give_up(socket, kShared, true);
+  state.upgrade = io_thread::open_deal(socket, *ends);
+  if (state.upgrade == nullptr) return give_up(socket, "the shim is out of memory", true);
+  state.stage = Stage::kDiscovering;
+  state.reason = "looking for the peer's shim";
+  socket.traffic_due = INT64_MAX;
+  set_attend(socket, environment.wait != Duration::zero());
+}
+
+// Why it cannot be borrowed at all, once no call is in the kernel.
+const char* inspect(Socket& socket, const Offsets& offsets) {
+  const auto ends = endpoints_of(socket.fd, socket.state.connected_here);
+  const Endpoints& courted = socket.state.upgrade->ends;
+  if (!ends || std::memcmp(&ends->local, &courted.local, sizeof(courted.local)) != 0 ||
+      offsets.read != socket.read || offsets.written != socket.written) {
+    return "some of its bytes have passed the shim by";
+  }
+  return needs_kernel(socket.fd) ? "it has an option that only the kernel can serve" : nullptr;
+}
+
+bool begin_loan(Socket& socket, const Offsets& offsets) {
+  Upgrade& upgrade = *socket.state.upgrade;
+  if (upgrade.memory == nullptr) {
+    upgrade.memory = static_cast<std::byte*>(heap::allocate(BorrowedStream::kMemoryBytes));
+    if (upgrade.memory == nullptr) return false;
+    kernel::call(SYS_madvise, upgrade.memory, BorrowedStream::kMemoryBytes, MADV_DONTFORK);
+  }
+  if (!engine::pass(socket.fd, &upgrade.engine_fd)) return false;
+  kernel::get_option(socket.fd, SOL_SOCKET, SO_LINGER, upgrade.options.lingers);
+  kernel::get_option(socket.fd, SOL_SOCKET, SO_KEEPALIVE, upgrade.options.keeps_alive);
+  upgrade.options.read_waits(socket.fd);
+  upgrade.stream.emplace(
+      upgrade.memory, offsets.read, offsets.written,
+      BorrowedStream::Limits{engine::settings.unread_max, engine::settings.hand_back_max});
+  socket.state.stage = Stage::kBorrowed;
+  socket.state.was_borrowed = true;
+  socket.state.reason = "waiting for the peer's program to make a call";
+  io_thread::share_deal(upgrade);
+  io_thread::notify(upgrade);
+  mute_entries(socket);
+  wake_waiters(socket);
+  return true;
+}
+
+const char* describe_end(const BorrowedStream& stream) {
+  switch (stream.outcome()) {
+    case BorrowedStream::Outcome::kHandedBack:
+      return "it was handed back, for the peer or for another process";
+    case BorrowedStream::Outcome::kUnread:
+      return "the program left its bytes unread for preload.unread_max";
+    case BorrowedStream::Outcome::kCarrierLost:
+      return "its dts connection ended";
+    case BorrowedStream::Outcome::kPeerReset:
+      return "the peer has reset it";
+    case BorrowedStream::Outcome::kReset:
+      break;
+  }
+  return stream.reset_cause();
+}
+
+void return_to_kernel(Socket& socket) {
+  restore_entries(socket);
+  socket.state.stage = Stage::kPlain;
+  socket.gate.fetch_and(Socket::kUsers);
+  wake_waiters(socket);
+}
+
+void end_loan(Socket& socket) {
+  Socket::State& state = socket.state;
+  Upgrade& upgrade = *state.upgrade;
+  const BorrowedStream& stream = *upgrade.stream;
+  socket.read = stream.kernel_read();
+  socket.written = stream.kernel_written();
+  const bool broken = stream.outcome() >= BorrowedStream::Outcome::kPeerReset;
+  const bool useful = stream.moved();
+  const char* reason = state.barred ? state.reason : describe_end(stream);
+  if (upgrade.options.keeps_alive != 0) kernel::set_option(socket.fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+  if (stream.armed() && (kernel::poll_now(socket.fd) & POLLHUP) != 0)
+    upgrade.through(socket.fd).arm(false);
+  // The kernel would have had the peer's FIN before its reset, and would give an end of file.
+  if (int ignored = 0;
+      stream.outcome() == BorrowedStream::Outcome::kPeerReset && stream.read_to_end()) {
+    kernel::get_option(socket.fd, SOL_SOCKET, SO_ERROR, ignored);
+  }
+  return_to_kernel(socket);
+  give_up(socket, reason, !broken);
+  if (useful && !state.barred) {
+    state.misses = 0;
+    socket.traffic_due = environment.traffic_min;
+  }
+}
+
+// Asks the process that has borrowed it. Without that one's word, bytes may be missing.
+void take_from_ancestor(Socket& socket) {
+  const TimePoint deadline = after(kernel::now(), 2 * engine::settings.hand_back_max);
+  await([&] {
+    if (socket.state.stage != Stage::kForeign) return true;
+    ForkShared* share = socket.state.share;
+    auto use = ForkShared::Use::kBorrowed;
+    if (share != nullptr) share->use.compare_exchange_strong(use, ForkShared::Use::kWanted);
+    if (use != ForkShared::Use::kPlain) {
+      if (share != nullptr && engine::ancestor_lives() && kernel::now() < deadline) return false;
+      if (share == nullptr || share->use != ForkShared::Use::kPlain)
+        TcpSocket(socket.fd, false, {}).reset();
+    }
+    if (is_vfork_child()) return true;
+    return_to_kernel(socket);
+    give_up(socket, engine::problem(), false);
+    return true;
+  });
+}
+
+// For tests and trials, where a connection would be over before the two ends had met.
+void wait_for_loan(Socket& socket) {
+  await([&] {
+    deferred_work::run();
+    if (socket.state.stage == Stage::kConnected) try_to_borrow(socket, 1);
+    Upgrade* upgrade = socket.state.upgrade;
+    if (upgrade == nullptr || (upgrade->stream && (!upgrade->lent() || upgrade->stream->moved())))
+      return true;
+    if (upgrade->wait_until == TimePoint()) upgrade->wait_until = kernel::now() + environment.wait;
+    return kernel::now() >= upgrade->wait_until;
+  });
+}
+
+}  // namespace
+
+bool is_shared(const Socket& socket) {
+  return socket.state.share != nullptr && socket.state.share->holders > 1;
+}
+
+void begin_counting(Socket& socket) {
+  socket.state.stage = Stage::kPlain;
+  if (socket.state.barred) return;
+  socket.state.reason = "it has carried too little so far";
+  socket.traffic_due.store(environment.traffic_min, std::memory_order_relaxed);
+  if (environment.traffic_min == 0) set_attend(socket, true);
+}
+
+void attend(Socket& socket, bool may_wait) {
+  Stage stage{};
+  bool due = false;
+  {
+    const ShimLock guard;
+    stage = socket.state.stage;
+    if (stage == Stage::kBorrowed && environment.wait == Duration::zero()) return;
+    due = stage == Stage::kPlain && !socket.state.barred && socket.traffic_due <= 0;
+    if (!due && stage <= Stage::kPlain) set_attend(socket, false);
+  }
+  if (stage == Stage::kClosed && socket.diverted()) return stay_if_exiting();
+  if (stage == Stage::kForeign) return take_from_ancestor(socket);
+  if (stage != Stage::kBorrowed && is_vfork_child()) return;
+  if (due && !engine::start(io_thread::serve)) return;
+  {
+    const ShimLock guard;
+    if (due && socket.state.stage == Stage::kPlain && leaving == 0) start_upgrade(socket);
+    if (socket.state.stage == Stage::kConnected) try_to_borrow(socket, 1);
+  }
+  if (may_wait && environment.wait != Duration::zero()) wait_for_loan(socket);
+}
+
+void hand_back(Socket& socket, const char* reason) {
+  bool foreign = false;
+  const bool finished = await_clerk([&] {
+    Socket::State& state = socket.state;
+    if (state.stage == Stage::kClosed) return true;
+    if (reason != nullptr && !std::exchange(state.barred, true)) state.reason = reason;
+    foreign = state.stage == Stage::kForeign;
+    if (state.stage != Stage::kBorrowed) {
+      if (!foreign && (state.barred || state.upgrade != nullptr))
+        give_up(socket, state.reason, true);
+      return true;
+    }
+    state.upgrade->stream->surrender();
+    io_thread::notify(*state.upgrade);
+    if (!is_vfork_child()) settle(socket);
+    return state.upgrade == nullptr || !state.upgrade->lent();
+  });
+  if (!finished) TcpSocket(socket.fd, false, {}).reset();
+  if (foreign) take_from_ancestor(socket);
+  if (!foreign && socket.diverted()) stay_if_exiting();
+}
+
+void visit(Socket& socket, bool may_wait) {
+  socket.enter();
+  attend(socket, may_wait);
+  socket.leave();
+}
+
+void keep_in_kernel(Socket& socket, const char* reason) {
+  socket.enter();
+  hand_back(socket, reason);
+  socket.leave();
+}
+
+void try_to_borrow(Socket& socket, unsigned users, const Entry* rearmed) {
+  Upgrade& upgrade = *socket.state.upgrade;
+  if (leaving != 0) return;
+  if (is_shared(socket)) return give_up(socket, kShared, true);
+  if (const char* problem = engine::problem()) return give_up(socket, problem, false);
+  socket.state.reason = "a thread is always waiting for it in the kernel";
+  if (++upgrade.tries > kTriesMax) return give_up(socket, socket.state.reason, true);
+  std::uint32_t alone = Socket::kAttend | users;
+  if (!can_mute(socket, rearmed) ||
+      !socket.gate.compare_exchange_strong(alone, Socket::kDiverted | users)) {
+    return;
+  }
+  // From here on, a call that begins waits for the lock.
+  const char* obstacle = nullptr;
+  if (!any_crowded_poll()) {
+    const auto offsets = offsets_of(socket.fd, socket.state.connected_here);
+    obstacle = offsets ? inspect(socket, *offsets) : "it was closing when the two ends met";
+    if (obstacle == nullptr && begin_loan(socket, *offsets)) return;
+  }
+  socket.gate.fetch_xor(Socket::kDiverted | Socket::kAttend);
+  if (obstacle != nullptr) give_up(socket, obstacle, false);
+}
+
+void settle(Socket& socket) {
+  if (socket.state.stage != Stage::kBorrowed) return;
+  Upgrade& upgrade = *socket.state.upgrade;
+  if (!upgrade.lent()) return end_loan(socket);
+  publish(socket, upgrade.stream->take_news());
+  if (upgrade.stream->has_to_say()) io_thread::notify(upgrade);
+  retract(socket);
+}
+
+void give_up(Socket& socket, const char* reason, bool again) {
+  Socket::State& state = socket.state;
+  if (Upgrade* upgrade = std::exchange(state.upgrade, nullptr)) io_thread::leave_deal(*upgrade);
+  if (state.stage != Stage::kUnconnected) state.stage = Stage::kPlain;
+  state.reason = reason;
+  state.barred |= !again || ++state.misses > kMissesMax;
+  socket.traffic_due = state.barred ? INT64_MAX
+                                    : std::max(environment.traffic_min, kRetryTrafficMin)
+                                          << 2 * (state.misses - 1);
+  set_attend(socket, false);
+}
+
+void bar_new_loans(bool barred) { leaving += barred ? 1 : -1; }
+
+}  // namespace dts::preload

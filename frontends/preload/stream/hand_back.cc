@@ -1,0 +1,148 @@
+// How a loan ends: by agreement on the offsets, or else in a reset.
+#include <poll.h>
+
+#include "frontends/preload/stream/borrowed_stream.h"
+
+namespace dts::preload {
+
+void BorrowedStream::hand_back() {
+  if (phase_ != Phase::kRunning) return;
+  phase_ = Phase::kStopping;
+  owed_.stop = true;
+}
+
+void BorrowedStream::surrender() {
+  hand_back();
+  if (phase_ == Phase::kDraining) finish();
+}
+
+void BorrowedStream::close(Closing how, KernelSocket& socket) {
+  closing_ = how;
+  if (phase_ == Phase::kDraining) return finish();
+  if (how == Closing::kShared || phase_ == Phase::kOver) return settle();
+  if (how == Closing::kLast && !in_.waiting() && (in_.moved() || socket.unread() == 0)) {
+    shut_down(false, true, socket);
+  } else {
+    // As in the kernel, unread bytes make it a reset. What was written goes ahead of that.
+    if (!std::exchange(armed_, true)) socket.arm(true);
+    closing_ = Closing::kAbortive;
+    owed_.abort = phase_ == Phase::kRunning;
+    if (owed_.abort) phase_ = Phase::kStopping;
+  }
+}
+
+// Ends a loan that has no work left.
+void BorrowedStream::settle() {
+  if (phase_ == Phase::kDraining && !in_.waiting()) finish();
+  if (phase_ == Phase::kRunning && closing_ && out_.all_confirmed() && !owed_.end) hand_back();
+}
+
+// Breaks the loan off unless the kernel has been given exactly the bytes that were counted.
+bool BorrowedStream::check_kernel_offset(KernelSocket& socket) {
+  const auto written = socket.written();
+  if (written == kernel_written()) return true;
+  written ? reset("the program wrote past the shim", socket) : on_kernel_failure(socket);
+  return false;
+}
+
+void BorrowedStream::return_rest(KernelSocket& socket) {
+  if (closing_ == Closing::kAbortive) return break_off(Outcome::kPeerReset);
+  phase_ = Phase::kReturning;
+  if (!check_kernel_offset(socket)) return;
+  while (!out_.all_confirmed()) {
+    const auto taken = socket.write(out_.rest());
+    if (!taken) return on_kernel_failure(socket);
+    if (*taken == 0) return;
+    out_.on_returned(*taken);
+    returned_ += *taken;
+  }
+  if (std::exchange(armed_, false)) socket.arm(false);
+  // The end of file must not wait for the peer's FIN, whose link may be dead.
+  socket.shut_down(shut_reading_ || read_to_end(), shut_writing_);
+  finish();
+}
+
+void BorrowedStream::on_carrier_lost(KernelSocket& socket) {
+  if (phase_ > Phase::kStopping) return;
+  if (closing_ == Closing::kAbortive) return break_off(Outcome::kPeerReset);
+  if (!out_.all_confirmed() || in_.held() != 0) {
+    return reset("the dts connection ended with bytes in flight", socket);
+  }
+  outcome_ = Outcome::kCarrierLost;
+  phase_ = Phase::kStopping;
+  return_rest(socket);
+  owed_ = {.ready = false};
+}
+
+void BorrowedStream::reset(const char* cause, KernelSocket& socket) {
+  reset_cause_ = cause;
+  socket.reset();
+  // The kernel's unread bytes have gone with it, and what follows them must not be read.
+  const bool gap = in_.in_kernel();
+  break_off(Outcome::kReset);
+  if (gap) finish();
+}
+
+// Nearly always the peer's reset. If not, the program's next bytes must not follow a gap.
+void BorrowedStream::on_kernel_failure(KernelSocket& socket) {
+  reset(nullptr, socket);
+  outcome_ = Outcome::kPeerReset;
+}
+
+// The socket stays armed, since the peer may lack bytes.
+void BorrowedStream::break_off(Outcome outcome) {
+  outcome_ = outcome;
+  // After this end's STOP, the kernel socket may hold the same bytes again.
+  const bool may_drain = phase_ == Phase::kRunning && !closing_;
+  if (!agreed_) owed_ = {.ready = false};
+  phase_ = Phase::kDraining;
+  news_ |= POLLIN | POLLOUT | POLLRDHUP;
+  if (!may_drain || !in_.waiting()) finish();
+}
+
+void BorrowedStream::finish() {
+  phase_ = Phase::kOver;
+  news_ |= POLLIN | POLLOUT | POLLRDHUP;
+}
+
+Duration BorrowedStream::Stillness::at(TimePoint now, std::uint64_t value) {
+  if (std::exchange(last, value) != value || since == kNever) since = now;
+  return now - since;
+}
+
+bool BorrowedStream::restless() const {
+  if (phase_ != Phase::kRunning) return phase_ < Phase::kDraining;
+  return armed_ || closing_ || in_.waiting() || in_.unreported() != 0;
+}
+
+void BorrowedStream::tick(TimePoint now, bool link_in_doubt, KernelSocket& socket) {
+  if (phase_ == Phase::kStopping || phase_ == Phase::kReturning) {
+    stopped_at_ = std::min(stopped_at_, now);
+    if (now - stopped_at_ >= limits_.hand_back_max) {
+      reset("the hand-back did not finish within session_timeout", socket);
+    } else if (now - stopped_at_ >= kPartingMax && closing_ == Closing::kLast &&
+               out_.all_confirmed()) {
+      on_carrier_lost(socket);
+    }
+  }
+  if (phase_ != Phase::kRunning) return;
+  owed_.report = in_.unreported() != 0;
+  if (armed_ && !std::exchange(wrote_lately_, false) && out_.all_confirmed()) {
+    socket.arm(armed_ = false);
+  }
+  const auto patience = [&](Duration usual) {
+    return link_in_doubt ? std::max(usual, kDoubtMax) : usual;
+  };
+  if (closing_) {
+    const Duration usual = std::min(limits_.unread_max, kClosedWaitMax);
+    if (peer_reader_.at(now, confirmations_) >= patience(usual)) hand_back();
+  } else if (!in_.waiting()) {
+    reader_.since = kNever;
+  } else if (reader_.at(now, in_.read()) >= patience(limits_.unread_max)) {
+    outcome_ = Outcome::kUnread;
+    hand_back();
+  }
+  settle();
+}
+
+}  // namespace dts::preload

@@ -1,0 +1,48 @@
+// Measures the active path's round trip with none of this end's own work queued on it.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+
+#include "base/time.h"
+
+namespace dts::policy {
+
+// A deep pipeline hides added delay behind its own queue, and loses only part of its goodput, as it
+// would on a busy host. Holding new work back for three round trips tells the two apart.
+class BaseRttProbe {
+ public:
+  void begin(TimePoint now, Duration delay) {
+    rounds_left_ = kRounds;
+    least_ = kForever;
+    until_ = now + std::min(2 * kRounds * delay, kTimeMax);
+    again_at_ = now + kInterval;
+  }
+  void on_round(Duration elapsed) {
+    if (rounds_left_ == 0) return;
+    --rounds_left_;
+    least_ = std::min(least_, elapsed);
+  }
+
+  bool may_begin(TimePoint now) const { return now >= again_at_; }
+  bool under_way(TimePoint now) const { return rounds_left_ != 0 && now < until_; }
+  TimePoint until() const { return until_; }
+  // Good until the next one may begin.
+  std::optional<Duration> round_trip(TimePoint now) const {
+    if (rounds_left_ != 0 || may_begin(now)) return std::nullopt;
+    return least_;
+  }
+
+ private:
+  static constexpr unsigned kRounds = 3;
+  static constexpr Duration kTimeMax = std::chrono::milliseconds(500);
+  static constexpr Duration kInterval = std::chrono::seconds(1);
+
+  unsigned rounds_left_ = 0;
+  Duration least_{};
+  TimePoint until_{};
+  TimePoint again_at_{};
+};
+
+}  // namespace dts::policy

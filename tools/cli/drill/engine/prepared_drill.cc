@@ -1,0 +1,147 @@
+#include "tools/cli/drill/engine/prepared_drill.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "tools/cli/drill/engine/safety_checks.h"
+
+namespace dts::drill {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kLookInterval = 20ms;
+constexpr Duration kRenewInterval = 200ms;
+
+Duration stretched(Duration usual, Duration most, const RunOptions& options) {
+  return std::clamp(scaled(usual, options.time_scale), usual, most);
+}
+
+Result<> check_outside_faults(const Scenario& scenario, const RunOptions& options) {
+  std::set<std::string> checked;  // Random steps repeat theirs, and a check may run programs.
+  for (const Step& step : scenario.steps) {
+    const auto* fault = step.inject ? std::get_if<ExternalFaultSpec>(&step.inject->fault) : nullptr;
+    if (fault == nullptr) continue;
+    const std::string commands = fault->break_command + '\0' + fault->repair_command;
+    if (!checked.insert(describe(*step.inject) + commands).second) continue;
+    const bool command = fault->kind == ExternalFaultSpec::Kind::kCommand;
+    const std::string& place = step.inject->place.prefix;
+    if (command && !options.allow_commands) {
+      return Error{Errc::kNoPermission,
+                   place + "the step runs shell commands; read them, and pass --allow-commands"};
+    }
+    if (!command && !options.allow_interface_faults) {
+      return Error{Errc::kNoPermission,
+                   place + "the fault hits all traffic on it; pass --allow-interface-faults"};
+    }
+    if (const Result<> able = check(*fault); !able) {
+      return Error{able.code(), place + able.error().message};
+    }
+  }
+  return {};
+}
+
+std::optional<LiveTarget> target_of(const Scenario& scenario, const RunOptions& options) {
+  const auto* written = std::get_if<LiveTarget>(&scenario.subject);
+  if (written == nullptr && !options.pid) return std::nullopt;
+  LiveTarget target = written != nullptr ? *written : LiveTarget{};
+  if (options.pid) {
+    // The cap and the peer stay, since they only narrow the match.
+    target.process.clear();
+    target.pid = options.pid;
+    target.place = {"--pid: "};
+  }
+  return target;
+}
+
+bool is_settled(const TargetConnection& member) {
+  const std::vector<control::PathView>& paths = member.view.paths;
+  return std::ranges::all_of(paths, &control::PathView::healthy) &&
+         (paths.empty() || paths.front().name == member.view.path);
+}
+
+Result<> refresh(PreparedDrill& stage) {
+  Result<std::vector<TargetConnection>> members = stage.processes->members();
+  if (!members) return members.error();
+  if (members->empty())
+    return Error{Errc::kClosed, "every connection ended before the drill began"};
+  stage.members = std::move(*members);
+  return {};
+}
+
+Result<> check_members(PreparedDrill& stage, const Scenario& scenario, const RunOptions& options,
+                       const std::atomic<bool>& stop) {
+  if (Result<> fresh = refresh(stage); !fresh) return fresh;
+  if (Result<> named = check_path_names(scenario, stage.members); !named) return named;
+  // A load that has just connected is still dialling its standbys.
+  const TimePoint deadline = Clock::now() + standby_wait(options);
+  while (stage.load && !std::ranges::all_of(stage.members, is_settled) && Clock::now() < deadline) {
+    if (stop) return Error{Errc::kAborted, "interrupted before the drill began"};
+    std::this_thread::sleep_for(kLookInterval);
+    if (Result<> fresh = refresh(stage); !fresh) return fresh;
+  }
+  for (const Step& step : scenario.steps) {
+    if (!step.inject) continue;
+    if (const Result<> safe = check_way_out(*step.inject, stage.members); !safe) {
+      return Error{safe.code(), step.inject->place.prefix + safe.error().message};
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Duration standby_wait(const RunOptions& options) { return stretched(3s, 30s, options); }
+
+Result<PreparedDrill> PreparedDrill::prepare(const Scenario& scenario, const RunOptions& options,
+                                             const std::atomic<bool>& stop) {
+  if (Result<> allowed = check_outside_faults(scenario, options); !allowed) return allowed.error();
+
+  PreparedDrill stage;
+  const std::optional<LiveTarget> target = target_of(scenario, options);
+  if (target && !options.addresses.empty()) {
+    return target->place.blame("a live target takes no ADDR, which is for the drill's own load");
+  }
+  if (!target) {
+    auto running = RunningLoad::start(std::get<OwnLoad>(scenario.subject), options, stop);
+    if (!running) return running.error();
+    stage.load = std::move(*running);
+  }
+  const Duration patience = stretched(2s, 10s, options);
+  Result<TargetProcesses> processes =
+      target ? TargetProcesses::of_target(*target, patience)
+             : TargetProcesses::of_own_load(stage.load->peer(), patience);
+  if (!processes) return processes.error();
+  stage.processes.emplace(std::move(*processes));
+  stage.subject = target ? stage.processes->description() : stage.load->description();
+
+  // Another drill's fault would explain an unhealthy path, so for a live target that comes first.
+  // An own load may wait for its standbys for longer than a lease lasts.
+  Result<> ready = target ? stage.processes->enlist(scenario.name) : Result<>();
+  if (ready) ready = check_members(stage, scenario, options, stop);
+  if (ready && !target) ready = stage.processes->enlist(scenario.name);
+  if (!ready) return ready.error();
+  return stage;
+}
+
+Result<> PreparedDrill::await_go(const std::function<bool()>& ask) {
+  const auto renew = [this] { return processes->sample([](pid_t, const control::Sample&) {}); };
+  std::future<Result<>> keeper;
+  bool go = false;
+  {
+    std::promise<void> waiting;  // Its end, even by an exception, stops the keeper.
+    keeper = std::async(std::launch::async, [&renew, done = waiting.get_future()] {
+      Result<> held;
+      while (held && done.wait_for(kRenewInterval) == std::future_status::timeout) held = renew();
+      return held;
+    });
+    go = ask();
+  }
+  if (Result<> held = keeper.get(); !held) return held;
+  if (!go) return Error{Errc::kAborted, "the drill was called off before it began"};
+  // What has happened so far is not the drill's. In this order, no switch can go unseen.
+  if (Result<> held = renew(); !held) return held;
+  return refresh(*this);
+}
+
+}  // namespace dts::drill

@@ -1,0 +1,22 @@
+// What a drill may do to which connections. None of this does any I/O.
+#pragma once
+
+#include "tools/cli/drill/engine/scenario.h"
+#include "tools/cli/drill/engine/target_connections.h"
+
+namespace dts::drill {
+
+// Whether the fault is known to be on that path. A command that names no path may be on any.
+bool strikes(const Injection& injection, const control::PathView& path);
+// The same, of the path that the connection is on.
+bool strikes(const Injection& injection, const TargetConnection& member);
+
+// Refuses a path that none of the connections has.
+Result<> check_path_names(const Scenario& scenario, const std::vector<TargetConnection>& members);
+
+// Refuses a fault that could leave a connection without a healthy path.
+Result<> check_way_out(const Injection& injection, const std::vector<TargetConnection>& members);
+// Whether every connection still has one, with the fault in place.
+Result<> check_still_safe(const Injection& injection, const std::vector<TargetConnection>& members);
+
+}  // namespace dts::drill

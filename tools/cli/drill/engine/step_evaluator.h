@@ -1,0 +1,66 @@
+// Follows one step, and says what it showed. It does no I/O and reads no clock.
+#pragma once
+
+#include <set>
+
+#include "tools/cli/drill/engine/scenario.h"
+#include "tools/cli/drill/engine/target_connections.h"
+#include "tools/cli/drill/outcome.h"
+
+namespace dts::drill {
+
+// A step that has not begun: its action, and what it will check.
+StepResult plan_step(const Step& step, double time_scale);
+
+class StepEvaluator {
+ public:
+  // `baseless` says that the last fault hit nothing, and that nothing has moved since it began.
+  StepEvaluator(const Step& step, double time_scale, const TargetConnections& connections,
+                TimePoint now, bool baseless);
+
+  // The fault's life, in this order.
+  void on_breaking();
+  void on_broken(TimePoint at);
+  void on_repaired(TimePoint at);
+
+  void on_sample(pid_t pid, const control::Sample& sample);
+  void on_roster_change(TimePoint at);
+  // Everything that happened before `now` has been reported.
+  void advance(TimePoint now);
+
+  // The fault that should be in place, if any.
+  const Injection* wanted() const;
+  bool over() const;
+  bool hit() const { return hits_ != 0; }
+  Duration stall_max() const { return stall_max_; }  // While the fault was in place.
+  // Fills in the checks of plan_step(). Those that could still go either way stay kNotRun.
+  void report(StepResult& result) const;
+
+ private:
+  enum class Phase : std::uint8_t { kPending, kBreaking, kBroken, kRepairing, kRepaired, kClear };
+
+  void watch();
+  bool late() const { return origin_ && now_ > *origin_ + within_; }
+  void report_hits(Check& check) const;
+  void report_path(Check& check) const;
+  std::string whereabouts() const;
+
+  const Step& step_;
+  const TargetConnections& connections_;
+  const Duration within_;
+  const bool baseless_;
+  Phase phase_;
+  TimePoint now_;
+  std::optional<TimePoint> origin_;  // Of `within`, `for` and `wait`.
+  TimePoint repaired_at_;
+
+  bool there_already_ = false;
+  std::optional<TimePoint> arrived_at_;
+  std::optional<TimePoint> left_at_;  // If they were there already.
+
+  std::set<pid_t> exposed_;  // Had a connection on a path that an outside fault strikes.
+  std::uint64_t hits_ = 0;
+  Duration stall_max_{};
+};
+
+}  // namespace dts::drill

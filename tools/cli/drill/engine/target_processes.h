@@ -1,0 +1,54 @@
+// The processes that a drill acts on, and their chosen connections.
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "dts/admin/control/client.h"
+#include "tools/cli/drill/engine/scenario.h"
+#include "tools/cli/drill/engine/target_connections.h"
+
+namespace dts::drill {
+
+// Destroying it heals the faults that it injected. An error names the process.
+class TargetProcesses {
+ public:
+  using SampleHandler = std::function<void(pid_t, const control::Sample&)>;
+
+  // The connections that this process has dialled to `peer`.
+  static Result<TargetProcesses> of_own_load(const Address& peer, Duration patience);
+  // Refuses an empty match, more connections than the cap, and a process that does not allow
+  // drills. It never matches a drill.
+  static Result<TargetProcesses> of_target(const LiveTarget& target, Duration patience);
+
+  // Such as "blockstore (pid 4242)".
+  std::string description() const;
+  // The chosen connections that are left, as they are now.
+  Result<std::vector<TargetConnection>> members();
+
+  Result<> enlist(std::string_view drill);
+  Result<> inject(const std::string& path, const transport::Fault& fault,
+                  const std::vector<TargetConnection>& members);
+  Result<> heal();
+  // Also renews the leases.
+  Result<> sample(const SampleHandler& handler);
+
+ private:
+  struct TargetProcess {
+    pid_t pid;
+    std::string name;
+    control::Client client;
+    std::set<control::DrillTarget> subjects;
+
+    std::string label() const;
+    Error blame(const Error& error) const;
+  };
+
+  // Adds the process, unless none of its connections is `chosen`.
+  Result<> add(pid_t pid, const std::string& name, Duration patience,
+               const std::function<bool(const Address& peer)>& chosen);
+
+  std::vector<TargetProcess> processes_;
+};
+
+}  // namespace dts::drill

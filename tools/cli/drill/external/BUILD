@@ -1,0 +1,45 @@
+cc_library(
+    name = "child",
+    srcs = ["child.cc"],
+    hdrs = ["child.h"],
+    visibility = ["//tools/cli/drill/fleet:__pkg__"],
+    deps = [
+        "//base",
+        "//base:io",
+    ],
+)
+
+cc_library(
+    name = "external",
+    srcs = [
+        "command.cc",
+        "fault.cc",
+        "guardian.cc",
+        "guardian.h",
+        "interface.cc",
+        "link_state.cc",
+        "link_state.h",
+        "netlink.cc",
+        "netlink.h",
+        "fault_backend.h",
+    ],
+    hdrs = ["fault.h"],
+    visibility = ["//tools/cli/drill/engine:__pkg__"],
+    deps = [
+        ":child",
+        "//base",
+        "//base:io",
+        "//base:units",
+    ],
+)
+
+cc_test(
+    name = "external_test",
+    srcs = ["external_test.cc"],
+    deps = [
+        ":child",
+        ":external",
+        "//base:io",
+        "//third_party:gtest_main",
+    ],
+)

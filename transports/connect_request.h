@@ -1,0 +1,16 @@
+// The check that every driver makes of a request before it dials.
+#pragma once
+
+#include <string>
+
+#include "transports/transport.h"
+
+namespace dts::transport {
+
+inline Result<> check_request(ByteView request) {
+  if (!request.empty() && request.size() <= kRequestBytesMax) return {};
+  return Error{Errc::kInvalidArgument, "a ticket has 1 to " + std::to_string(kRequestBytesMax) +
+                                           " bytes, not " + std::to_string(request.size())};
+}
+
+}  // namespace dts::transport

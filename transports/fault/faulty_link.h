@@ -1,0 +1,106 @@
+// A link that suffers a fault. It is put around a real one for a drill, and taken off afterwards.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/reactor.h"
+#include "transports/fault/fault.h"
+#include "transports/link.h"
+
+namespace dts::transport {
+
+// Faults work by refusing what this end sends and by holding back what it hears, so the order of
+// everything is kept, and what a real network would deliver late is delivered late.
+class FaultyLink final : public Link, private LinkHandler {
+ public:
+  // Beyond this much held back, the link fails.
+  static constexpr std::size_t kHeldBytesMax = std::size_t{64} << 20;
+
+  // `handler` is the one that `inner` has had so far. If this throws, the caller keeps `inner`.
+  FaultyLink(Reactor& reactor, std::unique_ptr<Link>&& inner, LinkHandler& handler);
+
+  // Not a flap, which is a blackhole that the owner sets and clears. Null heals the link.
+  void set_fault(const Fault* fault);
+  // Healed, with nothing left to deliver.
+  bool is_spent() const { return !fault_ && held_.empty() && !refused_ && !lossy_; }
+  // Once it is spent. The real link reports to the handler again.
+  std::unique_ptr<Link> take_inner();
+
+  LinkCaps caps() const override;
+  void set_handler(LinkHandler& handler) override { handler_ = &handler; }
+  bool send(ByteView header, ByteView payload) override;
+  void flush() override { inner_->flush(); }
+  std::optional<RemoteKey> remote_key(const Memory& memory) override {
+    return inner_->remote_key(memory);
+  }
+  std::size_t put(const Segment& local, RemoteKey remote) override;
+  std::size_t get(const Segment& local, RemoteKey remote) override;
+  void probe() override { inner_->probe(); }
+  bool test_largest_packet() override { return inner_->test_largest_packet(); }
+  bool host_answers() const override { return !hears_nothing() && inner_->host_answers(); }
+  bool all_acked() const override { return !hears_nothing() && inner_->all_acked(); }
+  CongestionCounters congestion_counters() const override { return inner_->congestion_counters(); }
+  std::string describe() const override { return inner_->describe(); }
+  void fence(FenceWhen when) override;
+  bool may_have_lost_puts() const override { return inner_->may_have_lost_puts(); }
+  void give_up_fence() override { inner_->give_up_fence(); }
+
+ private:
+  // Something that the real link has reported, and the handler has yet to hear.
+  struct News {
+    enum class Kind : std::uint8_t { kFrame, kDirectDone, kProbeAnswered, kFailed };
+    Kind kind;
+    TimePoint due;
+    std::vector<std::byte> header;
+    std::vector<std::byte> payload;
+    std::size_t count = 0;
+    Error error;
+
+    std::size_t weight() const { return sizeof(News) + payload.size(); }
+  };
+
+  void on_header(ByteView header, std::size_t payload_size) override;
+  ByteSpan receive_buffer(std::size_t offset) override;
+  void on_payload() override;
+  void on_direct_done(std::size_t count) override;
+  void on_probe_answered() override;
+  void on_writable() override;
+  void on_failed(const Error& error) override;
+  void on_fenced() override { handler_->on_fenced(); }
+
+  bool is(Fault::Kind kind) const { return fault_ && fault_->kind == kind; }
+  bool hears_nothing() const { return is(Fault::Kind::kBlackhole) || is(Fault::Kind::kDropAcks); }
+  bool passes() const { return !lossy_ && held_.empty() && (!fault_ || fencing_); }
+  TimePoint room_at() const;
+  bool admits();
+  void charge(std::size_t bytes);
+  std::size_t transfer(decltype(&Link::put) start, Segment local, RemoteKey remote);
+  bool hold(News news);
+  void drop_held();
+  void break_off(Error why);
+  TimePoint next_news() const;
+  void schedule();
+  void on_timer();
+  void deliver(const News& news);
+
+  Reactor& reactor_;
+  std::unique_ptr<Link> inner_;
+  LinkHandler* handler_;
+  std::optional<Fault> fault_;
+  std::deque<News> held_;
+  std::size_t held_bytes_ = 0;
+  News* unfinished_ = nullptr;  // The held frame whose payload is arriving.
+  bool passing_ = true;  // The latest frame goes straight on. It may have begun before the fault.
+  TimePoint since_{};
+  TimePoint free_at_{};   // When a throttled link will have sent what it has.
+  bool refused_ = false;  // The handler waits for on_writable().
+  bool lossy_ = false;    // News has been dropped, so none may follow.
+  bool fencing_ = false;
+  Timer timer_;
+};
+
+}  // namespace dts::transport

@@ -1,0 +1,151 @@
+// The one interface between the core and every transport.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/bytes.h"
+#include "dts/error.h"
+#include "transports/memory.h"
+
+namespace dts::transport {
+
+// A frame is a header of 1 to kHeaderBytesMax bytes and a payload. A link looks into neither.
+inline constexpr std::size_t kHeaderBytesMax = 64;
+inline constexpr std::size_t kPayloadBytesMax = std::size_t{1} << 20;
+// Every link takes payloads of at least this size.
+inline constexpr std::size_t kPayloadBytesMin = 4096;
+
+// What a link reports. Calls come from the worker's poll, never from inside a call to the link.
+// Inside them the handler may call set_handler() between frames, and nothing else on that link.
+class LinkHandler {
+ public:
+  // Between frames, a link may offer what it holds, in the form of frame_stream.h. Returns the size
+  // of the whole frames that the handler took. The next three report the rest.
+  virtual std::size_t take_frames(ByteView /*stream*/) { return 0; }
+  // A frame begins. With no payload this is the whole frame.
+  virtual void on_header(ByteView header, std::size_t payload_size) = 0;
+  // Where the payload goes from `offset` on. The span may be shorter than the rest, so ask again;
+  // an empty one means "discard the rest". It is good only until the link next calls the handler or
+  // returns from its poll.
+  virtual ByteSpan receive_buffer(std::size_t offset) = 0;
+  // The whole payload has landed or been discarded.
+  virtual void on_payload() = 0;
+
+  // The oldest `count` puts and gets are done at the target, and their local bytes are free.
+  virtual void on_direct_done(std::size_t count) = 0;
+  virtual void on_probe_answered() = 0;
+  // A send, put or get that was turned down may now succeed.
+  virtual void on_writable() = 0;
+
+  // At most once, and not after fence(). kRemoteAccess blames the oldest put or get that is not
+  // done, and kAccessDenied one of the peer's; kClosed says that the peer's host closed or reset
+  // the link. The handler must still fence.
+  virtual void on_failed(const Error& error) = 0;
+  // The last call. Nothing touches local memory through this link any more.
+  virtual void on_fenced() = 0;
+
+ protected:
+  ~LinkHandler() = default;
+};
+
+// One put or get of a run.
+struct Transfer {
+  std::byte* data;
+  std::size_t size;
+  const Memory* memory;  // As in Segment.
+  std::uint64_t remote_address;
+};
+
+struct LinkCaps {
+  std::size_t payload_bytes_max = kPayloadBytesMin;
+  bool direct = false;  // Offers remote_key(), put(), get() and probe().
+  bool polled =
+      false;  // TransportWorker::poll() serves it with no system call; else the reactor does.
+  bool runs = false;           // Offers put_run() and get_run().
+  bool dials_quickly = false;  // A new one takes a few round trips, and nothing from a device.
+};
+
+// Cumulative counts for a whole port. Only their rise means anything.
+struct CongestionCounters {
+  std::uint64_t congestion_events = 0;  // Congestion marks and notifications, and retransmissions.
+  std::uint64_t pauses = 0;             // Flow control.
+};
+
+// Ordered and reliable until it fails. Frames, puts and gets take effect at the target in the order
+// of the calls, except that a get may see later ones, and that a put may land ahead of frames and
+// of puts that it does not overlap. A link never waits for its handler, and belongs to one thread.
+// Destroying it fences it, blocking if need be, with no call to the handler.
+class Link {
+ public:
+  virtual ~Link() = default;
+
+  virtual LinkCaps caps() const = 0;
+  // Set it before the next poll. The rest of a frame that has begun goes to the new handler.
+  virtual void set_handler(LinkHandler& handler) = 0;
+
+  // Takes a whole frame and keeps no reference to it, or returns false and later reports
+  // on_writable(). After a failure it returns false.
+  virtual bool send(ByteView header, ByteView payload) = 0;
+  // Instead of send(): room for at least `size` bytes of whole frames in the form of
+  // frame_stream.h, or none. Before any other call, commit_frames() may take its first bytes.
+  virtual ByteSpan frame_room(std::size_t /*size*/) { return {}; }
+  virtual void commit_frames(std::size_t /*size*/) {}
+  // Starts everything taken so far, with one doorbell or system call.
+  virtual void flush() = 0;
+
+  // The key with which the peer's end of this link reaches the first byte of `memory`, if any.
+  virtual std::optional<RemoteKey> remote_key(const Memory& /*memory*/) { return std::nullopt; }
+  // Each starts one transfer that the target's handler has no part in, and returns how many bytes
+  // of `local` it covers: fewer than asked when they must be staged, and 0 as send() returns false.
+  // `local` is not empty, and stays in use until on_direct_done() or on_fenced().
+  virtual std::size_t put(const Segment& /*local*/, RemoteKey /*remote*/) { return 0; }
+  virtual std::size_t get(const Segment& /*local*/, RemoteKey /*remote*/) { return 0; }
+  // Each starts the leading transfers that it can take whole, and counts them. Taking fewer than
+  // all promises no on_writable().
+  virtual std::size_t put_run(std::span<const Transfer> /*run*/, std::uint32_t /*key*/) {
+    return 0;
+  }
+  virtual std::size_t get_run(std::span<const Transfer> /*run*/, std::uint32_t /*key*/) {
+    return 0;
+  }
+  // Asks the peer's NIC, or what stands for it, for a sign of life, even when the link is full. One
+  // probe is out at a time.
+  virtual void probe() {}
+
+  // For a link whose frames travel in smaller packets than its puts and gets: has the peer send one
+  // packet of the largest size, and holds later frames back until it has come. It may be turned
+  // down as send() is.
+  virtual bool test_largest_packet() { return true; }
+  // These two tell a peer that is not polling from one that is out of reach, where the transport
+  // can. They may make a system call.
+  //
+  // Whether the peer's host has answered the latest packet. A link that is `direct` has probe().
+  virtual bool host_answers() const { return false; }
+  // Whether the peer's host holds every frame, so that it will deliver them even if this end exits.
+  virtual bool all_acked() const { return false; }
+  // The latest sample of the port's counters. It does not block.
+  virtual CongestionCounters congestion_counters() const { return {}; }
+  // What was chosen for this link, such as its device and MTU, for a person to read.
+  virtual std::string describe() const { return {}; }
+
+  // For drills: this host ignores the peer's packets, as if they were lost. A link that cannot
+  // survive that reports a failure, but tells the peer nothing until it is fenced or hears again.
+  virtual void set_drop_input(bool /*deaf*/) {}
+
+  // Stops the link without the peer's help. Frames and completions that had already arrived may
+  // still be reported; on_fenced() follows unless the device refuses. Frames that were flushed just
+  // before get a fair chance to arrive only with kAfterFlush, which may take a moment longer.
+  enum class FenceWhen { kNow, kAfterFlush };
+  virtual void fence(FenceWhen when) = 0;
+  // After on_fenced(): the device did not stop in good order, so it may have acknowledged puts of
+  // the peer's that it never placed.
+  virtual bool may_have_lost_puts() const { return false; }
+  // For a fence that does not finish: destroying the link will not wait for it.
+  virtual void give_up_fence() {}
+};
+
+}  // namespace dts::transport

@@ -1,0 +1,219 @@
+#include "transports/tcp/preamble.h"
+
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+
+#include "base/out_of_memory.h"
+#include "transports/tcp/socket.h"
+#include "transports/tcp/tcp_link.h"
+
+namespace dts::transport::tcp {
+namespace {
+
+constexpr char kRequest = '?';
+constexpr char kAccepted = '+';
+constexpr char kRefused = '-';
+constexpr char kRequestKinds[] = {kRequest, 0};
+constexpr char kAnswerKinds[] = {kAccepted, kRefused, 0};
+
+bool pending(const Result<bool>& step) { return step && !*step; }
+bool complete(const Result<bool>& step) { return step && *step; }
+
+class Dialler final : public Dial {
+ public:
+  Dialler(BufferPool& pool, Fd socket, const Address& remote, DialCallback callback)
+      : preamble_(pool, std::move(socket), remote, [this] { on_ready(); }),
+        callback_(std::move(callback)) {}
+
+  Result<> start(ByteView request) {
+    preamble_.compose(kRequest, request);
+    return preamble_.start(EPOLLOUT);
+  }
+
+  // The request is all that may be sent, so keepalive probes do the asking.
+  bool host_answers() override {
+    const Fd& socket = preamble_.socket();
+    if (!std::exchange(keeps_alive_, true)) {
+      ip::set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+      ip::set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+      ip::set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    }
+    return is_answered(socket);
+  }
+
+ private:
+  void on_ready() {
+    Result<DialResult> outcome = DialResult{};
+    try {
+      Result<bool> step = preamble_.write();  // This also reports a failure to connect.
+      if (complete(step)) step = preamble_.read(kAnswerKinds);
+      if (pending(step)) return;
+      outcome = step ? conclude() : explain(step.error());
+    } catch (const std::bad_alloc&) {
+      outcome = out_of_memory();
+    }
+    preamble_.close();
+    std::exchange(callback_, nullptr)(std::move(outcome));
+  }
+
+  Result<DialResult> conclude() {
+    const ByteView answer = preamble_.body();
+    DialResult dialled{.answer = {answer.begin(), answer.end()}, .local = preamble_.local()};
+    if (preamble_.kind() == kAccepted) {
+      auto link = preamble_.become_link();
+      if (!link) return link.error();
+      dialled.link = std::move(*link);
+    }
+    return dialled;
+  }
+
+  // A socket that dials a free port of its own host can be given that port, and reach itself.
+  Error explain(const Error& error) const {
+    const Address& remote = preamble_.remote();
+    return preamble_.local() == remote ? stream_error(remote, ECONNREFUSED) : error;
+  }
+
+  Preamble preamble_;
+  DialCallback callback_;
+  bool keeps_alive_ = false;
+};
+
+}  // namespace
+
+Preamble::Preamble(BufferPool& pool, Fd socket, const Address& remote,
+                   std::function<void()> on_ready)
+    : pool_(pool),
+      socket_(std::move(socket)),
+      remote_(remote),
+      watch_(pool.reactor, [on_ready = std::move(on_ready)](std::uint32_t) { on_ready(); }) {}
+
+void Preamble::compose(char kind, ByteView body) {
+  assert(!body.empty() && body.size() <= kRequestBytesMax);
+  ByteWriter writer(outgoing_);
+  writer.put_bytes(bytes_of(kMagic));
+  writer.put(static_cast<std::uint8_t>(kind), static_cast<std::uint8_t>(body.size()));
+  writer.put_bytes(body);
+  unwritten_ = writer.written();
+}
+
+Result<bool> Preamble::write() {
+  if (unwritten_.empty()) return true;
+  const ssize_t result = send(socket_.get(), unwritten_.data(), unwritten_.size(), MSG_NOSIGNAL);
+  if (result < 0 && !try_again(errno)) return stream_error(remote_, errno);
+  if (result > 0) unwritten_ = unwritten_.subspan(result);
+  if (!unwritten_.empty()) watch_.change(EPOLLOUT);
+  return unwritten_.empty();
+}
+
+Result<bool> Preamble::read(std::string_view allowed_kinds) {
+  // The length byte reads as 0 until it has arrived.
+  while (incoming_size_ < kHeadBytes + body().size()) {
+    const std::size_t wanted = kHeadBytes + body().size() - incoming_size_;
+    const ssize_t result = recv(socket_.get(), incoming_.data() + incoming_size_, wanted, 0);
+    if (result < 0 && try_again(errno)) {
+      watch_.change(EPOLLIN);
+      return false;
+    }
+    if (result <= 0) return stream_error(remote_, result == 0 ? 0 : errno);
+    incoming_size_ += result;
+
+    const std::string_view got = text_of(ByteView(incoming_).first(incoming_size_));
+    const std::size_t length = std::to_integer<std::size_t>(incoming_[kHeadBytes - 1]);
+    if (!kMagic.starts_with(got.substr(0, kMagic.size()))) {
+      return Error{Errc::kProtocol, remote_.to_string() + " does not speak dts"};
+    }
+    if (got.size() > kMagic.size() && allowed_kinds.find(kind()) == std::string_view::npos) {
+      return Error{Errc::kProtocol, remote_.to_string() +
+                                        " opened with the wrong kind of "
+                                        "greeting; exactly one end must dial"};
+    }
+    if (got.size() >= kHeadBytes && (length == 0 || length > kRequestBytesMax)) {
+      return Error{Errc::kProtocol, remote_.to_string() + " sent a greeting of impossible size"};
+    }
+  }
+  return true;
+}
+
+char Preamble::kind() const { return static_cast<char>(incoming_[kMagic.size()]); }
+
+ByteView Preamble::body() const {
+  const auto length = std::to_integer<std::size_t>(incoming_[kHeadBytes - 1]);
+  return ByteView(incoming_).subspan(kHeadBytes, length);
+}
+
+Address Preamble::local() const { return local_address(socket_); }
+
+Result<std::unique_ptr<Link>> Preamble::become_link() {
+  watch_.stop();
+  return make_link(pool_, std::move(socket_), remote_);
+}
+
+void Preamble::close() {
+  watch_.stop();
+  socket_.reset();
+}
+
+Result<std::unique_ptr<Dial>> start_dial(BufferPool& pool, Fd socket, const Address& remote,
+                                         ByteView request, DialCallback callback) {
+  auto dialler = std::make_unique<Dialler>(pool, std::move(socket), remote, std::move(callback));
+  if (const auto started = dialler->start(request); !started) return started.error();
+  return std::unique_ptr<Dial>(std::move(dialler));
+}
+
+PreambleAcceptor::PreambleAcceptor(BufferPool& pool, Fd socket, const Address& remote,
+                                   AcceptHandler& accept_handler, Callback callback)
+    : preamble_(pool, std::move(socket), remote, [this] { on_ready(); }),
+      accept_handler_(accept_handler),
+      callback_(std::move(callback)) {}
+
+Result<> PreambleAcceptor::start() { return preamble_.start(EPOLLIN); }
+
+void PreambleAcceptor::on_ready() {
+  Result<> outcome;
+  try {
+    const Result<bool> step = advance();
+    if (pending(step)) return;
+    if (!step) outcome = step.error();
+  } catch (const std::bad_alloc&) {
+    outcome = out_of_memory();
+  }
+  finish(std::move(outcome));
+}
+
+void PreambleAcceptor::expire() {
+  Result<> outcome = out_of_memory();
+  if_memory_allows([&] {
+    Result<bool> step = advance();
+    if (pending(step)) {
+      step = Error{Errc::kTimedOut, preamble_.remote().to_string() + " sent no ticket in time"};
+    }
+    outcome = step ? Result<>() : step.error();
+  });
+  finish(std::move(outcome));
+}
+
+// Returns whether the gate has its link.
+Result<bool> PreambleAcceptor::advance() {
+  if (verdict_ == Verdict::kNone) {
+    if (auto step = preamble_.read(kRequestKinds); !complete(step)) return step;
+    const ConnectReply answer = accept_handler_.on_request(preamble_.body(), preamble_.remote());
+    verdict_ = answer.accepted ? Verdict::kAccepted : Verdict::kRefused;
+    preamble_.compose(answer.accepted ? kAccepted : kRefused, answer.bytes);
+  }
+  if (auto step = preamble_.write(); !complete(step)) return step;
+  if (verdict_ == Verdict::kRefused) {
+    return Error{Errc::kRefused, "refused the ticket of " + preamble_.remote().to_string()};
+  }
+  const Address local = preamble_.local();
+  auto link = preamble_.become_link();
+  if (!link) return link.error();
+  accept_handler_.on_link(preamble_.body(), std::move(*link), local, preamble_.remote());
+  return true;
+}
+
+void PreambleAcceptor::finish(Result<> outcome) {
+  preamble_.close();
+  std::exchange(callback_, nullptr)(std::move(outcome));
+}
+
+}  // namespace dts::transport::tcp

@@ -1,0 +1,82 @@
+// How a TCP stream opens: a request one way, an answer the other, and then frames.
+//
+// Each is "dts1", a kind ('?' request, '+' accepted, '-' refused), a length byte of 1 to
+// kRequestBytesMax, and that many bytes.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string_view>
+
+#include "base/fd.h"
+#include "transports/tcp/buffers.h"
+#include "transports/transport.h"
+
+namespace dts::transport::tcp {
+
+// A socket that writes one greeting and reads one. It reads nothing beyond, since frames follow.
+class Preamble {
+ public:
+  Preamble(BufferPool& pool, Fd socket, const Address& remote, std::function<void()> on_ready);
+
+  Result<> start(std::uint32_t epoll_events) { return watch_.start(socket_.get(), epoll_events); }
+  void compose(char kind, ByteView body);
+  // Each returns whether its greeting is whole. If not, `on_ready` is called when it can go on.
+  Result<bool> write();
+  Result<bool> read(std::string_view allowed_kinds);
+
+  char kind() const;
+  ByteView body() const;
+  const Fd& socket() const { return socket_; }
+  Address local() const;
+  const Address& remote() const { return remote_; }
+
+  Result<std::unique_ptr<Link>> become_link();
+  void close();
+
+ private:
+  static constexpr std::string_view kMagic = "dts1";
+  static constexpr std::size_t kHeadBytes = kMagic.size() + 2;
+  using Greeting = std::array<std::byte, kHeadBytes + kRequestBytesMax>;
+
+  BufferPool& pool_;
+  Fd socket_;
+  Address remote_;
+  Watch watch_;
+  Greeting outgoing_{};
+  ByteView unwritten_;
+  Greeting incoming_{};
+  std::size_t incoming_size_ = 0;
+};
+
+// The dialling end. `socket` may still be connecting.
+Result<std::unique_ptr<Dial>> start_dial(BufferPool& pool, Fd socket, const Address& remote,
+                                         ByteView request, DialCallback callback);
+
+// The accepting end.
+class PreambleAcceptor final : public Dial {
+ public:
+  // Called once, after AcceptHandler::on_link() or in its place. It may destroy the acceptor.
+  using Callback = std::function<void(Result<>)>;
+
+  PreambleAcceptor(BufferPool& pool, Fd socket, const Address& remote,
+                   AcceptHandler& accept_handler, Callback callback);
+
+  Result<> start();
+  // Ends it now, after a last look: the request may have come while this process was not running.
+  void expire();
+
+ private:
+  enum class Verdict { kNone, kAccepted, kRefused };
+
+  void on_ready();
+  Result<bool> advance();
+  void finish(Result<> outcome);
+
+  Preamble preamble_;
+  AcceptHandler& accept_handler_;
+  Callback callback_;
+  Verdict verdict_ = Verdict::kNone;
+};
+
+}  // namespace dts::transport::tcp

@@ -1,0 +1,43 @@
+// Keeps a recent sample of one port's counters, for as long as somebody asks.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/reactor.h"
+#include "transports/verbs/background.h"
+#include "transports/verbs/counters.h"
+
+namespace dts::transport::verbs {
+
+// Destroy it after the background thread has stopped.
+class CounterSampler {
+ public:
+  CounterSampler(Background& background, std::string directory)
+      : background_(background), directory_(std::move(directory)) {}
+
+  // From any thread. Zeros until the first sample after a rest, so that what happened during the
+  // rest does not look like a sudden rise.
+  CongestionCounters read();
+
+ private:
+  enum class State : std::uint8_t { kResting, kAsked, kSampled };
+
+  void sample();
+  void publish(const CongestionCounters& congestion_counters);
+
+  Background& background_;
+  const std::string directory_;
+  std::atomic<State> state_ = State::kResting;
+  std::atomic<std::uint64_t> congestion_events_ = 0;
+  std::atomic<std::uint64_t> pauses_ = 0;
+
+  // Only the background thread touches these.
+  std::optional<PortCounters> counters_;
+  std::optional<Timer> timer_;
+  TimePoint asked_at_{};
+};
+
+}  // namespace dts::transport::verbs

@@ -1,0 +1,191 @@
+#include "transports/verbs/iwarp_link.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+namespace dts::transport::verbs {
+namespace {
+
+// A proof follows this many bytes or a quarter of the queue, so that a long run completes in parts
+// and the connection never runs dry.
+constexpr std::size_t kProofWeight = 256 << 10;
+constexpr std::size_t kPutWeight = kProofWeight / (SendQueue::kDepth / 4);
+// With this many READs out, a flush leaves its puts to share the next proof.
+constexpr std::uint32_t kEagerReadsMax = 2;
+// siw lends TCP the pages of an unsignalled request of this size, and TCP may read them even after
+// the queue pair is gone. It copies a signalled one.
+constexpr std::size_t kLentBytesMin = 4096;
+constexpr std::size_t kUsedKeysMax = 256;
+
+}  // namespace
+
+IwarpLink::IwarpLink(VerbsWorker& verbs_worker, const Port& port, CompletionQueue& queue,
+                     std::shared_ptr<QueuePair> pair)
+    : RcLink(verbs_worker, port, queue, std::move(pair)), software_(port.device->is_siw()) {
+  credits_.keep_slot();
+  sends_.keep_room(2);  // For a proof and a goodbye.
+}
+
+IwarpLink::~IwarpLink() {
+  sends_.close();
+  before_stop();
+}
+
+Result<> IwarpLink::send_first_message() {
+  may_speak_ = true;
+  sends_.send_nothing();
+  const int status = sends_.flush();
+  if (status == 0) return {};
+  return call_error("ibv_post_send", port_.device->name(), std::abs(status));
+}
+
+// Nothing was posted, so no completion can reach the slot's next holder.
+void IwarpLink::abandon() {
+  leave();
+  pair_.reset();
+}
+
+// If it cannot leave at once it is lost, and the peer may take the close for a refusal.
+void IwarpLink::before_stop() {
+  if (!std::exchange(may_speak_, false)) return;
+  sends_.send_nothing();
+  sends_.flush();
+}
+
+std::optional<RemoteKey> IwarpLink::remote_key(const Memory& memory) {
+  std::optional<RemoteKey> key = RcLink::remote_key(memory);
+  if (key && software_) {
+    key->address = reinterpret_cast<std::uintptr_t>(memory.data);
+    verbs_worker_.devices().registrations().note_grant_on_siw(memory);
+  }
+  return key;
+}
+
+std::size_t IwarpLink::put(const Segment& local, RemoteKey remote) {
+  const std::size_t taken = transfer(IBV_WR_RDMA_WRITE, local, remote);
+  if (taken == 0) return 0;
+  if (software_ && taken >= kLentBytesMin) sends_.signal_last();
+  unproven_weight_ += kPutWeight + taken;
+  if (unproven_weight_ >= kProofWeight) read_probe();
+  return taken;
+}
+
+std::size_t IwarpLink::get(const Segment& local, RemoteKey remote) {
+  // A NIC places the answer as it would a peer's WRITE, so it needs that right. Others are staged.
+  const bool in_place =
+      software_ || local.memory == nullptr || allows(local.memory->rights, Rights::kWrite);
+  const std::size_t taken =
+      transfer(IBV_WR_RDMA_READ, in_place ? local : Segment{local.data, local.size}, remote);
+  if (taken == 0) return 0;
+  sends_.signal_last();
+  note_read();
+  return taken;
+}
+
+std::size_t IwarpLink::transfer(ibv_wr_opcode opcode, const Segment& local, RemoteKey remote) {
+  std::size_t taken = 0;
+  if (admits(remote.key)) {
+    taken = software_ ? sends_.transfer<SendQueue::Addresses::kVirtual>(opcode, local, remote)
+                      : sends_.transfer(opcode, local, remote);
+  }
+  if (taken == 0) on_refused();
+  return taken;
+}
+
+// A refusal takes the proofs of earlier transfers down with it, and the oldest of those is blamed.
+// So a key's first use waits for them. Only a key that is revoked in use can then blame another.
+bool IwarpLink::admits(std::uint32_t key) {
+  if (used_keys_.size() == kUsedKeysMax) return true;
+  const auto place = std::ranges::lower_bound(used_keys_, key);
+  if (place != used_keys_.end() && *place == key) return true;
+  if (sends_.has_unfinished_directs()) return false;
+  used_keys_.insert(place, key);
+  return true;
+}
+
+// Not an empty READ: when siw is busy sending, it answers one with the length and key of whatever
+// it sent last, which ends the connection (Linux 6.1.195).
+std::uint32_t IwarpLink::read_probe() {
+  note_read();
+  sends_.cover_directs();
+  return sends_.read_byte(peer_probe_);
+}
+
+void IwarpLink::note_read() {
+  ++reads_out_;
+  unproven_weight_ = 0;
+}
+
+void IwarpLink::flush() {
+  if (unproven_weight_ != 0 && reads_out_ < kEagerReadsMax && stage_ == Stage::kUp) read_probe();
+  // The device takes no requests while the connection closes.
+  if (const int status = sends_.flush()) {
+    fail({Errc::kClosed,
+          call_error("ibv_post_send", port_.device->name(), std::abs(status)).message});
+  }
+}
+
+void IwarpLink::on_sent(const ibv_wc& completion) {
+  ibv_wc meaning = completion;
+  if (completion.status != IBV_WC_SUCCESS) {
+    // No status says anything about the requests before this one.
+    if (completion.status == IBV_WC_REM_ACCESS_ERR) meaning.status = IBV_WC_WR_FLUSH_ERR;
+    return RcLink::on_sent(meaning);
+  }
+  const bool answered = completion.opcode == IBV_WC_RDMA_READ;
+  if (answered) --reads_out_;
+  const bool all_proven = reads_out_ == 0 && unproven_weight_ == 0;
+  if (!answered && !all_proven) {
+    overtaker_ = completion.wr_id;
+    return;
+  }
+  if (overtaker_ &&
+      SendQueue::precedes(WorkId::number(completion.wr_id), WorkId::number(*overtaker_))) {
+    if (all_proven) meaning.wr_id = *std::exchange(overtaker_, std::nullopt);
+  } else {
+    overtaker_.reset();
+  }
+  if (unproven_weight_ != 0) flush();
+  RcLink::on_sent(meaning);
+}
+
+void IwarpLink::on_received(const ibv_wc& completion) {
+  const bool empty = completion.status == IBV_WC_SUCCESS && completion.byte_len == 0;
+  if (on_hello_ && stage_ == Stage::kUp) {
+    if (!receives_.complete(completion)) return on_unusual_receive(completion);
+    if (!receives_.read().empty()) return fail_protocol("hello");
+    if (const int status = receives_.post()) return fail_call("ibv_post_recv", status);
+    may_speak_ = true;
+    return std::exchange(on_hello_, nullptr)();
+  }
+  if (!empty) return RcLink::on_received(completion);
+  heard_goodbye_ = true;
+  may_speak_ = false;
+  RcLink::on_received({.wr_id = completion.wr_id, .status = IBV_WC_WR_FLUSH_ERR});
+}
+
+// siw also raises these when the peer has closed, and always flushes the queues with them.
+void IwarpLink::on_device_event(const DeviceEvent& event) {
+  if (event.kind != DeviceEvent::Kind::kPairBroken || !software_) RcLink::on_device_event(event);
+}
+
+Error IwarpLink::explain(const ibv_wc& completion) const {
+  if (completion.status == IBV_WC_WR_FLUSH_ERR || completion.status == IBV_WC_LOC_QP_OP_ERR) {
+    return {Errc::kClosed, "the peer closed its queue pair"};
+  }
+  return RcLink::explain(completion);
+}
+
+// Whatever ends the connection looks like the peer's close at first.
+void IwarpLink::classify_failure(Error& failure) const {
+  if (failure.code != Errc::kClosed || heard_goodbye_) return;
+  if (auto fault = local_fault()) {
+    failure = std::move(*fault);
+  } else if (sends_.has_unfinished_directs()) {
+    failure = {Errc::kRemoteAccess,
+               "the peer's device refused a direct access, or the connection broke during one"};
+  }
+}
+
+}  // namespace dts::transport::verbs

@@ -1,0 +1,66 @@
+// What iWARP changes about a reliable connection.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "transports/verbs/rc_link.h"
+
+namespace dts::transport::verbs {
+
+// Only a READ is answered. The completion of a SEND or a WRITE says that local TCP has the bytes,
+// and may overtake an earlier READ's. So puts are done when a READ behind them is: a get, a probe,
+// or one of a single byte that is added as their proof.
+//
+// A refused access just closes the connection. So an end that closes on purpose says goodbye first,
+// and a close with no goodbye counts as a refusal if a transfer is unfinished.
+//
+// The dialling end must send first, so it says hello. Both words are empty SENDs, for which one
+// receive slot is kept out of the credits.
+class IwarpLink final : public RcLink {
+ public:
+  IwarpLink(VerbsWorker& verbs_worker, const Port& port, CompletionQueue& queue,
+            std::shared_ptr<QueuePair> pair);
+  ~IwarpLink() override;
+
+  // One of these follows start(). `then` runs inside a poll.
+  Result<> send_first_message();
+  void await_hello(std::function<void()> then) { on_hello_ = std::move(then); }
+  // For a link that has not started. Whoever else holds the queue pair destroys it.
+  void abandon();
+
+  void flush() override;
+  std::optional<RemoteKey> remote_key(const Memory& memory) override;
+  std::size_t put(const Segment& local, RemoteKey remote) override;
+  std::size_t get(const Segment& local, RemoteKey remote) override;
+  // Every way to stop the queue pair closes its connection, which would tell the peer. So it runs
+  // on: the caller holds back what arrives, but the peer's puts, gets and probes are still served.
+  void set_drop_input(bool /*deaf*/) override {}
+  void on_device_event(const DeviceEvent& event) override;
+
+ private:
+  void on_sent(const ibv_wc& completion) override;
+  void on_received(const ibv_wc& completion) override;
+  std::uint32_t read_probe() override;
+  void before_stop() override;
+  Error explain(const ibv_wc& completion) const override;
+  void classify_failure(Error& failure) const override;
+
+  std::size_t transfer(ibv_wr_opcode opcode, const Segment& local, RemoteKey remote);
+  bool admits(std::uint32_t key);
+  void note_read();
+
+  const bool software_;
+  bool may_speak_ = false;  // From the hello to the goodbye.
+  bool heard_goodbye_ = false;
+  std::function<void()> on_hello_;
+
+  std::size_t unproven_weight_ = 0;  // Of the puts that no READ follows yet.
+  std::uint32_t reads_out_ = 0;
+  std::optional<std::uint64_t> overtaker_;  // The newest completion that came ahead of a proof.
+  std::vector<std::uint32_t> used_keys_;    // Sorted.
+};
+
+}  // namespace dts::transport::verbs

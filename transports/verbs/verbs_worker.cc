@@ -1,0 +1,172 @@
+#include "transports/verbs/verbs_worker.h"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace dts::transport::verbs {
+namespace {
+
+// A NIC pins its queues, so the first is small, and each new one doubles the slots.
+constexpr std::uint32_t kSlotsMin = 8;
+constexpr std::uint32_t kSlotsMax = 1024;
+// Handled in one turn of the reactor.
+constexpr int kCmEventsMax = 16;
+// For each host, so that a dark one cannot use up the threads of the others.
+constexpr long kConnectsMax = 256;
+
+}  // namespace
+
+Error CmEvent::failure(const Port& port) const {
+  const std::string name = port.device->port_name(port.number);
+  switch (type) {
+    case RDMA_CM_EVENT_DISCONNECTED:
+      return {Errc::kClosed, "the peer closed its queue pair"};
+    case RDMA_CM_EVENT_DEVICE_REMOVAL:
+      return {Errc::kPathFailed, fmt::format("device {} was removed", port.device->name())};
+    case RDMA_CM_EVENT_ADDR_CHANGE:
+      return {Errc::kPathFailed, fmt::format("the link address of port {} has changed", name)};
+    default:
+      break;
+  }
+  const bool unreachable = type == RDMA_CM_EVENT_ADDR_ERROR || type == RDMA_CM_EVENT_ROUTE_ERROR ||
+                           type == RDMA_CM_EVENT_UNREACHABLE;
+  const std::string what = fmt::format(
+      "{} from port {} ({})", unreachable ? "the peer cannot be reached" : "the connection failed",
+      name, rdma_event_str(type));
+  return {unreachable ? Errc::kUnreachable : Errc::kPathFailed,
+          status < 0 ? error_from_errno(what, -status).message
+                     : fmt::format("{}: status {}", what, status)};
+}
+
+VerbsWorker::VerbsWorker(Reactor& reactor, Devices& devices)
+    : reactor_(reactor),
+      devices_(devices),
+      worker_queue_(std::make_shared<WorkerQueue>(reactor)),
+      channel_watch_(reactor, [this](auto) { on_cm_readable(); }),
+      sweep_(reactor, [this] { std::erase_if(queues_, [](auto& q) { return q->unused(); }); }) {
+  devices_.subscribe(this, [this](const DeviceEvent& event) {
+    worker_queue_->post([this, event] { on_device_event(event); });
+  });
+}
+
+VerbsWorker::~VerbsWorker() {
+  devices_.unsubscribe(this);
+  worker_queue_->close();
+}
+
+Result<CmId> VerbsWorker::create_id() {
+  if (!channel_) {
+    const auto channel = create_cm_channel();
+    if (!channel) return channel.error();
+    if (auto started = channel_watch_.start((*channel)->fd, EPOLLIN); !started) {
+      return started.error();
+    }
+    channel_ = *channel;
+  }
+  return create_cm_id(channel_);
+}
+
+Result<CompletionQueue*> VerbsWorker::queue_for(const std::shared_ptr<Device>& device,
+                                                std::uint32_t entries_per_slot) {
+  std::uint32_t slots = 0;
+  for (const auto& queue : queues_) {
+    if (queue->device() != device) continue;
+    if (queue->has_slot()) return queue.get();
+    slots += queue->slots();
+  }
+  const std::uint32_t fit = std::max(device->limits().max_cqe / entries_per_slot, 1U);
+  slots = std::min(std::clamp(slots, kSlotsMin, kSlotsMax), fit);
+  auto queue =
+      CompletionQueue::create(reactor_, devices_.background(), device, slots, entries_per_slot);
+  if (!queue) return queue.error();
+  sweep_.arm(reactor_.now());
+  return queues_.emplace_back(std::move(*queue)).get();
+}
+
+void VerbsWorker::leave_slot(CompletionQueue& queue, std::uint32_t slot) {
+  queue.leave_slot(slot);
+  if (queue.unused()) sweep_.arm(reactor_.now());
+}
+
+void VerbsWorker::offload(std::function<void()> work, std::function<void()> then) {
+  devices_.background().post(
+      [worker_queue = worker_queue_, work = std::move(work), then = std::move(then)]() mutable {
+        std::exchange(work, nullptr)();
+        worker_queue->post_patiently(then);
+      });
+}
+
+Result<std::shared_ptr<void>> VerbsWorker::permit_connect(const Address& remote) {
+  std::erase_if(permits_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<void>& shared = permits_[remote.host()];
+  if (shared.use_count() >= kConnectsMax) {
+    return Error{Errc::kExhausted,
+                 fmt::format("{} dials to {} are under way already", kConnectsMax, remote.host())};
+  }
+  std::shared_ptr<void> permit = shared.lock();
+  if (!permit) shared = permit = std::make_shared<char>();
+  return permit;
+}
+
+bool VerbsWorker::prepare_to_sleep() {
+  return std::ranges::all_of(queues_, [](const auto& queue) { return queue->prepare_to_sleep(); });
+}
+
+std::optional<CmEvent> VerbsWorker::read_cm_event(rdma_cm_id*& addressee) {
+  rdma_cm_event* raw = nullptr;
+  if (rdma_get_cm_event(channel_.get(), &raw) != 0) return std::nullopt;
+  const rdma_conn_param& peer = raw->param.conn;
+  CmEvent event{.type = raw->event,
+                .status = raw->status,
+                .reads_in_max = peer.responder_resources,
+                .reads_out_max = peer.initiator_depth};
+  if (const auto* data = static_cast<const std::byte*>(peer.private_data)) {
+    event.private_size = peer.private_data_len;
+    std::copy_n(data, event.private_size, event.private_bytes.begin());
+  }
+  addressee = raw->id;
+  if (raw->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
+    event.request = CmId(raw->id, {channel_});
+    addressee = raw->listen_id;
+  }
+  rdma_ack_cm_event(raw);
+  return event;
+}
+
+void VerbsWorker::on_cm_readable() {
+  for (int i = 0; i < kCmEventsMax; ++i) {
+    rdma_cm_id* addressee = nullptr;
+    std::optional<CmEvent> event = read_cm_event(addressee);
+    if (!event) return;
+    if (CmClient* client = client_of(addressee)) client->on_cm_event(*event);
+  }
+}
+
+void VerbsWorker::on_device_event(const DeviceEvent& event) {
+  if (event.kind == DeviceEvent::Kind::kQueueBroken) {
+    for (const auto& queue : queues_) {
+      if (queue->get() == event.cq) queue->mark_broken(event.cause);
+    }
+    return;
+  }
+  // A client may destroy others.
+  std::vector<rdma_cm_id*> ids;
+  if (event.kind == DeviceEvent::Kind::kPairBroken) {
+    ids.push_back(event.id);
+  } else {
+    for (const auto& [id, client] : clients_) ids.push_back(id);
+  }
+  for (rdma_cm_id* id : ids) {
+    if (CmClient* client = client_of(id)) client->on_device_event(event);
+  }
+}
+
+CmClient* VerbsWorker::client_of(rdma_cm_id* id) const {
+  const auto found = clients_.find(id);
+  return found != clients_.end() ? found->second : nullptr;
+}
+
+}  // namespace dts::transport::verbs
