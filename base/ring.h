@@ -50,6 +50,13 @@ class Ring {
   std::span<T> run_from(std::uint64_t position) { return run(position, tail_ - position); }
   std::span<T> spare_run() { return run(tail_, usable_ - size()); }
   void push_filled(std::size_t count) { tail_ += count; }
+  // Makes sure of one spare slot. False if the ring is full.
+  bool make_room() {
+    if (size() < usable_) [[likely]]
+      return true;
+    if (!full()) grow();
+    return !full();
+  }
   // Makes runs of this length seldom meet the end of the slots.
   void expect_runs(std::size_t length) {
     while (usable_ < 8 * length && usable_ < size_max_) [[unlikely]]

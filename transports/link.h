@@ -52,12 +52,20 @@ class LinkHandler {
   ~LinkHandler() = default;
 };
 
-// One put or get of a run.
+enum class Direction : std::uint8_t { kPut, kGet };
+
+// One put or get. `local` is not empty.
 struct Transfer {
-  std::byte* data;
-  std::size_t size;
-  const Memory* memory;  // As in Segment.
+  Segment local;
   std::uint64_t remote_address;
+};
+
+// How much of a batch a link has started: its first `count` transfers. All of them are whole,
+// except that the last covers only `last_size` bytes, which is fewer than asked if they had to be
+// staged.
+struct Started {
+  std::size_t count = 0;
+  std::size_t last_size = 0;
 };
 
 struct LinkCaps {
@@ -65,7 +73,6 @@ struct LinkCaps {
   bool direct = false;  // Offers remote_key(), put(), get() and probe().
   bool polled =
       false;  // TransportWorker::poll() serves it with no system call; else the reactor does.
-  bool runs = false;           // Offers put_run() and get_run().
   bool dials_quickly = false;  // A new one takes a few round trips, and nothing from a device.
 };
 
@@ -99,18 +106,21 @@ class Link {
 
   // The key with which the peer's end of this link reaches the first byte of `memory`, if any.
   virtual std::optional<RemoteKey> remote_key(const Memory& /*memory*/) { return std::nullopt; }
-  // Each starts one transfer that the target's handler has no part in, and returns how many bytes
-  // of `local` it covers: fewer than asked when they must be staged, and 0 as send() returns false.
-  // `local` is not empty, and stays in use until on_direct_done() or on_fenced().
-  virtual std::size_t put(const Segment& /*local*/, RemoteKey /*remote*/) { return 0; }
-  virtual std::size_t get(const Segment& /*local*/, RemoteKey /*remote*/) { return 0; }
-  // Each starts the leading transfers that it can take whole, and counts them. Taking fewer than
-  // all promises no on_writable().
-  virtual std::size_t put_run(std::span<const Transfer> /*run*/, std::uint32_t /*key*/) {
-    return 0;
+  // Starts the leading transfers of a batch, which the target's handler has no part in. If it
+  // starts none, on_writable() follows as for send(). Their local bytes stay in use until
+  // on_direct_done() or on_fenced().
+  virtual Started transfer(Direction /*direction*/, std::span<const Transfer> /*batch*/,
+                           std::uint32_t /*key*/) {
+    return {};
   }
-  virtual std::size_t get_run(std::span<const Transfer> /*run*/, std::uint32_t /*key*/) {
-    return 0;
+  // A batch of one. Each returns how many bytes of `local` it has started.
+  std::size_t put(const Segment& local, RemoteKey remote) {
+    const Transfer one{local, remote.address};
+    return transfer(Direction::kPut, {&one, 1}, remote.key).last_size;
+  }
+  std::size_t get(const Segment& local, RemoteKey remote) {
+    const Transfer one{local, remote.address};
+    return transfer(Direction::kGet, {&one, 1}, remote.key).last_size;
   }
   // Asks the peer's NIC, or what stands for it, for a sign of life, even when the link is full. One
   // probe is out at a time.
@@ -147,5 +157,18 @@ class Link {
   // For a fence that does not finish: destroying the link will not wait for it.
   virtual void give_up_fence() {}
 };
+
+// Link::transfer() for a link that takes one transfer at a time. `start(local, remote)` returns how
+// many bytes it has started.
+template <typename Start>
+Started start_each(std::span<const Transfer> batch, std::uint32_t key, Start start) {
+  Started started;
+  for (const Transfer& each : batch) {
+    const std::size_t size = start(each.local, RemoteKey{each.remote_address, key});
+    if (size != 0) started = {started.count + 1, size};
+    if (size != each.local.size) break;
+  }
+  return started;
+}
 
 }  // namespace dts::transport

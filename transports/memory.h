@@ -29,10 +29,11 @@ struct Memory {
 };
 
 // Contiguous local bytes. `memory` is the region that holds them, or null for plain memory.
+// It has no default values, so that an array of them costs nothing until it is filled.
 struct Segment {
-  std::byte* data = nullptr;
-  std::size_t size = 0;
-  const Memory* memory = nullptr;
+  std::byte* data;
+  std::size_t size;
+  const Memory* memory;
 };
 
 // Where a direct put or get aims. It has meaning only on the link that granted it.

@@ -1,21 +1,22 @@
 load("//tools/bazel:copts.bzl", "HOT_COPTS")
 
+SOURCES = glob(
+    ["*.cc"],
+    exclude = ["*_test.cc"],
+)
+
+# The sources are compiled as one unit, so that the stages of the data path inline into each other.
+genrule(
+    name = "unit",
+    outs = ["unit.cc"],
+    cmd = "printf '#include \"dts/core/%%s\"\\n' %s >$@" % " ".join(SOURCES),
+)
+
 cc_library(
     name = "core",
-    srcs = [
-        "data_plane.cc",
-        "express.cc",
-        "receive_matcher.cc",
-        "requester.cc",
-        "session_link.cc",
-        "replay_queue.cc",
-        "responder.cc",
-        "session.cc",
-        "steer.cc",
-        "supervise.cc",
-        "switch.cc",
-    ],
+    srcs = ["unit.cc"],
     hdrs = glob(["*.h"]),
+    textual_hdrs = SOURCES,
     copts = HOT_COPTS,
     visibility = ["//:core_and_above"],
     deps = [
@@ -30,7 +31,10 @@ cc_library(
 cc_test(
     name = "parts_test",
     size = "small",
-    srcs = ["parts_test.cc"],
+    srcs = [
+        "control_test.cc",
+        "parts_test.cc",
+    ],
     deps = [
         ":core",
         "//third_party:gtest_main",

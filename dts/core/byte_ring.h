@@ -47,13 +47,15 @@ class ByteRing {
   }
   void pop(std::size_t size) { size_ -= size; }
 
-  // Or fill the start of this, and push that. It is empty while nothing is allocated.
-  ByteSpan unbroken_room() {
+  // For filling many bodies at once: the ring from its start to the end of the room that follows
+  // end() without wrapping. Fill it from end() on, and push() that. Empty until the first
+  // reserve().
+  ByteSpan up_to_wrap() {
     if (size_ == 0) end_ = 0;
-    return bytes_ ? at(end_, room()) : ByteSpan();
+    return {bytes_.get(), bytes_ ? std::min(end_ + room(), capacity_) : 0};
   }
   std::size_t end() const { return end_; }
-  std::byte* data() const { return bytes_.get(); }
+  ByteView all() const { return {bytes_.get(), capacity_}; }
 
   // The contiguous bytes at `position`, `limit` at most.
   ByteSpan at(std::size_t position, std::size_t limit) const {

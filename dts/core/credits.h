@@ -1,4 +1,4 @@
-// How much of the peer's inbox this end may have filled.
+// Flow control for messages: how much of the peer's message buffer this end may have filled.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,9 @@
 
 namespace dts::core {
 
-// The peer reports only `consumed`, a cumulative number that no switch can lose or repeat.
+// Each message, announcement and notice is charged when it leaves, and refunded when the peer's
+// application has taken it. The peer reports only `consumed`, a cumulative number that no switch
+// can lose or repeat. The Requester owns it.
 class Credits {
  public:
   struct Charge {
@@ -23,9 +25,9 @@ class Credits {
   void shrink() { charges_.shrink(); }
 
   std::uint64_t left() const { return returned_ + window_ - charged_; }
-  bool allows(std::uint32_t payload) const { return kItemBytes + payload <= left(); }
+  bool allows(std::uint32_t payload) const { return credit_for(payload) <= left(); }
   void charge(Seq seq, std::uint32_t payload) {
-    charged_ += kItemBytes + payload;
+    charged_ += credit_for(payload);
     charges_.push({seq, charged_});
   }
 

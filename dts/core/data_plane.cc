@@ -1,7 +1,14 @@
 #include "dts/core/data_plane.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace dts::core {
 namespace {
+
+// A connection gives its queues back once it has rested this long, unless it has barely used them.
+constexpr Duration kShrinkAfter = std::chrono::seconds(1);
+constexpr std::uint64_t kShrinkUsageMin = 8 << 10;
 
 constexpr ProtocolError kShort = "a frame header that is too short";
 
@@ -41,22 +48,53 @@ void DataPlane::set_peer(const Limits& peer) {
   acks_.set_limits(settings_.limits, peer);
 }
 
-bool DataPlane::post(const Operation& operation) {
-  if (operation.kind == Operation::Kind::kReceive ? matcher_.post(operation)
-                                                  : queue_.append(operation)) [[likely]] {
-    return true;
+void DataPlane::set_link(transport::Link& link, const transport::LinkCaps& caps) {
+  quantum_ = {link, caps, framed_chunk_bytes(settings_.chunk_bytes, caps)};
+}
+
+std::size_t DataPlane::admit(std::span<const Operation> operations) {
+  std::size_t count = 0;
+  if (operations[0].kind == Operation::Kind::kReceive) {
+    if (matcher_.has_work_for_receives()) [[unlikely]]
+      replies_due_ = true;
+    count = matcher_.post(operations);
+  } else {
+    count = queue_.admit(operations);
   }
-  freed_when_full_ = freed();
-  return false;
+  if (count == 0) [[unlikely]]
+    freed_when_full_ = freed();
+  return count;
+}
+
+bool DataPlane::on_transfers_done(std::size_t count) {
+  inflight_.on_done(count);
+  // What has not left may have been waiting for these.
+  return queue_.can_advance() || !requester_.has_issued_all() || replies_due_ ||
+         freed_when_full_ != 0;
+}
+
+bool DataPlane::take_whole_messages(ByteView& stream) {
+  responder_.take_whole_messages(stream);
+  // An acknowledgement that is being held has a deadline, and covers these too when it leaves.
+  if (!acks_.held() || acks_.is_overdue(responder_.received(), matcher_.bytes_arrived())) {
+    replies_due_ = true;
+  }
+  return receives_want_turn();
+}
+
+void DataPlane::on_revoked(std::uint64_t region) {
+  responder_.on_revoked(region);
+  replies_due_ = true;
 }
 
 ProtocolError DataPlane::on_header(ByteView header, std::size_t payload_size) {
+  replies_due_ = true;
   switch (const FrameType type = type_of(header)) {
     case FrameType::kMessage:
     case FrameType::kWrite:
     case FrameType::kReadData:
     case FrameType::kPayload:
-      // Set only here, since a result on a new path can arrive amid a payload on the old one.
+      // Set only here, since a result on a new link can arrive amid a payload on the old one.
       chunk_type_ = type;
       chunk_size_ = payload_size;
       discard_if_released();
@@ -163,6 +201,7 @@ ByteSpan DataPlane::receive_buffer(std::size_t offset) {
 }
 
 ProtocolError DataPlane::on_payload() {
+  replies_due_ = true;
   switch (chunk_type_) {
     case FrameType::kMessage:
       responder_.finish_message(chunk_size_);
@@ -192,43 +231,59 @@ void DataPlane::advance() {
   }
 }
 
-bool DataPlane::pump(transport::Link& link, const transport::LinkCaps& caps) {
-  SendQuantum quantum(link, caps, framed_chunk_bytes(settings_.chunk_bytes, caps));
-  // Short replies go first, so that nothing in the log can hold them up.
-  responder_.send_results(quantum);
-  responder_.send_keys(quantum);
-  matcher_.send_pulls(quantum);
-  bool ack_waits = acks_.urgent() && send_ack(quantum);
-
-  if (rendezvous_sender_.idle() && !responder_.serving_reads()) [[likely]] {
-    requester_.issue(quantum);
+bool DataPlane::pump() {
+  quantum_.begin_turn();
+  bool ack_waits = false;
+  if (replies_due_) [[unlikely]] {
+    ack_waits = send_with_replies();
   } else {
-    // The three sources of bulk take turns at going first.
-    const std::size_t first = turn_;
-    for (std::size_t i = first; i < first + 3; ++i) {
-      const std::size_t before = quantum.framed_bytes();
-      if (i % 3 == 0) requester_.issue(quantum);
-      if (i % 3 == 1) rendezvous_sender_.feed(quantum);
-      if (i % 3 == 2) responder_.send_read_data(quantum);
-      if (before == 0 && quantum.framed_bytes() != 0) turn_ = (i + 1) % 3;
-    }
+    requester_.issue(quantum_);
+    if (acks_.wants_ride(now_) && quantum_.used()) [[unlikely]]
+      send_ack();
   }
-
-  if (!acks_.urgent()) ack_waits = send_ack(quantum);
-  if (quantum.used()) link.flush();
-  framed_bytes_ += quantum.framed_bytes();
-  return quantum.exhausted() || ack_waits;
+  if (quantum_.used()) quantum_.link().flush();
+  framed_bytes_ += quantum_.framed_bytes();
+  return quantum_.exhausted() || ack_waits;
 }
 
 // Returns whether an acknowledgement is being held back for the next turn.
-bool DataPlane::send_ack(SendQuantum& quantum) {
-  const AckFrame pending = responder_.ack();
-  if (!acks_.is_news(pending)) {
+[[gnu::noinline]] bool DataPlane::send_with_replies() {
+  // Short replies go first, so that no operation of this end's can hold them up.
+  responder_.send_results(quantum_);
+  responder_.send_keys(quantum_);
+  matcher_.send_pulls(quantum_);
+  bool ack_waits = acks_.urgent() && review_ack();
+
+  if (rendezvous_sender_.idle() && !responder_.serving_reads()) [[likely]] {
+    requester_.issue(quantum_);
+  } else {
+    // The three sources of bulk data take turns at going first.
+    const std::size_t first = turn_;
+    for (std::size_t i = first; i < first + 3; ++i) {
+      const std::size_t before = quantum_.framed_bytes();
+      if (i % 3 == 0) requester_.issue(quantum_);
+      if (i % 3 == 1) rendezvous_sender_.feed(quantum_);
+      if (i % 3 == 2) responder_.send_read_data(quantum_);
+      if (before == 0 && quantum_.framed_bytes() != 0) turn_ = (i + 1) % 3;
+    }
+  }
+
+  if (!acks_.urgent()) ack_waits = review_ack();
+  replies_due_ = responder_.has_replies() || matcher_.owes_pulls() || !rendezvous_sender_.idle() ||
+                 acks_.urgent();
+  return ack_waits;
+}
+
+// Sends the acknowledgement if it is urgent or has other frames to travel with. Returns whether it
+// is to leave in the next turn instead.
+bool DataPlane::review_ack() {
+  const AckFrame ack = responder_.ack();
+  if (!acks_.is_news(ack)) {
     acks_.on_nothing_owed();
-  } else if (acks_.urgent() || quantum.used()) {
+  } else if (acks_.urgent() || quantum_.used()) {
     acks_.hurry();
-    if (quantum.send(pending)) acks_.on_sent(pending, matcher_.bytes_arrived(), now_);
-  } else if (acks_.is_due(pending, matcher_.bytes_arrived(), now_)) {
+    send_ack();
+  } else if (acks_.is_due(ack, matcher_.bytes_arrived(), now_)) {
     acks_.hurry();
     return true;
   } else {
@@ -237,9 +292,9 @@ bool DataPlane::send_ack(SendQuantum& quantum) {
   return false;
 }
 
-void DataPlane::carry_ack(transport::Link& link) {
-  const AckFrame pending = responder_.ack();
-  if (send_frame(link, pending)) acks_.on_sent(pending, matcher_.bytes_arrived(), now_);
+[[gnu::noinline]] void DataPlane::send_ack() {
+  const AckFrame ack = responder_.ack();
+  if (quantum_.send(ack)) acks_.on_sent(ack, matcher_.bytes_arrived(), now_);
 }
 
 void DataPlane::rewind() {
@@ -257,13 +312,21 @@ bool DataPlane::send_results(transport::Link& link, const transport::LinkCaps& c
 ProtocolError DataPlane::resume(const AckFrame& peer) {
   if (const ProtocolError violation = requester_.on_ack(peer)) return violation;
   requester_.rewind();
+  replies_due_ = true;
   return nullptr;
 }
 
-void DataPlane::shrink() {
+TimePoint DataPlane::shrink_at_rest() {
+  // This grows by about as many bytes as the queues can have come to hold.
+  const std::uint64_t usage = bytes_moved() + freed() * sizeof(ReplayEntry);
+  if (usage - usage_shrunk_ < kShrinkUsageMin) return kNever;
+  if (std::exchange(usage_seen_, usage) != usage) shrink_at_ = now_ + kShrinkAfter;
+  if (now_ < shrink_at_) return shrink_at_;
   queue_.shrink();
   requester_.shrink();
   responder_.shrink();
+  usage_shrunk_ = usage;
+  return kNever;
 }
 
 void DataPlane::on_bye(const ByeFrame& bye) {

@@ -1,4 +1,4 @@
-// Both directions of a session's data, on whichever path is active. It knows nothing of epochs.
+// Both directions of a session's data, on whichever link is active.
 #pragma once
 
 #include <cstdint>
@@ -25,56 +25,62 @@ struct Counters {
   std::uint64_t bytes_moved = 0;
 };
 
+// Joins the stages of the data path, and decides what goes first on the link. A Session owns it, on
+// its worker's thread. It knows nothing of epochs or standbys.
+//
+//   admit()  ReplayQueue  ->  pump()  Requester  ->  Link  ->  on_transfers_done()  ReplayQueue
+//                                                    Link  ->  on_header()  Responder
 class DataPlane {
  public:
   DataPlane(const Settings& settings, RegionLookup& regions, EventWriter events,
             const TimePoint& now);
 
   void set_peer(const Limits& peer);
+  // The link that pump() sends on from now on.
+  void set_link(transport::Link& link, const transport::LinkCaps& caps);
 
-  // False when full; kWritable follows.
-  // If it throws, it has not taken the operation.
-  [[nodiscard]] bool post(const Operation& operation);
+  // Takes the leading operations, which are all receives or all not, and returns how many. If it
+  // takes none, kWritable follows. If memory runs out it throws, and has taken none.
+  std::size_t admit(std::span<const Operation> operations);
   void owe_writable() { freed_when_full_ = UINT64_MAX; }
-
-  // Frames from the peer, as in LinkHandler.
-  ProtocolError on_header(ByteView header, std::size_t payload_size);
-  ByteSpan receive_buffer(std::size_t offset);
-  ProtocolError on_payload();
-  InflightRdma& transfers() { return inflight_; }
 
   // Emits the events that are due.
   void advance();
-  // Takes one turn on the path. Returns whether it wants another without further news.
-  bool pump(transport::Link& link, const transport::LinkCaps& caps);
-  // When it wants one in any case.
+  // Takes one turn on the link. Returns whether it wants another even if nothing else happens.
+  bool pump();
+  // Makes the next pump() look for replies and acknowledgements to send, not only for operations.
+  void review_replies() { replies_due_ = true; }
+  // When it wants that done in any case.
   TimePoint deadline() const { return acks_.deadline(); }
 
-  // The short cut for plain operations, in express.cc. The others may be called from when
-  // open_express() returns true until any other call changes something.
-  bool open_express(const transport::LinkCaps& caps);
-  // Takes the leading operations of one kind, as far as it can, and counts them.
-  inline std::size_t post_run(std::span<const Operation> operations, transport::Link& link);
-  inline void end_posts(transport::Link& link);
-  Responder& responder() { return responder_; }
-  inline bool ack_wants_turn() const;
-  Seq queue_end() const { return queue_.end(); }
-  bool queue_empty() const { return queue_.empty(); }
+  // What the link reports, as in LinkHandler. The first two return whether a turn must follow. One
+  // must follow each of the others.
+  bool on_transfers_done(std::size_t count);
+  bool take_whole_messages(ByteView& stream);
+  ProtocolError on_header(ByteView header, std::size_t payload_size);
+  ByteSpan receive_buffer(std::size_t offset);
+  ProtocolError on_payload();
+  // Whether receives that were just posted need a turn.
+  bool receives_want_turn() const { return replies_due_ || freed_when_full_ != 0; }
 
-  // Holds the log back, but no reply, until it is called again or a switch ends.
+  InflightRdma& inflight() { return inflight_; }
+  // The peer holds a key to a region of this end's that is gone.
+  void on_revoked(std::uint64_t region);
+
+  // Holds operations back, but no reply, until it is called again or a switch ends.
   void pause(bool paused) { requester_.pause(paused); }
 
   // As in Requester.
   void begin_closing() { requester_.begin_closing(); }
   bool has_issued_all() const { return requester_.has_issued_all(); }
-  // Touches no buffer of the application's from now on, but those that a path holds. Operations
+  // Touches no buffer of the application's from now on, but those that a link holds. Operations
   // stay pending from the first that has one, and receives are forgotten.
   void release_buffers();
   ReplayQueue& queue() { return queue_; }
   const ReplayQueue& queue() const { return queue_; }
-  void forget_key(std::uint64_t region) { requester_.keys().forget(region); }
+  void forget_key(std::uint64_t region) { requester_.forget_key(region); }
 
-  // A switch, once no older path can deliver: rewind(), then send_results() until it returns true,
+  // A switch, once no older link can deliver: rewind(), then send_results() until it returns true,
   // then tell the peer ack(), then resume() with the peer's.
   void rewind();
   bool send_results(transport::Link& link, const transport::LinkCaps& caps);
@@ -83,14 +89,13 @@ class DataPlane {
 
   ByeFrame bye(Errc status) const { return {status, responder_.last_refused(), ack()}; }
   void on_bye(const ByeFrame& bye);
-  // Fails what is pending. No path may hold a buffer any more.
+  // Fails what is pending. No link may hold a buffer any more.
   void end(bool clean, bool keep_messages);
   bool exhausted() const { return matcher_.exhausted(); }
 
-  // Frees the queues that are empty. They grow again with use.
-  void shrink();
-  // Grows by about as many bytes as the queues can have.
-  std::uint64_t usage() const { return bytes_moved() + freed() * sizeof(ReplayEntry); }
+  // Frees the empty queues of a connection that has rested; they grow again with use. Returns when
+  // to call it next.
+  TimePoint shrink_at_rest();
 
   bool closing() const { return queue_.closing(); }
   bool closed() const { return queue_.closed(); }
@@ -98,7 +103,7 @@ class DataPlane {
   bool peer_closed() const { return responder_.peer_closed(); }
   // False once the peer's close has arrived, and all that is still wanted of what came before it.
   bool needs_peer() const { return !peer_closed() || (!closing() && matcher_.lacks_payload()); }
-  // Whether something here is waiting on the path or the peer.
+  // Whether something here is waiting on the link or the peer.
   bool busy() const { return !queue_.empty() || matcher_.filling() || responder_.serving_reads(); }
   bool waits_for_receiver() const {
     return requester_.waits_for_receiver(rendezvous_sender_.last_pull());
@@ -121,11 +126,9 @@ class DataPlane {
   void discard_if_released();
   ProtocolError begin_chunk(ByteView header);
   ProtocolError begin_read_data(const ReadDataFrame& frame);
-  bool send_ack(SendQuantum& quantum);
-  void carry_ack(transport::Link& link);
-  template <ReplayEntry::Kind Direction>
-  inline std::size_t post_directs(std::span<const Operation> operations, transport::Link& link);
-  inline std::size_t post_messages(std::span<const Operation> operations, transport::Link& link);
+  bool send_with_replies();
+  bool review_ack();
+  void send_ack();
   std::uint64_t freed() const { return queue_.first() + matcher_.completed(); }
 
   Settings settings_;
@@ -145,12 +148,16 @@ class DataPlane {
   Seq read_ = 0;  // The read that it belongs to, if any.
 
   AckPacer acks_;
-  // The largest operations that may take the short cut.
-  std::size_t express_direct_bytes_ = 0;
-  std::size_t express_message_bytes_ = 0;
-  unsigned turn_ = 0;
+  SendQuantum quantum_;
+  // Something may be owed to the peer: a result, a key, a PULL, a payload or an acknowledgement.
+  bool replies_due_ = false;
+  unsigned turn_ = 0;                  // Which source of bulk data goes first.
   std::uint64_t freed_when_full_ = 0;  // 0 unless a post has been turned down.
   std::uint64_t framed_bytes_ = 0;
+
+  TimePoint shrink_at_ = kNever;
+  std::uint64_t usage_seen_ = 0;
+  std::uint64_t usage_shrunk_ = 0;
 };
 
 }  // namespace dts::core

@@ -11,6 +11,7 @@
 #include "dts/rights.h"
 #include "policy/cause.h"
 #include "policy/path_preference.h"
+#include "transports/frame_stream.h"
 #include "transports/link.h"
 
 namespace dts::core {
@@ -19,7 +20,7 @@ namespace dts::core {
 using Seq = std::uint64_t;
 
 enum class FrameType : std::uint8_t {
-  // Operations, in the order of the log.
+  // Operations, in the order of the replay queue.
   kMessage = 1,
   kAnnounce = 2,
   kWrite = 3,
@@ -27,7 +28,7 @@ enum class FrameType : std::uint8_t {
   kRead = 5,
   kAtomic = 6,
   kFlush = 7,
-  // Replies, which bypass the log.
+  // Replies, which bypass the replay queue.
   kAck = 16,
   kResult = 17,
   kReadData = 18,
@@ -76,6 +77,11 @@ struct MessageFrame {
   auto fields() { return std::tie(seq, flags, size, offset); }
 };
 
+inline constexpr std::size_t kMessageHeaderBytes = 18;
+// What a small message takes in a stream of frames, beside its body.
+inline constexpr std::size_t kMessageOverhead = transport::kFramePrefixBytes + kMessageHeaderBytes;
+
+// ANNOUNCE and PULL are the request to send and the clear to send of a rendezvous protocol.
 struct AnnounceFrame {
   static constexpr FrameType kType = FrameType::kAnnounce;
   Seq seq;
@@ -304,7 +310,7 @@ template <typename Frame>
   return link.send(encode(frame, bytes), payload);
 }
 
-// What was wrong with a peer's frame, or null. Any breach ends the session.
+// What was wrong with a peer's frame, or null. Any such error ends the session.
 using ProtocolError = const char*;
 
 }  // namespace dts::core

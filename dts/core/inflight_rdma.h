@@ -1,4 +1,4 @@
-// The direct puts and gets that a path is working on.
+// The puts and gets that a link is working on.
 #pragma once
 
 #include <algorithm>
@@ -11,89 +11,113 @@
 
 namespace dts::core {
 
+inline transport::Direction direction_of(ReplayEntry::Kind kind) {
+  return kind == ReplayEntry::Kind::kRead ? transport::Direction::kGet : transport::Direction::kPut;
+}
+
+// A link reports only how many transfers are done. This remembers which operations they belong to,
+// in order, and bounds their bytes. A DataPlane owns it, on its worker's thread.
 class InflightRdma {
  public:
   InflightRdma(const Settings& settings, ReplayQueue& queue)
       : chunk_bytes_(settings.chunk_bytes), bytes_max_(settings.direct_bytes_max), queue_(queue) {}
 
-  bool idle() const { return chunks_.empty(); }
+  bool idle() const { return records_.empty(); }
   std::uint64_t bytes_out() const { return bytes_out_; }
-  std::uint64_t bytes_done() const { return bytes_done_; }
+  std::uint64_t bytes_done() const { return one_sided_bytes_ + message_bytes_; }
   // The part of those that the peer's software never saw.
   std::uint64_t one_sided_bytes() const { return one_sided_bytes_; }
+  std::size_t chunk_bytes() const { return chunk_bytes_; }
+  // Another transfer may start while fewer bytes than this have been added.
+  std::uint64_t bytes_allowed() const { return bytes_max_ - std::min(bytes_out_, bytes_max_); }
 
   // Starts the chunk of an entry at `offset`, where `start` is the key for its first byte. Returns
-  // its size, or 0 to wait for the path or for earlier chunks.
-  std::uint32_t start(Seq seq, ReplayEntry& entry, std::uint32_t offset, transport::RemoteKey start,
-                      SendQuantum& quantum) {
-    if (at_limit()) return 0;
-    const auto size = static_cast<std::uint32_t>(quantum.transfer(
-        entry.kind != ReplayEntry::Kind::kRead, entry.local.at(offset, chunk_bytes_),
-        {start.address + offset, start.key}));
+  // its size, or 0 to wait for the link or for earlier chunks.
+  std::uint32_t start_chunk(Seq seq, ReplayEntry& entry, std::uint32_t offset,
+                            transport::RemoteKey start, SendQuantum& quantum) {
+    if (bytes_allowed() == 0) return 0;
+    const transport::Transfer chunk{entry.local.at(offset, chunk_bytes_), start.address + offset};
+    const auto size = static_cast<std::uint32_t>(
+        quantum.transfer(direction_of(entry.kind), {&chunk, 1}, start.key).last_size);
     if (size == 0) return 0;
-    chunks_.push({seq, offset + size, size});
-    bytes_out_ += size;
     ++entry.direct_out;
+    add_chunk(seq, offset, size);
     return size;
+  }
+  // These record what the link has started. The entries' `direct_out` must count it already.
+  void add_chunk(Seq seq, std::uint32_t offset, std::uint32_t size) {
+    records_.push({.seq = seq, .end = offset + size, .size = size});
+    bytes_out_ += size;
+  }
+  void add_run(Seq first, std::size_t count, std::uint64_t bytes) {
+    records_.push({.seq = first, .run = count});
+    bytes_out_ += bytes;
   }
 
   void on_done(std::size_t count) {
-    // A chunk is missing if memory ran out just after its start.
-    for (; count > 0 && !idle(); --count) {
-      const Chunk chunk = release();
-      ReplayEntry& entry = queue_.at(chunk.seq);
-      bytes_done_ += chunk.size;
-      if (entry.kind == ReplayEntry::Kind::kLargeMessage) continue;
+    // A record is missing if memory ran out just after its transfer started.
+    while (count != 0 && !idle()) {
+      Record& oldest = records_.front();
+      if (oldest.run == 0) [[unlikely]] {
+        finish_chunk();
+        --count;
+        continue;
+      }
+      const std::size_t done = std::min(count, oldest.run);
+      const std::uint64_t bytes = queue_.confirm_run(oldest.seq, done);
+      bytes_out_ -= bytes;
+      one_sided_bytes_ += bytes;
+      oldest.seq += done;
+      if ((oldest.run -= done) == 0) records_.pop_until(records_.head() + 1);
+      count -= done;
+    }
+  }
+
+  void on_access_error() {
+    if (!idle()) queue_.at(records_.front().seq).frames_only = true;
+  }
+
+  // The rest may or may not have happened, but their buffers are free.
+  void on_fenced() {
+    for (; !idle(); records_.pop()) {
+      const Record& record = records_.front();
+      const Seq end = record.seq + std::max<std::size_t>(record.run, 1);
+      for (Seq seq = record.seq; seq != end; ++seq) --queue_.at(seq).direct_out;
+    }
+    bytes_out_ = 0;
+  }
+
+ private:
+  // Either one chunk of an operation, or a run of whole operations with one transfer each.
+  struct Record {
+    Seq seq = 0;
+    std::uint32_t end = 0;  // Of the chunk, within its operation.
+    std::uint32_t size = 0;
+    std::size_t run = 0;  // How many operations, from `seq` on. 0 for a chunk.
+  };
+
+  [[gnu::noinline]] void finish_chunk() {
+    const Record chunk = records_.front();
+    records_.pop();
+    ReplayEntry& entry = queue_.at(chunk.seq);
+    --entry.direct_out;
+    bytes_out_ -= chunk.size;
+    // A large message is confirmed only when the peer's application has taken it.
+    if (entry.kind == ReplayEntry::Kind::kLargeMessage) {
+      message_bytes_ += chunk.size;
+    } else {
       one_sided_bytes_ += chunk.size;
       queue_.confirm(entry, chunk.end);
     }
   }
 
-  // In express.cc.
-  std::uint64_t bytes_allowed() const { return at_limit() ? 0 : bytes_max_ - bytes_out_; }
-  inline void on_run_started(Seq first, std::size_t count, std::uint64_t bytes);
-  inline std::size_t complete_runs(std::size_t count);
-
-  void on_access_error() {
-    if (!idle()) queue_.at(chunks_.front().seq).frames_only = true;
-  }
-
-  // The rest may or may not have happened, but their buffers are free.
-  void on_fenced() {
-    while (!idle()) release();
-  }
-
- private:
-  struct Chunk {
-    Seq seq;
-    std::uint32_t end, size;
-    std::size_t run = 0;  // Instead of those two: this many whole operations, from `seq` on.
-  };
-
-  bool at_limit() const { return bytes_out_ >= bytes_max_; }
-
-  Chunk release() {
-    Chunk& oldest = chunks_.front();
-    ReplayEntry& entry = queue_.at(oldest.seq);
-    const Chunk chunk = oldest.run == 0 ? oldest : Chunk{oldest.seq, entry.size, entry.size};
-    --entry.direct_out;
-    bytes_out_ -= chunk.size;
-    if (oldest.run > 1) {
-      ++oldest.seq;
-      --oldest.run;
-    } else {
-      chunks_.pop();
-    }
-    return chunk;
-  }
-
   std::size_t chunk_bytes_;
-  std::size_t bytes_max_;
+  std::uint64_t bytes_max_;
   ReplayQueue& queue_;
-  Ring<Chunk> chunks_;
+  Ring<Record> records_;
   std::uint64_t bytes_out_ = 0;
-  std::uint64_t bytes_done_ = 0;
   std::uint64_t one_sided_bytes_ = 0;
+  std::uint64_t message_bytes_ = 0;
 };
 
 }  // namespace dts::core

@@ -1,4 +1,4 @@
-// The peer's keys for its regions on the active path.
+// The peer's keys for its regions on the active link.
 #pragma once
 
 #include <cstdint>
@@ -11,18 +11,24 @@
 
 namespace dts::core {
 
+// Whether an access lies in the region that a key is for. Rights are checked apart from this.
+inline bool covers(const KeyFrame& key, const Target& at, std::uint64_t size) {
+  return at.region == key.region && at.token == key.token && fits(at.start, size, key.size);
+}
+
+// A put or get needs the peer's key for the region. This asks for a key at its first use and keeps
+// it until the next switch. Until a key comes, the Requester, which owns this, sends frames.
 class KeyCache {
  public:
   // The key for an access that the peer's NIC will allow. Asks for an unknown region's key.
   std::optional<transport::RemoteKey> find(const Target& at, std::uint64_t size, Rights needed,
                                            SendQuantum& quantum) {
-    if (known(at.region) == nullptr) [[unlikely]] {
+    if (at.region != last_.region && !recall(at.region)) [[unlikely]] {
       ask(at, quantum);
       return std::nullopt;
     }
     const Rights rights = is_relaxed() ? last_.rights | Rights::kWrite : last_.rights;
-    if (at.token != last_.token || !allows(rights, needed) || !fits(at.start, size, last_.size))
-        [[unlikely]] {
+    if (!covers(last_, at, size) || !allows(rights, needed)) [[unlikely]] {
       // A slice with a wrong token must not keep the right one from its key.
       if (at.token != last_.token && last_.size == 0) {
         ask(at, quantum);
@@ -34,10 +40,8 @@ class KeyCache {
     return transport::RemoteKey{last_.base.address + at.start, last_.base.key};
   }
 
-  // What it has for a region, which may be no rights at all. Good until the next call.
-  const KeyFrame* known(std::uint64_t region) {
-    return region == last_.region || recall(region) ? &last_ : nullptr;
-  }
+  // The key that find() last found.
+  const KeyFrame& last() const { return last_; }
 
   // Whether the region that find() last missed has been asked for, with no answer yet.
   bool awaits(std::uint64_t region) const { return last_.region == region && last_.size == kAsked; }
@@ -57,7 +61,7 @@ class KeyCache {
     return nullptr;
   }
 
-  // Keys belong to one path, and its device may have come back with new ones.
+  // Keys belong to one link, and its device may have come back with new ones.
   void clear() { *this = {}; }
 
  private:
@@ -70,7 +74,7 @@ class KeyCache {
     if (found != keys_.end()) last_ = found->second;
     return found != keys_.end();
   }
-  void ask(const Target& at, SendQuantum& quantum, std::uint64_t mark = kAsked) {
+  [[gnu::noinline]] void ask(const Target& at, SendQuantum& quantum, std::uint64_t mark = kAsked) {
     if (asks_ == kKeyAsksMax || !quantum.send(KeyAskFrame{at.region, at.token})) return;
     ++asks_;
     remember({.region = at.region, .token = at.token, .size = mark});

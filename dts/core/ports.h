@@ -29,7 +29,10 @@ class EventWriter {
 
   void emit(Event::Kind kind, Errc status = Errc::kOk, std::uint64_t id = 0, std::size_t size = 0,
             std::uint64_t value = 0) const {
-    *queue_->room_for(1) = {kind, status, connection_, id, size, value};
+    emit({kind, status, connection_, id, size, value});
+  }
+  void emit(const Event& event) const {
+    *queue_->room_for(1) = event;
     queue_->push_filled(1);
   }
   EventQueue& queue() const { return *queue_; }

@@ -1,9 +1,64 @@
 #include "dts/core/receive_matcher.h"
 
 #include <algorithm>
-#include <new>
+#include <utility>
+
+#include "dts/core/batch.h"
 
 namespace dts::core {
+namespace {
+
+// Fills a slot for each of the leading receives that has a single buffer.
+template <typename Receive>
+std::size_t fill_receives(std::span<const Operation> operations, Receive* first) {
+  Receive* receive = first;
+  for (const Operation& operation : operations) {
+    if (operation.kind != Operation::Kind::kReceive || !SgList::has_lone_buffer(operation))
+        [[unlikely]] {
+      break;
+    }
+    receive->local.assign(operation.buffer);
+    receive->id = operation.id;
+    receive++->status = Errc::kOk;
+  }
+  return receive - first;
+}
+
+struct MessagesTaken {
+  std::size_t count;
+  const std::byte* next;  // In the stream.
+  Seq last;
+};
+
+// Copies the leading whole messages among `left` bytes into the receives, with an event for each.
+template <typename Receive>
+void copy_messages(std::span<const Receive> receives, std::size_t left, ConnectionId connection,
+                   Event* events, MessagesTaken* taken) {
+  const std::byte* next = taken->next;
+  Seq last = taken->last;
+  Event* event = events;
+  for (const Receive& receive : receives) {
+    if (__builtin_sub_overflow(left, kMessageOverhead, &left)) break;
+    const transport::FramePrefix prefix({next, transport::kFramePrefixBytes});
+    const ByteView header(next + transport::kFramePrefixBytes, kMessageHeaderBytes);
+    const std::size_t size = prefix.payload_size;
+    const transport::Segment& into = receive.local.lone_buffer();
+    MessageFrame frame;
+    if (prefix.header_size != kMessageHeaderBytes || type_of(header) != FrameType::kMessage ||
+        !decode(header, frame) || (frame.flags | frame.offset | (frame.size ^ size)) != 0 ||
+        size - 1 >= into.size || frame.seq <= last || __builtin_sub_overflow(left, size, &left))
+        [[unlikely]] {
+      break;
+    }
+    last = frame.seq;
+    *event++ = {Event::Kind::kMessage, Errc::kOk, connection, receive.id, size};
+    copy_short(into.data, next + kMessageOverhead, size);
+    next += kMessageOverhead + size;
+  }
+  *taken = {static_cast<std::size_t>(event - events), next, last};
+}
+
+}  // namespace
 
 ReceiveMatcher::ReceiveMatcher(const Limits& limits, EventWriter events)
     : limits_(limits),
@@ -12,26 +67,58 @@ ReceiveMatcher::ReceiveMatcher(const Limits& limits, EventWriter events)
       credit_(limits.message_buffer),
       receives_(limits.depth) {}
 
-bool ReceiveMatcher::post(const Operation& receive) {
-  if (receives_.full()) return false;
-  Receive& posted = receives_.push();
-  posted.id = receive.id;
-  try {
-    posted.status = posted.local.assign(receive) ? Errc::kOk : Errc::kInvalidArgument;
-    if (items_.empty() && posted.status == Errc::kOk && end_status_ == Errc::kOk) return true;
-    events_.queue().room_for(matched_ + 1);
-  } catch (const std::bad_alloc&) {
-    receives_.truncate(receives_.size() - 1);
-    throw;
+std::size_t ReceiveMatcher::post(std::span<const Operation> operations) {
+  if (!has_work_for_receives()) [[likely]] {
+    if (operations.size() > 1) receives_.expect_runs(std::min(operations.size(), kRunMax));
+    const std::span<Receive> slots = receives_.spare_run();
+    const std::size_t count =
+        loop_over<fill_receives<Receive>>(at_most(slots.size(), operations), slots.data());
+    receives_.push_filled(count);
+    if (count != 0) [[likely]]
+      return count;
   }
-  if (posted.status != Errc::kOk) wrong_end_ = receives_.tail();
-  match();
+  return post_one(operations[0]) ? 1 : 0;
+}
+
+[[gnu::noinline]] bool ReceiveMatcher::post_one(const Operation& receive) {
+  if (!receives_.make_room()) return false;
+  Receive& posted = receives_.at(receives_.tail());
+  posted.id = receive.id;
+  posted.status = posted.local.assign(receive) ? Errc::kOk : Errc::kInvalidArgument;
+  const bool may_complete = has_work_for_receives() || posted.status != Errc::kOk;
+  if (may_complete) events_.queue().room_for(matched_ + 1);
+  receives_.push_filled(1);
+  if (may_complete) match();
   return true;
 }
 
+// match() leaves no receive free while an item waits, so this keeps the order of messages.
+Seq ReceiveMatcher::take_whole_messages(ByteView& stream, Seq last) {
+  while (!filling() && !receives_.empty() && stream.size() > kMessageOverhead) {
+    const std::span<const Receive> waiting = at_most(kRunMax, receives_.run_from(receives_.head()));
+    Event* const events = events_.queue().room_for(waiting.size());
+    // No message in this much of the stream can be beyond the credit.
+    const ByteView allowed = at_most(credit_left() - credit_for(0), stream);
+    MessagesTaken taken{.next = allowed.data(), .last = last};
+    loop_over<copy_messages<Receive>>(waiting, allowed.size(), events_.connection(), events,
+                                      &taken);
+    const std::size_t bytes = taken.next - stream.data();
+    stream = stream.subspan(bytes);
+    last = taken.last;
+    events_.queue().push_filled(taken.count);
+    receives_.pop_until(receives_.head() + taken.count);
+    completed_ += taken.count;
+    bytes_arrived_ += bytes - taken.count * kMessageOverhead;
+    // An invalid receive fails as soon as it is the oldest.
+    if (!receives_.empty() && receives_.front().status != Errc::kOk) [[unlikely]]
+      match();
+    if (taken.count != waiting.size()) break;
+  }
+  return last;
+}
+
 ProtocolError ReceiveMatcher::check_credit(const Item& item) const {
-  const std::uint64_t needed = std::uint64_t{kItemBytes} + item.body_size();
-  return held_bytes_ + needed > credit_ ? "a message beyond the credit" : nullptr;
+  return credit_for(item.body_size()) > credit_left() ? "a message beyond the credit" : nullptr;
 }
 
 ProtocolError ReceiveMatcher::begin_message(Seq seq, std::uint32_t size) {
@@ -70,7 +157,7 @@ void ReceiveMatcher::finish_message() {
   } else {
     bodies_.push(arriving_.size);
     items_.push(arriving_);
-    held_bytes_ += kItemBytes + arriving_.size;
+    held_bytes_ += credit_for(arriving_.size);
   }
   match();
 }
@@ -87,12 +174,12 @@ ProtocolError ReceiveMatcher::add_notice(Seq seq, std::uint32_t notice) {
 ProtocolError ReceiveMatcher::add(const Item& item) {
   if (const ProtocolError violation = check_credit(item)) return violation;
   items_.push(item);
-  held_bytes_ += kItemBytes;
+  held_bytes_ += credit_for(0);
   match();
   return nullptr;
 }
 
-void ReceiveMatcher::match() {
+[[gnu::noinline]] void ReceiveMatcher::match() {
   for (; matched_ < receives_.size(); ++matched_) {
     Receive& receive = receives_[matched_];
     receive.item = {};
@@ -110,7 +197,7 @@ void ReceiveMatcher::match() {
     }
     bodies_.copy_out(item.value, item.body_size(), receive.local);
     bodies_.pop(item.body_size());
-    held_bytes_ -= kItemBytes + item.body_size();
+    held_bytes_ -= credit_for(item.body_size());
     items_.pop();
   }
   complete();

@@ -13,14 +13,24 @@
 
 namespace dts::core {
 
+// Pairs each arriving message or notice with the oldest posted receive. One that comes before its
+// receive waits here, within the credit that the peer was given. A DataPlane owns it, on its
+// worker's thread.
 class ReceiveMatcher {
  public:
   ReceiveMatcher(const Limits& limits, EventWriter events);
 
-  // False when too many receives are posted.
-  [[nodiscard]] bool post(const Operation& receive);
+  // Takes the leading receives, and returns how many: none if too many are posted. If memory runs
+  // out it throws, and has taken none.
+  std::size_t post(std::span<const Operation> operations);
+  // Whether a receive that is posted now would complete or send a PULL.
+  bool has_work_for_receives() const { return !items_.empty() || end_status_ != Errc::kOk; }
 
-  // A small message. One that a switch cuts short leaves no trace, and begins again.
+  // Takes the leading frames of `stream` that are whole messages with no option, later than `last`,
+  // straight into waiting receives. Returns the number of the last one that it took.
+  Seq take_whole_messages(ByteView& stream, Seq last);
+
+  // Any small message, piece by piece. One that a switch cuts short leaves no trace.
   ProtocolError begin_message(Seq seq, std::uint32_t size);
   ByteSpan message_receive_buffer(std::size_t offset);
   void finish_message();
@@ -37,13 +47,9 @@ class ReceiveMatcher {
   void finish_payload(std::size_t size);
   // Starts an epoch: asks again for the bytes that have not arrived.
   void pull_again() { pulled_ = 0; }
+  bool owes_pulls() const { return pulled_ < matched_; }
   bool filling() const { return matched_ != 0; }
   bool lacks_payload() const;  // Of any large message, with or without a receive.
-
-  // In express.cc.
-  bool allows_express() const { return !filling() && receives_.head() >= wrong_end_; }
-  inline std::size_t post_run(std::span<const Operation> operations);
-  inline bool take_run(ByteView& stream, Seq& received);
 
   // The application has taken everything up to the result, which is at most `received`.
   Seq consumed(Seq received) const;
@@ -58,7 +64,7 @@ class ReceiveMatcher {
   void drop_receives();
 
   // Nothing more will arrive. With `keep`, what is whole and in order can still be received; then
-  // receives fail with `status`. No path may hold a buffer any more.
+  // receives fail with `status`. No link may hold a buffer any more.
   void end(Errc status, bool keep);
   bool exhausted() const { return end_status_ != Errc::kOk && items_.empty(); }
 
@@ -85,6 +91,8 @@ class ReceiveMatcher {
     }
   };
 
+  bool post_one(const Operation& receive);
+  std::uint64_t credit_left() const { return credit_ - held_bytes_; }
   void reserve_body();
   ProtocolError check_credit(const Item& item) const;
   ProtocolError add(const Item& item);
@@ -101,8 +109,7 @@ class ReceiveMatcher {
   // The first `matched_` have their items, and the first of those always awaits a payload.
   Ring<Receive> receives_;
   std::size_t matched_ = 0;
-  std::size_t pulled_ = 0;       // Of the matched, in this epoch.
-  std::uint64_t wrong_end_ = 0;  // The position after the last receive with a wrong buffer.
+  std::size_t pulled_ = 0;  // Of the matched, in this epoch.
   Item arriving_;
   bool arriving_in_place_ = false;  // Straight into the next receive, with no copy in the ring.
   Errc end_status_ = Errc::kOk;

@@ -10,14 +10,17 @@
 
 namespace dts::core {
 
+// A large message is announced by the Requester, and waits in the replay queue until the peer has a
+// receive for it and sends PULL. This sends the pulled payloads in order: as puts where the peer
+// gave a key for its buffer, and as frames otherwise. A DataPlane owns it, on its worker's thread.
 class RendezvousSender {
  public:
-  RendezvousSender(ReplayQueue& queue, InflightRdma& transfers)
-      : queue_(queue), inflight_(transfers) {}
+  RendezvousSender(ReplayQueue& queue, InflightRdma& inflight)
+      : queue_(queue), inflight_(inflight) {}
 
   ProtocolError on_pull(const PullFrame& pull) {
     const ReplayEntry* entry = queue_.find(pull.seq);
-    // Pulls come in order, once an epoch, so the log's depth bounds them.
+    // Pulls come in order, once an epoch, so the queue's depth bounds them.
     if (entry == nullptr || entry->kind != ReplayEntry::Kind::kLargeMessage || !entry->issued ||
         entry->done || pull.offset >= entry->size || pull.seq <= last_pull_) {
       return "a pull for no waiting message";
@@ -56,7 +59,7 @@ class RendezvousSender {
     if (pull.granted == 0 || !quantum.direct() || entry.frames_only) {
       payload = entry.local.bytes_at(pull.offset, quantum.payload_bytes_max());
     } else if (placed_ == 0) {
-      placed_ = inflight_.start(pull.seq, entry, pull.offset, pull.buffer, quantum);
+      placed_ = inflight_.start_chunk(pull.seq, entry, pull.offset, pull.buffer, quantum);
       if (placed_ == 0) return false;
     }
     if (!quantum.send(PayloadFrame{pull.seq, pull.offset, placed_}, payload)) return false;

@@ -1,17 +1,114 @@
 #include "dts/core/replay_queue.h"
 
 #include <algorithm>
-#include <new>
+#include <array>
+#include <bit>
+#include <cstddef>
+
+#include "dts/core/batch.h"
 
 namespace dts::core {
 namespace {
 
 using Kind = ReplayEntry::Kind;
+using Op = Operation::Kind;
 
-Errc aim(ReplayEntry& entry, const RemoteSlice& slice, Rights needed) {
-  entry.at = {slice.region, slice.token, slice.offset};
+Errc set_target(ReplayEntry& entry, std::size_t size, const RemoteSlice& slice, Rights needed) {
   if (!allows(slice.rights, needed)) return Errc::kAccessDenied;
-  return entry.size <= slice.size ? Errc::kOk : Errc::kOutOfBounds;
+  if (size > slice.size) return Errc::kOutOfBounds;
+  entry.at = {slice.region, slice.token, slice.offset};
+  return Errc::kOk;
+}
+
+// Validates an operation of `size` bytes, and fills its entry, but for its buffers and options.
+// `kind` is the operation's, passed apart so that a loop over one kind compiles to one case.
+Errc describe(ReplayEntry& entry, const Operation& operation, Op kind, std::size_t size,
+              std::size_t eager_bytes_max) {
+  entry.confirmed = entry.direct_out = 0;
+  entry.size = static_cast<std::uint32_t>(size);
+  entry.notice = 0;
+  entry.id = operation.id;
+  switch (kind) {
+    case Op::kSend:
+      entry.set_head(size <= eager_bytes_max ? EntryHead::plain(Kind::kMessage)
+                                             : EntryHead::plain(Kind::kLargeMessage));
+      return Errc::kOk;
+    case Op::kWrite:
+      entry.set_head(EntryHead::plain(Kind::kWrite));
+      return set_target(entry, size, operation.remote, Rights::kWrite);
+    case Op::kRead:
+      entry.set_head(EntryHead::plain(Kind::kRead));
+      return set_target(entry, size, operation.remote, Rights::kRead);
+    case Op::kFetchAdd:
+    case Op::kCompareSwap:
+      entry.set_head(EntryHead::plain(Kind::kAtomic));
+      entry.flags = kind == Op::kCompareSwap ? kSwap : 0;
+      entry.size = sizeof(std::uint64_t);
+      entry.value = operation.operand;
+      entry.expected = operation.expected;
+      return set_target(entry, entry.size, operation.remote, Rights::kAtomic);
+    case Op::kFlush:
+    case Op::kClose:
+      entry.set_head(EntryHead::plain(Kind::kFlush));
+      entry.flags = kind == Op::kClose ? kThenClose : 0;
+      entry.size = 0;
+      return Errc::kOk;
+    case Op::kReceive:
+      break;
+  }
+  return Errc::kInvalidArgument;
+}
+
+// Of that kind, with no option, and with a single buffer.
+bool is_plain(const Operation& operation, Op kind) {
+  static_assert(offsetof(Operation, has_notice) == 3, "the kind and the options make one word");
+  std::uint32_t word = 0;
+  std::memcpy(&word, &operation, sizeof word);
+  return word == std::bit_cast<std::uint32_t>(std::array{kind, Op{}, Op{}, Op{}}) &&
+         SgList::has_lone_buffer(operation);
+}
+
+// These two loops fill entries for the leading plain operations, and stop at any other. They leave
+// every failure to admit_one().
+template <Op Direction>
+std::size_t fill_transfers(std::span<const Operation> operations, ReplayEntry* first) {
+  ReplayEntry* entry = first;
+  for (const Operation& operation : operations) {
+    if (!is_plain(operation, Direction)) [[unlikely]]
+      break;
+    const ConstBuffer buffer = operation.buffer;
+    if (describe(*entry, operation, Direction, buffer.size(), 0) != Errc::kOk) [[unlikely]]
+      break;
+    entry++->local.assign(buffer);
+  }
+  return entry - first;
+}
+
+struct FilledMessages {
+  std::size_t count;
+  std::size_t place;  // In the ring, behind the last body.
+};
+
+// The bodies go into `ring`, from `place` to its end at most.
+FilledMessages fill_messages(std::span<const Operation> operations, ReplayEntry* first,
+                             std::size_t eager_bytes_max, ByteSpan ring, std::size_t place) {
+  ReplayEntry* entry = first;
+  for (const Operation& operation : operations) {
+    const ConstBuffer body = operation.buffer;
+    if (!is_plain(operation, Op::kSend) || place + body.size() > ring.size()) [[unlikely]]
+      break;
+    describe(*entry, operation, Op::kSend, body.size(), eager_bytes_max);
+    if (entry->kind != Kind::kMessage) [[unlikely]]
+      break;
+    entry++->value = place;
+    copy_short(ring.data() + place, body.data(), body.size());
+    place += body.size();
+  }
+  return {static_cast<std::size_t>(entry - first), place};
+}
+
+Event success_of(const ReplayEntry& entry, ConnectionId connection) {
+  return {Event::Kind::kDone, Errc::kOk, connection, entry.id, entry.size};
 }
 
 bool is_refusal(Errc status) {
@@ -27,85 +124,73 @@ ReplayQueue::ReplayQueue(const Settings& settings, EventWriter events)
       entries_(settings.limits.depth, 1),
       bodies_(settings.limits.message_buffer) {}
 
-bool ReplayQueue::append(const Operation& operation) {
-  if (entries_.full()) [[unlikely]]
-    return false;
-  const Seq seq = end();
-  ReplayEntry& entry = entries_.push();
-  static_cast<EntryState&>(entry) = {};
-  entry.fence = operation.fence;
-  entry.id = operation.id;
-  Errc status = Errc::kOk;
-  try {
-    status = describe(entry, operation);
-    if (entry.kind == Kind::kMessage) entry.value = bodies_.reserve();
-  } catch (const std::bad_alloc&) {
-    entries_.truncate(entries_.size() - 1);
-    throw;
+std::size_t ReplayQueue::admit(std::span<const Operation> operations) {
+  const Op kind = operations[0].kind;
+  const std::size_t count = kind == Op::kWrite  ? admit_plain<Op::kWrite>(operations)
+                            : kind == Op::kRead ? admit_plain<Op::kRead>(operations)
+                            : kind == Op::kSend ? admit_plain<Op::kSend>(operations)
+                                                : 0;
+  if (count != 0) [[likely]]
+    return count;
+  return admit_one(operations[0]) ? 1 : 0;
+}
+
+template <Op OfKind>
+std::size_t ReplayQueue::admit_plain(std::span<const Operation> operations) {
+  if (operations.size() > 1) entries_.expect_runs(std::min(operations.size(), kRunMax));
+  const std::span<ReplayEntry> slots = entries_.spare_run();
+  if (slots.empty()) [[unlikely]]
+    return 0;
+  operations = at_most(slots.size(), operations);
+  if constexpr (OfKind == Op::kSend) {
+    const ByteSpan ring = bodies_.up_to_wrap();
+    const auto [count, place] = loop_over<fill_messages>(
+        operations, slots.data(), settings_.eager_bytes_max, ring, bodies_.end());
+    // The events come first, since they may find no memory.
+    if (complete_next_ == end()) complete_run(slots.first(count));
+    bodies_.push(place - bodies_.end());
+    entries_.push_filled(count);
+    return count;
+  } else {
+    const std::size_t count = loop_over<fill_transfers<OfKind>>(operations, slots.data());
+    entries_.push_filled(count);
+    return count;
   }
-  if (operation.linked && operation.kind != Operation::Kind::kClose) {
+}
+
+// Takes any operation. Returns false if there is no room for it.
+[[gnu::noinline]] bool ReplayQueue::admit_one(const Operation& operation) {
+  if (!entries_.make_room()) return false;
+  const Seq seq = end();
+  ReplayEntry& entry = entries_.at(seq);
+  const bool valid =
+      entry.local.assign(operation) && (!operation.has_notice || operation.kind == Op::kWrite);
+  Errc status =
+      describe(entry, operation, operation.kind, entry.local.size(), settings_.eager_bytes_max);
+  if (!valid) status = Errc::kInvalidArgument;
+  entry.waits_for_reads = operation.fence;
+  entry.notice = operation.notice;
+  if (operation.has_notice) entry.flags |= kWithNotice;
+  if (operation.linked && operation.kind != Op::kClose) {
     entry.flags |= kLinked;
-    if (newest_failed_) status = Errc::kCancelled;
+    if (last_failed_ != 0 && last_failed_ == seq - 1) status = Errc::kCancelled;
   }
 
-  if (status != Errc::kOk) [[unlikely]] {
-    static_cast<EntryHead&>(entry) = {.status = status, .done = true};
+  if (status != Errc::kOk) {
+    entry.set_head({.status = status, .done = true});
+    last_failed_ = seq;
   } else if (entry.kind == Kind::kMessage) {
-    if (entry.size > bodies_.room()) {
-      entries_.truncate(entries_.size() - 1);
-      return false;
-    }
+    entry.value = bodies_.reserve();
+    if (entry.size > bodies_.room()) return false;
     bodies_.copy_in(entry.value, entry.local);
     bodies_.push(entry.size);
-    entry.done = true;
   } else if (entry.kind == Kind::kLargeMessage) {
     last_large_ = seq;
   } else if ((entry.flags & kThenClose) != 0) {
     close_ = seq;
   }
-  newest_failed_ = entry.failed();
+  entries_.push_filled(1);
   return true;
-}
-
-Errc ReplayQueue::describe(ReplayEntry& entry, const Operation& operation) const {
-  using Op = Operation::Kind;
-  if (!entry.local.assign(operation)) return Errc::kInvalidArgument;
-  if (operation.has_notice && operation.kind != Op::kWrite) return Errc::kInvalidArgument;
-  entry.size = static_cast<std::uint32_t>(entry.local.size());
-  switch (operation.kind) {
-    case Op::kSend:
-      entry.kind = entry.size <= settings_.eager_bytes_max ? Kind::kMessage : Kind::kLargeMessage;
-      return Errc::kOk;
-    case Op::kWrite:
-      entry.kind = Kind::kWrite;
-      entry.flags = operation.has_notice ? kWithNotice : 0;
-      entry.notice = operation.notice;
-      return aim(entry, operation.remote, Rights::kWrite);
-    case Op::kRead:
-      entry.kind = Kind::kRead;
-      return aim(entry, operation.remote, Rights::kRead);
-    case Op::kFetchAdd:
-    case Op::kCompareSwap:
-      entry.kind = Kind::kAtomic;
-      entry.flags = operation.kind == Op::kCompareSwap ? kSwap : 0;
-      entry.size = sizeof(std::uint64_t);
-      entry.value = operation.operand;
-      entry.expected = operation.expected;
-      return aim(entry, operation.remote, Rights::kAtomic);
-    case Op::kFlush:
-    case Op::kClose:
-      entry.kind = Kind::kFlush;
-      entry.flags = operation.kind == Op::kClose ? kThenClose : 0;
-      entry.size = 0;
-      return Errc::kOk;
-    case Op::kReceive:
-      break;
-  }
-  return Errc::kInvalidArgument;
-}
-
-ByteView ReplayQueue::body(const ReplayEntry& entry, std::size_t offset, std::size_t limit) const {
-  return bodies_.at(entry.value + offset, std::min(limit, entry.size - offset));
 }
 
 bool ReplayQueue::reads_open_before(Seq seq) {
@@ -143,7 +228,7 @@ bool ReplayQueue::distrust_puts(Seq received) {
   return last_completed_write_ <= std::max(received, proven_);
 }
 
-// Drops the entries that have had their event, and waited only for the peer to say this.
+// Drops the entries that have completed, and waited only for the peer to acknowledge them.
 void ReplayQueue::retire_received(Seq received) {
   const Seq until = std::min(received + 1, complete_next_);
   std::size_t body_bytes = 0;
@@ -223,14 +308,64 @@ void ReplayQueue::fail(Seq seq, Errc status) {
     at(seq).done = true;
     status = Errc::kCancelled;
   } while (++seq < end() && (at(seq).flags & kLinked) != 0);
-  if (seq == end()) newest_failed_ = true;
+  last_failed_ = std::max(last_failed_, seq - 1);
 }
 
-void ReplayQueue::advance() {
+std::uint64_t ReplayQueue::confirm_run(Seq seq, std::size_t count) {
+  const std::span<ReplayEntry> run(&at(seq), count);
+  // An acknowledgement may have confirmed some of them already.
+  const bool is_next = seq == complete_next_ && seq > received_;
+  std::uint64_t bytes = 0;
+  if (is_next) [[likely]] {
+    bytes = complete_run(run);
+    confirmed_bytes_ += bytes;
+    if (run.front().kind == Kind::kWrite) last_completed_write_ = complete_next_ - 1;
+    if (first() == seq) [[likely]] {
+      entries_.pop_until(complete_next_);
+      return bytes;
+    }
+    for (ReplayEntry& entry : run) {
+      entry.done = true;
+      entry.confirmed = entry.size;
+      entry.direct_out = 0;
+    }
+    return bytes;
+  }
+  for (ReplayEntry& entry : run) {
+    --entry.direct_out;
+    confirm(entry, entry.size);
+    bytes += entry.size;
+  }
+  return bytes;
+}
+
+// Emits the events of the oldest incomplete operations, which have all succeeded. Returns their
+// bytes.
+std::uint64_t ReplayQueue::complete_run(std::span<const ReplayEntry> run) {
+  Event* event = events_.queue().room_for(run.size());
+  events_.queue().push_filled(run.size());
+  complete_next_ += run.size();
+  const ConnectionId connection = events_.connection();
+  std::uint64_t bytes = 0;
+  for (const ReplayEntry& entry : run) {
+    *event++ = success_of(entry, connection);
+    bytes += entry.size;
+  }
+  return bytes;
+}
+
+[[gnu::noinline]] void ReplayQueue::advance() {
   for (; complete_next_ < end(); ++complete_next_) {
     const ReplayEntry& entry = at(complete_next_);
     if (!entry.done || entry.direct_out != 0) break;
-    complete(entry);
+    Event event = success_of(entry, events_.connection());
+    if (entry.failed()) {
+      event.status = entry.status;
+      event.size = 0;
+    } else if (entry.kind == Kind::kAtomic) {
+      event.value = entry.value;
+    }
+    events_.emit(event);
     if (entry.kind == Kind::kWrite && !entry.failed()) last_completed_write_ = complete_next_;
   }
   Seq seq = first();
@@ -242,12 +377,6 @@ void ReplayQueue::advance() {
   }
   bodies_.pop(body_bytes);
   entries_.pop_until(seq);
-}
-
-void ReplayQueue::complete(const ReplayEntry& entry) {
-  const bool ok = !entry.failed();
-  events_.emit(Event::Kind::kDone, entry.status, entry.id, ok ? entry.size : 0,
-               ok && entry.kind == Kind::kAtomic ? entry.value : 0);
 }
 
 void ReplayQueue::shrink() {

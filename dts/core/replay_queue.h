@@ -2,64 +2,40 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "base/ring.h"
 #include "dts/core/byte_ring.h"
-#include "dts/core/frames.h"
 #include "dts/core/ports.h"
+#include "dts/core/replay_entry.h"
 #include "dts/core/settings.h"
-#include "dts/core/sg_list.h"
 #include "dts/operation.h"
 
 namespace dts::core {
 
-struct EntryHead {
-  enum class Kind : std::uint8_t { kMessage, kLargeMessage, kWrite, kRead, kAtomic, kFlush };
-
-  Kind kind = Kind::kFlush;
-  std::uint8_t flags = 0;  // As on the wire.
-  Errc status = Errc::kOk;
-  bool fence = false;
-  bool done = false;         // Its outcome is known, as far as its completion goes.
-  bool issued = false;       // Some of it has left, in any epoch.
-  bool frames_only = false;  // The peer's NIC refused it, so its software must decide.
-  bool padding = false;      // Named, so that one store sets them all.
-};
-
-struct EntryState : EntryHead {
-  std::uint32_t confirmed = 0;   // Leading bytes that need no replay.
-  std::uint32_t direct_out = 0;  // Puts and gets that still hold its buffer.
-  std::uint32_t size = 0;
-  std::uint32_t notice = 0;
-  std::uint64_t id = 0;
-  Target at;
-  std::uint64_t value = 0;  // An atomic's operand, then its result; a message's place in the ring.
-  std::uint64_t expected = 0;
-
-  bool failed() const { return status != Errc::kOk; }
-  // It completes early, but only the peer's software can release it.
-  bool needs_ack() const { return kind == Kind::kMessage || (flags & kWithNotice) != 0; }
-};
-
-struct ReplayEntry : EntryState {
-  SgList local;  // Keeps its capacity when the slot is reused.
-};
-
-// Entries are [first(), end()). Those before the first incomplete one have had their event.
+// The first and the last stage of the data path: it admits posted operations, and completes them in
+// order. In between, the Requester sends them. A DataPlane owns it, on its worker's thread.
+//
+// Its entries are numbered from first() up to end(). An entry that has completed stays for as long
+// as a switch could make the Requester send it again.
 class ReplayQueue {
  public:
   ReplayQueue(const Settings& settings, EventWriter events);
 
-  // False when the log is full. A wrong operation is taken, and fails alone in its turn.
-  [[nodiscard]] bool append(const Operation& operation);
+  // Validates and appends the leading operations, and returns how many: none if the queue is full.
+  // An invalid operation is taken too, and fails alone in its turn. If memory runs out it throws,
+  // and has taken none. Call advance() afterwards if can_advance().
+  std::size_t admit(std::span<const Operation> operations);
 
   Seq first() const { return entries_.head(); }
   Seq end() const { return entries_.tail(); }
   bool empty() const { return entries_.empty(); }
   ReplayEntry& at(Seq seq) { return entries_.at(seq); }
   ReplayEntry* find(Seq seq) { return seq - first() < entries_.size() ? &at(seq) : nullptr; }
-  // Part of a small message's copy.
-  ByteView body(const ReplayEntry& entry, std::size_t offset, std::size_t limit) const;
+  // The entries from `seq` on, as far as they lie side by side.
+  std::span<ReplayEntry> run_from(Seq seq) { return entries_.run_from(seq); }
+  // The copies of the small messages. Each starts at its entry's `value`.
+  const ByteRing& bodies() const { return bodies_; }
 
   Seq received() const { return received_; }
   Seq consumed() const { return consumed_; }
@@ -72,11 +48,11 @@ class ReplayQueue {
 
   // Sends and notices that have reported success, and that the peer has yet to acknowledge.
   std::size_t count_unconfirmed() const;
-  // The oldest operation whose buffer is still the log's, or end().
+  // The oldest operation that still uses a buffer of the application's, or end().
   Seq first_with_buffer() const;
 
   // A put is done when the peer's NIC has acknowledged it, which can be before it is in memory.
-  // Only word from the peer's software proves that.
+  // Only a frame from the peer's software proves that it has been placed.
   Seq last_completed_write() const { return last_completed_write_; }
   void on_writes_proven(Seq seq) { proven_ = std::max(proven_, seq); }
   // The peer's device may have lost the puts after `received`, so pending writes start over.
@@ -88,29 +64,24 @@ class ReplayQueue {
   ProtocolError on_result(const ResultFrame& result);
   // The first `bytes` of a write are in place, or those of a read have arrived.
   void confirm(ReplayEntry& entry, std::uint32_t bytes);
+  // The link has finished `count` plain writes or reads from `seq` on, each in one transfer.
+  // Returns their bytes. Call advance() afterwards if can_advance().
+  std::uint64_t confirm_run(Seq seq, std::size_t count);
 
+  bool can_advance() const { return complete_next_ != end() && entries_.at(complete_next_).done; }
   // Emits the events that are due, and drops the entries that are no longer needed.
   void advance();
   void shrink();
-  // Ends every pending operation. No path may hold a buffer any more.
+  // Ends every pending operation. No link may hold a buffer any more.
   void fail_all(bool peer_closed);
 
-  // In express.cc.
-  bool allows_express() const { return !newest_failed_ && !closing(); }
-  std::span<ReplayEntry> spare_run(std::size_t wanted) {
-    if (wanted > 1) entries_.expect_runs(wanted);
-    return entries_.spare_run();
-  }
-  ByteRing& bodies() { return bodies_; }
-  void push_directs(std::size_t count) { entries_.push_filled(count); }
-  inline void push_messages(std::span<const ReplayEntry> messages, std::size_t bytes);
-  inline std::uint64_t complete_directs(std::size_t count);
-
  private:
-  Errc describe(ReplayEntry& entry, const Operation& operation) const;
+  template <Operation::Kind Kind>
+  std::size_t admit_plain(std::span<const Operation> operations);
+  bool admit_one(const Operation& operation);
+  std::uint64_t complete_run(std::span<const ReplayEntry> run);
   void retire_received(Seq received);
   void fail(Seq seq, Errc status);
-  void complete(const ReplayEntry& entry);
 
   const Settings& settings_;
   EventWriter events_;
@@ -125,7 +96,7 @@ class ReplayQueue {
   Seq last_completed_write_ = 0;
   Seq proven_ = 0;
   Seq close_ = 0;
-  bool newest_failed_ = false;  // Outlives the entry, for the next linked operation.
+  Seq last_failed_ = 0;  // The newest failure. An operation that is linked to it is cancelled.
   std::uint64_t confirmed_bytes_ = 0;
 };
 

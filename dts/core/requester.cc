@@ -1,12 +1,85 @@
 #include "dts/core/requester.h"
 
 #include <algorithm>
+#include <array>
+#include <new>
+#include <utility>
 
-#include "base/out_of_memory.h"
+#include "dts/core/batch.h"
 
 namespace dts::core {
 
 using Kind = ReplayEntry::Kind;
+
+namespace {
+
+// Where the next message of a run goes.
+struct MessageCursor {
+  Seq seq;
+  std::uint64_t charged;
+  std::byte* frame;
+};
+
+// Frames and charges the leading plain messages, while the total charge stays within `charged_max`.
+MessageCursor frame_messages(std::span<ReplayEntry> entries, ByteView bodies,
+                             std::size_t payload_bytes_max, std::uint64_t charged_max,
+                             Credits::Charge* charge, MessageCursor next) {
+  for (ReplayEntry& entry : entries) {
+    const std::size_t size = entry.size;
+    const std::size_t place = entry.value;
+    if (!entry.is_plain(Kind::kMessage) || size > payload_bytes_max ||
+        next.charged + credit_for(size) > charged_max || place + size > bodies.size())
+        [[unlikely]] {
+      break;
+    }
+    entry.issued = true;
+    next.charged += credit_for(size);
+    *charge++ = {next.seq, next.charged};
+    ByteWriter writer({next.frame, kMessageOverhead});
+    transport::put_frame_prefix(writer, kMessageHeaderBytes, size);
+    encode(MessageFrame{next.seq++, 0, static_cast<std::uint32_t>(size), 0}, writer);
+    copy_short(next.frame + kMessageOverhead, bodies.data() + place, size);
+    next.frame += kMessageOverhead + size;
+  }
+  return next;
+}
+
+// A plain write or read whose one buffer needs one transfer.
+bool is_one_transfer(const ReplayEntry& entry, Kind kind, std::size_t chunk_bytes) {
+  return entry.is_plain(kind) && entry.local.lone_buffer().size - 1 < chunk_bytes;
+}
+
+transport::Transfer begin_transfer(ReplayEntry& entry, std::uint64_t remote_address) {
+  entry.issued = true;
+  entry.direct_out = 1;
+  return {entry.local.lone_buffer(), remote_address};
+}
+
+struct Selected {
+  std::size_t count;
+  std::uint64_t bytes;
+};
+
+// Adds the leading entries that `key` covers to the transfers that are selected `so_far`.
+template <Kind OfKind>
+[[gnu::noinline]] Selected select_transfers(std::span<ReplayEntry> entries, const KeyFrame key,
+                                            std::size_t chunk_bytes, std::uint64_t bytes_allowed,
+                                            transport::Transfer* transfers, Selected so_far) {
+  transport::Transfer* next = transfers + so_far.count;
+  std::uint64_t bytes = so_far.bytes;
+  for (ReplayEntry& entry : entries) {
+    const std::size_t size = entry.local.lone_buffer().size;
+    if (!is_one_transfer(entry, OfKind, chunk_bytes) || !covers(key, entry.at, size) ||
+        bytes >= bytes_allowed) [[unlikely]] {
+      break;
+    }
+    *next++ = begin_transfer(entry, key.base.address + entry.at.start);
+    bytes += size;
+  }
+  return {static_cast<std::size_t>(next - transfers), bytes};
+}
+
+}  // namespace
 
 void Requester::set_limits(const Limits& own, const Limits& peer) {
   credits_.set_window(peer.message_buffer);
@@ -19,7 +92,7 @@ void Requester::set_limits(const Limits& own, const Limits& peer) {
 void Requester::issue(SendQuantum& quantum) try {
   if (paused_ || ((closing_ || queue_.closing()) && !announce_closing(quantum))) [[unlikely]]
     return;
-  if (cursor_ < queue_.first()) [[unlikely]] {  // It failed and left the log while it waited here.
+  if (cursor_ < queue_.first()) [[unlikely]] {  // The operation there failed and was dropped.
     cursor_ = queue_.first();
     mode_ = Mode::kUndecided;
   }
@@ -30,13 +103,13 @@ void Requester::issue(SendQuantum& quantum) try {
     if (must_wait_for_reads(entry) || !issue_entry(entry, quantum)) return;
   }
 } catch (const std::bad_alloc&) {
-  // Some of it may have left.
+  // Part of the operation may have left, so its outcome is unknown.
   if (ReplayEntry* entry = queue_.find(cursor_)) mark_issued(*entry);
   throw;
 }
 
-// Returns whether the log may go on.
-bool Requester::announce_closing(SendQuantum& quantum) {
+// Returns whether operations may follow.
+[[gnu::noinline]] bool Requester::announce_closing(SendQuantum& quantum) {
   if (closing_sent_ || closing_window_ == 0) return true;
   closing_sent_ = quantum.send(ClosingFrame{});
   if (closing_sent_) credits_.widen_window(closing_window_);
@@ -97,7 +170,7 @@ bool Requester::needs_issue(const ReplayEntry& entry) const {
 
 // A read can still fail after the target has moved on, so an operation linked to one waits for it.
 bool Requester::must_wait_for_reads(const ReplayEntry& entry) {
-  if (entry.fence) return queue_.reads_open_before(cursor_);
+  if (entry.waits_for_reads) return queue_.reads_open_before(cursor_);
   if ((entry.flags & kLinked) == 0) [[likely]]
     return false;
   const ReplayEntry* before = queue_.find(cursor_ - 1);
@@ -106,7 +179,7 @@ bool Requester::must_wait_for_reads(const ReplayEntry& entry) {
 
 // A put that has landed can still be refused in its replay, if its region is revoked meanwhile. A
 // frame behind it would rule that replay out, but another put does not.
-bool Requester::linked_to_open_write() {
+[[gnu::noinline]] bool Requester::linked_to_open_write() {
   for (Seq seq = cursor_; seq > queue_.first() && (queue_.at(seq).flags & kLinked) != 0;) {
     const ReplayEntry& before = queue_.at(--seq);
     if (before.kind == Kind::kWrite) return !before.done;
@@ -114,42 +187,71 @@ bool Requester::linked_to_open_write() {
   return false;
 }
 
-// Each returns whether the whole operation has now left.
+// Each issue_ function returns whether the operation at the cursor has now left entirely. One that
+// sends a run first moves the cursor to the run's last operation.
 bool Requester::issue_entry(ReplayEntry& entry, SendQuantum& quantum) {
-  switch (entry.kind) {
-    case Kind::kMessage:
-      return issue_message(entry, quantum);
-    case Kind::kWrite:
-      return issue_write(entry, quantum);
-    case Kind::kRead:
-      return issue_read(entry, quantum);
-    case Kind::kLargeMessage:
-      if (!credits_.allows(0) || !quantum.send(AnnounceFrame{cursor_, entry.flags, entry.size})) {
-        return false;
-      }
-      credits_.charge(cursor_, 0);
-      break;
-    case Kind::kAtomic:
-      if (!quantum.send(AtomicFrame{cursor_, entry.flags, entry.at, entry.value, entry.expected})) {
-        return false;
-      }
-      barrier_ = cursor_;
-      break;
-    case Kind::kFlush:
-      if (!quantum.send(FlushFrame{cursor_, entry.flags})) return false;
-      break;
+  if (entry.kind == Kind::kWrite) return issue_write(entry, quantum);
+  if (entry.kind == Kind::kRead) return issue_read(entry, quantum);
+  return entry.kind == Kind::kMessage ? issue_message(entry, quantum) : issue_other(entry, quantum);
+}
+
+[[gnu::noinline]] bool Requester::issue_other(ReplayEntry& entry, SendQuantum& quantum) {
+  if (entry.kind == Kind::kLargeMessage) {
+    if (!credits_.allows(0) || !quantum.send(AnnounceFrame{cursor_, entry.flags, entry.size})) {
+      return false;
+    }
+    credits_.charge(cursor_, 0);
+  } else if (entry.kind == Kind::kAtomic) {
+    if (!quantum.send(AtomicFrame{cursor_, entry.flags, entry.at, entry.value, entry.expected})) {
+      return false;
+    }
+    barrier_ = cursor_;  // The peer's software applies it, so no put or get may pass it.
+  } else if (!quantum.send(FlushFrame{cursor_, entry.flags})) {
+    return false;
   }
   mark_issued(entry);
   return true;
 }
 
 bool Requester::issue_message(ReplayEntry& entry, SendQuantum& quantum) {
-  if (mode_ == Mode::kUndecided) {
+  if (mode_ == Mode::kUndecided) [[likely]] {
     if (!credits_.allows(entry.size)) return false;
+    if (issue_message_run(entry, quantum)) [[likely]]
+      return true;
     offset_ = 0;
   }
+  return issue_message_chunks(entry, quantum);
+}
+
+// Writes whole frames straight into the link's buffer, if it offers one.
+bool Requester::issue_message_run(const ReplayEntry& first, SendQuantum& quantum) {
+  if (!first.is_plain(Kind::kMessage)) [[unlikely]]
+    return false;
+  const ByteSpan room = quantum.link().frame_room(kMessageOverhead + first.size);
+  const std::span<Credits::Charge> charges = credits_.spare_run();
+  // A message takes more credit than it takes of the room or the quantum, so one bound serves all.
+  static_assert(kItemBytes >= kMessageOverhead);
+  const std::uint64_t charged_max =
+      credits_.charged() + std::min({credits_.left(), room.size() + (kItemBytes - kMessageOverhead),
+                                     credit_for(quantum.bytes_left())});
+  const MessageCursor end = loop_over<frame_messages>(
+      at_most(charges.size(), run_at_cursor()), queue_.bodies().all(), quantum.payload_bytes_max(),
+      charged_max, charges.data(), MessageCursor{cursor_, credits_.charged(), room.data()});
+  const std::size_t count = end.seq - cursor_;
+  if (count == 0) [[unlikely]]
+    return false;
+  const std::size_t size = end.frame - room.data();
+  credits_.push_filled(count, end.charged);
+  mark_run_issued(count);
+  quantum.commit_frames(size, size - count * kMessageOverhead);
+  return true;
+}
+
+[[gnu::noinline]] bool Requester::issue_message_chunks(ReplayEntry& entry, SendQuantum& quantum) {
   do {
-    const ByteView body = queue_.body(entry, offset_, quantum.payload_bytes_max());
+    const std::size_t size =
+        std::min<std::size_t>(quantum.payload_bytes_max(), entry.size - offset_);
+    const ByteView body = queue_.bodies().at(entry.value + offset_, size);
     if (!quantum.send(MessageFrame{cursor_, entry.flags, entry.size, offset_}, body)) return false;
     if (mode_ == Mode::kUndecided) {
       mode_ = Mode::kFrames;
@@ -162,16 +264,16 @@ bool Requester::issue_message(ReplayEntry& entry, SendQuantum& quantum) {
 }
 
 bool Requester::issue_write(ReplayEntry& entry, SendQuantum& quantum) {
-  // The application may have its buffer back, and the target may have moved on.
+  // The data of a write that is done must not be sent again: the application may have its buffer
+  // back, and the target may have changed those bytes since.
   if (entry.done) [[unlikely]]
     return issue_notice(entry, quantum);
-  if (!goes_direct(entry, Rights::kWrite, quantum)) {
+  if (!goes_direct(entry, Rights::kWrite, quantum)) [[unlikely]]
     return !waits_for_key(entry, quantum) && issue_write_frames(entry, quantum);
-  }
-  return issue_direct(entry, quantum) && issue_notice(entry, quantum);
+  return issue_direct<Kind::kWrite>(entry, quantum) && issue_notice(entry, quantum);
 }
 
-bool Requester::issue_write_frames(ReplayEntry& entry, SendQuantum& quantum) {
+[[gnu::noinline]] bool Requester::issue_write_frames(ReplayEntry& entry, SendQuantum& quantum) {
   while (true) {
     const ByteView chunk = entry.local.bytes_at(offset_, quantum.payload_bytes_max());
     const bool last = offset_ + chunk.size() == entry.size;
@@ -200,23 +302,84 @@ bool Requester::issue_notice(ReplayEntry& entry, SendQuantum& quantum) {
 }
 
 bool Requester::issue_read(ReplayEntry& entry, SendQuantum& quantum) {
-  if (goes_direct(entry, Rights::kRead, quantum)) return issue_direct(entry, quantum);
-  if (waits_for_key(entry, quantum)) return false;
+  if (goes_direct(entry, Rights::kRead, quantum)) [[likely]]
+    return issue_direct<Kind::kRead>(entry, quantum);
+  return !waits_for_key(entry, quantum) && issue_read_frame(entry, quantum);
+}
+
+[[gnu::noinline]] bool Requester::issue_read_frame(ReplayEntry& entry, SendQuantum& quantum) {
   if (!quantum.send(ReadFrame{cursor_, entry.flags, entry.at, entry.size, offset_})) return false;
   mark_issued(entry);
   return true;
 }
 
+template <Kind OfKind>
 bool Requester::issue_direct(ReplayEntry& entry, SendQuantum& quantum) {
-  // The peer's NIC would overtake what its software has yet to apply.
+  // Otherwise the peer's NIC would overtake what the peer's software has yet to apply.
   if (!may_go_direct()) return false;
-  const bool begins_write = mode_ == Mode::kUndecided && entry.kind == Kind::kWrite;
-  if (begins_write && (linked_to_open_write() || !keeps_order(entry, quantum))) return false;
+  if (OfKind == Kind::kWrite && mode_ == Mode::kUndecided) {
+    if ((entry.flags & kLinked) != 0 && linked_to_open_write()) return false;
+    if (keys_.is_relaxed()) [[unlikely]]
+      return keeps_order(entry, quantum) && issue_direct_chunks(entry, quantum);
+  }
+  return is_one_transfer(entry, OfKind, inflight_.chunk_bytes())
+             ? issue_direct_run<OfKind>(entry, quantum)
+             : issue_direct_chunks(entry, quantum);
+}
+
+template <Kind OfKind>
+bool Requester::issue_direct_run(ReplayEntry& first, SendQuantum& quantum) {
+  const std::uint64_t bytes_allowed = inflight_.bytes_allowed();
+  if (bytes_allowed == 0) [[unlikely]]
+    return false;
+  std::array<transport::Transfer, kRunMax> transfers;
+  transfers[0] = begin_transfer(first, key_.address);
+  Selected selected{1, first.size};
+  if (cursor_ + 1 != queue_.end()) {
+    selected = select_transfers<OfKind>(at_most(kRunMax, run_at_cursor()).subspan(1), keys_.last(),
+                                        inflight_.chunk_bytes(), bytes_allowed, transfers.data(),
+                                        selected);
+  }
+  const std::span run(transfers.data(), selected.count);
+  const transport::Started started = quantum.transfer(direction_of(OfKind), run, key_.key);
+  if (started.count != run.size() || started.last_size != run.back().local.size) [[unlikely]]
+    return finish_partial_run(run, started, quantum);
+  inflight_.add_run(cursor_, run.size(), selected.bytes);
+  mark_run_issued(run.size());
+  if (OfKind == Kind::kWrite) relaxed_puts_.add_ordered(cursor_);
+  return true;
+}
+
+// The link has started only part of the run. The last transfer that it started is recorded as a
+// chunk, since it may have been cut short.
+[[gnu::noinline]] bool Requester::finish_partial_run(std::span<const transport::Transfer> run,
+                                                     transport::Started started,
+                                                     SendQuantum& quantum) {
+  for (Seq seq = cursor_ + started.count; seq != cursor_ + run.size(); ++seq) {
+    queue_.at(seq).issued = false;
+    queue_.at(seq).direct_out = 0;
+  }
+  if (started.count == 0) return false;
+  const std::size_t whole = started.count - 1;
+  std::uint64_t bytes = 0;
+  for (const transport::Transfer& each : run.first(whole)) bytes += each.local.size;
+  if (whole != 0) inflight_.add_run(cursor_, whole, bytes);
+  mark_run_issued(started.count);
+  mode_ = Mode::kDirect;
+  key_.address = run[whole].remote_address;
+  offset_ = static_cast<std::uint32_t>(started.last_size);
+  inflight_.add_chunk(cursor_, 0, offset_);
+  ReplayEntry& last = queue_.at(cursor_);
+  if (last.kind == Kind::kWrite) relaxed_puts_.add_ordered(cursor_);
+  return issue_direct_chunks(last, quantum);
+}
+
+[[gnu::noinline]] bool Requester::issue_direct_chunks(ReplayEntry& entry, SendQuantum& quantum) {
   while (offset_ < entry.size) {
-    const std::uint32_t size = inflight_.start(cursor_, entry, offset_, key_, quantum);
+    const std::uint32_t size = inflight_.start_chunk(cursor_, entry, offset_, key_, quantum);
     if (size == 0) return false;
     mark_issued(entry);
-    if (std::exchange(mode_, Mode::kDirect) == Mode::kUndecided && begins_write) {
+    if (std::exchange(mode_, Mode::kDirect) == Mode::kUndecided && entry.kind == Kind::kWrite) {
       keys_.is_relaxed() ? relaxed_puts_.add(cursor_, entry.at, entry.size, queue_.received())
                          : relaxed_puts_.add_ordered(cursor_);
     }
@@ -225,12 +388,14 @@ bool Requester::issue_direct(ReplayEntry& entry, SendQuantum& quantum) {
   return true;
 }
 
-// If the write could overtake an earlier one, an empty chunk of it draws the acknowledgement that
-// shows the earlier ones to be in place.
-bool Requester::keeps_order(ReplayEntry& write, SendQuantum& quantum) {
-  if (!keys_.is_relaxed() || !relaxed_puts_.conflicts(write.at, write.size, queue_.received())) {
-    return true;
-  }
+std::span<ReplayEntry> Requester::run_at_cursor() {
+  return at_most(stop_ - cursor_, queue_.run_from(cursor_));
+}
+
+// For a write to a relaxed region. If it could overtake an earlier write, this sends an empty chunk
+// of it as a frame. The peer's acknowledgement then shows the earlier writes to be in place.
+[[gnu::noinline]] bool Requester::keeps_order(ReplayEntry& write, SendQuantum& quantum) {
+  if (!relaxed_puts_.conflicts(write.at, write.size, queue_.received())) return true;
   const auto flags = static_cast<std::uint8_t>(write.flags & ~kWithNotice);
   if (quantum.send(WriteFrame{cursor_, flags, write.at, write.size, 0, 0})) {
     mark_issued(write);
@@ -248,7 +413,8 @@ bool Requester::goes_direct(const ReplayEntry& entry, Rights needed, SendQuantum
   return key.has_value();
 }
 
-// A short operation is done as frames by the time that the key comes. A long one would be copied.
+// A short operation goes as frames at once, which is quicker than waiting for the key. A long one
+// waits, because frames would copy all of it.
 bool Requester::waits_for_key(const ReplayEntry& entry, const SendQuantum& quantum) const {
   return mode_ == Mode::kUndecided && entry.size - offset_ > quantum.payload_bytes_max() &&
          keys_.awaits(entry.at.region);
@@ -257,6 +423,12 @@ bool Requester::waits_for_key(const ReplayEntry& entry, const SendQuantum& quant
 void Requester::mark_issued(ReplayEntry& entry) {
   entry.issued = true;
   issued_end_ = std::max(issued_end_, cursor_ + 1);
+}
+
+// A run has only operations that never left before, so it ends past every earlier one.
+void Requester::mark_run_issued(std::size_t count) {
+  issued_end_ = cursor_ + count;
+  cursor_ = issued_end_ - 1;
 }
 
 }  // namespace dts::core

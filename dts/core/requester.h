@@ -1,4 +1,4 @@
-// Walks the log onto the active path: directly where it has a key, else as frames.
+// Sends this end's operations: as puts and gets where it has a key, and otherwise as frames.
 #pragma once
 
 #include <cstdint>
@@ -12,20 +12,27 @@
 
 namespace dts::core {
 
+// The middle stage of the data path. A cursor walks the replay queue in order, and every rule on
+// whether an operation may leave yet is here: credit, keys, fences and links between operations.
+// Replay after a switch is the same walk from an earlier cursor. A DataPlane owns it, on its
+// worker's thread.
+//
+// The rules are applied to the operation at the cursor. If it may leave, the plain operations of
+// the same kind behind it leave with it as one run, as far as the credit or its key covers them.
 class Requester {
  public:
-  Requester(ReplayQueue& queue, InflightRdma& transfers) : queue_(queue), inflight_(transfers) {}
+  Requester(ReplayQueue& queue, InflightRdma& inflight) : queue_(queue), inflight_(inflight) {}
 
   void set_limits(const Limits& own, const Limits& peer);
 
-  // Issues in order until something must wait or the turn is spent.
+  // Issues in order until something must wait or the quantum is exhausted.
   void issue(SendQuantum& quantum);
   // Starts an epoch: goes back to the oldest operation that the peer may lack.
   void rewind();
   void shrink() { credits_.shrink(); }
   void pause(bool paused) { paused_ = paused; }
-  // From now on, what is in the log does not wait for the peer's application to make room. A close
-  // in the log has the same effect.
+  // From now on, what is in the queue does not wait for the peer's application to make room. A
+  // close in the queue has the same effect.
   void begin_closing() { closing_ = true; }
   // Issues nothing from `seq` on.
   void stop_before(Seq seq) { stop_ = seq; }
@@ -42,18 +49,13 @@ class Requester {
   // Payload sent as frames and not acknowledged yet.
   std::uint64_t framed_bytes_out() const;
 
-  // In express.cc.
-  bool caught_up() const { return cursor_ == queue_.end() && !paused_; }
-  bool may_go_direct() const { return barrier_ <= queue_.received(); }
-  Credits& credits() { return credits_; }
-  KeyCache& keys() { return keys_; }
-  RelaxedPuts& relaxed_puts() { return relaxed_puts_; }
-  void on_all_issued() { cursor_ = issued_end_ = queue_.end(); }
+  void forget_key(std::uint64_t region) { keys_.forget(region); }
 
  private:
   // How the operation at the cursor travels. It is settled when its first byte leaves.
   enum class Mode : std::uint8_t { kUndecided, kFrames, kDirect };
 
+  bool may_go_direct() const { return barrier_ <= queue_.received(); }
   bool announce_closing(SendQuantum& quantum);
   bool keeps_order(ReplayEntry& write, SendQuantum& quantum);
   bool needs_issue(const ReplayEntry& entry) const;
@@ -61,14 +63,26 @@ class Requester {
   bool linked_to_open_write();
   bool issue_entry(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_message(ReplayEntry& entry, SendQuantum& quantum);
+  bool issue_message_run(const ReplayEntry& first, SendQuantum& quantum);
+  bool issue_message_chunks(ReplayEntry& entry, SendQuantum& quantum);
+  bool issue_other(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_write(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_write_frames(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_notice(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_read(ReplayEntry& entry, SendQuantum& quantum);
+  bool issue_read_frame(ReplayEntry& entry, SendQuantum& quantum);
+  template <ReplayEntry::Kind OfKind>
   bool issue_direct(ReplayEntry& entry, SendQuantum& quantum);
+  template <ReplayEntry::Kind OfKind>
+  bool issue_direct_run(ReplayEntry& first, SendQuantum& quantum);
+  bool finish_partial_run(std::span<const transport::Transfer> run, transport::Started started,
+                          SendQuantum& quantum);
+  bool issue_direct_chunks(ReplayEntry& entry, SendQuantum& quantum);
+  std::span<ReplayEntry> run_at_cursor();
   bool goes_direct(const ReplayEntry& entry, Rights needed, SendQuantum& quantum);
   bool waits_for_key(const ReplayEntry& entry, const SendQuantum& quantum) const;
   void mark_issued(ReplayEntry& entry);
+  void mark_run_issued(std::size_t count);
 
   ReplayQueue& queue_;
   InflightRdma& inflight_;
@@ -76,8 +90,8 @@ class Requester {
   KeyCache keys_;
 
   RelaxedPuts relaxed_puts_;
-  std::uint32_t closing_window_ =
-      0;  // The credit after CLOSING, or 0 if the peer lacks that frame.
+  // The credit after CLOSING, or 0 if the peer lacks that frame.
+  std::uint32_t closing_window_ = 0;
   bool closing_ = false;
   bool closing_sent_ = false;  // In this epoch.
   Seq stop_ = UINT64_MAX;

@@ -13,7 +13,7 @@ Responder::Access Responder::access(const Target& at, std::uint64_t size, Rights
   return {Errc::kOk, memory->data + at.start};
 }
 
-// Whether to apply an operation. A path keeps order, so any frame of it also proves that every
+// Whether to apply an operation. A link keeps order, so any frame also proves that every
 // earlier operation is finished, the direct ones that this software never sees included.
 bool Responder::admit(Seq seq, std::uint8_t flags) {
   if (seq <= received_) [[unlikely]]
@@ -35,6 +35,11 @@ void Responder::reply(Seq seq, Errc status, std::uint64_t value) {
   results_.push({seq, status, value});
   if (status != Errc::kOk) last_failed_ = last_reported_refusal_ = seq;
   finish(seq);
+}
+
+void Responder::take_whole_messages(ByteView& stream) {
+  const Seq last = matcher_.take_whole_messages(stream, received_);
+  if (admit(last, 0)) finish(last);
 }
 
 ProtocolError Responder::begin_message(const MessageFrame& frame, std::size_t payload_size) {

@@ -12,6 +12,9 @@
 
 namespace dts::core {
 
+// The receiving stage of the data path. It numbers what has arrived, so that an operation that is
+// sent again after a switch is not applied twice, and keeps each result until the peer must have
+// it. A DataPlane owns it, on its worker's thread.
 class Responder {
  public:
   Responder(RegionLookup& regions, ReceiveMatcher& matcher, ConnectionId connection)
@@ -19,7 +22,11 @@ class Responder {
 
   void set_peer(const Limits& peer) { peer_depth_ = peer.depth; }
 
-  // Chunks: begin, then landing() for the payload, then finish, unless a switch cuts them short.
+  // Takes the leading frames of `stream` that are whole messages for waiting receives.
+  void take_whole_messages(ByteView& stream);
+
+  // A frame with a payload takes three steps: begin, receive_buffer for each piece, and finish. A
+  // switch can cut it short before the last.
   ProtocolError begin_message(const MessageFrame& frame, std::size_t payload_size);
   ByteSpan message_receive_buffer(std::size_t offset);
   void finish_message(std::size_t payload_size);
@@ -43,13 +50,11 @@ class Responder {
   void send_read_data(SendQuantum& quantum);
   bool serving_reads() const { return !reads_.empty(); }
 
-  // In express.cc.
   bool has_replies() const {
     return results_sent_ < results_.size() || !key_asks_.empty() || !revoked_.empty() ||
            serving_reads();
   }
   Seq received() const { return received_; }
-  inline void take_messages(ByteView& stream);
 
   // Covers no operation whose result has not left, or the peer would take a refusal for a success.
   AckFrame ack() const;

@@ -1,4 +1,4 @@
-// One turn of a connection on its active path.
+// One turn of a connection on its active link.
 #pragma once
 
 #include <algorithm>
@@ -9,39 +9,58 @@
 
 namespace dts::core {
 
-// A turn ends after about one chunk of payload, so that a worker's other connections get theirs.
+// Everything that a DataPlane sends passes through this, which counts it. A turn ends after about
+// one chunk of framed payload, so that the worker's other connections get theirs.
 class SendQuantum {
  public:
+  SendQuantum() = default;
   SendQuantum(transport::Link& link, const transport::LinkCaps& caps, std::size_t chunk_bytes)
-      : link_(link), caps_(caps), chunk_bytes_(chunk_bytes) {}
+      : link_(&link),
+        direct_(caps.direct),
+        chunk_bytes_(chunk_bytes),
+        payload_bytes_max_(std::min(chunk_bytes, caps.payload_bytes_max)) {}
 
-  transport::Link& link() const { return link_; }
-  bool direct() const { return caps_.direct; }
-  std::size_t payload_bytes_max() const { return std::min(chunk_bytes_, caps_.payload_bytes_max); }
+  void begin_turn() {
+    used_ = false;
+    framed_bytes_ = 0;
+  }
+
+  transport::Link& link() const { return *link_; }
+  bool direct() const { return direct_; }
+  std::size_t payload_bytes_max() const { return payload_bytes_max_; }
 
   template <typename Frame>
   [[nodiscard]] bool send(const Frame& frame, ByteView payload = {}) {
-    if (!send_frame(link_, frame, payload)) return false;
+    if (!send_frame(*link_, frame, payload)) return false;
     used_ = true;
     framed_bytes_ += payload.size();
     return true;
   }
-  std::size_t transfer(bool is_put, const transport::Segment& local, transport::RemoteKey remote) {
-    const std::size_t taken = is_put ? link_.put(local, remote) : link_.get(local, remote);
-    used_ |= taken != 0;
-    return taken;
+  // For frames that were written into the link's frame_room().
+  void commit_frames(std::size_t size, std::size_t payload_bytes) {
+    used_ = true;
+    framed_bytes_ += payload_bytes;
+    link_->commit_frames(size);
+  }
+  transport::Started transfer(transport::Direction direction,
+                              std::span<const transport::Transfer> batch, std::uint32_t key) {
+    const transport::Started started = link_->transfer(direction, batch, key);
+    if (started.count != 0) used_ = true;
+    return started;
   }
 
   bool exhausted() const { return framed_bytes_ >= chunk_bytes_; }
+  std::size_t bytes_left() const { return chunk_bytes_ - framed_bytes_; }  // Until it is exhausted.
   bool used() const { return used_; }
   std::size_t framed_bytes() const { return framed_bytes_; }
 
  private:
-  transport::Link& link_;
-  const transport::LinkCaps& caps_;
-  std::size_t chunk_bytes_;
-  std::size_t framed_bytes_ = 0;
+  transport::Link* link_ = nullptr;
+  bool direct_ = false;
   bool used_ = false;
+  std::size_t chunk_bytes_ = 0;
+  std::size_t payload_bytes_max_ = 0;
+  std::size_t framed_bytes_ = 0;
 };
 
 }  // namespace dts::core

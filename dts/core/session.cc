@@ -1,12 +1,25 @@
-// The healthy path of a session, and what its links report.
 #include "dts/core/session.h"
 
+#include <new>
 #include <string>
 #include <utility>
 
 #include "base/out_of_memory.h"
+#include "dts/core/dispatcher.h"
 
 namespace dts::core {
+namespace {
+
+using FenceWhen = transport::Link::FenceWhen;
+
+// However short session_timeout is, a sound device is given this long to stop.
+constexpr Duration kFenceLimitMin = std::chrono::seconds(1);
+
+Error timed_out(const char* what, Duration limit) {
+  return {Errc::kTimedOut, what + std::to_string(limit / std::chrono::milliseconds(1)) + " ms"};
+}
+
+}  // namespace
 
 Session::Session(const Setup& setup, SessionOwner& owner, RegionLookup& regions, EventWriter events,
                  const TimePoint& now)
@@ -14,54 +27,71 @@ Session::Session(const Setup& setup, SessionOwner& owner, RegionLookup& regions,
       events_(events),
       now_(now),
       setup_(setup),
-      data_plane_(setup.settings, regions, events, now) {}
+      data_plane_(setup.settings, regions, events, now),
+      switch_(*this, setup.leads, links_, data_plane_, now) {}
 
 Session::~Session() = default;
 
-Result<std::size_t> Session::post_rest(std::span<const Operation> operations, std::size_t taken) {
-  express_ = nullptr;
-  const bool owes_doorbell = taken != 0;
-  bool logged = false;
+// Posting and running.
+
+// The same code is compiled twice, since for one operation the compiler removes its loops.
+[[gnu::flatten]] Result<std::size_t> Session::post_one(const Operation& operation) {
+  return post_all({&operation, 1});
+}
+[[gnu::flatten]] Result<std::size_t> Session::post_batch(std::span<const Operation> operations) {
+  return post_all(operations);
+}
+
+inline Result<std::size_t> Session::post_all(std::span<const Operation> operations) {
+  std::size_t taken = 0;
+  bool only_receives = true;
   try {
-    for (const Operation& operation : operations.subspan(taken)) {
-      const bool receive = operation.kind == Operation::Kind::kReceive;
-      if (receive ? phase_ == Phase::kClosed : ending() || data_plane_.closing()) [[unlikely]] {
-        if (taken != 0) break;
-        if (error_.code != Errc::kOk) return error_;
-        return Error{Errc::kClosed, "the connection is closed or closing"};
-      }
-      if (!data_plane_.post(operation)) [[unlikely]]
+    while (taken < operations.size()) {
+      const bool receive = operations[taken].kind == Operation::Kind::kReceive;
+      if (receive ? life_ == Life::kClosed : ending() || closing()) [[unlikely]] {
+        if (taken == 0) return refusal_of_post();
         break;
-      logged |= !receive;
-      ++taken;
+      }
+      const std::size_t count = data_plane_.admit(operations.subspan(taken));
+      if (count == 0) [[unlikely]]
+        break;
+      only_receives &= receive;
+      taken += count;
     }
   } catch (const std::bad_alloc&) {
     if (taken == 0) return out_of_memory();
     data_plane_.owe_writable();
   }
-  try {
-    if (logged) {
-      data_plane_.advance();
+  if (!only_receives) {
+    try {
+      if (data_plane_.queue().can_advance()) [[unlikely]]
+        data_plane_.advance();
       pump();
+    } catch (const std::bad_alloc&) {
+      fail_out_of_memory();
     }
-    if (owes_doorbell) active_->wire->flush();
-  } catch (const std::bad_alloc&) {
-    fail_out_of_memory();
   }
-  if (!logged || taken != operations.size() || ending()) {
-    // What a receive sets off waits for the poll, in case a reply is posted first.
-    needs_attention_ |= ending();
+  if (taken != operations.size() || ending()) [[unlikely]] {
+    needs_check_ |= ending();
+    owner_.wake();
+  } else if (only_receives && data_plane_.receives_want_turn()) [[unlikely]] {
+    // What a receive causes is sent in the next poll, so that it can travel with a reply.
     owner_.wake();
   }
   return taken;
 }
 
+[[gnu::noinline]] Error Session::refusal_of_post() const {
+  if (error_.code != Errc::kOk) return error_;
+  return {Errc::kClosed, "the connection is closed or closing"};
+}
+
 bool Session::run() try {
-  express_ = nullptr;
   data_plane_.advance();
-  const bool supervised = needs_attention_ || now_ >= deadline_ || data_plane_.closed();
+  const bool supervised = needs_check_ || now_ >= deadline_ || data_plane_.closed();
   if (supervised) [[unlikely]]
     supervise();
+  data_plane_.review_replies();
   pump();
   return supervised;
 } catch (const std::bad_alloc&) {
@@ -70,153 +100,320 @@ bool Session::run() try {
 }
 
 void Session::pump() {
-  if (phase_ != Phase::kRunning) [[unlikely]]
+  if (!switch_.running()) [[unlikely]]
     return;
-  if (data_plane_.pump(*active_->wire, active_->caps)) owner_.wake();
-  note_busy();
-  const bool plain = !express_shut_ && !suspended_ && !active_->failure && active_->receiving;
-  if (plain && data_plane_.open_express(active_->caps)) express_ = active_;
+  if (data_plane_.pump()) owner_.wake();
+  if (monitor_->note_load()) [[unlikely]]
+    schedule_check();
 }
 
-void Session::on_revoked(std::uint64_t region) try {
-  if (phase_ != Phase::kRunning) return;  // No key outlasts its epoch.
-  data_plane_.responder().on_revoked(region);
-  wake();
-} catch (const std::bad_alloc&) {
-  // The peer's next access then costs a switch.
-}
-
-void Session::wake() {
-  express_ = nullptr;
+[[gnu::noinline]] void Session::schedule_check() {
+  needs_check_ = true;
   owner_.wake();
 }
 
-void Session::note_busy() {
-  if (!data_plane_.busy()) {
-    busy_since_ = kNever;
-  } else if (busy_since_ == kNever) {
-    busy_since_ = now_;
-    if (watching_load_) return;
-    load_began_ = true;
-    schedule_check();
-  }
-}
-
-void Session::schedule_check() {
-  needs_attention_ = true;
-  wake();
-}
-
-void Session::on_frame(SessionLink& link, ByteView header, std::size_t payload_size) try {
-  link.in_payload = false;
-  if (error_.code == Errc::kProtocol) [[unlikely]]
-    return;
-  if (link.state == SessionLink::State::kUp) detector_->on_frame(link.index, now_);
-  const FrameType type = type_of(header);
-  ProtocolError violation = nullptr;
-  if (is_control(type)) [[unlikely]] {
-    if (type == FrameType::kNote && payload_size <= kNoteBytesMax) {
-      link.note.resize(payload_size);
-    } else if (type < FrameType::kFill && payload_size != 0) {
-      violation = "a control frame with a payload";
-    } else {
-      violation = on_control(link, header);
+// All that is not the moving of data. Any step may end the session, and then the rest are skipped.
+void Session::supervise() {
+  if (data_plane_.closed() && !ending()) end({});
+  needs_check_ = false;
+  deadline_ = kNever;
+  if (life_ == Life::kOpen) {
+    reap();
+    if (SessionLink* late = switch_.drain()) {
+      drop(*late, {Errc::kTimedOut, "it did not drain in time"});
     }
-    schedule_check();
-  } else if (link.receiving || (type == FrameType::kResult && &link == active_)) [[likely]] {
-    // Results come ahead of RESUME.
-    violation = data_plane_.on_header(header, payload_size);
-    link.in_payload = violation == nullptr;
-    if (suspended_) [[unlikely]]
-      needs_attention_ = true;
-    wake();
-  } else if (type != FrameType::kResult && link.state == SessionLink::State::kUp && !link.failure &&
-             !ending()) {
-    // Otherwise this end has given the link up, and may have ignored a RESUME on it.
-    violation = link.used ? "data before RESUME or after END" : "data on a standby path";
   }
-  on_protocol_error(violation);
-} catch (const std::bad_alloc&) {
-  fail_out_of_memory();
+  if (life_ == Life::kOpen) {
+    consult_monitor();
+    deadline_ = std::min(deadline_, data_plane_.shrink_at_rest());
+  }
+  if (!ending()) {
+    links_.for_each([this](SessionLink& link) { link.send_pending(now_); });
+    reap();
+    on_protocol_error(switch_.send_resume());
+    data_plane_.advance();
+    deadline_ = std::min(deadline_, switch_.deadline());
+    if (data_plane_.closed()) end({});
+  }
+  if (ending()) finish();
+  deadline_ = std::min(deadline_, links_.fence_deadline());
 }
 
-void Session::on_direct_done(SessionLink& link, std::size_t count) {
-  data_plane_.transfers().on_done(count);
-  if (link.state == SessionLink::State::kUp) detector_->on_progress(link.index, now_);
-  needs_attention_ |= phase_ != Phase::kRunning || suspended_;
-  wake();
+void Session::consult_monitor() {
+  const policy::DetectorActions found = monitor_->detect(switch_.switching(), switch_.running());
+  deadline_ = found.next;
+  if (found.expired) {
+    return end(timed_out("no word from the peer for ", setup_.detector.session_timeout));
+  }
+  if (found.paused_too_long) {
+    return end(timed_out("no word from the peer's software for ", setup_.detector.pause_timeout));
+  }
+  if (found.switch_to) switch_.fail_over(*found.switch_to);
+  if (active() == nullptr && now_ < switch_.redial_until()) {
+    deadline_ = std::min(deadline_, switch_.redial_until());
+  } else {
+    set_suspended(found.suspended);
+  }
+  if (!switch_.running()) return;
+  const policy::SelectorActions chosen = monitor_->select();
+  deadline_ = std::min(deadline_, chosen.next);
+  if (chosen.move) switch_.move_to(chosen.move->to, chosen.move->cause);
+}
+
+void Session::set_suspended(bool suspended) {
+  // If a switch ends the suspension, on_resumed() reports that, once data flows again.
+  if (suspended == suspended_ || !connected_ || (!suspended && !switch_.running())) return;
+  suspended_ = suspended;
+  events_.emit(suspended ? Event::Kind::kSuspended : Event::Kind::kPathChanged);
+}
+
+// Links and switches.
+
+void Session::on_handshake(const Limits& peer, std::span<policy::SharedPathState* const> paths) {
+  data_plane_.set_peer(peer);
+  monitor_.emplace(PathMonitor::Setup{setup_.detector, setup_.hold_down, setup_.leads, setup_.seed},
+                   paths, links_, data_plane_, now_);
+  links_.set_path_count(paths.size());
+  if (life_ == Life::kHandshake) life_ = Life::kOpen;
+  schedule_check();
+}
+
+void Session::join(PathIndex path, std::unique_ptr<transport::Link>&& link) {
+  if (ending()) return;
+  links_.reserve();
+  if (SessionLink* old = links_.find(path)) {
+    drop(*old, {Errc::kPathFailed, "the peer has dialled it again"});
+  }
+  monitor_->on_up(links_.add(std::make_unique<Dispatcher>(*this, path, std::move(link))));
+  schedule_check();
+}
+
+// Fences the links that have failed, and destroys those whose fence is over.
+void Session::reap() {
+  links_.for_each([this](SessionLink& link) {
+    if (link.failure) drop(link, Error(std::move(*link.failure)));
+  });
+  links_.reap(now_, [this](const SessionLink& link) {
+    if (link.state == SessionLink::State::kFenced) {
+      switch_.on_fenced(link);
+    } else if (link.used) {
+      // Nothing may be replayed while a late packet can land.
+      end(timed_out("a failed device could not be stopped within ",
+                    setup_.detector.session_timeout));
+    }
+    if (&link == links_.last_data_link()) data_plane_.inflight().on_fenced();
+  });
+}
+
+void Session::drop(SessionLink& link, const Error& why) {
+  switch_.on_dropped(link, why.code);
+  monitor_->on_down(link.index);
+  fence(link, FenceWhen::kNow);
+  owner_.on_link_down(link.index, why);
+  schedule_check();
+}
+
+void Session::fence(SessionLink& link, FenceWhen when) {
+  links_.fence(link, when, {now_, std::max(setup_.detector.session_timeout, kFenceLimitMin)});
+}
+
+void Session::on_epoch(PathIndex path) {
+  monitor_->on_epoch(path);
+  schedule_check();
+}
+
+void Session::on_resumed(Cause cause, bool moved) {
+  // Reserve the event first. If it failed to allocate after on_running(), the owner would count the
+  // connection as reported although the application never got kConnected.
+  events_.queue().room_for(1);
+  const bool was_suspended = std::exchange(suspended_, false);
+  monitor_->on_running(active()->index, cause);
+  owner_.on_running(active()->index, cause);
+  if (!std::exchange(connected_, true)) {
+    events_.emit(Event::Kind::kConnected, Errc::kOk, setup_.connected_id);
+  } else if (moved || was_suspended) {
+    events_.emit(Event::Kind::kPathChanged);
+  }
+}
+
+void Session::on_peer_alive() {
+  monitor_->detector().on_peer_alive(now_);
+  schedule_check();
+}
+
+void Session::on_host_checked(bool answers) {
+  monitor_->detector().on_host_checked(std::nullopt, now_, answers);
+  schedule_check();
+}
+
+void Session::check(PathIndex path) {
+  if (ending() || !has_link(path)) return;
+  monitor_->detector().ask_soon(path);
+  schedule_check();
+}
+
+void Session::set_preference(const policy::PathPreference& preference) {
+  if (life_ != Life::kOpen) return;
+  monitor_->set_preference(preference);
+  schedule_check();
+}
+
+void Session::on_revoked(std::uint64_t region) {
+  if (!switch_.running()) return;  // No key outlasts its epoch.
+  // Without this notice, the peer's next access to the region merely costs a switch.
+  if (if_memory_allows([&] { data_plane_.on_revoked(region); })) owner_.wake();
+}
+
+void Session::send_note(ByteView note) {
+  if (active() == nullptr) return;
+  auto& notes = links_.active()->pending.notes;
+  notes.resize(std::min(notes.size(), 2 * path_count()));
+  notes.emplace_back(note.begin(), note.end());
+  schedule_check();
+}
+
+// Ending.
+
+void Session::begin_closing() {
+  data_plane_.begin_closing();
+  owner_.wake();
+}
+
+void Session::release_buffers() {
+  // A fence would let the link go on with its transfers for a moment. Destroying it does not.
+  if (SessionLink* holder = data_plane_.inflight().idle() ? nullptr : links_.last_data_link()) {
+    if (holder->state == SessionLink::State::kUp)
+      drop(*holder, {Errc::kAborted, "it held buffers"});
+    holder->state = SessionLink::State::kFenced;
+    reap();
+    schedule_check();
+  }
+  data_plane_.release_buffers();
+  begin_closing();
+}
+
+void Session::end_in_order(const Error& why) {
+  end(why);
+  if (bye_ == Bye::kOwed) bye_ = Bye::kOwedInOrder;
+}
+
+void Session::end(const Error& why) {
+  if (life_ == Life::kEnded && why.code == Errc::kAborted) data_plane_.end(false, false);
+  if (!ending()) {
+    const bool clean =
+        why.code == Errc::kOk ||
+        (!data_plane_.needs_peer() && why.code != Errc::kAborted && why.code != Errc::kProtocol);
+    if (!clean) error_ = Error(why);
+    life_ = Life::kEnding;
+    switch_.stop();
+    bye_ = Bye::kOwed;
+  }
+  keep_messages_ &= why.code != Errc::kAborted && !closing();
+  schedule_check();
+}
+
+void Session::on_bye(const ByeFrame& frame) {
+  if (life_ > Life::kEnding) return;
+  data_plane_.on_bye(frame);
+  if (ending()) return;
+  end(frame.status == Errc::kAborted || frame.status == Errc::kOk
+          ? Error{Errc::kPeerLost, "the peer aborted the connection"}
+          : Error{Errc::kPeerLost,
+                  "the peer ended the connection: " + std::string(to_string(frame.status))});
+  bye_ = Bye::kNone;
+}
+
+void Session::on_writes_lost() {
+  end({Errc::kPathFailed, "the peer's device failed, and may have lost writes that had completed"});
 }
 
 void Session::on_protocol_error(ProtocolError violation) {
   if (violation == nullptr) [[likely]]
     return;
   end({Errc::kProtocol, std::string("the peer sent ") + violation});
-  stop_receiving();
+  links_.stop_receiving();
 }
 
-void Session::fail_out_of_memory() {
-  // Half a frame may have left, so not even a goodbye can follow it.
-  if (active_ != nullptr && !active_->failure) active_->failure = out_of_memory();
-  if (phase_ <= Phase::kEnding) {
+[[gnu::noinline]] void Session::fail_out_of_memory() {
+  // Half a frame may have left, so not even BYE can follow it on that link.
+  if (active() != nullptr && !active()->failure) links_.active()->failure = out_of_memory();
+  if (life_ <= Life::kEnding) {
     if (error_.code == Errc::kOk) error_ = out_of_memory();
-    stop_receiving();
+    links_.stop_receiving();
   }
   end(out_of_memory());
 }
 
-void Session::stop_receiving() {
-  for (const auto& links : {&links_, &fencing_}) {
-    for (const auto& link : *links) {
-      if (link) link->receiving = link->in_payload = false;
-    }
+// BYE is best effort: a peer that misses it finds the session gone when it asks.
+void Session::say_bye() {
+  const Bye bye = std::exchange(bye_, Bye::kNone);
+  links_.for_each([&](SessionLink& link) {
+    const bool in_order = bye == Bye::kOwedInOrder && &link == active();
+    const bool owed = bye == Bye::kOwed || in_order;
+    const bool sent = owed && !link.failure && send_frame(*link.wire, data_plane_.bye(error_.code));
+    if (sent) link.wire->flush();
+    fence(link, sent || in_order ? FenceWhen::kAfterFlush : FenceWhen::kNow);
+  });
+}
+
+void Session::finish() {
+  deadline_ = kNever;
+  if (life_ == Life::kEnding) {
+    say_bye();
+    reap();
+    if (links_.count_fencing() != 0) return;
+    left_unconfirmed_ = std::max<std::uint32_t>(left_unconfirmed_, count_unconfirmed());
+    data_plane_.end(error_.code == Errc::kOk, keep_messages_);
+    life_ = Life::kEnded;
+  }
+  if (life_ == Life::kEnded && data_plane_.exhausted()) {
+    events_.emit(Event::Kind::kClosed, error_.code);
+    life_ = Life::kClosed;
   }
 }
 
-void SessionLink::on_header(ByteView header, std::size_t payload_size) {
-  session.on_frame(*this, header, payload_size);
-}
+// State.
 
-ByteSpan SessionLink::receive_buffer(std::size_t offset) {
-  if (!in_payload) return note.empty() ? ByteSpan() : ByteSpan(note).subspan(offset);
-  // On a slow path one payload can take longer than the timeout.
-  if (offset != 0 && state == State::kUp) session.detector_->on_frame(index, session.now_);
-  return session.data_plane_.receive_buffer(offset);
-}
-
-void SessionLink::on_payload() try {
-  if (!in_payload) [[unlikely]] {
-    if (!note.empty()) session.owner_.on_note(std::exchange(note, {}));
-    return;
+Session::Phase Session::phase() const {
+  switch (life_) {
+    case Life::kHandshake:
+      return Phase::kHandshake;
+    case Life::kOpen:
+      return switch_.running()     ? Phase::kRunning
+             : switch_.switching() ? Phase::kSwitching
+                                   : Phase::kWaiting;
+    case Life::kEnding:
+      return Phase::kEnding;
+    case Life::kEnded:
+      return Phase::kEnded;
+    case Life::kClosed:
+      break;
   }
-  session.on_protocol_error(session.data_plane_.on_payload());
-  session.wake();
-} catch (const std::bad_alloc&) {
-  session.fail_out_of_memory();
+  return Phase::kClosed;
 }
 
-void SessionLink::on_probe_answered() {
-  if (state != State::kUp) return;
-  session.detector_->on_probe_answered(index, session.now_);
-  session.schedule_check();
+bool Session::has_ready_standby(PathIndex path) const {
+  return active() != nullptr && has_link(path) && path != active()->index &&
+         detector().ready(path, now_);
 }
 
-void SessionLink::on_writable() {
-  session.needs_attention_ |= waits_for_room || session.phase_ != Session::Phase::kRunning;
-  session.wake();
+bool Session::is_left_with_host() const {
+  return switch_.running() && data_plane_.has_issued_all() &&
+         condition() == Condition::kPausedPeer && active()->wire->all_acked();
 }
 
-void SessionLink::on_failed(const Error& error) {
-  if (this == session.last_data_link_) {
-    if (error.code == Errc::kRemoteAccess) session.data_plane_.transfers().on_access_error();
-    session.access_error_ |= error.code == Errc::kRemoteAccess || error.code == Errc::kAccessDenied;
+Condition Session::condition() const {
+  if (ending()) {
+    return error_.code == Errc::kPeerLost   ? Condition::kDeadPeer
+           : error_.code == Errc::kTimedOut ? Condition::kUnreachable
+                                            : Condition::kHealthy;
   }
-  if (!failure && !if_memory_allows([&] { failure = error; })) failure = out_of_memory();
-  session.schedule_check();
-}
-
-void SessionLink::on_fenced() {
-  state = State::kFenced;
-  session.schedule_check();
+  if (life_ == Life::kHandshake) return Condition::kHealthy;
+  if (suspended_ || detector().peer_silent(now_)) {
+    return monitor_->peer_host_answers() ? Condition::kPausedPeer : Condition::kUnreachable;
+  }
+  if (congested()) return Condition::kCongestedPath;
+  return data_plane_.waits_for_receiver() ? Condition::kSlowReceiver : Condition::kHealthy;
 }
 
 }  // namespace dts::core

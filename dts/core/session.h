@@ -1,4 +1,4 @@
-// A connection's links, epochs and switches. No I/O, thread or clock: paths and `now` are given.
+// One connection's protocol, with no I/O, thread or clock: its links and the time are given to it.
 #pragma once
 
 #include <algorithm>
@@ -11,20 +11,16 @@
 #include "base/time.h"
 #include "dts/condition.h"
 #include "dts/core/data_plane.h"
-#include "dts/core/session_link.h"
-#include "policy/cause.h"
-#include "policy/detector/failure_detector.h"
-#include "policy/selector/path_selector.h"
+#include "dts/core/link_set.h"
+#include "dts/core/path_monitor.h"
+#include "dts/core/switch_protocol.h"
 
 namespace dts::core {
 
-using policy::Cause;
-using policy::PathIndex;
-
-// Calls come from inside the session, so they must not call back into it, but to read.
+// Its calls come from inside the session, so they may read the session but not change it.
 class SessionOwner {
  public:
-  // Call run() soon, after the paths have been polled.
+  // Call run() soon, after the links have been polled.
   virtual void wake() = 0;
   virtual void on_link_down(PathIndex path, const Error& why) = 0;
   // Data flows on `path`, at the start or after a switch.
@@ -36,7 +32,10 @@ class SessionOwner {
   ~SessionOwner() = default;
 };
 
-class Session {
+// Holds the four parts of a connection, passes each frame to the part that it is for, and ends the
+// connection. The DataPlane moves data, the LinkSet holds the links, the PathMonitor judges them,
+// and the SwitchProtocol moves the data between them. Its owner calls it from one thread.
+class Session final : private SwitchProtocol::Owner {
  public:
   enum class Phase : std::uint8_t {
     kHandshake,  // The peer is not known yet.
@@ -57,221 +56,155 @@ class Session {
     std::uint64_t seed = 0;  // For jitter.
   };
 
-  // The steps of the latest switch, as this end saw them.
-  struct Timeline {
-    TimePoint heard_at;  // The old path's last sign of life.
-    TimePoint left_at;
-    TimePoint fenced_at;
-  };
+  using Timeline = SwitchProtocol::Timeline;
 
   // The owner keeps `now` up to date.
   Session(const Setup& setup, SessionOwner& owner, RegionLookup& regions, EventWriter events,
           const TimePoint& now);
   ~Session();
 
-  // After the handshake. Links may then join, and the leader starts on one of them.
-  // Each path's commons must outlive the session.
+  // Links may join after this, and the leader then starts on one of them. Each path's shared state
+  // must outlive the session.
   void on_handshake(const Limits& peer, std::span<policy::SharedPathState* const> paths);
-  // Replaces any earlier link of that path.
-  // If memory runs out, the caller keeps `connection`.
-  void join(PathIndex path, std::unique_ptr<transport::Link>&& connection);
-  // Lets `change` put a decorator around the path of a link that is up, or take one off.
+  // Replaces any earlier link of that path. If memory runs out, the caller keeps `link`.
+  void join(PathIndex path, std::unique_ptr<transport::Link>&& link);
+  // Lets `change` put a decorator around a link that is up, or take one off.
   template <typename Change>
   void wrap_link(PathIndex path, Change change) {
-    SessionLink& link = *links_[path];
+    SessionLink& link = *links_.find(path);
     change(link.wire, static_cast<transport::LinkHandler&>(link));
     link.caps = link.wire->caps();
-    express_ = nullptr;
+    if (&link == links_.active()) data_plane_.set_link(*link.wire, link.caps);
   }
-  void start(PathIndex path);
-  // The leader's planned switch, which drains the old path and keeps it. False if it cannot begin.
-  bool move_to(PathIndex path, Cause cause);
-  // The peer answered outside every link, so links that stay silent are at fault.
+  // As in SwitchProtocol.
+  void start(PathIndex path) { switch_.start(path); }
+  bool move_to(PathIndex path, Cause cause) { return switch_.move_to(path, cause); }
+  // The peer has answered outside every link, so links that stay silent are at fault.
   void on_peer_alive();
-  // Whether the peer's host holds a question outside every link, which its software has not read.
-  void on_host_checked(bool answers) {
-    detector_->on_host_checked(std::nullopt, now_, answers);
-    schedule_check();
-  }
+  // Whether the peer's host has acknowledged a query outside every link, which its software has not
+  // answered.
+  void on_host_checked(bool answers);
   // A region is gone, to which the peer was given a key. It hears of that before any later message.
   void on_revoked(std::uint64_t region);
   // Another connection has found this path dead, so probe it now.
   void check(PathIndex path);
-  // From either end. The later wish holds.
+  // From either end. The later one holds.
   void set_preference(const policy::PathPreference& preference);
   // Best effort, and at most kNoteBytesMax.
   void send_note(ByteView note);
+  // For a drill's measurements: the owner is woken after every completion and every message. The
+  // data takes the same route either way.
+  void set_observed(bool observed) { observed_ = observed; }
 
+  // Takes the leading operations, sends what it can of them, and returns how many it took.
   Result<std::size_t> post(std::span<const Operation> operations) {
-    const std::size_t taken = try_express(operations);
-    return taken == operations.size() ? taken : post_rest(operations, taken);
-  }
-  // The two halves of that. The first pins no region.
-  std::size_t try_express(std::span<const Operation> operations) {
-    if (express_ == nullptr) return 0;
-    return operations.size() == 1 ? post_express(operations[0]) : post_express(operations);
-  }
-  Result<std::size_t> post_rest(std::span<const Operation> operations, std::size_t taken);
-  // With the short cut shut, a run() follows every completion and every frame.
-  void shut_express(bool shut) {
-    express_shut_ = shut;
-    express_ = nullptr;
+    return operations.size() == 1 ? post_one(operations[0]) : post_batch(operations);
   }
   // Nothing more will be posted but a close, so messages stop waiting for the peer's application.
   void begin_closing();
   // For an application that has gone: its buffers are free when this returns, which may block. Its
   // operations and receives may get no event. What needs no buffer is still delivered.
   void release_buffers();
-  // As in ReplayQueue. Once the session has ended, those that it left so.
+  // As in ReplayQueue. Once the session has ended, how many it left unconfirmed.
   std::size_t count_unconfirmed() const {
-    return phase_ >= Phase::kEnded ? left_unconfirmed_ : data_plane_.queue().count_unconfirmed();
+    return life_ >= Life::kEnded ? left_unconfirmed_ : data_plane_.queue().count_unconfirmed();
   }
   // Whether the peer is paused, and its host holds all that this end will send.
   bool is_left_with_host() const;
-  // As end(), but with a goodbye only behind the frames on the active link, not ahead of them.
+  // As end(), but BYE goes only on the active link, where it cannot overtake the frames before it.
   void end_in_order(const Error& why);
   // Ends the session without the peer. kAborted also drops the messages that were not received.
   void end(const Error& why);
   // Ends it with kExhausted, when an allocation has failed halfway through some change. Posts,
-  // run() and the links' sinks do this themselves; the other calls may throw std::bad_alloc.
+  // run() and the links' reports do this themselves; the other calls may throw std::bad_alloc.
   void fail_out_of_memory();
 
-  // Acts on what the paths have reported. Also call it at deadline(). Returns false when
-  // nothing but data has moved.
+  // Acts on what the links have reported. Also call it at deadline(). Returns false when nothing
+  // but data has moved.
   bool run();
   TimePoint deadline() const {
-    return phase_ == Phase::kRunning ? std::min(deadline_, data_plane_.deadline()) : deadline_;
+    return switch_.running() ? std::min(deadline_, data_plane_.deadline()) : deadline_;
   }
 
-  Phase phase() const { return phase_; }
+  Phase phase() const;
   bool suspended() const { return suspended_; }
   bool closing() const { return data_plane_.closing(); }
   bool can_close_without_buffers() const { return closing() && !data_plane_.holds_buffers(); }
   bool peer_closed() const { return data_plane_.peer_closed(); }
   bool waits_for_large_receive() const { return data_plane_.waits_for_large_receive(); }
   // A refused access has ended this path's link, and traffic waits for it to be dialled again.
-  bool awaits_redial(PathIndex path) const { return now_ < redial_until_ && path == redial_path_; }
-  bool ending() const { return phase_ >= Phase::kEnding; }
+  bool awaits_redial(PathIndex path) const { return switch_.awaits_redial(path); }
+  bool ending() const { return life_ >= Life::kEnding; }
   const Error& error() const { return error_; }
-  std::uint64_t epoch() const { return epoch_; }
-  const Timeline& timeline() const { return timeline_; }
-  std::size_t path_count() const { return links_.size(); }
-  bool has_link(PathIndex path) const { return links_[path] != nullptr; }
-  std::size_t links_fencing() const { return fencing_.size(); }
-  const SessionLink* active() const { return active_; }
-  const policy::FailureDetector& detector() const { return *detector_; }
-  const SessionLink* link(PathIndex path) const { return links_[path].get(); }
+  std::uint64_t epoch() const { return switch_.epoch(); }
+  const Timeline& timeline() const { return switch_.timeline(); }
+  std::size_t path_count() const { return links_.path_count(); }
+  bool has_link(PathIndex path) const { return links_.find(path) != nullptr; }
+  std::size_t links_fencing() const { return links_.count_fencing(); }
+  const SessionLink* active() const { return links_.active(); }
+  const SessionLink* link(PathIndex path) const { return links_.find(path); }
+  const policy::FailureDetector& detector() const { return monitor_->detector(); }
   // Whether the path has a link that is not active, and on which the peer answers.
   bool has_ready_standby(PathIndex path) const;
-  bool congested() const { return selector_ && selector_->congested(); }
+  bool congested() const { return monitor_ && monitor_->selector().congested(); }
   Condition condition() const;
-  double bytes_per_s() const { return selector_ ? selector_->bytes_per_s(now_) : 0; }
+  double bytes_per_s() const { return monitor_ ? monitor_->selector().bytes_per_s(now_) : 0; }
   Counters counters() const { return data_plane_.counters(); }
-  // Payload either way, with the peer's direct transfers, as far as its pings have told of them.
-  std::uint64_t bytes_moved() const { return data_plane_.bytes_moved() + peer_direct_bytes_; }
-  // Work of this end's waits on the path or on the peer's library.
+  // These two are as in PathMonitor.
+  std::uint64_t bytes_moved() const { return monitor_ ? monitor_->bytes_moved() : 0; }
+  bool peer_busy() const { return monitor_ && monitor_->peer_busy(); }
+  // Work of this end's waits on the link or on the peer's library.
   bool waiting() const { return data_plane_.busy() && !data_plane_.waits_for_receiver(); }
-  bool peer_busy() const { return now_ < peer_busy_until_; }
 
  private:
-  friend struct SessionLink;
+  class Dispatcher;
 
-  // express.cc: the short cut.
-  std::size_t post_express(const Operation& operation);
-  std::size_t post_express(std::span<const Operation> operations);
-  inline std::size_t post_runs(std::span<const Operation> operations);
-  std::size_t settle_failed_run(std::span<const Operation> taken, Seq end_before);
+  // While the session is open, the SwitchProtocol's state says more.
+  enum class Life : std::uint8_t { kHandshake, kOpen, kEnding, kEnded, kClosed };
+  enum class Bye : std::uint8_t { kNone, kOwed, kOwedInOrder };
 
-  // session.cc: the healthy path, and what links report.
+  Duration silence(PathIndex path) const override { return detector().silence(path, now_); }
+  Duration detection_timeout() const override { return detector().timeout(); }
+  void on_epoch(PathIndex path) override;
+  void on_resumed(Cause cause, bool moved) override;
+  void on_writes_lost() override;
+
+  Result<std::size_t> post_one(const Operation& operation);
+  Result<std::size_t> post_batch(std::span<const Operation> operations);
+  Result<std::size_t> post_all(std::span<const Operation> operations);
+  Error refusal_of_post() const;
   void pump();
-  void wake();
-  void on_direct_done(SessionLink& link, std::size_t count);
   void schedule_check();
-  void on_frame(SessionLink& link, ByteView header, std::size_t payload_size);
   void on_protocol_error(ProtocolError violation);
-  void stop_receiving();
-  void note_busy();
+  void on_bye(const ByeFrame& frame);
 
-  // supervise.cc: health, the life of links, and the end.
   void supervise();
-  void assess();
-  void apply(const policy::DetectorActions& actions, const PingFrame& ping);
-  void shrink_at_rest();
+  void consult_monitor();
   void set_suspended(bool suspended);
-  void ask_host(SessionLink& link);
   void reap();
-  void fence(SessionLink& link, transport::Link::FenceWhen when);
   void drop(SessionLink& link, const Error& why);
-  void say_goodbye();
+  void fence(SessionLink& link, transport::Link::FenceWhen when);
+  void say_bye();
   void finish();
-
-  // steer.cc: planned switches.
-  void steer(const policy::Load& load, std::uint64_t nic_congestion_events);
-  ProtocolError on_ping(SessionLink& link, const PingFrame& frame);
-  ProtocolError on_wish(const WishFrame& frame);
-
-  // switch.cc: the switch protocol.
-  ProtocolError on_control(SessionLink& link, ByteView header);
-  ProtocolError on_suspect(SessionLink& link, const SuspectFrame& frame);
-  ProtocolError on_switch(SessionLink& link, const SwitchFrame& frame);
-  ProtocolError on_resume(SessionLink& link, const ResumeFrame& frame);
-  ProtocolError on_bye(const ByeFrame& frame);
-  void leave_active(PathIndex prefer, Cause cause);
-  void note_leaving();
-  void lead(SessionLink& link, Cause cause, bool planned);
-  void enter_epoch(std::uint64_t epoch, SessionLink& link, Cause cause, bool planned);
-  void drain();
-  void send_resume();
-  ProtocolError go_live();
-  SessionLink* clean_link(PathIndex path) const;
 
   SessionOwner& owner_;
   EventWriter events_;
   const TimePoint& now_;
   Setup setup_;
   DataPlane data_plane_;
-  std::optional<policy::FailureDetector> detector_;
-  std::optional<policy::PathSelector> selector_;
-  WishFrame preference_{};  // The follower's latest.
-  std::uint64_t peer_direct_bytes_ = 0;
-  TimePoint peer_busy_until_{};
+  LinkSet links_;
+  SwitchProtocol switch_;
+  std::optional<PathMonitor> monitor_;  // From the handshake on.
 
-  std::vector<std::unique_ptr<SessionLink>> links_;  // By path; null while it is down.
-  std::vector<std::unique_ptr<SessionLink>> fencing_;
-  SessionLink* active_ = nullptr;
-  SessionLink* express_ = nullptr;  // The active link, while pump() would have nothing to do on it.
-  SessionLink* draining_ = nullptr;
-  SessionLink* last_data_link_ =
-      nullptr;  // The last link that carried this end's data, until it is fenced.
-
-  Phase phase_ = Phase::kHandshake;
-  std::uint64_t epoch_ = 0;
-  Cause cause_ = Cause::kStart;  // Of this switch, or of the next one once the active link is lost.
-  enum class OwnResume : std::uint8_t { kFencing, kSendingResults, kSent } own_resume_{};
-  std::optional<ResumeFrame> peer_resume_;
-  std::uint64_t live_epoch_ = 0;   // The latest in which data flowed.
-  std::uint64_t lossy_epoch_ = 0;  // As in ResumeFrame.
-  PathIndex live_path_ = 0;
-  PathIndex redial_path_ = 0;
-  TimePoint redial_until_{};
-  bool access_error_ = false;  // The carrier ended on one, and the peer has yet to learn it.
-  TimePoint drain_until_ = kNever;
-  Timeline timeline_;
-
-  TimePoint deadline_ = kNever;
-  TimePoint busy_since_ = kNever;
-  TimePoint shrink_at_ = kNever;
-  std::uint64_t usage_seen_ = 0;
-  std::uint64_t usage_shrunk_ = 0;
-  bool needs_attention_ = false;  // Something besides data has happened.
-  bool watching_load_ = false;    // The deadline allows for work being out.
-  bool load_began_ = false;       // While it was not watching, since it last looked.
-  bool express_shut_ = false;
+  Life life_ = Life::kHandshake;
+  bool needs_check_ = false;  // Something besides data has happened.
+  bool observed_ = false;
   bool connected_ = false;
   bool suspended_ = false;
-  enum class Goodbye : std::uint8_t { kNone, kOwed, kOwedInOrder, kHeard } goodbye_{};
+  Bye bye_ = Bye::kNone;
   bool keep_messages_ = true;  // Those that had arrived can be received after the end.
   std::uint32_t left_unconfirmed_ = 0;
+  TimePoint deadline_ = kNever;
   Error error_;
 };
 

@@ -1,4 +1,4 @@
-// One connection over one path, and its part in the switch protocol.
+// A session's state for one link.
 #pragma once
 
 #include <cstdint>
@@ -6,26 +6,29 @@
 #include <optional>
 #include <vector>
 
+#include "base/time.h"
 #include "dts/core/frames.h"
 #include "policy/detector/failure_detector.h"
 #include "transports/link.h"
 
 namespace dts::core {
 
-class Session;
+using policy::Cause;
+using policy::PathIndex;
 
-// A path that is dialled again is a new link, so news from an older one cannot be taken for it.
-// Its handler functions, which only pass the news to the session, are in session.cc and express.cc.
-struct SessionLink final : transport::LinkHandler {
+// A path that is dialled again gets a new SessionLink, so a late report from the old link cannot be
+// taken for one from the new. A LinkSet owns it, on its worker's thread. The Session derives from
+// it the class that receives the link's reports.
+struct SessionLink : transport::LinkHandler {
   enum class State : std::uint8_t { kUp, kFencing, kFenced };
 
-  // Control frames that wait for room on the path. A newer one replaces the last.
+  // Control frames that wait for room on the link. A newer one replaces the last of its type.
   struct PendingControl {
     std::optional<SwitchFrame> announce_switch;
     std::optional<SuspectFrame> suspect;
     std::optional<PingFrame> ping;
     std::optional<PongFrame> pong;
-    std::optional<WishFrame> preference;
+    std::optional<WishFrame> wish;
     bool end = false;
     bool full_size = false;  // A test of the largest packet, ahead of either of the next two.
     std::optional<MarkFrame> mark;  // Behind the filler.
@@ -35,40 +38,33 @@ struct SessionLink final : transport::LinkHandler {
     std::vector<std::vector<std::byte>> notes;  // About one per path.
   };
 
-  SessionLink(Session& owner, policy::PathIndex place, std::unique_ptr<transport::Link> connection)
-      : session(owner), index(place), wire(std::move(connection)), caps(wire->caps()) {
+  SessionLink(PathIndex path, std::unique_ptr<transport::Link>&& link)
+      : index(path), wire(std::move(link)), caps(wire->caps()) {
     wire->set_handler(*this);
   }
+  virtual ~SessionLink() = default;
 
   // Returns whether nothing is left.
   bool send_pending(TimePoint now);
+  // A link cannot be fenced from inside its own report, so the session's next run does that.
+  void mark_failed(Errc code, const char* why) {
+    if (!failure) failure = Error{code, why};
+  }
 
-  std::size_t take_frames(ByteView stream) override;
-  void on_header(ByteView header, std::size_t payload_size) override;
-  ByteSpan receive_buffer(std::size_t offset) override;
-  void on_payload() override;
-  void on_direct_done(std::size_t count) override;
-  void on_probe_answered() override;
-  void on_writable() override;
-  void on_failed(const Error& error) override;
-  void on_fenced() override;
-
-  Session& session;
-  policy::PathIndex index;
+  PathIndex index;
   std::unique_ptr<transport::Link> wire;
   transport::LinkCaps caps;
   State state = State::kUp;
-  bool used = false;            // Named by an epoch, and not drained since.
-  bool receiving = false;       // The peer's data may arrive on it.
-  bool peer_ended = false;      // The peer's END has arrived.
-  bool in_payload = false;      // The exchange took the header of the frame that is arriving.
-  std::vector<std::byte> note;  // The one that is arriving, if any.
+  bool used = false;        // Named by an epoch, and not drained since.
+  bool receiving = false;   // The peer's data may arrive on it.
+  bool peer_ended = false;  // The peer's END has arrived.
+  bool in_payload = false;  // The data plane took the header of the frame that is arriving.
+  bool waits_for_room = false;
   PendingControl pending;
   TimePoint mark_sent_at{};
   std::uint64_t live_epoch = 0;  // In which it carries or carried data, unless it has drained.
   Seq ping_proves = 0;           // The pong shows that the writes up to this one are in place.
   WaitLimit fence_limit;
-  bool waits_for_room = false;
   std::optional<Error> failure;  // Why the next run must fence it.
 };
 

@@ -13,21 +13,22 @@ struct Limits {
   static constexpr std::uint32_t kMessageBufferMin = 64 << 10;
   static constexpr std::uint32_t kMessageBufferMax = 64 << 20;
 
-  std::uint32_t depth = 256;                 // Operations in its log.
+  std::uint32_t depth = 256;                 // Operations in its replay queue.
   std::uint32_t message_buffer = 256 << 10;  // Credit for messages that nobody has received yet.
   bool takes_closing = false;                // It knows the CLOSING frame.
 };
 
 struct Settings {
   Limits limits;
-  std::size_t eager_bytes_max = 8 << 10;  // With kItemBytes, it fits the peer's inbox.
+  std::size_t eager_bytes_max = 8 << 10;  // With kItemBytes, it fits the peer's message buffer.
   std::size_t chunk_bytes = 256 << 10;
   std::size_t direct_bytes_max = 1 << 20;  // In flight.
 };
 
 // The credit that a message, announcement or notice takes, on top of any payload.
 inline constexpr std::uint32_t kItemBytes = 32;
-// The further credit that CLOSING gives its sender: enough for everything that its log can hold.
+constexpr std::uint64_t credit_for(std::uint64_t payload) { return kItemBytes + payload; }
+// The further credit that CLOSING gives its sender: enough for all that its replay queue can hold.
 inline std::uint32_t closing_credit(const Limits& sender) {
   return std::min(sender.message_buffer, Limits::kMessageBufferMax) + sender.depth * kItemBytes;
 }

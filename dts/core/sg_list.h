@@ -12,26 +12,34 @@
 
 namespace dts::core {
 
+// A scatter-gather list. It keeps its capacity when its slot in a queue is reused.
 class SgList {
  public:
-  // False if the operation's buffers break a limit.
+  // The usual case: a single buffer, which is valid and not empty.
+  static bool has_lone_buffer(const Operation& operation) {
+    const transport::Segment segment = segment_of(operation.buffer);
+    return operation.list.empty() && segment.size != 0 && valid(segment);
+  }
+  // For such a buffer.
+  void assign(const ConstBuffer& buffer) { first_ = segment_of(buffer); }
+  // Returns false, and is left empty, if the operation's buffers break a limit.
   [[nodiscard]] bool assign(const Operation& operation) {
     more_.clear();
     list_bytes_ = 0;
-    if (operation.list.empty()) [[likely]] {
-      first_ = segment_of(operation.buffer);
-      return valid(first_);
-    }
     first_ = {};
+    if (operation.list.empty()) {
+      if (has_lone_buffer(operation)) assign(operation.buffer);
+      return valid(segment_of(operation.buffer));
+    }
     if (operation.list.size() > kBuffersMax) return false;
+    std::size_t bytes = 0;
     for (const Buffer& buffer : operation.list) {
       if (!valid(more_.emplace_back(segment_of(buffer)))) return false;
-      list_bytes_ += buffer.size();
+      bytes += buffer.size();
     }
-    return list_bytes_ <= kOperationBytesMax;
+    if (bytes <= kOperationBytesMax) list_bytes_ = bytes;
+    return bytes <= kOperationBytesMax;
   }
-  // It must be valid, and not empty.
-  void assign(const ConstBuffer& buffer) { first_ = segment_of(buffer); }
 
   std::size_t size() const { return first_.size != 0 ? first_.size : list_bytes_; }
   const transport::Segment& lone_buffer() const { return first_; }  // Empty for a list.
@@ -65,7 +73,7 @@ class SgList {
     return {from.data + offset, std::min(from.size - offset, limit), from.memory};
   }
 
-  transport::Segment first_;              // A lone buffer.
+  transport::Segment first_{};            // A lone buffer.
   std::vector<transport::Segment> more_;  // Or, while that is empty, a list.
   std::size_t list_bytes_ = 0;
 };

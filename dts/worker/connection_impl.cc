@@ -385,7 +385,7 @@ void ConnectionImpl::begin_drill(control::DrillTarget subject, control::Sample& 
   drill_ =
       std::make_unique<ConnectionDrill>(table_.resources.reactor(), session_, session_params_.paths,
                                         history_, subject, tally, on_change);
-  session_.shut_express(true);
+  session_.set_observed(true);
   needs_tending();
 }
 
@@ -393,7 +393,7 @@ void ConnectionImpl::begin_drill(control::DrillTarget subject, control::Sample& 
 void ConnectionImpl::attend_trial() {
   drill_->observe();
   if (drill_->is_over()) {
-    session_.shut_express(false);
+    session_.set_observed(false);
     return drill_.reset();
   }
   needs_tending_ = true;

@@ -109,7 +109,7 @@ void destroy(std::unique_ptr<runtime::WorkerImpl> worker) {
 
 Result<Worker> Worker::create(const Context& context) try {
   if (context.impl_->process.is_inherited()) return runtime::inherited_error();
-  context.impl_->process.session_request();
+  context.impl_->process.claim();
   auto reactor = Reactor::create(Reactor::InChild::kClose);
   if (!reactor) return reactor.error();
   auto worker = std::make_unique<runtime::WorkerImpl>(context.impl_, std::move(*reactor));

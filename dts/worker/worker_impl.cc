@@ -96,14 +96,8 @@ void WorkerImpl::remove(ConnectionId id) {
   free_slots_.push_back(slot);
 }
 
-Result<std::size_t> WorkerImpl::post_rest(ConnectionImpl& connection,
-                                          std::span<const Operation> operations,
-                                          std::size_t taken) {
-  if (ConnectionDrill* drill = connection.drill())
-    if_memory_allows([drill] { drill->before_post(); });
-  auto all_taken = connection.session().post_rest(operations, taken);
-  regions_.pins().release();
-  return all_taken;
+void WorkerImpl::note_post(ConnectionDrill& drill) {
+  if_memory_allows([&] { drill.before_post(); });
 }
 
 // Their events went out with the last poll, or they ended unannounced.

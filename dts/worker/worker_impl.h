@@ -33,10 +33,12 @@ class WorkerImpl final : private Acceptor::Host {
     return connection != nullptr && connection->id() == id ? connection : nullptr;
   }
   Result<std::size_t> post(ConnectionImpl& connection, std::span<const Operation> operations) {
-    const std::size_t taken = connection.session().try_express(operations);
-    if (taken == operations.size()) [[likely]]
-      return taken;
-    return post_rest(connection, operations, taken);
+    if (connection.drill() != nullptr) [[unlikely]]
+      note_post(*connection.drill());
+    auto taken = connection.session().post(operations);
+    if (!regions_.pins().empty()) [[unlikely]]
+      regions_.pins().release();
+    return taken;
   }
 
   [[gnu::always_inline]] std::span<const Event> poll(Duration timeout) {
@@ -78,8 +80,7 @@ class WorkerImpl final : private Acceptor::Host {
   ConnectionImpl& admit(std::uint64_t listener) override { return add(false, listener); }
   ConnectionImpl& add(bool leads, std::uint64_t listener);
   void remove(ConnectionId id);
-  Result<std::size_t> post_rest(ConnectionImpl& connection, std::span<const Operation> operations,
-                                std::size_t taken);
+  static void note_post(ConnectionDrill& drill);
   bool has_work() const;
   // Whether a poll has more to do than to serve the polled paths.
   bool has_chores() const {

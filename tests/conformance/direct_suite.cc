@@ -135,12 +135,11 @@ TEST_P(DirectSuite, PutsApplyInOrderAndAGetSeesThem) {
 }
 
 // Sizes on both sides of any inline limit, and more of them than a queue holds.
-TEST_P(DirectSuite, RunsMoveExactlyWhatTheyCount) {
+TEST_P(DirectSuite, BatchesMoveExactlyWhatTheyCount) {
   constexpr std::array<std::size_t, 7> kSizes = {1, 64, 64, 2000, 8, 2000, 64};
   constexpr std::size_t kCount = 700;
   constexpr std::size_t kStride = 2000;
   DirectRig rig(GetParam().make());
-  const bool offers_runs = rig.a.link->caps().runs;
   const Segment source = local_bytes(rig, true, pattern(kCount * kStride, 1));
   const Segment copy = local_bytes(rig, true, Bytes(source.size));
   const Segment target = rig.region(End::kB, Bytes(source.size));
@@ -151,26 +150,27 @@ TEST_P(DirectSuite, RunsMoveExactlyWhatTheyCount) {
     std::vector<transport::Transfer> all;
     for (std::size_t offset = 0; offset < source.size; offset += kStride) {
       const std::size_t size = kSizes[all.size() % kSizes.size()];
-      all.push_back({local.data + offset, size, local.memory, key.address + offset});
+      all.push_back({{local.data + offset, size, local.memory}, key.address + offset});
       std::copy_n(source.data + offset, size, &expected[offset]);
     }
-    std::size_t in_runs = 0;
-    for (std::span<const transport::Transfer> rest = all; !rest.empty();) {
-      const auto run = rest.first(std::min<std::size_t>(rest.size(), 20));
-      const auto start = puts ? &transport::Link::put_run : &transport::Link::get_run;
-      const std::size_t taken = offers_runs ? (*rig.a.link.*start)(run, key.key) : 0;
-      ASSERT_LE(taken, run.size());
-      in_runs += taken;
-      rig.started += taken;
-      if (taken == 0) {
-        const Segment one{run[0].data, run[0].size, run[0].memory};
-        const RemoteKey remote{run[0].remote_address, key.key};
-        puts ? rig.put(one, remote) : rig.get(one, remote);
-      }
-      rest = rest.subspan(std::max<std::size_t>(taken, 1));
+    std::size_t longest = 0;
+    for (std::span<transport::Transfer> rest = all; !rest.empty();) {
+      const auto batch = rest.first(std::min<std::size_t>(rest.size(), 20));
+      const auto direction = puts ? transport::Direction::kPut : transport::Direction::kGet;
+      const auto [count, last_size] = rig.a.link->transfer(direction, batch, key.key);
+      ASSERT_LE(count, batch.size());
+      longest = std::max(longest, count);
+      rig.started += count;
+      // The rig finishes the last transfer, or waits for room for the first.
+      const auto& [last, address] = batch[std::max<std::size_t>(count, 1) - 1];
+      ASSERT_LE(last_size, last.size);
+      const Segment left{last.data + last_size, last.size - last_size, last.memory};
+      const RemoteKey remote{address + last_size, key.key};
+      if (left.size != 0) puts ? rig.put(left, remote) : rig.get(left, remote);
+      rest = rest.subspan(std::max<std::size_t>(count, 1));
     }
     rig.finish();
-    EXPECT_EQ(in_runs != 0, offers_runs);
+    EXPECT_GT(longest, 1U);
     EXPECT_TRUE(contents(puts ? target : copy) == expected) << "puts: " << puts;
   }
 }

@@ -47,9 +47,7 @@ class LinePath final : public transport::Link {
   explicit LinePath(Line& line) : line_(line) {}
   ~LinePath() override { line_.handler = nullptr; }
 
-  transport::LinkCaps caps() const override {
-    return {.direct = line_.direct, .runs = line_.direct};
-  }
+  transport::LinkCaps caps() const override { return {.direct = line_.direct}; }
   void set_handler(transport::LinkHandler& handler) override {
     line_.reader.set_handler(*(line_.handler = &handler));
   }
@@ -73,17 +71,12 @@ class LinePath final : public transport::Link {
     if (!line_.direct) return std::nullopt;
     return transport::RemoteKey{memory.remote_base, memory.software_key};
   }
-  std::size_t put(const transport::Segment& local, transport::RemoteKey remote) override {
-    return start({false, {local.data, local.size}, remote});
-  }
-  std::size_t get(const transport::Segment& local, transport::RemoteKey remote) override {
-    return start({true, {local.data, local.size}, remote});
-  }
-  std::size_t put_run(std::span<const transport::Transfer> run, std::uint32_t key) override {
-    return start_run(false, run, key);
-  }
-  std::size_t get_run(std::span<const transport::Transfer> run, std::uint32_t key) override {
-    return start_run(true, run, key);
+  transport::Started transfer(transport::Direction direction,
+                              std::span<const transport::Transfer> batch,
+                              std::uint32_t key) override {
+    return transport::start_each(batch, key, [&](const auto& local, transport::RemoteKey remote) {
+      return start({direction == transport::Direction::kGet, {local.data, local.size}, remote});
+    });
   }
   void fence(FenceWhen /*when*/) override { line_.fencing = true; }
 
@@ -95,11 +88,6 @@ class LinePath final : public transport::Link {
     require(!transfer.local.empty(), "a transfer has bytes");
     line_.transfers.push_back(transfer);
     return transfer.local.size();
-  }
-  std::size_t start_run(bool is_get, std::span<const transport::Transfer> run, std::uint32_t key) {
-    for (const auto& each : run)
-      start({is_get, {each.data, each.size}, {each.remote_address, key}});
-    return line_.takes_work() ? run.size() : 0;
   }
 
   Line& line_;

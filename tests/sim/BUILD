@@ -72,6 +72,7 @@ cc_test(
     size = "small",
     srcs = [
         "devices_test.cc",
+        "differential_test.cc",
         "economy_test.cc",
         "failover_test.cc",
         "garbage_test.cc",

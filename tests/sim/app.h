@@ -36,6 +36,7 @@ class App {
   TimePoint next_turn() const;
   void take_turn();
 
+  const History& history() const { return history_; }
   std::size_t completed() const { return completed_; }
   std::size_t received() const { return received_; }
   std::optional<Errc> status(std::size_t index) const { return history_.records[index].status; }

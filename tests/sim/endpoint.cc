@@ -31,10 +31,7 @@ void Endpoint::note(const std::string& line) const {
 
 transport::LinkCaps Endpoint::caps() const {
   const bool rdma = shape_.flavour == Flavour::kRdma;
-  return {.payload_bytes_max = transport::kPayloadBytesMin,
-          .direct = rdma,
-          .polled = rdma,
-          .runs = rdma};
+  return {.payload_bytes_max = transport::kPayloadBytesMin, .direct = rdma, .polled = rdma};
 }
 
 bool Endpoint::usable() const {
@@ -79,7 +76,7 @@ void Endpoint::enqueue(ByteView header, ByteView payload) {
 }
 
 ByteSpan Endpoint::frame_room(std::size_t size) {
-  if (!usable() || buffered_bytes_ >= shape_.buffer_bytes) return {};
+  if (!usable() || !shape_.takes_batches || buffered_bytes_ >= shape_.buffer_bytes) return {};
   stream_.resize(size + network_.random().between(0, 2 * shape_.packet_bytes));
   return stream_;
 }
@@ -112,24 +109,15 @@ std::optional<RemoteKey> Endpoint::remote_key(const transport::Memory& memory) {
   return RemoteKey{memory.remote_base, wire_ << kGrantBits | static_cast<std::uint32_t>(index)};
 }
 
-std::size_t Endpoint::put(const Segment& local, RemoteKey remote) {
-  return start_transfer(Kind::kPut, local, remote);
-}
-
-std::size_t Endpoint::get(const Segment& local, RemoteKey remote) {
-  return start_transfer(Kind::kGet, local, remote);
-}
-
-std::size_t Endpoint::start_run(Kind kind, std::span<const transport::Transfer> run,
-                                std::uint32_t key) {
-  std::size_t count = 0;
-  for (const auto& [data, size, memory, address] : run) {
-    if (memory == nullptr && size > shape_.staged_bytes_max) break;
-    if (transfers_.size() >= shape_.transfers_max) break;
-    if (start_transfer(kind, {data, size, memory}, {address, key}) == 0) break;
-    if (++count == 2) network_.coverage().note(Seen::kRun);
-  }
-  return count;
+transport::Started Endpoint::transfer(transport::Direction direction,
+                                      std::span<const transport::Transfer> batch,
+                                      std::uint32_t key) {
+  const Kind kind = direction == transport::Direction::kPut ? Kind::kPut : Kind::kGet;
+  const transport::Started started = transport::start_each(
+      shape_.takes_batches ? batch : batch.first(1), key,
+      [&](const Segment& local, RemoteKey remote) { return start_transfer(kind, local, remote); });
+  if (started.count > 1) network_.coverage().note(Seen::kRun);
+  return started;
 }
 
 std::size_t Endpoint::start_transfer(Kind kind, const Segment& local, RemoteKey remote) {
@@ -453,7 +441,7 @@ void Endpoint::report_frame(const Packet& packet) {
     payload_offset_ = 0;
     discarding_ = false;
     if (tracing()) note("polls " + describe_frame(rest.first(packet.header_size), packet.size));
-    if (packet.last && offer(packet)) return;
+    if (packet.last && shape_.takes_batches && offer(packet)) return;
     handler_->on_header(rest.first(packet.header_size), packet.size);
     rest = rest.subspan(packet.header_size);
   }

@@ -31,14 +31,9 @@ class Endpoint final : public transport::Link {
   void commit_frames(std::size_t size) override;
   void flush() override;
   std::optional<transport::RemoteKey> remote_key(const transport::Memory& memory) override;
-  std::size_t put(const transport::Segment& local, transport::RemoteKey remote) override;
-  std::size_t get(const transport::Segment& local, transport::RemoteKey remote) override;
-  std::size_t put_run(std::span<const transport::Transfer> run, std::uint32_t key) override {
-    return start_run(Kind::kPut, run, key);
-  }
-  std::size_t get_run(std::span<const transport::Transfer> run, std::uint32_t key) override {
-    return start_run(Kind::kGet, run, key);
-  }
+  transport::Started transfer(transport::Direction direction,
+                              std::span<const transport::Transfer> batch,
+                              std::uint32_t key) override;
   void probe() override;
   bool host_answers() const override {
     return shape_.flavour == Flavour::kStream && route_.open() && !stopped_ && !peer_.stopped_;
@@ -126,7 +121,6 @@ class Endpoint final : public transport::Link {
 
   void report(const Packet& packet);
   void enqueue(ByteView header, ByteView payload);
-  std::size_t start_run(Kind kind, std::span<const transport::Transfer> run, std::uint32_t key);
   bool offer(const Packet& frame);
   void report_frame(const Packet& packet);
 

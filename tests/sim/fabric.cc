@@ -31,7 +31,7 @@ std::optional<TimePoint> Hop::carry(std::size_t bytes, TimePoint now, Random& ra
 class Fabric::End final : public datagram::DatagramLink {
  public:
   End(Fabric& fabric, Side side, const Setup& setup)
-      : Channel(fabric.shared(side), setup), fabric_(fabric), side_(side) {
+      : DatagramLink(fabric.shared(side), setup), fabric_(fabric), side_(side) {
     fabric_.hosts_[side_].ends.push_back(this);
   }
   ~End() override {
@@ -44,7 +44,7 @@ class Fabric::End final : public datagram::DatagramLink {
     if (memory.software_key == 0) {
       memory.software_key = static_cast<std::uint32_t>(fabric_.random_.next()) | 1;
     }
-    return Channel::remote_key(memory);
+    return DatagramLink::remote_key(memory);
   }
 
   TimePoint wake_at = kNever;

@@ -85,7 +85,7 @@ class Garbler {
   }
 
   void speak() {
-    const Link* active = peer_.session().active();
+    const SessionLink* active = peer_.session().active();
     path_ = active == nullptr || wild() ? random_.below(Puppet::kPaths) : active->index;
     Puppet::Line& line = peer_.line(path_);
     if (line.handler == nullptr) return peer_.join(path_);

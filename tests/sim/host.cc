@@ -26,7 +26,7 @@ Host::Host(Network& network, Side side, const HostSetup& setup)
   }
 }
 
-void Host::meet(const core::Limits& peer, std::size_t paths) {
+void Host::on_handshake(const core::Limits& peer, std::size_t paths) {
   shared_.resize(paths);
   std::vector<policy::SharedPathState*> each;
   each.reserve(paths);

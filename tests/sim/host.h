@@ -32,7 +32,7 @@ class Host final : core::SessionOwner, core::RegionLookup {
   Host(Network& network, Side side, const HostSetup& setup);
 
   core::Session& session() { return session_; }
-  void meet(const core::Limits& peer, std::size_t paths);
+  void on_handshake(const core::Limits& peer, std::size_t paths);
   const HostSetup& setup() const { return setup_; }
   Side side() const { return side_; }
   std::vector<Event>& events() {

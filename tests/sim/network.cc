@@ -26,17 +26,10 @@ class SimPath final : public transport::Link {
   std::optional<transport::RemoteKey> remote_key(const transport::Memory& memory) override {
     return end_.remote_key(memory);
   }
-  std::size_t put(const transport::Segment& local, transport::RemoteKey remote) override {
-    return end_.put(local, remote);
-  }
-  std::size_t get(const transport::Segment& local, transport::RemoteKey remote) override {
-    return end_.get(local, remote);
-  }
-  std::size_t put_run(std::span<const transport::Transfer> run, std::uint32_t key) override {
-    return end_.put_run(run, key);
-  }
-  std::size_t get_run(std::span<const transport::Transfer> run, std::uint32_t key) override {
-    return end_.get_run(run, key);
+  transport::Started transfer(transport::Direction direction,
+                              std::span<const transport::Transfer> batch,
+                              std::uint32_t key) override {
+    return end_.transfer(direction, batch, key);
   }
   void probe() override { end_.probe(); }
   transport::CongestionCounters congestion_counters() const override {

@@ -40,6 +40,8 @@ struct Shape {
   bool fence_withholds = false;  // What waits to be polled is lost at a fence.
   bool resets = false;           // The peer learns that an end has stopped. Streams always do.
   bool late_gets = false;        // A get reads memory at the last moment, as a retry would.
+  // Otherwise it takes one transfer at a time, and frames pass one at a time in both directions.
+  bool takes_batches = true;
 
   bool places_late = false;  // A put is acknowledged before it is in memory.
   // Of the above, datagrams heed only `latency`, `jitter` and `packet_bytes`.

@@ -81,7 +81,7 @@ TEST(Switch, ALinkThatAnEpochOnlyNamedIsFencedToo) {
   EXPECT_EQ(peer.line(2).count(FrameType::kResume), 1U);
 }
 
-TEST(Switch, TheShortCutTakesNoMessageAfterAnEnd) {
+TEST(Switch, NoWholeMessageIsTakenAfterAnEnd) {
   Bytes into(100);
   Puppet peer(kServer);
   peer.post(Operation::receive(into));

@@ -111,12 +111,11 @@ class Puppet {
       return !line_.full;
     }
     void flush() override {}
-    std::size_t put(const transport::Segment& local, transport::RemoteKey /*remote*/) override {
-      ++line_.transfers;
-      return local.size;
-    }
-    std::size_t get(const transport::Segment& local, transport::RemoteKey remote) override {
-      return put(local, remote);
+    transport::Started transfer(transport::Direction /*direction*/,
+                                std::span<const transport::Transfer> batch,
+                                std::uint32_t /*key*/) override {
+      line_.transfers += batch.size();
+      return {batch.size(), batch.back().local.size};
     }
     void fence(FenceWhen /*when*/) override { line_.fencing = true; }
 

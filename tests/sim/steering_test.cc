@@ -405,12 +405,12 @@ TEST(Errors, FailuresAtBothEndsMakeOneSwitch) {
   }
 }
 
-std::size_t idle_frames(bool shared) {
+std::size_t idle_frames(bool shares) {
   std::array<std::vector<policy::SharedPathState>, 2> shared;
   WorldSetup setup;
   for (const Side side : kSides) {
     shared[side].resize(setup.paths.size());
-    if (shared) setup.hosts[side].shared = &shared[side];
+    if (shares) setup.hosts[side].shared = &shared[side];
   }
   std::deque<Story> stories;
   for (int i = 0; i < 20; ++i) stories.emplace_back(setup).net().route(kStream).frames_sent = 0;

@@ -44,7 +44,6 @@ std::unique_ptr<Link> FaultyLink::take_inner() {
 
 LinkCaps FaultyLink::caps() const {
   LinkCaps caps = inner_->caps();
-  caps.runs = false;
   if (is(Kind::kThrottle)) {
     caps.payload_bytes_max = std::clamp<std::size_t>(fault_->bytes_per_s / (1s / kPieceTime),
                                                      kPayloadBytesMin, caps.payload_bytes_max);
@@ -77,20 +76,28 @@ bool FaultyLink::send(ByteView header, ByteView payload) {
   return true;
 }
 
-std::size_t FaultyLink::put(const Segment& local, RemoteKey remote) {
-  return transfer(&Link::put, local, remote);
+ByteSpan FaultyLink::frame_room(std::size_t size) {
+  const ByteSpan room = admits() ? inner_->frame_room(size) : ByteSpan();
+  if (!is(Kind::kThrottle)) return room;
+  return room.first(std::min(room.size(), std::max(size, caps().payload_bytes_max)));
 }
 
-std::size_t FaultyLink::get(const Segment& local, RemoteKey remote) {
-  return transfer(&Link::get, local, remote);
+void FaultyLink::commit_frames(std::size_t size) {
+  inner_->commit_frames(size);
+  charge(size);
 }
 
-std::size_t FaultyLink::transfer(decltype(&Link::put) start, Segment local, RemoteKey remote) {
-  if (!admits()) return 0;
-  if (is(Kind::kThrottle)) local.size = std::min(local.size, caps().payload_bytes_max);
-  const std::size_t taken = (*inner_.*start)(local, remote);
-  charge(taken);
-  return taken;
+Started FaultyLink::transfer(Direction direction, std::span<const Transfer> batch,
+                             std::uint32_t key) {
+  if (!is(Kind::kThrottle)) return admits() ? inner_->transfer(direction, batch, key) : Started{};
+  return start_each(batch, key, [&](Segment local, RemoteKey remote) -> std::size_t {
+    if (!admits()) return 0;
+    local.size = std::min(local.size, caps().payload_bytes_max);
+    const std::size_t size =
+        direction == Direction::kPut ? inner_->put(local, remote) : inner_->get(local, remote);
+    charge(size);
+    return size;
+  });
 }
 
 void FaultyLink::fence(FenceWhen when) {

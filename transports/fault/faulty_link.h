@@ -33,12 +33,14 @@ class FaultyLink final : public Link, private LinkHandler {
   LinkCaps caps() const override;
   void set_handler(LinkHandler& handler) override { handler_ = &handler; }
   bool send(ByteView header, ByteView payload) override;
+  ByteSpan frame_room(std::size_t size) override;
+  void commit_frames(std::size_t size) override;
   void flush() override { inner_->flush(); }
   std::optional<RemoteKey> remote_key(const Memory& memory) override {
     return inner_->remote_key(memory);
   }
-  std::size_t put(const Segment& local, RemoteKey remote) override;
-  std::size_t get(const Segment& local, RemoteKey remote) override;
+  Started transfer(Direction direction, std::span<const Transfer> batch,
+                   std::uint32_t key) override;
   void probe() override { inner_->probe(); }
   bool test_largest_packet() override { return inner_->test_largest_packet(); }
   bool host_answers() const override { return !hears_nothing() && inner_->host_answers(); }
@@ -63,6 +65,9 @@ class FaultyLink final : public Link, private LinkHandler {
     std::size_t weight() const { return sizeof(News) + payload.size(); }
   };
 
+  std::size_t take_frames(ByteView stream) override {
+    return passes() ? handler_->take_frames(stream) : 0;
+  }
   void on_header(ByteView header, std::size_t payload_size) override;
   ByteSpan receive_buffer(std::size_t offset) override;
   void on_payload() override;
@@ -78,7 +83,6 @@ class FaultyLink final : public Link, private LinkHandler {
   TimePoint room_at() const;
   bool admits();
   void charge(std::size_t bytes);
-  std::size_t transfer(decltype(&Link::put) start, Segment local, RemoteKey remote);
   bool hold(News news);
   void drop_held();
   void break_off(Error why);

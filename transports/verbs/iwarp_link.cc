@@ -62,8 +62,15 @@ std::optional<RemoteKey> IwarpLink::remote_key(const Memory& memory) {
   return key;
 }
 
-std::size_t IwarpLink::put(const Segment& local, RemoteKey remote) {
-  const std::size_t taken = transfer(IBV_WR_RDMA_WRITE, local, remote);
+Started IwarpLink::transfer(Direction direction, std::span<const Transfer> batch,
+                            std::uint32_t key) {
+  return start_each(batch, key, [&](const Segment& local, RemoteKey remote) {
+    return direction == Direction::kPut ? start_put(local, remote) : start_get(local, remote);
+  });
+}
+
+std::size_t IwarpLink::start_put(const Segment& local, RemoteKey remote) {
+  const std::size_t taken = start_transfer(IBV_WR_RDMA_WRITE, local, remote);
   if (taken == 0) return 0;
   if (software_ && taken >= kLentBytesMin) sends_.signal_last();
   unproven_weight_ += kPutWeight + taken;
@@ -71,19 +78,20 @@ std::size_t IwarpLink::put(const Segment& local, RemoteKey remote) {
   return taken;
 }
 
-std::size_t IwarpLink::get(const Segment& local, RemoteKey remote) {
+std::size_t IwarpLink::start_get(const Segment& local, RemoteKey remote) {
   // A NIC places the answer as it would a peer's WRITE, so it needs that right. Others are staged.
   const bool in_place =
       software_ || local.memory == nullptr || allows(local.memory->rights, Rights::kWrite);
   const std::size_t taken =
-      transfer(IBV_WR_RDMA_READ, in_place ? local : Segment{local.data, local.size}, remote);
+      start_transfer(IBV_WR_RDMA_READ, in_place ? local : Segment{local.data, local.size}, remote);
   if (taken == 0) return 0;
   sends_.signal_last();
   note_read();
   return taken;
 }
 
-std::size_t IwarpLink::transfer(ibv_wr_opcode opcode, const Segment& local, RemoteKey remote) {
+std::size_t IwarpLink::start_transfer(ibv_wr_opcode opcode, const Segment& local,
+                                      RemoteKey remote) {
   std::size_t taken = 0;
   if (admits(remote.key)) {
     taken = software_ ? sends_.transfer<SendQueue::Addresses::kVirtual>(opcode, local, remote)

@@ -33,8 +33,8 @@ class IwarpLink final : public RcLink {
 
   void flush() override;
   std::optional<RemoteKey> remote_key(const Memory& memory) override;
-  std::size_t put(const Segment& local, RemoteKey remote) override;
-  std::size_t get(const Segment& local, RemoteKey remote) override;
+  Started transfer(Direction direction, std::span<const Transfer> batch,
+                   std::uint32_t key) override;
   // Every way to stop the queue pair closes its connection, which would tell the peer. So it runs
   // on: the caller holds back what arrives, but the peer's puts, gets and probes are still served.
   void set_drop_input(bool /*deaf*/) override {}
@@ -48,7 +48,9 @@ class IwarpLink final : public RcLink {
   Error explain(const ibv_wc& completion) const override;
   void classify_failure(Error& failure) const override;
 
-  std::size_t transfer(ibv_wr_opcode opcode, const Segment& local, RemoteKey remote);
+  std::size_t start_put(const Segment& local, RemoteKey remote);
+  std::size_t start_get(const Segment& local, RemoteKey remote);
+  std::size_t start_transfer(ibv_wr_opcode opcode, const Segment& local, RemoteKey remote);
   bool admits(std::uint32_t key);
   void note_read();
 

@@ -67,10 +67,7 @@ Result<> RcLink::start(const CmEvent& peer, RemoteKey peer_probe, ibv_mtu mtu) {
 }
 
 LinkCaps RcLink::caps() const {
-  return {.payload_bytes_max = kFramePayloadBytesMax,
-          .direct = true,
-          .polled = true,
-          .runs = !port_.device->protocol().over_tcp};
+  return {.payload_bytes_max = kFramePayloadBytesMax, .direct = true, .polled = true};
 }
 
 void RcLink::set_handler(LinkHandler& handler) {
@@ -89,26 +86,23 @@ bool RcLink::send(ByteView header, ByteView payload) {
   return false;
 }
 
-std::size_t RcLink::put(const Segment& local, RemoteKey remote) {
-  const std::size_t taken = sends_.transfer(IBV_WR_RDMA_WRITE, local, remote);
-  if (taken == 0) [[unlikely]]
-    on_refused();
-  return taken;
+[[gnu::flatten]] Started RcLink::transfer(Direction direction, std::span<const Transfer> batch,
+                                          std::uint32_t key) {
+  const bool puts = direction == Direction::kPut;
+  const std::size_t count = puts ? sends_.transfer_run<IBV_WR_RDMA_WRITE>(batch, key)
+                                 : sends_.transfer_run<IBV_WR_RDMA_READ>(batch, key);
+  if (count != 0) [[likely]]
+    return {count, batch[count - 1].local.size};
+  return transfer_part(puts ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, batch.front(), key);
 }
 
-std::size_t RcLink::get(const Segment& local, RemoteKey remote) {
-  const std::size_t taken = sends_.transfer(IBV_WR_RDMA_READ, local, remote);
-  if (taken == 0) [[unlikely]]
-    on_refused();
-  return taken;
-}
-
-[[gnu::flatten]] std::size_t RcLink::put_run(std::span<const Transfer> run, std::uint32_t key) {
-  return sends_.transfer_run<IBV_WR_RDMA_WRITE>(run, key);
-}
-
-[[gnu::flatten]] std::size_t RcLink::get_run(std::span<const Transfer> run, std::uint32_t key) {
-  return sends_.transfer_run<IBV_WR_RDMA_READ>(run, key);
+// For a transfer that must be staged or cut, or that has found the queue full.
+[[gnu::noinline]] Started RcLink::transfer_part(ibv_wr_opcode opcode, const Transfer& first,
+                                                std::uint32_t key) {
+  const std::size_t size = sends_.transfer(opcode, first.local, {first.remote_address, key});
+  if (size != 0) return {1, size};
+  on_refused();
+  return {};
 }
 
 // Only requests that have been posted can make room.

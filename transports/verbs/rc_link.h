@@ -37,10 +37,8 @@ class RcLink : public Link, public CmClient, protected CompletionHandler {
   void commit_frames(std::size_t size) override { sends_.commit_frames(size); }
   void flush() override;
   std::optional<RemoteKey> remote_key(const Memory& memory) override;
-  std::size_t put(const Segment& local, RemoteKey remote) override;
-  std::size_t get(const Segment& local, RemoteKey remote) override;
-  std::size_t put_run(std::span<const Transfer> run, std::uint32_t key) override;
-  std::size_t get_run(std::span<const Transfer> run, std::uint32_t key) override;
+  Started transfer(Direction direction, std::span<const Transfer> batch,
+                   std::uint32_t key) override;
   void probe() override;
   bool test_largest_packet() override;
   bool all_acked() const override;
@@ -83,6 +81,7 @@ class RcLink : public Link, public CmClient, protected CompletionHandler {
   // then.
   virtual void classify_failure(Error& /*failure*/) const {}
 
+  Started transfer_part(ibv_wr_opcode opcode, const Transfer& first, std::uint32_t key);
   void report_done_before(std::uint32_t end);
   void read_receives();
   void post_receives(std::uint32_t updates);

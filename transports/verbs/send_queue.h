@@ -253,10 +253,10 @@ inline std::size_t SendQueue::put_inline(std::span<const Transfer> run, std::uin
   static_assert(kOneDirect > UINT32_MAX, "a little-endian layout");
   auto taken = std::bit_cast<std::uint64_t>(taken_);
   for (const Transfer& each : run) {
-    if (each.size > bytes_max) [[unlikely]]
+    if (each.local.size > bytes_max) [[unlikely]]
       break;
-    request->piece.length = static_cast<std::uint32_t>(each.size);
-    request->piece.addr = reinterpret_cast<std::uintptr_t>(each.data);
+    request->piece.length = static_cast<std::uint32_t>(each.local.size);
+    request->piece.addr = reinterpret_cast<std::uintptr_t>(each.local.data);
     request->work.wr_id = id;
     request->work.opcode = IBV_WR_RDMA_WRITE;
     request->work.send_flags = IBV_SEND_INLINE;
@@ -283,9 +283,11 @@ inline std::size_t SendQueue::transfer_run(std::span<const Transfer> run,
                                            std::uint32_t remote_key) {
   if (open_at_ != nullptr) [[unlikely]]
     close_send();
-  if (!has_room(static_cast<std::uint32_t>(run.size()))) [[unlikely]]
-    return 0;
-  if (Opcode == IBV_WR_RDMA_WRITE && run.front().size <= inline_bytes_max_) {
+  if (!has_room(static_cast<std::uint32_t>(run.size()))) [[unlikely]] {
+    if (!has_room(1)) return 0;
+    run = run.first(depth_ - (tail_ - head_));
+  }
+  if (Opcode == IBV_WR_RDMA_WRITE && run.front().local.size <= inline_bytes_max_) {
     return put_inline(run, remote_key);
   }
   Request* request = chain_end_;
@@ -293,15 +295,15 @@ inline std::size_t SendQueue::transfer_run(std::span<const Transfer> run,
   std::size_t weight = weight_;
   Mark taken = taken_;
   for (const Transfer& each : run) {
-    request->piece.length = static_cast<std::uint32_t>(each.size);
-    if (Opcode == IBV_WR_RDMA_WRITE && each.size <= inline_bytes_max_) {
-      request->piece.addr = reinterpret_cast<std::uintptr_t>(each.data);
+    request->piece.length = static_cast<std::uint32_t>(each.local.size);
+    if (Opcode == IBV_WR_RDMA_WRITE && each.local.size <= inline_bytes_max_) {
+      request->piece.addr = reinterpret_cast<std::uintptr_t>(each.local.data);
       request->work.send_flags = IBV_SEND_INLINE;
     } else {
-      const std::uint64_t keys = each.memory != nullptr ? keys_.of(*each.memory) : 0;
-      if (keys == 0 || each.size > transfer_bytes_max_) [[unlikely]]
+      const std::uint64_t keys = each.local.memory != nullptr ? keys_.of(*each.local.memory) : 0;
+      if (keys == 0 || each.local.size > transfer_bytes_max_) [[unlikely]]
         break;
-      request->piece.addr = keys_.address(*each.memory, each.data);
+      request->piece.addr = keys_.address(*each.local.memory, each.local.data);
       request->piece.lkey = Keys::local(keys);
       request->work.send_flags = 0;
     }
@@ -309,7 +311,7 @@ inline std::size_t SendQueue::transfer_run(std::span<const Transfer> run,
     request->work.opcode = Opcode;
     request->work.wr.rdma.remote_addr = each.remote_address;
     request->work.wr.rdma.rkey = remote_key;
-    if ((weight += kRequestWeight + each.size) >= kSignalWeight) [[unlikely]] {
+    if ((weight += kRequestWeight + each.local.size) >= kSignalWeight) [[unlikely]] {
       weight = 0;
       signal(request->work);
     }

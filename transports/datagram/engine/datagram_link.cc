@@ -69,15 +69,14 @@ bool DatagramLink::send(ByteView header, ByteView payload) try {
   return false;
 }
 
-std::size_t DatagramLink::put(const Segment& local, RemoteKey remote) {
-  return transfer(false, local, remote);
+Started DatagramLink::transfer(Direction direction, std::span<const Transfer> batch,
+                               std::uint32_t key) {
+  return start_each(batch, key, [&](const Segment& local, RemoteKey remote) {
+    return start_transfer(direction == Direction::kGet, local, remote);
+  });
 }
 
-std::size_t DatagramLink::get(const Segment& local, RemoteKey remote) {
-  return transfer(true, local, remote);
-}
-
-std::size_t DatagramLink::transfer(bool is_get, Segment local, RemoteKey remote) try {
+std::size_t DatagramLink::start_transfer(bool is_get, Segment local, RemoteKey remote) try {
   if (!takes_work(!transfers_.full())) return 0;
   local.size = std::min(local.size, kTransferBytesMax);
   const auto size = static_cast<std::uint32_t>(local.size);

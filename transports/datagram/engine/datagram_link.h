@@ -43,8 +43,8 @@ class DatagramLink : public Link {
   std::optional<RemoteKey> remote_key(const Memory& memory) override {
     return keys_.remote_key(memory);
   }
-  std::size_t put(const Segment& local, RemoteKey remote) override;
-  std::size_t get(const Segment& local, RemoteKey remote) override;
+  Started transfer(Direction direction, std::span<const Transfer> batch,
+                   std::uint32_t key) override;
   void probe() override;
   CongestionCounters congestion_counters() const override {
     return {.congestion_events = recovery_.repairs()};
@@ -88,7 +88,7 @@ class DatagramLink : public Link {
 
   // datagram_link.cc
   bool takes_work(bool has_room);
-  std::size_t transfer(bool is_get, Segment local, RemoteKey remote);
+  std::size_t start_transfer(bool is_get, Segment local, RemoteKey remote);
   void pump(TimePoint now);
   void send_burst(std::size_t allowance, TimePoint now);
   Packet pack(Seq seq, Fragment& fragment, ByteSpan head);
