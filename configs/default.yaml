@@ -8,28 +8,28 @@ paths: []
 # With roce, a connection that cannot start on RoCE is refused instead of falling back.
 require: none
 
-# A key that both ends must prove, from `dts keygen`. A relative name is relative to this file.
+# A key from `dts keygen`, which both ends must have. A relative name is relative to this file.
 # key_file: /etc/dts/key
 
 # With allow, `dts drill`, run by the same user, may inject faults into this process.
 drills: deny
 
-# For programs under `dts run`, which also need key_file. preload.yaml is a commented start.
+# For programs under `dts run`, which also need key_file. preload.yaml is a commented example.
 preload: {subnets: [], unread_max: 1s, spin: 0s}
 
-connect_timeout: 5s    # Bounds the dial and the handshake.
+connect_timeout: 5s    # The time limit for reaching the peer and completing the handshake.
 first_path_wait: 1s    # How long a new connection waits for its first choice of path.
 session_timeout: 30s   # How long a connection waits while no path answers.
 pause_timeout: 0s      # How long it waits for a paused peer whose host answers. 0 is no limit.
-heartbeat: 1s          # How often a silent path is probed.
-detect_floor: 10ms     # The least silence on a busy path before it is left.
-hold_down: 2s          # How long a path that was left must pass probes before traffic returns.
-hold_down_max: 16s     # The hold-down doubles with each flap, up to this.
+heartbeat: 1s          # How often an idle path is probed.
+detect_floor: 10ms     # The shortest time that a busy path must be silent before a failover.
+hold_down: 2s          # How long a path must pass probes before traffic returns to it.
+hold_down_max: 16s     # The hold-down doubles each time the path flaps, up to this.
 
 queue_depth: 256        # Pending operations per connection and, separately, receives.
 eager_limit: 8KiB       # Messages up to this size are copied and complete at once.
 message_buffer: 256KiB  # The room for such messages, per connection and direction.
 inline_limit: 92        # RDMA writes and frames up to this size go inside the work request.
 chunk_size: 256KiB      # Long operations are cut into pieces of this size.
-inflight_limit: 1MiB    # One connection's one-sided bytes in flight.
-connections_max: 16384  # Per worker.
+inflight_limit: 1MiB    # The most one-sided bytes in flight on one connection.
+connections_max: 16384  # The most connections that one worker holds.

@@ -1,7 +1,7 @@
-# Leaves a dead path in about 2 ms instead of about 11. Add your `paths`, and use it at both ends.
+# Fails over in about 2 ms instead of about 11. Add your `paths`, and use this file at both ends.
 #
-# It suits a lossless fabric and workers that poll. A path that stalls for longer than the floor,
-# as after one lost packet, is left for its standby until the hold-down has passed.
+# It suits a lossless fabric and workers that poll. If a path stalls for longer than detect_floor,
+# as it may after one lost packet, traffic moves to a standby until the hold-down has passed.
 detect_floor: 1ms
 
 # An idle connection notices a dead path sooner too.

@@ -1,4 +1,4 @@
-# A start for programs under `dts run`. Both hosts need the same key and the same path names.
+# An example for programs under `dts run`. Both hosts need the same key and the same path names.
 
 paths:
   - {name: fast, transport: roce, interface: eth0}
@@ -8,9 +8,10 @@ paths:
 key_file: /etc/dts/key
 
 preload:
-  # Only connections to or from these addresses are tried. The rest stay on plain TCP.
+  # The shim moves only connections to or from these addresses to dts. The rest stay on plain TCP.
   subnets: [192.0.2.0/24]
-  # Raise it for a program that leaves its input unread for long, and should stay protected meanwhile.
+  # A connection returns to plain TCP, without failover, when the program leaves its input unread
+  # for this long. Raise it for a program that reads seldom.
   unread_max: 1s
-  # Polls for this long before sleeping. Without a spare core for each thread, it is slower.
+  # How long threads poll before they sleep. Without a spare core for each, polling is slower.
   spin: 0s

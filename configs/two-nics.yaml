@@ -7,10 +7,10 @@ paths:
   - name: spare
     transport: tcp
     interface: eth1
-    port: 7472-7535  # For a firewall. Each worker takes one. Without this, a free one is picked.
+    port: 7472-7535  # For a firewall. Each worker takes one port. The default is any free port.
 
 # Refuse to start on TCP, which would hide a broken RDMA set-up. Failover to TCP still works.
 require: roce
 
-# Make one with `dts keygen`, and copy it to every host.
+# Make a key with `dts keygen`, and copy it to every host.
 # key_file: /etc/dts/key

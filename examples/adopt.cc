@@ -19,7 +19,7 @@ void say(int socket, std::string_view line) {
   checked(send(socket, line.data(), line.size(), MSG_NOSIGNAL), "send");
 }
 
-// A byte at a time, because what follows the line belongs to dts.
+// Reads a byte at a time, because the bytes after the line belong to dts.
 std::string read_line(int socket) {
   std::string line;
   for (char byte = 0; checked(recv(socket, &byte, 1, 0), "recv") == 1 && byte != '\n';) {
@@ -31,7 +31,7 @@ std::string read_line(int socket) {
 void serve(const dts::Engine& engine, int socket) {
   std::cout << "over TCP: " << read_line(socket) << '\n';
   say(socket, "go ahead\n");
-  auto connection = engine.adopt(socket, dts::Role::kAccepting).value();  // It owns the socket now.
+  auto connection = engine.adopt(socket, dts::Role::kAccepting).value();  // dts owns the socket.
   const dts::Message request = connection.receive().value();
   connection.send("echo of " + std::string(request.text())).value();
 }

@@ -1,5 +1,5 @@
-# A queue builds up, and the path is alive but far too late. Traffic must not wait for it, and what
-# was held up must do no harm after the move.
+# A queue builds up, so the path works but delivers far too late. Traffic must not wait for it, and
+# the delayed data must do no harm when it arrives after the switch.
 name: delay
 description: The fast path gains half a second of delay. Traffic leaves without waiting for it.
 

@@ -1,5 +1,5 @@
-# A bad cable or optic: the path comes and goes. Following it would stall the traffic each time, so
-# dts must leave once and stay away. Keep `up` below the config's `hold_down`.
+# A bad cable or optic: the path comes and goes. Returning to it each time would stall traffic each
+# time, so dts must switch once and stay on the standby. Keep `up` below the config's `hold_down`.
 name: flap
 description: The fast path comes and goes. Traffic leaves once, and returns only when it is steady.
 
@@ -11,4 +11,4 @@ steps:
   - expect: {path: fast, within: 30s}
 
 abort_if: {stall_over: 2s}
-pass_if: {stall_max: 150ms, switches_max: 2}  # Not two for each of the five flaps.
+pass_if: {stall_max: 150ms, switches_max: 2}  # Two in all, not two for each of the five flaps.

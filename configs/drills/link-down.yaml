@@ -1,5 +1,5 @@
-# Takes a real port down, so the NIC, its driver and the peer all take part. That hits everything on
-# the interface, your ssh session too if it runs there. It needs root or CAP_NET_ADMIN, and
+# Takes a real port down, so the NIC, its driver and the peer take part. That affects all traffic
+# on the interface, including your ssh session if it runs there. It needs root or CAP_NET_ADMIN, and
 # --allow-interface-faults. The link comes back even if the drill is killed.
 name: link-down
 description: The fast path's port goes down, and comes up again.

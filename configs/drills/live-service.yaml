@@ -1,5 +1,5 @@
-# The real service, under its own traffic. Run it as the service's user, on the service's host; the
-# service's config needs `drills: allow`. Look first:
+# Drills a real service under its own traffic. Run it as the service's user, on the service's host;
+# the service's config needs `drills: allow`. First see what the drill would do:
 #
 #   dts drill live-service.yaml --dry-run
 #
@@ -18,6 +18,6 @@ steps:
     expect: {path: spare, within: 100ms}
   - expect: {path: fast, within: 30s}
 
-# Heal at once if the service begins to suffer.
+# Undo the fault at once if a connection stalls for this long or breaks.
 abort_if: {stall_over: 1s, errors_over: 0}
 pass_if: {stall_max: 150ms, switches_max: 2}

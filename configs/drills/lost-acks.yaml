@@ -3,7 +3,7 @@
 name: lost-acks
 description: Acknowledgements are lost. Every operation still takes effect exactly once.
 
-load: {op: mixed, depth: 64, size: 1KiB}  # Deep, so that much is in doubt.
+load: {op: mixed, depth: 64, size: 1KiB}  # Deep, so that many operations are unacknowledged.
 
 steps:
   - inject: {fault: drop_acks, path: fast, for: 3s}

@@ -1,6 +1,6 @@
 # Heavy loss and delay on what an interface sends. netem is in the kernel, so it reaches TCP and
 # Soft-RoCE but not a RoCE NIC: for that, use delay.yaml or throttle.yaml. It needs root or
-# CAP_NET_ADMIN, and --allow-interface-faults, and hits everything on the interface.
+# CAP_NET_ADMIN, and --allow-interface-faults, and affects all traffic on the interface.
 name: netem
 description: The fast path's interface loses and delays packets.
 

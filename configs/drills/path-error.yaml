@@ -1,5 +1,5 @@
 # The path reports a failure, as a queue pair does when its port goes down or its retries run out.
-# There is nothing to detect, so the bounds are tighter than for silence.
+# dts need not wait to detect that, so the bounds are tighter than for a silent failure.
 name: path-error
 description: The fast path fails under eight connections at once. All move, and all come back.
 
@@ -7,7 +7,7 @@ load: {op: mixed, connections: 8}
 
 steps:
   - inject: {fault: error, path: fast, for: 2s}
-    expect: {path: spare, within: 50ms}  # For the last of them.
+    expect: {path: spare, within: 50ms}  # For the last connection to move.
   - expect: {path: fast, within: 30s}
 
 abort_if: {stall_over: 2s, errors_over: 0}

@@ -8,7 +8,7 @@ load: {op: mixed, connections: 2}
 
 steps:
   - random:
-      rounds: 2  # Each return takes twice as long as the last, as the hold-down doubles.
+      rounds: 2  # Each failback takes twice as long as the last, as the hold-down doubles.
       pick:      # Each round takes one of these...
         - inject: {fault: blackhole, path: fast, for: 1s..2s}
           expect: &leave {path: spare, within: 100ms}

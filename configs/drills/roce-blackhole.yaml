@@ -13,7 +13,7 @@ description: The fast path goes silent. Traffic moves to the spare, loses nothin
 load: {op: mixed, verify: true}
 
 steps:
-  - wait: 1s  # Shows what is usual.
+  - wait: 1s  # Records a baseline for the report.
   - inject: {fault: blackhole, path: fast, for: 4s}
     expect: {path: spare, within: 100ms}
   # The path must first pass probes for the config's `hold_down`.
@@ -21,4 +21,4 @@ steps:
   - wait: 1s
 
 abort_if: {stall_over: 2s}
-pass_if: {stall_max: 150ms, switches_max: 2}  # There and back.
+pass_if: {stall_max: 150ms, switches_max: 2}  # One failover and one failback.

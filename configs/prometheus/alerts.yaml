@@ -9,7 +9,7 @@
 groups:
   - name: dts
     rules:
-      # Traffic flows, but the next failure stops it. A config with one path is always so.
+      # Traffic flows, but the next failure stops it. With only one path, this alert always fires.
       - alert: DtsUnprotected
         expr: dts_connections_unprotected > 0
         for: 5m
@@ -18,8 +18,8 @@ groups:
           summary: "{{ $labels.process }} has {{ $value }} connections with no standby"
           action: "`dts stat {{ $labels.pid }}` says why the standby is down."
 
-      # Failover hides a broken NIC so well that it can stay broken. While `dts switch` drains a
-      # NIC, this is quiet at the end that pinned, but not at its peers: silence it there.
+      # After a failover, a broken NIC can go unnoticed. While `dts switch` drains a NIC, this alert
+      # does not fire on the host that ran the command, but does on its peers: silence it there.
       - alert: DtsOnFallback
         expr: dts_connections_on_fallback > 0
         for: 15m
@@ -28,8 +28,8 @@ groups:
           summary: "{{ $labels.process }} has {{ $value }} connections off their first path"
           action: "Run `dts doctor PEER` on the host."
 
-      # Per connection, so that one failover of many connections is not taken for flapping. A
-      # failure and its failback are two switches. Moves made by hand do not count.
+      # Counts switches per connection, so that one failover of many connections is not taken for
+      # flapping. A failover and its failback are two switches. Switches due to a pin do not count.
       - alert: DtsFlapping
         expr: >
           sum without (cause) (increase(dts_switches_total{cause!="pinned"}[15m]))
@@ -48,7 +48,7 @@ groups:
           summary: "A worker of {{ $labels.process }} has stopped polling"
           action: "Take a stack trace of process {{ $labels.pid }}."
 
-      # No path works, or the peer is paused. Work waits, and is lost only if dts gives the peer up.
+      # No path works, or the peer is paused. Operations wait, and fail only if the connection ends.
       - alert: DtsSuspended
         expr: dts_connections{state="suspended"} > 0
         for: 1m
@@ -66,7 +66,7 @@ groups:
           summary: "Connections of {{ $labels.process }} have ended with errors"
           action: "The process's log has a line for each."
 
-      # A pin with no --hold outlasts the maintenance that it was for. Drop this rule if your
+      # A pin with no --hold stays after the maintenance is over. Drop this rule if your
       # application pins its connections itself.
       - alert: DtsPinForgotten
         expr: dts_connections_pinned > 0
@@ -76,7 +76,7 @@ groups:
           summary: "{{ $labels.process }} has been pinned to a path for 12 hours"
           action: "`dts switch {{ $labels.pid }} auto` gives the choice back."
 
-      # The rules above are blind to what cannot be read.
+      # The rules above miss connections that are not in a readable stats file.
       - alert: DtsNotSeen
         expr: dts_process_readable == 0 or dts_connections_unlisted > 0
         for: 15m

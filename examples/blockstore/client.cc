@@ -27,7 +27,7 @@ class ShardClient {
     ask({Verb::kPut, block});
   }
 
-  // The write is in place before the reply arrives.
+  // The server's one-sided write is in place before its reply arrives.
   Block get(std::uint32_t block) {
     ask({Verb::kGet, block, region_.share()});
     return data_;
@@ -48,7 +48,7 @@ class ShardClient {
   dts::RemoteSlice staging_;
 };
 
-// Differs for each block and pass, so stale or misplaced data shows.
+// The contents differ for each block and pass, so the comparison catches stale or misplaced data.
 Block contents(std::uint32_t block, std::uint64_t pass) {
   std::mt19937_64 random(pass << 32 | block);
   Block data;
@@ -56,7 +56,7 @@ Block contents(std::uint32_t block, std::uint64_t pass) {
   return data;
 }
 
-// Blocks are dealt to the shards in turn.
+// Blocks are assigned to the shards round-robin.
 void verify(std::deque<ShardClient>& shards, std::uint32_t first, std::uint32_t end,
             std::uint64_t pass) {
   const std::size_t count = shards.size();

@@ -1,10 +1,10 @@
-// What the block store and its clients say. A connection carries one request at a time.
+// The protocol between the block store and its clients. A connection carries one request at a time.
 //
-//   On connecting  The server sends the slice of a staging block, which is this client's alone.
-//   Put            The client writes the data there, and then sends the request.
+//   On connecting  The server sends the slice of a staging block, which only this client uses.
+//   Put            The client writes the data to the staging block, and then sends the request.
 //   Get            The client sends the request, and the server writes the data to `into`.
 //
-// Each request gets one reply: kOk, or the cause of its failure in words.
+// Each request gets one reply: kOk, or text that says why the request failed.
 #pragma once
 
 #include <algorithm>
@@ -26,7 +26,7 @@ using Block = std::array<std::byte, 4096>;
 enum class Verb : std::uint8_t { kPut = 1, kGet = 2 };
 
 struct Request {
-  // The verb, the block's number with its low byte first, and the slice.
+  // A request is encoded as the verb, the block's number in little-endian order, and the slice.
   static constexpr std::size_t kSliceAt = 5;
   using Bytes = std::array<std::byte, kSliceAt + dts::RemoteSlice::kEncodedBytes>;
 

@@ -33,10 +33,10 @@ class Shard {
   }
 
  private:
-  // An operation's id says what to do once it is done.
+  // Used as an operation's id, to say what the shard does when the operation completes.
   enum Then : std::uint64_t { kRest, kReceive, kReply, kClose };
 
-  // dts holds these buffers until their operations end, which is before kClosed.
+  // dts uses these buffers until their operations complete, which all do before kClosed.
   struct Session {
     Block staging{};
     dts::Region region;
@@ -65,7 +65,7 @@ class Shard {
 
   void serve(const dts::Event& event) {
     const dts::ConnectionId client = event.connection;
-    // A message that does not fit stays first in line, so no other can follow it.
+    // A message that does not fit stays at the head of the queue and blocks later ones, so close.
     if (event.status == dts::Errc::kTooSmall) {
       return reply(client, "the request is too long", kClose);
     }
@@ -78,7 +78,7 @@ class Shard {
       blocks_[request->block] = session.staging;
       return reply(client, kOk);
     }
-    // A copy, so that another client's put cannot change the bytes in flight.
+    // Write from a copy, so that another client's put cannot change the bytes in flight.
     session.staging = blocks_[request->block];
     post(client, dts::Operation::write(session.region.buffer(), request->into).with_id(kReply));
   }
@@ -107,11 +107,11 @@ class Shard {
   dts::Context context_;
   std::vector<Block> blocks_ = std::vector<Block>(kBlocksPerShard);
   std::map<dts::ConnectionId, Session> sessions_;
-  dts::Worker worker_;  // After the sessions, so that it lets go of their buffers before they die.
+  dts::Worker worker_;  // Declared after sessions_, so it is destroyed before their buffers are.
   dts::Address address_;
 };
 
-// Pins the calling thread to one of the cores that the process may use, counting round them.
+// Pins the calling thread to one of the cores that the process may use, chosen round-robin.
 void pin_to_core(std::size_t index) {
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof cores, &cores) != 0) return;

@@ -1,4 +1,4 @@
-# It needs a device, so only the lab runs it.
+# with_verbs needs an RDMA device, so only the lab runs it.
 cc_binary(
     name = "with_verbs",
     srcs = ["with_verbs.cc"],

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The dts port needs no RDMA device. tests/lab/cases/examples.sh runs both programs on one.
+# with_dts needs no RDMA device. tests/lab/cases/examples.sh runs both programs on Soft-RoCE.
 # shellcheck disable=SC2317  # The cases are called by name.
 source tests/shell/cases.sh
 

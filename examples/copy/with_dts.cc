@@ -1,7 +1,7 @@
 // Copies the sender's standard input to the receiver's standard output: with_verbs.cc, on dts.
 //
 // The receiver offers its buffer. The sender fills it with a one-sided write, whose notice is the
-// length. A length of zero is the end.
+// length. A length of zero ends the stream.
 #include <array>
 #include <iostream>
 #include <string>

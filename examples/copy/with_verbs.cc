@@ -1,7 +1,7 @@
 // Copies the sender's standard input to the receiver's standard output, on rdma_cm and verbs.
 //
 // The receiver offers its buffer. The sender fills it with a one-sided write, whose immediate data
-// is the length. A length of zero is the end.
+// is the length. A length of zero ends the stream.
 #include <endian.h>
 #include <rdma/rdma_verbs.h>
 
@@ -83,7 +83,7 @@ void run_receiver(const char* ip, const char* port) {
     if (size > chunk.size()) throw std::runtime_error("the sender's length is too large");
     if (!std::cout.write(chunk.data(), size).flush()) throw std::runtime_error("cannot write");
   }
-  // The sender hangs up first, or its last write might never be acknowledged.
+  // Wait for the sender to disconnect first, or its last write might never be acknowledged.
   rdma_cm_event* event = nullptr;
   check(rdma_get_cm_event(id->channel, &event) == 0, "rdma_get_cm_event");
   rdma_ack_cm_event(event);
