@@ -57,7 +57,7 @@ Result<> check_paths(const runtime::ContextImpl& shared, const Address& local) {
   std::size_t others = 0;
   for (const PathConfig& path : shared.paths) {
     if (path.transport == TransportKind::kTcp ||
-        (path.transport == TransportKind::kDatagram && path.carrier == dts::EngineApi::kUdp)) {
+        (path.transport == TransportKind::kDatagram && path.carrier == Carrier::kUdp)) {
       ++others;
       continue;
     }

@@ -58,7 +58,7 @@ bool StreamConnection::in_doubt() {
   const core::Session& session = connection().session();
   if (session.phase() != core::Session::Phase::kRunning) return true;
   unsigned up = 0;
-  for (std::size_t path = 0; path < connection().agreement().routes.size(); ++path) {
+  for (std::size_t path = 0; path < connection().session_params().paths.size(); ++path) {
     up |= session.has_link(path) ? 1U << path : 0;
   }
   paths_seen_up_ |= up;

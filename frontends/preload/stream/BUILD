@@ -1,7 +1,7 @@
 package(default_visibility = [
+    "//frontends/preload:__subpackages__",
     "//tests/fuzz:__pkg__",
     "//tests/sim/preload:__pkg__",
-    "//frontends/preload:__subpackages__",
 ])
 
 cc_library(
@@ -11,10 +11,10 @@ cc_library(
 )
 
 cc_library(
-    name = "loan",
+    name = "stream",
     srcs = [
-        "hand_back.cc",
         "borrowed_stream.cc",
+        "hand_back.cc",
         "stream.cc",
     ],
     hdrs = [

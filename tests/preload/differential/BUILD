@@ -19,8 +19,8 @@ sh_test(
     srcs = ["run.sh"],
     data = [
         ":differential",
-        "//tools/cli:dts",
         "//frontends/preload",
+        "//tools/cli:dts",
     ],
     tags = ["no-sanitizer"],
 )

@@ -17,8 +17,8 @@ cc_test(
         "-U_FORTIFY_SOURCE",
     ],
     data = [
-        "//tools/cli:dts",
         "//frontends/preload",
+        "//tools/cli:dts",
     ],
     tags = ["no-sanitizer"],
     deps = ["//third_party:gtest"],

@@ -113,7 +113,7 @@ void End::hand_back() {
 void End::kill() {
   closed = killed = released_ = true;
   tcp.close();
-  drop_carrier(peer_.unexpected.size() / 2);
+  drop_carrier(peer_.inbox.size() / 2);
 }
 
 void End::notify() { has_work_ |= stream && (stream->has_to_say() || !lent()); }
@@ -124,13 +124,13 @@ void End::withdraw() {
 }
 
 void End::drop_carrier(std::size_t kept) {
-  peer_.unexpected.resize(std::min(kept, peer_.unexpected.size()));
+  peer_.inbox.resize(std::min(kept, peer_.inbox.size()));
   carrier_ended_ = peer_.carrier_ended_ = true;
 }
 
 void End::begin_loan() {
   if (stream || released_) return;
-  if (!tcp.established() || carrier_ended_ || unexpected.size() > 1) return withdraw();
+  if (!tcp.established() || carrier_ended_ || inbox.size() > 1) return withdraw();
   memory_ = std::make_unique_for_overwrite<std::byte[]>(BorrowedStream::kMemoryBytes);
   stream.emplace(memory_.get(), tcp.taken(), *tcp.written(), kLimits);
   has_work_ = true;
@@ -142,7 +142,7 @@ void End::speak() {
   while (const auto message = stream->next_message()) {
     if (carrier_ended_) continue;
     const auto header = message->header.encode();
-    auto& bytes = peer_.unexpected.emplace_back(header.begin(), header.end());
+    auto& bytes = peer_.inbox.emplace_back(header.begin(), header.end());
     bytes.insert(bytes.end(), message->bytes.begin(), message->bytes.end());
     require(bytes.size() <= kMessageBytesMax, "a message is too long");
   }
@@ -157,14 +157,14 @@ void End::speak() {
 bool End::hear() {
   if (released_) return false;
   if (!stream) {
-    if (carrier_ended_ || unexpected.size() > 1) withdraw();
+    if (carrier_ended_ || inbox.size() > 1) withdraw();
     return false;
   }
-  if (unexpected.empty() && !carrier_ended_) return false;
+  if (inbox.empty() && !carrier_ended_) return false;
   has_work_ = true;
-  if (unexpected.empty()) return stream->on_carrier_lost(tcp), false;
-  stream->on_message(unexpected.front(), tcp);
-  unexpected.pop_front();
+  if (inbox.empty()) return stream->on_carrier_lost(tcp), false;
+  stream->on_message(inbox.front(), tcp);
+  inbox.pop_front();
   return true;
 }
 

@@ -43,7 +43,7 @@ class End {
 
   Tcp tcp;
   std::optional<BorrowedStream> stream;
-  std::deque<std::vector<std::byte>> unexpected;
+  std::deque<std::vector<std::byte>> inbox;
   std::uint64_t bytes_read = 0;
   std::uint64_t bytes_written = 0;
   bool saw_end = false;

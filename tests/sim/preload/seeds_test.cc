@@ -171,7 +171,7 @@ class Run {
                     " | phase %2d read %6" PRIu64 " wrote %6" PRIu64
                     " inbox %zu kernel %6zu %04x shut %d closed %d",
                     one->stream ? static_cast<int>(one->stream->phase()) : -1, one->bytes_read,
-                    one->bytes_written, one->unexpected.size(), one->tcp.unread(), one->tcp.poll(),
+                    one->bytes_written, one->inbox.size(), one->tcp.unread(), one->tcp.poll(),
                     one->shut_writing, one->closed);
       state += text.data();
     }

@@ -44,7 +44,7 @@ class LoanStory : public testing::Test, protected Pair {
   }
   void tell_b(MessageType say, std::uint64_t offset, std::size_t size = 0) {
     const auto header = Header{say, offset}.encode();
-    b.unexpected.emplace_back(header.begin(), header.end()).resize(header.size() + size);
+    b.inbox.emplace_back(header.begin(), header.end()).resize(header.size() + size);
     b.hear();
   }
   void expect_b_reset(std::string_view cause) {
@@ -173,7 +173,7 @@ TEST_F(LoanStory, AClosesEndOfFileDoesNotOvertakeAWritePastTheShim) {
 
 TEST_F(LoanStory, AShortMessageResets) {
   borrow();
-  b.unexpected.emplace_back(Header::kBytes - 1, std::byte{3});
+  b.inbox.emplace_back(Header::kBytes - 1, std::byte{3});
   b.hear();
   expect_b_reset("the peer sent a message of an unknown kind");
 }
