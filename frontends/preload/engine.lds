@@ -1,1 +1,1 @@
-{ global: dts_preload_open_carrier; local: *; };
+{ global: dts_preload_open_engine; local: *; };

@@ -28,23 +28,23 @@ start() {
   runs[$1]=$!
 }
 
-# check MODE LOANS_MIN
+# check MODE BORROWED_MIN
 check() {
-  local status=0 loans sockets
+  local status=0 borrowed sockets
   wait "${runs[$1]}" || status=$?
   if ((status != 0)); then
     grep -v '^dts: ' "$work/$1/log" | tail -n 60
     echo "$1: exit status $status"
     return 1
   fi
-  loans=$(grep -c 'dts: a socket was borrowed' "$work/$1/log") || true
+  borrowed=$(grep -c 'dts: a socket was borrowed' "$work/$1/log") || true
   # Counted without the shim, whose own paths are TCP connections too.
   sockets=$(awk '/^connections:/ { print 2 * $2 }' "$work/plain/log")
-  awk -v mode="$1" -v loans="$loans" -v sockets="$sockets" '{ n[$1]++ } END {
+  awk -v mode="$1" -v borrowed="$borrowed" -v sockets="$sockets" '{ n[$1]++ } END {
     printf "%s: %d passed, %d failed, %d skipped; %d of %d sockets borrowed\n",
-      mode, n["passed"], n["failed"], n["skipped"], loans, sockets
+      mode, n["passed"], n["failed"], n["skipped"], borrowed, sockets
     exit !n["passed"] }' "$work/$1/results" || return
-  diff "$work/plain/results" "$work/$1/results" && ((loans >= $2)) && return
+  diff "$work/plain/results" "$work/$1/results" && ((borrowed >= $2)) && return
   grep -v '^dts: ' "$work/$1/log"
   return 1
 }

@@ -1,6 +1,6 @@
 // The socket shim's offer and claim, and the messages of a borrowed stream.
 #include "frontends/preload/engine/offer.h"
-#include "tests/fuzz/loan_end.h"
+#include "tests/fuzz/stream_end.h"
 
 namespace dts::fuzz {
 namespace {
@@ -10,19 +10,19 @@ using preload::Header;
 using preload::MessageType;
 using preload::Offer;
 
-constexpr std::uint64_t kLoanStart = 1000;
+constexpr std::uint64_t kStartOffset = 1000;
 
 enum class Turn : std::uint8_t {
   kOffer,
   kMessage,
   kRead,
   kWrite,
-  kSpeak,
+  kSendMessages,
   kTick,
   kKernelRead,
   kShutDown,
-  kSurrender,
-  kCarrierLost,
+  kHandBack,
+  kConnectionLost,
   kCount,
 };
 
@@ -62,16 +62,17 @@ ByteView stream_at(std::size_t offset, std::size_t size) {
   return ByteView(kStream).subspan(offset % kPeriod, size);
 }
 
-class LoanRig {
+class StreamRig {
  public:
-  explicit LoanRig(Input input) : input_(input) {}
+  explicit StreamRig(Input input) : input_(input) {}
 
   void play() {
     while (!input_.empty()) {
       take(static_cast<Turn>(input_.take() % static_cast<int>(Turn::kCount)));
       require(end_.stream.held() <= preload::kWindowBytes, "a peer cannot overfill the window");
-      require(end_.armed || end_.was_reset || confirmed_ + end_.returned.size() >= written_,
-              "the socket is armed while any byte is unreported");
+      require(
+          end_.resets_on_close || end_.was_reset || confirmed_ + end_.returned.size() >= written_,
+          "the socket is armed while any byte is unreported");
     }
     require(
         end_.returned.size() <= written_ &&
@@ -86,7 +87,7 @@ class LoanRig {
       case Turn::kOffer:
         return check_offer(input_.block());
       case Turn::kMessage:
-        return hear();
+        return receive_message();
       case Turn::kRead: {
         const Bytes bytes = end_.read(input_.take<std::uint16_t>());
         require(same(bytes, stream_at(read_, bytes.size())), "the program reads what was sent");
@@ -94,10 +95,10 @@ class LoanRig {
         return require(read_ <= arrived_, "the program reads no more than was sent");
       }
       case Turn::kWrite:
-        written_ += end_.offer(stream_at(written_, input_.take<std::uint16_t>()));
+        written_ += end_.try_write(stream_at(written_, input_.take<std::uint16_t>()));
         return;
-      case Turn::kSpeak:
-        return speak();
+      case Turn::kSendMessages:
+        return send_messages();
       case Turn::kTick:
         return stream.tick(now_ += std::chrono::milliseconds(200) * input_.take(), false, end_);
       case Turn::kKernelRead:
@@ -107,16 +108,16 @@ class LoanRig {
           stream.on_kernel_read(std::min(size, stream.kernel_read_max()));
         }
         return;
-      case Turn::kSurrender:
-        return stream.surrender();
+      case Turn::kHandBack:
+        return stream.request_hand_back();
       case Turn::kShutDown:
         return stream.shut_down(false, true, end_);
       default:
-        return stream.on_carrier_lost(end_);
+        return stream.on_connection_lost(end_);
     }
   }
 
-  void hear() {
+  void receive_message() {
     Bytes message = input_.block();
     message.resize(std::min(message.size(), Header::kBytes));
     const std::size_t size = input_.take<std::uint16_t>() % (preload::kMessageBytesMax - 8);
@@ -126,14 +127,14 @@ class LoanRig {
       const ByteView body = stream_at(arrived_, size);
       message.insert(message.end(), body.begin(), body.end());
       arrived_ += size;
-      if (header->say != MessageType::kStart && header->offset - kLoanStart <= sent_) {
-        confirmed_ = std::max(confirmed_, header->offset - kLoanStart);
+      if (header->type != MessageType::kStart && header->offset - kStartOffset <= sent_) {
+        confirmed_ = std::max(confirmed_, header->offset - kStartOffset);
       }
     }
     end_.stream.on_message(message, end_);
   }
 
-  void speak() {
+  void send_messages() {
     while (const auto message = end_.stream.next_message()) {
       require(Header::kBytes + message->bytes.size() <= preload::kMessageBytesMax &&
                   same(message->bytes, stream_at(sent_, message->bytes.size())),
@@ -145,19 +146,19 @@ class LoanRig {
 
   Input input_;
   Guarded memory_{BorrowedStream::kMemoryBytes};
-  LoanEnd end_{memory_.bytes(), kLoanStart};
+  StreamEnd end_{memory_.bytes(), kStartOffset};
   TimePoint now_{};
-  // From kLoanStart.
+  // From kStartOffset.
   std::uint64_t arrived_ = 0, read_ = 0, written_ = 0, sent_ = 0, confirmed_ = 0;
 };
 
-void run_shim(ByteView bytes) { LoanRig(Input(bytes)).play(); }
+void run_shim(ByteView bytes) { StreamRig(Input(bytes)).play(); }
 
 std::vector<Bytes> shim_seeds() {
-  const auto say = [](Script& script, MessageType what, std::uint64_t offset,
-                      std::uint16_t size = 0) {
-    script.put(Turn::kMessage).block(Header{what, kLoanStart + offset}.encode()).put(size);
-    script.put(Turn::kSpeak);
+  const auto add_message = [](Script& script, MessageType what, std::uint64_t offset,
+                              std::uint16_t size = 0) {
+    script.put(Turn::kMessage).block(Header{what, kStartOffset + offset}.encode()).put(size);
+    script.put(Turn::kSendMessages);
   };
   std::vector<Bytes> seeds{
       Script().put(Turn::kOffer).block(kRealOffer.encode({}, ends())).bytes,
@@ -165,16 +166,16 @@ std::vector<Bytes> shim_seeds() {
   };
   for (const MessageType last : {MessageType::kEnd, MessageType::kStop, MessageType::kAbort}) {
     Script script;
-    say(script, MessageType::kReady, 0);
-    say(script, MessageType::kStart, 5);
+    add_message(script, MessageType::kReady, 0);
+    add_message(script, MessageType::kStart, 5);
     script.choose(Turn::kKernelRead, 5);
     for (std::uint64_t round = 0; round < (last == MessageType::kEnd ? 6 : 2); ++round) {
-      script.put(Turn::kWrite, std::uint16_t{30'000}, Turn::kSpeak);
-      say(script, MessageType::kData, 25'000 * round, 30'000);
+      script.put(Turn::kWrite, std::uint16_t{30'000}, Turn::kSendMessages);
+      add_message(script, MessageType::kData, 25'000 * round, 30'000);
       script.put(Turn::kRead, std::uint16_t{20'000});
     }
     script.choose(Turn::kTick, 1);
-    say(script, last, last == MessageType::kEnd ? 180'000 : 30'000);
+    add_message(script, last, last == MessageType::kEnd ? 180'000 : 30'000);
     seeds.push_back(script.put(Turn::kRead, std::uint16_t{60'000}, Turn::kShutDown).bytes);
   }
   return seeds;

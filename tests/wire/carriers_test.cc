@@ -2,7 +2,7 @@
 #include <set>
 
 #include "tests/fuzz/channel_end.h"
-#include "tests/fuzz/loan_end.h"
+#include "tests/fuzz/stream_end.h"
 #include "tests/wire/dialogue.h"
 #include "transports/verbs/credits.h"
 
@@ -124,18 +124,18 @@ TEST(RecordedSends, RunAgainstEitherLiveEnd) {
   EXPECT_EQ(transport::verbs::kSlotBytes, 3072);
 }
 
-class LoanActor final : public Actor {
+class BorrowedStreamActor final : public Actor {
  public:
-  LoanActor(Side side, bool aborts) : leads_(side == Side::kLeader), aborts_(aborts) {}
+  BorrowedStreamActor(Side side, bool aborts) : leads_(side == Side::kLeader), aborts_(aborts) {}
 
   void act(int step) override {
     preload::BorrowedStream& stream = end_.stream;
-    if (step == 1) end_.offer(bytes_of(leads_ ? "request" : "response"));
+    if (step == 1) end_.try_write(bytes_of(leads_ ? "request" : "response"));
     if (step == 2 && leads_ && aborts_)
       stream.close(preload::BorrowedStream::Closing::kAbortive, end_);
     if (step == 2 && leads_ && !aborts_) stream.shut_down(false, true, end_);
-    if (step == 3 && !leads_) end_.offer(bytes_of("never read over dts"));
-    if (step == 4 && leads_) stream.surrender();
+    if (step == 3 && !leads_) end_.try_write(bytes_of("never read over dts"));
+    if (step == 4 && leads_) stream.request_hand_back();
     reads_ = step < 3;
   }
   void hear(const Entry& entry) override { end_.stream.on_message(entry.bytes, end_); }
@@ -167,16 +167,17 @@ class LoanActor final : public Actor {
   TimePoint now_{};
   std::string state_;
   Bytes memory_ = Bytes(preload::BorrowedStream::kMemoryBytes);
-  fuzz::LoanEnd end_{memory_, 1000};
+  fuzz::StreamEnd end_{memory_, 1000};
 };
 
-TEST(RecordedLoan, EndsInAHandBackAgainstEitherLiveEnd) {
-  EXPECT_EQ(first_bytes(play_both_roles<LoanActor>("v1/loan", 5, false)),
+TEST(RecordedBorrowedStream, EndsInAHandBackAgainstEitherLiveEnd) {
+  EXPECT_EQ(first_bytes(play_both_roles<BorrowedStreamActor>("v1/loan", 5, false)),
             (std::set{1, 2, 3, 4, 5}));
 }
 
-TEST(RecordedLoan, EndsInAResetAgainstEitherLiveEnd) {
-  EXPECT_TRUE(first_bytes(play_both_roles<LoanActor>("v1/loan_abort", 3, true)).contains(6));
+TEST(RecordedBorrowedStream, EndsInAResetAgainstEitherLiveEnd) {
+  EXPECT_TRUE(
+      first_bytes(play_both_roles<BorrowedStreamActor>("v1/loan_abort", 3, true)).contains(6));
 }
 
 }  // namespace

@@ -32,7 +32,7 @@ bool maps_io_uring() {
 
 }  // namespace
 
-Result<std::shared_ptr<runtime::ContextImpl>> load_terms() {
+Result<std::shared_ptr<runtime::ContextImpl>> load_context() {
   auto config = Config::from_environment();
   if (!config) return config.error();
   if (auto fit = config::check_fit_for_shim(*config); !fit) return fit.error();
@@ -46,27 +46,27 @@ Result<std::shared_ptr<runtime::ContextImpl>> load_terms() {
   return std::make_shared<runtime::ContextImpl>(*config, *key);
 }
 
-bool is_in_subnets(const runtime::ContextImpl& shared, const Address& peer) {
-  return std::ranges::any_of(shared.config.preload.subnets, [&](const Subnet& subnet) {
+bool is_in_subnets(const runtime::ContextImpl& context, const Address& peer) {
+  return std::ranges::any_of(context.config.preload.subnets, [&](const Subnet& subnet) {
     return InterfaceAddress{{}, subnet.address, subnet.prefix_bits}.shares_subnet_with(peer);
   });
 }
 
-Result<> check_paths(const runtime::ContextImpl& shared, const Address& local) {
-  Result<> verdict;
+Result<> check_paths(const runtime::ContextImpl& context, const Address& local) {
+  Result<> result;
   std::size_t others = 0;
-  for (const PathConfig& path : shared.paths) {
+  for (const PathConfig& path : context.paths) {
     if (path.transport == TransportKind::kTcp ||
         (path.transport == TransportKind::kDatagram && path.carrier == Carrier::kUdp)) {
       ++others;
       continue;
     }
     const auto found =
-        shared.transports.at(path.transport)->locate(runtime::spec_of(path), local.with_port(0));
+        context.transports.at(path.transport)->locate(runtime::spec_of(path), local.with_port(0));
     if (found) return {};
-    if (verdict) verdict = Error{found.code(), "no RDMA: " + found.error().message};
+    if (result) result = Error{found.code(), "no RDMA: " + found.error().message};
   }
-  return others > 1 ? Result<>() : verdict;
+  return others > 1 ? Result<>() : result;
 }
 
 const char* find_obstacle() {

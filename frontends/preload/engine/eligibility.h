@@ -10,11 +10,11 @@
 namespace dts::preload {
 
 // From DTS_CONFIG. It opens no device, so a process may still fork.
-Result<std::shared_ptr<runtime::ContextImpl>> load_terms();
+Result<std::shared_ptr<runtime::ContextImpl>> load_context();
 
-bool is_in_subnets(const runtime::ContextImpl& shared, const Address& peer);
+bool is_in_subnets(const runtime::ContextImpl& context, const Address& peer);
 // Fails where dts would add nothing: RDMA was asked for, there is none, and one path is left.
-Result<> check_paths(const runtime::ContextImpl& shared, const Address& local);
+Result<> check_paths(const runtime::ContextImpl& context, const Address& local);
 // What this host or process lacks for one more borrowed socket, or null.
 const char* find_obstacle();
 

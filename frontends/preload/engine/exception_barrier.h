@@ -14,23 +14,23 @@ namespace dts::preload {
 // After one, the carrier's state is unknown, and it is never used again. Every deal is then lost.
 class ExceptionBarrier final : public EngineApi {
  public:
-  ExceptionBarrier(EngineApi& inner, ShimApi& host) : inner_(inner), host_(host) {}
+  ExceptionBarrier(EngineApi& inner, ShimApi& shim) : inner_(inner), shim_(shim) {}
 
   Settings settings() const override { return inner_.settings(); }
-  bool start(int wake) override {
-    knock_ = wake;
+  bool start(int wake_fd) override {
+    wake_fd_ = wake_fd;
     bool started = false;
-    attempt([&] { started = inner_.start(wake); });
+    attempt([&] { started = inner_.start(wake_fd); });
     return started;
   }
   std::span<const EngineEvent> wait(Duration timeout) override {
-    std::span<const EngineEvent> news;
-    attempt([&] { news = inner_.wait(timeout); });
-    if (!broken_) return news;
-    pollfd wake{knock_, POLLIN, 0};
+    std::span<const EngineEvent> events;
+    attempt([&] { events = inner_.wait(timeout); });
+    if (!broken_) return events;
+    pollfd woken{wake_fd_, POLLIN, 0};
     eventfd_t count = 0;
     const auto ms = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
-    if (poll(&wake, 1, static_cast<int>(ms)) > 0) eventfd_read(knock_, &count);
+    if (poll(&woken, 1, static_cast<int>(ms)) > 0) eventfd_read(wake_fd_, &count);
     return kAllLost;
   }
 
@@ -40,27 +40,27 @@ class ExceptionBarrier final : public EngineApi {
   void watch(UpgradeId upgrade, int socket) override {
     attempt([&] { inner_.watch(upgrade, socket); });
   }
-  void send(UpgradeId upgrade, const Message& message) override {
+  void send(UpgradeId upgrade, const StreamMessage& message) override {
     attempt([&] { inner_.send(upgrade, message); });
   }
-  void hang_up(UpgradeId upgrade) override {
-    attempt([&] { inner_.hang_up(upgrade); });
+  void disconnect(UpgradeId upgrade) override {
+    attempt([&] { inner_.disconnect(upgrade); });
   }
   void release(UpgradeId upgrade, bool flush) override {
     attempt([&] { inner_.release(upgrade, flush); });
   }
-  void show(std::span<const Listed> sockets) override {
-    attempt([&] { inner_.show(sockets); });
+  void show_sockets(std::span<const ListedSocket> sockets) override {
+    attempt([&] { inner_.show_sockets(sockets); });
   }
-  void retire() override {
-    attempt([&] { inner_.retire(); });
+  void remove_stats_file() override {
+    attempt([&] { inner_.remove_stats_file(); });
   }
 
   void unwatch(UpgradeId upgrade) override {
     if (!broken_) inner_.unwatch(upgrade);
   }
-  bool link_in_doubt(UpgradeId upgrade) override {
-    return !broken_ && inner_.link_in_doubt(upgrade);
+  bool path_in_doubt(UpgradeId upgrade) override {
+    return !broken_ && inner_.path_in_doubt(upgrade);
   }
   bool flushing() const override { return !broken_ && inner_.flushing(); }
 
@@ -75,13 +75,13 @@ class ExceptionBarrier final : public EngineApi {
       call();
     } catch (const std::exception& failure) {
       broken_ = true;
-      host_.say(failure.what());
+      shim_.log_line(failure.what());
     }
   }
 
   EngineApi& inner_;
-  ShimApi& host_;
-  int knock_ = -1;
+  ShimApi& shim_;
+  int wake_fd_ = -1;
   bool broken_ = false;
 };
 

@@ -8,7 +8,7 @@
 namespace dts::preload {
 namespace {
 
-struct Starved final : EngineApi, ShimApi {
+struct FailingEngine final : EngineApi, ShimApi {
   Settings settings() const override { return {}; }
   bool start(int) override { return true; }
   std::span<const EngineEvent> wait(Duration) override {
@@ -16,37 +16,37 @@ struct Starved final : EngineApi, ShimApi {
   }
   void start_upgrade(UpgradeId, const Endpoints&) override { ++calls; }
   void watch(UpgradeId, int) override { ++calls; }
-  void send(UpgradeId, const Message&) override { throw std::bad_alloc(); }
-  void hang_up(UpgradeId) override { ++calls; }
+  void send(UpgradeId, const StreamMessage&) override { throw std::bad_alloc(); }
+  void disconnect(UpgradeId) override { ++calls; }
   void release(UpgradeId, bool) override { ++calls; }
   void unwatch(UpgradeId) override { ++calls; }
-  bool link_in_doubt(UpgradeId) override { return true; }
+  bool path_in_doubt(UpgradeId) override { return true; }
   bool flushing() const override { return true; }
-  void show(std::span<const Listed>) override { ++calls; }
-  void retire() override { ++calls; }
+  void show_sockets(std::span<const ListedSocket>) override { ++calls; }
+  void remove_stats_file() override { ++calls; }
 
   void mark_thread() override {}
-  void say(std::string_view line) override { said += line; }
+  void log_line(std::string_view line) override { logged += line; }
   const char* variable(std::string_view) override { return nullptr; }
 
   int calls = 0;
-  std::string said;
+  std::string logged;
 };
 
-TEST(ExceptionBarrier, AnExceptionLosesEveryDealAndHoldsUpNoExit) {
-  Starved starved;
-  ExceptionBarrier bulkhead(starved, starved);
-  EXPECT_TRUE(bulkhead.wait({}).empty());
-  EXPECT_TRUE(bulkhead.flushing());
+TEST(ExceptionBarrier, AnExceptionLosesEveryUpgradeAndHoldsUpNoExit) {
+  FailingEngine engine;
+  ExceptionBarrier barrier(engine, engine);
+  EXPECT_TRUE(barrier.wait({}).empty());
+  EXPECT_TRUE(barrier.flushing());
 
-  bulkhead.send(1, {});
-  bulkhead.release(1, true);
-  const auto news = bulkhead.wait({});
-  ASSERT_EQ(news.size(), 1U);
-  EXPECT_EQ(news[0].kind, EngineApi::EngineEvent::Kind::kBroken);
-  EXPECT_FALSE(bulkhead.flushing());
-  EXPECT_EQ(starved.calls, 1);
-  EXPECT_EQ(starved.said, "std::bad_alloc");
+  barrier.send(1, {});
+  barrier.release(1, true);
+  const auto events = barrier.wait({});
+  ASSERT_EQ(events.size(), 1U);
+  EXPECT_EQ(events[0].kind, EngineEvent::Kind::kBroken);
+  EXPECT_FALSE(barrier.flushing());
+  EXPECT_EQ(engine.calls, 1);
+  EXPECT_EQ(engine.logged, "std::bad_alloc");
 }
 
 }  // namespace

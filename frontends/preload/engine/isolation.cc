@@ -13,13 +13,13 @@
 namespace dts::preload {
 namespace {
 
-ShimApi* the_host = nullptr;
+ShimApi* the_shim = nullptr;
 
 // The engine's threads cannot reach the program's standard error.
-class HostSink final : public spdlog::sinks::sink {
+class ShimSink final : public spdlog::sinks::sink {
  public:
   void log(const spdlog::details::log_msg& message) override {
-    the_host->say({message.payload.data(), message.payload.size()});
+    the_shim->log_line({message.payload.data(), message.payload.size()});
   }
   void flush() override {}
   void set_pattern(const std::string& /*pattern*/) override {}
@@ -33,15 +33,15 @@ struct ThreadStart {
 
 void* run_marked(void* packed) {
   const ThreadStart start = *std::unique_ptr<ThreadStart>(static_cast<ThreadStart*>(packed));
-  the_host->mark_thread();
+  the_shim->mark_thread();
   return start.body(start.argument);
 }
 
 }  // namespace
 
-void isolate(ShimApi& host) {
-  the_host = &host;
-  log::set_logger(log::make_logger(std::make_shared<HostSink>()));
+void isolate(ShimApi& shim) {
+  the_shim = &shim;
+  log::set_logger(log::make_logger(std::make_shared<ShimSink>()));
 }
 
 // NOLINTBEGIN(readability-identifier-naming): the linker's names.
@@ -54,7 +54,7 @@ int __wrap___cxa_atexit(void (* /*call*/)(void*), void* /*argument*/, void* /*li
 
 // Programs such as nginx clear or move their environment, and another thread may be changing it.
 const char* __wrap_getenv(const char* name) {
-  return the_host != nullptr ? the_host->variable(name) : nullptr;
+  return the_shim != nullptr ? the_shim->variable(name) : nullptr;
 }
 const char* __wrap_secure_getenv(const char* name) { return __wrap_getenv(name); }
 

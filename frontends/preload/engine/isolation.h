@@ -6,6 +6,6 @@
 namespace dts::preload {
 
 // From now on the log goes to `host`, and threads and variables come from it.
-void isolate(ShimApi& host);
+void isolate(ShimApi& shim);
 
 }  // namespace dts::preload

@@ -10,18 +10,18 @@ constexpr std::string_view kClaimTag = "dtsc";
 constexpr std::uint8_t kVersion = 1;
 
 // A scope is a number of one host's own.
-std::string spell(const Tuple& tuple) {
+std::string to_text(const Tuple& tuple) {
   return tuple.connecting.with_scope(0).to_string() + ' ' +
          tuple.accepting.with_scope(0).to_string();
 }
 
-std::vector<std::byte> seal(std::string_view tag, const Offer& offer, const runtime::Key& key,
+std::vector<std::byte> sign(std::string_view tag, const Offer& offer, const runtime::Key& key,
                             const Tuple& tuple) {
   std::vector<std::byte> bytes(Offer::kBytes);
   ByteWriter writer(bytes);
   writer.put_bytes(bytes_of(tag));
   writer.put(kVersion, offer.nonce[0], offer.nonce[1], offer.port);
-  writer.put_bytes(runtime::authenticate(key, {writer.written(), bytes_of(spell(tuple))}));
+  writer.put_bytes(runtime::authenticate(key, {writer.written(), bytes_of(to_text(tuple))}));
   return bytes;
 }
 
@@ -36,7 +36,7 @@ std::optional<Offer> fields_of(ByteView bytes) {
 }  // namespace
 
 std::vector<std::byte> Offer::encode(const runtime::Key& key, const Tuple& tuple) const {
-  return seal(kOfferTag, *this, key, tuple);
+  return sign(kOfferTag, *this, key, tuple);
 }
 
 std::optional<Offer> Offer::decode(ByteView bytes, const runtime::Key& key, const Tuple& tuple) {
@@ -45,7 +45,7 @@ std::optional<Offer> Offer::decode(ByteView bytes, const runtime::Key& key, cons
 }
 
 std::vector<std::byte> Offer::claim(const runtime::Key& key, const Tuple& tuple) const {
-  return seal(kClaimTag, *this, key, tuple);
+  return sign(kClaimTag, *this, key, tuple);
 }
 
 std::optional<Offer::Nonce> Offer::nonce_of_claim(ByteView bytes) {

@@ -18,7 +18,7 @@ struct Step {
 // The first ones meet a peer that began at the same moment; the last, one that had to start dts.
 constexpr Step kSteps[] = {{2ms, false},   {8ms, false}, {40ms, true}, {200ms, false},
                            {750ms, false}, {2s, true},   {3s, false},  {6s, false}};
-constexpr unsigned kSilencesMax = 3;
+constexpr unsigned kUnansweredMax = 3;
 constexpr std::size_t kHostsMax = 4096;
 constexpr int kDatagramsPerTurn = 16;
 
@@ -76,9 +76,9 @@ void PeerDiscovery::offer(UpgradeId upgrade, const Tuple& tuple, std::uint16_t l
 void PeerDiscovery::step(Search& search) {
   const std::string host = search.tuple.connecting.host();
   if (search.steps == std::size(kSteps)) {
-    if (silences_.size() >= kHostsMax) silences_.clear();
-    if (search.offer) ++silences_[host];
-    callbacks_.on_missed(search.upgrade,
+    if (unanswered_.size() >= kHostsMax) unanswered_.clear();
+    if (search.offer) ++unanswered_[host];
+    callbacks_.on_failed(search.upgrade,
                          search.offer || search.port != nullptr
                              ? "the peer did not answer: it has no shim, another key, or a firewall"
                              : "the UDP port with this socket's number is taken");
@@ -87,9 +87,10 @@ void PeerDiscovery::step(Search& search) {
   const Step& now = kSteps[search.steps++];
   const bool last_offer = search.offer && search.steps == std::size(kSteps);
   search.timer.arm(reactor_.now() + (last_offer ? std::max(now.wait, dial_max_) : now.wait));
-  if (!search.offer) return hold_port(search);
-  const auto silences = silences_.find(host);
-  if (now.even_if_silent || silences == silences_.end() || silences->second < kSilencesMax) {
+  if (!search.offer) return bind_port(search);
+  const auto unanswered = unanswered_.find(host);
+  if (now.even_if_silent || unanswered == unanswered_.end() ||
+      unanswered->second < kUnansweredMax) {
     send_offer(search);
   }
 }
@@ -102,7 +103,7 @@ void PeerDiscovery::send_offer(const Search& search) const {
   if (fd) sendto(fd.get(), bytes.data(), bytes.size(), 0, to.data(), to.size());
 }
 
-void PeerDiscovery::hold_port(Search& search) {
+void PeerDiscovery::bind_port(Search& search) {
   if (search.port != nullptr) return;
   const std::string name = search.tuple.connecting.to_string();
   if (!ports_.contains(name)) {
@@ -142,7 +143,7 @@ UpgradeId PeerDiscovery::take_claim(ByteView claim) {
   const UpgradeId upgrade = found->second;
   const Search& search = *searches_.at(upgrade);
   if (!runtime::same_bytes(claim, search.offer->claim(key_, search.tuple))) return 0;
-  silences_.erase(search.tuple.connecting.host());
+  unanswered_.erase(search.tuple.connecting.host());
   cancel(upgrade);
   return upgrade;
 }

@@ -21,7 +21,7 @@ class PeerDiscovery {
   // Each ends the search for that deal.
   struct Callbacks {
     std::function<void(UpgradeId, const Address& listener, std::vector<std::byte> claim)> on_offer;
-    std::function<void(UpgradeId, const char* reason)> on_missed;
+    std::function<void(UpgradeId, const char* reason)> on_failed;
   };
 
   // An offer stands for at least `dial_max` after it was last sent.
@@ -41,7 +41,7 @@ class PeerDiscovery {
   Search& begin(UpgradeId upgrade, const Tuple& tuple);
   void step(Search& search);
   void send_offer(const Search& search) const;
-  void hold_port(Search& search);
+  void bind_port(Search& search);
   void read_offers(const std::string& name);
 
   Reactor& reactor_;
@@ -51,7 +51,7 @@ class PeerDiscovery {
   std::map<UpgradeId, std::unique_ptr<Search>> searches_;
   std::map<Offer::Nonce, UpgradeId> offered_;
   std::map<std::string, std::unique_ptr<Port>> ports_;  // By address. Connections can share one.
-  std::map<std::string, unsigned> silences_;            // In a row, by host.
+  std::map<std::string, unsigned> unanswered_;          // In a row, by host.
 };
 
 }  // namespace dts::preload

@@ -4,34 +4,34 @@
 
 namespace dts::preload {
 
-StreamConnection::StreamConnection(runtime::WorkerImpl& loop, ConnectionId id)
-    : loop_(loop),
+StreamConnection::StreamConnection(runtime::WorkerImpl& worker, ConnectionId id)
+    : worker_(worker),
       id_(id),
       slots_(std::make_unique_for_overwrite<std::byte[]>(kSlots * kMessageBytesMax)) {
-  for (std::size_t slot = 0; slot < kSlots; ++slot) give_back(slot);
+  for (std::size_t slot = 0; slot < kSlots; ++slot) post_receive(slot);
 }
 
 // False only if it is full. One that has ended will say so with kClosed.
 bool StreamConnection::post(const Operation& operation) {
-  const auto taken = loop_.post(connection(), {&operation, 1});
+  const auto taken = worker_.post(impl(), {&operation, 1});
   return !taken || *taken == 1;
 }
 
 void StreamConnection::send(ByteView head, ByteView rest) {
-  const auto lend = [](ByteView bytes) {
+  const auto as_buffer = [](ByteView bytes) {
     return Buffer(const_cast<std::byte*>(bytes.data()), bytes.size());
   };
-  const std::array parts = {lend(head), lend(rest)};
-  if (backlog_.empty() && post(Operation::send(std::span(parts).first(rest.empty() ? 1 : 2)))) {
+  const std::array parts = {as_buffer(head), as_buffer(rest)};
+  if (unsent_.empty() && post(Operation::send(std::span(parts).first(rest.empty() ? 1 : 2)))) {
     return;
   }
-  auto& copy = backlog_.emplace_back(head.begin(), head.end());
+  auto& copy = unsent_.emplace_back(head.begin(), head.end());
   copy.insert(copy.end(), rest.begin(), rest.end());
 }
 
 void StreamConnection::on_writable() {
-  for (; !backlog_.empty(); backlog_.pop_front()) {
-    if (!post(Operation::send(ConstBuffer(backlog_.front())))) return;
+  for (; !unsent_.empty(); unsent_.pop_front()) {
+    if (!post(Operation::send(ConstBuffer(unsent_.front())))) return;
   }
   if (closing_ && !close_posted_) close_posted_ = post(Operation::close());
 }
@@ -40,7 +40,7 @@ ByteView StreamConnection::message(const Event& event) const {
   return {&slots_[event.id * kMessageBytesMax], event.size};
 }
 
-void StreamConnection::give_back(std::uint64_t slot) {
+void StreamConnection::post_receive(std::uint64_t slot) {
   post(
       Operation::receive(Buffer(&slots_[slot * kMessageBytesMax], kMessageBytesMax)).with_id(slot));
 }
@@ -51,14 +51,14 @@ void StreamConnection::close() {
 }
 
 void StreamConnection::abort() {
-  connection().session().end({Errc::kAborted, "the socket is back on TCP"});
+  impl().session().end({Errc::kAborted, "the socket is back on TCP"});
 }
 
 bool StreamConnection::in_doubt() {
-  const core::Session& session = connection().session();
+  const core::Session& session = impl().session();
   if (session.phase() != core::Session::Phase::kRunning) return true;
   unsigned up = 0;
-  for (std::size_t path = 0; path < connection().session_params().paths.size(); ++path) {
+  for (std::size_t path = 0; path < impl().session_params().paths.size(); ++path) {
     up |= session.has_link(path) ? 1U << path : 0;
   }
   paths_seen_up_ |= up;

@@ -14,7 +14,7 @@ namespace dts::preload {
 // It must live until the connection's kClosed, since the connection receives into it.
 class StreamConnection {
  public:
-  StreamConnection(runtime::WorkerImpl& loop, ConnectionId id);
+  StreamConnection(runtime::WorkerImpl& worker, ConnectionId id);
 
   ConnectionId id() const { return id_; }
 
@@ -23,7 +23,7 @@ class StreamConnection {
   void on_writable();
   // A message stays in its slot until that is given back.
   ByteView message(const Event& event) const;
-  void give_back(std::uint64_t slot);
+  void post_receive(std::uint64_t slot);
 
   void close();  // After all that was sent.
   void abort();
@@ -31,22 +31,22 @@ class StreamConnection {
 
   // Whether a path has failed, or may be failing, which could be the kernel socket's own link.
   bool in_doubt();
-  const Error& error() const { return connection().session().error(); }
+  const Error& error() const { return impl().session().error(); }
 
   UpgradeId upgrade = 0;  // Until the accepting end has the claim, and after a release, none.
-  bool linked = false;
+  bool connected = false;
   TimePoint made_at = Clock::now();
 
  private:
   static constexpr std::size_t kSlots = 4;
 
-  runtime::ConnectionImpl& connection() const { return *loop_.find(id_); }
+  runtime::ConnectionImpl& impl() const { return *worker_.find(id_); }
   bool post(const Operation& operation);
 
-  runtime::WorkerImpl& loop_;
+  runtime::WorkerImpl& worker_;
   ConnectionId id_;
   std::unique_ptr<std::byte[]> slots_;
-  std::deque<std::vector<std::byte>> backlog_;
+  std::deque<std::vector<std::byte>> unsent_;
   bool closing_ = false;
   bool close_posted_ = false;
   unsigned paths_seen_up_ = 0;

@@ -11,12 +11,12 @@ namespace dts::preload {
 
 // Before a call that found the gate shut: starts whatever is due. It may wait for a hand-back by
 // another process, and for DTS_PRELOAD_WAIT if `may_wait`.
-void attend(Socket& socket, bool may_wait);
+void prepare_call(Socket& socket, bool may_wait);
 // Returns once the kernel socket has the stream. With a `reason`, it keeps it.
 void hand_back(Socket& socket, const char* reason);
 
 // The same two, for a caller that has not entered it.
-void visit(Socket& socket, bool may_wait);
+void enter_and_prepare(Socket& socket, bool may_wait);
 void keep_in_kernel(Socket& socket, const char* reason);
 
 // Returns when `done`, which runs under the lock. For the rare waits that have no waker.
@@ -32,13 +32,13 @@ void await(Done done) {
 // The same for what the clerk must do. It gives up, and returns false, if that thread is stuck: on
 // a lock of the program's allocator, say, which a signal handler has interrupted.
 template <typename Done>
-bool await_clerk(Done done) {
+bool await_io_thread(Done done) {
   TimePoint deadline = kNever;
   bool finished = false;
   await([&] {
     if (finished = done(); finished) return true;
-    const Duration patience = 2 * engine::settings.hand_back_max + std::chrono::seconds(10);
-    deadline = std::min(deadline, kernel::now() + patience);
+    const Duration limit = 2 * engine::settings.hand_back_max + std::chrono::seconds(10);
+    deadline = std::min(deadline, kernel::now() + limit);
     return kernel::now() >= deadline;
   });
   return finished;
@@ -51,12 +51,12 @@ bool is_shared(const Socket& socket);
 // It is to be tried after the usual amount of traffic.
 void begin_counting(Socket& socket);
 // `users` is how many of those in its gate are the caller.
-void try_to_borrow(Socket& socket, unsigned users, const Entry* rearmed = nullptr);
+void try_to_borrow(Socket& socket, unsigned users, const EpollEntry* rearmed = nullptr);
 // After any call of its loan: spreads the news, and ends the loan if it is over.
-void settle(Socket& socket);
+void sync_with_stream(Socket& socket);
 // Gives up an attempt that has not become a loan. `again` allows a later one.
 void give_up(Socket& socket, const char* reason, bool again);
 // While a process execs or exits.
-void bar_new_loans(bool barred);
+void suspend_borrowing(bool suspended);
 
 }  // namespace dts::preload

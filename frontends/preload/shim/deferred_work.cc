@@ -6,14 +6,14 @@
 namespace dts::preload::deferred_work {
 namespace {
 
-List<Socket, InChores>& sockets() { return lasting<List<Socket, InChores>>(); }
+List<Socket, InDeferredWork>& sockets() { return singleton<List<Socket, InDeferredWork>>(); }
 
 }  // namespace
 
 constinit std::atomic<bool> any = false;
 
 void add(Socket& socket) {
-  if (!socket.Member<InChores>::is_linked()) sockets().push_back(socket);
+  if (!socket.ListHook<InDeferredWork>::is_linked()) sockets().push_back(socket);
   announce();
 }
 
@@ -24,7 +24,7 @@ void run() {
     Socket& socket = sockets().front();
     sockets().pop_front();
     if (socket.state.stage == Socket::Stage::kConnected) try_to_borrow(socket, 0);
-    settle(socket);
+    sync_with_stream(socket);
   }
   print_lines();
 }

@@ -18,16 +18,17 @@ bool is_standard(int fd) { return fd <= STDERR_FILENO; }
 bool fits_table(int fd) { return !is_standard(fd) && fd < table::kDescriptorsMax; }
 
 // Closed ones, oldest first. A thread that was in a call at the close may still be using one.
-struct Spares : List<Socket, InChores> {};
+struct FreeSockets : List<Socket, InDeferredWork> {};
 
 Socket* make_socket() {
-  Spares& spares = lasting<Spares>();
-  if (spares.empty()) return heap::make<Socket>();
-  Socket& socket = spares.front();
-  spares.pop_front();
-  std::uint32_t gate = socket.gate.load();
-  if ((gate & Socket::kUsers) != 0 || !socket.gate.compare_exchange_strong(gate, 0)) {
-    spares.push_back(socket);
+  FreeSockets& free_sockets = singleton<FreeSockets>();
+  if (free_sockets.empty()) return heap::make<Socket>();
+  Socket& socket = free_sockets.front();
+  free_sockets.pop_front();
+  std::uint32_t call_state = socket.call_state.load();
+  if ((call_state & Socket::kUsers) != 0 ||
+      !socket.call_state.compare_exchange_strong(call_state, 0)) {
+    free_sockets.push_back(socket);
     return heap::make<Socket>();
   }
   socket.state = {};
@@ -37,23 +38,23 @@ Socket* make_socket() {
 }
 
 // `is_open` is false if it was closed unseen, and the number may be another file's by now.
-Parting forget(int fd, bool is_open) {
+LingerWait untrack(int fd, bool is_open) {
   Tracked* tracked = table::at(fd);
   if (tracked == nullptr || !table::remove(fd)) return {};
-  if (!is_open || tracked->kind == Tracked::Kind::kHidden) tracked->fd = -1;
-  if (tracked->kind == Tracked::Kind::kSet) close_set(static_cast<Set&>(*tracked));
+  if (!is_open || tracked->kind == Tracked::Kind::kInternal) tracked->fd = -1;
+  if (tracked->kind == Tracked::Kind::kEpollSet) close_set(static_cast<EpollSet&>(*tracked));
   if (tracked->kind != Tracked::Kind::kSocket) return {};
   auto& socket = static_cast<Socket&>(*tracked);
   // The engine's descriptor keeps the file, and so its entries, alive for a while.
   drop_entries(socket, is_open && !is_shared(socket) && socket.state.was_borrowed);
-  const Parting parting = part_with(socket);
+  const LingerWait linger_wait = on_last_close(socket);
   wake_waiters(socket);
-  lasting<Spares>().push_back(socket);
-  return parting;
+  singleton<FreeSockets>().push_back(socket);
+  return linger_wait;
 }
 
-Socket* follow(int fd) {
-  forget(fd, false);
+Socket* track(int fd) {
+  untrack(fd, false);
   Socket* socket = make_socket();
   if (socket == nullptr) return nullptr;
   socket->traffic_due.store(INT64_MAX, std::memory_order_relaxed);
@@ -62,13 +63,13 @@ Socket* follow(int fd) {
 }
 
 // With no threshold, the two ends look for each other before either has made a call.
-void court_at_once(Socket* socket) {
+void upgrade_at_once(Socket* socket) {
   if (socket == nullptr || environment.traffic_min != 0) return;
-  visit(*socket, false);
+  enter_and_prepare(*socket, false);
 }
 
 bool is_registered(const Socket& socket, int fd) {
-  for (const Entry* entry = socket.state.entries; entry != nullptr; entry = entry->next) {
+  for (const EpollEntry* entry = socket.state.entries; entry != nullptr; entry = entry->next) {
     if (entry->fd == fd) return true;
   }
   return false;
@@ -77,7 +78,7 @@ bool is_registered(const Socket& socket, int fd) {
 // If some child that shares this memory made the shim forget it, it would only stay on plain TCP.
 bool is_ordinary(const Socket* socket) {
   return socket != nullptr && socket->copies == 1 && socket->state.stage <= Socket::Stage::kPlain &&
-         socket->state.share == nullptr && !socket->state.was_borrowed;
+         socket->state.fork_shared == nullptr && !socket->state.was_borrowed;
 }
 
 }  // namespace
@@ -85,7 +86,7 @@ bool is_ordinary(const Socket* socket) {
 void on_socket(int fd) {
   if (!fits_table(fd) || is_own_call()) return;
   const ShimLock guard;
-  follow(fd);
+  track(fd);
 }
 
 void on_connect(int fd, const sockaddr* peer, socklen_t size) {
@@ -96,17 +97,17 @@ void on_connect(int fd, const sockaddr* peer, socklen_t size) {
     std::memcpy(&socket->state.peer, peer, std::min<std::size_t>(size, sizeof(sockaddr_in6)));
     begin_counting(*socket);
   }
-  court_at_once(socket);
+  upgrade_at_once(socket);
 }
 
 void on_accept(int fd, const sockaddr_storage& peer) {
   if (!fits_table(fd) || (peer.ss_family != AF_INET && peer.ss_family != AF_INET6)) return;
   Socket* socket = nullptr;
-  if (const ShimLock guard; (socket = follow(fd)) != nullptr) {
+  if (const ShimLock guard; (socket = track(fd)) != nullptr) {
     std::memcpy(&socket->state.peer, &peer, sizeof(sockaddr_in6));
     begin_counting(*socket);
   }
-  court_at_once(socket);
+  upgrade_at_once(socket);
 }
 
 void on_listen(int fd) {
@@ -115,21 +116,21 @@ void on_listen(int fd) {
   engine::load();
   const ShimLock guard;
   deferred_work::run();
-  while (socket->copies != 0 && !is_vfork_child()) forget(socket->fd, true);
+  while (socket->copies != 0 && !is_vfork_child()) untrack(socket->fd, true);
 }
 
 void on_epoll_create(int fd) {
   if (fd < 0 || fd >= table::kDescriptorsMax || is_own_call()) return;
   const ShimLock guard;
-  forget(fd, false);
+  untrack(fd, false);
   add_set(fd);
 }
 
 bool before_close(int fd) {
   Tracked* tracked = table::at(fd);
   if (tracked == nullptr || is_own_call()) return true;
-  if (tracked->kind == Tracked::Kind::kHidden) return false;
-  Parting parting;
+  if (tracked->kind == Tracked::Kind::kInternal) return false;
+  LingerWait linger_wait;
   Socket* registered = nullptr;
   {
     const ShimLock guard;
@@ -137,21 +138,22 @@ bool before_close(int fd) {
     registered = table::at<Socket>(fd);
     if (registered == nullptr || registered->copies == 1 || !is_registered(*registered, fd)) {
       registered = nullptr;
-      parting = forget(fd, true);
+      linger_wait = untrack(fd, true);
     }
   }
   if (registered != nullptr) {
     // The kernel keeps that entry, but it can never be changed again.
     keep_in_kernel(*registered, "a descriptor of it was closed while in an epoll set");
     const ShimLock guard;
-    for (Entry* entry = registered->state.entries; entry != nullptr; entry = entry->next) {
+    for (EpollEntry* entry = registered->state.entries; entry != nullptr; entry = entry->next) {
       if (entry->fd == fd) entry->fd = -1;
     }
-    forget(fd, true);
+    untrack(fd, true);
   }
-  if (parting.upgrade != 0) {
+  if (linger_wait.upgrade != 0) {
     await([&] {
-      return !io_thread::has_deal(parting.upgrade) || kernel::now() >= parting.linger_until;
+      return !io_thread::has_upgrade(linger_wait.upgrade) ||
+             kernel::now() >= linger_wait.linger_until;
     });
   }
   return true;
@@ -173,13 +175,13 @@ bool before_copy(int from, int to) {
   if (table::at<InternalFd>(from) != nullptr) return false;
   if (from == to || kernel::call(SYS_fcntl, from, F_GETFD) < 0) return true;
   if (is_vfork_child()) {
-    lose_sight_of(from, "a child process was given it");
+    hand_back_for_good(from, "a child process was given it");
   } else if (to >= 0 && !fits_table(to)) {
-    lose_sight_of(from, "it was copied to a standard stream");
+    hand_back_for_good(from, "it was copied to a standard stream");
   }
   if (to >= 0 && !before_close(to) && !is_vfork_child()) {
     const ShimLock guard;
-    if (InternalFd* hidden = table::at<InternalFd>(to)) hidden->move_away();
+    if (InternalFd* internal = table::at<InternalFd>(to)) internal->move_away();
   }
   return true;
 }
@@ -187,18 +189,18 @@ bool before_copy(int from, int to) {
 void after_copy(int from, int to) {
   if (to < 0 || to == from || table::at(from) == nullptr || is_own_call() || is_vfork_child())
     return;
-  if (!fits_table(to)) lose_sight_of(from, "it was copied to a standard stream");
+  if (!fits_table(to)) hand_back_for_good(from, "it was copied to a standard stream");
   if (to >= table::kDescriptorsMax) return;
   const ShimLock guard;
   Tracked* tracked = table::at(from);
   if (tracked == nullptr || tracked == table::at(to)) return;
-  forget(to, false);
+  untrack(to, false);
   table::put(to, *tracked);
 }
 
-void lose_sight_of(int fd, const char* reason) {
+void hand_back_for_good(int fd, const char* reason) {
   if (Socket* socket = table::find<Socket>(fd)) return keep_in_kernel(*socket, reason);
-  const Set* set = table::find<Set>(fd);
+  const EpollSet* set = table::find<EpollSet>(fd);
   for (int member = 0; set != nullptr && member < table::end; ++member) {
     Socket* socket = table::at<Socket>(member);
     if (const ShimLock guard; socket == nullptr || find_entry(*socket, *set, member) == nullptr)
@@ -207,14 +209,14 @@ void lose_sight_of(int fd, const char* reason) {
   }
 }
 
-void lose_track_of(int fd, const char* reason) {
+void hand_back_and_untrack(int fd, const char* reason) {
   Socket* socket = table::find<Socket>(fd);
   if (socket == nullptr) return;
   keep_in_kernel(*socket, reason);
   const ShimLock guard;
   socket->state.was_borrowed = false;
-  let_go(socket->state.share);  // This process stays counted among its holders.
-  forget(fd, true);
+  drop_ref(socket->state.fork_shared);  // This process stays counted among its holders.
+  untrack(fd, true);
 }
 
 }  // namespace dts::preload

@@ -23,8 +23,8 @@ void after_copy(int from, int to);
 
 // The descriptor is about to be used where the shim cannot follow. A socket goes back to the kernel
 // for good, and so do those in an epoll set.
-void lose_sight_of(int fd, const char* reason);
+void hand_back_for_good(int fd, const char* reason);
 // And it will be closed unseen.
-void lose_track_of(int fd, const char* reason);
+void hand_back_and_untrack(int fd, const char* reason);
 
 }  // namespace dts::preload

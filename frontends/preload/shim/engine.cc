@@ -22,35 +22,35 @@ namespace {
 
 constexpr std::string_view kLibrary = "libdts_preload_engine.so";
 
-class ShimHost final : public ShimApi {
+class ShimApiImpl final : public ShimApi {
  public:
   void mark_thread() override { this_thread.is_engine = true; }
-  void say(std::string_view line) override {
+  void log_line(std::string_view line) override {
     const ShimLock guard;
     queue_line(line);
     deferred_work::announce();
   }
   const char* variable(std::string_view name) override { return saved_variable(name); }
 };
-constinit ShimHost host;
+constinit ShimApiImpl shim;
 
 pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 std::atomic<bool> load_tried = false;
-EngineApi* carrier = nullptr;
+EngineApi* api = nullptr;
 
 enum class State : std::uint8_t { kIdle, kStarting, kRunning };
 State state = State::kIdle;
 const char* the_problem = nullptr;
 bool mentioned = false;
 bool is_asleep = false;
-constinit InternalFd knocker;     // An eventfd.
+constinit InternalFd wake_fd;     // An eventfd.
 constinit InternalFd fd_channel;  // A Unix socket.
-unsigned in_fd_channel = 0;
-pthread_mutex_t* life = nullptr;  // Shared with children. The thread holds it until it dies.
+unsigned fds_in_flight = 0;
+pthread_mutex_t* alive_mutex = nullptr;  // Shared with children. The thread holds it until it dies.
 
 // These numbers mean something only to the thread.
 constinit InternalFd far_fd_channel;
-int thread_knocker = -1;
+int thread_wake_fd = -1;
 int thread_fd_channel = -1;
 sem_t started;
 void (*thread_serve)(EngineApi*) = nullptr;
@@ -79,11 +79,11 @@ void open_library() {
     strcpy(strrchr(path, '/') + 1, kLibrary.data());
     library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   }
-  void* open = library != nullptr ? dlsym(library, "dts_preload_open_carrier") : nullptr;
+  void* open = library != nullptr ? dlsym(library, "dts_preload_open_engine") : nullptr;
   const char* failure = open == nullptr ? dlerror() : "the shim and its engine do not match";
-  if (open != nullptr) carrier = reinterpret_cast<OpenEngine*>(open)(host, kCarrierVersion);
-  if (carrier != nullptr) {
-    settings = carrier->settings();
+  if (open != nullptr) api = reinterpret_cast<OpenEngine*>(open)(shim, kEngineApiVersion);
+  if (api != nullptr) {
+    settings = api->settings();
     return;
   }
   const ShimLock guard;
@@ -100,8 +100,8 @@ void close_between(unsigned first, unsigned last) {
 }
 
 // Keeps only the thread's two descriptors. What a library writes to 0, 1 or 2 then goes nowhere.
-bool leave_table() {
-  const auto [low, high] = std::minmax(thread_knocker, thread_fd_channel);
+bool unshare_fd_table() {
+  const auto [low, high] = std::minmax(thread_wake_fd, thread_fd_channel);
   if (kernel::call(SYS_close_range, high + 1, UINT_MAX, CLOSE_RANGE_UNSHARE) != 0 &&
       kernel::call(SYS_unshare, CLONE_FILES) != 0) {
     return false;
@@ -116,31 +116,32 @@ bool leave_table() {
 void* run_thread(void* /*unused*/) {
   this_thread.is_engine = true;
   pthread_setname_np(pthread_self(), "dts-preload");
-  pthread_mutex_lock(life);
+  pthread_mutex_lock(alive_mutex);
   pthread_mutex_lock(&loading);
-  const bool apart = leave_table();
+  const bool has_own_table = unshare_fd_table();
   sem_post(&started);
-  if (apart) open_library();
-  const bool works = apart && carrier != nullptr && carrier->start(thread_knocker);
+  if (has_own_table) open_library();
+  const bool works = has_own_table && api != nullptr && api->start(thread_wake_fd);
   if (!works) {
     const ShimLock guard;
-    set_problem(apart ? "dts could not start" : "this process may not call unshare(CLONE_FILES)");
+    set_problem(has_own_table ? "dts could not start"
+                              : "this process may not call unshare(CLONE_FILES)");
   }
   pthread_mutex_unlock(&loading);
-  thread_serve(works ? carrier : nullptr);
+  thread_serve(works ? api : nullptr);
   return nullptr;
 }
 
-bool make_life() {
-  void* page =
-      mmap(nullptr, sizeof(*life), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+bool make_alive_mutex() {
+  void* page = mmap(nullptr, sizeof(*alive_mutex), PROT_READ | PROT_WRITE,
+                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (page == MAP_FAILED) return false;
   pthread_mutexattr_t kind;
   pthread_mutexattr_init(&kind);
   pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
   pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
-  life = static_cast<pthread_mutex_t*>(page);
-  return pthread_mutex_init(life, &kind) == 0;
+  alive_mutex = static_cast<pthread_mutex_t*>(page);
+  return pthread_mutex_init(alive_mutex, &kind) == 0;
 }
 
 bool make_descriptors() {
@@ -148,10 +149,10 @@ bool make_descriptors() {
   kernel::call(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair);
   const bool near = fd_channel.adopt(pair[0]);
   const bool far = far_fd_channel.adopt(pair[1]);
-  knocker.adopt(kernel::call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
-  thread_knocker = knocker.fd;
+  wake_fd.adopt(kernel::call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK));
+  thread_wake_fd = wake_fd.fd;
   thread_fd_channel = far_fd_channel.fd;
-  return near && far && knocker.fd >= 0 && (life != nullptr || make_life());
+  return near && far && wake_fd.fd >= 0 && (alive_mutex != nullptr || make_alive_mutex());
 }
 
 bool make_thread() {
@@ -176,20 +177,20 @@ bool make_thread() {
 }  // namespace
 
 constinit EngineApi::Settings settings{};
-constinit std::atomic<bool> knocked = false;
+constinit std::atomic<bool> wake_requested = false;
 
-LoadingBarred::LoadingBarred() : locked_(this_thread.handler_depth == 0 && !is_own_call()) {
+LoadingLock::LoadingLock() : locked_(this_thread.handler_depth == 0 && !is_own_call()) {
   if (locked_) pthread_mutex_lock(&loading);
 }
 
-LoadingBarred::~LoadingBarred() {
+LoadingLock::~LoadingLock() {
   if (locked_) pthread_mutex_unlock(&loading);
 }
 
 void load() {
   if (load_tried || this_thread.handler_depth != 0 || is_vfork_child()) return;
   const int saved = errno;
-  const LoadingBarred alone;
+  const LoadingLock loading_lock;
   this_thread.is_engine = true;
   open_library();
   this_thread.is_engine = false;
@@ -212,7 +213,7 @@ bool start(void (*serve)(EngineApi*)) {
   far_fd_channel.close();
   if (!works) {
     fd_channel.close();
-    knocker.close();
+    wake_fd.close();
   }
   state = works ? State::kRunning : State::kIdle;
   errno = saved;
@@ -236,25 +237,25 @@ void mention_problem() {
 bool running() { return state == State::kRunning; }
 
 void wake() {
-  knocked.store(true, std::memory_order_relaxed);
-  if (std::exchange(is_asleep, false)) ShimLock::ring_later(knocker.fd);
+  wake_requested.store(true, std::memory_order_relaxed);
+  if (std::exchange(is_asleep, false)) ShimLock::notify_later(wake_fd.fd);
 }
 
 void set_asleep(bool asleep) { is_asleep = asleep; }
 
-bool pass(int fd, int* engine_fd) {
+bool pass_fd(int fd, int* engine_fd) {
   iovec where{&engine_fd, sizeof(engine_fd)};
   Control control{.header = {CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS}};
   std::memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
   const msghdr message{nullptr, 0, &where, 1, &control, sizeof(control), 0};
   if (kernel::call(SYS_sendmsg, fd_channel.fd, &message, MSG_NOSIGNAL) < 0) return false;
-  ++in_fd_channel;
+  ++fds_in_flight;
   wake();
   return true;
 }
 
-void receive() {
-  for (; in_fd_channel != 0; --in_fd_channel) {
+void receive_fds() {
+  for (; fds_in_flight != 0; --fds_in_flight) {
     int* engine_fd = nullptr;
     iovec where{&engine_fd, sizeof(engine_fd)};
     Control control{};
@@ -272,12 +273,12 @@ void after_fork_in_child() {
   // The RDMA libraries' state here describes descriptors that this process does not have.
   the_problem = "this process was forked from one that had started dts";
   is_asleep = false;
-  table::for_each<InternalFd>([](InternalFd& hidden) { hidden.close(); });
+  table::for_each<InternalFd>([](InternalFd& internal) { internal.close(); });
 }
 
 bool ancestor_lives() {
-  const int result = pthread_mutex_trylock(life);
-  if (result == 0 || result == EOWNERDEAD) pthread_mutex_unlock(life);
+  const int result = pthread_mutex_trylock(alive_mutex);
+  if (result == 0 || result == EOWNERDEAD) pthread_mutex_unlock(alive_mutex);
   return result == EBUSY;
 }
 

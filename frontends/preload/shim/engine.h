@@ -18,10 +18,10 @@ void load();
 // False if it cannot be yet. The thread then runs `serve`, with null if there is no engine.
 bool start(void (*serve)(EngineApi*));
 // fork() and exit() must not fall inside the loading of a library.
-class LoadingBarred {
+class LoadingLock {
  public:
-  LoadingBarred();
-  ~LoadingBarred();
+  LoadingLock();
+  ~LoadingLock();
 
  private:
   bool locked_;
@@ -39,11 +39,11 @@ extern constinit EngineApi::Settings settings;
 // Wakes the thread, unless it is awake anyway.
 void wake();
 void set_asleep(bool asleep);
-extern constinit std::atomic<bool> knocked;
+extern constinit std::atomic<bool> wake_requested;
 
-// Puts the thread's own descriptor for the same file in `*engine_fd`, at its next receive().
-[[nodiscard]] bool pass(int fd, int* engine_fd);
-void receive();
+// Puts the thread's own descriptor for the same file in `*engine_fd`, at its next receive_fds().
+[[nodiscard]] bool pass_fd(int fd, int* engine_fd);
+void receive_fds();
 
 // In a forked child, which has no such thread.
 void after_fork_in_child();

@@ -27,14 +27,14 @@ void save(char* to, const char* value, bool is_path) {
 }
 
 std::int64_t number_in(const char* name, std::int64_t usual, std::int64_t most,
-                       std::string_view complaint) {
+                       std::string_view warning) {
   const char* value = secure_getenv(name);
   if (value == nullptr || *value == '\0') return usual;
   const char* end = value + std::strlen(value);
   std::int64_t number = -1;
   if (std::from_chars(value, end, number).ptr == end && number >= 0 && number <= most)
     return number;
-  queue_line(name, complaint);
+  queue_line(name, warning);
   print_lines();
   return usual;
 }

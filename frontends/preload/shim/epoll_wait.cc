@@ -13,13 +13,13 @@ namespace {
 constexpr Duration kAskInterval = std::chrono::microseconds(10);
 
 // In a forked child, a muted entry is that of a socket which the parent has borrowed.
-void take_over_members(const Set& set) {
+void take_over_members(const EpollSet& set) {
   if (const ShimLock guard; engine::running() || set.muted == 0) return;
   for (int fd = 0; fd < table::end; ++fd) {
     Socket* socket = table::at<Socket>(fd);
     if (const ShimLock guard; socket == nullptr || find_entry(*socket, set, fd) == nullptr)
       continue;
-    visit(*socket, false);
+    enter_and_prepare(*socket, false);
   }
 }
 
@@ -43,49 +43,49 @@ std::size_t drop_own_events(std::span<epoll_event> events) {
   return kept;
 }
 
-void watch_set(Set& set) {
+void watch_set(EpollSet& set) {
   take_over_members(set);
   const ShimLock guard;
   deferred_work::run();
-  if (!set.watched.exchange(true)) tune_bell(set);
+  if (!set.watched.exchange(true)) update_wake_fd(set);
 }
 
-int control_epoll(int set_fd, int operation, int fd, epoll_event* wish) {
-  if (Set* inner = table::find<Set>(fd)) watch_set(*inner);
+int control_epoll(int set_fd, int operation, int fd, epoll_event* interest) {
+  if (EpollSet* inner = table::find<EpollSet>(fd)) watch_set(*inner);
   Socket* socket = table::find<Socket>(fd);
   const bool adds = operation == EPOLL_CTL_ADD || operation == EPOLL_CTL_MOD;
-  if (socket == nullptr || (adds ? wish == nullptr : operation != EPOLL_CTL_DEL)) {
-    return libc::epoll_ctl(set_fd, operation, fd, wish);
+  if (socket == nullptr || (adds ? interest == nullptr : operation != EPOLL_CTL_DEL)) {
+    return libc::epoll_ctl(set_fd, operation, fd, interest);
   }
-  Set* set = table::at<Set>(set_fd);
+  EpollSet* set = table::at<EpollSet>(set_fd);
   if (adds && set == nullptr) {
     keep_in_kernel(*socket, "it is in an epoll set that the shim did not see made");
-  } else if (adds && (wish->events & EPOLLEXCLUSIVE) != 0) {
+  } else if (adds && (interest->events & EPOLLEXCLUSIVE) != 0) {
     keep_in_kernel(*socket, "it is in an epoll set with EPOLLEXCLUSIVE");
   } else if (adds && socket->diverted()) {
-    visit(*socket, false);
+    enter_and_prepare(*socket, false);
   }
-  if (set == nullptr) return libc::epoll_ctl(set_fd, operation, fd, wish);
+  if (set == nullptr) return libc::epoll_ctl(set_fd, operation, fd, interest);
   long result = 0;
   bool muted = false;
   {
     const ShimLock guard;
-    settle(*socket);
+    sync_with_stream(*socket);
     if (adds && socket->state.stage == Socket::Stage::kConnected) {
       try_to_borrow(*socket, 0,
                     operation == EPOLL_CTL_MOD ? find_entry(*socket, *set, fd) : nullptr);
     }
     muted = socket->diverted();
-    result = control(*set, set_fd, operation, *socket, fd, wish);
+    result = control(*set, set_fd, operation, *socket, fd, interest);
   }
   if (result == -ENOSPC && muted) {
-    keep_in_kernel(*socket, "the shim could not add its bell to an epoll set");
-    return control_epoll(set_fd, operation, fd, wish);
+    keep_in_kernel(*socket, "the shim could not add its eventfd to an epoll set");
+    return control_epoll(set_fd, operation, fd, interest);
   }
   return static_cast<int>(kernel::as_libc(result));
 }
 
-long wait_slowly(Set& set, int fd, std::span<epoll_event> events, TimePoint deadline,
+long wait_slowly(EpollSet& set, int fd, std::span<epoll_event> events, TimePoint deadline,
                  const sigset_t* mask) {
   take_over_members(set);
   const Interruptions interruptions;
@@ -103,26 +103,26 @@ long wait_slowly(Set& set, int fd, std::span<epoll_event> events, TimePoint dead
         // Neither kind may crowd the other out.
         for_kernel = events.first(events.size() == 1 ? ++set.turns % 2 : events.size() / 2);
         if (for_kernel.empty() || now - set.kernel_asked_at < kAskInterval) {
-          const std::size_t count = harvest(set, events);
-          tune_bell(set);
+          const std::size_t count = collect_ready(set, events);
+          update_wake_fd(set);
           return static_cast<long>(count);
         }
       } else if (now < deadline && !interruptions.any() && !(spins = spinner.should_spin())) {
         wait = deadline == kNever ? kForever : deadline - now;
-        if (set.has_bell) wait = std::min(wait, set.bell.trusted_for());
+        if (set.has_wake_fd) wait = std::min(wait, set.wake_fd.sleep_max());
       }
-      set.rung = false;
+      set.notified = false;
       set.sleepers += wait != Duration::zero();
     }
     if (spins) spinner.spin(deadline);
     const long from_kernel = ask_kernel(fd, for_kernel, wait, ready ? nullptr : mask);
     const ShimLock guard;
     set.sleepers -= wait != Duration::zero();
-    set.rung = false;
+    set.notified = false;
     set.kernel_asked_at = kernel::now();
     const std::size_t first = std::max(from_kernel, 0L);
-    const std::size_t count = first + harvest(set, events.subspan(first));
-    tune_bell(set);
+    const std::size_t count = first + collect_ready(set, events.subspan(first));
+    update_wake_fd(set);
     if (count != 0) return static_cast<long>(count);
     if (from_kernel < 0) return from_kernel;
     if (interruptions.any()) return -EINTR;

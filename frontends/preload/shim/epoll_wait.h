@@ -8,12 +8,12 @@
 namespace dts::preload {
 
 // As libc's.
-int control_epoll(int set_fd, int operation, int fd, epoll_event* wish);
+int control_epoll(int set_fd, int operation, int fd, epoll_event* interest);
 // Someone waits for the set itself.
-void watch_set(Set& set);
+void watch_set(EpollSet& set);
 
 // Gives the count or the negated error number.
-long wait_slowly(Set& set, int fd, std::span<epoll_event> events, TimePoint deadline,
+long wait_slowly(EpollSet& set, int fd, std::span<epoll_event> events, TimePoint deadline,
                  const sigset_t* mask);
 std::size_t drop_own_events(std::span<epoll_event> events);
 
@@ -23,7 +23,7 @@ int wait_for_events(int fd, epoll_event* events, int room, Duration timeout, con
                     Real real) {
   // The coarse clock is nearly free, and at most this far behind.
   constexpr Duration kCoarseLag = std::chrono::milliseconds(10);
-  Set* set = table::find<Set>(fd);
+  EpollSet* set = table::find<EpollSet>(fd);
   if (set == nullptr || room <= 0 || events == nullptr) return real();
   const bool timed = timeout != Duration::zero() && timeout != kForever;
   TimePoint start{};
@@ -32,12 +32,12 @@ int wait_for_events(int fd, epoll_event* events, int room, Duration timeout, con
     if (timed) start = kernel::now(CLOCK_MONOTONIC_COARSE) + kCoarseLag;
     const int count = real();
     --set->sleepers;
-    if (count <= 0 || !set->has_had_bell.load(std::memory_order_relaxed)) [[likely]]
+    if (count <= 0 || !set->ever_had_wake_fd.load(std::memory_order_relaxed)) [[likely]]
       return count;
     if (const std::size_t kept = drop_own_events({events, events + count}); kept != 0) {
       const ShimLock guard;
-      set->rung = false;
-      tune_bell(*set);
+      set->notified = false;
+      update_wake_fd(*set);
       return static_cast<int>(kept);
     }
   } else {

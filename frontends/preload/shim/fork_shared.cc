@@ -10,9 +10,9 @@
 namespace dts::preload {
 
 // Each fork maps pages of its own, so no two processes ever allocate from one.
-struct SharePage {
-  ForkShared* shares;
-  std::size_t pointers;
+struct ForkSharedPage {
+  ForkShared* records;
+  std::size_t refs;
 };
 
 namespace {
@@ -21,26 +21,26 @@ constexpr std::size_t kPageBytes = 4096;
 
 }  // namespace
 
-ForkShared* ShareMaker::make() {
+ForkShared* ForkSharedAllocator::make() {
   if (page_ == nullptr || used_ == kPageBytes / sizeof(ForkShared)) {
     const long address = kernel::call(SYS_mmap, 0, kPageBytes, PROT_READ | PROT_WRITE,
                                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    page_ = address < 0 ? nullptr : heap::make<SharePage>();
+    page_ = address < 0 ? nullptr : heap::make<ForkSharedPage>();
     if (page_ == nullptr) return nullptr;
-    page_->shares = reinterpret_cast<ForkShared*>(address);
+    page_->records = reinterpret_cast<ForkShared*>(address);
     used_ = 0;
   }
-  ++page_->pointers;
-  return new (&page_->shares[used_++]) ForkShared{.page = page_};
+  ++page_->refs;
+  return new (&page_->records[used_++]) ForkShared{.page = page_};
 }
 
-void keep(ForkShared& share) { ++share.page->pointers; }
+void add_ref(ForkShared& fork_shared) { ++fork_shared.page->refs; }
 
-void let_go(ForkShared*& share) {
-  if (share == nullptr) return;
-  SharePage* page = std::exchange(share, nullptr)->page;
-  if (--page->pointers != 0) return;
-  kernel::call(SYS_munmap, page->shares, kPageBytes);
+void drop_ref(ForkShared*& fork_shared) {
+  if (fork_shared == nullptr) return;
+  ForkSharedPage* page = std::exchange(fork_shared, nullptr)->page;
+  if (--page->refs != 0) return;
+  kernel::call(SYS_munmap, page->records, kPageBytes);
   heap::destroy(page);
 }
 

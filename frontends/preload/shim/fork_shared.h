@@ -6,7 +6,7 @@
 
 namespace dts::preload {
 
-struct SharePage;
+struct ForkSharedPage;
 
 // In memory that they all map.
 struct ForkShared {
@@ -19,21 +19,21 @@ struct ForkShared {
   // One that is killed stays counted, which only keeps the socket on plain TCP.
   std::atomic<std::int32_t> holders = 1;
   std::atomic<Use> use = Use::kPlain;
-  SharePage* page = nullptr;  // In private memory, at the same address in each.
+  ForkSharedPage* page = nullptr;  // In private memory, at the same address in each.
 };
 
 // Hands out the shares for one fork.
-class ShareMaker {
+class ForkSharedAllocator {
  public:
   ForkShared* make();  // Null when there is no memory.
 
  private:
-  SharePage* page_ = nullptr;
+  ForkSharedPage* page_ = nullptr;
   std::size_t used_ = 0;
 };
 
 // These count this process's pointers to it. The one from make() is counted.
-void keep(ForkShared& share);
-void let_go(ForkShared*& share);
+void add_ref(ForkShared& fork_shared);
+void drop_ref(ForkShared*& fork_shared);
 
 }  // namespace dts::preload

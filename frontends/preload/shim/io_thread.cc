@@ -14,36 +14,35 @@
 namespace dts::preload::io_thread {
 namespace {
 
-using EngineEvent = EngineApi::EngineEvent;
 using Progress = Upgrade::Progress;
 
 constexpr Duration kTickInterval = std::chrono::milliseconds(10);
 constexpr Duration kListInterval = std::chrono::milliseconds(250);
-constexpr std::size_t kOrdersMax = 64;
+constexpr std::size_t kCallsMax = 64;
 
 struct IdOf {
   using type = UpgradeId;
   const UpgradeId& operator()(const Upgrade& upgrade) const { return upgrade.id; }
 };
 
-struct Books {
+struct Registry {
   boost::intrusive::set<Upgrade, boost::intrusive::key_of_value<IdOf>> upgrades;
   List<Upgrade, InWork> work;
-  List<Upgrade, InWarm> warm;  // Those that need ticks.
+  List<Upgrade, InTicking> ticking;  // Those that need ticks.
   UpgradeId last_id = 0;
-  std::size_t loans = 0;  // That are not yet released.
+  std::size_t borrowed_count = 0;  // That are not yet released.
   bool flushing = false;
-  enum class Board : std::uint8_t { kShown, kUnwanted, kGone } board{};
+  enum class StatsFile : std::uint8_t { kPresent, kToRemove, kRemoved } stats_file{};
 };
-Books& books() { return lasting<Books>(); }
+Registry& registry() { return singleton<Registry>(); }
 
-Upgrade* find_deal(UpgradeId id) {
-  const auto found = books().upgrades.find(id);
-  return found != books().upgrades.end() ? &*found : nullptr;
+Upgrade* find_upgrade(UpgradeId id) {
+  const auto found = registry().upgrades.find(id);
+  return found != registry().upgrades.end() ? &*found : nullptr;
 }
 
 void add_work(Upgrade& upgrade) {
-  if (!upgrade.Member<InWork>::is_linked()) books().work.push_back(upgrade);
+  if (!upgrade.ListHook<InWork>::is_linked()) registry().work.push_back(upgrade);
 }
 
 // The peer may have said READY before this end had a loan to hear it.
@@ -54,10 +53,10 @@ void deliver_early_ready(Upgrade& upgrade, TcpSocket& socket) {
 }
 
 // A call of the carrier, which is made after the lock is released, since it may allocate.
-struct Order {
-  enum class Kind : std::uint8_t { kCourt, kWatch, kSend, kHangUp, kRelease } kind;
+struct EngineCall {
+  enum class Kind : std::uint8_t { kStartUpgrade, kWatch, kSend, kDisconnect, kRelease } kind;
   UpgradeId upgrade;
-  Message message;
+  StreamMessage message;
   Endpoints ends;
   int fd;
   bool flush;
@@ -65,76 +64,77 @@ struct Order {
 
 class IoThread {
  public:
-  explicit IoThread(EngineApi* carrier) : carrier_(carrier) {}
+  explicit IoThread(EngineApi* api) : api_(api) {}
   [[noreturn]] void run();
 
  private:
   // With the lock. Returns how long to wait.
-  Duration take_turn(std::span<const EngineEvent> news);
-  void on_news(Upgrade& upgrade, const EngineEvent& news);
-  void on_early_news(Upgrade& upgrade, const EngineEvent& news);
+  Duration take_turn(std::span<const EngineEvent> events);
+  void on_event(Upgrade& upgrade, const EngineEvent& event);
+  void on_early_event(Upgrade& upgrade, const EngineEvent& event);
   void begin_watching(Upgrade& upgrade);
   void tick(TimePoint now);
   void work_on(Upgrade& upgrade);
   void release(Upgrade& upgrade);
   void list_sockets();
-  bool has_room() const { return order_count_ + 2 <= kOrdersMax; }
-  void order(const Order& order) { orders_[order_count_++] = order; }
+  bool has_room() const { return call_count_ + 2 <= kCallsMax; }
+  void queue_call(const EngineCall& call) { calls_[call_count_++] = call; }
   // Goes on with it in the next turn, when the orders so far have been carried out.
-  void carry_on(Upgrade& upgrade) {
-    upgrade.Member<InWork>::unlink();
+  void resume_next_turn(Upgrade& upgrade) {
+    upgrade.ListHook<InWork>::unlink();
     later_.push_back(upgrade);
   }
 
-  void carry_out();
+  void make_calls();
 
-  EngineApi* carrier_;
-  std::array<Order, kOrdersMax> orders_{};
-  std::size_t order_count_ = 0;
+  EngineApi* api_;
+  std::array<EngineCall, kCallsMax> calls_{};
+  std::size_t call_count_ = 0;
   List<Upgrade, InWork> later_;
-  heap::Array<EngineApi::Listed> listed_;
+  heap::Array<EngineApi::ListedSocket> listed_;
   std::optional<std::size_t> listed_count_;
-  bool retire_ = false;
+  bool removes_stats_file_ = false;
   TimePoint tick_at_{};
   TimePoint list_at_{};
   TimePoint spin_until_{};
 };
 
 void IoThread::run() {
-  std::span<const EngineEvent> news;
+  std::span<const EngineEvent> events;
   while (true) {
-    const bool heard = !news.empty() && news[0].kind != EngineEvent::Kind::kBroken;
+    const bool had_events = !events.empty() && events[0].kind != EngineEvent::Kind::kBroken;
     Duration timeout{};
     {
       const ShimLock guard;
-      timeout = take_turn(std::exchange(news, {}));
-      engine::set_asleep(!heard && timeout != Duration::zero());
+      timeout = take_turn(std::exchange(events, {}));
+      engine::set_asleep(!had_events && timeout != Duration::zero());
     }
-    carry_out();
+    make_calls();
     // A thread that was just woken may have answered already. If its answer is posted before the
     // next poll, it carries dts's acknowledgement, which would otherwise be a packet of its own.
-    if (heard) continue;
-    news = carrier_->wait(timeout);
-    while (news.empty() && !engine::knocked && kernel::now() < spin_until_) {
-      news = carrier_->wait({});
+    if (had_events) continue;
+    events = api_->wait(timeout);
+    while (events.empty() && !engine::wake_requested && kernel::now() < spin_until_) {
+      events = api_->wait({});
     }
   }
 }
 
-Duration IoThread::take_turn(std::span<const EngineEvent> news) {
-  Books& all = books();
+Duration IoThread::take_turn(std::span<const EngineEvent> events) {
+  Registry& all = registry();
   const TimePoint now = kernel::now();
-  if (engine::knocked.exchange(false) || !news.empty()) spin_until_ = now + engine::settings.spin;
+  if (engine::wake_requested.exchange(false) || !events.empty())
+    spin_until_ = now + engine::settings.spin;
   engine::set_asleep(false);
-  engine::receive();
-  all.flushing = carrier_->flushing();
-  for (const EngineEvent& each : news) {
-    if (Upgrade* upgrade = find_deal(each.upgrade)) on_news(*upgrade, each);
+  engine::receive_fds();
+  all.flushing = api_->flushing();
+  for (const EngineEvent& each : events) {
+    if (Upgrade* upgrade = find_upgrade(each.upgrade)) on_event(*upgrade, each);
     if (each.kind != EngineEvent::Kind::kBroken) continue;
     engine::set_problem("dts has run out of memory");
-    for (Upgrade& upgrade : all.upgrades) on_news(upgrade, {EngineEvent::Kind::kLost, upgrade.id});
+    for (Upgrade& upgrade : all.upgrades) on_event(upgrade, {EngineEvent::Kind::kLost, upgrade.id});
   }
-  if (now >= tick_at_ && !all.warm.empty()) tick(now);
+  if (now >= tick_at_ && !all.ticking.empty()) tick(now);
   while (!all.work.empty() && has_room()) {
     Upgrade& upgrade = all.work.front();
     all.work.pop_front();
@@ -145,106 +145,112 @@ Duration IoThread::take_turn(std::span<const EngineEvent> news) {
     list_at_ = now + kListInterval;
     list_sockets();
   }
-  if (all.board == Books::Board::kUnwanted && std::exchange(retire_, true)) {
-    all.board = Books::Board::kGone;
+  if (all.stats_file == Registry::StatsFile::kToRemove &&
+      std::exchange(removes_stats_file_, true)) {
+    all.stats_file = Registry::StatsFile::kRemoved;
   }
-  if (!all.work.empty() || now < spin_until_ || all.board == Books::Board::kUnwanted) return {};
+  if (!all.work.empty() || now < spin_until_ || all.stats_file == Registry::StatsFile::kToRemove)
+    return {};
   if (tick_at_ <= now) tick_at_ = now + kTickInterval;
-  return (all.warm.empty() ? list_at_ : tick_at_) - now;
+  return (all.ticking.empty() ? list_at_ : tick_at_) - now;
 }
 
-void IoThread::on_news(Upgrade& upgrade, const EngineEvent& news) {
+void IoThread::on_event(Upgrade& upgrade, const EngineEvent& event) {
   add_work(upgrade);
-  if (!upgrade.stream) return on_early_news(upgrade, news);
+  if (!upgrade.stream) return on_early_event(upgrade, event);
   if (upgrade.progress == Progress::kReleased) return;
-  TcpSocket socket = upgrade.through(upgrade.engine_fd);
+  TcpSocket socket = upgrade.tcp_socket(upgrade.engine_fd);
   deliver_early_ready(upgrade, socket);
-  if (news.kind == EngineEvent::Kind::kMessage) upgrade.stream->on_message(news.message, socket);
-  if (news.kind == EngineEvent::Kind::kKernel)
-    upgrade.stream->on_kernel_events(news.events, socket);
-  if (news.kind == EngineEvent::Kind::kLost) upgrade.stream->on_carrier_lost(socket);
+  if (event.kind == EngineEvent::Kind::kMessage) upgrade.stream->on_message(event.message, socket);
+  if (event.kind == EngineEvent::Kind::kKernel)
+    upgrade.stream->on_kernel_events(event.events, socket);
+  if (event.kind == EngineEvent::Kind::kLost) upgrade.stream->on_connection_lost(socket);
 }
 
 // Until this end has said READY, the peer can have moved nothing.
-void IoThread::on_early_news(Upgrade& upgrade, const EngineEvent& news) {
+void IoThread::on_early_event(Upgrade& upgrade, const EngineEvent& event) {
   if (upgrade.socket == nullptr) return;
   Socket& socket = *upgrade.socket;
-  const auto header = Header::decode(news.message);
-  if (news.kind == EngineEvent::Kind::kConnected) {
+  const auto header = Header::decode(event.message);
+  if (event.kind == EngineEvent::Kind::kConnected) {
     socket.state.stage = Socket::Stage::kConnected;
     socket.state.reason = "waiting for the program to make a call";
-    socket.gate.fetch_or(Socket::kAttend);
+    socket.call_state.fetch_or(Socket::kHasWork);
     deferred_work::add(socket);
-  } else if (header && header->say == MessageType::kReady && !upgrade.peer_ready) {
+  } else if (header && header->type == MessageType::kReady && !upgrade.peer_ready) {
     upgrade.peer_ready = header;
   } else {
-    give_up(socket, news.reason != nullptr ? news.reason : "the peer's shim has withdrawn",
-            news.kind != EngineEvent::Kind::kDeclined);
+    give_up(socket, event.reason != nullptr ? event.reason : "the peer's shim has withdrawn",
+            event.kind != EngineEvent::Kind::kDeclined);
   }
 }
 
 // Keepalive would end the kernel socket when its link fails.
 void IoThread::begin_watching(Upgrade& upgrade) {
   upgrade.progress = Progress::kWatched;
-  ++books().loans;
-  TcpSocket socket = upgrade.through(upgrade.engine_fd);
-  if (upgrade.engine_fd < 0) return upgrade.stream->on_carrier_lost(socket);
-  if (upgrade.lent()) kernel::set_option(upgrade.engine_fd, SOL_SOCKET, SO_KEEPALIVE, 0);
-  order({.kind = Order::Kind::kWatch, .upgrade = upgrade.id, .fd = upgrade.engine_fd});
+  ++registry().borrowed_count;
+  TcpSocket socket = upgrade.tcp_socket(upgrade.engine_fd);
+  if (upgrade.engine_fd < 0) return upgrade.stream->on_connection_lost(socket);
+  if (upgrade.is_borrowed()) kernel::set_option(upgrade.engine_fd, SOL_SOCKET, SO_KEEPALIVE, 0);
+  queue_call({.kind = EngineCall::Kind::kWatch, .upgrade = upgrade.id, .fd = upgrade.engine_fd});
   deliver_early_ready(upgrade, socket);
 }
 
 void IoThread::tick(TimePoint now) {
-  List<Upgrade, InWarm>& warm = books().warm;
-  for (auto at = warm.begin(); at != warm.end();) {
+  List<Upgrade, InTicking>& ticking = registry().ticking;
+  for (auto at = ticking.begin(); at != ticking.end();) {
     Upgrade& upgrade = *at++;
-    TcpSocket socket = upgrade.through(upgrade.engine_fd);
-    if (upgrade.share != nullptr && upgrade.share->use == ForkShared::Use::kWanted)
-      upgrade.stream->surrender();
-    upgrade.stream->tick(now, carrier_->link_in_doubt(upgrade.id), socket);
-    upgrade.Member<InWarm>::unlink();
+    TcpSocket socket = upgrade.tcp_socket(upgrade.engine_fd);
+    if (upgrade.fork_shared != nullptr && upgrade.fork_shared->use == ForkShared::Use::kWanted)
+      upgrade.stream->request_hand_back();
+    upgrade.stream->tick(now, api_->path_in_doubt(upgrade.id), socket);
+    upgrade.ListHook<InTicking>::unlink();
     add_work(upgrade);
   }
 }
 
 void IoThread::work_on(Upgrade& upgrade) {
   if (upgrade.progress == Progress::kNew && upgrade.socket != nullptr) {
-    upgrade.progress = Progress::kCourted;
-    order({.kind = Order::Kind::kCourt, .upgrade = upgrade.id, .ends = upgrade.ends});
+    upgrade.progress = Progress::kStarted;
+    queue_call(
+        {.kind = EngineCall::Kind::kStartUpgrade, .upgrade = upgrade.id, .ends = upgrade.ends});
   }
-  if (upgrade.stream && upgrade.progress == Progress::kCourted) {
+  if (upgrade.stream && upgrade.progress == Progress::kStarted) {
     begin_watching(upgrade);
     // The watch must be in place before its descriptor can be closed.
-    carry_on(upgrade);
+    resume_next_turn(upgrade);
     return;
   }
   if (upgrade.progress == Progress::kWatched) {
     BorrowedStream& stream = *upgrade.stream;
-    while (has_room() && stream.has_to_say()) {
-      order({.kind = Order::Kind::kSend, .upgrade = upgrade.id, .message = *stream.next_message()});
+    while (has_room() && stream.has_message()) {
+      queue_call({.kind = EngineCall::Kind::kSend,
+                  .upgrade = upgrade.id,
+                  .message = *stream.next_message()});
     }
     if (stream.moved() && !std::exchange(upgrade.has_moved, true) && environment.is_verbose) {
       queue_line("a socket was borrowed");
       deferred_work::announce();
     }
-    if (upgrade.socket != nullptr) publish(*upgrade.socket, stream.take_news());
-    if (stream.has_to_say()) return add_work(upgrade);
+    if (upgrade.socket != nullptr) publish_events(*upgrade.socket, stream.take_new_events());
+    if (stream.has_message()) return add_work(upgrade);
     // A peer that has aborted waits for this before it closes.
     if (stream.phase() == BorrowedStream::Phase::kDraining)
-      order({.kind = Order::Kind::kHangUp, .upgrade = upgrade.id});
+      queue_call({.kind = EngineCall::Kind::kDisconnect, .upgrade = upgrade.id});
     const bool wanted =
-        upgrade.share != nullptr && upgrade.share->holders > (upgrade.socket ? 1 : 0);
-    if (upgrade.lent() && (stream.restless() || wanted) && !upgrade.Member<InWarm>::is_linked()) {
-      books().warm.push_back(upgrade);
+        upgrade.fork_shared != nullptr && upgrade.fork_shared->holders > (upgrade.socket ? 1 : 0);
+    if (upgrade.is_borrowed() && (stream.needs_tick() || wanted) &&
+        !upgrade.ListHook<InTicking>::is_linked()) {
+      registry().ticking.push_back(upgrade);
     }
   }
-  if (upgrade.stream ? upgrade.lent() : upgrade.socket != nullptr) return;
+  if (upgrade.stream ? upgrade.is_borrowed() : upgrade.socket != nullptr) return;
   if (upgrade.progress != Progress::kReleased) {
     release(upgrade);
     // An order may still refer to its memory.
-    if (upgrade.socket == nullptr) carry_on(upgrade);
+    if (upgrade.socket == nullptr) resume_next_turn(upgrade);
   } else if (upgrade.socket == nullptr) {
-    books().upgrades.erase(books().upgrades.iterator_to(upgrade));
+    registry().upgrades.erase(registry().upgrades.iterator_to(upgrade));
     if (upgrade.memory != nullptr) heap::release(upgrade.memory, BorrowedStream::kMemoryBytes);
     heap::destroy(&upgrade);
   }
@@ -253,21 +259,21 @@ void IoThread::work_on(Upgrade& upgrade) {
 void IoThread::release(Upgrade& upgrade) {
   const bool flush = upgrade.stream && upgrade.stream->ended_by_agreement();
   upgrade.progress = Progress::kReleased;
-  upgrade.Member<InWarm>::unlink();
-  order({.kind = Order::Kind::kRelease, .upgrade = upgrade.id, .flush = flush});
+  upgrade.ListHook<InTicking>::unlink();
+  queue_call({.kind = EngineCall::Kind::kRelease, .upgrade = upgrade.id, .flush = flush});
   if (!upgrade.stream) return;
-  --books().loans;
-  books().flushing |= flush;
+  --registry().borrowed_count;
+  registry().flushing |= flush;
   if (upgrade.stream->outcome() == BorrowedStream::Outcome::kReset) {
     queue_line("a connection was reset: ", upgrade.stream->reset_cause());
     deferred_work::announce();
   }
   if (upgrade.options.keeps_alive != 0)
     kernel::set_option(upgrade.engine_fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-  carrier_->unwatch(upgrade.id);
+  api_->unwatch(upgrade.id);
   kernel::call(SYS_close, std::exchange(upgrade.engine_fd, -1));
-  if (upgrade.share != nullptr) upgrade.share->use = ForkShared::Use::kPlain;
-  let_go(upgrade.share);
+  if (upgrade.fork_shared != nullptr) upgrade.fork_shared->use = ForkShared::Use::kPlain;
+  drop_ref(upgrade.fork_shared);
   if (upgrade.socket != nullptr) deferred_work::add(*upgrade.socket);
 }
 
@@ -278,42 +284,43 @@ void IoThread::list_sockets() {
     const Socket::State& state = socket.state;
     if (state.stage == Socket::Stage::kUnconnected || state.stage == Socket::Stage::kClosed) return;
     const bool moved =
-        state.upgrade != nullptr && state.upgrade->lent() && state.upgrade->stream->moved();
+        state.upgrade != nullptr && state.upgrade->is_borrowed() && state.upgrade->stream->moved();
     listed_.data()[count++] = {socket.fd, state.peer, moved ? state.upgrade->id : 0, state.reason};
   });
   listed_count_ = count;
 }
 
-void IoThread::carry_out() {
-  for (const Order& order : std::span(orders_).first(std::exchange(order_count_, 0))) {
-    if (order.kind == Order::Kind::kSend) carrier_->send(order.upgrade, order.message);
-    if (order.kind == Order::Kind::kCourt) carrier_->start_upgrade(order.upgrade, order.ends);
-    if (order.kind == Order::Kind::kWatch) carrier_->watch(order.upgrade, order.fd);
-    if (order.kind == Order::Kind::kHangUp) carrier_->hang_up(order.upgrade);
-    if (order.kind == Order::Kind::kRelease) carrier_->release(order.upgrade, order.flush);
+void IoThread::make_calls() {
+  for (const EngineCall& call : std::span(calls_).first(std::exchange(call_count_, 0))) {
+    if (call.kind == EngineCall::Kind::kSend) api_->send(call.upgrade, call.message);
+    if (call.kind == EngineCall::Kind::kStartUpgrade) api_->start_upgrade(call.upgrade, call.ends);
+    if (call.kind == EngineCall::Kind::kWatch) api_->watch(call.upgrade, call.fd);
+    if (call.kind == EngineCall::Kind::kDisconnect) api_->disconnect(call.upgrade);
+    if (call.kind == EngineCall::Kind::kRelease) api_->release(call.upgrade, call.flush);
   }
-  if (listed_count_) carrier_->show({listed_.data(), *std::exchange(listed_count_, std::nullopt)});
-  if (retire_) carrier_->retire();
+  if (listed_count_)
+    api_->show_sockets({listed_.data(), *std::exchange(listed_count_, std::nullopt)});
+  if (removes_stats_file_) api_->remove_stats_file();
 }
 
 }  // namespace
 
-void serve(EngineApi* carrier) {
-  if (carrier != nullptr) IoThread(carrier).run();
+void serve(EngineApi* api) {
+  if (api != nullptr) IoThread(api).run();
   const ShimLock guard;
-  books().board = Books::Board::kGone;
-  for (Upgrade& upgrade : books().upgrades) {
+  registry().stats_file = Registry::StatsFile::kRemoved;
+  for (Upgrade& upgrade : registry().upgrades) {
     if (upgrade.socket != nullptr) give_up(*upgrade.socket, engine::problem(), false);
   }
 }
 
-Upgrade* open_deal(Socket& socket, const Endpoints& ends) {
+Upgrade* create_upgrade(Socket& socket, const Endpoints& ends) {
   Upgrade* upgrade = heap::make<Upgrade>();
   if (upgrade == nullptr) return nullptr;
-  upgrade->id = ++books().last_id;
+  upgrade->id = ++registry().last_id;
   upgrade->socket = &socket;
   upgrade->ends = ends;
-  books().upgrades.push_back(*upgrade);
+  registry().upgrades.push_back(*upgrade);
   notify(*upgrade);
   return upgrade;
 }
@@ -323,48 +330,49 @@ void notify(Upgrade& upgrade) {
   engine::wake();
 }
 
-void leave_deal(Upgrade& upgrade) {
+void detach_upgrade(Upgrade& upgrade) {
   upgrade.socket = nullptr;
   notify(upgrade);
 }
 
-void share_deal(Upgrade& upgrade) {
-  ForkShared* share = upgrade.socket->state.share;
-  if (share == nullptr || !upgrade.lent()) return;
-  if (upgrade.share == nullptr) {
-    keep(*(upgrade.share = share));
-    share->use = ForkShared::Use::kBorrowed;
+void share_upgrade(Upgrade& upgrade) {
+  ForkShared* fork_shared = upgrade.socket->state.fork_shared;
+  if (fork_shared == nullptr || !upgrade.is_borrowed()) return;
+  if (upgrade.fork_shared == nullptr) {
+    add_ref(*(upgrade.fork_shared = fork_shared));
+    fork_shared->use = ForkShared::Use::kBorrowed;
   }
   notify(upgrade);
 }
 
-bool has_deal(UpgradeId id) {
-  const Upgrade* upgrade = find_deal(id);
+bool has_upgrade(UpgradeId id) {
+  const Upgrade* upgrade = find_upgrade(id);
   return upgrade != nullptr && upgrade->progress != Progress::kReleased;
 }
 
 void hand_back_all() {
-  for (Upgrade& upgrade : books().upgrades) {
-    if (!upgrade.lent()) continue;
-    upgrade.stream->surrender();
+  for (Upgrade& upgrade : registry().upgrades) {
+    if (!upgrade.is_borrowed()) continue;
+    upgrade.stream->request_hand_back();
     notify(upgrade);
   }
 }
 
 bool is_idle() {
-  const Books& all = books();
-  return all.board == Books::Board::kGone || (all.loans == 0 && all.work.empty() && !all.flushing);
+  const Registry& all = registry();
+  return all.stats_file == Registry::StatsFile::kRemoved ||
+         (all.borrowed_count == 0 && all.work.empty() && !all.flushing);
 }
 
-bool retire() {
-  Books& all = books();
-  if (all.board == Books::Board::kShown) {
-    all.board = Books::Board::kUnwanted;
+bool remove_stats_file() {
+  Registry& all = registry();
+  if (all.stats_file == Registry::StatsFile::kPresent) {
+    all.stats_file = Registry::StatsFile::kToRemove;
     engine::wake();
   }
-  return all.board == Books::Board::kGone;
+  return all.stats_file == Registry::StatsFile::kRemoved;
 }
 
-void forget_deals() { new (&books()) Books; }
+void forget_upgrades() { new (&registry()) Registry; }
 
 }  // namespace dts::preload::io_thread

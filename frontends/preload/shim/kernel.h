@@ -66,7 +66,7 @@ void set_option(int fd, int level, int name, const T& value) {
   call(SYS_setsockopt, fd, level, name, &value, sizeof(value));
 }
 
-inline void ring(int eventfd) {
+inline void notify(int eventfd) {
   const std::uint64_t one = 1;
   call(SYS_write, eventfd, &one, sizeof(one));
 }

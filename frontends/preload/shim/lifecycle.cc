@@ -21,24 +21,24 @@ std::atomic<bool> may_write_after_exit = false;
 
 // Returns whether another process still holds it.
 bool stop_holding(Socket& socket) {
-  ForkShared*& share = socket.state.share;
-  const bool others = share != nullptr && --share->holders > 0;
-  let_go(share);
+  ForkShared*& fork_shared = socket.state.fork_shared;
+  const bool others = fork_shared != nullptr && --fork_shared->holders > 0;
+  drop_ref(fork_shared);
   return others;
 }
 
 bool is_inherited(int fd) { return kernel::call(SYS_fcntl, fd, F_GETFD) == 0; }
 
 // Returns false in a process that has no loans of its own to end.
-bool begin_leaving() {
+bool begin_teardown() {
   if (is_own_call() || is_vfork_child()) return false;
   const ShimLock guard;
-  bar_new_loans(true);
+  suspend_borrowing(true);
   return true;
 }
 
 void hand_back_everything() {
-  await_clerk([] {
+  await_io_thread([] {
     if (!engine::running()) return true;
     io_thread::hand_back_all();
     deferred_work::run();
@@ -48,42 +48,43 @@ void hand_back_everything() {
 
 }  // namespace
 
-Parting part_with(Socket& socket) {
+LingerWait on_last_close(Socket& socket) {
   Socket::State& state = socket.state;
   const bool shared = stop_holding(socket);
   Upgrade* upgrade = std::exchange(state.upgrade, nullptr);
-  Parting parting;
+  LingerWait linger_wait;
   state.stage = Stage::kClosed;
-  socket.Member<InChores>::unlink();
-  if (upgrade == nullptr) return parting;
-  if (upgrade->lent()) {
+  socket.ListHook<InDeferredWork>::unlink();
+  if (upgrade == nullptr) return linger_wait;
+  if (upgrade->is_borrowed()) {
     linger& lingers = upgrade->options.lingers;
     const bool abortive = lingers.l_onoff != 0 && lingers.l_linger == 0;
-    TcpSocket kernel_socket = upgrade->through(socket.fd);
+    TcpSocket kernel_socket = upgrade->tcp_socket(socket.fd);
     if (lingers.l_onoff != 0 && !abortive) {
       // The wait is the program's. The engine's own close must not have one.
-      if (!shared) parting = {upgrade->id, kernel::now() + std::chrono::seconds(lingers.l_linger)};
+      if (!shared)
+        linger_wait = {upgrade->id, kernel::now() + std::chrono::seconds(lingers.l_linger)};
       lingers = {};
-      if (!upgrade->stream->armed()) kernel_socket.arm(false);
+      if (!upgrade->stream->resets_on_close()) kernel_socket.set_reset_on_close(false);
     }
     upgrade->stream->close(shared     ? BorrowedStream::Closing::kShared
                            : abortive ? BorrowedStream::Closing::kAbortive
                                       : BorrowedStream::Closing::kLast,
                            kernel_socket);
   }
-  io_thread::leave_deal(*upgrade);
-  return parting;
+  io_thread::detach_upgrade(*upgrade);
+  return linger_wait;
 }
 
 void before_fork() {
   ShimLock::lock();
-  ShareMaker maker;
+  ForkSharedAllocator allocator;
   table::for_each<Socket>([&](Socket& socket) {
     Socket::State& state = socket.state;
-    if (state.share == nullptr) state.share = maker.make();
-    if (state.share != nullptr) {
-      ++state.share->holders;
-      if (state.stage == Stage::kBorrowed) io_thread::share_deal(*state.upgrade);
+    if (state.fork_shared == nullptr) state.fork_shared = allocator.make();
+    if (state.fork_shared != nullptr) {
+      ++state.fork_shared->holders;
+      if (state.stage == Stage::kBorrowed) io_thread::share_upgrade(*state.upgrade);
     } else if (state.stage < Stage::kBorrowed) {
       give_up(socket, "the shim ran out of memory at a fork", false);
     }
@@ -97,7 +98,7 @@ void after_fork_in_child() {
   note_own_process();
   engine::after_fork_in_child();
   deferred_work::drop_all();
-  io_thread::forget_deals();
+  io_thread::forget_upgrades();
   forget_waiters();
   forget_polls();
   table::for_each<Socket>([](Socket& socket) {
@@ -107,9 +108,9 @@ void after_fork_in_child() {
     if (state.stage == Stage::kBorrowed) state.stage = Stage::kForeign;
     if (state.stage == Stage::kDiscovering || state.stage == Stage::kConnected)
       state.stage = Stage::kPlain;
-    socket.gate &= ~Socket::kUsers;
+    socket.call_state &= ~Socket::kUsers;
   });
-  table::for_each<Set>([](Set& set) {
+  table::for_each<EpollSet>([](EpollSet& set) {
     set.sleepers = 0;
     set.ready.clear();
   });
@@ -119,23 +120,23 @@ void after_fork_in_child() {
 void before_spawn() {
   for (int fd = 0; fd < table::end && !is_own_call(); ++fd) {
     const Tracked* tracked = table::at(fd);
-    if (tracked != nullptr && tracked->kind != Tracked::Kind::kHidden && is_inherited(fd)) {
-      lose_sight_of(fd, "another program has inherited it");
+    if (tracked != nullptr && tracked->kind != Tracked::Kind::kInternal && is_inherited(fd)) {
+      hand_back_for_good(fd, "another program has inherited it");
     }
   }
 }
 
 void before_exec() {
-  const bool leaving = begin_leaving();
-  if (leaving) hand_back_everything();
+  const bool tearing_down = begin_teardown();
+  if (tearing_down) hand_back_everything();
   before_spawn();
-  if (!leaving) return;
+  if (!tearing_down) return;
   const ShimLock guard;
   table::for_each<Socket>([](Socket& socket) {
-    if (socket.state.share == nullptr) return;
+    if (socket.state.fork_shared == nullptr) return;
     if (socket.state.stage == Stage::kForeign) {
-      --socket.state.share->holders;
-    } else if (!socket.state.barred) {
+      --socket.state.fork_shared->holders;
+    } else if (!socket.state.kernel_only) {
       stop_holding(socket);
       give_up(socket, "an exec failed", false);
     }
@@ -145,42 +146,44 @@ void before_exec() {
 void after_failed_exec() {
   if (is_own_call() || is_vfork_child()) return;
   const ShimLock guard;
-  bar_new_loans(false);
+  suspend_borrowing(false);
   table::for_each<Socket>([](Socket& socket) {
-    ForkShared* share = socket.state.share;
-    if (share != nullptr && socket.state.stage == Stage::kForeign) ++share->holders;
+    ForkShared* fork_shared = socket.state.fork_shared;
+    if (fork_shared != nullptr && socket.state.stage == Stage::kForeign) ++fork_shared->holders;
   });
 }
 
 void before_daemon() {
-  if (begin_leaving()) hand_back_everything();
+  if (begin_teardown()) hand_back_everything();
 }
 
 void after_daemon(bool is_child) {
   const ShimLock guard;
-  bar_new_loans(false);
+  suspend_borrowing(false);
   table::for_each<Socket>([&](Socket& socket) {
-    if (is_child && socket.state.share != nullptr) --socket.state.share->holders;
+    if (is_child && socket.state.fork_shared != nullptr) --socket.state.fork_shared->holders;
   });
 }
 
 void on_cookie_stream() { may_write_after_exit = true; }
 
 void before_exit() {
-  if (table::end == 0 || !begin_leaving()) return;
+  if (table::end == 0 || !begin_teardown()) return;
   if (may_write_after_exit) hand_back_everything();
   this_thread.is_exiting = exiting = true;
-  { const engine::LoadingBarred loaded; }
+  { const engine::LoadingLock loading_lock; }
   {
     const ShimLock guard;
-    table::for_each<Socket>([](Socket& socket) { part_with(socket); });
+    table::for_each<Socket>([](Socket& socket) { on_last_close(socket); });
   }
-  await_clerk([] { return !engine::running() || (io_thread::is_idle() && io_thread::retire()); });
+  await_io_thread([] {
+    return !engine::running() || (io_thread::is_idle() && io_thread::remove_stats_file());
+  });
   const ShimLock guard;
   print_lines();
 }
 
-void stay_if_exiting() {
+void block_if_exiting() {
   while (exiting && !this_thread.is_exiting) pause();
 }
 

@@ -7,13 +7,13 @@
 namespace dts::preload {
 
 // What close() has to wait for, with SO_LINGER.
-struct Parting {
+struct LingerWait {
   UpgradeId upgrade = 0;
   TimePoint linger_until{};
 };
 
 // This process has let go of its last descriptor for it. It needs the lock.
-Parting part_with(Socket& socket);
+LingerWait on_last_close(Socket& socket);
 
 // The rest must not have the lock.
 
@@ -36,6 +36,6 @@ void on_cookie_stream();
 // Returns once every peer has, or will get from the kernel, all that was written.
 void before_exit();
 // A call found its socket closed. If that was by before_exit(), it must never return.
-void stay_if_exiting();
+void block_if_exiting();
 
 }  // namespace dts::preload

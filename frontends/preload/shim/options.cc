@@ -11,28 +11,29 @@
 namespace dts::preload {
 namespace {
 
-constexpr const char* kExotic = "it has an option that only the kernel can serve";
+constexpr const char* kKernelOnlyOption = "it has an option that only the kernel can serve";
 
 // Runs `use(deal)` under the lock if `fd` is borrowed, and returns whether it was.
 template <typename Use>
-bool with_deal(int fd, Use use) {
+bool with_borrowed(int fd, Use use) {
   Socket* socket = table::find<Socket>(fd);
   if (socket == nullptr || !socket->diverted()) return false;
-  visit(*socket, false);
+  enter_and_prepare(*socket, false);
   const ShimLock guard;
-  settle(*socket);
+  sync_with_stream(*socket);
   if (socket->state.stage != Socket::Stage::kBorrowed) return false;
   use(*socket->state.upgrade);
-  settle(*socket);
+  sync_with_stream(*socket);
   return true;
 }
 
-int after_change_of_waits(int fd, int result) {
-  if (result == 0) with_deal(fd, [&](Upgrade& upgrade) { upgrade.options.read_waits(fd); });
+int after_blocking_change(int fd, int result) {
+  if (result == 0)
+    with_borrowed(fd, [&](Upgrade& upgrade) { upgrade.options.read_blocking_mode(fd); });
   return result;
 }
 
-bool is_hidden(int fd) {
+bool is_internal_fd(int fd) {
   if (table::find<InternalFd>(fd) == nullptr) return false;
   errno = EBADF;
   return true;
@@ -43,7 +44,7 @@ bool is_hidden(int fd) {
 int get_option(int fd, int level, int name, void* value, socklen_t* size) {
   const int result = libc::getsockopt(fd, level, name, value, size);
   if (result == 0 && level == SOL_SOCKET && (name == SO_LINGER || name == SO_KEEPALIVE)) {
-    with_deal(fd, [&](const Upgrade& upgrade) {
+    with_borrowed(fd, [&](const Upgrade& upgrade) {
       const Options& options = upgrade.options;
       std::memcpy(
           value,
@@ -56,45 +57,45 @@ int get_option(int fd, int level, int name, void* value, socklen_t* size) {
 
 int set_option(int fd, int level, int name, const void* value, socklen_t size) {
   if (table::find<Socket>(fd) == nullptr) return libc::setsockopt(fd, level, name, value, size);
-  if (needs_kernel(level, name)) lose_sight_of(fd, kExotic);
+  if (needs_kernel(level, name)) hand_back_for_good(fd, kKernelOnlyOption);
   if (level == SOL_SOCKET && value != nullptr) {
-    if (name == SO_KEEPALIVE && size >= sizeof(int) && with_deal(fd, [&](Upgrade& upgrade) {
+    if (name == SO_KEEPALIVE && size >= sizeof(int) && with_borrowed(fd, [&](Upgrade& upgrade) {
           upgrade.options.keeps_alive = *static_cast<const int*>(value) != 0;
         })) {
       return 0;
     }
-    if (name == SO_LINGER && size >= sizeof(linger) && with_deal(fd, [&](Upgrade& upgrade) {
-          const auto& wish = *static_cast<const linger*>(value);
+    if (name == SO_LINGER && size >= sizeof(linger) && with_borrowed(fd, [&](Upgrade& upgrade) {
+          const auto& wanted = *static_cast<const linger*>(value);
           linger& lingers = upgrade.options.lingers;
-          lingers = wish.l_onoff != 0 ? linger{1, wish.l_linger} : linger{0, lingers.l_linger};
-          if (!upgrade.stream->armed()) upgrade.through(fd).arm(false);
+          lingers = wanted.l_onoff != 0 ? linger{1, wanted.l_linger} : linger{0, lingers.l_linger};
+          if (!upgrade.stream->resets_on_close()) upgrade.tcp_socket(fd).set_reset_on_close(false);
         })) {
       return 0;
     }
   }
   const int result = libc::setsockopt(fd, level, name, value, size);
   const bool is_timeout = level == SOL_SOCKET && (name == SO_RCVTIMEO || name == SO_SNDTIMEO);
-  return is_timeout ? after_change_of_waits(fd, result) : result;
+  return is_timeout ? after_blocking_change(fd, result) : result;
 }
 
 int control_file(int fd, int command, void* argument) {
   if (table::at(fd) == nullptr) return libc::fcntl(fd, command, argument);
-  if (is_hidden(fd)) return -1;
+  if (is_internal_fd(fd)) return -1;
   if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) {
     const int copy = before_copy(fd, -1) ? libc::fcntl(fd, command, argument) : -1;
     after_copy(fd, copy);
     return copy;
   }
   if (command != F_SETFL) return libc::fcntl(fd, command, argument);
-  if ((reinterpret_cast<long>(argument) & O_ASYNC) != 0) lose_sight_of(fd, kExotic);
-  return after_change_of_waits(fd, libc::fcntl(fd, command, argument));
+  if ((reinterpret_cast<long>(argument) & O_ASYNC) != 0) hand_back_for_good(fd, kKernelOnlyOption);
+  return after_blocking_change(fd, libc::fcntl(fd, command, argument));
 }
 
 int control_device(int fd, unsigned long request, void* argument) {
   if (table::find<Socket>(fd) == nullptr) return libc::ioctl(fd, request, argument);
-  if (request == FIOASYNC) lose_sight_of(fd, kExotic);
+  if (request == FIOASYNC) hand_back_for_good(fd, kKernelOnlyOption);
   if ((request == SIOCINQ || request == SIOCOUTQ) && argument != nullptr &&
-      with_deal(fd, [&](const Upgrade& upgrade) {
+      with_borrowed(fd, [&](const Upgrade& upgrade) {
         const BorrowedStream& stream = *upgrade.stream;
         int& bytes = *static_cast<int*>(argument) = 0;
         if (request == SIOCOUTQ) {
@@ -102,14 +103,14 @@ int control_device(int fd, unsigned long request, void* argument) {
           bytes += static_cast<int>(stream.unsent());
         } else if (stream.reading() != BorrowedStream::Route::kWait) {
           const std::size_t left = stream.kernel_read_max();
-          const std::size_t there = left != 0 ? std::min(upgrade.through(fd).unread(), left) : 0;
+          const std::size_t there = left != 0 ? std::min(upgrade.tcp_socket(fd).unread(), left) : 0;
           bytes = static_cast<int>(there + (there == left ? stream.held() : 0));
         }
       })) {
     return 0;
   }
   const int result = libc::ioctl(fd, request, argument);
-  return request == FIONBIO ? after_change_of_waits(fd, result) : result;
+  return request == FIONBIO ? after_blocking_change(fd, result) : result;
 }
 
 int shut_down(int fd, int how) {
@@ -125,10 +126,10 @@ int shut_down(int fd, int how) {
     socket->leave();
     bool broken = false;
     bool over = false;
-    const bool served = with_deal(fd, [&](Upgrade& upgrade) {
+    const bool served = with_borrowed(fd, [&](Upgrade& upgrade) {
       BorrowedStream& stream = *upgrade.stream;
       over = stream.write_ended() && stream.peer_ended();
-      TcpSocket kernel_socket = upgrade.through(fd);
+      TcpSocket kernel_socket = upgrade.tcp_socket(fd);
       // The shim's thread may not have seen a reset yet.
       if ((kernel::poll_now(fd) & POLLHUP) != 0) stream.on_kernel_events(POLLHUP, kernel_socket);
       if (stream.phase() < BorrowedStream::Phase::kDraining)

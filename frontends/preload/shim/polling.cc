@@ -13,13 +13,13 @@ constexpr short kAlways = POLLERR | POLLHUP | POLLNVAL;
 constexpr std::array<short, 3> kAsked = {POLLIN, POLLOUT, POLLPRI};
 constexpr std::array<short, 3> kTaken = {POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR, POLLPRI};
 
-std::atomic<int> crowded_polls = 0;
+std::atomic<int> oversized_polls = 0;
 
 void prepare(int fd) {
-  if (Set* set = table::at<Set>(fd)) return watch_set(*set);
+  if (EpollSet* set = table::at<EpollSet>(fd)) return watch_set(*set);
   Socket* socket = table::at<Socket>(fd);
-  if (socket == nullptr || (socket->gate & ~Socket::kUsers) == 0) return;
-  visit(*socket, true);
+  if (socket == nullptr || (socket->call_state & ~Socket::kUsers) == 0) return;
+  enter_and_prepare(*socket, true);
 }
 
 // One call of poll() with a borrowed socket among its descriptors.
@@ -38,23 +38,23 @@ class Poll {
   Waiter& waiter_;
   std::size_t entered_ = 0;
   std::size_t others_ = 0;
-  pollfd* bell_ = nullptr;
+  pollfd* wake_slot_ = nullptr;
   bool ready_ = false;
 };
 
 void Poll::split() {
   entered_ = others_ = 0;
-  bell_ = nullptr;
+  wake_slot_ = nullptr;
   ready_ = false;
   for (std::size_t i = 0; i < fds_.size(); ++i) {
     pollfd& asked = waiter_.asked.data()[i] = {fds_[i].fd, fds_[i].events, 0};
     Socket* socket = table::at<Socket>(asked.fd);
-    if (socket != nullptr) settle(*socket);
+    if (socket != nullptr) sync_with_stream(*socket);
     if (socket != nullptr && socket->diverted()) {
       ready_ = ready_ || (readiness_of(*socket) & (asked.events | kAlways)) != 0;
       waiter_.watch(*socket);
       asked.fd = -1;
-      bell_ = &asked;
+      wake_slot_ = &asked;
       continue;
     }
     others_ += asked.fd >= 0;
@@ -66,9 +66,9 @@ void Poll::split() {
 
 long Poll::merge() {
   waiter_.stop_watching();
-  if (bell_ != nullptr) {
-    if (bell_->revents != 0) waiter_.bell.silence(true);
-    *bell_ = {-1, 0, 0};
+  if (wake_slot_ != nullptr) {
+    if (wake_slot_->revents != 0) waiter_.wake_fd.clear(true);
+    *wake_slot_ = {-1, 0, 0};
   }
   for (Socket* socket : std::span(waiter_.entered.data(), entered_)) socket->leave();
   long count = 0;
@@ -100,10 +100,10 @@ long Poll::run(TimePoint deadline, const sigset_t* mask) {
       if (ready_ && others_ == 0) return merge();
       if (!ready_ && !interruptions.any())
         wait = std::max(deadline - kernel::now(), Duration::zero());
-      if (wait != Duration::zero() && bell_ != nullptr && !(spins = spinner.should_spin())) {
+      if (wait != Duration::zero() && wake_slot_ != nullptr && !(spins = spinner.should_spin())) {
         waiter_.start_watching();
-        *bell_ = {waiter_.bell.fd(), POLLIN, 0};
-        wait = std::min(wait, waiter_.bell.trusted_for());
+        *wake_slot_ = {waiter_.wake_fd.fd(), POLLIN, 0};
+        wait = std::min(wait, waiter_.wake_fd.sleep_max());
       }
     }
     if (spins) spinner.spin(deadline);
@@ -131,7 +131,7 @@ long with_waiter(std::size_t count, Use use) {
                waiter->selected.reserve(count);
   }
   const long result = has_room ? use(*waiter) : -ENOMEM;
-  if (const ShimLock guard; waiter != nullptr) waiter->give_back();
+  if (const ShimLock guard; waiter != nullptr) waiter->release();
   return result;
 }
 
@@ -147,14 +147,15 @@ bool satisfies(const pollfd& fd, std::size_t set) {
 }  // namespace
 
 bool PlainPoll::add(Tracked& tracked) {
-  if (is_own_call() || tracked.kind == Tracked::Kind::kHidden) return true;
+  if (is_own_call() || tracked.kind == Tracked::Kind::kInternal) return true;
   bool plain = !deferred_work::pending();
-  if (tracked.kind == Tracked::Kind::kSet) {
-    plain = plain && static_cast<Set&>(tracked).watched && static_cast<Set&>(tracked).muted == 0;
+  if (tracked.kind == Tracked::Kind::kEpollSet) {
+    plain = plain && static_cast<EpollSet&>(tracked).watched &&
+            static_cast<EpollSet&>(tracked).muted == 0;
   } else if (auto& socket = static_cast<Socket&>(tracked);
              __libc_single_threaded != 0 || count_ == kSocketsMax) {
-    if (count_ == kSocketsMax && !std::exchange(crowded_, true)) ++crowded_polls;
-    plain = plain && (socket.gate & ~Socket::kUsers) == 0;
+    if (count_ == kSocketsMax && !std::exchange(oversized_, true)) ++oversized_polls;
+    plain = plain && (socket.call_state & ~Socket::kUsers) == 0;
   } else {
     sockets_[count_++] = &socket;
     plain = socket.enter() && plain;
@@ -165,11 +166,11 @@ bool PlainPoll::add(Tracked& tracked) {
 
 void PlainPoll::leave() {
   for (; count_ != 0; --count_) sockets_[count_ - 1]->leave();
-  if (std::exchange(crowded_, false)) --crowded_polls;
+  if (std::exchange(oversized_, false)) --oversized_polls;
 }
 
-bool any_crowded_poll() { return crowded_polls != 0; }
-void forget_polls() { crowded_polls = 0; }
+bool any_oversized_poll() { return oversized_polls != 0; }
+void forget_polls() { oversized_polls = 0; }
 
 long poll_slowly(std::span<pollfd> fds, TimePoint deadline, const sigset_t* mask) {
   for (const pollfd& fd : fds) prepare(fd.fd);

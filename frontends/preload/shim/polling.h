@@ -37,11 +37,11 @@ class PlainPoll {
 
   std::array<Socket*, kSocketsMax> sockets_;
   std::size_t count_ = 0;
-  bool crowded_ = false;
+  bool oversized_ = false;
 };
 
 // Some thread polls more sockets than it can note, so none may be borrowed now.
-bool any_crowded_poll();
+bool any_oversized_poll();
 void forget_polls();  // In a forked child.
 
 // These give the count or the negated error number.

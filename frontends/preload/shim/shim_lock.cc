@@ -15,7 +15,7 @@ struct Wake {
   int eventfd;
 
   void deliver() const {
-    if (semaphore == nullptr) return kernel::ring(eventfd);
+    if (semaphore == nullptr) return kernel::notify(eventfd);
     const int saved = errno;
     sem_post(semaphore);
     errno = saved;
@@ -83,9 +83,9 @@ void ShimLock::forget_other_threads() {
 }
 
 void ShimLock::post_later(sem_t& semaphore) { wake_later({&semaphore, -1}); }
-void ShimLock::ring_later(int eventfd) { wake_later({nullptr, eventfd}); }
+void ShimLock::notify_later(int eventfd) { wake_later({nullptr, eventfd}); }
 
-void ShimLock::await_rings() {
+void ShimLock::await_notifications() {
   for (; wake_count != 0; --wake_count) wakes[wake_count - 1].deliver();
   const timespec pause{0, 50'000};
   while (waking != 0) kernel::call(SYS_nanosleep, &pause, 0);

@@ -44,9 +44,9 @@ class ShimLock {
 
   // These wake a thread once the lock is released, so that it does not run straight into it.
   static void post_later(sem_t& semaphore);
-  static void ring_later(int eventfd);
-  // Returns once no ring_later() is under way, so that its descriptor may be closed.
-  static void await_rings();
+  static void notify_later(int eventfd);
+  // Returns once no notify_later() is under way, so that its descriptor may be closed.
+  static void await_notifications();
 };
 
 }  // namespace dts::preload

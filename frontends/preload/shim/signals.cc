@@ -11,7 +11,7 @@ namespace {
 
 using Handler = void (*)(int, siginfo_t*, void*);
 
-// It counts only while the kernel has stand_in() for that signal.
+// It counts only while the kernel has trampoline() for that signal.
 struct Installed {
   std::atomic<Handler> handler;
   std::atomic<int> flags;
@@ -23,7 +23,7 @@ bool is_fault(int number, const siginfo_t& info) {
                               number == SIGILL || number == SIGTRAP || number == SIGSYS);
 }
 
-void stand_in(int number, siginfo_t* info, void* context);
+void trampoline(int number, siginfo_t* info, void* context);
 
 // Leaves the signal pending and blocked, so that the kernel delivers it afresh at the unlock.
 void defer(int number, siginfo_t* info, ucontext_t& interrupted) {
@@ -34,7 +34,7 @@ void defer(int number, siginfo_t* info, ucontext_t& interrupted) {
   struct sigaction action {};
   if ((installed[number].flags & SA_RESETHAND) != 0 &&
       libc::sigaction(number, nullptr, &action) == 0) {
-    action.sa_sigaction = stand_in;
+    action.sa_sigaction = trampoline;
     action.sa_flags |= SA_SIGINFO;
     libc::sigaction(number, &action, nullptr);
   }
@@ -42,7 +42,7 @@ void defer(int number, siginfo_t* info, ucontext_t& interrupted) {
                info);
 }
 
-void stand_in(int number, siginfo_t* info, void* context) {
+void trampoline(int number, siginfo_t* info, void* context) {
   if (this_thread.holds_lock && number != SIGABRT && !is_fault(number, *info)) {
     return defer(number, info, *static_cast<ucontext_t*>(context));
   }
@@ -54,9 +54,9 @@ void stand_in(int number, siginfo_t* info, void* context) {
   --this_thread.handler_depth;
 }
 
-bool needs_stand_in(const struct sigaction& action) {
+bool needs_trampoline(const struct sigaction& action) {
   return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN &&
-         action.sa_sigaction != stand_in && !is_vfork_child();
+         action.sa_sigaction != trampoline && !is_vfork_child();
 }
 
 }  // namespace
@@ -67,14 +67,14 @@ int install_handler(int number, const struct sigaction* action, struct sigaction
   const Handler old_handler = slot.handler;
   const int old_flags = slot.flags;
   struct sigaction wrapped {};
-  if (action != nullptr && needs_stand_in(*action)) {
+  if (action != nullptr && needs_trampoline(*action)) {
     wrapped = *action;
-    slot.handler = std::exchange(wrapped.sa_sigaction, stand_in);
+    slot.handler = std::exchange(wrapped.sa_sigaction, trampoline);
     slot.flags = std::exchange(wrapped.sa_flags, wrapped.sa_flags | SA_SIGINFO);
     action = &wrapped;
   }
   const int result = libc::sigaction(number, action, old);
-  if (result == 0 && old != nullptr && old->sa_sigaction == stand_in) {
+  if (result == 0 && old != nullptr && old->sa_sigaction == trampoline) {
     old->sa_sigaction = old_handler;
     old->sa_flags = (old->sa_flags & ~SA_SIGINFO) | (old_flags & SA_SIGINFO);
   }
@@ -85,9 +85,9 @@ sighandler_t adopt_handler(int number, sighandler_t old) {
   if (old == SIG_ERR) return old;
   struct sigaction seen {};
   seen.sa_handler = old;
-  if (seen.sa_sigaction == stand_in) seen.sa_sigaction = installed[number].handler;
+  if (seen.sa_sigaction == trampoline) seen.sa_sigaction = installed[number].handler;
   struct sigaction action {};
-  if (libc::sigaction(number, nullptr, &action) == 0 && needs_stand_in(action)) {
+  if (libc::sigaction(number, nullptr, &action) == 0 && needs_trampoline(action)) {
     install_handler(number, &action, nullptr);
   }
   return seen.sa_handler;

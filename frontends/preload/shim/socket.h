@@ -12,30 +12,30 @@ namespace dts::preload {
 
 // An object is in one list of each tag at most, and leaves it when it is destroyed.
 template <typename Tag>
-using Member =
+using ListHook =
     boost::intrusive::list_base_hook<boost::intrusive::tag<Tag>,
                                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 template <typename T, typename Tag>
-using List = boost::intrusive::list<T, boost::intrusive::base_hook<Member<Tag>>,
+using List = boost::intrusive::list<T, boost::intrusive::base_hook<ListHook<Tag>>,
                                     boost::intrusive::constant_time_size<false>>;
 
 // The one object of its type. It is made under the lock at first need, which may be before any
 // constructor has run, and is never destroyed.
 template <typename T>
-T& lasting() {
+T& singleton() {
   alignas(T) static std::byte storage[sizeof(T)];
   static T* made = nullptr;
   return *(made != nullptr ? made : made = new (storage) T());
 }
 
 struct Upgrade;
-struct Entry;
+struct EpollEntry;
 struct ForkShared;
 struct Waiter;
-struct InChores;
+struct InDeferredWork;
 
 // But for the atomics, all of it needs the lock.
-struct Socket : Tracked, Member<InChores> {
+struct Socket : Tracked, ListHook<InDeferredWork> {
   static constexpr Kind kKind = Kind::kSocket;
   Socket() : Tracked{kKind} {}
 
@@ -51,15 +51,15 @@ struct Socket : Tracked, Member<InChores> {
 
   // `gate` counts the threads that are using it, below these two flags.
   static constexpr std::uint32_t kDiverted = 1U << 31;  // No call may go straight to the kernel.
-  static constexpr std::uint32_t kAttend = 1U << 30;    // The next call has work to do first.
-  static constexpr std::uint32_t kUsers = kAttend - 1;
+  static constexpr std::uint32_t kHasWork = 1U << 30;   // The next call has work to do first.
+  static constexpr std::uint32_t kUsers = kHasWork - 1;
 
   // If this returns true, the call may go to the kernel. leave() follows either way.
-  bool enter() { return (gate.fetch_add(1) & ~kUsers) == 0; }
-  void leave() { gate.fetch_sub(1, std::memory_order_release); }
-  bool diverted() const { return (gate.load() & kDiverted) != 0; }
+  bool enter() { return (call_state.fetch_add(1) & ~kUsers) == 0; }
+  void leave() { call_state.fetch_sub(1, std::memory_order_release); }
+  bool diverted() const { return (call_state.load() & kDiverted) != 0; }
 
-  std::atomic<std::uint32_t> gate = 0;
+  std::atomic<std::uint32_t> call_state = 0;
   // What has passed through the kernel socket in this process's sight.
   std::atomic<std::uint64_t> read = 0;
   std::atomic<std::uint64_t> written = 0;
@@ -68,25 +68,25 @@ struct Socket : Tracked, Member<InChores> {
   struct State {
     Stage stage = Stage::kUnconnected;
     bool connected_here = false;
-    bool barred = false;  // It is never to be borrowed again.
+    bool kernel_only = false;  // It is never to be borrowed again.
     bool was_borrowed = false;
-    unsigned misses = 0;
+    unsigned failures = 0;
     const char* reason = nullptr;  // Why it is on plain TCP.
     sockaddr_in6 peer{};
     Upgrade* upgrade = nullptr;
-    ForkShared* share = nullptr;  // Once a fork has copied it.
-    Entry* entries = nullptr;
+    ForkShared* fork_shared = nullptr;  // Once a fork has copied it.
+    EpollEntry* entries = nullptr;
     Waiter* waiters = nullptr;
   } state;
 };
 
 struct InWork;
-struct InWarm;
+struct InTicking;
 
 // It outlives its socket's close, for as long as the peer has bytes to read.
-struct Upgrade : boost::intrusive::set_base_hook<>, Member<InWork>, Member<InWarm> {
-  TcpSocket through(int fd) const { return {fd, ends.connected_here, options}; }
-  bool lent() const { return stream && stream->phase() != BorrowedStream::Phase::kOver; }
+struct Upgrade : boost::intrusive::set_base_hook<>, ListHook<InWork>, ListHook<InTicking> {
+  TcpSocket tcp_socket(int fd) const { return {fd, ends.connected_here, options}; }
+  bool is_borrowed() const { return stream && stream->phase() != BorrowedStream::Phase::kOver; }
 
   UpgradeId id = 0;
   Socket* socket = nullptr;  // Null once the program has no more use for the deal.
@@ -99,10 +99,10 @@ struct Upgrade : boost::intrusive::set_base_hook<>, Member<InWork>, Member<InWar
   std::optional<BorrowedStream> stream;
   std::byte* memory = nullptr;
   Options options;
-  ForkShared* share = nullptr;
+  ForkShared* fork_shared = nullptr;
 
   // How far the engine has come with it.
-  enum class Progress : std::uint8_t { kNew, kCourted, kWatched, kReleased } progress{};
+  enum class Progress : std::uint8_t { kNew, kStarted, kWatched, kReleased } progress{};
   int engine_fd = -1;
   bool has_moved = false;
 };

@@ -61,7 +61,7 @@ bool InternalFd::adopt(long descriptor) {
 }
 
 void InternalFd::move_away() {
-  ShimLock::await_rings();
+  ShimLock::await_notifications();
   const int old = fd;
   table::remove(old);
   fd = -1;

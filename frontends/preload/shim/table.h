@@ -10,7 +10,7 @@
 namespace dts::preload {
 
 struct Tracked {
-  enum class Kind : std::uint8_t { kSocket, kSet, kHidden };
+  enum class Kind : std::uint8_t { kSocket, kEpollSet, kInternal };
 
   const Kind kind;
   int fd = -1;          // One of its descriptors.
@@ -58,7 +58,7 @@ bool remove(int fd);
 
 // A descriptor of the shim's own. The program cannot close it, and dup2() onto it moves it away.
 struct InternalFd : Tracked {
-  static constexpr Kind kKind = Kind::kHidden;
+  static constexpr Kind kKind = Kind::kInternal;
   constexpr InternalFd() : Tracked{kKind} {}
 
   // Takes a new descriptor, or a failed call's result, and gives it a high number.

@@ -61,7 +61,7 @@ int option_of(int fd, int level, int name) {
 
 }  // namespace
 
-void Options::read_waits(int fd) {
+void Options::read_blocking_mode(int fd) {
   blocks = (kernel::call(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) == 0;
   read_timeout = timeout_of(fd, SO_RCVTIMEO);
   write_timeout = timeout_of(fd, SO_SNDTIMEO);
@@ -99,8 +99,8 @@ bool needs_kernel(int fd) {
          (kernel::call(SYS_fcntl, fd, F_GETFL) & O_ASYNC) != 0;
 }
 
-void TcpSocket::arm(bool armed) {
-  kernel::set_option(fd_, SOL_SOCKET, SO_LINGER, armed ? linger{1, 0} : options_.lingers);
+void TcpSocket::set_reset_on_close(bool enabled) {
+  kernel::set_option(fd_, SOL_SOCKET, SO_LINGER, enabled ? linger{1, 0} : options_.lingers);
 }
 
 std::optional<std::uint64_t> TcpSocket::written() {

@@ -19,7 +19,7 @@ struct Options {
   Duration read_timeout = kForever;
   Duration write_timeout = kForever;
 
-  void read_waits(int fd);  // The last three.
+  void read_blocking_mode(int fd);  // The last three.
 };
 
 struct Offsets {
@@ -41,7 +41,7 @@ class TcpSocket final : public KernelSocket {
   TcpSocket(int fd, bool connected_here, const Options& options)
       : fd_(fd), connected_here_(connected_here), options_(options) {}
 
-  void arm(bool armed) override;
+  void set_reset_on_close(bool enabled) override;
   std::optional<std::uint64_t> written() override;
   std::size_t unread() override;
   std::optional<std::size_t> write(ByteView bytes) override;

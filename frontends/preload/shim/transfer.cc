@@ -137,7 +137,7 @@ std::optional<long> Call::write(Upgrade& upgrade) {
     return count_or(0);
   }
   if (stream.write_ended()) return count_or(-EPIPE);
-  TcpSocket kernel_socket = upgrade.through(transfer_.fd);
+  TcpSocket kernel_socket = upgrade.tcp_socket(transfer_.fd);
   while (!cursor_.at_end() && stream.room() != 0) {
     cursor_.advance(stream.write(cursor_.piece(), kernel_socket));
   }
@@ -173,16 +173,16 @@ std::optional<long> Call::run() {
       const ShimLock guard;
       if (waiter != nullptr) {
         waiter->withdraw(socket_);
-        std::exchange(waiter, nullptr)->give_back();
+        std::exchange(waiter, nullptr)->release();
       }
       deferred_work::run();
-      settle(socket_);
+      sync_with_stream(socket_);
       if (socket_.state.stage == Stage::kClosed && socket_.diverted()) return count_or(-EBADF);
       if (socket_.state.stage != Stage::kBorrowed) break;
       Upgrade& upgrade = *socket_.state.upgrade;
       std::optional<long> result = reads() ? read(*upgrade.stream) : write(upgrade);
       if (!result) result = refuse_to_wait(upgrade);
-      settle(socket_);
+      sync_with_stream(socket_);
       if (result) return result;
       if (socket_.state.stage != Stage::kBorrowed) break;
       if (spins = spinner.should_spin(); !spins) {
@@ -239,12 +239,12 @@ class FileChunk {
     const ShimLock guard;
     owner_ = Waiter::take();
     if (owner_ != nullptr && !owner_->staged.reserve(kFileChunkBytes)) {
-      std::exchange(owner_, nullptr)->give_back();
+      std::exchange(owner_, nullptr)->release();
     }
   }
   ~FileChunk() {
     const ShimLock guard;
-    if (owner_ != nullptr) owner_->give_back();
+    if (owner_ != nullptr) owner_->release();
   }
   std::byte* data() const { return owner_ != nullptr ? owner_->staged.data() : nullptr; }
 
@@ -258,21 +258,21 @@ std::optional<long> transfer_slowly(Socket& socket, const Transfer& transfer) {
   const bool reads = transfer.direction == Direction::kRead;
   if (!reads && (transfer.flags & MSG_OOB) != 0) hand_back(socket, "the program sent urgent data");
   pthread_testcancel();
-  attend(socket, true);
+  prepare_call(socket, true);
   if ((reads && (transfer.flags & (MSG_OOB | MSG_ERRQUEUE)) != 0) ||
       (socket.diverted() && kernel_would_refuse(transfer.buffers) &&
        (transfer.flags & MSG_TRUNC) == 0)) {
     return std::nullopt;
   }
   const std::optional<long> result = Call(socket, transfer).run();
-  if (result == -EBADF) stay_if_exiting();
+  if (result == -EBADF) block_if_exiting();
   if (result == -EPIPE && (transfer.flags & MSG_NOSIGNAL) == 0) raise(SIGPIPE);
   return result;
 }
 
 std::optional<long> send_file_slowly(Socket& socket, int fd, int file, off_t* offset,
                                      std::size_t size) {
-  attend(socket, true);
+  prepare_call(socket, true);
   if (const ShimLock guard; socket.state.stage != Stage::kBorrowed) return std::nullopt;
   const FileChunk chunk;
   const off_t start = offset != nullptr ? *offset : kernel::call(SYS_lseek, file, 0, SEEK_CUR);
@@ -311,7 +311,7 @@ std::optional<long> send_file_slowly(Socket& socket, int fd, int file, off_t* of
 }
 
 void on_enough_traffic(Socket& socket) {
-  if (socket.traffic_due <= 0) attend(socket, false);
+  if (socket.traffic_due <= 0) prepare_call(socket, false);
   const ShimLock guard;
   deferred_work::run();
 }

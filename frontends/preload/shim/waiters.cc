@@ -12,43 +12,44 @@
 namespace dts::preload {
 namespace {
 
-constexpr Duration kBlindSleep = std::chrono::milliseconds(5);
+constexpr Duration kFallbackInterval = std::chrono::milliseconds(5);
 
 // Each takes one of the program's descriptors for good.
-constexpr unsigned kBellsMax = 24;
+constexpr unsigned kWakeFdsMax = 24;
 
-unsigned bells_open = 0;
+unsigned wake_fds_open = 0;
 Waiter* pool = nullptr;
 Waiter* watchers = nullptr;
-std::atomic<unsigned> news_count = 0;
+std::atomic<unsigned> event_count = 0;
 
 }  // namespace
 
-Duration WakeFd::trusted_for() const {
-  return fd() >= 0 && engine_fd_ >= 0 ? kForever : kBlindSleep;
+Duration WakeFd::sleep_max() const {
+  return fd() >= 0 && engine_fd_ >= 0 ? kForever : kFallbackInterval;
 }
 
 bool WakeFd::open() {
   if (fd() >= 0) return true;
   engine_fd_ = -1;
-  rung_ = false;
-  if (near_.adopt(kernel::call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK)) &&
-      !engine::pass(fd(), &engine_fd_)) {
-    near_.close();
+  notified_ = false;
+  if (program_fd_.adopt(kernel::call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK)) &&
+      !engine::pass_fd(fd(), &engine_fd_)) {
+    program_fd_.close();
   }
   return fd() >= 0;
 }
 
-void WakeFd::ring() {
-  rung_ = true;
+void WakeFd::notify() {
+  notified_ = true;
   const int own = this_thread.is_engine ? engine_fd_ : fd();
-  if (own >= 0) ShimLock::ring_later(own);
+  if (own >= 0) ShimLock::notify_later(own);
 }
 
-void WakeFd::silence(bool heard) {
+void WakeFd::clear(bool was_readable) {
   std::uint64_t count = 0;
   // A ring that is still on its way is silenced the next time.
-  if (rung_ || heard) rung_ = kernel::call(SYS_read, fd(), &count, sizeof(count)) < 0;
+  if (notified_ || was_readable)
+    notified_ = kernel::call(SYS_read, fd(), &count, sizeof(count)) < 0;
 }
 
 Waiter* Waiter::take() {
@@ -58,7 +59,7 @@ Waiter* Waiter::take() {
   return made;
 }
 
-void Waiter::give_back() { next_ = std::exchange(pool, this); }
+void Waiter::release() { next_ = std::exchange(pool, this); }
 
 void Waiter::await(Socket& socket) { next_ = std::exchange(socket.state.waiters, this); }
 
@@ -85,7 +86,7 @@ std::size_t Waiter::bit_of(const Socket& socket) {
 }
 
 void Waiter::start_watching() {
-  if (bell.fd() < 0 && bells_open < kBellsMax && bell.open()) ++bells_open;
+  if (wake_fd.fd() < 0 && wake_fds_open < kWakeFdsMax && wake_fd.open()) ++wake_fds_open;
   next_ = std::exchange(watchers, this);
 }
 
@@ -95,7 +96,7 @@ void Waiter::stop_watching() {
 }
 
 void wake_waiters(Socket& socket) {
-  news_count.store(news_count.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  event_count.store(event_count.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   for (Waiter* each = std::exchange(socket.state.waiters, nullptr); each != nullptr;
        each = each->next_) {
     ShimLock::post_later(each->semaphore_);
@@ -103,7 +104,7 @@ void wake_waiters(Socket& socket) {
   for (Waiter* each = watchers; each != nullptr; each = each->next_) {
     if (!each->watched_[Waiter::bit_of(socket)]) continue;
     each->watched_.reset();
-    each->bell.ring();
+    each->wake_fd.notify();
   }
 }
 
@@ -113,12 +114,12 @@ bool Spinner::should_spin() {
   if (engine::settings.spin == Duration::zero()) return false;
   const TimePoint now = kernel::now();
   until_ = std::min(until_, now + engine::settings.spin);
-  news_seen_ = news_count.load(std::memory_order_relaxed);
+  events_seen_ = event_count.load(std::memory_order_relaxed);
   return now < until_;
 }
 
 void Spinner::spin(TimePoint deadline) const {
-  while (news_count.load(std::memory_order_relaxed) == news_seen_ &&
+  while (event_count.load(std::memory_order_relaxed) == events_seen_ &&
          kernel::now() < std::min(until_, deadline)) {
   }
 }

@@ -15,22 +15,22 @@ namespace dts::preload {
 class WakeFd {
  public:
   // The longest sleep that may rely on it: short, if it could not be made or passed.
-  Duration trusted_for() const;
+  Duration sleep_max() const;
   bool open();
-  int fd() const { return near_.fd; }
-  void ring();
-  void silence(bool heard = false);
+  int fd() const { return program_fd_.fd; }
+  void notify();
+  void clear(bool was_readable = false);
 
  private:
-  InternalFd near_;
+  InternalFd program_fd_;
   int engine_fd_ = -1;
-  bool rung_ = false;
+  bool notified_ = false;
 };
 
 // One call's place to sleep. They are pooled, since a cancelled thread never gives its own back.
 struct Waiter {
   static Waiter* take();  // Null when there is no memory.
-  void give_back();
+  void release();
 
   // For a read or a write. The sleep gives 0, -EINTR or -ETIMEDOUT. With a deadline, even a far
   // one, any signal handler ends it, as it does the kernel's.
@@ -42,7 +42,7 @@ struct Waiter {
   void watch(const Socket& socket) { watched_[bit_of(socket)] = true; }
   void start_watching();  // Also opens the bell, unless too many are open.
   void stop_watching();
-  WakeFd bell;
+  WakeFd wake_fd;
   heap::Array<pollfd> asked;
   heap::Array<pollfd> selected;
   heap::Array<Socket*> entered;
@@ -72,7 +72,7 @@ class Spinner {
 
  private:
   TimePoint until_ = kNever;
-  unsigned news_seen_ = 0;
+  unsigned events_seen_ = 0;
 };
 
 }  // namespace dts::preload

@@ -14,13 +14,13 @@ void BorrowedStream::on_kernel_read(std::size_t size) {
   kernel_read_ += size;
   in_.on_kernel_read(size);
   // The kernel's event for these bytes may be yet to come, and would then be ignored.
-  if (!in_.in_kernel() && (in_.held() != 0 || read_ended())) news_ |= POLLIN;
-  settle();
+  if (!in_.in_kernel() && (in_.held() != 0 || read_ended())) new_events_ |= POLLIN;
+  end_if_idle();
 }
 
 void BorrowedStream::consume(std::size_t size) {
   in_.consume(size);
-  settle();
+  end_if_idle();
 }
 
 BorrowedStream::Route BorrowedStream::writing() const {
@@ -32,7 +32,7 @@ BorrowedStream::Route BorrowedStream::writing() const {
 
 std::size_t BorrowedStream::write(ByteView bytes, KernelSocket& socket) {
   if (bytes.empty() || out_.room() == 0) return 0;
-  if (!std::exchange(armed_, true)) socket.arm(true);
+  if (!std::exchange(resets_on_close_, true)) socket.set_reset_on_close(true);
   wrote_lately_ = true;
   return out_.write(bytes);
 }
@@ -41,11 +41,11 @@ void BorrowedStream::shut_down(bool reading, bool writing, KernelSocket& socket)
   // The end of file could overtake bytes that went past the shim.
   if (writing && phase_ == Phase::kRunning && !check_kernel_offset(socket)) return;
   shut_reading_ |= reading;
-  if (writing && !std::exchange(shut_writing_, true)) owed_.end = out_.moved();
-  news_ |= POLLIN | POLLOUT | POLLRDHUP;
+  if (writing && !std::exchange(shut_writing_, true)) pending_.end = out_.moved();
+  new_events_ |= POLLIN | POLLOUT | POLLRDHUP;
   // An end of file can follow only bytes that went over dts.
-  if ((writing && !out_.moved()) || (reading && !in_.moved())) hand_back();
-  settle();
+  if ((writing && !out_.moved()) || (reading && !in_.moved())) begin_hand_back();
+  end_if_idle();
 }
 
 std::uint32_t BorrowedStream::readiness(std::uint32_t kernel) const {
@@ -71,42 +71,47 @@ bool BorrowedStream::asks_kernel() const {
 // The peer's writer needs room, and a peer that has ended may be waiting to exit.
 bool BorrowedStream::report_due() const {
   return in_.unreported() != 0 &&
-         (owed_.report || in_.unreported() >= kWindowBytes / 4 || read_to_end());
+         (pending_.report || in_.unreported() >= kWindowBytes / 4 || read_to_end());
 }
 
-bool BorrowedStream::has_to_say() const {
-  if (owed_.ready || owed_.start || owed_.stop) return true;
-  return phase_ == Phase::kRunning ? out_.unsent() != 0 || owed_.end || report_due() : owed_.abort;
+bool BorrowedStream::has_message() const {
+  if (pending_.ready || pending_.start || pending_.stop) return true;
+  return phase_ == Phase::kRunning ? out_.unsent() != 0 || pending_.end || report_due()
+                                   : pending_.abort;
 }
 
-std::optional<Message> BorrowedStream::next_message() {
-  if (!has_to_say()) return std::nullopt;
-  if (std::exchange(owed_.ready, false)) return Message{{MessageType::kReady, in_.report()}};
-  if (std::exchange(owed_.start, false))
-    return Message{{MessageType::kStart, out_.kernel_offset()}};
-  if (std::exchange(owed_.stop, false)) return Message{{MessageType::kStop, in_.report()}};
-  owed_.report = false;
-  if (out_.unsent() != 0) return Message{{MessageType::kData, in_.report()}, out_.take_unsent()};
-  if (std::exchange(owed_.abort, false)) return Message{{MessageType::kAbort, in_.report()}};
-  return Message{
-      {std::exchange(owed_.end, false) ? MessageType::kEnd : MessageType::kData, in_.report()}};
+std::optional<StreamMessage> BorrowedStream::next_message() {
+  if (!has_message()) return std::nullopt;
+  if (std::exchange(pending_.ready, false))
+    return StreamMessage{{MessageType::kReady, in_.report()}};
+  if (std::exchange(pending_.start, false))
+    return StreamMessage{{MessageType::kStart, out_.kernel_offset()}};
+  if (std::exchange(pending_.stop, false)) return StreamMessage{{MessageType::kStop, in_.report()}};
+  pending_.report = false;
+  if (out_.unsent() != 0)
+    return StreamMessage{{MessageType::kData, in_.report()}, out_.take_unsent()};
+  if (std::exchange(pending_.abort, false))
+    return StreamMessage{{MessageType::kAbort, in_.report()}};
+  return StreamMessage{
+      {std::exchange(pending_.end, false) ? MessageType::kEnd : MessageType::kData, in_.report()}};
 }
 
 void BorrowedStream::on_message(ByteView message, KernelSocket& socket) {
   if (phase_ > Phase::kStopping) return;
   const auto header = Header::decode(message);
-  const char* breach = header ? take(*header, message.subspan(Header::kBytes), socket)
-                              : "the peer sent a message of an unknown kind";
-  if (breach != nullptr) reset(breach, socket);
-  settle();
+  const char* violation = header ? handle_message(*header, message.subspan(Header::kBytes), socket)
+                                 : "the peer sent a message of an unknown kind";
+  if (violation != nullptr) reset(violation, socket);
+  end_if_idle();
 }
 
-const char* BorrowedStream::take(const Header& header, ByteView bytes, KernelSocket& socket) {
-  if (std::exchange(peer_ready_, true) == (header.say == MessageType::kReady) ||
-      (!bytes.empty() && (header.say != MessageType::kData || peer_ended_))) {
+const char* BorrowedStream::handle_message(const Header& header, ByteView bytes,
+                                           KernelSocket& socket) {
+  if (std::exchange(peer_ready_, true) == (header.type == MessageType::kReady) ||
+      (!bytes.empty() && (header.type != MessageType::kData || peer_ended_))) {
     return "the peer sent a message out of turn";
   }
-  if (header.say == MessageType::kStart) {
+  if (header.type == MessageType::kStart) {
     return in_.move(header.offset) && !has_stray_bytes(socket) ? nullptr
                                                                : "the peer wrote past the shim";
   }
@@ -114,29 +119,29 @@ const char* BorrowedStream::take(const Header& header, ByteView bytes, KernelSoc
   const std::size_t room = out_.room();
   if (!out_.confirm(header.offset)) return "the peer has read bytes that the shim never wrote";
   confirmations_ += out_.room() != room;
-  if (out_.moved() && !was_writable && out_.writable()) news_ |= POLLOUT;
+  if (out_.moved() && !was_writable && out_.writable()) new_events_ |= POLLOUT;
 
-  if (header.say == MessageType::kReady && phase_ == Phase::kRunning) {
+  if (header.type == MessageType::kReady && phase_ == Phase::kRunning) {
     out_.move();
-    owed_.start = true;
-    news_ |= out_.writable() ? POLLOUT : 0;
-  } else if (header.say == MessageType::kEnd) {
+    pending_.start = true;
+    new_events_ |= out_.writable() ? POLLOUT : 0;
+  } else if (header.type == MessageType::kEnd) {
     if (!in_.moved()) return "the peer sent a message out of turn";
     peer_ended_ = true;
-    news_ |= POLLIN | POLLOUT | POLLRDHUP;
-  } else if (header.say == MessageType::kStop) {
+    new_events_ |= POLLIN | POLLOUT | POLLRDHUP;
+  } else if (header.type == MessageType::kStop) {
     agreed_ = true;
-    hand_back();
+    begin_hand_back();
     return_rest(socket);
-  } else if (header.say == MessageType::kAbort) {
+  } else if (header.type == MessageType::kAbort) {
     // A reset here would drop the kernel's unread bytes. The peer's own is on its way.
     if (!in_.in_kernel()) socket.reset();
-    break_off(Outcome::kPeerReset);
+    on_reset(Outcome::kPeerReset);
   } else if (!bytes.empty()) {
     if (!in_.arrive(bytes)) return "the peer overran the window";
-    news_ |= POLLIN;
+    new_events_ |= POLLIN;
     // Only the kernel can answer these bytes as it would have.
-    if (closing_ == Closing::kLast || (shut_reading_ && shut_writing_)) hand_back();
+    if (closing_ == Closing::kLast || (shut_reading_ && shut_writing_)) begin_hand_back();
   }
   return nullptr;
 }
@@ -149,15 +154,15 @@ bool BorrowedStream::has_stray_bytes(KernelSocket& socket) const {
 void BorrowedStream::on_kernel_events(std::uint32_t events, KernelSocket& socket) {
   if (phase_ == Phase::kOver) return;
   if (phase_ == Phase::kReturning) return return_rest(socket);
-  if (asks_kernel()) news_ |= events;
+  if (asks_kernel()) new_events_ |= events;
   if (phase_ == Phase::kDraining) return;
   if ((events & (POLLERR | POLLHUP)) != 0) {
-    break_off(Outcome::kPeerReset);
+    on_reset(Outcome::kPeerReset);
   } else if ((events & POLLIN) != 0 && has_stray_bytes(socket)) {
     reset("the peer wrote past the shim", socket);
   } else if (phase_ == Phase::kRunning && (events & POLLRDHUP) != 0) {
     // A loan sends its FIN only after this end's STOP, so the peer has died or lost the carrier.
-    on_carrier_lost(socket);
+    on_connection_lost(socket);
   }
 }
 

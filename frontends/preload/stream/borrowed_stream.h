@@ -17,7 +17,7 @@ namespace dts::preload {
 class KernelSocket {
  public:
   // While it is armed, closing the socket, or the death of its process, resets the connection.
-  virtual void arm(bool armed) = 0;
+  virtual void set_reset_on_close(bool enabled) = 0;
   virtual std::optional<std::uint64_t> written() = 0;  // Nothing once the connection has ended.
   virtual std::size_t unread() = 0;
   // Takes what it can without waiting. Nothing, if the connection has ended.
@@ -38,7 +38,7 @@ class BorrowedStream {
     kDraining,   // The connection is reset, but the program may read what had arrived.
     kOver,       // The kernel socket serves the program again.
   };
-  enum class Outcome : std::uint8_t { kHandedBack, kUnread, kCarrierLost, kPeerReset, kReset };
+  enum class Outcome : std::uint8_t { kHandedBack, kUnread, kConnectionLost, kPeerReset, kReset };
   enum class Route : std::uint8_t { kKernel, kMemory, kWait };
   enum class Closing : std::uint8_t {
     kShared,  // Another process still holds the socket.
@@ -63,7 +63,7 @@ class BorrowedStream {
   bool moved() const { return in_.moved() && out_.moved(); }
   bool peer_ended() const { return peer_ended_; }
   bool read_to_end() const { return peer_ended_ && !in_.waiting(); }
-  bool armed() const { return armed_; }
+  bool resets_on_close() const { return resets_on_close_; }
   // The peer's word has ended it, so what this end has said must still reach the peer.
   bool ended_by_agreement() const { return agreed_; }
   // What the kernel socket's own counts should now be.
@@ -93,22 +93,22 @@ class BorrowedStream {
   std::uint32_t readiness(std::uint32_t kernel) const;
   bool asks_kernel() const;
   // The events that have newly occurred.
-  std::uint32_t take_news() { return std::exchange(news_, 0); }
+  std::uint32_t take_new_events() { return std::exchange(new_events_, 0); }
 
   // loan.cc: the carrier. A message's bytes last until the next call of on_message().
-  bool has_to_say() const;
-  std::optional<Message> next_message();
+  bool has_message() const;
+  std::optional<StreamMessage> next_message();
   void on_message(ByteView message, KernelSocket& socket);
   void on_kernel_events(std::uint32_t events, KernelSocket& socket);
 
-  // hand_back.cc: every way to the end.
+  // begin_hand_back.cc: every way to the end.
   // For a socket that is leaving the shim's sight, so that the program cannot read on.
-  void surrender();
-  void on_carrier_lost(KernelSocket& socket);
-  // Call it every few milliseconds while restless(). `link_in_doubt` says that the kernel socket's
-  // link may be dead, so that a hand-back by choice would stall.
-  void tick(TimePoint now, bool link_in_doubt, KernelSocket& socket);
-  bool restless() const;
+  void request_hand_back();
+  void on_connection_lost(KernelSocket& socket);
+  // Call it every few milliseconds while needs_tick(). `path_in_doubt` says that the kernel
+  // socket's link may be dead, so that a hand-back by choice would stall.
+  void tick(TimePoint now, bool path_in_doubt, KernelSocket& socket);
+  bool needs_tick() const;
 
  private:
   // Hand-backs by choice wait this long for a link in doubt.
@@ -116,25 +116,25 @@ class BorrowedStream {
   // How long a closed socket waits for the peer to read, at most, before the kernel gets the rest.
   static constexpr Duration kClosedWaitMax = std::chrono::milliseconds(200);
   // And for the peer's answer, when it owes the peer nothing.
-  static constexpr Duration kPartingMax = std::chrono::seconds(3);
+  static constexpr Duration kStopReplyMax = std::chrono::seconds(3);
 
   // The time for which a counter has stood still.
-  struct Stillness {
+  struct StallTimer {
     Duration at(TimePoint now, std::uint64_t value);
     std::uint64_t last = 0;
     TimePoint since = kNever;
   };
 
-  const char* take(const Header& header, ByteView bytes, KernelSocket& socket);
+  const char* handle_message(const Header& header, ByteView bytes, KernelSocket& socket);
   bool report_due() const;
   bool has_stray_bytes(KernelSocket& socket) const;
   bool check_kernel_offset(KernelSocket& socket);
-  void hand_back();
-  void settle();
+  void begin_hand_back();
+  void end_if_idle();
   void return_rest(KernelSocket& socket);
   void reset(const char* cause, KernelSocket& socket);
   void on_kernel_failure(KernelSocket& socket);
-  void break_off(Outcome outcome);
+  void on_reset(Outcome outcome);
   void finish();
 
   ReceiveStream in_;
@@ -145,7 +145,7 @@ class BorrowedStream {
   const char* reset_cause_ = nullptr;
   std::uint64_t kernel_read_ = in_.read();
   std::uint64_t returned_ = 0;
-  std::uint32_t news_ = 0;
+  std::uint32_t new_events_ = 0;
 
   // Each is set until it has been said.
   struct {
@@ -155,18 +155,18 @@ class BorrowedStream {
     bool end = false;
     bool stop = false;
     bool abort = false;
-  } owed_;
+  } pending_;
   bool peer_ready_ = false;
   bool peer_ended_ = false;
   bool shut_reading_ = false;
   bool shut_writing_ = false;
   std::optional<Closing> closing_;
   bool agreed_ = false;
-  bool armed_ = false;
+  bool resets_on_close_ = false;
   bool wrote_lately_ = false;
 
-  Stillness reader_;
-  Stillness peer_reader_;
+  StallTimer read_stall_;
+  StallTimer peer_read_stall_;
   std::uint64_t confirmations_ = 0;
   TimePoint stopped_at_ = kNever;
 };

@@ -5,36 +5,37 @@
 
 namespace dts::preload {
 
-void BorrowedStream::hand_back() {
+void BorrowedStream::begin_hand_back() {
   if (phase_ != Phase::kRunning) return;
   phase_ = Phase::kStopping;
-  owed_.stop = true;
+  pending_.stop = true;
 }
 
-void BorrowedStream::surrender() {
-  hand_back();
+void BorrowedStream::request_hand_back() {
+  begin_hand_back();
   if (phase_ == Phase::kDraining) finish();
 }
 
 void BorrowedStream::close(Closing how, KernelSocket& socket) {
   closing_ = how;
   if (phase_ == Phase::kDraining) return finish();
-  if (how == Closing::kShared || phase_ == Phase::kOver) return settle();
+  if (how == Closing::kShared || phase_ == Phase::kOver) return end_if_idle();
   if (how == Closing::kLast && !in_.waiting() && (in_.moved() || socket.unread() == 0)) {
     shut_down(false, true, socket);
   } else {
     // As in the kernel, unread bytes make it a reset. What was written goes ahead of that.
-    if (!std::exchange(armed_, true)) socket.arm(true);
+    if (!std::exchange(resets_on_close_, true)) socket.set_reset_on_close(true);
     closing_ = Closing::kAbortive;
-    owed_.abort = phase_ == Phase::kRunning;
-    if (owed_.abort) phase_ = Phase::kStopping;
+    pending_.abort = phase_ == Phase::kRunning;
+    if (pending_.abort) phase_ = Phase::kStopping;
   }
 }
 
 // Ends a loan that has no work left.
-void BorrowedStream::settle() {
+void BorrowedStream::end_if_idle() {
   if (phase_ == Phase::kDraining && !in_.waiting()) finish();
-  if (phase_ == Phase::kRunning && closing_ && out_.all_confirmed() && !owed_.end) hand_back();
+  if (phase_ == Phase::kRunning && closing_ && out_.all_confirmed() && !pending_.end)
+    begin_hand_back();
 }
 
 // Breaks the loan off unless the kernel has been given exactly the bytes that were counted.
@@ -46,7 +47,7 @@ bool BorrowedStream::check_kernel_offset(KernelSocket& socket) {
 }
 
 void BorrowedStream::return_rest(KernelSocket& socket) {
-  if (closing_ == Closing::kAbortive) return break_off(Outcome::kPeerReset);
+  if (closing_ == Closing::kAbortive) return on_reset(Outcome::kPeerReset);
   phase_ = Phase::kReturning;
   if (!check_kernel_offset(socket)) return;
   while (!out_.all_confirmed()) {
@@ -56,22 +57,22 @@ void BorrowedStream::return_rest(KernelSocket& socket) {
     out_.on_returned(*taken);
     returned_ += *taken;
   }
-  if (std::exchange(armed_, false)) socket.arm(false);
+  if (std::exchange(resets_on_close_, false)) socket.set_reset_on_close(false);
   // The end of file must not wait for the peer's FIN, whose link may be dead.
   socket.shut_down(shut_reading_ || read_to_end(), shut_writing_);
   finish();
 }
 
-void BorrowedStream::on_carrier_lost(KernelSocket& socket) {
+void BorrowedStream::on_connection_lost(KernelSocket& socket) {
   if (phase_ > Phase::kStopping) return;
-  if (closing_ == Closing::kAbortive) return break_off(Outcome::kPeerReset);
+  if (closing_ == Closing::kAbortive) return on_reset(Outcome::kPeerReset);
   if (!out_.all_confirmed() || in_.held() != 0) {
     return reset("the dts connection ended with bytes in flight", socket);
   }
-  outcome_ = Outcome::kCarrierLost;
+  outcome_ = Outcome::kConnectionLost;
   phase_ = Phase::kStopping;
   return_rest(socket);
-  owed_ = {.ready = false};
+  pending_ = {.ready = false};
 }
 
 void BorrowedStream::reset(const char* cause, KernelSocket& socket) {
@@ -79,7 +80,7 @@ void BorrowedStream::reset(const char* cause, KernelSocket& socket) {
   socket.reset();
   // The kernel's unread bytes have gone with it, and what follows them must not be read.
   const bool gap = in_.in_kernel();
-  break_off(Outcome::kReset);
+  on_reset(Outcome::kReset);
   if (gap) finish();
 }
 
@@ -90,59 +91,59 @@ void BorrowedStream::on_kernel_failure(KernelSocket& socket) {
 }
 
 // The socket stays armed, since the peer may lack bytes.
-void BorrowedStream::break_off(Outcome outcome) {
+void BorrowedStream::on_reset(Outcome outcome) {
   outcome_ = outcome;
   // After this end's STOP, the kernel socket may hold the same bytes again.
   const bool may_drain = phase_ == Phase::kRunning && !closing_;
-  if (!agreed_) owed_ = {.ready = false};
+  if (!agreed_) pending_ = {.ready = false};
   phase_ = Phase::kDraining;
-  news_ |= POLLIN | POLLOUT | POLLRDHUP;
+  new_events_ |= POLLIN | POLLOUT | POLLRDHUP;
   if (!may_drain || !in_.waiting()) finish();
 }
 
 void BorrowedStream::finish() {
   phase_ = Phase::kOver;
-  news_ |= POLLIN | POLLOUT | POLLRDHUP;
+  new_events_ |= POLLIN | POLLOUT | POLLRDHUP;
 }
 
-Duration BorrowedStream::Stillness::at(TimePoint now, std::uint64_t value) {
+Duration BorrowedStream::StallTimer::at(TimePoint now, std::uint64_t value) {
   if (std::exchange(last, value) != value || since == kNever) since = now;
   return now - since;
 }
 
-bool BorrowedStream::restless() const {
+bool BorrowedStream::needs_tick() const {
   if (phase_ != Phase::kRunning) return phase_ < Phase::kDraining;
-  return armed_ || closing_ || in_.waiting() || in_.unreported() != 0;
+  return resets_on_close_ || closing_ || in_.waiting() || in_.unreported() != 0;
 }
 
-void BorrowedStream::tick(TimePoint now, bool link_in_doubt, KernelSocket& socket) {
+void BorrowedStream::tick(TimePoint now, bool path_in_doubt, KernelSocket& socket) {
   if (phase_ == Phase::kStopping || phase_ == Phase::kReturning) {
     stopped_at_ = std::min(stopped_at_, now);
     if (now - stopped_at_ >= limits_.hand_back_max) {
       reset("the hand-back did not finish within session_timeout", socket);
-    } else if (now - stopped_at_ >= kPartingMax && closing_ == Closing::kLast &&
+    } else if (now - stopped_at_ >= kStopReplyMax && closing_ == Closing::kLast &&
                out_.all_confirmed()) {
-      on_carrier_lost(socket);
+      on_connection_lost(socket);
     }
   }
   if (phase_ != Phase::kRunning) return;
-  owed_.report = in_.unreported() != 0;
-  if (armed_ && !std::exchange(wrote_lately_, false) && out_.all_confirmed()) {
-    socket.arm(armed_ = false);
+  pending_.report = in_.unreported() != 0;
+  if (resets_on_close_ && !std::exchange(wrote_lately_, false) && out_.all_confirmed()) {
+    socket.set_reset_on_close(resets_on_close_ = false);
   }
-  const auto patience = [&](Duration usual) {
-    return link_in_doubt ? std::max(usual, kDoubtMax) : usual;
+  const auto wait_limit = [&](Duration usual) {
+    return path_in_doubt ? std::max(usual, kDoubtMax) : usual;
   };
   if (closing_) {
     const Duration usual = std::min(limits_.unread_max, kClosedWaitMax);
-    if (peer_reader_.at(now, confirmations_) >= patience(usual)) hand_back();
+    if (peer_read_stall_.at(now, confirmations_) >= wait_limit(usual)) begin_hand_back();
   } else if (!in_.waiting()) {
-    reader_.since = kNever;
-  } else if (reader_.at(now, in_.read()) >= patience(limits_.unread_max)) {
+    read_stall_.since = kNever;
+  } else if (read_stall_.at(now, in_.read()) >= wait_limit(limits_.unread_max)) {
     outcome_ = Outcome::kUnread;
-    hand_back();
+    begin_hand_back();
   }
-  settle();
+  end_if_idle();
 }
 
 }  // namespace dts::preload

@@ -26,23 +26,23 @@ struct Header {
 
   std::array<std::byte, kBytes> encode() const {
     std::array<std::byte, kBytes> bytes{};
-    ByteWriter(bytes).put(say, offset);
+    ByteWriter(bytes).put(type, offset);
     return bytes;
   }
   static std::optional<Header> decode(ByteView message) {
     Header header;
     ByteReader reader(message);
-    reader.get(header.say, header.offset);
-    if (!reader.ok() || header.say < MessageType::kReady || header.say > MessageType::kAbort)
+    reader.get(header.type, header.offset);
+    if (!reader.ok() || header.type < MessageType::kReady || header.type > MessageType::kAbort)
       return std::nullopt;
     return header;
   }
 
-  MessageType say = MessageType::kData;
+  MessageType type = MessageType::kData;
   std::uint64_t offset = 0;  // But for kStart, how much the sender's program has read.
 };
 
-struct Message {
+struct StreamMessage {
   Header header;
   ByteView bytes;
 };

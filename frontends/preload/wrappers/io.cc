@@ -21,10 +21,10 @@ ssize_t transfer_one(Direction direction, int fd, const void* data, size_t size,
 }
 
 // These are apart so that the call for any other descriptor is a jump to libc, with no frame.
-[[gnu::noinline]] ssize_t read_followed(int fd, void* data, size_t size) {
+[[gnu::noinline]] ssize_t read_tracked(int fd, void* data, size_t size) {
   return transfer_one(kRead, fd, data, size, 0, [&] { return libc::read(fd, data, size); });
 }
-[[gnu::noinline]] ssize_t write_followed(int fd, const void* data, size_t size) {
+[[gnu::noinline]] ssize_t write_tracked(int fd, const void* data, size_t size) {
   return transfer_one(kWrite, fd, data, size, 0, [&] { return libc::write(fd, data, size); });
 }
 
@@ -43,7 +43,7 @@ ssize_t transfer_many(Direction direction, int fd, const iovec* buffers, int cou
   return transfer({direction, fd, {buffers, buffers + count}}, real);
 }
 
-void lose_sight_of_passed(const msghdr& message) {
+void hand_back_passed_fds(const msghdr& message) {
   auto* whole = const_cast<msghdr*>(&message);
   const char* end = static_cast<const char*>(message.msg_control) + message.msg_controllen;
   for (cmsghdr* part = CMSG_FIRSTHDR(whole); part != nullptr; part = CMSG_NXTHDR(whole, part)) {
@@ -53,7 +53,7 @@ void lose_sight_of_passed(const msghdr& message) {
     for (std::size_t i = 0; i + sizeof(int) <= size; i += sizeof(int)) {
       int fd = 0;
       std::memcpy(&fd, at + i, sizeof(fd));
-      lose_sight_of(fd, "it was passed to another process");
+      hand_back_for_good(fd, "it was passed to another process");
     }
   }
 }
@@ -81,7 +81,7 @@ constexpr const char* kAsynchronous = "the program used asynchronous I/O on it";
 
 DTS_WRAP(ssize_t, read, int fd, void* data, size_t size) {
   if (table::at(fd) == nullptr || size == 0) return libc::read(fd, data, size);
-  return read_followed(fd, data, size);
+  return read_tracked(fd, data, size);
 }
 DTS_WRAP(ssize_t, __read_chk, int fd, void* data, size_t size, size_t room) {
   if (size > room) __chk_fail();
@@ -130,7 +130,7 @@ DTS_WRAP(ssize_t, recvmsg, int fd, msghdr* message, int flags) {
   return result;
 }
 DTS_WRAP(int, recvmmsg, int fd, mmsghdr* messages, unsigned count, int flags, timespec* timeout) {
-  if (timeout != nullptr) lose_sight_of(fd, "the program called recvmmsg with a timeout");
+  if (timeout != nullptr) hand_back_for_good(fd, "the program called recvmmsg with a timeout");
   if (table::find<Socket>(fd) == nullptr || timeout != nullptr || messages == nullptr) {
     return libc::recvmmsg(fd, messages, count, flags, timeout);
   }
@@ -148,7 +148,7 @@ DTS_WRAP(int, recvmmsg, int fd, mmsghdr* messages, unsigned count, int flags, ti
 
 DTS_WRAP(ssize_t, write, int fd, const void* data, size_t size) {
   if (table::at(fd) == nullptr) return libc::write(fd, data, size);
-  return write_followed(fd, data, size);
+  return write_tracked(fd, data, size);
 }
 DTS_WRAP(ssize_t, writev, int fd, const iovec* buffers, int count) {
   return transfer_many(kWrite, fd, buffers, count,
@@ -166,14 +166,14 @@ DTS_WRAP(ssize_t, sendto, int fd, const void* data, size_t size, int flags, cons
 DTS_WRAP(ssize_t, sendmsg, int fd, const msghdr* message, int flags) {
   const auto real = [&] { return libc::sendmsg(fd, message, flags); };
   if (table::end == 0 || !is_sound(message)) return real();
-  if (message->msg_control != nullptr) lose_sight_of_passed(*message);
+  if (message->msg_control != nullptr) hand_back_passed_fds(*message);
   return transfer({kWrite, fd, {message->msg_iov, message->msg_iovlen}, flags}, real);
 }
 DTS_WRAP(int, sendmmsg, int fd, mmsghdr* messages, unsigned count, int flags) {
   if (table::end == 0 || messages == nullptr) return libc::sendmmsg(fd, messages, count, flags);
   if (table::find<Socket>(fd) == nullptr) {
     for (const mmsghdr& each : std::span(messages, std::min<unsigned>(count, IOV_MAX))) {
-      if (each.msg_hdr.msg_control != nullptr) lose_sight_of_passed(each.msg_hdr);
+      if (each.msg_hdr.msg_control != nullptr) hand_back_passed_fds(each.msg_hdr);
     }
     return libc::sendmmsg(fd, messages, count, flags);
   }
@@ -188,7 +188,7 @@ DTS_WRAP(int, sendmmsg, int fd, mmsghdr* messages, unsigned count, int flags) {
 }
 
 DTS_WRAP(ssize_t, sendfile, int fd, int file, off_t* offset, size_t size) {
-  lose_sight_of(file, "the program called sendfile from it");
+  hand_back_for_good(file, "the program called sendfile from it");
   const auto real = [&] { return libc::sendfile(fd, file, offset, size); };
   Socket* socket = table::find<Socket>(fd);
   if (socket == nullptr) return real();
@@ -202,30 +202,30 @@ DTS_ALIAS(sendfile64, sendfile);
 
 DTS_WRAP(ssize_t, splice, int from, off_t* from_offset, int to, off_t* to_offset, size_t size,
          unsigned flags) {
-  for (const int fd : {from, to}) lose_sight_of(fd, "the program called splice on it");
+  for (const int fd : {from, to}) hand_back_for_good(fd, "the program called splice on it");
   return libc::splice(from, from_offset, to, to_offset, size, flags);
 }
 DTS_WRAP(ssize_t, preadv2, int fd, const iovec* buffers, int count, off_t offset, int flags) {
-  lose_sight_of(fd, "the program called preadv2 on it");
+  hand_back_for_good(fd, "the program called preadv2 on it");
   return libc::preadv2(fd, buffers, count, offset, flags);
 }
 DTS_ALIAS(preadv64v2, preadv2);
 DTS_WRAP(ssize_t, pwritev2, int fd, const iovec* buffers, int count, off_t offset, int flags) {
-  lose_sight_of(fd, "the program called pwritev2 on it");
+  hand_back_for_good(fd, "the program called pwritev2 on it");
   return libc::pwritev2(fd, buffers, count, offset, flags);
 }
 DTS_ALIAS(pwritev64v2, pwritev2);
 
 DTS_WRAP(FILE*, fdopen, int fd, const char* mode) {
-  lose_track_of(fd, kPrinted);
+  hand_back_and_untrack(fd, kPrinted);
   return libc::fdopen(fd, mode);
 }
 DTS_WRAP(int, vdprintf, int fd, const char* format, va_list arguments) {
-  lose_sight_of(fd, kPrinted);
+  hand_back_for_good(fd, kPrinted);
   return libc::vdprintf(fd, format, arguments);
 }
 DTS_WRAP(int, __vdprintf_chk, int fd, int level, const char* format, va_list arguments) {
-  lose_sight_of(fd, kPrinted);
+  hand_back_for_good(fd, kPrinted);
   return libc::vdprintf_chk(fd, level, format, arguments);
 }
 DTS_WRAP(int, dprintf, int fd, const char* format, ...) {
@@ -244,18 +244,18 @@ DTS_WRAP(int, __dprintf_chk, int fd, int level, const char* format, ...) {
 }
 
 DTS_WRAP(int, aio_read, aiocb* request) {
-  lose_sight_of(request->aio_fildes, kAsynchronous);
+  hand_back_for_good(request->aio_fildes, kAsynchronous);
   return libc::aio_read(request);
 }
 DTS_ALIAS(aio_read64, aio_read);
 DTS_WRAP(int, aio_write, aiocb* request) {
-  lose_sight_of(request->aio_fildes, kAsynchronous);
+  hand_back_for_good(request->aio_fildes, kAsynchronous);
   return libc::aio_write(request);
 }
 DTS_ALIAS(aio_write64, aio_write);
 DTS_WRAP(int, lio_listio, int mode, aiocb* const* requests, int count, sigevent* notice) {
   for (int i = 0; i < count; ++i) {
-    if (requests[i] != nullptr) lose_sight_of(requests[i]->aio_fildes, kAsynchronous);
+    if (requests[i] != nullptr) hand_back_for_good(requests[i]->aio_fildes, kAsynchronous);
   }
   return libc::lio_listio(mode, requests, count, notice);
 }

@@ -74,7 +74,7 @@ DTS_WRAP(int, __register_atfork, void (*before)(), void (*parent)(), void (*chil
   return libc::register_atfork(before, parent, child, library);
 }
 DTS_WRAP(pid_t, fork) {
-  const engine::LoadingBarred loaded;
+  const engine::LoadingLock loading_lock;
   return libc::fork();
 }
 DTS_WRAP(pid_t, _Fork) {
@@ -87,7 +87,7 @@ DTS_WRAP(int, daemon, int keep_directory, int keep_streams) {
   const pid_t parent = getpid();
   before_daemon();
   const int result = [&] {
-    const engine::LoadingBarred loaded;
+    const engine::LoadingLock loading_lock;
     return libc::daemon(keep_directory, keep_streams);
   }();
   after_daemon(getpid() != parent);
@@ -141,7 +141,7 @@ DTS_WRAP(int, execle, const char* path, const char* first, ...) {
 
 DTS_WRAP(int, posix_spawn_file_actions_adddup2, posix_spawn_file_actions_t* actions, int from,
          int to) {
-  lose_sight_of(from, "a child process was given it");
+  hand_back_for_good(from, "a child process was given it");
   return libc::posix_spawn_file_actions_adddup2(actions, from, to);
 }
 DTS_WRAP(int, posix_spawn, pid_t* child, const char* path,

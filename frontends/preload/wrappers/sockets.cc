@@ -54,7 +54,7 @@ DTS_WRAP(int, socket, int domain, int type, int protocol) {
 }
 DTS_WRAP(int, connect, int fd, const sockaddr* peer, socklen_t size) {
   if (peer != nullptr && size >= sizeof(peer->sa_family) && peer->sa_family == AF_UNSPEC) {
-    lose_sight_of(fd, "the program disconnected it");
+    hand_back_for_good(fd, "the program disconnected it");
   }
   const int result = libc::connect(fd, peer, size);
   if (result == 0 || errno == EINPROGRESS || errno == EINTR) on_connect(fd, peer, size);

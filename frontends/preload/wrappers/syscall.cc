@@ -39,7 +39,7 @@ namespace {
 void before_io_uring() {
   constexpr const char* kReason = "the program uses io_uring";
   if (const ShimLock guard; !is_vfork_child()) engine::set_problem(kReason);
-  for (int fd = 0; fd < table::end; ++fd) lose_sight_of(fd, kReason);
+  for (int fd = 0; fd < table::end; ++fd) hand_back_for_good(fd, kReason);
 }
 
 }  // namespace
@@ -51,8 +51,8 @@ DTS_WRAP(long, syscall, long number, ...) {
   for (long& word : w) word = va_arg(arguments, long);
   va_end(arguments);
   // An allocator that is starting up calls this too, and needs no other name looked up for it.
-  const bool follows = table::end != 0 && !is_own_call();
-  switch (follows ? number : -1) {
+  const bool intercepts = table::end != 0 && !is_own_call();
+  switch (intercepts ? number : -1) {
 #define DTS_CASE(name) \
   case SYS_##name:     \
     return forward_##name(w[0], w[1], w[2], w[3], w[4], w[5]);
@@ -61,7 +61,7 @@ DTS_WRAP(long, syscall, long number, ...) {
     DTS_FORWARDED_SIZES(DTS_CASE)
     case SYS_preadv2:
     case SYS_pwritev2:
-      lose_sight_of(static_cast<int>(w[0]), "the program called preadv2 or pwritev2 on it");
+      hand_back_for_good(static_cast<int>(w[0]), "the program called preadv2 or pwritev2 on it");
       break;
     case SYS_exit_group:
       before_exit();

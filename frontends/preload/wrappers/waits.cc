@@ -102,8 +102,8 @@ DTS_WRAP(int, epoll_create1, int flags) {
   on_epoll_create(fd);
   return fd;
 }
-DTS_WRAP(int, epoll_ctl, int set, int operation, int fd, epoll_event* wish) {
-  return control_epoll(set, operation, fd, wish);
+DTS_WRAP(int, epoll_ctl, int set, int operation, int fd, epoll_event* interest) {
+  return control_epoll(set, operation, fd, interest);
 }
 DTS_WRAP(int, epoll_wait, int set, epoll_event* events, int room, int timeout_ms) {
   return wait_for_events(set, events, room, duration_of(timeout_ms), nullptr,

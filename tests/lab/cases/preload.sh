@@ -21,7 +21,7 @@ redis_commands() {
     echo "$value" >&3
     echo "rpush list $value"
     pause 0.03
-    ! wound_up || break
+    ! told_to_stop || break
   done 3>sent
   echo "lrange list 0 -1"
 }
@@ -38,7 +38,7 @@ test_shim_redis() {
   start_redis shimmed
   drive redis_client
   survive 1 redis_length 30 save_redis
-  wind_up
+  stop_clients
   { seq "$(lines_in sent)" && cat "$work/sent"; } | cmp - "$work/replies"
 
   ask_redis shutdown nosave
@@ -81,7 +81,7 @@ slow_shim_nginx_with_curl() {
   drive curl_client proxied peer/file
   survive 3 fewest_copies 3
   on_both mv "$work/file" "$work/original"
-  wind_up
+  stop_clients
   [[ $(md5sum "$work"/{original,direct.*,proxied.*} | cut -c -32 | uniq | wc -l) == 1 ]]
   [[ $(uniq "$work/direct-log") == $'1 200\n0 200\n0 404' ]]
   [[ $(uniq "$work/proxied-log") == $'1 200\n0 200\n0 404' ]]
@@ -96,7 +96,7 @@ slow_shim_nginx_with_wrk() {
   drive shimmed wrk -t 1 -c 4 -d 1h --timeout 60s -s "$fixtures/verify.lua" "http://$PEER0/file"
   survive 4 nginx_requests 20
   kill -INT "${clients[0]}"
-  wind_up
+  stop_clients
   grep -E '^verified [1-9][0-9]+, wrong 0, errors 0$' "$TMPDIR/load.log"
   on_b nginx_is_clean
 }
@@ -109,7 +109,7 @@ slow_shim_memcached() {
   on_b serve 11211 shimmed memcached -u nobody -t 4
   drive python_client memcached_client.py "$PEER0" stop
   survive 4 rounds 5
-  wind_up
+  stop_clients
 }
 
 # iperf3 sends what it reads, and ends with its input.
@@ -117,7 +117,7 @@ iperf_client() {
   local i
   for ((i = 0; ; i++)); do
     printf '%016383d\n' "$i"
-    ! wound_up || break
+    ! told_to_stop || break
   done | tee sent | shimmed iperf3 -c "$PEER0" -F /dev/stdin -l 4096 -t 3600 -b 1M -J >report.json
 }
 iperf_blocks() { echo $(($(on_b stat -c %s "$work/received") / 4096)); }
@@ -129,7 +129,7 @@ slow_shim_iperf3() {
   on_b serve 5201 shimmed iperf3 -s -1 -i 0 -F received
   drive iperf_client
   survive 1 iperf_blocks 64
-  wind_up
+  stop_clients
   # The server stops reading when it is told that the test is over.
   size=$(jq -e 'select(.error == null) | .end.sum_received.bytes' "$work/report.json")
   [[ $(head -c "$size" "$work/sent" | md5sum) == "$(on_b eval 'md5sum <"$work/received"')" ]]
@@ -153,7 +153,7 @@ slow_shim_postgres() {
     -f "$fixtures/transfer.sql" postgres
   survive 2 transfers 6
   kill -ALRM "${clients[0]}" # As when its time is up.
-  wind_up
+  stop_clients
   grep -x "number of transactions actually processed: $(transfers)" "$TMPDIR/load.log"
   grep "number of failed transactions: 0 " "$TMPDIR/load.log"
   [[ $(ask_postgres -c 'select count(*) from wrong_balances') == 0 ]]
@@ -164,5 +164,5 @@ slow_shim_asyncio() {
   on_b serve 7500 shimmed /usr/bin/python3 -B "$fixtures/asyncio_pair.py" serve "$PEER0"
   drive python_client asyncio_pair.py call "$PEER0" stop
   survive 3 rounds 3
-  wind_up
+  stop_clients
 }

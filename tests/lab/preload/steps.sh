@@ -56,17 +56,17 @@ listens_on() { [[ -n $(ss -Hltn "sport = $1") ]]; }
 # serve PORT COMMAND...
 serve() { spawn server "${@:2}" && wait_for 120 listens_on "$1"; }
 
-# drive COMMAND...: starts a client. It goes on until `wind_up`, or a signal.
+# drive COMMAND...: starts a client. It goes on until `stop_clients`, or a signal.
 drive() {
   spawn load "$@"
   clients+=($!)
 }
 
-wound_up() { [[ -e $work/stop ]]; }
+told_to_stop() { [[ -e $work/stop ]]; }
 has_ended() { [[ ! -d /proc/$1 ]]; }
 
 # Every client must end, and succeed.
-wind_up() {
+stop_clients() {
   local client
   : >"$work/stop"
   for client in "${clients[@]}"; do
@@ -75,22 +75,22 @@ wind_up() {
   done
 }
 
-# Each user has boards of their own.
-boards() {
+# Each user has stats files of their own.
+stats_of_all_users() {
   [[ ! -d /dev/shm/dts-0 ]] || "$dts" stat --json
   [[ ! -d /dev/shm/dts-$nobody ]] || as_user "$dts" stat --json
 }
 
-# loans_are_on PATH COUNT: both guests have that many borrowed sockets, all on that path. Sets
-# `loans` to what names them, and `switches` to their counts.
-loans_are_on() {
+# borrowed_are_on PATH COUNT: both guests have that many borrowed sockets, all on that path. Sets
+# `borrowed` to what names them, and `switches` to their counts.
+borrowed_are_on() {
   local summary
-  { boards && on_b boards; } >"$work/boards.json" &&
+  { stats_of_all_users && on_b stats_of_all_users; } >"$work/stats.json" &&
     summary=$(jq -ers --arg path "$1" --argjson count "$2" '
       [.[].connections[] | select(.descriptor != null)] | sort_by(.pid, .id)
       | select(length == 2 * $count and all(.path == $path))
-      | "\(map([.pid, .id, .descriptor])) \(map(.switches))"' "$work/boards.json") &&
-    read -r loans switches <<<"$summary"
+      | "\(map([.pid, .id, .descriptor])) \(map(.switches))"' "$work/stats.json") &&
+    read -r borrowed switches <<<"$summary"
 }
 
 has_reached() { (($("$1") >= $2)); }
@@ -100,14 +100,14 @@ has_reached() { (($("$1") >= $2)); }
 advances_on() {
   local before
   for _ in {1..5}; do
-    wait_for 120 loans_are_on "$1" "$2" || break
+    wait_for 120 borrowed_are_on "$1" "$2" || break
     before=$switches packets=$(roce_packets)
     wait_for 120 has_reached "$3" $(($("$3") + $4)) || break
     packets=$(($(roce_packets) - packets))
-    if loans_are_on "$1" "$2" && [[ $switches == "$before" ]]; then return; fi
+    if borrowed_are_on "$1" "$2" && [[ $switches == "$before" ]]; then return; fi
   done
   jq -c '(.connections[] | {pid, descriptor, path, reason, switches, bytes}), .plain[]' \
-    "$work/boards.json"
+    "$work/stats.json"
   return 1
 }
 
@@ -120,13 +120,13 @@ advances_over_roce() {
 # survive COUNT PROGRESS STEP [COMMAND...]: the same COUNT connections advance over RoCE, over TCP
 # while their own sockets' link is dark, and over RoCE again. COMMAND runs in the dark.
 survive() {
-  local first_loans
+  local first_borrowed
   advances_over_roce "${@:1:3}"
-  first_loans=$loans
+  first_borrowed=$borrowed
   on_both blackhole eth0
   "${@:4}"
   advances_on spare "${@:1:3}"
   on_both heal eth0
   advances_over_roce "${@:1:3}"
-  [[ $loans == "$first_loans" ]]
+  [[ $borrowed == "$first_borrowed" ]]
 }

@@ -3,8 +3,8 @@ cc_binary(
     testonly = True,
     srcs = [
         "differential_test.cc",
-        "world.cc",
-        "world.h",
+        "socket_pair.cc",
+        "socket_pair.h",
     ],
     copts = [
         "-O0",

@@ -15,7 +15,7 @@
 #include <random>
 #include <thread>
 
-#include "tests/preload/differential/world.h"
+#include "tests/preload/differential/socket_pair.h"
 
 namespace dts::differential {
 namespace {
@@ -25,7 +25,7 @@ constexpr long kUnreadMax = 32 << 10;
 constexpr int kSteps = 120;
 
 struct Tally {
-  int loans = 0;
+  int borrows = 0;
   int hand_backs = 0;
   int switches = 0;
   int calls = 0;
@@ -47,11 +47,11 @@ std::string named(std::string call, Numbers... numbers) {
   return ((call += ' ' + std::to_string(numbers)), ...);
 }
 
-class Story {
+class SeededRun {
  public:
-  Story(unsigned seed, Tally& tally)
+  SeededRun(unsigned seed, Tally& tally)
       : random_(seed), family_(pick(4) == 0 ? AF_INET6 : AF_INET), tally_(tally) {}
-  ~Story() { finish_switch(); }
+  ~SeededRun() { finish_switch(); }
 
   void run();
   const std::string& log() const { return log_; }
@@ -80,7 +80,7 @@ class Story {
   void close(int end);
   void drain(int end);
   void move_in_bulk(int from);
-  void await_loan();
+  void await_borrowing();
   void hand_back(int end);
   void start_switch();
   void finish_switch();
@@ -88,8 +88,8 @@ class Story {
   std::mt19937 random_;
   int family_;
   Tally& tally_;
-  World plain_{false, family_};
-  World shimmed_{true, family_};
+  SocketPair plain_{false, family_};
+  SocketPair shimmed_{true, family_};
   std::array<long, 2> unread_{};    // By the end that is to read them.
   std::array<unsigned, 2> shut_{};  // 1 for reading, 2 for writing.
   bool for_good_ = false;
@@ -97,7 +97,7 @@ class Story {
   std::string log_;
 };
 
-std::string Story::some_bytes(std::size_t size) {
+std::string SeededRun::some_bytes(std::size_t size) {
   std::string bytes(size, '\0');
   std::minstd_rand cheap(random_());
   for (char& byte : bytes) byte = static_cast<char>(cheap() >> 8);
@@ -105,7 +105,7 @@ std::string Story::some_bytes(std::size_t size) {
 }
 
 // The shim's bytes take longer than loopback's, so it is given time to show the same.
-void Story::converge() {
+void SeededRun::converge() {
   const bool whole = is_whole();
   std::string plain;
   std::string shimmed;
@@ -121,7 +121,7 @@ void Story::converge() {
 
 // Only an end that has closed or shut down can start a hand-back that converge() has not seen end.
 template <typename Call>
-Outcome Story::compare(const std::string& what, Call call) {
+Outcome SeededRun::compare(const std::string& what, Call call) {
   note(what);
   ++tally_.calls;
   Outcome plain = call(plain_);
@@ -134,19 +134,20 @@ Outcome Story::compare(const std::string& what, Call call) {
   return plain;
 }
 
-void Story::read(int end) {
+void SeededRun::read(int end) {
   constexpr int kFlags[] = {
       0, 0, MSG_PEEK, MSG_WAITALL, MSG_DONTWAIT, MSG_TRUNC, MSG_PEEK | MSG_WAITALL};
   constexpr std::size_t kSizes[] = {1, 100, 5000, 70'000};
   const auto call = static_cast<ReadCall>(pick(static_cast<int>(ReadCall::kCount)));
   const int flags = call <= ReadCall::kReadv ? 0 : kFlags[pick(std::size(kFlags))];
   const std::size_t size = pick(kSizes[pick(std::size(kSizes))] + 1);
-  const Outcome outcome = compare(named("read", end, static_cast<int>(call), size, flags),
-                                  [&](World& world) { return world.read(end, call, size, flags); });
+  const Outcome outcome =
+      compare(named("read", end, static_cast<int>(call), size, flags),
+              [&](SocketPair& pair) { return pair.read(end, call, size, flags); });
   if ((flags & MSG_PEEK) == 0) unread_[end] -= std::max(outcome.result, 0L);
 }
 
-void Story::write(int end) {
+void SeededRun::write(int end) {
   if (shut_[1 - end] == 3 && plain_.is_open(1 - end))
     return;  // Only the kernel answers with a reset.
   constexpr long kSizes[] = {1, 100, 5000, kUnreadMax};
@@ -157,12 +158,12 @@ void Story::write(int end) {
   const std::string bytes = some_bytes(pick((is_whole() ? most : std::min(most, 1000L)) + 1));
   const Outcome outcome =
       compare(named("write", end, static_cast<int>(call), bytes.size(), flags),
-              [&](World& world) { return world.write(end, call, bytes, flags); });
+              [&](SocketPair& pair) { return pair.write(end, call, bytes, flags); });
   unread_[1 - end] += std::max(outcome.result, 0L);
 }
 
 // The shim may give more edges than the kernel, and never fewer.
-void Story::wait_for_edges() {
+void SeededRun::wait_for_edges() {
   note("wait for edges");
   auto plain = plain_.wait(Set::kEdge);
   // The kernel gives one more, with no news, when its FIN is acknowledged.
@@ -177,7 +178,7 @@ void Story::wait_for_edges() {
                                   << testing::PrintToString(shimmed);
 }
 
-void Story::wait_for_one_shots() {
+void SeededRun::wait_for_one_shots() {
   note("wait for one-shots");
   const auto plain = plain_.wait(Set::kOneShot);
   std::array<std::uint32_t, 2> shimmed{};
@@ -190,52 +191,54 @@ void Story::wait_for_one_shots() {
 }
 
 // A reset that follows a shutdown shows at other moments, but the stream still ends cleanly.
-void Story::close(int end) {
+void SeededRun::close(int end) {
   note("close at " + std::to_string(end));
   const bool had_ended = (shut_[end] & 2) != 0;
-  for (World* world : {&plain_, &shimmed_}) world->close(end);
+  for (SocketPair* pair : {&plain_, &shimmed_}) pair->close(end);
   if (!had_ended || !plain_.is_open(1 - end)) return;
   drain(1 - end);
-  compare("read the end", [&](World& world) { return world.read(1 - end, ReadCall::kRead, 1, 0); });
-  for (World* world : {&plain_, &shimmed_}) world->close(1 - end);
+  compare("read the end",
+          [&](SocketPair& pair) { return pair.read(1 - end, ReadCall::kRead, 1, 0); });
+  for (SocketPair* pair : {&plain_, &shimmed_}) pair->close(1 - end);
 }
 
-void Story::drain(int end) {
+void SeededRun::drain(int end) {
   if (unread_[end] == 0) return;
-  compare("drain", [&](World& world) { return world.read(end, ReadCall::kRead, kUnreadMax, 0); });
+  compare("drain",
+          [&](SocketPair& pair) { return pair.read(end, ReadCall::kRead, kUnreadMax, 0); });
   unread_[end] = 0;
 }
 
 // Blocking calls of several windows each, with whatever else happens meanwhile.
-void Story::move_in_bulk(int from) {
+void SeededRun::move_in_bulk(int from) {
   for (const int end : {0, 1}) drain(end);
   const std::string bytes = some_bytes(100'000 + pick(600'000));
   const auto call = static_cast<WriteCall>(pick(static_cast<int>(WriteCall::kSendfile)));
   const bool interrupts = pick(2) == 0;
-  compare("bulk from " + std::to_string(from), [&](World& world) {
-    for (const int end : {0, 1}) world.set_blocking(end, true);
+  compare("bulk from " + std::to_string(from), [&](SocketPair& pair) {
+    for (const int end : {0, 1}) pair.set_blocking(end, true);
     Outcome written;
     Outcome read;
     {
-      const std::jthread writer([&] { written = world.write(from, call, bytes, 0); });
+      const std::jthread writer([&] { written = pair.write(from, call, bytes, 0); });
       const std::jthread reader(
-          [&] { read = world.read(1 - from, ReadCall::kRecv, bytes.size(), MSG_WAITALL); });
-      if (interrupts && &world == &shimmed_) hand_back(static_cast<int>(pick(2)));
+          [&] { read = pair.read(1 - from, ReadCall::kRecv, bytes.size(), MSG_WAITALL); });
+      if (interrupts && &pair == &shimmed_) hand_back(static_cast<int>(pick(2)));
     }
-    for (const int end : {0, 1}) world.set_blocking(end, false);
+    for (const int end : {0, 1}) pair.set_blocking(end, false);
     EXPECT_EQ(written.result, std::ssize(bytes));
     return read;
   });
   // A loan that began meanwhile could find its window full, until the reader's next report.
-  if (!for_good_) await_loan();
+  if (!for_good_) await_borrowing();
 }
 
 // Until a byte has gone each way that the kernel's sockets did not see.
-void Story::await_loan() {
+void SeededRun::await_borrowing() {
   for (const int end : {0, 1}) drain(end);
-  note("await the loan");
+  note("await borrowing");
   for (const int end : {0, 1}) {
-    for (World* world : {&plain_, &shimmed_}) world->wish(Set::kOneShot, end, 0);
+    for (SocketPair* pair : {&plain_, &shimmed_}) pair->set_interest(Set::kOneShot, end, 0);
   }
   const auto kernel_bytes = [&] { return shimmed_.kernel_bytes(0) + shimmed_.kernel_bytes(1); };
   ASSERT_TRUE(eventually([&] {
@@ -252,11 +255,11 @@ void Story::await_loan() {
     return kernel_bytes() == before;
   })) << "dts stat, above, exited with "
       << system(R"("$DTS_TEST_COMMAND" stat)");
-  ++tally_.loans;
+  ++tally_.borrows;
 }
 
 // A child's call takes the socket back, and the loan can begin anew once it has gone.
-void Story::hand_back(int end) {
+void SeededRun::hand_back(int end) {
   note("hand back at " + std::to_string(end));
   ++tally_.hand_backs;
   if (pick(12) == 0) {
@@ -271,7 +274,7 @@ void Story::hand_back(int end) {
   EXPECT_EQ(status, 0);
 }
 
-void Story::start_switch() {
+void SeededRun::start_switch() {
   finish_switch();
   const std::string pid = std::to_string(getpid());
   const char* words[] = {getenv("DTS_TEST_COMMAND"), "switch", pid.c_str(),
@@ -286,22 +289,22 @@ void Story::start_switch() {
   posix_spawn_file_actions_destroy(&quiet);
 }
 
-void Story::finish_switch() {
+void SeededRun::finish_switch() {
   if (switcher_ != 0) waitpid(std::exchange(switcher_, 0), nullptr, 0);
 }
 
-void Story::step(int end) {
-  constexpr std::uint32_t kWishes[] = {0, EPOLLIN, EPOLLOUT, EPOLLPRI,
-                                       EPOLLIN | EPOLLOUT | EPOLLRDHUP};
+void SeededRun::step(int end) {
+  constexpr std::uint32_t kInterests[] = {0, EPOLLIN, EPOLLOUT, EPOLLPRI,
+                                          EPOLLIN | EPOLLOUT | EPOLLRDHUP};
   const unsigned what = pick(200);
   const std::string at = " at " + std::to_string(end);
   if (what < 55) return read(end);
   if (what < 115) return write(end);
   if (what < 140) {
     const auto set = static_cast<Set>(pick(3));
-    const std::uint32_t events = kWishes[pick(std::size(kWishes))];
-    compare(named("wish", end, static_cast<int>(set), events),
-            [&](World& world) { return world.wish(set, end, events); });
+    const std::uint32_t events = kInterests[pick(std::size(kInterests))];
+    compare(named("interest", end, static_cast<int>(set), events),
+            [&](SocketPair& pair) { return pair.set_interest(set, end, events); });
   } else if (what < 160) {
     wait_for_edges();
   } else if (what < 170) {
@@ -309,19 +312,19 @@ void Story::step(int end) {
   } else if (what < 174) {
     const unsigned bits = pick(8);
     note("options " + std::to_string(bits) + at);
-    for (World* world : {&plain_, &shimmed_})
-      world->set_options(end, bits & 1, (bits & 2) * 15, bits & 4);
+    for (SocketPair* pair : {&plain_, &shimmed_})
+      pair->set_options(end, bits & 1, (bits & 2) * 15, bits & 4);
   } else if (what < 177) {
     note("copy" + at);
-    for (World* world : {&plain_, &shimmed_}) world->replace_by_copy(end);
+    for (SocketPair* pair : {&plain_, &shimmed_}) pair->replace_by_copy(end);
   } else if (what < 180) {
-    compare("SO_ERROR" + at, [&](World& world) { return world.take_error(end); });
+    compare("SO_ERROR" + at, [&](SocketPair& pair) { return pair.take_error(end); });
   } else if (what < 185) {
     if (!is_reset(end)) hand_back(end);
   } else if (what < 187) {
     start_switch();
   } else if (what < 193) {
-    if (is_whole() && !for_good_) await_loan();
+    if (is_whole() && !for_good_) await_borrowing();
   } else if (what < 196) {
     if (is_whole()) move_in_bulk(end);
   } else if (what < 198) {
@@ -329,16 +332,16 @@ void Story::step(int end) {
     if (shut_[end] >= 2) return;  // Its result could depend on a FIN that converge() cannot see.
     if ((shut_[end] | (how + 1)) == 3) drain(end);
     compare("shutdown " + std::to_string(how) + at,
-            [&](World& world) { return world.shut_down(end, how); });
+            [&](SocketPair& pair) { return pair.shut_down(end, how); });
     shut_[end] |= how + 1;
   } else {
     close(end);
   }
 }
 
-void Story::run() {
+void SeededRun::run() {
   // The others begin while the two ends are still looking for each other.
-  if (pick(4) != 0) await_loan();
+  if (pick(4) != 0) await_borrowing();
   for (int steps = 0; steps < kSteps && !testing::Test::HasFailure(); ++steps) {
     if (const int end = static_cast<int>(pick(2)); plain_.is_open(end)) step(end);
     if (!testing::Test::HasFailure()) converge();
@@ -358,13 +361,13 @@ TEST(Differential, TheShimShowsWhatTheKernelShows) {
   pthread_sigmask(SIG_BLOCK, &child, nullptr);
   Tally tally;
   for (unsigned seed = first; seed < first + count; ++seed) {
-    Story story(seed, tally);
-    story.run();
-    ASSERT_FALSE(HasFailure()) << "seed " << seed << ", after:\n" << story.log();
+    SeededRun seeded(seed, tally);
+    seeded.run();
+    ASSERT_FALSE(HasFailure()) << "seed " << seed << ", after:\n" << seeded.log();
   }
-  EXPECT_GT(tally.loans, 0);
-  printf("%d calls (%d repeated after EAGAIN), %d loans, %d hand-backs, %d switches\n", tally.calls,
-         tally.retries, tally.loans, tally.hand_backs, tally.switches);
+  EXPECT_GT(tally.borrows, 0);
+  printf("%d calls (%d repeated after EAGAIN), %d borrows, %d hand-backs, %d switches\n",
+         tally.calls, tally.retries, tally.borrows, tally.hand_backs, tally.switches);
 }
 
 }  // namespace

@@ -8,8 +8,8 @@ cc_test(
         "peers_test.cc",
         "role.cc",
         "role.h",
-        "stage.cc",
-        "stage.h",
+        "scenario.cc",
+        "scenario.h",
         "tools_test.cc",
     ],
     copts = [

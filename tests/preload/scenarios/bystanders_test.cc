@@ -6,12 +6,12 @@
 
 #include <thread>
 
-#include "tests/preload/scenarios/stage.h"
+#include "tests/preload/scenarios/scenario.h"
 
 namespace dts::scenario {
 namespace {
 
-class Bystanders : public Stage {};
+class Bystanders : public Scenario {};
 
 constexpr std::size_t kLong = 2'000'000;
 
@@ -40,7 +40,7 @@ void expect_in(int set, int fd) {
 }
 
 TEST_F(Bystanders, ABlockingSendfileGoesOnAfterAHandBack) {
-  play(
+  run(
       [] {
         const int file = memfd_create("stream", 0);
         ASSERT_EQ(pwrite(file, stream(0, kLong).data(), kLong, 0), kLong);
@@ -55,61 +55,61 @@ TEST_F(Bystanders, ABlockingSendfileGoesOnAfterAHandBack) {
 }
 
 TEST_F(Bystanders, AChildsCloseLeavesItsParentsEpollEntry) {
-  play([] { echo_until_end(serve()); },
-       [] {
-         const int fd = dial();
-         const int set = epoll_create1(0);
-         add_to(set, fd);
-         dprintf(fd, "%s", "");
-         in_child([&] { close(fd); });
-         expect_in(set, fd);
-       });
+  run([] { echo_until_end(serve()); },
+      [] {
+        const int fd = dial();
+        const int set = epoll_create1(0);
+        add_to(set, fd);
+        dprintf(fd, "%s", "");
+        in_child([&] { close(fd); });
+        expect_in(set, fd);
+      });
 }
 
 TEST_F(Bystanders, ClosingACopyLeavesTheEntryOfItsOriginalsSuccessor) {
-  play([] { echo_until_end(serve()); },
-       [] {
-         const int fd = dial();
-         const int set = epoll_create1(0);
-         add_to(set, fd);
-         const int copy = dup(fd);
-         std::array<int, 2> other{};
-         ASSERT_EQ(pipe(other.data()), 0);
-         ASSERT_EQ(dup2(other[0], fd), fd);
-         add_to(set, fd);
-         close(copy);
-         expect_in(set, fd);
-       });
+  run([] { echo_until_end(serve()); },
+      [] {
+        const int fd = dial();
+        const int set = epoll_create1(0);
+        add_to(set, fd);
+        const int copy = dup(fd);
+        std::array<int, 2> other{};
+        ASSERT_EQ(pipe(other.data()), 0);
+        ASSERT_EQ(dup2(other[0], fd), fd);
+        add_to(set, fd);
+        close(copy);
+        expect_in(set, fd);
+      });
 }
 
 TEST_F(Bystanders, AChildMayWriteAfterAFailedExec) {
-  play([] { expect_stream(serve(), 0, 1000); },
-       [] {
-         const int fd = dial();
-         in_child([&] {
-           execl("missing", "missing", nullptr);
-           send_stream(fd, 0, 1000);
-         });
-       });
+  run([] { expect_stream(serve(), 0, 1000); },
+      [] {
+        const int fd = dial();
+        in_child([&] {
+          execl("missing", "missing", nullptr);
+          send_stream(fd, 0, 1000);
+        });
+      });
 }
 
 int last_socket = -1;
 
 TEST_F(Bystanders, WhatIsWrittenLastOfAllArrives) {
   for (chosen = 0; chosen < 2; ++chosen) {
-    play([] { expect_stream(serve(), 0, 1000); },
-         [] {
-           last_socket = dial();
-           if (variant() == 0) {
-             at_quick_exit([] { send_stream(last_socket, 0, 1000); });
-             quick_exit(0);
-           }
-           const auto pass_on = [](void*, const char* bytes, std::size_t size) {
-             return write(last_socket, bytes, size);
-           };
-           fwrite(stream(0, 1000).data(), 1000, 1, fopencookie(nullptr, "w", {.write = pass_on}));
-           exit(0);
-         });
+    run([] { expect_stream(serve(), 0, 1000); },
+        [] {
+          last_socket = dial();
+          if (variant() == 0) {
+            at_quick_exit([] { send_stream(last_socket, 0, 1000); });
+            quick_exit(0);
+          }
+          const auto pass_on = [](void*, const char* bytes, std::size_t size) {
+            return write(last_socket, bytes, size);
+          };
+          fwrite(stream(0, 1000).data(), 1000, 1, fopencookie(nullptr, "w", {.write = pass_on}));
+          exit(0);
+        });
   }
 }
 
@@ -122,36 +122,36 @@ void before_fork() {
 };
 
 TEST_F(Bystanders, AnEarlyForkHandlerMayUseTheSocket) {
-  play([] { expect_stream(serve(), 0, 2000); },
-       [] {
-         last_socket = dial();
-         in_child([] {});
-         send_stream(last_socket, 1000, 2000);
-       });
+  run([] { expect_stream(serve(), 0, 2000); },
+      [] {
+        last_socket = dial();
+        in_child([] {});
+        send_stream(last_socket, 1000, 2000);
+      });
 }
 
 TEST_F(Bystanders, ManyPollingThreadsTakeFewDescriptors) {
-  play([] { echo_until_end(serve()); },
-       [] {
-         const int fd = dial();
-         const auto count_open = [] {
-           int count = 0;
-           for (int each = 0; each < 2048; ++each) {
-             count += access(("/proc/self/fd/" + std::to_string(each)).c_str(), F_OK) == 0;
-           }
-           return count;
-         };
-         const int before = count_open();
-         {
-           std::array<std::jthread, 100> pollers;
-           for (std::jthread& poller : pollers) {
-             poller = std::jthread([fd] { EXPECT_EQ(poll_for(fd, POLLIN, -1), POLLIN); });
-           }
-           send_stream(fd, 0, 1);
-         }
-         EXPECT_LT(count_open() - before, 32);
-         expect_stream(fd, 0, 1);
-       });
+  run([] { echo_until_end(serve()); },
+      [] {
+        const int fd = dial();
+        const auto count_open = [] {
+          int count = 0;
+          for (int each = 0; each < 2048; ++each) {
+            count += access(("/proc/self/fd/" + std::to_string(each)).c_str(), F_OK) == 0;
+          }
+          return count;
+        };
+        const int before = count_open();
+        {
+          std::array<std::jthread, 100> pollers;
+          for (std::jthread& poller : pollers) {
+            poller = std::jthread([fd] { EXPECT_EQ(poll_for(fd, POLLIN, -1), POLLIN); });
+          }
+          send_stream(fd, 0, 1);
+        }
+        EXPECT_LT(count_open() - before, 32);
+        expect_stream(fd, 0, 1);
+      });
 }
 
 }  // namespace

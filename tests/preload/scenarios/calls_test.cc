@@ -10,13 +10,13 @@
 #include <fstream>
 #include <thread>
 
-#include "tests/preload/scenarios/stage.h"
+#include "tests/preload/scenarios/scenario.h"
 
 namespace dts::scenario {
 namespace {
 
-using Switches = AnyStage;
-using Calls = AnyStage;
+using Switches = ScenarioInEveryMode;
+using Calls = ScenarioInEveryMode;
 
 constexpr auto kEcho = [] { echo_until_end(serve()); };
 
@@ -74,11 +74,11 @@ struct Epoll {
 TEST_P(Switches, AnEdgeTriggeredEntryFromBeforeConnectSurvives) {
   constexpr auto kLateEcho = [] {
     const int fd = accept_from(listen_at());
-    hear();
+    await_peer();
     echo_until_end(borrow(fd));
   };
-  play(kLateEcho, [] {
-    Address address(kLoopback, hear());
+  run(kLateEcho, [] {
+    Address address(kLoopback, await_peer());
     const int fd = address.make_socket();
     const int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
     std::array<int, 2> pipe{};
@@ -89,7 +89,7 @@ TEST_P(Switches, AnEdgeTriggeredEntryFromBeforeConnectSurvives) {
     epoll.set(EPOLL_CTL_ADD, timer, EPOLLIN, kTimerTag);
     ASSERT_EQ(connect(fd, address.raw(), address.size), 0);
     epoll.expect(kSocketTag, EPOLLOUT);
-    tell();
+    signal_peer();
     borrow(fd);
     const auto before = kernel_received(fd);
 
@@ -143,16 +143,16 @@ long write_somehow(int fd, int file, std::size_t at, unsigned turn) {
 
 TEST_P(Switches, DuplicatesShareOneStreamAndTheLastCloseEndsIt) {
   write_file("file", stream(0, kFileBytes));
-  play(
+  run(
       [] {
         const int fd = serve();
         const auto before = kernel_received(fd);
-        hear();
+        await_peer();
         expect_stream(fd, 0, kFileBytes);
         ASSERT_EQ(kernel_received(fd) == before, borrows());
-        meet();
+        sync_with_peer();
         ASSERT_EQ(read_byte(fd, MSG_DONTWAIT), -EAGAIN);
-        meet();
+        sync_with_peer();
         expect_end(fd);
       },
       [] {
@@ -174,7 +174,7 @@ TEST_P(Switches, DuplicatesShareOneStreamAndTheLastCloseEndsIt) {
             if (!switcher.joinable()) {
               switch_to("spare");
               switcher = std::thread(switch_to, "fast");
-              tell();
+              signal_peer();
             }
             ASSERT_EQ(poll_for(fd, POLLOUT, -1), POLLOUT);
             continue;
@@ -184,15 +184,14 @@ TEST_P(Switches, DuplicatesShareOneStreamAndTheLastCloseEndsIt) {
         }
         switcher.join();
         close(copies[0]);
-        meet();
-        meet();
+        sync_with_peer();
+        sync_with_peer();
         close(copies[1]);
       });
 }
 
 TEST_P(Switches, OneThreadConnectsBeforeItAccepts) {
-  play(
-      [] { hear(), hear(); },
+  run([] { await_peer(), await_peer(); },
       [] {
         const int listener = listen_at();
         const std::array ends = {connect_to(port_of(listener)), accept_from(listener)};
@@ -213,8 +212,8 @@ TEST_P(Switches, OneThreadConnectsBeforeItAccepts) {
 }
 
 TEST_P(Switches, NonBlockingConnectsAndEmptyReadsAnswerAsTheKernelDoes) {
-  play(kEcho, [] {
-    Address open(kLoopback, hear());
+  run(kEcho, [] {
+    Address open(kLoopback, await_peer());
     Address any(kLoopback, 0);
     const int never_listens = any.make_socket();
     ASSERT_EQ(bind(never_listens, any.raw(), any.size), 0);
@@ -264,10 +263,10 @@ void keep_signalling(void (*handler)(int), int flags) {
 }
 
 TEST_P(Calls, ASignalInterruptsAReadAndCutsAWriteShort) {
-  play(
+  run(
       [] {
         const int fd = serve();
-        expect_stream(fd, 0, hear());
+        expect_stream(fd, 0, await_peer());
         expect_end(fd);
       },
       [] {
@@ -278,33 +277,33 @@ TEST_P(Calls, ASignalInterruptsAReadAndCutsAWriteShort) {
         ASSERT_EQ(read_byte(fd), -EINTR);
         const long sent = outcome(write(fd, bytes.data(), bytes.size()));
         ASSERT_TRUE(sent > 0 && sent < std::ssize(bytes)) << sent;
-        tell(sent);
+        signal_peer(sent);
       });
 }
 
 TEST_P(Calls, SaRestartResumesAReadButNotAPollOrATimedRead) {
-  play(
+  run(
       [] {
         const int fd = serve();
-        hear();
+        await_peer();
         send_stream(fd, 0, 1);
         expect_end(fd);
       },
       [] {
         const int fd = dial();
-        keep_signalling([](int) { ++signals == 10 ? tell() : void(); }, SA_RESTART);
+        keep_signalling([](int) { ++signals == 10 ? signal_peer() : void(); }, SA_RESTART);
         ASSERT_EQ(read_byte(fd), 1);
         pollfd one{fd, POLLIN, 0};
         ASSERT_EQ(outcome(poll(&one, 1, -1)), -EINTR);
         set_option(fd, SO_RCVTIMEO, timeval{1000, 0});
         ASSERT_EQ(read_byte(fd), -EINTR);
         close(fd);
-        hear();
+        await_peer();
       });
 }
 
 TEST_P(Calls, AHandlerMayWriteToTheSocketThatItsThreadIsUsing) {
-  play(kEcho, [] {
+  run(kEcho, [] {
     constexpr int kSignals = 100;
     const int fd = handlers_socket = dial();
     keep_signalling(
@@ -326,7 +325,7 @@ TEST_P(Calls, AHandlerMayWriteToTheSocketThatItsThreadIsUsing) {
 }
 
 TEST_P(Calls, WritingAfterShutdownRaisesSigpipeUnlessAskedNotTo) {
-  play(kEcho, [] {
+  run(kEcho, [] {
     const int fd = dial();
     signal(SIGPIPE, [](int) { ++signals; });
     shutdown(fd, SHUT_WR);
@@ -339,20 +338,20 @@ TEST_P(Calls, WritingAfterShutdownRaisesSigpipeUnlessAskedNotTo) {
 
 TEST_P(Calls, WritingToAPeerThatHasGoneEndsInSigpipe) {
   client.status = SIGPIPE;
-  play([] { close(serve()); },
-       [] {
-         const int fd = dial();
-         signal(SIGPIPE, SIG_DFL);
-         expect_end(fd);
-         while (outcome(write(fd, "x", 1)) != -EPIPE) pause_briefly();
-       });
+  run([] { close(serve()); },
+      [] {
+        const int fd = dial();
+        signal(SIGPIPE, SIG_DFL);
+        expect_end(fd);
+        while (outcome(write(fd, "x", 1)) != -EPIPE) pause_briefly();
+      });
 }
 
 TEST_P(Calls, TimeoutsEndAReadAndAWrite) {
-  play(
+  run(
       [] {
         const int fd = serve();
-        expect_stream(fd, 0, hear());
+        expect_stream(fd, 0, await_peer());
         expect_end(fd);
       },
       [] {
@@ -365,22 +364,22 @@ TEST_P(Calls, TimeoutsEndAReadAndAWrite) {
         long sent = 0;
         while ((sent = outcome(write(fd, &bytes[total], kFileBytes - total))) > 0) total += sent;
         ASSERT_EQ(sent, -EAGAIN);
-        tell(total);
+        signal_peer(total);
       });
 }
 
 TEST_P(Calls, LingerOfZeroResets) {
-  play([] { ASSERT_EQ(read_byte(serve()), -ECONNRESET); },
-       [] {
-         const int fd = connect_to(hear());
-         set_option(borrow(fd), SO_LINGER, linger{1, 0});
-         close(fd);
-       });
+  run([] { ASSERT_EQ(read_byte(serve()), -ECONNRESET); },
+      [] {
+        const int fd = connect_to(await_peer());
+        set_option(borrow(fd), SO_LINGER, linger{1, 0});
+        close(fd);
+      });
 }
 
 TEST_P(Calls, TheProgramSeesItsOwnLingerAndALingeringCloseOutlastsAKill) {
   client.status = SIGKILL;
-  play(
+  run(
       [] {
         const int fd = serve();
         expect_stream(fd, 0, 50'000);
@@ -403,21 +402,21 @@ TEST_P(Calls, TheProgramSeesItsOwnLingerAndALingeringCloseOutlastsAKill) {
 TEST_P(Calls, AnIdlePeerThatIsKilledGivesAnEndOfFile) {
   write_config("dts.yaml", "key", "0s", "session_timeout: 1h");
   client.status = SIGKILL;
-  play([] { expect_end(serve()); },
-       [] {
-         const int fd = dial();
-         // The kernel socket's own linger is armed until the peer has read everything.
-         const auto own_get = reinterpret_cast<decltype(&getsockopt)>(find_in_libc("getsockopt"));
-         for (linger armed{1, 0}; armed.l_onoff != 0; pause_briefly()) {
-           socklen_t size = sizeof(armed);
-           ASSERT_EQ(own_get(fd, SOL_SOCKET, SO_LINGER, &armed, &size), 0);
-         }
-         raise(SIGKILL);
-       });
+  run([] { expect_end(serve()); },
+      [] {
+        const int fd = dial();
+        // The kernel socket's own linger is armed until the peer has read everything.
+        const auto own_get = reinterpret_cast<decltype(&getsockopt)>(find_in_libc("getsockopt"));
+        for (linger armed{1, 0}; armed.l_onoff != 0; pause_briefly()) {
+          socklen_t size = sizeof(armed);
+          ASSERT_EQ(own_get(fd, SOL_SOCKET, SO_LINGER, &armed, &size), 0);
+        }
+        raise(SIGKILL);
+      });
 }
 
 TEST_P(Calls, OneThreadReadsWhileAnotherWrites) {
-  play(kEcho, [] {
+  run(kEcho, [] {
     const int fd = dial();
     const auto before = kernel_received(fd);
     std::thread writer(send_stream, fd, 0, kFileBytes);
@@ -429,14 +428,14 @@ TEST_P(Calls, OneThreadReadsWhileAnotherWrites) {
 
 TEST_P(Calls, ASocketThatWasShutForReadingEarlyGoesOnWriting) {
   server.after = client.after = "";
-  play(
+  run(
       [] {
         const int fd = accept_from(listen_at());
         expect_stream(fd, 0, kFileBytes);
         expect_end(fd);
       },
       [] {
-        const int fd = connect_to(hear());
+        const int fd = connect_to(await_peer());
         shutdown(fd, SHUT_RD);
         for (std::size_t at = 0; at < kFileBytes; at += 10'000, pause_briefly()) {
           send_stream(fd, at, at + 10'000);
@@ -446,22 +445,22 @@ TEST_P(Calls, ASocketThatWasShutForReadingEarlyGoesOnWriting) {
 }
 
 TEST_P(Calls, ShutdownWakesABlockedReader) {
-  play([] { serve(), hear(); },
-       [] {
-         const int fd = dial();
-         std::thread reader = block_in([fd] { expect_end(fd); });
-         shutdown(fd, SHUT_RD);
-         reader.join();
-       });
+  run([] { serve(), await_peer(); },
+      [] {
+        const int fd = dial();
+        std::thread reader = block_in([fd] { expect_end(fd); });
+        shutdown(fd, SHUT_RD);
+        reader.join();
+      });
 }
 
 // The kernel lets that read go on until the peer sends. A loan ends it with EBADF.
 TEST_P(Calls, CloseUnderABlockedReaderNeverGivesItAnotherFilesBytes) {
   write_file("file", "another file");
-  play(
+  run(
       [] {
         const int fd = serve();
-        hear();
+        await_peer();
         shutdown(fd, SHUT_WR);
         expect_end(fd);
       },
@@ -473,13 +472,13 @@ TEST_P(Calls, CloseUnderABlockedReaderNeverGivesItAnotherFilesBytes) {
           ASSERT_TRUE(got == 0 || got == -EBADF) << got;
         });
         ASSERT_EQ(dup2(open("file", O_RDONLY), fd), fd);
-        tell();
+        signal_peer();
         reader.join();
       });
 }
 
-INSTANTIATE_TEST_SUITE_P(, Switches, AnyStage::modes(), AnyStage::name);
-INSTANTIATE_TEST_SUITE_P(, Calls, AnyStage::modes(), AnyStage::name);
+INSTANTIATE_TEST_SUITE_P(, Switches, ScenarioInEveryMode::modes(), ScenarioInEveryMode::name);
+INSTANTIATE_TEST_SUITE_P(, Calls, ScenarioInEveryMode::modes(), ScenarioInEveryMode::name);
 
 }  // namespace
 }  // namespace dts::scenario

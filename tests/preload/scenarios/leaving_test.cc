@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "tests/preload/scenarios/stage.h"
+#include "tests/preload/scenarios/scenario.h"
 
 namespace dts::scenario {
 namespace {
@@ -15,12 +15,12 @@ constexpr int kSocket = 20;  // Not close-on-exec.
 
 // What has the socket next reads what its giver left unread, and writes on where that one stopped.
 void go_on(int fd) {
-  tell();
+  signal_peer();
   expect_stream(fd, 0, kUnread);
   send_stream(fd, kUnread, kAll);
 }
-constexpr auto kHeir = [] { go_on(kSocket); };
-int heir() { return kRoleId<std::decay_t<decltype(kHeir)>>; }
+constexpr auto kSuccessor = [] { go_on(kSocket); };
+int successor() { return kRoleId<std::decay_t<decltype(kSuccessor)>>; }
 
 template <typename Child>
 pid_t fork_for(Child child) {
@@ -57,7 +57,7 @@ void pass_descriptor(char* const* /*unused*/) {
 }
 
 void go_on_with_stdio(FILE* in, FILE* out) {
-  tell();
+  signal_peer();
   std::string got(kUnread, '\0');
   ASSERT_EQ(fread(got.data(), 1, got.size(), in), got.size());
   ASSERT_TRUE(got == stream(0, kUnread));
@@ -66,7 +66,7 @@ void go_on_with_stdio(FILE* in, FILE* out) {
 
 struct Way {
   const char* name;
-  void (*leave)(char* const* heirs_words);
+  void (*leave)(char* const* successor_command);
 };
 void PrintTo(const Way& way, std::ostream* out) { *out << way.name; }
 
@@ -87,14 +87,14 @@ const Way kHandOvers[] = {
        ASSERT_EQ(outcome(execv("missing", w)), -ENOENT);
        go_on(kSocket);
      }},
-    {"fork", [](char* const*) { expect_success_of(fork_for(kHeir)); }},
+    {"fork", [](char* const*) { expect_success_of(fork_for(kSuccessor)); }},
     {"fork_and_close",
      [](char* const*) {
-       const pid_t child = fork_for(kHeir);
+       const pid_t child = fork_for(kSuccessor);
        close(kSocket);
        expect_success_of(child);
      }},
-    {"fork_and_exit", [](char* const*) { fork_for(kHeir); }},
+    {"fork_and_exit", [](char* const*) { fork_for(kSuccessor); }},
     {"fork_and_exec", [](char* const* w) { expect_success_of(fork_for([&] { execv(w[0], w); })); }},
     {"vfork_and_exec",
      [](char* const* w) {
@@ -159,37 +159,39 @@ const Way kLosses[] = {
        const pid_t parent = getpid();
        fork_for([&] {
          while (getppid() == parent) pause_briefly();
-         tell();
+         signal_peer();
          send(kSocket, "x", 1, MSG_NOSIGNAL);
        });
        raise(SIGKILL);
      }},
     {"bypass_and_exit", [](char* const*) { write_past_shim(); }},
     {"bypass_and_shutdown",
-     [](char* const*) { write_past_shim(), shutdown(kSocket, SHUT_WR), tell(), hear(); }},
-    {"bypass_and_wait", [](char* const*) { write_past_shim(), tell(), hear(); }},
+     [](char* const*) {
+       write_past_shim(), shutdown(kSocket, SHUT_WR), signal_peer(), await_peer();
+     }},
+    {"bypass_and_wait", [](char* const*) { write_past_shim(), signal_peer(), await_peer(); }},
 };
 
 void leave_by(const Way& way) {
   const int fd = dial();
   dup2(fd, kSocket);
   close(fd);
-  meet();
+  sync_with_peer();
   send_stream(kSocket, 0, kUnread);
-  way.leave(Command(heir()).words.data());
+  way.leave(Command(successor()).words.data());
 }
 
 // It reads only when the heir has the socket, or the other end has gone.
 int serve_late(std::size_t bytes_to_send) {
   const int fd = serve();
   send_stream(fd, 0, bytes_to_send);
-  meet();
-  hear();
+  sync_with_peer();
+  await_peer();
   return fd;
 }
 
 template <const Way* kWays>
-class Ways : public Stage, public testing::WithParamInterface<Way> {
+class Ways : public Scenario, public testing::WithParamInterface<Way> {
  protected:
   Ways() {
     while (kWays[chosen].name != GetParam().name) ++chosen;
@@ -201,7 +203,7 @@ using Ending = Ways<kEndings>;
 using Loss = Ways<kLosses>;
 
 TEST_P(HandOver, KeepsBothDirectionsWhole) {
-  play(
+  run(
       [] {
         const int fd = serve_late(kUnread);
         expect_stream(fd, 0, kAll);
@@ -211,7 +213,7 @@ TEST_P(HandOver, KeepsBothDirectionsWhole) {
 }
 
 TEST_P(Ending, KeepsTheStreamWhole) {
-  play(
+  run(
       [] {
         const int fd = serve_late(0);
         expect_stream(fd, 0, kUnread);
@@ -224,7 +226,7 @@ bool is_killed(const Way& way) { return contains(way.name, "sigkill"); }
 
 TEST_P(Loss, IsNeverSilent) {
   client.status = is_killed(GetParam()) ? SIGKILL : 0;
-  play(
+  run(
       [] {
         const int fd = serve_late(0);
         std::string got;

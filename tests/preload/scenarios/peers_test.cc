@@ -1,13 +1,13 @@
 // Servers that fork or daemonise, peers without the shim or the key, and address families.
 #include <netinet/in.h>
 
-#include "tests/preload/scenarios/stage.h"
+#include "tests/preload/scenarios/scenario.h"
 
 namespace dts::scenario {
 namespace {
 
-using Servers = Stage;
-using Peers = Stage;
+using Servers = Scenario;
+using Peers = Scenario;
 
 constexpr int kClients = 3;
 constexpr std::size_t kBulk = 300'000;
@@ -19,7 +19,7 @@ void serve_on_first_path(int listener) {
 }
 
 void dial_several() {
-  const long port = hear();
+  const long port = await_peer();
   for (int i = 0; i < kClients; ++i) {
     const int fd = borrow(connect_to(port));
     expect_echo(fd);
@@ -30,7 +30,7 @@ void dial_several() {
 }
 
 TEST_F(Servers, OneThatListensAndThenDaemonisesBorrows) {
-  play(
+  run(
       [] {
         const int listener = listen_at();
         ASSERT_EQ(daemon(1, 1), 0);
@@ -41,7 +41,7 @@ TEST_F(Servers, OneThatListensAndThenDaemonisesBorrows) {
 
 TEST_F(Servers, OneThatForksForEachClientBorrowsInTheChild) {
   server.after = client.after = "";
-  play(
+  run(
       [] {
         const int listener = listen_at();
         for (int i = 0; i < kClients; ++i) {
@@ -61,7 +61,7 @@ TEST_F(Servers, OneThatForksForEachClientBorrowsInTheChild) {
 }
 
 TEST_F(Servers, OneThatForksAfterBorrowingGivesTheChildAWholeStream) {
-  play(
+  run(
       [] {
         const int listener = listen_at();
         for (int i = 0; i < kClients; ++i) {
@@ -85,8 +85,8 @@ void expect_echo_on_both_paths(int fd) {
   ASSERT_EQ(kernel_received(fd), before);
 }
 
-TEST_F(Servers, AHelperThatClosesEverythingLeavesTheLoanAlone) {
-  play(
+TEST_F(Servers, AHelperThatClosesEverythingLeavesTheSocketBorrowed) {
+  run(
       [] {
         const int fd = serve();
         send_stream(fd, 0, 1000);
@@ -118,7 +118,7 @@ std::vector<int> open_descriptors_above(int last) {
 }
 
 TEST_F(Servers, TheShimsOwnDescriptorsSurviveCloseAndDup2) {
-  play(
+  run(
       [] {
         const int fd = serve();
         closefrom(fd + 1);
@@ -145,13 +145,13 @@ void expect_only_the_stream(int fd) {
 void speak_first(int fd) {
   send_stream(fd, 0, kBulk);
   expect_only_the_stream(fd);
-  meet();
+  sync_with_peer();
 }
 
 void listen_first(int fd) {
   expect_only_the_stream(fd);
   send_stream(fd, 0, kBulk);
-  meet();
+  sync_with_peer();
   expect_end(fd);
 }
 
@@ -165,57 +165,57 @@ void ping_on_plain_tcp(int fd) {
   ASSERT_EQ(kernel_received(fd), kPings * 100);
 }
 
-class OneShim : public Stage, public testing::WithParamInterface<std::string> {
+class OneShim : public Scenario, public testing::WithParamInterface<std::string> {
  protected:
   OneShim() { (GetParam() == "client" ? server : client).shimmed = false; }
 };
 
 TEST_P(OneShim, ClientFirst) {
-  play([] { listen_first(serve()); }, [] { speak_first(dial()); });
+  run([] { listen_first(serve()); }, [] { speak_first(dial()); });
 }
 
 TEST_P(OneShim, ServerFirst) {
-  play([] { speak_first(serve()); }, [] { listen_first(dial()); });
+  run([] { speak_first(serve()); }, [] { listen_first(dial()); });
 }
 
 TEST_P(OneShim, Echo) {
-  play([] { echo_until_end(serve()); }, [] { ping_on_plain_tcp(dial()); });
+  run([] { echo_until_end(serve()); }, [] { ping_on_plain_tcp(dial()); });
 }
 
-INSTANTIATE_TEST_SUITE_P(, OneShim, testing::Values("client", "server"), AnyStage::name);
+INSTANTIATE_TEST_SUITE_P(, OneShim, testing::Values("client", "server"), ScenarioInEveryMode::name);
 
 TEST_F(Peers, OneWithAnotherKeyStaysOnPlainTcp) {
   ASSERT_EQ(dts("keygen other-key").status, 0);
   write_config(client.config = "other.yaml", "other-key");
-  expects_loans = false;
-  play([] { echo_until_end(serve()); },
-       [] {
-         const int fd = dial();
-         await_stat("peer's shim");
-         ping_on_plain_tcp(fd);
-       });
+  expects_borrowing = false;
+  run([] { echo_until_end(serve()); },
+      [] {
+        const int fd = dial();
+        await_stat("peer's shim");
+        ping_on_plain_tcp(fd);
+      });
 }
 
 TEST_F(Peers, AnEchoedOfferIsNoAcceptance) {
   client.shimmed = false;
-  play([] { echo_until_end(serve()); },
-       [] {
-         Address to(kLoopback, hear());
-         const int mirror = socket(AF_INET, SOCK_DGRAM, 0);
-         const int fd = to.make_socket();
-         Address any(kLoopback, 0);
-         ASSERT_EQ(bind(fd, any.raw(), any.size), 0);
-         Address own(kLoopback, port_of(fd));
-         ASSERT_EQ(bind(mirror, own.raw(), own.size), 0);
-         ASSERT_EQ(connect(fd, to.raw(), to.size), 0);
-         for (int i = 0; i < 3; ++i) {
-           std::array<char, 512> offer{};
-           const long size = recvfrom(mirror, offer.data(), offer.size(), 0, any.raw(), &any.size);
-           ASSERT_GT(size, 0);
-           ASSERT_EQ(sendto(mirror, offer.data(), size, 0, any.raw(), any.size), size);
-         }
-         ping_on_plain_tcp(fd);
-       });
+  run([] { echo_until_end(serve()); },
+      [] {
+        Address to(kLoopback, await_peer());
+        const int mirror = socket(AF_INET, SOCK_DGRAM, 0);
+        const int fd = to.make_socket();
+        Address any(kLoopback, 0);
+        ASSERT_EQ(bind(fd, any.raw(), any.size), 0);
+        Address own(kLoopback, port_of(fd));
+        ASSERT_EQ(bind(mirror, own.raw(), own.size), 0);
+        ASSERT_EQ(connect(fd, to.raw(), to.size), 0);
+        for (int i = 0; i < 3; ++i) {
+          std::array<char, 512> offer{};
+          const long size = recvfrom(mirror, offer.data(), offer.size(), 0, any.raw(), &any.size);
+          ASSERT_GT(size, 0);
+          ASSERT_EQ(sendto(mirror, offer.data(), size, 0, any.raw(), any.size), size);
+        }
+        ping_on_plain_tcp(fd);
+      });
 }
 
 constexpr const char* kMapped = "::ffff:127.0.0.1";
@@ -230,19 +230,19 @@ TEST_F(Peers, Ipv6AndMappedAddressesAreBorrowed) {
   if (!has_ipv6) GTEST_SKIP() << "this host has no IPv6 loopback";
   for (chosen = 0; chosen < std::ssize(kHosts); ++chosen) {
     SCOPED_TRACE(chosen);
-    play([] { echo_until_end(borrow(accept_from(listen_at(kHosts[variant()][0])))); },
-         [] { expect_echo(borrow(connect_to(hear(), kHosts[variant()][1]))); });
+    run([] { echo_until_end(borrow(accept_from(listen_at(kHosts[variant()][0])))); },
+        [] { expect_echo(borrow(connect_to(await_peer(), kHosts[variant()][1]))); });
   }
 }
 
 TEST_F(Peers, SpinningOnesCarryTheStream) {
   write_config("dts.yaml", "key", "50us");
-  play([] { echo_until_end(serve()); },
-       [] {
-         const int fd = dial();
-         for (int i = 0; i < 200; ++i) expect_echo(fd, 64);
-         expect_echo_on_both_paths(fd);
-       });
+  run([] { echo_until_end(serve()); },
+      [] {
+        const int fd = dial();
+        for (int i = 0; i < 200; ++i) expect_echo(fd, 64);
+        expect_echo_on_both_paths(fd);
+      });
 }
 
 }  // namespace

@@ -30,12 +30,12 @@ class EndAtFailure : public testing::EmptyTestEventListener {
 
 }  // namespace
 
-int enrol(void (*role)()) {
+int register_role(void (*role)()) {
   roles().push_back(role);
   return static_cast<int>(roles().size()) - 1;
 }
 
-void act(int role) {
+void run_role(int role) {
   testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();
   delete listeners.Release(listeners.default_result_printer());
   listeners.Append(new EndAtFailure);
@@ -52,18 +52,18 @@ Command::Command(int role) : texts{"", std::string(kRoleFlag), std::to_string(ro
 int variant() { return std::stoi(std::getenv("SCENARIO_VARIANT")); }
 bool borrows() { return std::getenv("SCENARIO_BORROWS") != nullptr; }
 
-void tell(long cue) { send(kCues, &cue, sizeof(cue), MSG_NOSIGNAL); }
+void signal_peer(long value) { send(kSyncFd, &value, sizeof(value), MSG_NOSIGNAL); }
 
-long hear() {
-  long cue = -1;
-  while (outcome(recv(kCues, &cue, sizeof(cue), 0)) == -EINTR) {
+long await_peer() {
+  long value = -1;
+  while (outcome(recv(kSyncFd, &value, sizeof(value), 0)) == -EINTR) {
   }
-  return cue;
+  return value;
 }
 
-void meet() {
-  tell();
-  ASSERT_EQ(hear(), 0) << "the other role has gone";
+void sync_with_peer() {
+  signal_peer();
+  ASSERT_EQ(await_peer(), 0) << "the other role has gone";
 }
 
 Address::Address(const char* host, long port) {
@@ -87,7 +87,7 @@ int listen_at(const char* host) {
   const int fd = address.make_socket();
   EXPECT_EQ(outcome(bind(fd, address.raw(), address.size)), 0);
   EXPECT_EQ(listen(fd, 8), 0);
-  tell(port_of(fd));
+  signal_peer(port_of(fd));
   return fd;
 }
 

@@ -15,13 +15,13 @@
 namespace dts::scenario {
 
 // Every copy of the program numbers its roles alike, before main().
-int enrol(void (*role)());
+int register_role(void (*role)());
 template <typename Role>
-inline const int kRoleId = enrol(Role{});
+inline const int kRoleId = register_role(Role{});
 
 inline constexpr std::string_view kRoleFlag = "--role";
 inline constexpr std::string_view kFailureMark = "a role has failed";
-[[noreturn]] void act(int role);
+[[noreturn]] void run_role(int role);
 
 // The words that start a role.
 struct Command {
@@ -35,11 +35,12 @@ struct Command {
 int variant();
 bool borrows();
 
-// The two roles wait for each other over a Unix socket. hear() gives -1 once the other has gone.
-inline constexpr int kCues = 3;
-void tell(long cue = 0);
-long hear();
-void meet();
+// The two roles wait for each other over a Unix socket. await_peer() gives -1 once the other has
+// gone.
+inline constexpr int kSyncFd = 3;
+void signal_peer(long value = 0);
+long await_peer();
+void sync_with_peer();
 
 // Sockets are close-on-exec. The server tells its port, and the client hears it.
 struct Address {
@@ -60,7 +61,7 @@ int connect_to(long port, const char* host = kLoopback);
 // that its kernel socket never saw.
 int borrow(int fd);
 inline int serve() { return borrow(accept_from(listen_at())); }
-inline int dial() { return borrow(connect_to(hear())); }
+inline int dial() { return borrow(connect_to(await_peer())); }
 std::uint64_t kernel_received(int fd);
 // If borrows(), moves this process's sockets, which also proves that it has one on loan.
 void switch_to(const std::string& path);

@@ -3,12 +3,12 @@
 #include <atomic>
 #include <thread>
 
-#include "tests/preload/scenarios/stage.h"
+#include "tests/preload/scenarios/scenario.h"
 
 namespace dts::scenario {
 namespace {
 
-using Tools = Stage;
+using Tools = Scenario;
 
 constexpr int kConnections = 3;
 
@@ -28,19 +28,19 @@ constexpr Problem kProblems[] = {
      "no RDMA"},
 };
 
-class Problems : public Stage, public testing::WithParamInterface<int> {};
+class Problems : public Scenario, public testing::WithParamInterface<int> {};
 
 TEST_P(Problems, LeavePlainTcpAndOneLine) {
   const Problem& problem = kProblems[chosen = GetParam()];
   write_file(client.config = "broken.yaml", problem.config);
-  expects_loans = false;
-  const std::string output = play(
+  expects_borrowing = false;
+  const std::string output = run(
       [] {
         const int listener = listen_at();
         for (int i = 0; i < kConnections; ++i) echo_until_end(accept_from(listener));
       },
       [] {
-        const long port = hear();
+        const long port = await_peer();
         setenv("DTS_CONFIG", "dts.yaml", 1);  // For `dts stat`.
         for (int i = 0; i < kConnections; ++i) {
           const int fd = connect_to(port);
@@ -58,13 +58,13 @@ TEST_P(Problems, LeavePlainTcpAndOneLine) {
 INSTANTIATE_TEST_SUITE_P(, Problems, testing::Range(0, int{std::size(kProblems)}),
                          [](const auto& each) { return kProblems[each.param].name; });
 
-TEST_F(Tools, AHealthyLoanPrintsNothing) {
-  EXPECT_EQ(play([] { echo_until_end(serve()); }, [] { expect_echo(dial()); }), "");
+TEST_F(Tools, AHealthyBorrowedSocketPrintsNothing) {
+  EXPECT_EQ(run([] { echo_until_end(serve()); }, [] { expect_echo(dial()); }), "");
 }
 
 TEST_F(Tools, AMisspeltLogLevelIsReported) {
   setenv("DTS_LOG", "loud", 1);
-  const std::string output = play([] { echo_until_end(serve()); }, [] { expect_echo(dial()); });
+  const std::string output = run([] { echo_until_end(serve()); }, [] { expect_echo(dial()); });
   unsetenv("DTS_LOG");
   EXPECT_TRUE(contains(output, "DTS_LOG is 'loud'")) << output;
 }
@@ -95,14 +95,14 @@ TEST_F(Tools, RunPassesOnArgumentsAndStatus) {
 }
 
 TEST_F(Tools, StatListsBorrowedSocketsAndSaysWhyOthersArePlain) {
-  play(
+  run(
       [] {
         const int listener = listen_at();
         for (int i = 0; i < 2; ++i) borrow(accept_from(listener));
-        hear();
+        await_peer();
       },
       [] {
-        const long port = hear();
+        const long port = await_peer();
         const int borrowed = borrow(connect_to(port));
         const int plain = borrow(connect_to(port));
         ASSERT_EQ(dup2(plain, STDIN_FILENO), STDIN_FILENO);
@@ -127,21 +127,21 @@ steps:
   - inject: {fault: blackhole, path: fast, for: 3s}
     expect: {path: spare, within: 3s}
   - expect: {path: fast, within: 20s})");
-  play([] { echo_until_end(serve()); },
-       [] {
-         const int fd = dial();
-         const auto before = kernel_received(fd);
-         std::atomic<bool> over = false;
-         std::thread load([&] {
-           for (; !over; pause_briefly()) expect_echo(fd);
-         });
-         await_stat(R"("path":"fast")");
-         const Ran drill = dts("drill drill.yaml --pid " + std::to_string(getpid()));
-         ASSERT_EQ(drill.status, 0) << drill.output;
-         over = true;
-         load.join();
-         ASSERT_EQ(kernel_received(fd), before);
-       });
+  run([] { echo_until_end(serve()); },
+      [] {
+        const int fd = dial();
+        const auto before = kernel_received(fd);
+        std::atomic<bool> over = false;
+        std::thread load([&] {
+          for (; !over; pause_briefly()) expect_echo(fd);
+        });
+        await_stat(R"("path":"fast")");
+        const Ran drill = dts("drill drill.yaml --pid " + std::to_string(getpid()));
+        ASSERT_EQ(drill.status, 0) << drill.output;
+        over = true;
+        load.join();
+        ASSERT_EQ(kernel_received(fd), before);
+      });
 }
 
 std::vector<std::string> lines_of(const std::string& tool, const std::string& library,
@@ -168,7 +168,7 @@ TEST(Libraries, TheShimExportsOnlyLibcsNamesAndNeedsOnlyLibc) {
 
 TEST(Libraries, TheEngineExportsOneNameAndSharesNoCppLibrary) {
   EXPECT_EQ(exports_of("libdts_preload_engine.so"),
-            std::vector<std::string>{"dts_preload_open_carrier"});
+            std::vector<std::string>{"dts_preload_open_engine"});
   const std::vector<std::string> needs = needs_of("libdts_preload_engine.so");
   EXPECT_EQ(std::ranges::count(needs, "libc.so.6"), 1);
   for (const std::string& need : needs) {

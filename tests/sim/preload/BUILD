@@ -1,5 +1,5 @@
 cc_test(
-    name = "loan_test",
+    name = "stream_test",
     size = "small",
     srcs = [
         "end.cc",

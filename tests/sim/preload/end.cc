@@ -18,7 +18,7 @@ ByteView End::pattern(std::uint64_t offset, std::size_t size) const {
 }
 
 long End::read_into(ByteSpan buffer) {
-  if (!lent()) return tcp.recv(buffer);
+  if (!is_borrowed()) return tcp.recv(buffer);
   if (stream->reading() == Route::kWait) return -EAGAIN;
   if (stream->reading() == Route::kKernel) {
     const long got = tcp.recv(buffer.first(std::min(buffer.size(), stream->kernel_read_max())));
@@ -69,9 +69,9 @@ long End::write(std::size_t most) {
   const ByteView bytes = pattern(bytes_written, most);
   const bool ready = (poll() & POLLOUT) != 0;
   long sent = -EAGAIN;
-  if (!lent() || stream->writing() == Route::kKernel) {
+  if (!is_borrowed() || stream->writing() == Route::kKernel) {
     sent = tcp.send(bytes);
-    if (lent() && sent > 0) stream->on_kernel_write(sent);
+    if (is_borrowed() && sent > 0) stream->on_kernel_write(sent);
   } else if (stream->writing() == Route::kMemory && stream->write_ended()) {
     sent = -EPIPE;
   } else if (stream->writing() == Route::kMemory && stream->room() != 0) {
@@ -83,14 +83,14 @@ long End::write(std::size_t most) {
 
 long End::write_past_shim(std::size_t most) {
   const long sent = tcp.send(pattern(bytes_written, most));
-  bypassed_ |= sent > 0 && lent();
+  bypassed_ |= sent > 0 && is_borrowed();
   return note_write(sent);
 }
 
 void End::shut_down(bool reading, bool writing) {
   shut_reading |= reading;
   shut_writing |= writing;
-  lent() ? stream->shut_down(reading, writing, tcp) : tcp.shut_down(reading, writing);
+  is_borrowed() ? stream->shut_down(reading, writing, tcp) : tcp.shut_down(reading, writing);
   has_work_ = true;
   if (!stream) withdraw();
 }
@@ -98,71 +98,71 @@ void End::shut_down(bool reading, bool writing) {
 void End::close(BorrowedStream::Closing how) {
   closed = how != BorrowedStream::Closing::kShared;
   has_work_ = true;
-  if (lent()) return stream->close(how, tcp);
+  if (is_borrowed()) return stream->close(how, tcp);
   if (!stream) withdraw();
-  if (how == BorrowedStream::Closing::kAbortive) tcp.arm(true);
+  if (how == BorrowedStream::Closing::kAbortive) tcp.set_reset_on_close(true);
   if (closed && released_) tcp.close();
 }
 
 void End::hand_back() {
-  if (!lent()) return;
-  stream->surrender();
+  if (!is_borrowed()) return;
+  stream->request_hand_back();
   has_work_ = true;
 }
 
 void End::kill() {
   closed = killed = released_ = true;
   tcp.close();
-  drop_carrier(peer_.inbox.size() / 2);
+  drop_connection(peer_.inbox.size() / 2);
 }
 
-void End::notify() { has_work_ |= stream && (stream->has_to_say() || !lent()); }
+void End::notify() { has_work_ |= stream && (stream->has_message() || !is_borrowed()); }
 
 void End::withdraw() {
   released_ = true;
-  drop_carrier(0);
+  drop_connection(0);
 }
 
-void End::drop_carrier(std::size_t kept) {
+void End::drop_connection(std::size_t kept) {
   peer_.inbox.resize(std::min(kept, peer_.inbox.size()));
-  carrier_ended_ = peer_.carrier_ended_ = true;
+  connection_ended_ = peer_.connection_ended_ = true;
 }
 
-void End::begin_loan() {
+void End::begin_borrowing() {
   if (stream || released_) return;
-  if (!tcp.established() || carrier_ended_ || inbox.size() > 1) return withdraw();
+  if (!tcp.established() || connection_ended_ || inbox.size() > 1) return withdraw();
   memory_ = std::make_unique_for_overwrite<std::byte[]>(BorrowedStream::kMemoryBytes);
   stream.emplace(memory_.get(), tcp.taken(), *tcp.written(), kLimits);
   has_work_ = true;
-  told_ = poll();
+  signalled_ = poll();
 }
 
-void End::speak() {
+void End::send_messages() {
   if (!stream || released_ || !std::exchange(has_work_, false)) return;
   while (const auto message = stream->next_message()) {
-    if (carrier_ended_) continue;
+    if (connection_ended_) continue;
     const auto header = message->header.encode();
     auto& bytes = peer_.inbox.emplace_back(header.begin(), header.end());
     bytes.insert(bytes.end(), message->bytes.begin(), message->bytes.end());
     require(bytes.size() <= kMessageBytesMax, "a message is too long");
   }
-  warm_ |= stream->restless();
-  if (stream->phase() == BorrowedStream::Phase::kDraining) drop_carrier(0);
-  if (lent()) return;
+  needs_tick_ |= stream->needs_tick();
+  if (stream->phase() == BorrowedStream::Phase::kDraining) drop_connection(0);
+  if (is_borrowed()) return;
   released_ = true;
-  drop_carrier(stream->ended_by_agreement() ? SIZE_MAX : 0);
+  drop_connection(stream->ended_by_agreement() ? SIZE_MAX : 0);
   if (closed) tcp.close();
 }
 
-bool End::hear() {
+bool End::receive_message() {
   if (released_) return false;
   if (!stream) {
-    if (carrier_ended_ || inbox.size() > 1) withdraw();
+    if (connection_ended_ || inbox.size() > 1) withdraw();
     return false;
   }
-  if (inbox.empty() && !carrier_ended_) return false;
+  if (inbox.empty() && !connection_ended_) return false;
   has_work_ = true;
-  if (inbox.empty()) return stream->on_carrier_lost(tcp), false;
+  if (inbox.empty()) return stream->on_connection_lost(tcp), false;
   stream->on_message(inbox.front(), tcp);
   inbox.pop_front();
   return true;
@@ -174,18 +174,18 @@ void End::watch_kernel() {
   has_work_ = true;
 }
 
-void End::tick(TimePoint now, bool link_in_doubt) {
-  if (released_ || !std::exchange(warm_, false)) return;
-  stream->tick(now, link_in_doubt, tcp);
+void End::tick(TimePoint now, bool path_in_doubt) {
+  if (released_ || !std::exchange(needs_tick_, false)) return;
+  stream->tick(now, path_in_doubt, tcp);
   has_work_ = true;
-  speak();
+  send_messages();
 }
 
 void End::check_wake_ups() {
-  if (!lent() || closed) return;
+  if (!is_borrowed() || closed) return;
   const std::uint32_t ready = poll() & (POLLIN | POLLOUT | POLLRDHUP);
-  told_ = (told_ | stream->take_news()) & ready;
-  require(told_ == ready || tcp.has_edge(), "it became ready with no news");
+  signalled_ = (signalled_ | stream->take_new_events()) & ready;
+  require(signalled_ == ready || tcp.has_edge(), "it became ready with no event");
 }
 
 }  // namespace dts::preload::sim

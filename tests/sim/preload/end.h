@@ -21,25 +21,27 @@ class End {
   long read(std::size_t most);
   long write(std::size_t most);
   long write_past_shim(std::size_t most);
-  std::uint32_t poll() const { return lent() ? stream->readiness(tcp.poll()) : tcp.poll(); }
+  std::uint32_t poll() const { return is_borrowed() ? stream->readiness(tcp.poll()) : tcp.poll(); }
   void shut_down(bool reading, bool writing);
   void close(BorrowedStream::Closing how = BorrowedStream::Closing::kLast);
   void hand_back();
   void kill();
 
   // The engine's steps.
-  void begin_loan();
-  void speak();
-  bool hear();  // One message, or the loss of the carrier. False if there was neither.
+  void begin_borrowing();
+  void send_messages();
+  bool receive_message();  // One message, or the loss of the carrier. False if there was neither.
   void watch_kernel();
-  void tick(TimePoint now, bool link_in_doubt = false);
+  void tick(TimePoint now, bool path_in_doubt = false);
   // Ends the dts connection. The peer still gets the first `kept` of the messages on their way.
-  void drop_carrier(std::size_t kept);
+  void drop_connection(std::size_t kept);
 
   // Call it after every step.
   void check_wake_ups();
 
-  bool lent() const { return !killed && stream && stream->phase() != BorrowedStream::Phase::kOver; }
+  bool is_borrowed() const {
+    return !killed && stream && stream->phase() != BorrowedStream::Phase::kOver;
+  }
 
   Tcp tcp;
   std::optional<BorrowedStream> stream;
@@ -65,11 +67,11 @@ class End {
   std::unique_ptr<std::byte[]> memory_;
   bool bypassed_ = false;
   bool garbled_ = false;  // By the peer's write past the shim.
-  bool carrier_ended_ = false;
+  bool connection_ended_ = false;
   bool released_ = false;
   bool has_work_ = false;
-  bool warm_ = false;
-  std::uint32_t told_ = 0;  // The events that a sleeper would know of.
+  bool needs_tick_ = false;
+  std::uint32_t signalled_ = 0;  // The events that a sleeper would know of.
 };
 
 struct Pair {

@@ -20,11 +20,12 @@ constexpr std::uint64_t kSeedsByDefault = 3000;
 constexpr int kFailuresMax = 5;
 constexpr Duration kTimeMax = 1000s;
 
-enum Step { kRead, kWrite, kSpeak, kHear, kReceive, kWatch, kBegin, kSteps };
+enum Step { kRead, kWrite, kSendMessages, kReceiveMessage, kReceive, kWatch, kBegin, kSteps };
 // The first three harm no stream.
-enum Upset { kHandBack, kShare, kPause, kClose, kAbort, kShutRead, kKill, kStop, kCut, kBypass };
-constexpr std::array kStepNames = {"read", "write", "speak", "hear", "receive", "watch", "begin"};
-constexpr std::array kUpsetNames = {"hand back", "share", "pause", "close", "abort",
+enum Fault { kHandBack, kShare, kPause, kClose, kAbort, kShutRead, kKill, kStop, kCut, kBypass };
+constexpr std::array kStepNames = {"read",     "write", "send dts", "recv dts",
+                                   "recv tcp", "watch", "begin"};
+constexpr std::array kFaultNames = {"hand back", "share", "pause", "close", "abort",
                                     "shut read", "kill",  "stop",  "cut",   "bypass"};
 
 // What one end does, and how eagerly.
@@ -34,7 +35,7 @@ struct Plan {
   std::size_t call_bytes_max = 0;
   bool polls = false;
   bool sends_end = false;  // Or else it closes once it has written and read everything.
-  bool link_in_doubt = false;
+  bool path_in_doubt = false;
   std::array<unsigned, kSteps> percent{};
   TimePoint stopped_until{};
   bool shared = false;  // Its heir goes on when the loan is over.
@@ -48,11 +49,11 @@ class Run {
   }
 
   void play(std::map<std::string, std::uint64_t>& seen) {
-    const unsigned upset_odds = random_.pick({20, 100, 400, 100'000});
+    const unsigned fault_odds = random_.pick({20, 100, 400, 100'000});
     while (!is_over(pair_.a) || !is_over(pair_.b)) {
       require(now_ < TimePoint(kTimeMax), "deadlock");
       const int side = static_cast<int>(random_.below(2));
-      if (now_ >= plans_[side].stopped_until && random_.below(upset_odds) == 0) upset(side);
+      if (now_ >= plans_[side].stopped_until && random_.below(fault_odds) == 0) inject_fault(side);
       const auto step = static_cast<Step>(random_.below(kSteps));
       if (random_.percent(plans_[side].percent[step])) take(side, step);
       if (random_.below(60) == 0) pass_time();
@@ -71,7 +72,7 @@ class Run {
 
  private:
   End& end(int side) { return side == 0 ? pair_.a : pair_.b; }
-  static bool is_over(const End& one) { return one.closed && !one.lent(); }
+  static bool is_over(const End& one) { return one.closed && !one.is_borrowed(); }
 
   void make_plan(End& one, Plan& plan) {
     one.tcp.capacity = random_.pick({kWindowBytes / 16, kWindowBytes, 3 * kWindowBytes});
@@ -82,7 +83,7 @@ class Run {
     if (random_.percent(30)) plan.bytes_before_reading = std::min(plan.bytes, one.tcp.capacity);
     plan.polls = random_.percent(70);
     plan.sends_end = random_.percent(60);
-    plan.link_in_doubt = random_.percent(3);
+    plan.path_in_doubt = random_.percent(3);
     for (unsigned& percent : plan.percent) percent = random_.pick({10, 50, 100, 100});
   }
 
@@ -90,7 +91,7 @@ class Run {
     now_ += 10ms;
     for (const int side : {0, 1}) {
       if (now_ < plans_[side].stopped_until) continue;
-      end(side).tick(now_, plans_[side].link_in_doubt);
+      end(side).tick(now_, plans_[side].path_in_doubt);
       check(side, "tick");
     }
   }
@@ -100,16 +101,16 @@ class Run {
     if (step == kReceive) one.tcp.receive(random_.below(kWindowBytes));
     if (now_ >= plans_[side].stopped_until) {
       if ((step == kRead || step == kWrite) && may_call(side)) call(side, step);
-      if (step == kSpeak) one.speak();
-      if (step == kHear) one.hear();
+      if (step == kSendMessages) one.send_messages();
+      if (step == kReceiveMessage) one.receive_message();
       if (step == kWatch) one.watch_kernel();
-      if (step == kBegin) one.begin_loan();
+      if (step == kBegin) one.begin_borrowing();
     }
     check(side, kStepNames[step]);
   }
 
   bool may_call(int side) {
-    return !end(side).closed && !(plans_[side].shared && end(side).lent());
+    return !end(side).closed && !(plans_[side].shared && end(side).is_borrowed());
   }
 
   void call(int side, Step step) {
@@ -132,15 +133,15 @@ class Run {
     }
   }
 
-  void upset(int side) {
+  void inject_fault(int side) {
     End& one = end(side);
     Plan& plan = plans_[side];
-    const auto what = static_cast<Upset>(random_.below((harmless_ ? kPause : kBypass) + 1));
+    const auto what = static_cast<Fault>(random_.below((harmless_ ? kPause : kBypass) + 1));
     if (one.killed || (!may_call(side) && what != kKill && what != kStop && what != kCut)) return;
     harmed_ |= what > kPause;
     if (what == kHandBack) one.hand_back();
     if (what == kHandBack && random_.percent(30)) end(1 - side).hand_back();
-    if (what == kShare && one.lent())
+    if (what == kShare && one.is_borrowed())
       plan.shared = true, one.close(BorrowedStream::Closing::kShared);
     if (what == kPause) plan.stopped_until = now_ + random_.up_to(100ms);
     if (what == kClose) one.close();
@@ -150,11 +151,11 @@ class Run {
     if (what == kStop && !std::exchange(stopped_, true)) {
       plan.stopped_until = now_ + random_.up_to(random_.pick<Duration>({2s, 5s, 40s}));
     }
-    if (what == kCut) one.drop_carrier(random_.below(4));
+    if (what == kCut) one.drop_connection(random_.below(4));
     if (what == kBypass && !one.shut_writing && one.bytes_written < plan.bytes) {
       one.write_past_shim(std::min<std::uint64_t>(plan.bytes - one.bytes_written, 50));
     }
-    check(side, kUpsetNames[what]);
+    check(side, kFaultNames[what]);
   }
 
   void check(int side, const char* step) {
@@ -189,7 +190,7 @@ class Run {
   std::string traced_;
 };
 
-TEST(LoanSeeds, KeepEveryPromise) {
+TEST(StreamSeeds, KeepEveryPromise) {
   std::uint64_t first = 1;
   std::uint64_t last = kSeedsByDefault;
   if (const char* range = std::getenv("DTS_SIM_SEEDS")) {
@@ -209,10 +210,10 @@ TEST(LoanSeeds, KeepEveryPromise) {
     }
   }
   if (failures != 0 || last - first + 1 < kSeedsByDefault) return;
-  EXPECT_EQ(seen.size(), 5U) << "a loan never ended in one of its ways";
+  EXPECT_EQ(seen.size(), 5U) << "a stream never ended in one of its ways";
   for (const auto& [outcome, count] : seen) {
     std::printf("%10" PRIu64 " %s\n", count, outcome.c_str());
-    EXPECT_GE(count, (last - first) / 1000) << "too few loans ended as: " << outcome;
+    EXPECT_GE(count, (last - first) / 1000) << "too few streams ended as: " << outcome;
   }
 }
 

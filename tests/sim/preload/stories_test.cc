@@ -9,31 +9,31 @@ namespace {
 using namespace std::chrono_literals;
 using Outcome = BorrowedStream::Outcome;
 
-class LoanStory : public testing::Test, protected Pair {
+class StreamStory : public testing::Test, protected Pair {
  protected:
-  void talk() {
+  void exchange_messages() {
     for (int round = 0; round < 4; ++round) {
       for (End* end : {&a, &b}) {
-        while (end->hear()) {
+        while (end->receive_message()) {
         }
-        end->speak();
+        end->send_messages();
       }
     }
   }
   void run_for(Duration time) {
     for (const TimePoint until = now + time; now < until; now += 10ms) {
-      talk();
+      exchange_messages();
       for (End* end : {&a, &b}) {
         end->tcp.receive(SIZE_MAX);
         end->watch_kernel();
-        end->tick(now, link_in_doubt);
+        end->tick(now, path_in_doubt);
       }
     }
   }
   void borrow() {
-    a.begin_loan();
-    b.begin_loan();
-    talk();
+    a.begin_borrowing();
+    b.begin_borrowing();
+    exchange_messages();
     ASSERT_TRUE(a.stream->moved() && b.stream->moved());
   }
   // Gives what stopped it.
@@ -42,10 +42,10 @@ class LoanStory : public testing::Test, protected Pair {
     while (got > 0) got = end.read(kWindowBytes);
     return got;
   }
-  void tell_b(MessageType say, std::uint64_t offset, std::size_t size = 0) {
-    const auto header = Header{say, offset}.encode();
+  void deliver_to_b(MessageType type, std::uint64_t offset, std::size_t size = 0) {
+    const auto header = Header{type, offset}.encode();
     b.inbox.emplace_back(header.begin(), header.end()).resize(header.size() + size);
-    b.hear();
+    b.receive_message();
   }
   void expect_b_reset(std::string_view cause) {
     ASSERT_EQ(b.stream->outcome(), Outcome::kReset);
@@ -54,10 +54,10 @@ class LoanStory : public testing::Test, protected Pair {
   }
 
   TimePoint now{};
-  bool link_in_doubt = false;
+  bool path_in_doubt = false;
 };
 
-TEST_F(LoanStory, UnreadKernelBytesComeFirstAndTheRestNeverTouchesTheKernel) {
+TEST_F(StreamStory, UnreadKernelBytesComeFirstAndTheRestNeverTouchesTheKernel) {
   a.write(100);
   borrow();
   a.write(200);
@@ -68,7 +68,7 @@ TEST_F(LoanStory, UnreadKernelBytesComeFirstAndTheRestNeverTouchesTheKernel) {
   EXPECT_EQ(a.tcp.written(), 100U);
 }
 
-TEST_F(LoanStory, AKillIsAResetWhileBytesAreUnread) {
+TEST_F(StreamStory, AKillIsAResetWhileBytesAreUnread) {
   borrow();
   a.write(100);
   a.kill();
@@ -76,10 +76,10 @@ TEST_F(LoanStory, AKillIsAResetWhileBytesAreUnread) {
   EXPECT_EQ(read_all(b), -ECONNRESET);
 }
 
-TEST_F(LoanStory, AKillIsAnEndOfFileOnceAllIsRead) {
+TEST_F(StreamStory, AKillIsAnEndOfFileOnceAllIsRead) {
   borrow();
   a.write(100);
-  talk();
+  exchange_messages();
   b.read(100);
   run_for(50ms);
   a.kill();
@@ -88,7 +88,7 @@ TEST_F(LoanStory, AKillIsAnEndOfFileOnceAllIsRead) {
 }
 
 // The carrier would wait out its session_timeout for a peer that is dead.
-TEST_F(LoanStory, ADeadPeersFinDoesNotWaitForTheCarrier) {
+TEST_F(StreamStory, ADeadPeersFinDoesNotWaitForTheDtsConnection) {
   borrow();
   a.closed = true;
   a.tcp.close();
@@ -97,7 +97,7 @@ TEST_F(LoanStory, ADeadPeersFinDoesNotWaitForTheCarrier) {
   EXPECT_EQ(b.read(1), 0);
 }
 
-TEST_F(LoanStory, ADeadPeersFinIsAResetIfItLeftBytesUnread) {
+TEST_F(StreamStory, ADeadPeersFinIsAResetIfItLeftBytesUnread) {
   borrow();
   b.write(100);
   a.tcp.close();
@@ -106,7 +106,7 @@ TEST_F(LoanStory, ADeadPeersFinIsAResetIfItLeftBytesUnread) {
   EXPECT_EQ(b.read(1), -ECONNRESET);
 }
 
-TEST_F(LoanStory, AKernelSocketThatRefusesTheRestIsReset) {
+TEST_F(StreamStory, AKernelSocketThatRefusesTheRestIsReset) {
   borrow();
   a.write(100);
   a.tcp.fails_once = true;
@@ -117,64 +117,64 @@ TEST_F(LoanStory, AKernelSocketThatRefusesTheRestIsReset) {
   EXPECT_EQ(read_all(b), -ECONNRESET);
 }
 
-TEST_F(LoanStory, TwoWritersThatDoNotReadAreHandedBackUnlessTheLinkIsInDoubt) {
+TEST_F(StreamStory, TwoWritersThatDoNotReadAreHandedBackUnlessAPathIsInDoubt) {
   borrow();
   for (End* end : {&a, &b}) EXPECT_EQ(end->write(2 * kWindowBytes), long{kWindowBytes});
-  link_in_doubt = true;
+  path_in_doubt = true;
   run_for(2 * kLimits.unread_max);
   EXPECT_EQ(a.write(1), -EAGAIN);
-  link_in_doubt = false;
+  path_in_doubt = false;
   run_for(50ms);
   for (End* end : {&a, &b}) EXPECT_EQ(end->write(kWindowBytes), long{kWindowBytes});
 }
 
-TEST_F(LoanStory, AHandBackThatThePeerNeverAnswersEndsInAReset) {
+TEST_F(StreamStory, AHandBackThatThePeerNeverAnswersEndsInAReset) {
   borrow();
   b.write(100);
   b.hand_back();
-  b.speak();
+  b.send_messages();
   b.tick(now);
   b.tick(now + kLimits.hand_back_max);
   expect_b_reset("the hand-back did not finish within session_timeout");
 }
 
-TEST_F(LoanStory, ReturnedBytesMayOvertakeTheStart) {
-  a.begin_loan();
-  b.begin_loan();
-  a.speak();
-  b.hear();
+TEST_F(StreamStory, ReturnedBytesMayOvertakeTheStart) {
+  a.begin_borrowing();
+  b.begin_borrowing();
+  a.send_messages();
+  b.receive_message();
   b.write(100);
   a.hand_back();
-  a.speak();
-  b.hear();
+  a.send_messages();
+  b.receive_message();
   a.tcp.receive(SIZE_MAX);
   run_for(50ms);
   EXPECT_EQ(a.read(1000), 100);
 }
 
-TEST_F(LoanStory, TheEndOfFileDoesNotOvertakeAWritePastTheShim) {
+TEST_F(StreamStory, TheEndOfFileDoesNotOvertakeAWritePastTheShim) {
   borrow();
   a.write_past_shim(10);
   a.shut_down(false, true);
-  talk();
+  exchange_messages();
   EXPECT_NE(b.read(100), 0);
   run_for(50ms);
   EXPECT_EQ(read_all(b), -ECONNRESET);
 }
 
-TEST_F(LoanStory, AClosesEndOfFileDoesNotOvertakeAWritePastTheShim) {
+TEST_F(StreamStory, AClosesEndOfFileDoesNotOvertakeAWritePastTheShim) {
   borrow();
   a.write(10);
   a.write_past_shim(10);
   a.close();
-  talk();
+  exchange_messages();
   EXPECT_NE(read_all(b), 0);
 }
 
-TEST_F(LoanStory, AShortMessageResets) {
+TEST_F(StreamStory, AShortMessageResets) {
   borrow();
   b.inbox.emplace_back(Header::kBytes - 1, std::byte{3});
-  b.hear();
+  b.receive_message();
   expect_b_reset("the peer sent a message of an unknown kind");
 }
 
@@ -186,11 +186,11 @@ struct Malformed {
 };
 void PrintTo(const Malformed& malformed, std::ostream* out) { *out << malformed.name; }
 
-class LoanGarbage : public LoanStory, public testing::WithParamInterface<Malformed> {};
+class MalformedMessages : public StreamStory, public testing::WithParamInterface<Malformed> {};
 
-TEST_P(LoanGarbage, Resets) {
-  GetParam().after_start ? borrow() : b.begin_loan();
-  for (const auto& [say, offset, size] : GetParam().messages) tell_b(say, offset, size);
+TEST_P(MalformedMessages, Resets) {
+  GetParam().after_start ? borrow() : b.begin_borrowing();
+  for (const auto& [type, offset, size] : GetParam().messages) deliver_to_b(type, offset, size);
   expect_b_reset(GetParam().cause);
 }
 
@@ -221,7 +221,7 @@ const Malformed kMalformed[] = {
      {{MessageType::kData, 0, kWindowBytes}, {MessageType::kData, 0, 1}},
      kOverrun},
 };
-INSTANTIATE_TEST_SUITE_P(, LoanGarbage, testing::ValuesIn(kMalformed),
+INSTANTIATE_TEST_SUITE_P(, MalformedMessages, testing::ValuesIn(kMalformed),
                          testing::PrintToStringParamName());
 
 }  // namespace

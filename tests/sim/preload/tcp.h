@@ -43,7 +43,7 @@ class Tcp final : public KernelSocket {
   }
 
   void close() {
-    if (armed_ || unread() != 0) die();
+    if (resets_on_close_ || unread() != 0) die();
     fin_sent_ = shut_reading_ = true;
   }
 
@@ -61,12 +61,12 @@ class Tcp final : public KernelSocket {
   }
 
   bool established() const { return !dead_ && !fin_sent_ && !fin_arrived_; }
-  bool armed() const { return armed_; }
+  bool resets_on_close() const { return resets_on_close_; }
   std::uint64_t taken() const { return taken_; }
   bool has_edge() const { return edge_; }
   bool take_edge() { return std::exchange(edge_, false); }
 
-  void arm(bool armed) override { armed_ = armed; }
+  void set_reset_on_close(bool enabled) override { resets_on_close_ = enabled; }
   std::optional<std::uint64_t> written() override {
     return dead_ || fin_sent_ ? std::nullopt : std::optional(sent_.size());
   }
@@ -110,7 +110,7 @@ class Tcp final : public KernelSocket {
   std::vector<std::byte> sent_;
   std::size_t arrived_ = 0;  // These two count the peer's bytes.
   std::size_t taken_ = 0;
-  bool armed_ = false;
+  bool resets_on_close_ = false;
   bool fin_sent_ = false;
   bool fin_arrived_ = false;
   bool shut_reading_ = false;

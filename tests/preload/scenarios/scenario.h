@@ -13,14 +13,14 @@
 
 namespace dts::scenario {
 
-struct Player {
+struct ProcessOptions {
   bool shimmed = true;
   std::string config = "dts.yaml";
   std::string after = "0";  // DTS_PRELOAD_AFTER; empty for the default.
   int status = 0;           // As waitpid() should give it.
 };
 
-class Stage : public testing::Test {
+class Scenario : public testing::Test {
  protected:
   void SetUp() override;
   void TearDown() override;
@@ -28,8 +28,8 @@ class Stage : public testing::Test {
   // The roles are lambdas that capture nothing. A failed expectation in either, or in a process
   // that it starts, fails the test. Returns what they printed, once all of those have ended.
   template <typename Server, typename Client>
-  std::string play(Server /*unused*/, Client /*unused*/) {
-    return play_ids(kRoleId<Server>, kRoleId<Client>);
+  std::string run(Server /*unused*/, Client /*unused*/) {
+    return run_by_id(kRoleId<Server>, kRoleId<Client>);
   }
 
   // The working directory is the test's own, with `key` and `dts.yaml` in it.
@@ -38,26 +38,26 @@ class Stage : public testing::Test {
                            const std::string& spin = "0s",
                            const std::string& more = "detect_floor: 5s");
 
-  Player server;
-  Player client;
-  bool expects_loans = true;  // If both are shimmed.
-  int chosen = 0;             // What variant() gives them.
+  ProcessOptions server;
+  ProcessOptions client;
+  bool expects_borrowing = true;  // If both are shimmed.
+  int chosen = 0;                 // What variant() gives them.
 
  private:
-  std::string play_ids(int server_role, int client_role);
-  pid_t start(const Player& player, int role, int cues, int output) const;
+  std::string run_by_id(int server_role, int client_role);
+  pid_t start(const ProcessOptions& options, int role, int sync_fd, int output) const;
 
   std::string directory_;
 };
 
 // The same roles must pass with the shim at both ends, at one, and at neither.
-class AnyStage : public Stage, public testing::WithParamInterface<std::string> {
+class ScenarioInEveryMode : public Scenario, public testing::WithParamInterface<std::string> {
  public:
   static auto modes() { return testing::Values("borrowed", "plain", "kernel"); }
   static std::string name(const testing::TestParamInfo<std::string>& info) { return info.param; }
 
  protected:
-  AnyStage() {
+  ScenarioInEveryMode() {
     server.shimmed = GetParam() == "borrowed";
     client.shimmed = GetParam() != "kernel";
   }

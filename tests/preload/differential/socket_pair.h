@@ -33,12 +33,12 @@ enum class WriteCall : std::uint8_t {
   kCount
 };
 
-class World {
+class SocketPair {
  public:
-  World(bool shimmed, int family);
-  World(const World&) = delete;
-  World& operator=(const World&) = delete;
-  ~World();
+  SocketPair(bool shimmed, int family);
+  SocketPair(const SocketPair&) = delete;
+  SocketPair& operator=(const SocketPair&) = delete;
+  ~SocketPair();
 
   // End 0 has connected, and end 1 accepted. Neither blocks, unless told to.
   bool is_open(int end) const { return fds_[end] >= 0; }
@@ -54,7 +54,7 @@ class World {
   void close(int end);
 
   // 0 takes the end out of the set.
-  Outcome wish(Set set, int end, std::uint32_t events);
+  Outcome set_interest(Set set, int end, std::uint32_t events);
   std::array<std::uint32_t, 2> wait(Set set);
 
   long unread(int end);
@@ -71,7 +71,7 @@ class World {
   const Calls& c_;
   std::array<int, 2> fds_{-1, -1};
   std::array<int, 3> sets_{};
-  std::array<std::array<std::uint32_t, 2>, 3> wishes_{};
+  std::array<std::array<std::uint32_t, 2>, 3> interests_{};
   int outer_set_ = -1;
 };
 

@@ -1,4 +1,4 @@
-#include "tests/preload/differential/world.h"
+#include "tests/preload/differential/socket_pair.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -51,14 +51,14 @@ std::array<iovec, 3> split(const std::string& bytes) {
   X(epoll_ctl) X(epoll_wait)
 // clang-format on
 
-struct World::Calls {
+struct SocketPair::Calls {
   void* library;
 #define DTS_CALL(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(dlsym(library, #name));
   DTS_CALLS(DTS_CALL)
 };
 
-const World::Calls& World::calls(bool shimmed) {
+const SocketPair::Calls& SocketPair::calls(bool shimmed) {
   static const Calls kThrough{RTLD_DEFAULT};
   static const Calls kPast{dlopen("libc.so.6", RTLD_NOW)};
   return shimmed ? kThrough : kPast;
@@ -69,7 +69,7 @@ std::ostream& operator<<(std::ostream& out, const Outcome& outcome) {
              << outcome.sigpipes << " SIGPIPE, bytes " << std::hash<std::string>()(outcome.bytes);
 }
 
-World::World(bool shimmed, int family) : c_(calls(shimmed)) {
+SocketPair::SocketPair(bool shimmed, int family) : c_(calls(shimmed)) {
   std::signal(SIGPIPE, [](int) { sigpipes = sigpipes + 1; });
   sockaddr_in6 v6{.sin6_family = AF_INET6, .sin6_addr = in6addr_loopback};
   sockaddr_in v4{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -95,18 +95,18 @@ World::World(bool shimmed, int family) : c_(calls(shimmed)) {
   must(c_.epoll_ctl(outer_set_, EPOLL_CTL_ADD, sets_[0], &readable), "epoll_ctl");
 }
 
-World::~World() {
+SocketPair::~SocketPair() {
   for (const int fd : {fds_[0], fds_[1], sets_[0], sets_[1], sets_[2], outer_set_}) c_.close(fd);
 }
 
-void World::set_blocking(int end, bool blocks) {
+void SocketPair::set_blocking(int end, bool blocks) {
   int off = blocks ? 0 : 1;
   must(end == 0 ? c_.ioctl(fds_[end], FIONBIO, &off)
                 : c_.fcntl(fds_[end], F_SETFL, off * O_NONBLOCK),
        "O_NONBLOCK");
 }
 
-Outcome World::read(int end, ReadCall call, std::size_t size, int flags) {
+Outcome SocketPair::read(int end, ReadCall call, std::size_t size, int flags) {
   const int fd = fds_[end];
   std::string bytes(size, '?');
   std::array<iovec, 3> pieces = split(bytes);
@@ -137,7 +137,7 @@ Outcome World::read(int end, ReadCall call, std::size_t size, int flags) {
   return outcome;
 }
 
-Outcome World::write(int end, WriteCall call, const std::string& bytes, int flags) {
+Outcome SocketPair::write(int end, WriteCall call, const std::string& bytes, int flags) {
   const int fd = fds_[end];
   std::array<iovec, 3> pieces = split(bytes);
   mmsghdr many{{.msg_iov = pieces.data(), .msg_iovlen = pieces.size()}};
@@ -170,45 +170,45 @@ Outcome World::write(int end, WriteCall call, const std::string& bytes, int flag
   });
 }
 
-Outcome World::shut_down(int end, int how) {
+Outcome SocketPair::shut_down(int end, int how) {
   return observe([&] { return c_.shutdown(fds_[end], how); });
 }
 
-Outcome World::take_error(int end) {
+Outcome SocketPair::take_error(int end) {
   int error = 0;
   socklen_t size = sizeof(error);
   must(c_.getsockopt(fds_[end], SOL_SOCKET, SO_ERROR, &error, &size), "SO_ERROR");
   return {.error = error};
 }
 
-void World::set_options(int end, bool lingers, int linger_s, bool keeps_alive) {
+void SocketPair::set_options(int end, bool lingers, int linger_s, bool keeps_alive) {
   const linger value{lingers ? 1 : 0, linger_s};
   const int on = keeps_alive ? 7 : 0;
   must(c_.setsockopt(fds_[end], SOL_SOCKET, SO_LINGER, &value, sizeof(value)), "SO_LINGER");
   must(c_.setsockopt(fds_[end], SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on)), "SO_KEEPALIVE");
 }
 
-void World::replace_by_copy(int end) {
-  const auto wishes = wishes_;
-  for (const Set set : {Set::kLevel, Set::kEdge, Set::kOneShot}) wish(set, end, 0);
+void SocketPair::replace_by_copy(int end) {
+  const auto interests = interests_;
+  for (const Set set : {Set::kLevel, Set::kEdge, Set::kOneShot}) set_interest(set, end, 0);
   const int copy = must(c_.fcntl(fds_[end], F_DUPFD_CLOEXEC, 0), "F_DUPFD");
   c_.close(std::exchange(fds_[end], copy));
   for (const Set set : {Set::kLevel, Set::kEdge})
-    wish(set, end, wishes[static_cast<int>(set)][end]);
+    set_interest(set, end, interests[static_cast<int>(set)][end]);
 }
 
-void World::close(int end) { must(c_.close(std::exchange(fds_[end], -1)), "close"); }
+void SocketPair::close(int end) { must(c_.close(std::exchange(fds_[end], -1)), "close"); }
 
-Outcome World::wish(Set set, int end, std::uint32_t events) {
+Outcome SocketPair::set_interest(Set set, int end, std::uint32_t events) {
   const int index = static_cast<int>(set);
-  const bool had = std::exchange(wishes_[index][end], events) != 0;
+  const bool had = std::exchange(interests_[index][end], events) != 0;
   const std::uint32_t kinds[] = {0, EPOLLET, EPOLLONESHOT};
   epoll_event event{events | kinds[index], {.u64 = static_cast<std::uint64_t>(end)}};
   const int operation = events == 0 ? EPOLL_CTL_DEL : had ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
   return observe([&] { return c_.epoll_ctl(sets_[index], operation, fds_[end], &event); });
 }
 
-std::array<std::uint32_t, 2> World::wait(Set set) {
+std::array<std::uint32_t, 2> SocketPair::wait(Set set) {
   std::array<epoll_event, 8> events{};
   std::array<std::uint32_t, 2> by_end{};
   const int count =
@@ -217,13 +217,13 @@ std::array<std::uint32_t, 2> World::wait(Set set) {
   return by_end;
 }
 
-long World::unread(int end) {
+long SocketPair::unread(int end) {
   int bytes = 0;
   must(c_.ioctl(fds_[end], FIONREAD, &bytes), "FIONREAD");
   return bytes;
 }
 
-std::string World::look() {
+std::string SocketPair::look() {
   std::ostringstream seen;
   epoll_event outer{};
   seen << std::hex << "outer " << c_.epoll_wait(outer_set_, &outer, 1, 0);
@@ -251,7 +251,7 @@ std::string World::look() {
   return seen.str();
 }
 
-std::uint64_t World::kernel_bytes(int end) const {
+std::uint64_t SocketPair::kernel_bytes(int end) const {
   tcp_info info{};
   socklen_t size = sizeof(info);
   must(getsockopt(fds_[end], IPPROTO_TCP, TCP_INFO, &info, &size), "TCP_INFO");

@@ -6,14 +6,14 @@
 
 namespace dts::fuzz {
 
-struct LoanEnd final : preload::KernelSocket {
+struct StreamEnd final : preload::KernelSocket {
   // `memory` has BorrowedStream::kMemoryBytes. Its program has read and written `offset` bytes.
-  LoanEnd(ByteSpan memory, std::uint64_t offset)
+  StreamEnd(ByteSpan memory, std::uint64_t offset)
       : start(offset),
         stream(memory.data(), offset, offset, {std::chrono::seconds(1), std::chrono::seconds(30)}) {
   }
 
-  void arm(bool now_armed) override { armed = now_armed; }
+  void set_reset_on_close(bool enabled) override { resets_on_close = enabled; }
   std::optional<std::uint64_t> written() override {
     return was_reset ? std::nullopt : std::optional(start + returned.size());
   }
@@ -34,7 +34,7 @@ struct LoanEnd final : preload::KernelSocket {
     stream.consume(bytes.size());
     return bytes;
   }
-  std::size_t offer(ByteView bytes) {
+  std::size_t try_write(ByteView bytes) {
     const bool open =
         stream.writing() == preload::BorrowedStream::Route::kMemory && !stream.write_ended();
     return open ? stream.write(bytes, *this) : 0;
@@ -42,7 +42,7 @@ struct LoanEnd final : preload::KernelSocket {
 
   std::uint64_t start;
   Bytes returned;  // To the kernel.
-  bool armed = false;
+  bool resets_on_close = false;
   bool was_reset = false;
   preload::BorrowedStream stream;
 };

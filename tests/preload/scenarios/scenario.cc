@@ -1,4 +1,4 @@
-#include "tests/preload/scenarios/stage.h"
+#include "tests/preload/scenarios/scenario.h"
 
 #include <poll.h>
 #include <spawn.h>
@@ -14,14 +14,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::chrono::seconds kPlayTimeMax(60);
+constexpr std::chrono::seconds kRunTimeMax(60);
 constexpr const char* kLoopbackPaths =
     "[{name: fast, transport: tcp, address: 127.0.0.1},"
     " {name: spare, transport: tcp, address: 127.0.0.2}]";
 
 // False if a process still held it at the limit.
 bool read_until_closed(int fd, std::string& text) {
-  const auto limit = std::chrono::steady_clock::now() + kPlayTimeMax;
+  const auto limit = std::chrono::steady_clock::now() + kRunTimeMax;
   while (std::chrono::steady_clock::now() < limit) {
     if (pollfd one{fd, POLLIN, 0}; poll(&one, 1, 1000) != 1) continue;
     std::array<char, 4096> buffer{};
@@ -34,7 +34,7 @@ bool read_until_closed(int fd, std::string& text) {
 
 }  // namespace
 
-void Stage::SetUp() {
+void Scenario::SetUp() {
   directory_ = "/tmp/dts-XXXXXX";  // Short, for the sake of the control socket's name.
   ASSERT_NE(mkdtemp(directory_.data()), nullptr);
   fs::current_path(directory_);
@@ -44,18 +44,18 @@ void Stage::SetUp() {
   ASSERT_EQ(dts("keygen key").status, 0);
 }
 
-void Stage::TearDown() {
+void Scenario::TearDown() {
   fs::current_path("/");
   fs::remove_all(directory_);
 }
 
-void Stage::write_file(const std::string& name, const std::string& text) {
+void Scenario::write_file(const std::string& name, const std::string& text) {
   std::ofstream(name) << text << '\n';
 }
 
 // The times are long, since all of a test's processes may share one emulated core.
-void Stage::write_config(const std::string& name, const std::string& key, const std::string& spin,
-                         const std::string& more) {
+void Scenario::write_config(const std::string& name, const std::string& key,
+                            const std::string& spin, const std::string& more) {
   const char* paths = std::getenv("DTS_TEST_PATHS");
   write_file(name,
              std::string("paths: ") + (paths != nullptr ? paths : kLoopbackPaths) +
@@ -64,33 +64,34 @@ void Stage::write_config(const std::string& name, const std::string& key, const 
                  "}\nconnect_timeout: 30s\nfirst_path_wait: 20s\nhold_down: 10ms\n" + more);
 }
 
-pid_t Stage::start(const Player& player, int role, int cues, int output) const {
+pid_t Scenario::start(const ProcessOptions& options, int role, int sync_fd, int output) const {
   const pid_t pid = fork();
   if (pid != 0) return pid;
   setpgid(0, 0);
   dup2(output, STDOUT_FILENO);
   dup2(output, STDERR_FILENO);
-  dup2(cues, kCues);
-  fcntl(kCues, F_SETFD, 0);
-  closefrom(kCues + 1);
-  if (player.shimmed) setenv("LD_PRELOAD", built("frontends/preload/libdts_preload.so").c_str(), 1);
-  setenv("DTS_CONFIG", player.config.c_str(), 1);
-  setenv("DTS_PRELOAD_AFTER", player.after.c_str(), 1);
+  dup2(sync_fd, kSyncFd);
+  fcntl(kSyncFd, F_SETFD, 0);
+  closefrom(kSyncFd + 1);
+  if (options.shimmed)
+    setenv("LD_PRELOAD", built("frontends/preload/libdts_preload.so").c_str(), 1);
+  setenv("DTS_CONFIG", options.config.c_str(), 1);
+  setenv("DTS_PRELOAD_AFTER", options.after.c_str(), 1);
   setenv("SCENARIO_VARIANT", std::to_string(chosen).c_str(), 1);
-  if (expects_loans && server.shimmed && client.shimmed) setenv("SCENARIO_BORROWS", "1", 1);
+  if (expects_borrowing && server.shimmed && client.shimmed) setenv("SCENARIO_BORROWS", "1", 1);
   const Command command(role);
   execv(command.words[0], command.words.data());
   _exit(127);
 }
 
-std::string Stage::play_ids(int server_role, int client_role) {
-  std::array<int, 2> cues{};
+std::string Scenario::run_by_id(int server_role, int client_role) {
+  std::array<int, 2> sync_fds{};
   std::array<int, 2> output{};
-  EXPECT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, cues.data()), 0);
+  EXPECT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sync_fds.data()), 0);
   EXPECT_EQ(pipe(output.data()), 0);
-  const std::array pids = {start(server, server_role, cues[0], output[1]),
-                           start(client, client_role, cues[1], output[1])};
-  for (const int fd : {cues[0], cues[1], output[1]}) close(fd);
+  const std::array pids = {start(server, server_role, sync_fds[0], output[1]),
+                           start(client, client_role, sync_fds[1], output[1])};
+  for (const int fd : {sync_fds[0], sync_fds[1], output[1]}) close(fd);
 
   std::string text;
   const bool ended = read_until_closed(output[0], text);
@@ -112,7 +113,7 @@ std::string Stage::play_ids(int server_role, int client_role) {
 }  // namespace dts::scenario
 
 int main(int argc, char** argv) {
-  if (argc == 3 && argv[1] == dts::scenario::kRoleFlag) dts::scenario::act(std::stoi(argv[2]));
+  if (argc == 3 && argv[1] == dts::scenario::kRoleFlag) dts::scenario::run_role(std::stoi(argv[2]));
   // Bazel runs it among its data, and the lab at the top of the tree.
   const char* top = std::filesystem::exists("bazel-bin") ? "bazel-bin" : ".";
   setenv("SCENARIO_BUILT", std::filesystem::absolute(top).c_str(), 1);
