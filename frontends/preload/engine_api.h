@@ -1,7 +1,8 @@
-// The line between the two libraries. The shim is in every process and needs only libc. The engine
-// is loaded on first need, and holds the config, the rendezvous and dts itself.
+// The interface between the two preload libraries. The shim (libdts_preload.so) is in every
+// preloaded process and needs only libc. The engine (libdts_preload_engine.so) is loaded on first
+// need, and holds the config, peer discovery and dts itself.
 //
-// They share no heap, so only values and views cross here.
+// The libraries share no heap, so only values and views cross this interface.
 #pragma once
 
 #include <netinet/in.h>
@@ -15,24 +16,31 @@
 
 namespace dts::preload {
 
-// Names one attempt to borrow a socket. Never 0, and never used twice.
+// Identifies an upgrade: one attempt to move a TCP socket's stream to dts. An id is never 0 and is
+// never reused.
 using UpgradeId = std::uint64_t;
 
+// The two addresses of a TCP connection.
 struct Endpoints {
   sockaddr_in6 local;  // Or a sockaddr_in.
   sockaddr_in6 peer;
+  // This end called connect(), and the peer accept().
   bool connected_here;
 };
 
+// What EngineApi::wait() reports to the shim.
 struct EngineEvent {
   enum class Kind : std::uint8_t {
+    // The upgrade's dts connection is up.
     kConnected,
-    kDeclined,  // For good, with `reason`.
-    kFailed,    // This time, with `reason`.
+    kDeclined,  // The socket can never be upgraded, for `reason`.
+    kFailed,    // This attempt has failed, for `reason`. A later one may succeed.
+    // The peer's shim has sent `message`.
     kMessage,
+    // The upgrade's dts connection has ended.
     kLost,
-    kKernel,  // `events` on the watched socket.
-    kBroken,  // Of no one deal: all are lost, and so will any new one be.
+    kKernel,  // The kernel socket that was given to watch() has the epoll `events`.
+    kBroken,  // The engine has failed: every upgrade is lost, and so will any new one be.
   };
   Kind kind;
   UpgradeId upgrade;
@@ -41,11 +49,14 @@ struct EngineEvent {
   const char* reason = nullptr;
 };
 
-// What the engine needs of the shim. Any thread may call.
+// The services that the shim gives the engine. The shim owns the one instance, which is never
+// destroyed. Any thread may call it.
 class ShimApi {
  public:
-  // The calling thread has the engine's descriptors, so the wrappers must leave it alone.
+  // Declares that the calling thread uses the engine's descriptor table, so that the wrappers pass
+  // its calls straight to libc.
   virtual void mark_thread() = 0;
+  // Queues a line for the program's standard error.
   virtual void log_line(std::string_view line) = 0;
   // One of the DTS_ variables as it was when the program started, or null.
   virtual const char* variable(std::string_view name) = 0;
@@ -54,8 +65,11 @@ class ShimApi {
   ~ShimApi() = default;
 };
 
-// But for settings(), only the shim's own thread calls, which has a descriptor table of its own.
-// Reasons are never freed.
+// The services that the engine gives the shim. The engine owns the one instance, which is never
+// destroyed. Any thread may call settings(). Only the shim's I/O thread may call the rest, because
+// the engine's descriptors are in that thread's private descriptor table.
+//
+// The `reason` strings in events are never freed, so the shim may keep them.
 class EngineApi {
  public:
   struct Settings {
@@ -64,6 +78,7 @@ class EngineApi {
     Duration spin;
   };
 
+  // One of the program's sockets, as `dts stat` lists it.
   struct ListedSocket {
     int descriptor;
     sockaddr_in6 peer;
@@ -72,25 +87,32 @@ class EngineApi {
   };
 
   virtual Settings settings() const = 0;
-  // `knock` is an eventfd that ends a wait(). False if nothing works.
+  // `wake_fd` is an eventfd; a write to it makes wait() return. Returns false if the engine cannot
+  // run at all.
   virtual bool start(int wake_fd) = 0;
-  // The news lasts until the next wait.
+  // The events, and the messages that they point to, are valid until the next wait().
   virtual std::span<const EngineEvent> wait(Duration timeout) = 0;
 
-  // Leads to kConnected, kDeclined or kFailed.
+  // Looks for the peer's shim and connects to it. The result is kConnected, kDeclined or kFailed.
   virtual void start_upgrade(UpgradeId upgrade, const Endpoints& endpoints) = 0;
+  // Reports the kernel socket's epoll edges as kKernel events.
   virtual void watch(UpgradeId upgrade, int socket) = 0;
   virtual void send(UpgradeId upgrade, const StreamMessage& message) = 0;
-  // Ends its dts connection at once, and keeps the watch.
+  // Ends the upgrade's dts connection at once, but goes on watching its kernel socket.
   virtual void disconnect(UpgradeId upgrade) = 0;
-  // No news of it follows. With `flush`, what was sent still reaches the peer.
+  // Forgets the upgrade, and reports no more events for it. With `flush`, the messages that were
+  // already sent still reach the peer.
   virtual void release(UpgradeId upgrade, bool flush) = 0;
 
-  // These three take no lock and do not allocate, so the shim may hold its own lock.
+  // The next three take no lock and do not allocate, so the shim may call them under its own lock.
   virtual void unwatch(UpgradeId upgrade) = 0;
+  // Whether a path of the upgrade's dts connection has failed or may be failing. The kernel socket
+  // may use the same cable.
   virtual bool path_in_doubt(UpgradeId upgrade) = 0;
+  // Whether a released connection is still delivering its last messages.
   virtual bool flushing() const = 0;
 
+  // Replaces the list of sockets in this process's stats file.
   virtual void show_sockets(std::span<const ListedSocket> sockets) = 0;
   virtual void remove_stats_file() = 0;  // The process is about to end.
 
@@ -98,8 +120,9 @@ class EngineApi {
   ~EngineApi() = default;
 };
 
-// The engine's one exported name. It reads the config and the key, and opens nothing else. It gives
-// null if `version` is not its own.
+// The type of dts_preload_open_engine(), the engine library's only exported symbol. It reads the
+// config and the key, and opens no device or socket. It returns null if `version` is not the
+// engine's own kEngineApiVersion.
 using OpenEngine = EngineApi*(ShimApi& shim, int version);
 inline constexpr int kEngineApiVersion = 1;
 

@@ -51,7 +51,7 @@ check() {
 
 start plain
 start at_once env DTS_PRELOAD_AFTER=0 "$dts" run --
-# Most of the tests' connections are over before their ends can meet, unless they wait for it.
+# Most of the tests' connections end before the two shims find each other, unless they wait.
 start waiting env DTS_PRELOAD_AFTER=0 DTS_PRELOAD_WAIT=100 "$dts" run --
 
 failed=0

@@ -62,6 +62,7 @@ ByteView stream_at(std::size_t offset, std::size_t size) {
   return ByteView(kStream).subspan(offset % kPeriod, size);
 }
 
+// Drives one BorrowedStream with the fuzzer's input, acting as both its program and its peer.
 class StreamRig {
  public:
   explicit StreamRig(Input input) : input_(input) {}
@@ -72,7 +73,7 @@ class StreamRig {
       require(end_.stream.held() <= preload::kWindowBytes, "a peer cannot overfill the window");
       require(
           end_.resets_on_close || end_.was_reset || confirmed_ + end_.returned.size() >= written_,
-          "the socket is armed while any byte is unreported");
+          "the socket resets on close while any byte is unreported");
     }
     require(
         end_.returned.size() <= written_ &&
@@ -148,7 +149,7 @@ class StreamRig {
   Guarded memory_{BorrowedStream::kMemoryBytes};
   StreamEnd end_{memory_.bytes(), kStartOffset};
   TimePoint now_{};
-  // From kStartOffset.
+  // Byte counts, from kStartOffset.
   std::uint64_t arrived_ = 0, read_ = 0, written_ = 0, sent_ = 0, confirmed_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// A real loan whose kernel socket is in memory.
+// A real BorrowedStream whose kernel socket is in memory.
 #pragma once
 
 #include "frontends/preload/stream/borrowed_stream.h"

@@ -16,7 +16,7 @@
 namespace dts::preload {
 namespace {
 
-// Those that are borrowed already must be able to redial.
+// Descriptors left free so that the sockets that are already borrowed can redial their paths.
 constexpr rlim_t kSpareDescriptors = 64;
 
 // liburing makes its system calls inline, where no wrapper sees them.
@@ -39,7 +39,8 @@ Result<std::shared_ptr<runtime::ContextImpl>> load_context() {
   if (auto ready = runtime::init_secrets(); !ready) return ready.error();
   const auto key = runtime::load_key_file(config->key_file);
   if (!key) return key.error();
-  // Every message must be copied when it is posted, and a whole window must fit.
+  // dts must copy each message when it is posted, since the stream reuses its buffer. A whole
+  // window of messages must also fit.
   config->eager_limit = kMessageBytesMax;
   config->message_buffer = std::max(config->message_buffer, 2 * kWindowBytes);
   config->queue_depth = std::max(config->queue_depth, Config{}.queue_depth);

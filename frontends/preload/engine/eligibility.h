@@ -1,4 +1,4 @@
-// What the config allows: whether a connection is to be tried at all.
+// Decides from the config and the state of the process whether a socket may be upgraded at all.
 #pragma once
 
 #include <memory>
@@ -9,13 +9,14 @@
 
 namespace dts::preload {
 
-// From DTS_CONFIG. It opens no device, so a process may still fork.
+// Builds the context from DTS_CONFIG. It opens no device, so the process may still fork.
 Result<std::shared_ptr<runtime::ContextImpl>> load_context();
 
 bool is_in_subnets(const runtime::ContextImpl& context, const Address& peer);
-// Fails where dts would add nothing: RDMA was asked for, there is none, and one path is left.
+// Fails if dts would add nothing: the config names RDMA paths, none of them has a device, and at
+// most one other path is left.
 Result<> check_paths(const runtime::ContextImpl& context, const Address& local);
-// What this host or process lacks for one more borrowed socket, or null.
+// Why this process cannot borrow one more socket now, or null.
 const char* find_obstacle();
 
 }  // namespace dts::preload

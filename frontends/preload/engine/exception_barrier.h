@@ -11,7 +11,12 @@
 
 namespace dts::preload {
 
-// After one, the carrier's state is unknown, and it is never used again. Every deal is then lost.
+// Wraps the real engine and catches whatever it throws, since the shim is built without exceptions.
+// After an exception the engine's state is unknown, so it is never called again, and each wait()
+// reports kBroken.
+//
+// dts_preload_open_engine() makes the one instance, which is never destroyed. The threading rules
+// are those of EngineApi.
 class ExceptionBarrier final : public EngineApi {
  public:
   ExceptionBarrier(EngineApi& inner, ShimApi& shim) : inner_(inner), shim_(shim) {}

@@ -1,4 +1,4 @@
-// The linker sends the engine's calls of four libc functions here.
+// The linker's --wrap option redirects the engine's calls of four libc functions to this file.
 #include "frontends/preload/engine/isolation.h"
 
 #include <pthread.h>
@@ -15,7 +15,8 @@ namespace {
 
 ShimApi* the_shim = nullptr;
 
-// The engine's threads cannot reach the program's standard error.
+// Passes log lines to the shim, because the program's standard error is not in the descriptor table
+// of the engine's threads.
 class ShimSink final : public spdlog::sinks::sink {
  public:
   void log(const spdlog::details::log_msg& message) override {

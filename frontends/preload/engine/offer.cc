@@ -9,7 +9,7 @@ constexpr std::string_view kOfferTag = "dtso";
 constexpr std::string_view kClaimTag = "dtsc";
 constexpr std::uint8_t kVersion = 1;
 
-// A scope is a number of one host's own.
+// IPv6 scope ids are left out, because each host numbers its interfaces differently.
 std::string to_text(const Tuple& tuple) {
   return tuple.connecting.with_scope(0).to_string() + ' ' +
          tuple.accepting.with_scope(0).to_string();

@@ -1,4 +1,5 @@
-// The two proofs by which the ends of a TCP connection find each other outside its stream.
+// The offer and the claim: the two authenticated messages with which the ends of a TCP connection
+// find each other without touching its stream.
 #pragma once
 
 #include <array>
@@ -12,23 +13,26 @@
 
 namespace dts::preload {
 
+// The addresses and ports that identify a TCP connection.
 struct Tuple {
   Address connecting;
   Address accepting;
 };
 
-// The accepting end's datagram: dial me at `port`, and claim this socket by `nonce`.
+// The UDP datagram that the accepting end sends. It invites the connecting end to make a dts
+// connection to `port`, and to name the socket by `nonce`.
 struct Offer {
   using Nonce = std::array<std::uint64_t, 2>;
   static constexpr std::size_t kBytes = 55;
 
   std::vector<std::byte> encode(const runtime::Key& key, const Tuple& tuple) const;
-  // Nothing, unless a holder of the key made it for this very connection.
+  // Returns nothing unless a holder of the key made the offer for this TCP connection.
   static std::optional<Offer> decode(ByteView bytes, const runtime::Key& key, const Tuple& tuple);
 
-  // The connecting end's first message over dts.
+  // The claim: the connecting end's first message over dts, which proves that it got this offer.
   std::vector<std::byte> claim(const runtime::Key& key, const Tuple& tuple) const;
-  // Says only which offer's claim() to compare it with.
+  // Does not authenticate the claim. It only tells the caller which offer's claim() to compare
+  // with.
   static std::optional<Nonce> nonce_of_claim(ByteView bytes);
 
   Nonce nonce{};

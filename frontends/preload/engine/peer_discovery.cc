@@ -12,10 +12,11 @@ namespace {
 using namespace std::chrono_literals;
 
 struct Step {
-  Duration wait;        // Until the next one.
-  bool even_if_silent;  // Also to a host that has lately answered none.
+  Duration wait;        // Until the next step.
+  bool even_if_silent;  // Send this offer even to a host that has stopped answering.
 };
-// The first ones meet a peer that began at the same moment; the last, one that had to start dts.
+// The retry schedule. The early steps find a peer that began its search at the same moment. The
+// late ones find a peer that first had to load and start dts.
 constexpr Step kSteps[] = {{2ms, false},   {8ms, false}, {40ms, true}, {200ms, false},
                            {750ms, false}, {2s, true},   {3s, false},  {6s, false}};
 constexpr unsigned kUnansweredMax = 3;
@@ -30,6 +31,7 @@ Fd bound_socket(const Address& address) {
 
 }  // namespace
 
+// A bound UDP socket, and the upgrades that wait for an offer on it.
 struct PeerDiscovery::Port {
   Port(Fd bound, Reactor& reactor, Watch::Callback callback)
       : fd(std::move(bound)), watch(reactor, std::move(callback)) {}
@@ -46,7 +48,7 @@ struct PeerDiscovery::Search {
   UpgradeId upgrade;
   Tuple tuple;
   std::optional<Offer> offer;  // At the accepting end.
-  Port* port = nullptr;        // At the connecting end, once it is held.
+  Port* port = nullptr;        // At the connecting end, once the port is bound.
   std::size_t steps = 0;
   Timer timer;
 };
@@ -95,7 +97,7 @@ void PeerDiscovery::step(Search& search) {
   }
 }
 
-// A datagram that cannot be sent is as good as a lost one.
+// Errors are ignored: an offer that cannot be sent is handled like one that was lost.
 void PeerDiscovery::send_offer(const Search& search) const {
   const Fd fd = bound_socket(search.tuple.accepting.with_port(0));
   const std::vector<std::byte> bytes = search.offer->encode(key_, search.tuple);
@@ -118,7 +120,8 @@ void PeerDiscovery::bind_port(Search& search) {
   search.port->upgrades.insert(search.upgrade);
 }
 
-// Taking an offer may close the port.
+// Accepting an offer may destroy the port and its callback, so the caller passes a copy of `name`,
+// and the loop ends there.
 void PeerDiscovery::read_offers(const std::string& name) {
   const Port& port = *ports_.at(name);
   std::array<std::byte, Offer::kBytes + 1> buffer{};

@@ -1,7 +1,4 @@
 // Finds out, over UDP, whether the other end of a TCP connection has the shim.
-//
-// The connecting end binds the UDP port that has its TCP port's number. The accepting end sends an
-// offer there, a few times.
 #pragma once
 
 #include <functional>
@@ -16,21 +13,27 @@
 
 namespace dts::preload {
 
+// Runs one search for each upgrade. The connecting end binds the UDP port that has the number of
+// its TCP port, and waits. The accepting end sends an offer to that port a few times, and waits for
+// the claim to arrive over dts.
+//
+// The engine owns it, and only the shim's I/O thread calls it.
 class PeerDiscovery {
  public:
-  // Each ends the search for that deal.
+  // The search for that upgrade ends when either callback returns.
   struct Callbacks {
     std::function<void(UpgradeId, const Address& listener, std::vector<std::byte> claim)> on_offer;
     std::function<void(UpgradeId, const char* reason)> on_failed;
   };
 
-  // An offer stands for at least `dial_max` after it was last sent.
+  // `dial_max` is the time that the peer needs to connect. An offer stays valid for at least that
+  // long after it was last sent.
   PeerDiscovery(Reactor& reactor, const runtime::Key& key, Duration dial_max, Callbacks callbacks);
   ~PeerDiscovery();
 
   void await_offer(UpgradeId upgrade, const Tuple& tuple);
   void offer(UpgradeId upgrade, const Tuple& tuple, std::uint16_t listener_port);
-  // The deal whose offer this answers, or 0.
+  // Verifies a claim and ends its search. Returns the upgrade whose offer it answers, or 0.
   UpgradeId take_claim(ByteView claim);
   void cancel(UpgradeId upgrade);
 
@@ -50,8 +53,10 @@ class PeerDiscovery {
   Callbacks callbacks_;
   std::map<UpgradeId, std::unique_ptr<Search>> searches_;
   std::map<Offer::Nonce, UpgradeId> offered_;
-  std::map<std::string, std::unique_ptr<Port>> ports_;  // By address. Connections can share one.
-  std::map<std::string, unsigned> unanswered_;          // In a row, by host.
+  // By local address. Several TCP connections can have the same local address and port.
+  std::map<std::string, std::unique_ptr<Port>> ports_;
+  // By host: how many searches in a row have had no answer.
+  std::map<std::string, unsigned> unanswered_;
 };
 
 }  // namespace dts::preload

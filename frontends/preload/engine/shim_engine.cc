@@ -1,4 +1,4 @@
-// The engine's side of engine_api.h: one worker, and the way from a deal to its link.
+// The engine's side of engine_api.h, and the library's entry point.
 #include <sys/epoll.h>
 
 #include <set>
@@ -24,6 +24,11 @@ Address address_of(const sockaddr_in6& raw) {
   return Address::from_sockaddr(reinterpret_cast<const sockaddr*>(&raw));
 }
 
+// Runs one dts worker for the whole process, and maps each upgrade to its dts connection. If the
+// config cannot be loaded it runs without a worker: it declines every upgrade, and still lists the
+// sockets for `dts stat`.
+//
+// The one instance is never destroyed. The threading rules are those of EngineApi.
 class ShimEngine final : public EngineApi {
  public:
   ShimEngine() {
@@ -68,7 +73,9 @@ class ShimEngine final : public EngineApi {
     const auto found = by_upgrade_.find(upgrade);
     return found != by_upgrade_.end() ? found->second : nullptr;
   }
+  // Returns a copy of `reason` that is never freed.
   const char* intern(const std::string& reason);
+  // As intern(), and logs the reason the first time.
   const char* warn_once(const std::string& reason);
   void push_event(const EngineEvent& event);
   Result<std::uint16_t> listener_at(const Address& local);
@@ -82,12 +89,14 @@ class ShimEngine final : public EngineApi {
   std::set<std::string> reasons_;
 
   std::optional<stats::SocketList> socket_list_;
-  std::unique_ptr<Reactor> own_reactor_;  // Without a worker.
+  // Used only without a worker, which otherwise owns the reactor.
+  std::unique_ptr<Reactor> own_reactor_;
   Reactor* reactor_ = nullptr;
   std::optional<runtime::WorkerImpl> worker_;
   std::optional<Watch> wake_watch_;
   std::optional<PeerDiscovery> discovery_;
-  std::map<std::string, std::uint16_t> listeners_;  // By host.
+  // The port of the dts listener on each local address.
+  std::map<std::string, std::uint16_t> listeners_;
 
   std::unordered_map<ConnectionId, StreamConnection> connections_;
   std::unordered_map<UpgradeId, StreamConnection*> by_upgrade_;
@@ -96,7 +105,8 @@ class ShimEngine final : public EngineApi {
 
   std::vector<EngineEvent> pending_events_;
   std::vector<EngineEvent> returned_events_;
-  // What the news that was told refers to.
+  // The receive slots and closed connections that returned_events_ may point into. The next wait()
+  // recycles them.
   std::vector<Event> received_;
   std::vector<decltype(connections_)::node_type> closed_;
 };
@@ -123,7 +133,7 @@ bool ShimEngine::start(int wake_fd) {
   auto reactor = Reactor::create();
   if (!reactor) return warn_once(reactor.error().message), false;
   reactor_ = reactor->get();
-  // An eventfd gives an edge for every write, so it need never be read.
+  // With EPOLLET an eventfd gives an event for every write, so it never has to be read.
   wake_watch_.emplace(*reactor_, [this](std::uint32_t) {
     if (worker_) worker_->interrupt();
   });

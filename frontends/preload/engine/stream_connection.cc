@@ -11,7 +11,8 @@ StreamConnection::StreamConnection(runtime::WorkerImpl& worker, ConnectionId id)
   for (std::size_t slot = 0; slot < kSlots; ++slot) post_receive(slot);
 }
 
-// False only if it is full. One that has ended will say so with kClosed.
+// Returns false only if the connection's queue is full. A connection that has ended counts as
+// having taken the operation, since its kClosed event reports the failure.
 bool StreamConnection::post(const Operation& operation) {
   const auto taken = worker_.post(impl(), {&operation, 1});
   return !taken || *taken == 1;

@@ -11,29 +11,36 @@
 
 namespace dts::preload {
 
-// It must live until the connection's kClosed, since the connection receives into it.
+// Sends and receives the messages of one upgrade, and owns the buffers that they arrive in.
+//
+// The engine owns it, and only the shim's I/O thread calls it. It must live until the connection's
+// kClosed event, since receives into its buffers are posted until then.
 class StreamConnection {
  public:
   StreamConnection(runtime::WorkerImpl& worker, ConnectionId id);
 
   ConnectionId id() const { return id_; }
 
-  // Never refuses. What the connection cannot take yet is copied; the stream's window bounds that.
+  // Never refuses a message. One that the connection cannot take yet is copied to a queue, whose
+  // size the stream's window bounds.
   void send(ByteView head, ByteView rest = {});
   void on_writable();
-  // A message stays in its slot until that is given back.
+  // The bytes of a kMessage event. They stay valid until post_receive() reuses the event's slot.
   ByteView message(const Event& event) const;
   void post_receive(std::uint64_t slot);
 
-  void close();  // After all that was sent.
+  void close();  // Closes after the queued messages have been sent.
   void abort();
   bool closing() const { return closing_; }
 
-  // Whether a path has failed, or may be failing, which could be the kernel socket's own link.
+  // Whether a path has failed or may be failing; the kernel socket may use the same cable. A path
+  // counts as failed only if an earlier call saw it up, so the owner calls this regularly.
   bool in_doubt();
   const Error& error() const { return impl().session().error(); }
 
-  UpgradeId upgrade = 0;  // Until the accepting end has the claim, and after a release, none.
+  // 0 until the accepting end has verified the claim, and again after a release.
+  UpgradeId upgrade = 0;
+  // The shim has been told kConnected, so no later message is a claim.
   bool connected = false;
   TimePoint made_at = Clock::now();
 

@@ -20,7 +20,7 @@ namespace {
 using Stage = Socket::Stage;
 
 constexpr unsigned kTriesMax = 10'000;
-// Each miss quadruples the traffic before the next try.
+// Each failed upgrade quadruples the traffic before the next one.
 constexpr unsigned kFailuresMax = 8;
 constexpr std::int64_t kRetryTrafficMin = std::int64_t{256} << 10;
 constexpr const char* kShared = "another process holds the socket too";
@@ -40,7 +40,7 @@ void start_upgrade(Socket& socket) {
   }
   const auto ends = endpoints_of(socket.fd, state.connected_here);
   if (!ends) {
-    // A connect() that is still under way is no miss.
+    // A connect() that is still under way does not count as a failure.
     if (socket.read + socket.written != 0)
       give_up(socket, "it is not a connected TCP socket", false);
     return;
@@ -55,7 +55,7 @@ void start_upgrade(Socket& socket) {
   set_has_work(socket, environment.wait != Duration::zero());
 }
 
-// Why it cannot be borrowed at all, once no call is in the kernel.
+// Why the socket can never be borrowed, or null. No thread may be in a system call on it.
 const char* inspect(Socket& socket, const Offsets& offsets) {
   const auto ends = endpoints_of(socket.fd, socket.state.connected_here);
   const Endpoints& original = socket.state.upgrade->ends;
@@ -125,7 +125,8 @@ void end_borrowing(Socket& socket) {
   if (upgrade.options.keeps_alive != 0) kernel::set_option(socket.fd, SOL_SOCKET, SO_KEEPALIVE, 1);
   if (stream.resets_on_close() && (kernel::poll_now(socket.fd) & POLLHUP) != 0)
     upgrade.tcp_socket(socket.fd).set_reset_on_close(false);
-  // The kernel would have had the peer's FIN before its reset, and would give an end of file.
+  // Without the shim, the peer's FIN would have come before its reset, and the program would read
+  // an end of file. So clear the pending error.
   if (int ignored = 0;
       stream.outcome() == BorrowedStream::Outcome::kPeerReset && stream.read_to_end()) {
     kernel::get_option(socket.fd, SOL_SOCKET, SO_ERROR, ignored);
@@ -138,7 +139,8 @@ void end_borrowing(Socket& socket) {
   }
 }
 
-// Asks the process that has borrowed it. Without that one's word, bytes may be missing.
+// Asks the ancestor that has borrowed the socket to hand it back, and waits. If the ancestor dies
+// or never answers, bytes may be missing, so the connection is reset.
 void take_from_ancestor(Socket& socket) {
   const TimePoint deadline = after(kernel::now(), 2 * engine::settings.hand_back_max);
   await([&] {
@@ -160,7 +162,8 @@ void take_from_ancestor(Socket& socket) {
   });
 }
 
-// For tests and trials, where a connection would be over before the two ends had met.
+// Implements DTS_PRELOAD_WAIT, for tests whose connections would otherwise be over before the two
+// shims had found each other.
 void wait_until_borrowed(Socket& socket) {
   await([&] {
     deferred_work::run();

@@ -1,4 +1,5 @@
-// A socket's way from plain TCP to a loan and back, as the program's threads see it.
+// Moves a socket from plain TCP to borrowed and back. The program's threads do most of this,
+// because it needs the program's descriptors.
 #pragma once
 
 #include "frontends/preload/shim/engine.h"
@@ -7,19 +8,22 @@
 
 namespace dts::preload {
 
-// These must not have the lock. Their caller has entered the socket.
+// Call the next two without the lock, and between Socket::enter() and leave().
 
-// Before a call that found the gate shut: starts whatever is due. It may wait for a hand-back by
-// another process, and for DTS_PRELOAD_WAIT if `may_wait`.
+// Runs before a call that could not go straight to the kernel. It starts an upgrade or begins
+// borrowing if either is due. It may wait for an ancestor process to hand the socket back, and, if
+// `may_wait`, for DTS_PRELOAD_WAIT.
 void prepare_call(Socket& socket, bool may_wait);
-// Returns once the kernel socket has the stream. With a `reason`, it keeps it.
+// Returns once the kernel socket has the stream. With a `reason`, the socket is never borrowed
+// again.
 void hand_back(Socket& socket, const char* reason);
 
-// The same two, for a caller that has not entered it.
+// prepare_call() and hand_back(), for a caller that has not called Socket::enter().
 void enter_and_prepare(Socket& socket, bool may_wait);
 void keep_in_kernel(Socket& socket, const char* reason);
 
-// Returns when `done`, which runs under the lock. For the rare waits that have no waker.
+// Polls `done` under the lock, with short sleeps between tries, until it returns true. This is for
+// the rare waits that no other thread signals.
 template <typename Done>
 void await(Done done) {
   for (long pause_ns = 20'000;; pause_ns = std::min(2 * pause_ns, 2'000'000L)) {
@@ -29,8 +33,9 @@ void await(Done done) {
   }
 }
 
-// The same for what the clerk must do. It gives up, and returns false, if that thread is stuck: on
-// a lock of the program's allocator, say, which a signal handler has interrupted.
+// As await(), for a condition that the I/O thread must bring about. It returns false after a long
+// timeout, because that thread can be stuck: for example on a lock of the program's allocator,
+// whose holder a signal handler has interrupted.
 template <typename Done>
 bool await_io_thread(Done done) {
   TimePoint deadline = kNever;
@@ -46,17 +51,20 @@ bool await_io_thread(Done done) {
 
 // The rest need the lock.
 
-// Another process holds it too.
+// Whether another process holds the socket too, after a fork.
 bool is_shared(const Socket& socket);
-// It is to be tried after the usual amount of traffic.
+// Starts counting a newly connected socket's traffic towards its first upgrade.
 void begin_counting(Socket& socket);
-// `users` is how many of those in its gate are the caller.
+// Borrows a socket in stage kConnected, unless another thread is in a call on it. `users` is 1 if
+// the caller has entered the socket, and otherwise 0. `rearmed` is as for can_mute().
 void try_to_borrow(Socket& socket, unsigned users, const EpollEntry* rearmed = nullptr);
-// After any call of its loan: spreads the news, and ends the loan if it is over.
+// Call this after using the socket's stream. It wakes the threads that the stream has events or
+// messages for, and returns the socket to the kernel if the stream is over.
 void sync_with_stream(Socket& socket);
-// Gives up an attempt that has not become a loan. `again` allows a later one.
+// Detaches the socket from its upgrade, if any, and leaves it on plain TCP. `again` allows another
+// upgrade after more traffic.
 void give_up(Socket& socket, const char* reason, bool again);
-// While a process execs or exits.
+// Keeps sockets from being borrowed while the process execs or exits. Calls nest.
 void suspend_borrowing(bool suspended);
 
 }  // namespace dts::preload

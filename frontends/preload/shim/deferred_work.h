@@ -1,5 +1,6 @@
-// Work that needs the program's descriptors, and so waits for one of its threads: to begin a loan,
-// to end one, and to print.
+// Work that the I/O thread leaves for the program's threads, because it needs the program's
+// descriptor table: beginning to borrow a socket, returning one to the kernel, and printing log
+// lines. The next wrapped call that sees pending() does it.
 #pragma once
 
 #include <atomic>

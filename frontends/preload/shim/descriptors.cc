@@ -17,7 +17,8 @@ namespace {
 bool is_standard(int fd) { return fd <= STDERR_FILENO; }
 bool fits_table(int fd) { return !is_standard(fd) && fd < table::kDescriptorsMax; }
 
-// Closed ones, oldest first. A thread that was in a call at the close may still be using one.
+// Closed Socket objects, oldest first, kept for reuse. A thread that was in a call at the close may
+// still be using one.
 struct FreeSockets : List<Socket, InDeferredWork> {};
 
 Socket* make_socket() {
@@ -37,7 +38,8 @@ Socket* make_socket() {
   return &socket;
 }
 
-// `is_open` is false if it was closed unseen, and the number may be another file's by now.
+// Removes `fd` from the table. `is_open` is false if the descriptor was closed without the shim
+// seeing it, so that its number may belong to another file by now.
 LingerWait untrack(int fd, bool is_open) {
   Tracked* tracked = table::at(fd);
   if (tracked == nullptr || !table::remove(fd)) return {};
@@ -45,7 +47,8 @@ LingerWait untrack(int fd, bool is_open) {
   if (tracked->kind == Tracked::Kind::kEpollSet) close_set(static_cast<EpollSet&>(*tracked));
   if (tracked->kind != Tracked::Kind::kSocket) return {};
   auto& socket = static_cast<Socket&>(*tracked);
-  // The engine's descriptor keeps the file, and so its entries, alive for a while.
+  // The I/O thread's descriptor keeps the socket open for a while, so the kernel would not remove
+  // its epoll entries at this close.
   drop_entries(socket, is_open && !is_shared(socket) && socket.state.was_borrowed);
   const LingerWait linger_wait = on_last_close(socket);
   wake_waiters(socket);
@@ -75,7 +78,8 @@ bool is_registered(const Socket& socket, int fd) {
   return false;
 }
 
-// If some child that shares this memory made the shim forget it, it would only stay on plain TCP.
+// Whether close() may skip the system call that detects a vfork() child. If such a child untracks
+// an ordinary socket in its parent's memory, the only harm is that it stays on plain TCP.
 bool is_ordinary(const Socket* socket) {
   return socket != nullptr && socket->copies == 1 && socket->state.stage <= Socket::Stage::kPlain &&
          socket->state.fork_shared == nullptr && !socket->state.was_borrowed;
@@ -142,7 +146,8 @@ bool before_close(int fd) {
     }
   }
   if (registered != nullptr) {
-    // The kernel keeps that entry, but it can never be changed again.
+    // The kernel keeps the epoll entry while another descriptor is open, but the shim could never
+    // mute or restore it without this one.
     keep_in_kernel(*registered, "a descriptor of it was closed while in an epoll set");
     const ShimLock guard;
     for (EpollEntry* entry = registered->state.entries; entry != nullptr; entry = entry->next) {

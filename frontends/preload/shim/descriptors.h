@@ -1,5 +1,5 @@
-// Keeps the table in step as the program makes, copies and closes descriptors. None of this may
-// have the lock.
+// Keeps the shim's descriptor table up to date as the program creates, copies and closes
+// descriptors. Call these without the lock.
 #pragma once
 
 #include <sys/socket.h>
@@ -12,19 +12,20 @@ void on_accept(int fd, const sockaddr_storage& peer);
 void on_listen(int fd);
 void on_epoll_create(int fd);
 
-// Before `fd` is closed. False if it is the shim's own, and so must stay open.
+// Call before closing `fd`. False if it is one of the shim's own descriptors, which must stay open.
 [[nodiscard]] bool before_close(int fd);
-// Closes all but the shim's own, by calling `close_span(first, last)`.
+// Closes a range of descriptors except the shim's own, by calling `close_span` on each run between
+// them.
 int close_all_between(unsigned first, unsigned last, int (*close_span)(unsigned, unsigned));
 
 // `to` is -1 if the kernel is to choose it. False if `from` is the shim's own.
 [[nodiscard]] bool before_copy(int from, int to);
 void after_copy(int from, int to);
 
-// The descriptor is about to be used where the shim cannot follow. A socket goes back to the kernel
-// for good, and so do those in an epoll set.
+// Call when `fd` is about to be used in a way that the shim cannot intercept. If it is a socket, it
+// is handed back and never borrowed again. If it is an epoll set, so are its sockets.
 void hand_back_for_good(int fd, const char* reason);
-// And it will be closed unseen.
+// As above, for a socket that will also be closed without the shim seeing it, as by fclose().
 void hand_back_and_untrack(int fd, const char* reason);
 
 }  // namespace dts::preload

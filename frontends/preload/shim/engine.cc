@@ -22,6 +22,7 @@ namespace {
 
 constexpr std::string_view kLibrary = "libdts_preload_engine.so";
 
+// The shim's side of engine_api.h.
 class ShimApiImpl final : public ShimApi {
  public:
   void mark_thread() override { this_thread.is_engine = true; }
@@ -46,9 +47,12 @@ bool is_asleep = false;
 constinit InternalFd wake_fd;     // An eventfd.
 constinit InternalFd fd_channel;  // A Unix socket.
 unsigned fds_in_flight = 0;
-pthread_mutex_t* alive_mutex = nullptr;  // Shared with children. The thread holds it until it dies.
+// A robust mutex in memory shared with forked children. The I/O thread holds it for life, so a
+// child can tell when that thread has died.
+pthread_mutex_t* alive_mutex = nullptr;
 
-// These numbers mean something only to the thread.
+// The I/O thread's ends of the channel and the eventfd. The two numbers are valid only in its
+// private descriptor table.
 constinit InternalFd far_fd_channel;
 int thread_wake_fd = -1;
 int thread_fd_channel = -1;
@@ -62,7 +66,8 @@ union Control {
 
 void open_library() {
   if (load_tried.exchange(true)) return;
-  // It remembers descriptors, which cannot be those of two tables.
+  // librdmacm keeps descriptors in global variables, so it cannot serve both the program's
+  // descriptor table and the I/O thread's.
   if (dlopen("librdmacm.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr) {
     const ShimLock guard;
     return set_problem("the program has librdmacm of its own");
@@ -99,7 +104,8 @@ void close_between(unsigned first, unsigned last) {
   for (unsigned fd = first; fd <= std::min(last, limit); ++fd) kernel::call(SYS_close, fd);
 }
 
-// Keeps only the thread's two descriptors. What a library writes to 0, 1 or 2 then goes nowhere.
+// Gives the calling thread a private descriptor table that has only its own two descriptors. 0, 1
+// and 2 get placeholders, so that a library's writes to them go nowhere.
 bool unshare_fd_table() {
   const auto [low, high] = std::minmax(thread_wake_fd, thread_fd_channel);
   if (kernel::call(SYS_close_range, high + 1, UINT_MAX, CLOSE_RANGE_UNSHARE) != 0 &&
@@ -165,7 +171,8 @@ bool make_thread() {
   sem_init(&started, 0, 0);
   pthread_t thread;
   const bool made = pthread_create(&thread, nullptr, run_thread, nullptr) == 0;
-  // Until then, its copies would keep open what this thread goes on to close.
+  // Wait until the new thread has emptied its copy of the descriptor table. Until then, that copy
+  // would keep open the files that the program closes.
   while (made && sem_wait(&started) != 0) {
   }
   if (made) pthread_detach(thread);

@@ -1,4 +1,4 @@
-// The shim's variables as they were when the program started.
+// The shim's environment variables, as they were when the program started.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@ struct Environment {
   std::int64_t traffic_min = std::int64_t{256} << 10;  // DTS_PRELOAD_AFTER
   Duration wait{};                                     // DTS_PRELOAD_WAIT
   bool is_verbose = false;                             // DTS_LOG
-  bool is_quiet = false;                               // The same.
+  bool is_quiet = false;                               // DTS_LOG
 };
 extern constinit Environment environment;
 

@@ -7,7 +7,7 @@
 namespace dts::preload {
 namespace {
 
-// The kernel reports errors and hang-ups whatever the mask, but with this only once.
+// The kernel reports errors and hang-ups whatever the mask. EPOLLONESHOT limits that to once.
 constexpr epoll_event kMuted{EPOLLONESHOT, {.u64 = kOwnEvent}};
 constexpr std::uint32_t kAlways = EPOLLERR | EPOLLHUP;
 // As in the kernel, these wake an entry whatever it waits for.
@@ -29,7 +29,8 @@ std::uint32_t events_of(const EpollEntry& entry) {
   return entry.fired ? 0 : readiness_of(*entry.socket) & (entry.interest.events | kAlways);
 }
 
-// A sleeper in the kernel needs one ring, but an outer set needs an edge for each event.
+// A thread asleep in epoll_wait() needs one notification, but an outer set needs an edge for each
+// event.
 void wake_set(EpollSet& set) {
   if (set.watched || (set.sleepers > 0 && !std::exchange(set.notified, true))) set.wake_fd.notify();
 }
@@ -149,7 +150,7 @@ void mute_entries(Socket& socket) {
 void restore_entries(Socket& socket) {
   for (EpollEntry* entry = socket.state.entries; entry != nullptr; entry = entry->next) {
     if (!entry->muted) continue;
-    // A process that shares the set may have taken it out.
+    // A forked process that shares the set may have removed the entry.
     if (!entry->fired &&
         ask_kernel(entry->set->fd, EPOLL_CTL_MOD, entry->fd, &entry->interest) != 0) {
       ask_kernel(entry->set->fd, EPOLL_CTL_ADD, entry->fd, &entry->interest);
@@ -181,7 +182,7 @@ void publish_events(Socket& socket, std::uint32_t events) {
   for (EpollEntry* entry = socket.state.entries; entry != nullptr; entry = entry->next) {
     if (!entry->muted) continue;
     if (ended) {
-      wake_set(*entry->set);  // For the chore.
+      wake_set(*entry->set);  // So that a sleeping thread runs the deferred work.
     } else if ((with_synonyms(events) & (entry->interest.events | kStateChanges)) != 0) {
       enqueue(*entry);
     }

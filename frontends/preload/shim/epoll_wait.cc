@@ -12,7 +12,8 @@ namespace {
 // While borrowed sockets are ready, the kernel is asked about the others this often.
 constexpr Duration kAskInterval = std::chrono::microseconds(10);
 
-// In a forked child, a muted entry is that of a socket which the parent has borrowed.
+// In a forked child, a muted entry belongs to a socket that the parent has borrowed. This waits for
+// the parent to hand each of them back.
 void take_over_members(const EpollSet& set) {
   if (const ShimLock guard; engine::running() || set.muted == 0) return;
   for (int fd = 0; fd < table::end; ++fd) {
@@ -100,7 +101,7 @@ long wait_slowly(EpollSet& set, int fd, std::span<epoll_event> events, TimePoint
       deferred_work::run();
       const TimePoint now = kernel::now();
       if (ready = has_ready(set); ready) {
-        // Neither kind may crowd the other out.
+        // Split the array, so that borrowed and kernel descriptors cannot starve each other.
         for_kernel = events.first(events.size() == 1 ? ++set.turns % 2 : events.size() / 2);
         if (for_kernel.empty() || now - set.kernel_asked_at < kAskInterval) {
           const std::size_t count = collect_ready(set, events);

@@ -1,4 +1,4 @@
-// The program's epoll_ctl() and epoll_wait(). None of this may have the lock.
+// The program's epoll_ctl() and epoll_wait(). Call these without the lock.
 #pragma once
 
 #include "frontends/preload/shim/deferred_work.h"
@@ -7,17 +7,19 @@
 
 namespace dts::preload {
 
-// As libc's.
+// Returns and sets errno as epoll_ctl() does.
 int control_epoll(int set_fd, int operation, int fd, epoll_event* interest);
-// Someone waits for the set itself.
+// Call when the program waits for the set's own descriptor, with poll(), select() or another set.
 void watch_set(EpollSet& set);
 
-// Gives the count or the negated error number.
+// Merges the events of borrowed sockets with the kernel's. Returns the count or the negated error
+// number.
 long wait_slowly(EpollSet& set, int fd, std::span<epoll_event> events, TimePoint deadline,
                  const sigset_t* mask);
 std::size_t drop_own_events(std::span<epoll_event> events);
 
-// `real` is libc's call. A socket may be borrowed while it sleeps.
+// `real` calls libc, which is enough while the set has no borrowed socket. If a socket is borrowed
+// during that sleep, the set's WakeFd ends it, and the wait goes on in wait_slowly().
 template <typename Real>
 int wait_for_events(int fd, epoll_event* events, int room, Duration timeout, const sigset_t* mask,
                     Real real) {

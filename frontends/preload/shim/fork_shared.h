@@ -1,4 +1,5 @@
-// What the processes that hold one socket after a fork know in common. It needs the lock.
+// State shared by the processes that hold the same socket after a fork. These functions need the
+// lock.
 #pragma once
 
 #include <atomic>
@@ -8,7 +9,8 @@ namespace dts::preload {
 
 struct ForkSharedPage;
 
-// In memory that they all map.
+// One socket's record, in a shared mapping that every holder inherits. Each process counts its own
+// references, and unmaps a page when it has none left into it.
 struct ForkShared {
   enum class Use : std::uint8_t {
     kPlain,
@@ -16,13 +18,14 @@ struct ForkShared {
     kWanted,  // Another holder waits for the hand-back.
   };
 
-  // One that is killed stays counted, which only keeps the socket on plain TCP.
+  // How many processes hold the socket. A killed one stays counted, which only keeps the socket on
+  // plain TCP.
   std::atomic<std::int32_t> holders = 1;
   std::atomic<Use> use = Use::kPlain;
-  ForkSharedPage* page = nullptr;  // In private memory, at the same address in each.
+  ForkSharedPage* page = nullptr;  // Points to private memory, at the same address in every holder.
 };
 
-// Hands out the shares for one fork.
+// Allocates the records for one fork. It lives on the stack of before_fork().
 class ForkSharedAllocator {
  public:
   ForkShared* make();  // Null when there is no memory.
@@ -32,7 +35,7 @@ class ForkSharedAllocator {
   std::size_t used_ = 0;
 };
 
-// These count this process's pointers to it. The one from make() is counted.
+// These count this process's references to a record. make() returns one that is already counted.
 void add_ref(ForkShared& fork_shared);
 void drop_ref(ForkShared*& fork_shared);
 

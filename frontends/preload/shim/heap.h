@@ -1,5 +1,5 @@
-// The shim's own memory. A wrapper may run inside the program's malloc(), or in a signal handler
-// that has interrupted it. All of this needs the lock.
+// The shim's allocator. The shim cannot use malloc(), because a wrapper may run inside the
+// program's malloc(), or in a signal handler that has interrupted it. All of this needs the lock.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +7,7 @@
 
 namespace dts::preload::heap {
 
-void* allocate(std::size_t size);  // Null when there is none.
+void* allocate(std::size_t size);  // Null when there is no memory.
 void release(void* memory, std::size_t size);
 
 template <typename T>
@@ -22,7 +22,7 @@ void destroy(T* object) {
   release(object, sizeof(T));
 }
 
-// Room for values that need no destructor. It only grows.
+// A scratch buffer for values that need no destructor. It only grows, and is never freed.
 template <typename T>
 class Array {
  public:

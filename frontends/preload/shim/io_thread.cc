@@ -25,12 +25,13 @@ struct IdOf {
   const UpgradeId& operator()(const Upgrade& upgrade) const { return upgrade.id; }
 };
 
+// The state that the I/O thread shares with the program's threads, under the ShimLock.
 struct Registry {
   boost::intrusive::set<Upgrade, boost::intrusive::key_of_value<IdOf>> upgrades;
   List<Upgrade, InWork> work;
-  List<Upgrade, InTicking> ticking;  // Those that need ticks.
+  List<Upgrade, InTicking> ticking;  // The upgrades whose streams need tick().
   UpgradeId last_id = 0;
-  std::size_t borrowed_count = 0;  // That are not yet released.
+  std::size_t borrowed_count = 0;  // Upgrades that have a stream and are not yet released.
   bool flushing = false;
   enum class StatsFile : std::uint8_t { kPresent, kToRemove, kRemoved } stats_file{};
 };
@@ -45,14 +46,15 @@ void add_work(Upgrade& upgrade) {
   if (!upgrade.ListHook<InWork>::is_linked()) registry().work.push_back(upgrade);
 }
 
-// The peer may have said READY before this end had a loan to hear it.
+// The peer's READY may have arrived before this end had a stream to take it.
 void deliver_early_ready(Upgrade& upgrade, TcpSocket& socket) {
   if (const auto ready = std::exchange(upgrade.peer_ready, std::nullopt)) {
     upgrade.stream->on_message(ready->encode(), socket);
   }
 }
 
-// A call of the carrier, which is made after the lock is released, since it may allocate.
+// A call of the engine that is decided under the ShimLock but made after releasing it, because the
+// engine may allocate.
 struct EngineCall {
   enum class Kind : std::uint8_t { kStartUpgrade, kWatch, kSend, kDisconnect, kRelease } kind;
   UpgradeId upgrade;
@@ -62,13 +64,16 @@ struct EngineCall {
   bool flush;
 };
 
+// The I/O thread's loop, which lives on that thread's stack. Each turn handles the engine's events
+// and the queued upgrades under the ShimLock, then makes the resulting engine calls without the
+// lock, and then waits in the engine.
 class IoThread {
  public:
   explicit IoThread(EngineApi* api) : api_(api) {}
   [[noreturn]] void run();
 
  private:
-  // With the lock. Returns how long to wait.
+  // These run under the lock. take_turn() returns how long the thread may then sleep.
   Duration take_turn(std::span<const EngineEvent> events);
   void on_event(Upgrade& upgrade, const EngineEvent& event);
   void on_early_event(Upgrade& upgrade, const EngineEvent& event);
@@ -79,7 +84,7 @@ class IoThread {
   void list_sockets();
   bool has_room() const { return call_count_ + 2 <= kCallsMax; }
   void queue_call(const EngineCall& call) { calls_[call_count_++] = call; }
-  // Goes on with it in the next turn, when the orders so far have been carried out.
+  // Continues with the upgrade in the next turn, after the calls queued so far have been made.
   void resume_next_turn(Upgrade& upgrade) {
     upgrade.ListHook<InWork>::unlink();
     later_.push_back(upgrade);
@@ -110,8 +115,9 @@ void IoThread::run() {
       engine::set_asleep(!had_events && timeout != Duration::zero());
     }
     make_calls();
-    // A thread that was just woken may have answered already. If its answer is posted before the
-    // next poll, it carries dts's acknowledgement, which would otherwise be a packet of its own.
+    // Take another turn before polling: a program thread that these events woke may have written
+    // its reply already. Posted now, that reply carries dts's acknowledgement, which would
+    // otherwise need a packet of its own.
     if (had_events) continue;
     events = api_->wait(timeout);
     while (events.empty() && !engine::wake_requested && kernel::now() < spin_until_) {
@@ -167,7 +173,8 @@ void IoThread::on_event(Upgrade& upgrade, const EngineEvent& event) {
   if (event.kind == EngineEvent::Kind::kLost) upgrade.stream->on_connection_lost(socket);
 }
 
-// Until this end has said READY, the peer can have moved nothing.
+// Handles an event for an upgrade that has no stream yet. Giving up is safe here, because the peer
+// sends no bytes over dts until it has this end's READY.
 void IoThread::on_early_event(Upgrade& upgrade, const EngineEvent& event) {
   if (upgrade.socket == nullptr) return;
   Socket& socket = *upgrade.socket;
@@ -185,7 +192,7 @@ void IoThread::on_early_event(Upgrade& upgrade, const EngineEvent& event) {
   }
 }
 
-// Keepalive would end the kernel socket when its link fails.
+// Also turns keepalive off, or it would end the kernel socket when that socket's route fails.
 void IoThread::begin_watching(Upgrade& upgrade) {
   upgrade.progress = Progress::kWatched;
   ++registry().borrowed_count;
@@ -234,7 +241,7 @@ void IoThread::work_on(Upgrade& upgrade) {
     }
     if (upgrade.socket != nullptr) publish_events(*upgrade.socket, stream.take_new_events());
     if (stream.has_message()) return add_work(upgrade);
-    // A peer that has aborted waits for this before it closes.
+    // A peer that has sent ABORT closes its socket only when the dts connection ends.
     if (stream.phase() == BorrowedStream::Phase::kDraining)
       queue_call({.kind = EngineCall::Kind::kDisconnect, .upgrade = upgrade.id});
     const bool wanted =
@@ -247,7 +254,7 @@ void IoThread::work_on(Upgrade& upgrade) {
   if (upgrade.stream ? upgrade.is_borrowed() : upgrade.socket != nullptr) return;
   if (upgrade.progress != Progress::kReleased) {
     release(upgrade);
-    // An order may still refer to its memory.
+    // Free it only in the next turn, since a queued call may still point into its memory.
     if (upgrade.socket == nullptr) resume_next_turn(upgrade);
   } else if (upgrade.socket == nullptr) {
     registry().upgrades.erase(registry().upgrades.iterator_to(upgrade));

@@ -12,7 +12,7 @@
 
 namespace dts::preload::kernel {
 
-// A failure is the negated error number. errno stays as it was.
+// Returns the result or the negated error number, and leaves errno unchanged.
 template <typename... Arguments>
 long call(long number, Arguments... arguments) {
   const int saved = errno;
@@ -22,7 +22,7 @@ long call(long number, Arguments... arguments) {
   return result == -1 ? failure : result;
 }
 
-// Turns such a result into libc's kind.
+// Converts a result of call() to libc's convention of -1 and errno.
 inline long as_libc(long result) {
   if (result >= 0) return result;
   errno = static_cast<int>(-result);
@@ -46,7 +46,7 @@ inline TimePoint now(clockid_t clock = CLOCK_MONOTONIC) {
   return TimePoint(to_duration(time));
 }
 
-// The events that are true of it now.
+// The poll() events that `fd` has now.
 inline std::uint32_t poll_now(int fd) {
   pollfd one{fd, POLLIN | POLLPRI | POLLOUT | POLLRDHUP, 0};
   const timespec zero{};

@@ -29,7 +29,8 @@ bool stop_holding(Socket& socket) {
 
 bool is_inherited(int fd) { return kernel::call(SYS_fcntl, fd, F_GETFD) == 0; }
 
-// Returns false in a process that has no loans of its own to end.
+// Suspends borrowing. Returns false if the caller is the shim itself or a vfork() child, which must
+// leave the process's borrowed sockets alone.
 bool begin_teardown() {
   if (is_own_call() || is_vfork_child()) return false;
   const ShimLock guard;
@@ -61,7 +62,7 @@ LingerWait on_last_close(Socket& socket) {
     const bool abortive = lingers.l_onoff != 0 && lingers.l_linger == 0;
     TcpSocket kernel_socket = upgrade->tcp_socket(socket.fd);
     if (lingers.l_onoff != 0 && !abortive) {
-      // The wait is the program's. The engine's own close must not have one.
+      // The program's close() does the lingering. The I/O thread's later close() must not block.
       if (!shared)
         linger_wait = {upgrade->id, kernel::now() + std::chrono::seconds(lingers.l_linger)};
       lingers = {};

@@ -15,7 +15,8 @@ namespace {
 char lines[PIPE_BUF];
 std::size_t lines_size = 0;
 
-// A program may have closed it and opened its data there, or have a client on it, as under inetd.
+// Whether descriptor 2 is safe to write to. A program may have closed it and opened a data file
+// there, or may have a client's connection on it, as under inetd.
 bool stderr_takes_lines() {
   struct stat status {};
   int domain = AF_UNIX;

@@ -1,5 +1,5 @@
-// The shim's lines on standard error. Only a thread of the program's can reach that, so a line
-// waits for one. All of this needs the lock.
+// The shim's log lines. Standard error is only in the program's descriptor table, so each line is
+// queued until one of the program's threads prints it. All of this needs the lock.
 #pragma once
 
 #include <string_view>

@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* kKernelOnlyOption = "it has an option that only the kernel can serve";
 
-// Runs `use(deal)` under the lock if `fd` is borrowed, and returns whether it was.
+// Runs `use(upgrade)` under the lock if `fd` is borrowed, and returns whether it was.
 template <typename Use>
 bool with_borrowed(int fd, Use use) {
   Socket* socket = table::find<Socket>(fd);
@@ -117,7 +117,7 @@ int shut_down(int fd, int how) {
   Socket* socket = table::find<Socket>(fd);
   if (socket == nullptr || how < SHUT_RD || how > SHUT_RDWR) return libc::shutdown(fd, how);
   while (true) {
-    // It counts as a call in the kernel, or a loan could begin on a socket that it then shuts.
+    // Enter the socket as for a read, or it could be borrowed just before the kernel shuts it.
     if (socket->enter() || !socket->diverted()) {
       const int result = libc::shutdown(fd, how);
       socket->leave();
@@ -130,7 +130,7 @@ int shut_down(int fd, int how) {
       BorrowedStream& stream = *upgrade.stream;
       over = stream.write_ended() && stream.peer_ended();
       TcpSocket kernel_socket = upgrade.tcp_socket(fd);
-      // The shim's thread may not have seen a reset yet.
+      // The I/O thread may not have seen a reset yet.
       if ((kernel::poll_now(fd) & POLLHUP) != 0) stream.on_kernel_events(POLLHUP, kernel_socket);
       if (stream.phase() < BorrowedStream::Phase::kDraining)
         stream.shut_down(how != SHUT_WR, how != SHUT_RD, kernel_socket);

@@ -1,4 +1,5 @@
-// The calls that ask about a socket or change it, other than reads and writes. Each is as libc's.
+// getsockopt(), setsockopt(), fcntl(), ioctl() and shutdown(), for sockets that may be borrowed.
+// Each returns and sets errno as libc's does. Call them without the lock.
 #pragma once
 
 #include <sys/socket.h>

@@ -9,7 +9,7 @@ namespace dts::preload {
 namespace {
 
 constexpr short kAlways = POLLERR | POLLHUP | POLLNVAL;
-// What select() asks for each of its sets, and what it takes for a yes.
+// For each of select()'s three sets: the poll() events to ask for, and those that count as ready.
 constexpr std::array<short, 3> kAsked = {POLLIN, POLLOUT, POLLPRI};
 constexpr std::array<short, 3> kTaken = {POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR, POLLPRI};
 
@@ -22,15 +22,17 @@ void prepare(int fd) {
   enter_and_prepare(*socket, true);
 }
 
-// One call of poll() with a borrowed socket among its descriptors.
+// One call of poll() with a borrowed socket among its descriptors. It lives on the calling thread's
+// stack.
 class Poll {
  public:
   Poll(std::span<pollfd> fds, Waiter& waiter) : fds_(fds), waiter_(waiter) {}
   long run(TimePoint deadline, const sigset_t* mask);
 
  private:
-  // With the lock. The kernel is asked about the others, and about the bell in a borrowed one's
-  // place.
+  // These two need the lock. split() builds the array for the kernel, in which borrowed sockets are
+  // masked out and one of their slots is kept for the WakeFd. merge() combines the kernel's answer
+  // with the borrowed sockets' readiness, and returns the count.
   void split();
   long merge();
 
@@ -109,7 +111,8 @@ long Poll::run(TimePoint deadline, const sigset_t* mask) {
     if (spins) spinner.spin(deadline);
     const timespec timeout = kernel::to_timespec(spins ? Duration::zero() : wait);
     const int saved = errno;
-    // With something to report, the kernel would let no signal in.
+    // The kernel's ppoll() delivers no signal if it has events to report, so `mask` does not apply
+    // when a borrowed socket is ready.
     const int result =
         libc::ppoll(waiter_.asked.data(), fds_.size(), &timeout, ready_ ? nullptr : mask);
     const int failure = std::exchange(errno, saved);
@@ -121,7 +124,7 @@ long Poll::run(TimePoint deadline, const sigset_t* mask) {
   }
 }
 
-// Runs `use(waiter)` with one that has room for `count` descriptors.
+// Runs `use(waiter)` with a Waiter whose arrays have room for `count` descriptors.
 template <typename Use>
 long with_waiter(std::size_t count, Use use) {
   Waiter* waiter = nullptr;
@@ -202,7 +205,8 @@ long select_slowly(int end, const std::array<fd_set*, 3>& sets, TimePoint deadli
         if ((fd.revents & POLLNVAL) != 0) return -EBADF;
         const long before = count;
         for (std::size_t i = 0; i < sets.size(); ++i) count += satisfies(fd, i);
-        // poll() would report this hang-up again and again, and select() never.
+        // select() does not report this hang-up, but poll() would return it at once every time. So
+        // mask the descriptor out.
         if (fd.revents != 0 && count == before) fd = {~fd.fd, 0, 0};
       }
     }

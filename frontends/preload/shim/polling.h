@@ -1,4 +1,4 @@
-// Readiness for poll() and select().
+// Emulates poll() and select() for borrowed sockets.
 #pragma once
 
 #include <poll.h>
@@ -14,8 +14,9 @@
 
 namespace dts::preload {
 
-// A thread's stay in the kernel's own poll() or select(). No socket that it waits for is borrowed
-// meanwhile, since the kernel would never wake it.
+// A scope guard, on the calling thread's stack, around a poll() or select() that goes straight to
+// the kernel. It keeps the polled sockets from being borrowed meanwhile, since the kernel would
+// never report their bytes.
 class PlainPoll {
  public:
   PlainPoll() = default;
@@ -23,7 +24,7 @@ class PlainPoll {
   PlainPoll& operator=(const PlainPoll&) = delete;
   ~PlainPoll() { leave(); }
 
-  // False if the call needs the shim. It has then left again.
+  // False if the shim must serve the call. The guard has then released every socket.
   bool add(int fd) {
     Tracked* tracked = table::at(fd);
     return tracked == nullptr || add(*tracked);
@@ -40,7 +41,8 @@ class PlainPoll {
   bool oversized_ = false;
 };
 
-// Some thread polls more sockets than it can note, so none may be borrowed now.
+// Whether some thread is polling more sockets than a PlainPoll can record. No socket may be
+// borrowed meanwhile.
 bool any_oversized_poll();
 void forget_polls();  // In a forked child.
 
@@ -49,7 +51,8 @@ long poll_slowly(std::span<pollfd> fds, TimePoint deadline, const sigset_t* mask
 long select_slowly(int end, const std::array<fd_set*, 3>& sets, TimePoint deadline,
                    const sigset_t* mask);
 
-// Calls `visit(fd)` for each in any of select()'s sets, below `end`, until it returns false.
+// Calls `visit(fd)` for each descriptor below `end` in any of select()'s sets, until it returns
+// false.
 template <typename Visit>
 bool all_selected(int end, const std::array<fd_set*, 3>& sets, Visit visit) {
   for (int first = 0; first < end; first += NFDBITS) {

@@ -1,4 +1,4 @@
-// The shim's one lock, and what each thread knows of itself.
+// The shim's global lock, and its per-thread state.
 #pragma once
 
 #include <semaphore.h>
@@ -10,9 +10,10 @@ namespace dts::preload {
 
 struct ThreadState {
   bool is_engine;   // It has the engine's descriptor table, or is running the engine's code.
-  bool holds_lock;  // So asynchronous signals wait.
+  bool holds_lock;  // While this is set, asynchronous signals are deferred.
   bool is_exiting;
-  unsigned handler_depth;  // It stays raised if a handler jumps out.
+  // Nested signal handlers. It stays raised if a handler leaves by longjmp().
+  unsigned handler_depth;
   std::uint64_t deferred;  // Signals that are blocked until the lock is released.
   unsigned handled;        // How many handlers have run.
   int last_signal;
@@ -26,11 +27,12 @@ inline bool is_own_call() { return this_thread.is_engine || this_thread.holds_lo
 // A child of vfork() runs on its parent's memory, and must change nothing in it.
 bool is_vfork_child();
 void note_own_process();
-// That question costs a system call, which close() saves while this is false.
+// is_vfork_child() costs a system call, which close() can usually skip while this is false.
 extern constinit std::atomic<bool> may_have_vforked;
 
-// Holds the lock. It keeps errno, and nothing under it may block, allocate from the program's heap
-// or call a wrapper.
+// A scope guard for the one mutex that protects all of the shim's state. The program's threads and
+// the I/O thread all take it. It preserves errno. Code that holds it must not block, allocate from
+// the program's heap or call a wrapper.
 class ShimLock {
  public:
   ShimLock() { lock(); }
@@ -42,7 +44,8 @@ class ShimLock {
   static void unlock();
   static void forget_other_threads();  // In a forked child, with the lock held.
 
-  // These wake a thread once the lock is released, so that it does not run straight into it.
+  // These wake a thread only after the lock is released, so that it does not block on the lock at
+  // once.
   static void post_later(sem_t& semaphore);
   static void notify_later(int eventfd);
   // Returns once no notify_later() is under way, so that its descriptor may be closed.

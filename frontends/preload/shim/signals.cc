@@ -11,7 +11,8 @@ namespace {
 
 using Handler = void (*)(int, siginfo_t*, void*);
 
-// It counts only while the kernel has trampoline() for that signal.
+// The program's handler for one signal. It is valid only while the kernel's handler for that signal
+// is trampoline().
 struct Installed {
   std::atomic<Handler> handler;
   std::atomic<int> flags;

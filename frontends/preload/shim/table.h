@@ -1,5 +1,5 @@
-// The descriptor table: which of the program's descriptors the shim follows. Reading it takes no
-// lock, so what it points to is reused but never freed. Changing it needs the lock.
+// The shim's descriptor table, which maps the program's descriptors to the objects that the shim
+// tracks. Lookups take no lock, so those objects are reused but never freed. Changes need the lock.
 #pragma once
 
 #include <atomic>
@@ -9,12 +9,13 @@
 
 namespace dts::preload {
 
+// The base of everything in the table: a Socket, an EpollSet or an InternalFd.
 struct Tracked {
   enum class Kind : std::uint8_t { kSocket, kEpollSet, kInternal };
 
   const Kind kind;
   int fd = -1;          // One of its descriptors.
-  unsigned copies = 0;  // How many it has.
+  unsigned copies = 0;  // How many descriptors refer to it.
 };
 
 namespace table {
@@ -34,14 +35,15 @@ T* at(int fd) {
   return found != nullptr && found->kind == T::kKind ? static_cast<T*>(found) : nullptr;
 }
 
-// For a wrapper: null too when the number is not the program's.
+// As at(), but null if the caller is the shim or the engine, whose numbers may belong to another
+// descriptor table.
 template <typename T>
 T* find(int fd) {
   T* found = at<T>(fd);
   return found != nullptr && !is_own_call() ? found : nullptr;
 }
 
-// Visits each once, however many descriptors it has.
+// Visits each object once, however many descriptors it has.
 template <typename T, typename Visit>
 void for_each(Visit visit) {
   for (int fd = 0; fd < end; ++fd) {
@@ -56,12 +58,14 @@ bool remove(int fd);
 
 }  // namespace table
 
-// A descriptor of the shim's own. The program cannot close it, and dup2() onto it moves it away.
+// A descriptor that the shim keeps in the program's table. To the program it looks closed: close()
+// fails, and dup2() onto its number moves it to another. Its methods need the lock.
 struct InternalFd : Tracked {
   static constexpr Kind kKind = Kind::kInternal;
   constexpr InternalFd() : Tracked{kKind} {}
 
-  // Takes a new descriptor, or a failed call's result, and gives it a high number.
+  // Takes ownership of `descriptor` and moves it to a high number. False if that fails, or if
+  // `descriptor` is a negated error.
   bool adopt(long descriptor);
   void move_away();
   void close();

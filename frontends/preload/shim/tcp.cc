@@ -11,7 +11,7 @@
 namespace dts::preload {
 namespace {
 
-// From netinet/tcp.h, which cannot stand beside the header that has the byte counts.
+// From netinet/tcp.h, which conflicts with linux/tcp.h, the header that has tcp_info's byte counts.
 constexpr int kEstablished = 1;
 constexpr int kCloseWait = 8;
 
@@ -24,7 +24,8 @@ int queued(int fd, unsigned long request) {
   return bytes;
 }
 
-// A packet can arrive between two calls, so it asks until the counters hold still.
+// A packet can arrive between the system calls, so repeat them until the counters are the same
+// twice in a row.
 std::optional<Offsets> ask_offsets(int fd, bool connected_here, bool peer_may_have_ended) {
   tcp_info before{};
   tcp_info info{};
@@ -111,7 +112,7 @@ std::optional<std::uint64_t> TcpSocket::written() {
 std::size_t TcpSocket::unread() { return queued(fd_, SIOCINQ); }
 
 std::optional<std::size_t> TcpSocket::write(ByteView bytes) {
-  // A send would take the error that is meant for the program.
+  // A send() would consume the pending error, which the program must see.
   if ((kernel::poll_now(fd_) & (POLLERR | POLLHUP)) != 0) return std::nullopt;
   const auto send = [&] {
     return kernel::call(SYS_sendto, fd_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL, 0,
@@ -140,8 +141,8 @@ void TcpSocket::shut_down(bool reading, bool writing) {
   if (reading) kernel::call(SYS_shutdown, fd_, SHUT_RD);
 }
 
-// Disconnecting works whoever else holds the socket. After the shutdown, it looks just as one that
-// the peer has reset.
+// Connecting to AF_UNSPEC resets the connection even if other descriptors refer to the socket.
+// After the shutdown, the socket behaves like one that the peer has reset.
 void TcpSocket::reset() {
   if ((kernel::poll_now(fd_) & POLLERR) != 0) return;
   const sockaddr nowhere{.sa_family = AF_UNSPEC};

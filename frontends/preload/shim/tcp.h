@@ -1,4 +1,4 @@
-// What the shim asks of a kernel TCP socket.
+// Queries and operations on a kernel TCP socket.
 #pragma once
 
 #include <sys/socket.h>
@@ -11,7 +11,8 @@
 
 namespace dts::preload {
 
-// What the program has chosen, and still sees while the shim sets otherwise.
+// The socket options as the program set them. While a socket is borrowed the shim overrides
+// SO_LINGER and SO_KEEPALIVE, and getsockopt() answers from here.
 struct Options {
   linger lingers{};
   int keeps_alive = 0;
@@ -19,7 +20,7 @@ struct Options {
   Duration read_timeout = kForever;
   Duration write_timeout = kForever;
 
-  void read_blocking_mode(int fd);  // The last three.
+  void read_blocking_mode(int fd);  // Reads `blocks` and the two timeouts from the kernel.
 };
 
 struct Offsets {
@@ -33,9 +34,11 @@ std::optional<Endpoints> endpoints_of(int fd, bool connected_here);
 std::optional<Offsets> offsets_of(int fd, bool connected_here);
 // Whether setting this option changes reads or writes in a way that only the kernel can serve.
 bool needs_kernel(int level, int name);
-// The same for what a socket may have inherited from its listener.
+// Whether the socket already has such an option, as one inherited from its listener.
 bool needs_kernel(int fd);
 
+// The real KernelSocket. It is a short-lived view, made for the calling thread's descriptor, and
+// owns nothing. None of its calls blocks, so they are safe under the lock.
 class TcpSocket final : public KernelSocket {
  public:
   TcpSocket(int fd, bool connected_here, const Options& options)

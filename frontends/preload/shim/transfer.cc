@@ -23,7 +23,7 @@ constexpr std::size_t kKernelBuffersMax = 64;
 constexpr Duration kHandBackGrace = std::chrono::milliseconds(20);
 constexpr std::size_t kFileChunkBytes = kWindowBytes / 2;
 
-// A place in the program's buffers.
+// A position in the program's iovec array.
 class Cursor {
  public:
   explicit Cursor(std::span<const iovec> buffers) : rest_(buffers) { advance(0); }
@@ -40,7 +40,7 @@ class Cursor {
     }
   }
 
-  // One call of the kernel that does not wait, for `most` bytes at most.
+  // Makes one non-blocking sendmsg or recvmsg system call for at most `most` bytes, and advances.
   long move_in_kernel(long call, int fd, int flags, std::size_t most) {
     std::array<iovec, kKernelBuffersMax> pieces;
     msghdr message{.msg_iov = pieces.data()};
@@ -50,7 +50,8 @@ class Cursor {
       at.advance(size);
       most -= size;
     }
-    // With bytes to report, it must leave an error for the next call, as the kernel does.
+    // A call that has already moved bytes must leave a pending error for the next call, as the
+    // kernel does.
     if (done_ != 0 && (kernel::poll_now(fd) & POLLERR) != 0) return -ECONNRESET;
     const long moved = kernel::call(call, fd, &message, flags | MSG_DONTWAIT);
     if (moved > 0) advance(moved);
@@ -63,7 +64,8 @@ class Cursor {
   std::size_t done_ = 0;
 };
 
-// One read or write of a borrowed socket, with the kernel's rules for counts, waits and signals.
+// One read or write of a borrowed socket, with the kernel's rules for counts, waits and signals. It
+// lives on the calling thread's stack.
 class Call {
  public:
   Call(Socket& socket, const Transfer& transfer)
@@ -197,7 +199,7 @@ std::optional<long> Call::run() {
   return finish_in_kernel();
 }
 
-// The loan has ended in the middle of a call that waits for all of its bytes.
+// The socket was handed back in the middle of a call that waits for all of its bytes.
 long Call::finish_in_kernel() {
   const int flags = reads() ? transfer_.flags & MSG_TRUNC : MSG_NOSIGNAL;
   while (!cursor_.at_end()) {
@@ -224,7 +226,7 @@ bool kernel_would_refuse(std::span<const iovec> buffers) {
          });
 }
 
-// The loan has ended in the middle of a sendfile(). An error is left for the next call.
+// The socket was handed back in the middle of a sendfile(). An error is left for the next call.
 long send_rest_of_file(Socket& socket, int fd, int file, off_t offset, std::size_t size) {
   if ((kernel::poll_now(fd) & (POLLERR | POLLHUP)) != 0) return 0;
   const long sent = std::max(kernel::call(SYS_sendfile, fd, file, &offset, size), 0L);
@@ -232,7 +234,8 @@ long send_rest_of_file(Socket& socket, int fd, int file, off_t offset, std::size
   return sent;
 }
 
-// What a file's bytes pass through on their way, since reading it may take long.
+// A pooled buffer for one sendfile() call. The file is read into it without the lock, since that
+// read may take long.
 class FileChunk {
  public:
   FileChunk() {
@@ -282,13 +285,13 @@ std::optional<long> send_file_slowly(Socket& socket, int fd, int file, off_t* of
     std::size_t wanted = std::min(size - done, kFileChunkBytes);
     if (const ShimLock guard; socket.state.stage == Stage::kBorrowed) {
       const Upgrade& upgrade = *socket.state.upgrade;
-      // What does not fit would be read again.
+      // Read no more than the window can take, or the excess would have to be read again.
       if (!upgrade.options.blocks)
         wanted = std::clamp<std::size_t>(upgrade.stream->room(), 1, wanted);
     }
     const long got = kernel::call(SYS_pread64, file, chunk.data(), wanted, start + done);
     if (got < 0 && done == 0) {
-      // The kernel knows which error this deserves, or how to serve it after all.
+      // Leave the call to the kernel, which will either give the right error or manage to serve it.
       if (got != -EBADF && start >= 0)
         hand_back(socket, "the shim could not read a file for sendfile");
       return std::nullopt;

@@ -1,4 +1,5 @@
-// Reads and writes of a followed socket: straight to the kernel and counted, or from its loan.
+// Reads and writes of a tracked socket. On plain TCP they go to the kernel and are counted. On a
+// borrowed socket its BorrowedStream serves them.
 #pragma once
 
 #include <sys/socket.h>
@@ -15,6 +16,7 @@ namespace dts::preload {
 
 enum class Direction : std::uint8_t { kRead, kWrite };
 
+// The arguments of one read or write, whichever libc function the program called.
 struct Transfer {
   Direction direction;
   int fd;
@@ -22,16 +24,16 @@ struct Transfer {
   int flags = 0;
 };
 
-// These are for a caller that has entered the socket. Each gives the count or the negated error
-// number, or nothing if the call is the kernel's to serve.
+// Call these between Socket::enter() and leave(). Each returns the count or the negated error
+// number, or nothing if the kernel must serve the call.
 std::optional<long> transfer_slowly(Socket& socket, const Transfer& transfer);
 std::optional<long> send_file_slowly(Socket& socket, int fd, int file, off_t* offset,
                                      std::size_t size);
 
 void on_enough_traffic(Socket& socket);
 
-// After a call that the kernel has served. A small one counts for more than its bytes, so that a
-// conversation is borrowed as well as a stream.
+// Counts a call that the kernel has served. Each call weighs at least kCallWeight, so that small
+// requests and replies lead to an upgrade as bulk transfers do.
 inline void count(Socket& socket, Direction direction, long moved) {
   constexpr long kCallWeight = 4096;
   if (moved <= 0) return;

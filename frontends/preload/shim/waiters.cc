@@ -14,7 +14,7 @@ namespace {
 
 constexpr Duration kFallbackInterval = std::chrono::milliseconds(5);
 
-// Each takes one of the program's descriptors for good.
+// Each WakeFd takes a descriptor in the program's table for good.
 constexpr unsigned kWakeFdsMax = 24;
 
 unsigned wake_fds_open = 0;
@@ -47,7 +47,7 @@ void WakeFd::notify() {
 
 void WakeFd::clear(bool was_readable) {
   std::uint64_t count = 0;
-  // A ring that is still on its way is silenced the next time.
+  // If a notification is still on its way, the read fails, and the next clear() consumes it.
   if (notified_ || was_readable)
     notified_ = kernel::call(SYS_read, fd(), &count, sizeof(count)) < 0;
 }

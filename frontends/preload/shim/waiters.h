@@ -1,4 +1,5 @@
-// How a thread sleeps until a borrowed socket has news. But for the sleeps, all needs the lock.
+// How the program's threads sleep until a borrowed socket has events. Everything here needs the
+// lock, except Waiter::sleep() and Spinner::spin().
 #pragma once
 
 #include <poll.h>
@@ -11,10 +12,13 @@
 
 namespace dts::preload {
 
-// An eventfd that both the program's threads and the engine's can ring. It is never closed.
+// An eventfd that wakes a program thread from poll() or epoll_wait(). It has a descriptor in both
+// tables, so the program's threads and the I/O thread can all notify it. A Waiter or an EpollSet
+// owns it, and never closes it.
 class WakeFd {
  public:
-  // The longest sleep that may rely on it: short, if it could not be made or passed.
+  // The longest that a thread may sleep on this eventfd. It is short if the eventfd could not be
+  // created or has not yet reached the I/O thread, so that the sleeper polls instead.
   Duration sleep_max() const;
   bool open();
   int fd() const { return program_fd_.fd; }
@@ -27,20 +31,24 @@ class WakeFd {
   bool notified_ = false;
 };
 
-// One call's place to sleep. They are pooled, since a cancelled thread never gives its own back.
+// The semaphore, WakeFd and scratch arrays that one blocking call of the program needs. Waiters
+// come from a pool and are never freed. They cannot be on the stack, because a thread that is
+// cancelled in its sleep leaves its Waiter on a list.
 struct Waiter {
   static Waiter* take();  // Null when there is no memory.
   void release();
 
-  // For a read or a write. The sleep gives 0, -EINTR or -ETIMEDOUT. With a deadline, even a far
-  // one, any signal handler ends it, as it does the kernel's.
+  // For a read or a write: await() joins the socket's waiters, and withdraw() leaves them. sleep()
+  // returns 0, -EINTR or -ETIMEDOUT. With a deadline, however distant, every signal handler ends
+  // the sleep, even one with SA_RESTART, as in the kernel.
   void await(Socket& socket);
   int sleep(std::optional<TimePoint> deadline);
   void withdraw(Socket& socket);
 
-  // For poll() and select(), which sleep in the kernel, on `bell` among the rest.
+  // For poll() and select(), which sleep in the kernel on `wake_fd` and the program's other
+  // descriptors.
   void watch(const Socket& socket) { watched_[bit_of(socket)] = true; }
-  void start_watching();  // Also opens the bell, unless too many are open.
+  void start_watching();  // Also opens wake_fd, unless too many are open.
   void stop_watching();
   WakeFd wake_fd;
   heap::Array<pollfd> asked;
@@ -54,19 +62,22 @@ struct Waiter {
   static std::size_t bit_of(const Socket& socket);
   void leave(Waiter*& list);
 
-  Waiter* next_ = nullptr;  // In the pool, of the socket, or among the watchers.
+  // The next in the pool, among a socket's waiters, or among the watchers.
+  Waiter* next_ = nullptr;
   sem_t semaphore_{};
-  std::bitset<kBits> watched_;  // A shared bit only wakes it for nothing.
+  // A hash set of sockets. A collision only causes a spurious wake-up.
+  std::bitset<kBits> watched_;
 };
 
-// Wakes those that wait for it, whatever they wait for.
+// Wakes every thread that waits for this socket, whatever event it waits for.
 void wake_waiters(Socket& socket);
 void forget_waiters();  // In a forked child.
 
-// Lets a call poll for preload.spin before its first sleep.
+// Lets one blocking call busy-wait for preload.spin before its first sleep. It lives on the calling
+// thread's stack.
 class Spinner {
  public:
-  // With the lock, having found nothing to do: whether to spin() instead of sleeping.
+  // Call with the lock after finding nothing to do. Returns whether to spin() instead of sleeping.
   bool should_spin();
   void spin(TimePoint deadline) const;
 

@@ -1,4 +1,4 @@
-// A loan while it runs: the program's calls, readiness, and the messages.
+// A borrowed stream while it runs: the program's calls, readiness, and the messages.
 #include "frontends/preload/stream/borrowed_stream.h"
 
 #include <poll.h>
@@ -13,7 +13,8 @@ BorrowedStream::Route BorrowedStream::reading() const {
 void BorrowedStream::on_kernel_read(std::size_t size) {
   kernel_read_ += size;
   in_.on_kernel_read(size);
-  // The kernel's event for these bytes may be yet to come, and would then be ignored.
+  // The next bytes are in memory now. The kernel's event for the bytes just read may not have been
+  // handled yet, and would be ignored from here on, so raise one here.
   if (!in_.in_kernel() && (in_.held() != 0 || read_ended())) new_events_ |= POLLIN;
   end_if_idle();
 }
@@ -38,12 +39,13 @@ std::size_t BorrowedStream::write(ByteView bytes, KernelSocket& socket) {
 }
 
 void BorrowedStream::shut_down(bool reading, bool writing, KernelSocket& socket) {
-  // The end of file could overtake bytes that went past the shim.
+  // Check for bytes that were written past the shim, or the END message could overtake them.
   if (writing && phase_ == Phase::kRunning && !check_kernel_offset(socket)) return;
   shut_reading_ |= reading;
   if (writing && !std::exchange(shut_writing_, true)) pending_.end = out_.moved();
   new_events_ |= POLLIN | POLLOUT | POLLRDHUP;
-  // An end of file can follow only bytes that went over dts.
+  // END is valid only in a direction that has moved to dts. Otherwise the kernel socket must do the
+  // shutdown.
   if ((writing && !out_.moved()) || (reading && !in_.moved())) begin_hand_back();
   end_if_idle();
 }
@@ -68,7 +70,8 @@ bool BorrowedStream::asks_kernel() const {
          (phase_ == Phase::kRunning && (in_.in_kernel() || !out_.moved()));
 }
 
-// The peer's writer needs room, and a peer that has ended may be waiting to exit.
+// Report progress early when the peer's writer needs room in the window, or when the peer has ended
+// its stream and may be waiting for this report to exit.
 bool BorrowedStream::report_due() const {
   return in_.unreported() != 0 &&
          (pending_.report || in_.unreported() >= kWindowBytes / 4 || read_to_end());
@@ -134,19 +137,22 @@ const char* BorrowedStream::handle_message(const Header& header, ByteView bytes,
     begin_hand_back();
     return_rest(socket);
   } else if (header.type == MessageType::kAbort) {
-    // A reset here would drop the kernel's unread bytes. The peer's own is on its way.
+    // Resetting the socket would drop the bytes still unread in the kernel. If there are any, wait
+    // for the peer's own reset, which is on its way.
     if (!in_.in_kernel()) socket.reset();
     on_reset(Outcome::kPeerReset);
   } else if (!bytes.empty()) {
     if (!in_.arrive(bytes)) return "the peer overran the window";
     new_events_ |= POLLIN;
-    // Only the kernel can answer these bytes as it would have.
+    // The program will never read these bytes. Hand back, so that the kernel reacts to them as it
+    // would without the shim.
     if (closing_ == Closing::kLast || (shut_reading_ && shut_writing_)) begin_hand_back();
   }
   return nullptr;
 }
 
-// After this end's STOP, they may be the rest that the peer has returned.
+// Whether the kernel socket holds more bytes than the peer said it wrote there. After this end's
+// STOP extra bytes are expected, since the peer writes the unread ones back.
 bool BorrowedStream::has_stray_bytes(KernelSocket& socket) const {
   return phase_ == Phase::kRunning && in_.moved() && socket.unread() > *in_.kernel_left();
 }
@@ -161,7 +167,8 @@ void BorrowedStream::on_kernel_events(std::uint32_t events, KernelSocket& socket
   } else if ((events & POLLIN) != 0 && has_stray_bytes(socket)) {
     reset("the peer wrote past the shim", socket);
   } else if (phase_ == Phase::kRunning && (events & POLLRDHUP) != 0) {
-    // A loan sends its FIN only after this end's STOP, so the peer has died or lost the carrier.
+    // A borrowed peer sends its FIN only after this end's STOP. So the peer has died, or has lost
+    // the dts connection.
     on_connection_lost(socket);
   }
 }

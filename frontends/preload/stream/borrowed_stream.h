@@ -1,7 +1,5 @@
-// One end of a TCP connection whose stream is borrowed. No I/O, thread or clock.
-//
-// All safety rests on one rule: while the peer's program may not have read a byte that went over
-// dts, this end's kernel socket can end only in a reset.
+// The protocol of a borrowed stream. It does no I/O of its own, starts no thread and reads no
+// clock, so tests/sim/preload runs it on simulated sockets.
 #pragma once
 
 #include <cstdint>
@@ -13,14 +11,18 @@
 
 namespace dts::preload {
 
-// The kernel's socket, through a descriptor that the calling thread can use.
+// The operations that a BorrowedStream needs of its kernel TCP socket. The caller passes one in
+// with each call, because the program's threads and the I/O thread use different descriptors for
+// the same socket.
 class KernelSocket {
  public:
-  // While it is armed, closing the socket, or the death of its process, resets the connection.
+  // While this is enabled, closing the socket resets the connection, and so does the death of its
+  // process.
   virtual void set_reset_on_close(bool enabled) = 0;
-  virtual std::optional<std::uint64_t> written() = 0;  // Nothing once the connection has ended.
+  // How many bytes the socket has ever been given. Nothing once the connection has ended.
+  virtual std::optional<std::uint64_t> written() = 0;
   virtual std::size_t unread() = 0;
-  // Takes what it can without waiting. Nothing, if the connection has ended.
+  // Writes as much as fits without waiting. Nothing if the connection has ended.
   virtual std::optional<std::size_t> write(ByteView bytes) = 0;
   virtual void shut_down(bool reading, bool writing) = 0;
   virtual void reset() = 0;
@@ -29,16 +31,24 @@ class KernelSocket {
   ~KernelSocket() = default;
 };
 
+// One end of a TCP connection whose bytes travel over dts. It decides where each read and write
+// goes, which messages to send, and when to hand the stream back to the kernel socket.
+//
+// One invariant keeps data loss from looking like a clean end of file: while the peer's program may
+// not have read a byte that went over dts, this end's kernel socket can end only in a reset.
+//
+// An Upgrade owns it. The program's threads and the I/O thread both call it, under the ShimLock.
 class BorrowedStream {
  public:
   enum class Phase : std::uint8_t {
     kRunning,
-    kStopping,   // Waits for the peer's count. The program's calls wait too.
-    kReturning,  // Writes the rest to the kernel socket.
+    kStopping,  // Waits for the peer's STOP, which says how much it read. The program's calls wait.
+    kReturning,  // Writes the bytes that the peer has not read to the kernel socket.
     kDraining,   // The connection is reset, but the program may read what had arrived.
     kOver,       // The kernel socket serves the program again.
   };
   enum class Outcome : std::uint8_t { kHandedBack, kUnread, kConnectionLost, kPeerReset, kReset };
+  // Where a read or a write of the program must go now.
   enum class Route : std::uint8_t { kKernel, kMemory, kWait };
   enum class Closing : std::uint8_t {
     kShared,  // Another process still holds the socket.
@@ -53,7 +63,8 @@ class BorrowedStream {
 
   static constexpr std::size_t kMemoryBytes = 2 * kWindowBytes;
 
-  // `read` and `written` are the kernel's offsets.
+  // `memory` has kMemoryBytes. `read` and `written` count the bytes that have passed through the
+  // kernel socket so far.
   BorrowedStream(std::byte* memory, std::uint64_t read, std::uint64_t written, const Limits& limits)
       : in_(memory, read), out_(memory + kWindowBytes, written), limits_(limits) {}
 
@@ -64,13 +75,15 @@ class BorrowedStream {
   bool peer_ended() const { return peer_ended_; }
   bool read_to_end() const { return peer_ended_ && !in_.waiting(); }
   bool resets_on_close() const { return resets_on_close_; }
-  // The peer's word has ended it, so what this end has said must still reach the peer.
+  // Whether the peer's STOP ended the stream. If so, this end's last messages must still be
+  // delivered, because the peer waits for them.
   bool ended_by_agreement() const { return agreed_; }
   // What the kernel socket's own counts should now be.
   std::uint64_t kernel_read() const { return kernel_read_; }
   std::uint64_t kernel_written() const { return out_.kernel_offset() + returned_; }
 
-  // loan.cc: the program's calls. In the kernel they must not block, and must be reported.
+  // The program's reads and writes. If the route is kKernel, the caller makes a non-blocking system
+  // call and reports its count with on_kernel_read() or on_kernel_write().
   Route reading() const;
   std::size_t kernel_read_max() const { return in_.kernel_left().value_or(SIZE_MAX); }
   void on_kernel_read(std::size_t size);
@@ -89,42 +102,46 @@ class BorrowedStream {
   void shut_down(bool reading, bool writing, KernelSocket& socket);
   void close(Closing how, KernelSocket& socket);
 
-  // As poll() gives them. `kernel` is the socket's own answer, which only counts if asks_kernel().
+  // The events that poll() should report. `kernel` is the kernel socket's own answer, which is
+  // needed only if asks_kernel().
   std::uint32_t readiness(std::uint32_t kernel) const;
   bool asks_kernel() const;
-  // The events that have newly occurred.
+  // The poll events that have occurred since the last call, for waking the program's threads.
   std::uint32_t take_new_events() { return std::exchange(new_events_, 0); }
 
-  // loan.cc: the carrier. A message's bytes last until the next call of on_message().
+  // The I/O thread's side. The bytes of a message from next_message() are valid until the next
+  // on_message().
   bool has_message() const;
   std::optional<StreamMessage> next_message();
   void on_message(ByteView message, KernelSocket& socket);
   void on_kernel_events(std::uint32_t events, KernelSocket& socket);
 
-  // begin_hand_back.cc: every way to the end.
-  // For a socket that is leaving the shim's sight, so that the program cannot read on.
+  // Begins a hand-back, because the socket is about to be used where the shim cannot serve it.
+  // After a reset, this discards the bytes that the program could still have read. This and the
+  // next three are in hand_back.cc.
   void request_hand_back();
   void on_connection_lost(KernelSocket& socket);
-  // Call it every few milliseconds while needs_tick(). `path_in_doubt` says that the kernel
-  // socket's link may be dead, so that a hand-back by choice would stall.
+  // Call this every few milliseconds while needs_tick(). `path_in_doubt` says that the kernel
+  // socket's route may be dead, so that an optional hand-back would stall.
   void tick(TimePoint now, bool path_in_doubt, KernelSocket& socket);
   bool needs_tick() const;
 
  private:
-  // Hand-backs by choice wait this long for a link in doubt.
+  // How long an optional hand-back is put off while a path is in doubt.
   static constexpr Duration kDoubtMax = std::chrono::seconds(30);
-  // How long a closed socket waits for the peer to read, at most, before the kernel gets the rest.
+  // After close(), how long the peer may leave bytes unread before they are handed back.
   static constexpr Duration kClosedWaitMax = std::chrono::milliseconds(200);
-  // And for the peer's answer, when it owes the peer nothing.
+  // After close(), how long to wait for the peer's STOP if the peer has confirmed every byte.
   static constexpr Duration kStopReplyMax = std::chrono::seconds(3);
 
-  // The time for which a counter has stood still.
+  // Measures how long a counter has had the same value.
   struct StallTimer {
     Duration at(TimePoint now, std::uint64_t value);
     std::uint64_t last = 0;
     TimePoint since = kNever;
   };
 
+  // Returns how the peer broke the protocol, or null.
   const char* handle_message(const Header& header, ByteView bytes, KernelSocket& socket);
   bool report_due() const;
   bool has_stray_bytes(KernelSocket& socket) const;
@@ -147,7 +164,7 @@ class BorrowedStream {
   std::uint64_t returned_ = 0;
   std::uint32_t new_events_ = 0;
 
-  // Each is set until it has been said.
+  // The messages that are due. Each flag is cleared when next_message() returns its message.
   struct {
     bool ready = true;
     bool start = false;

@@ -1,4 +1,4 @@
-// How a loan ends: by agreement on the offsets, or else in a reset.
+// How borrowing ends: in a hand-back at agreed offsets, or else in a reset.
 #include <poll.h>
 
 #include "frontends/preload/stream/borrowed_stream.h"
@@ -23,7 +23,8 @@ void BorrowedStream::close(Closing how, KernelSocket& socket) {
   if (how == Closing::kLast && !in_.waiting() && (in_.moved() || socket.unread() == 0)) {
     shut_down(false, true, socket);
   } else {
-    // As in the kernel, unread bytes make it a reset. What was written goes ahead of that.
+    // As in the kernel, closing with unread bytes resets the connection. The bytes already written
+    // are sent before the ABORT.
     if (!std::exchange(resets_on_close_, true)) socket.set_reset_on_close(true);
     closing_ = Closing::kAbortive;
     pending_.abort = phase_ == Phase::kRunning;
@@ -31,14 +32,15 @@ void BorrowedStream::close(Closing how, KernelSocket& socket) {
   }
 }
 
-// Ends a loan that has no work left.
+// Ends a reset stream that has been read dry, and hands back a closed one that has been confirmed.
 void BorrowedStream::end_if_idle() {
   if (phase_ == Phase::kDraining && !in_.waiting()) finish();
   if (phase_ == Phase::kRunning && closing_ && out_.all_confirmed() && !pending_.end)
     begin_hand_back();
 }
 
-// Breaks the loan off unless the kernel has been given exactly the bytes that were counted.
+// Resets the connection and returns false unless the kernel socket has been given exactly the bytes
+// that the shim counted.
 bool BorrowedStream::check_kernel_offset(KernelSocket& socket) {
   const auto written = socket.written();
   if (written == kernel_written()) return true;
@@ -58,7 +60,8 @@ void BorrowedStream::return_rest(KernelSocket& socket) {
     returned_ += *taken;
   }
   if (std::exchange(resets_on_close_, false)) socket.set_reset_on_close(false);
-  // The end of file must not wait for the peer's FIN, whose link may be dead.
+  // Shut the reading side here if the stream has been read to its end. The peer's FIN may never
+  // come, since the kernel socket's route may be dead.
   socket.shut_down(shut_reading_ || read_to_end(), shut_writing_);
   finish();
 }
@@ -78,22 +81,26 @@ void BorrowedStream::on_connection_lost(KernelSocket& socket) {
 void BorrowedStream::reset(const char* cause, KernelSocket& socket) {
   reset_cause_ = cause;
   socket.reset();
-  // The kernel's unread bytes have gone with it, and what follows them must not be read.
+  // The reset has dropped the kernel socket's unread bytes. The bytes in memory would follow a gap,
+  // so the program must not read them.
   const bool gap = in_.in_kernel();
   on_reset(Outcome::kReset);
   if (gap) finish();
 }
 
-// Nearly always the peer's reset. If not, the program's next bytes must not follow a gap.
+// The cause is nearly always the peer's reset. Reset anyway: if the connection still lives, the
+// program's next bytes would follow a gap.
 void BorrowedStream::on_kernel_failure(KernelSocket& socket) {
   reset(nullptr, socket);
   outcome_ = Outcome::kPeerReset;
 }
 
-// The socket stays armed, since the peer may lack bytes.
+// The connection has been reset, by either end. Reset-on-close stays enabled, since the peer may
+// lack bytes.
 void BorrowedStream::on_reset(Outcome outcome) {
   outcome_ = outcome;
-  // After this end's STOP, the kernel socket may hold the same bytes again.
+  // The program may read what is in memory, unless this end has sent STOP: the peer may then have
+  // put the same bytes in the kernel socket.
   const bool may_drain = phase_ == Phase::kRunning && !closing_;
   if (!agreed_) pending_ = {.ready = false};
   phase_ = Phase::kDraining;

@@ -1,4 +1,5 @@
-// What the two ends of a borrowed stream say to each other, one dts message each.
+// The messages between the two ends of a borrowed stream. Each is one dts message. docs/protocol.md
+// specifies them.
 #pragma once
 
 #include <array>
@@ -11,16 +12,17 @@ namespace dts::preload {
 
 // Offsets count a direction's bytes from the start of the TCP connection.
 enum class MessageType : std::uint8_t {
-  kReady = 1,  // Every call of my program now passes through the shim.
-  kStart = 2,  // My bytes go over dts from `offset` on.
-  kData = 3,   // With no bytes, it only reports.
-  kEnd = 4,    // My program will write no more.
-  kStop = 5,   // My program reads no more from dts. Put the rest in the kernel socket.
-  kAbort = 6,  // My program has reset the connection.
+  kReady = 1,  // Every call of the sender's program now passes through the shim.
+  kStart = 2,  // The sender's bytes go over dts from `offset` on.
+  kData = 3,   // The next bytes of the stream. With none, it only reports `offset`.
+  kEnd = 4,    // The sender's program will write no more.
+  kStop = 5,   // Begins a hand-back: the receiver must put unread bytes in its kernel socket.
+  kAbort = 6,  // The sender's program has reset the connection.
 };
 
 inline constexpr std::size_t kMessageBytesMax = std::size_t{32} << 10;
 
+// The start of every message.
 struct Header {
   static constexpr std::size_t kBytes = 9;
 
@@ -39,7 +41,7 @@ struct Header {
   }
 
   MessageType type = MessageType::kData;
-  std::uint64_t offset = 0;  // But for kStart, how much the sender's program has read.
+  std::uint64_t offset = 0;  // How many bytes the sender's program has read. For kStart, see above.
 };
 
 struct StreamMessage {

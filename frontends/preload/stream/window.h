@@ -1,4 +1,4 @@
-// The bytes of one direction that are between the two programs, by their offsets in the stream.
+// The buffer for one direction of a borrowed stream.
 #pragma once
 
 #include <algorithm>
@@ -9,10 +9,13 @@
 
 namespace dts::preload {
 
-// No more than a kernel socket with the smallest buffers can be made to take at once.
+// The most bytes in flight in one direction. A hand-back must be able to write them all to the
+// kernel socket at once, even if that socket has the smallest buffers.
 inline constexpr std::size_t kWindowBytes = std::size_t{128} << 10;
 
-// It starts over at its first byte whenever it is empty, so a quiet stream touches one page.
+// A ring buffer addressed by stream offset, holding the bytes from begin() to end(). A SendStream
+// or a ReceiveStream owns it. Whenever it is empty it starts again at the front of its memory, so a
+// quiet stream touches only one page.
 class Window {
  public:
   explicit Window(std::byte* memory) : memory_(memory) {}
@@ -36,7 +39,7 @@ class Window {
     }
   }
 
-  // As many of the bytes from `offset` on as lie together.
+  // The contiguous bytes from `offset` on. They stop short of end() where the ring wraps.
   ByteView from(std::uint64_t offset) const {
     assert(offset >= begin_ && offset <= end_);
     const std::size_t at = (offset - origin_) % kWindowBytes;

@@ -1,6 +1,6 @@
 load("//frontends/preload/shim:flags.bzl", "SHIM_COPTS")
 
-# These name other wrappers, or their own, behind the compiler's back.
+# These refer to wrappers by assembler name, which link-time optimisation cannot follow.
 UNTYPED = [
     "syscall.cc",
     "vfork.cc",

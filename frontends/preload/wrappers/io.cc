@@ -20,7 +20,8 @@ ssize_t transfer_one(Direction direction, int fd, const void* data, size_t size,
   return transfer({direction, fd, {&buffer, 1}, flags}, real);
 }
 
-// These are apart so that the call for any other descriptor is a jump to libc, with no frame.
+// These are separate functions so that, for an untracked descriptor, the wrapper is a jump to libc
+// with no stack frame.
 [[gnu::noinline]] ssize_t read_tracked(int fd, void* data, size_t size) {
   return transfer_one(kRead, fd, data, size, 0, [&] { return libc::read(fd, data, size); });
 }
@@ -32,7 +33,8 @@ bool is_empty(const iovec* buffers, int count) {
   return std::all_of(buffers, buffers + count, [](const iovec& each) { return each.iov_len == 0; });
 }
 
-// Unlike their twins, read() and the vector calls never reach the socket with no bytes to move.
+// Unlike recv() and send(), read(), readv() and writev() return at once if they have no bytes to
+// move, without reaching the socket.
 template <typename Real>
 ssize_t transfer_many(Direction direction, int fd, const iovec* buffers, int count, Real real) {
   const Socket* socket = table::at<Socket>(fd);
@@ -179,7 +181,7 @@ DTS_WRAP(int, sendmmsg, int fd, mmsghdr* messages, unsigned count, int flags) {
   }
   return transfer_each(messages, count, [&](const msghdr& message, unsigned done) -> ssize_t {
     if (done == 0) return wrap_sendmsg(fd, &message, flags);
-    // After a short one, the next would leave a gap.
+    // After a short write, sending the next message would leave a gap in the stream.
     const msghdr& last = messages[done - 1].msg_hdr;
     std::size_t size = 0;
     for (const iovec& buffer : std::span(last.msg_iov, last.msg_iovlen)) size += buffer.iov_len;
@@ -198,7 +200,7 @@ DTS_WRAP(ssize_t, sendfile, int fd, int file, off_t* offset, size_t size) {
 }
 DTS_ALIAS(sendfile64, sendfile);
 
-// The rest move bytes where the shim cannot follow.
+// The remaining calls move bytes in ways that the shim cannot serve, so they hand the socket back.
 
 DTS_WRAP(ssize_t, splice, int from, off_t* from_offset, int to, off_t* to_offset, size_t size,
          unsigned flags) {

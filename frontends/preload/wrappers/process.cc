@@ -13,7 +13,8 @@
 namespace dts::preload {
 namespace {
 
-// Ahead of all other handlers, so that theirs run without the shim's lock.
+// The shim's fork handlers are registered before all others. They then run closest to the fork, and
+// the other handlers run without the ShimLock held.
 void register_for_forks() {
   static std::atomic<bool> done = false;
   if (done.exchange(true)) return;
@@ -40,7 +41,8 @@ int exec(Real real) {
   return result;
 }
 
-// Gathers the words of an execl() call, and passes them on with what follows them.
+// Collects the arguments of an execl() call into an array, and calls `then` with it and with the
+// arguments that follow.
 template <typename Then>
 int with_words(const char* first, va_list arguments, Then then) {
   va_list again;

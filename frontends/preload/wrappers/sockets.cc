@@ -112,7 +112,7 @@ DTS_WRAP(int, dup3, int from, int to, int flags) {
 DTS_WRAP(int, close, int fd) { return before_close(fd) ? libc::close(fd) : fail(EBADF); }
 DTS_WRAP(int, close_range, unsigned first, unsigned last, int flags) {
   if ((flags & ~CLOSE_RANGE_UNSHARE) != 0) return libc::close_range(first, last, flags);
-  // A kernel that lacks the call must be found out before the table changes.
+  // Find out whether the kernel has close_range() before changing the shim's table.
   if (libc::close_range(UINT_MAX, UINT_MAX, flags) != 0) return -1;
   return close_all_between(
       first, last, [](unsigned from, unsigned to) { return libc::close_range(from, to, 0); });

@@ -35,7 +35,7 @@ DTS_FORWARDED_SIZES(DTS_DECLARE_SIZE)
 
 namespace {
 
-// A ring can read and write any socket unseen.
+// An io_uring can read and write any socket without the shim seeing it.
 void before_io_uring() {
   constexpr const char* kReason = "the program uses io_uring";
   if (const ShimLock guard; !is_vfork_child()) engine::set_problem(kReason);
@@ -50,7 +50,8 @@ DTS_WRAP(long, syscall, long number, ...) {
   va_start(arguments, number);
   for (long& word : w) word = va_arg(arguments, long);
   va_end(arguments);
-  // An allocator that is starting up calls this too, and needs no other name looked up for it.
+  // An allocator may call syscall() while it starts up, when dlsym() is unsafe. With no socket
+  // tracked yet, no other wrapper runs, so no other symbol is looked up.
   const bool intercepts = table::end != 0 && !is_own_call();
   switch (intercepts ? number : -1) {
 #define DTS_CASE(name) \

@@ -1,4 +1,4 @@
-// How a wrapper takes a name of libc's.
+// The macros that export a wrapper under the name of a libc function.
 #pragma once
 
 #include "frontends/preload/shim/kernel.h"

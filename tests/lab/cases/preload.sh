@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2016  # Single-quoted text is for jq, or for a shell that runs it later.
-# Unmodified programs under `dts run`. Their own sockets are on eth0, the RoCE link, which goes dark
+# Unmodified programs under `dts run`. Their own sockets are on eth0, the RoCE link, which is cut
 # and comes back. Questions to a server go over eth2, without the shim.
 # The clients are paced, since a saturated guest takes many times as long over each check.
 # shellcheck source=tests/lab/preload/steps.sh

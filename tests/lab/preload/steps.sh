@@ -82,7 +82,7 @@ stats_of_all_users() {
 }
 
 # borrowed_are_on PATH COUNT: both guests have that many borrowed sockets, all on that path. Sets
-# `borrowed` to what names them, and `switches` to their counts.
+# `borrowed` to their pids, ids and descriptors, and `switches` to their switch counts.
 borrowed_are_on() {
   local summary
   { stats_of_all_users && on_b stats_of_all_users; } >"$work/stats.json" &&
@@ -118,7 +118,7 @@ advances_over_roce() {
 }
 
 # survive COUNT PROGRESS STEP [COMMAND...]: the same COUNT connections advance over RoCE, over TCP
-# while their own sockets' link is dark, and over RoCE again. COMMAND runs in the dark.
+# while their own sockets' link is cut, and over RoCE again. COMMAND runs during the cut.
 survive() {
   local first_borrowed
   advances_over_roce "${@:1:3}"

@@ -47,6 +47,7 @@ std::string named(std::string call, Numbers... numbers) {
   return ((call += ' ' + std::to_string(numbers)), ...);
 }
 
+// One seed's calls, made on a plain pair of sockets and on a shimmed pair, and compared.
 class SeededRun {
  public:
   SeededRun(unsigned seed, Tally& tally)
@@ -166,7 +167,7 @@ void SeededRun::write(int end) {
 void SeededRun::wait_for_edges() {
   note("wait for edges");
   auto plain = plain_.wait(Set::kEdge);
-  // The kernel gives one more, with no news, when its FIN is acknowledged.
+  // The kernel gives an extra edge, with no new event, when its FIN is acknowledged.
   for (const int end : {0, 1}) plain[end] *= (shut_[end] & 2) == 0;
   std::array<std::uint32_t, 2> shimmed{};
   const auto covers = [&] {
@@ -229,11 +230,12 @@ void SeededRun::move_in_bulk(int from) {
     EXPECT_EQ(written.result, std::ssize(bytes));
     return read;
   });
-  // A loan that began meanwhile could find its window full, until the reader's next report.
+  // A socket that was borrowed meanwhile could find its window full, until the reader's next
+  // report.
   if (!for_good_) await_borrowing();
 }
 
-// Until a byte has gone each way that the kernel's sockets did not see.
+// Trades bytes until some have gone each way without the kernel's sockets seeing them.
 void SeededRun::await_borrowing() {
   for (const int end : {0, 1}) drain(end);
   note("await borrowing");
@@ -258,7 +260,8 @@ void SeededRun::await_borrowing() {
   ++tally_.borrows;
 }
 
-// A child's call takes the socket back, and the loan can begin anew once it has gone.
+// A forked child's call forces a hand-back. The socket can be borrowed again once the child is
+// gone.
 void SeededRun::hand_back(int end) {
   note("hand back at " + std::to_string(end));
   ++tally_.hand_backs;

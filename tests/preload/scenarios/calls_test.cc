@@ -405,11 +405,11 @@ TEST_P(Calls, AnIdlePeerThatIsKilledGivesAnEndOfFile) {
   run([] { expect_end(serve()); },
       [] {
         const int fd = dial();
-        // The kernel socket's own linger is armed until the peer has read everything.
+        // The kernel socket resets on close until the peer has read everything.
         const auto own_get = reinterpret_cast<decltype(&getsockopt)>(find_in_libc("getsockopt"));
-        for (linger armed{1, 0}; armed.l_onoff != 0; pause_briefly()) {
-          socklen_t size = sizeof(armed);
-          ASSERT_EQ(own_get(fd, SOL_SOCKET, SO_LINGER, &armed, &size), 0);
+        for (linger current{1, 0}; current.l_onoff != 0; pause_briefly()) {
+          socklen_t size = sizeof(current);
+          ASSERT_EQ(own_get(fd, SOL_SOCKET, SO_LINGER, &current, &size), 0);
         }
         raise(SIGKILL);
       });
@@ -454,7 +454,7 @@ TEST_P(Calls, ShutdownWakesABlockedReader) {
       });
 }
 
-// The kernel lets that read go on until the peer sends. A loan ends it with EBADF.
+// The kernel lets that read go on until the peer sends. On a borrowed socket it ends with EBADF.
 TEST_P(Calls, CloseUnderABlockedReaderNeverGivesItAnotherFilesBytes) {
   write_file("file", "another file");
   run(

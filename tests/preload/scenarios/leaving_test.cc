@@ -1,5 +1,5 @@
-// A borrowed socket leaves the shim's sight with bytes unread. Its stream is whole or ends in a
-// reset, and is never silently short.
+// A borrowed socket with unread bytes passes to another process or to libc, or its process ends.
+// Its stream must be whole or end in a reset, and must never be silently short.
 #include <spawn.h>
 
 #include <cstring>
@@ -13,7 +13,8 @@ constexpr std::size_t kUnread = 100'000;
 constexpr std::size_t kAll = 400'000;
 constexpr int kSocket = 20;  // Not close-on-exec.
 
-// What has the socket next reads what its giver left unread, and writes on where that one stopped.
+// Runs in the socket's next holder. It reads what the previous holder left unread, and continues
+// the stream that the previous holder was writing.
 void go_on(int fd) {
   signal_peer();
   expect_stream(fd, 0, kUnread);
@@ -181,7 +182,7 @@ void leave_by(const Way& way) {
   way.leave(Command(successor()).words.data());
 }
 
-// It reads only when the heir has the socket, or the other end has gone.
+// Returns only when the successor has the socket, or the other end has gone.
 int serve_late(std::size_t bytes_to_send) {
   const int fd = serve();
   send_stream(fd, 0, bytes_to_send);

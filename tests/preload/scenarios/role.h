@@ -1,4 +1,5 @@
-// What a role can do in its own process. Its first failed expectation ends that process.
+// Helpers for a role: the client or the server of a scenario, which runs in a process of its own. A
+// role's first failed expectation ends that process.
 #pragma once
 
 #include <fcntl.h>
@@ -14,7 +15,7 @@
 
 namespace dts::scenario {
 
-// Every copy of the program numbers its roles alike, before main().
+// Roles are registered before main(), so every copy of the program gives them the same numbers.
 int register_role(void (*role)());
 template <typename Role>
 inline const int kRoleId = register_role(Role{});
@@ -23,7 +24,7 @@ inline constexpr std::string_view kRoleFlag = "--role";
 inline constexpr std::string_view kFailureMark = "a role has failed";
 [[noreturn]] void run_role(int role);
 
-// The words that start a role.
+// The command line that starts a role.
 struct Command {
   explicit Command(int role);
   Command(const Command&) = delete;
@@ -35,14 +36,14 @@ struct Command {
 int variant();
 bool borrows();
 
-// The two roles wait for each other over a Unix socket. await_peer() gives -1 once the other has
-// gone.
+// The two roles synchronise over a Unix socket. await_peer() returns the value that the other role
+// passed to signal_peer(), or -1 once that role has gone.
 inline constexpr int kSyncFd = 3;
 void signal_peer(long value = 0);
 long await_peer();
 void sync_with_peer();
 
-// Sockets are close-on-exec. The server tells its port, and the client hears it.
+// Sockets are close-on-exec. listen_at() passes its port to the client with signal_peer().
 struct Address {
   Address(const char* host, long port);
   sockaddr* raw() { return reinterpret_cast<sockaddr*>(&storage); }
@@ -63,7 +64,7 @@ int borrow(int fd);
 inline int serve() { return borrow(accept_from(listen_at())); }
 inline int dial() { return borrow(connect_to(await_peer())); }
 std::uint64_t kernel_received(int fd);
-// If borrows(), moves this process's sockets, which also proves that it has one on loan.
+// If borrows(), switches this process's sockets to `path`, which also proves that one is borrowed.
 void switch_to(const std::string& path);
 
 // Every stream has the same byte at the same offset.
@@ -74,7 +75,7 @@ void expect_end(int fd);
 void echo_until_end(int fd);
 void expect_echo(int fd, std::size_t size = 10'000);
 
-// The real one, which the shim does not see.
+// libc's own function, which bypasses the shim.
 void* find_in_libc(const char* name);
 // A call's count, or its errno negated.
 inline long outcome(long result) { return result < 0 ? -errno : result; }

@@ -13,6 +13,7 @@
 
 namespace dts::scenario {
 
+// How to start one role's process, and how it should end.
 struct ProcessOptions {
   bool shimmed = true;
   std::string config = "dts.yaml";
@@ -41,7 +42,7 @@ class Scenario : public testing::Test {
   ProcessOptions server;
   ProcessOptions client;
   bool expects_borrowing = true;  // If both are shimmed.
-  int chosen = 0;                 // What variant() gives them.
+  int chosen = 0;                 // What variant() returns in the roles.
 
  private:
   std::string run_by_id(int server_role, int client_role);

@@ -1,5 +1,5 @@
-// A process with one socket. It drives its loan as the shim does, and throws a Violation when its
-// program sees what a kernel socket would never show.
+// A simulated process with one socket. It drives its BorrowedStream as the shim does, and throws a
+// Violation when its program sees what a kernel socket would never show.
 #pragma once
 
 #include <deque>
@@ -27,16 +27,17 @@ class End {
   void hand_back();
   void kill();
 
-  // The engine's steps.
+  // The steps that the shim takes between the program's calls.
   void begin_borrowing();
   void send_messages();
-  bool receive_message();  // One message, or the loss of the carrier. False if there was neither.
+  // Handles one message, or the loss of the dts connection. Returns whether it handled a message.
+  bool receive_message();
   void watch_kernel();
   void tick(TimePoint now, bool path_in_doubt = false);
   // Ends the dts connection. The peer still gets the first `kept` of the messages on their way.
   void drop_connection(std::size_t kept);
 
-  // Call it after every step.
+  // Checks that no sleeping thread would have missed an event. Call it after every step.
   void check_wake_ups();
 
   bool is_borrowed() const {

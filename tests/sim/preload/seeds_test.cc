@@ -1,5 +1,5 @@
-// Seeded runs of two programs over a loan. DTS_SIM_SEEDS=FIRST-LAST or DTS_SIM_SEEDS=SEED picks
-// them, and DTS_SIM_TRACE=1 prints every step that changes something.
+// Seeded runs of two programs over a borrowed stream. DTS_SIM_SEEDS=FIRST-LAST or
+// DTS_SIM_SEEDS=SEED picks them, and DTS_SIM_TRACE=1 prints every step that changes something.
 #include <gtest/gtest.h>
 
 #include <cinttypes>
@@ -38,7 +38,7 @@ struct Plan {
   bool path_in_doubt = false;
   std::array<unsigned, kSteps> percent{};
   TimePoint stopped_until{};
-  bool shared = false;  // Its heir goes on when the loan is over.
+  bool shared = false;  // Another process holds the socket, and goes on after the hand-back.
   bool write_failed = false;
 };
 
@@ -79,7 +79,7 @@ class Run {
     if (random_.percent(20)) one.tcp.pressure = random_.between(4000, 40'000);
     plan.bytes = random_.below(random_.pick<std::size_t>({1, 100, 50'000, 5 * kWindowBytes}));
     plan.call_bytes_max = 1 + plan.bytes / random_.pick({1, 8, 40});
-    // Plain TCP would take this much, so the loan must not deadlock on it.
+    // Plain TCP would take this much, so a borrowed stream must not deadlock on it.
     if (random_.percent(30)) plan.bytes_before_reading = std::min(plan.bytes, one.tcp.capacity);
     plan.polls = random_.percent(70);
     plan.sends_end = random_.percent(60);

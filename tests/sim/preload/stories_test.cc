@@ -1,4 +1,4 @@
-// Short stories of a loan, and what it does with messages that no shim would send.
+// Short scenarios of a borrowed stream, and what it does with messages that no shim would send.
 #include <gtest/gtest.h>
 
 #include "tests/sim/preload/end.h"
@@ -36,7 +36,7 @@ class StreamStory : public testing::Test, protected Pair {
     exchange_messages();
     ASSERT_TRUE(a.stream->moved() && b.stream->moved());
   }
-  // Gives what stopped it.
+  // Returns the result of the read that ended the loop.
   static long read_all(End& end) {
     long got = 1;
     while (got > 0) got = end.read(kWindowBytes);
@@ -87,7 +87,7 @@ TEST_F(StreamStory, AKillIsAnEndOfFileOnceAllIsRead) {
   EXPECT_EQ(read_all(b), 0);
 }
 
-// The carrier would wait out its session_timeout for a peer that is dead.
+// The dts connection would wait out its session_timeout for a peer that is dead.
 TEST_F(StreamStory, ADeadPeersFinDoesNotWaitForTheDtsConnection) {
   borrow();
   a.closed = true;

@@ -16,9 +16,9 @@ class Tcp final : public KernelSocket {
 
   // How much may be written and not yet read.
   std::size_t capacity = 3 * kWindowBytes;
-  // Under memory pressure, a loan's write takes this much, and its next one nothing.
+  // Under memory pressure, a hand-back's writes take this much and nothing in turn.
   std::optional<std::size_t> pressure;
-  bool fails_once = false;  // A loan's write fails, though the connection lives.
+  bool fails_once = false;  // A hand-back's write fails, though the connection lives.
 
   long send(ByteView bytes) { return send(bytes, capacity); }
 
