@@ -73,7 +73,7 @@ class Pipe {
     } else if (event.kind == Event::Kind::kMessage && event.status == Errc::kOk) {
       on_message(event.id, bytes_of_slot(event.id).first(event.size));
     } else if (event.kind == Event::Kind::kNotice || event.status == Errc::kTooSmall) {
-      on_stranger();
+      on_protocol_error();
     }
   }
 
@@ -99,7 +99,7 @@ class Pipe {
       receive_into(slot);
       close_if_complete();
     } else {
-      on_stranger();
+      on_protocol_error();
     }
   }
 
@@ -125,7 +125,7 @@ class Pipe {
     if (complete()) outbox_.operations.push_back(Operation::close().with_id(kControlId));
   }
 
-  void on_stranger() { give_up({Errc::kProtocol, "the peer is not `dts pipe`"}); }
+  void on_protocol_error() { give_up({Errc::kProtocol, "the peer is not `dts pipe`"}); }
 
   void give_up(const Error& why) {
     if (!error_) error_ = why;

@@ -2,16 +2,16 @@
 cc_library(
     name = "checks",
     srcs = [
-        "checks.cc",
         "check_host.cc",
         "check_paths.cc",
         "check_peer.cc",
         "check_sharing.cc",
+        "checks.cc",
         "transports.cc",
     ],
     hdrs = [
-        "facts.h",
         "checks.h",
+        "facts.h",
         "transports.h",
     ],
     deps = [
@@ -41,10 +41,10 @@ cc_library(
         "doctor.cc",
         "gather.cc",
         "gather.h",
+        "path_tester.cc",
+        "path_tester.h",
         "report.cc",
         "report.h",
-        "trial.cc",
-        "trial.h",
     ],
     visibility = ["//tools/cli:__pkg__"],
     deps = [

@@ -48,7 +48,7 @@ Finding check_port(const Facts& facts, const PortListing& port) {
   return {Status::kWarning, "gid", name,
           fmt::format("it has no {} in this network namespace",
                       port.protocol == "iwarp" ? "address" : "RoCEv2 GID"),
-          facts.link(port.interface) != nullptr
+          facts.find_interface(port.interface) != nullptr
               ? fmt::format("give its interface an address: `ip address add ADDRESS/BITS dev {}`",
                             cli::shell_word(port.interface))
               : "run in the network namespace that has its interface; a container needs "
@@ -125,9 +125,9 @@ std::string fix_for_device(const Facts& facts, const Error& problem) {
 }
 
 std::string fix_for_down_link(const Facts& facts, const std::string& interface) {
-  const NetworkInterface* link = facts.link(interface);
-  if (link == nullptr) return "find its interface with `rdma link`, and bring that up";
-  if (!link->up) return fmt::format("run `ip link set dev {} up`", cli::shell_word(interface));
+  const NetworkInterface* nic = facts.find_interface(interface);
+  if (nic == nullptr) return "find its interface with `rdma link`, and bring that up";
+  if (!nic->up) return fmt::format("run `ip link set dev {} up`", cli::shell_word(interface));
   return fmt::format("check the cable and the switch port; `ethtool {}` shows the link",
                      cli::shell_word(interface));
 }

@@ -19,7 +19,7 @@ std::string fix_for_name(const Facts& facts, const std::string& typed) {
     }
   }
   std::vector<std::string_view> names;
-  for (const NetworkInterface& link : facts.links) names.push_back(link.name);
+  for (const NetworkInterface& nic : facts.interfaces) names.push_back(nic.name);
   return "correct `interface`, which must match exactly; " + config::suggest(typed, names);
 }
 
@@ -39,26 +39,26 @@ Finding check_path(const Facts& facts, const PathFacts& path) {
   const InterfaceAddress& local = path.placement->local;
   message += fmt::format(" from {} on {}", local.address.host(), local.interface);
   if (!path.placement->port.empty()) message += ", through " + path.placement->port;
-  if (path.way_out() != local.interface) message += ", routed over " + path.way_out();
+  if (path.egress() != local.interface) message += ", routed over " + path.egress();
   return {Status::kOk, "path", config.name, message};
 }
 
 void check_mtu(const Facts& facts, const PathFacts& path, Findings& out) {
   const unsigned header = profile_of(path.config).header_bytes;
   const PortListing* port = facts.port_of(path);
-  const NetworkInterface* link =
-      port != nullptr ? facts.link(path.placement->local.interface) : nullptr;
-  if (header == 0 || link == nullptr || port->mtu == 0) return;
+  const NetworkInterface* nic =
+      port != nullptr ? facts.find_interface(path.placement->local.interface) : nullptr;
+  if (header == 0 || nic == nullptr || port->mtu == 0) return;
   const unsigned wanted = path.config.mtu != 0 ? path.config.mtu : kPathMtuMax;
   const unsigned mtu = std::min(port->mtu, wanted);
   Finding finding{
       Status::kOk, "mtu", path.config.name,
-      fmt::format("the path MTU is {}, and that of {} is {}", mtu, link->name, link->mtu)};
+      fmt::format("the path MTU is {}, and that of {} is {}", mtu, nic->name, nic->mtu)};
   const auto raise_for = [&](unsigned bytes) {
-    return fmt::format("`ip link set dev {} mtu {}`", cli::shell_word(link->name), bytes + header);
+    return fmt::format("`ip link set dev {} mtu {}`", cli::shell_word(nic->name), bytes + header);
   };
   // A VLAN can have a smaller MTU than the port under it.
-  if (mtu + header > link->mtu) {
+  if (mtu + header > nic->mtu) {
     finding.status = Status::kError;
     finding.message += ", so full packets do not fit";
     finding.fix = fmt::format("run {}, or lower the path's `mtu`", raise_for(mtu));
@@ -90,12 +90,12 @@ Finding check_require(const Facts& facts, TransportKind kind) {
 std::optional<std::pair<std::string, std::string>> obstacle_to(const Facts& facts,
                                                                const PathFacts& path) {
   const std::string& named = path.config.interface;
-  if (!named.empty() && facts.links_problem.code == Errc::kOk && facts.link(named) == nullptr &&
-      !path.placement) {
+  if (!named.empty() && facts.interfaces_problem.code == Errc::kOk &&
+      facts.find_interface(named) == nullptr && !path.placement) {
     return {{"no interface is named " + config::quote(named), fix_for_name(facts, named)}};
   }
   if (path.problem.code != Errc::kOk) {
-    const Profile& profile = profile_of(path.config);
+    const TransportProfile& profile = profile_of(path.config);
     if (path.problem.code == Errc::kNoDevice && !profile.device_fix.empty()) {
       return {{path.problem.message, std::string(profile.device_fix)}};
     }
@@ -108,10 +108,10 @@ std::optional<std::pair<std::string, std::string>> obstacle_to(const Facts& fact
                          named.empty() ? "INTERFACE" : cli::shell_word(named))}};
   }
   if (!path.placement) return std::nullopt;
-  const std::string& interface = path.way_out();
-  if (const NetworkInterface* link = facts.link(interface);
-      link != nullptr && !(link->up && link->carrier)) {
-    return {{fmt::format("interface {} {}", interface, link->up ? "has no carrier" : "is down"),
+  const std::string& interface = path.egress();
+  if (const NetworkInterface* nic = facts.find_interface(interface);
+      nic != nullptr && !(nic->up && nic->carrier)) {
+    return {{fmt::format("interface {} {}", interface, nic->up ? "has no carrier" : "is down"),
              fix_for_down_link(facts, interface)}};
   }
   if (const PortListing* port = facts.port_of(path); port != nullptr && !port->active) {

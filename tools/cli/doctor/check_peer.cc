@@ -14,15 +14,15 @@ using Outcome = Attempt::Outcome;
 
 std::string fix_for_attempt(const Facts& facts, const PathFacts& path) {
   const Attempt& attempt = *path.attempt;
-  const Profile& profile = profile_of(path.config);
+  const TransportProfile& profile = profile_of(path.config);
   if (attempt.outcome == Outcome::kCutShort) return "see that the peer stays up, and try again";
   if (attempt.outcome == Outcome::kLosesLarge) {
-    const NetworkInterface* link = path.placement ? facts.link(path.way_out()) : nullptr;
+    const NetworkInterface* nic = path.placement ? facts.find_interface(path.egress()) : nullptr;
     const std::string ping =
-        link == nullptr || link->mtu <= kIcmpHeaderBytes
+        nic == nullptr || nic->mtu <= kIcmpHeaderBytes
             ? "`tracepath PEER`"
-            : fmt::format("`ping -M do -I {} -s {} PEER`", cli::shell_word(link->name),
-                          link->mtu - kIcmpHeaderBytes);
+            : fmt::format("`ping -M do -I {} -s {} PEER`", cli::shell_word(nic->name),
+                          nic->mtu - kIcmpHeaderBytes);
     return fmt::format("look for a hop with a smaller MTU, with {}; raise it, or lower {}", ping,
                        profile.header_bytes != 0 ? "the path's `mtu`" : "the interface's");
   }
@@ -62,7 +62,7 @@ Finding check_attempt(const Facts& facts, const PathFacts& path) {
           fix_for_attempt(facts, path)};
 }
 
-std::string fix_for_meeting(const Error& problem) {
+std::string fix_for_handshake(const Error& problem) {
   switch (problem.code) {
     case Errc::kWrongKey:
       return "give both ends the same `key_file`";
@@ -84,7 +84,7 @@ void check_peer(const Facts& facts, Findings& out) {
     out.push_back({Status::kError, "peer", "",
                    fmt::format("cannot connect to {}: {}", facts.peer, facts.peer_problem.message),
                    facts.key_problem.code != Errc::kOk ? "repair `key_file` first"
-                                                       : fix_for_meeting(facts.peer_problem)});
+                                                       : fix_for_handshake(facts.peer_problem)});
   }
   for (const PathFacts& path : facts.paths) {
     if (!path.attempt) continue;

@@ -18,16 +18,16 @@ std::optional<Finding> check_pair(const Facts& facts, const PathFacts& a, const 
   };
   const InterfaceAddress& local_a = a.placement->local;
   const InterfaceAddress& local_b = b.placement->local;
-  if (a.way_out() == b.way_out() && local_a.interface != local_b.interface) {
+  if (a.egress() == b.egress() && local_a.interface != local_b.interface) {
     return warning(
-        fmt::format("both are routed over interface {}, so they fail together", a.way_out()),
+        fmt::format("both are routed over interface {}, so they fail together", a.egress()),
         "name each path's `interface` in the config, or correct the routes that "
         "`ip route get PEER from ADDRESS` shows");
   }
-  if (const auto both = common_support(facts.links, a.way_out(), b.way_out())) {
-    const std::string how = a.way_out() == b.way_out()
+  if (const auto both = common_support(facts.interfaces, a.egress(), b.egress())) {
+    const std::string how = a.egress() == b.egress()
                                 ? "both use"
-                                : fmt::format("{} and {} both rest on", a.way_out(), b.way_out());
+                                : fmt::format("{} and {} both rest on", a.egress(), b.egress());
     return warning(fmt::format("{} {}, so they fail together", how, *both),
                    "give one of them an `interface` on another NIC; until then only a fault of "
                    "one transport is covered");
@@ -60,9 +60,9 @@ std::optional<Finding> check_pair(const Facts& facts, const PathFacts& a, const 
 
 void check_sharing(const Facts& facts, Findings& out) {
   const std::size_t before = out.size();
-  if (facts.links_problem.code != Errc::kOk) {
+  if (facts.interfaces_problem.code != Errc::kOk) {
     out.push_back({Status::kWarning, "shared_nic", "",
-                   "what lies under the interfaces is unknown: " + facts.links_problem.message,
+                   "what lies under the interfaces is unknown: " + facts.interfaces_problem.message,
                    "let this process use netlink, so that `ip link` works"});
   }
   std::vector<const PathFacts*> placed;

@@ -15,13 +15,13 @@ InterfaceAddress on(const char* interface, const char* host) {
 }
 
 // Each test spoils a healthy host, with RoCE on eth0 and TCP on eth1.
-class Check : public testing::Test {
+class Checks : public testing::Test {
  protected:
-  Check() {
+  Checks() {
     facts.config.paths = {{"fast", TransportKind::kRoce, "eth0"},
                           {"spare", TransportKind::kTcp, "eth1"}};
-    facts.links = {{"eth0", true, true, 9000, {}, "PCI card 0000:3b:00"},
-                   {"eth1", true, true, 1500, {}, "PCI card 0000:5e:00"}};
+    facts.interfaces = {{"eth0", true, true, 9000, {}, "PCI card 0000:3b:00"},
+                        {"eth1", true, true, 1500, {}, "PCI card 0000:5e:00"}};
     facts.rdma = {{{"mlx5_0", 1, "roce", true, true, "eth0", 4096, {{3, on("eth0", "192.0.2.1")}}}},
                   {},
                   84 << 10};
@@ -59,9 +59,9 @@ class Check : public testing::Test {
   Facts facts;
 };
 
-TEST_F(Check, AHealthyHostHasNoTrouble) { EXPECT_EQ(troubles(), ""); }
+TEST_F(Checks, AHealthyHostHasNoTrouble) { EXPECT_EQ(troubles(), ""); }
 
-TEST_F(Check, NoDeviceIsAnErrorOnlyIfTheConfigAsksForOne) {
+TEST_F(Checks, NoDeviceIsAnErrorOnlyIfTheConfigAsksForOne) {
   facts.rdma = {.obstacle = {Errc::kNoDevice, "no device"}};
   lose_roce(facts.rdma.obstacle);
   EXPECT_EQ(troubles(), "error device;error path fast;");
@@ -71,36 +71,36 @@ TEST_F(Check, NoDeviceIsAnErrorOnlyIfTheConfigAsksForOne) {
   EXPECT_EQ(troubles(), "error device;error path fast;error require;");
 }
 
-TEST_F(Check, NoPermissionIsNotTakenForNoGid) {
+TEST_F(Checks, NoPermissionIsNotTakenForNoGid) {
   port().gids.clear();
   lose_roce(facts.rdma.obstacle = {Errc::kNoPermission, "cannot open"});
   EXPECT_EQ(troubles(), "error permission;error path fast;");
   EXPECT_TRUE(says("chmod a+rw /dev/infiniband"));
 }
 
-TEST_F(Check, NoGidNeedsAnAddressOrAnotherNamespace) {
+TEST_F(Checks, NoGidNeedsAnAddressOrAnotherNamespace) {
   port().gids.clear();
   lose_roce({Errc::kNoAddress, "no GID"});
   EXPECT_EQ(troubles(), "warning gid mlx5_0:1;error path fast;");
   EXPECT_TRUE(says("ip address add ADDRESS/BITS dev eth0"));
-  facts.links.erase(facts.links.begin());
+  facts.interfaces.erase(facts.interfaces.begin());
   EXPECT_TRUE(says("run in the network namespace"));
 }
 
-TEST_F(Check, ADownPortNeedsACableOrACommand) {
-  port().active = facts.links[0].carrier = false;
+TEST_F(Checks, ADownPortNeedsACableOrACommand) {
+  port().active = facts.interfaces[0].carrier = false;
   EXPECT_EQ(troubles(), "warning port mlx5_0:1;error path fast;");
   EXPECT_TRUE(says("check the cable"));
-  facts.links[0].up = false;
+  facts.interfaces[0].up = false;
   EXPECT_TRUE(says("ip link set dev eth0 up"));
 }
 
-TEST_F(Check, APortThatNoPathUsesMayBeDown) {
+TEST_F(Checks, APortThatNoPathUsesMayBeDown) {
   facts.rdma.ports.push_back({"mlx5_1", 1, "roce", true, false, "eth7"});
   EXPECT_EQ(troubles(), "");
 }
 
-TEST_F(Check, AWrongNameDrawsTheRightOne) {
+TEST_F(Checks, AWrongNameDrawsTheRightOne) {
   lose_roce({Errc::kNoAddress, "no GID"});
   fast().config.interface = "ETH0";
   EXPECT_EQ(troubles(), "error path fast;");
@@ -109,12 +109,12 @@ TEST_F(Check, AWrongNameDrawsTheRightOne) {
   EXPECT_TRUE(says("that is an RDMA device; write its interface, \"eth0\""));
 }
 
-TEST_F(Check, ThePathMtuIsHeldAgainstTheInterfaces) {
-  facts.links[0].mtu = 4191;
+TEST_F(Checks, ThePathMtuIsHeldAgainstTheInterfaces) {
+  facts.interfaces[0].mtu = 4191;
   EXPECT_EQ(troubles(), "error mtu fast;");
-  facts.links[0].mtu = 4192;
+  facts.interfaces[0].mtu = 4192;
   EXPECT_EQ(troubles(), "");
-  facts.links[0].mtu = 1500;
+  facts.interfaces[0].mtu = 1500;
   port().mtu = 1024;
   EXPECT_EQ(troubles(), "warning mtu fast;");
   EXPECT_TRUE(says("ip link set dev eth0 mtu 4192"));
@@ -122,7 +122,7 @@ TEST_F(Check, ThePathMtuIsHeldAgainstTheInterfaces) {
   EXPECT_EQ(troubles(), "");
 }
 
-TEST_F(Check, MemlockIsHeldAgainstWhatConnectionsPin) {
+TEST_F(Checks, MemlockIsHeldAgainstWhatConnectionsPin) {
   facts.memlock.soft = 64 << 10;
   EXPECT_EQ(troubles(), "error memlock;");
   facts.memlock.soft = 8 << 20;
@@ -135,7 +135,7 @@ TEST_F(Check, MemlockIsHeldAgainstWhatConnectionsPin) {
   EXPECT_EQ(troubles(), "");
 }
 
-TEST_F(Check, DescriptorsAreHeldAgainstConnectionsMax) {
+TEST_F(Checks, DescriptorsAreHeldAgainstConnectionsMax) {
   facts.descriptors = {1024, 4096};
   EXPECT_EQ(troubles(), "warning descriptors;");
   EXPECT_TRUE(says("`ulimit -n 16416` as root"));
@@ -145,23 +145,23 @@ TEST_F(Check, DescriptorsAreHeldAgainstConnectionsMax) {
   EXPECT_EQ(troubles(), "error descriptors;");
 }
 
-TEST_F(Check, TwoPortsOfOneCardShareIt) {
-  facts.links[1].hardware = facts.links[0].hardware;
+TEST_F(Checks, TwoPortsOfOneCardShareIt) {
+  facts.interfaces[1].hardware = facts.interfaces[0].hardware;
   EXPECT_EQ(troubles(), "warning shared_nic fast, spare;");
   EXPECT_TRUE(says("eth0 and eth1 both rest on PCI card 0000:3b:00"));
 }
 
-TEST_F(Check, SharingIsFoundThroughAVlanOnABond) {
-  facts.links.push_back({"bond0", true, true, 1500, {"eth1"}});
-  facts.links.push_back({"bond0.7", true, true, 1500, {"bond0"}});
+TEST_F(Checks, SharingIsFoundThroughAVlanOnABond) {
+  facts.interfaces.push_back({"bond0", true, true, 1500, {"eth1"}});
+  facts.interfaces.push_back({"bond0.7", true, true, 1500, {"bond0"}});
   spare().placement->local.interface = "bond0.7";
   EXPECT_EQ(troubles(), "");
-  facts.links[2].lower = {"eth1", "eth0", "bond0.7"};  // Even a loop ends.
+  facts.interfaces[2].lower = {"eth1", "eth0", "bond0.7"};  // Even a loop ends.
   EXPECT_EQ(troubles(), "warning shared_nic fast, spare;");
   EXPECT_TRUE(says("both rest on interface eth0"));
 }
 
-TEST_F(Check, ARouteOrArpCanJoinTwoInterfaces) {
+TEST_F(Checks, ARouteOrArpCanJoinTwoInterfaces) {
   spare().routed_over = "eth0";
   EXPECT_TRUE(says("both are routed over interface eth0"));
   spare().routed_over.clear();
@@ -173,7 +173,7 @@ TEST_F(Check, ARouteOrArpCanJoinTwoInterfaces) {
   EXPECT_EQ(troubles(), "warning shared_nic fast, spare;");
 }
 
-TEST_F(Check, EachWayOfFailingAgainstThePeerHasItsOwnFix) {
+TEST_F(Checks, EachWayOfFailingAgainstThePeerHasItsOwnFix) {
   facts.config.require = TransportKind::kRoce;
   spare().attempt = {Outcome::kWorks, {}, 41500ns};
   fast().attempt = {Outcome::kDown, {Errc::kTimedOut, "no answer"}};

@@ -46,7 +46,7 @@ struct PathFacts {
   std::string routed_over;             // Where the routing table sends it, if that decides.
   std::optional<Attempt> attempt;
 
-  const std::string& way_out() const {
+  const std::string& egress() const {
     return routed_over.empty() ? placement->local.interface : routed_over;
   }
 };
@@ -63,9 +63,9 @@ struct Facts {
   Config config;  // The defaults, if the file is wrong.
 
   Inventory rdma;
-  std::vector<NetworkInterface> links;
+  std::vector<NetworkInterface> interfaces;
   std::map<std::string, Ipv4Settings> ipv4;  // By interface.
-  Error links_problem;
+  Error interfaces_problem;
   std::vector<PathFacts> paths;  // The config's, or the default ones.
 
   Limit memlock;
@@ -79,9 +79,9 @@ struct Facts {
   std::string peer;  // Empty when none was given.
   Error peer_problem;
 
-  const NetworkInterface* link(const std::string& name) const {
-    const auto found = std::ranges::find(links, name, &NetworkInterface::name);
-    return found == links.end() ? nullptr : &*found;
+  const NetworkInterface* find_interface(const std::string& name) const {
+    const auto found = std::ranges::find(interfaces, name, &NetworkInterface::name);
+    return found == interfaces.end() ? nullptr : &*found;
   }
   const PortListing* port_of(const PathFacts& path) const {
     if (!path.placement) return nullptr;

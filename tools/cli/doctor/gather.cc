@@ -12,8 +12,8 @@
 #include "dts/admin/stats/directory.h"
 #include "dts/config/paths.h"
 #include "tools/cli/doctor/network.h"
+#include "tools/cli/doctor/path_tester.h"
 #include "tools/cli/doctor/transports.h"
-#include "tools/cli/doctor/trial.h"
 
 namespace dts::doctor {
 namespace {
@@ -79,16 +79,16 @@ void trace_route(PathFacts& path, const Address& peer) {
   if (const auto route = look_up_route(remote, local)) path.routed_over = route->interface;
 }
 
-void visit(std::span<const Address> addresses, Facts& facts) {
-  auto trial = Trial::connect(facts.config, addresses);
-  const Address peer = trial ? trial->peer() : addresses.front();
+void test_peer(std::span<const Address> addresses, Facts& facts) {
+  auto tester = PathTester::connect(facts.config, addresses);
+  const Address peer = tester ? tester->peer() : addresses.front();
   facts.peer = peer.to_string();
   for (PathFacts& path : facts.paths) trace_route(path, peer);
-  if (!trial) {
-    facts.peer_problem = trial.error();
+  if (!tester) {
+    facts.peer_problem = tester.error();
     return;
   }
-  const std::vector<Attempt> attempts = trial->run();
+  const std::vector<Attempt> attempts = tester->run();
   for (std::size_t i = 0; i < std::min(attempts.size(), facts.paths.size()); ++i) {
     facts.paths[i].attempt = attempts[i];
   }
@@ -100,9 +100,9 @@ Facts gather(const std::string& config_file, const Result<Config>& config,
              std::span<const Address> peer) {
   Facts facts{.config_file = config_file};
   keep(config, facts.config, facts.config_problem);
-  keep(list_interfaces(), facts.links, facts.links_problem);
-  for (const NetworkInterface& link : facts.links)
-    facts.ipv4[link.name] = read_ipv4_settings(link.name);
+  keep(list_interfaces(), facts.interfaces, facts.interfaces_problem);
+  for (const NetworkInterface& nic : facts.interfaces)
+    facts.ipv4[nic.name] = read_ipv4_settings(nic.name);
   keep(stats::run_directory(), facts.run_directory, facts.run_directory_problem);
   facts.rdma = transport::verbs::take_inventory();
   facts.memlock = limit_of(RLIMIT_MEMLOCK);
@@ -115,7 +115,7 @@ Facts gather(const std::string& config_file, const Result<Config>& config,
   for (const PathConfig& path : dts::config::effective_paths(facts.config)) {
     facts.paths.push_back(examine_path(path, near));
   }
-  if (!peer.empty()) visit(peer, facts);
+  if (!peer.empty()) test_peer(peer, facts);
   return facts;
 }
 

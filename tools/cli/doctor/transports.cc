@@ -24,31 +24,32 @@ Result<Placement> place_socket(const PathConfig& path, const Address& near) {
   return Placement{addresses->front()};
 }
 
-constexpr Profile kRoce{
+constexpr TransportProfile kRoce{
     .uses_rdma = true, .header_bytes = 96, .firewall = "UDP port 4791", .place = place_roce};
-constexpr Profile kIwarp{
+constexpr TransportProfile kIwarp{
     .uses_rdma = true,
     .firewall = "the path's TCP port, which `port` fixes at the accepting end",
     .device_fix =
         "run `modprobe siw` and `rdma link add siw0 type siw netdev INTERFACE`, or load an iWARP "
         "NIC's driver, until `ibv_devinfo` lists the device",
     .place = place_iwarp};
-constexpr Profile kTcp{.descriptors_per_link = 1,
-                       .follows_routes = true,
-                       .firewall = "the path's TCP port, which `port` fixes at the accepting end",
-                       .place = place_socket};
-constexpr Profile kUdp{.follows_routes = true,
-                       .firewall = "UDP between the path's two addresses, on any port",
-                       .place = place_socket};
-constexpr Profile kUd{.uses_rdma = true,
-                      .header_bytes = 96,
-                      .firewall = "UDP between the path's two addresses, on any port",
-                      .place = place_roce};
+constexpr TransportProfile kTcp{
+    .descriptors_per_link = 1,
+    .follows_routes = true,
+    .firewall = "the path's TCP port, which `port` fixes at the accepting end",
+    .place = place_socket};
+constexpr TransportProfile kUdp{.follows_routes = true,
+                                .firewall = "UDP between the path's two addresses, on any port",
+                                .place = place_socket};
+constexpr TransportProfile kUd{.uses_rdma = true,
+                               .header_bytes = 96,
+                               .firewall = "UDP between the path's two addresses, on any port",
+                               .place = place_roce};
 
 }  // namespace
 
 // With no default case, the compiler asks for a new transport's profile.
-const Profile& profile_of(const PathConfig& path) {
+const TransportProfile& profile_of(const PathConfig& path) {
   switch (path.transport) {
     case TransportKind::kRoce:
       return kRoce;

@@ -7,7 +7,7 @@
 
 namespace dts::doctor {
 
-struct Profile {
+struct TransportProfile {
   bool uses_rdma = false;  // It needs a device, and pins memory.
   unsigned descriptors_per_link = 0;
   // Without `interface`, the routing table picks its way out; with no `address` either, it goes
@@ -20,6 +20,6 @@ struct Profile {
   Result<Placement> (*place)(const PathConfig& path, const Address& near) = nullptr;
 };
 
-const Profile& profile_of(const PathConfig& path);
+const TransportProfile& profile_of(const PathConfig& path);
 
 }  // namespace dts::doctor

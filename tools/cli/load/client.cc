@@ -44,20 +44,20 @@ class Run {
         options_(options),
         stop_(stop),
         // Longer than any wait of dts's own, so that its better reasons come first.
-        patience_(context.config().connect_timeout + context.config().first_path_wait +
-                  context.config().session_timeout),
+        timeout_(context.config().connect_timeout + context.config().first_path_wait +
+                 context.config().session_timeout),
         worker_(std::move(worker)) {}
 
   Result<> set_up() {
     std::size_t ready = 0;
-    TimePoint deadline = now_ + patience_;
+    TimePoint deadline = now_ + timeout_;
     while (ready < options_.connections) {
       while (flows_.size() < std::min(options_.connections, ready + kSetUpsMax)) {
         if (Result<> added = add_flow(); !added) return added;
       }
       poll(kNever);
       for (; ready < flows_.size() && flows_[ready].flow.phase() >= Flow::Phase::kReady; ++ready) {
-        deadline = now_ + patience_;
+        deadline = now_ + timeout_;
       }
       if (first_error_) return *first_error_;
       if (stop_) return Error{Errc::kAborted, "interrupted before the load began"};
@@ -73,14 +73,14 @@ class Run {
       each.switches_seen = each.flow.info().switch_count;
       each.direct_bytes_before = each.flow.info().direct_bytes;
       each.flow.start();
-      settle(each);
+      post_and_account(each);
     }
     const TimePoint end = after(start_, options_.duration);
     while (ended_ < flows_.size() && now_ < end && !stop_.load(std::memory_order_relaxed))
       turn(end);
     for (MeteredFlow& each : flows_) {
       each.flow.stop();
-      settle(each);
+      post_and_account(each);
     }
     while (ended_ < flows_.size()) turn(kNever);
     summarise();
@@ -111,12 +111,12 @@ class Run {
       if (event.kind == Event::Kind::kPathChanged && !each.ended) note_switches(each);
       if (!std::exchange(each.touched, true)) touched_.push_back(&each);
     }
-    for (MeteredFlow* each : touched_) settle(*each);
+    for (MeteredFlow* each : touched_) post_and_account(*each);
     touched_.clear();
   }
 
   // Posts a flow's next batch, and takes note of what it has done since the last.
-  void settle(MeteredFlow& each) {
+  void post_and_account(MeteredFlow& each) {
     each.touched = false;
     each.flow.post(now_);
     if (each.ended) return;
@@ -160,21 +160,22 @@ class Run {
       for (MeteredFlow& each : flows_) each.stalls = StallMeter(each.stalls.last());
     }
     poll(until);
-    if (now_ < checkup_at_) return;
+    if (now_ < progress_at_) return;
     if (totals_->ops != 0) {
-      checkup_at_ = now_ + kProgressInterval;
-      if (options_.on_progress) options_.on_progress({now_ - start_, totals_->ops, usual().path});
+      progress_at_ = now_ + kProgressInterval;
+      if (options_.on_progress)
+        options_.on_progress({now_ - start_, totals_->ops, typical_connection().path});
     }
     for (MeteredFlow& each : flows_) {
-      if (each.ended || now_ - each.stalls.last() < patience_) continue;
+      if (each.ended || now_ - each.stalls.last() < timeout_) continue;
       each.flow.fail(
-          {Errc::kTimedOut, "nothing completed for " + config::format_duration(patience_)});
-      settle(each);
+          {Errc::kTimedOut, "nothing completed for " + config::format_duration(timeout_)});
+      post_and_account(each);
     }
   }
 
   // A connection on the path that most of them use. A sample is enough while the load runs.
-  const ConnectionInfo& usual() {
+  const ConnectionInfo& typical_connection() {
     const std::size_t step = ended_ == flows_.size() ? 1 : flows_.size() / 64 + 1;
     std::map<std::string, std::size_t> users;
     const ConnectionInfo* best = nullptr;
@@ -195,7 +196,7 @@ class Run {
     report_.latency_max = totals_->latency.max();
     report_.faults = totals_->faults;
     if (first_error_) report_.first_error = first_error_->message;
-    const ConnectionInfo& info = usual();
+    const ConnectionInfo& info = typical_connection();
     report_.path = info.path;
     report_.reason = info.reason;
     for (MeteredFlow& each : flows_) {
@@ -207,7 +208,7 @@ class Run {
   void close() {
     for (MeteredFlow& each : flows_) {
       each.flow.close();
-      settle(each);
+      post_and_account(each);
     }
     const TimePoint deadline = now_ + kCloseWait;
     for (const MeteredFlow& each : flows_) {
@@ -218,7 +219,7 @@ class Run {
   const Context& context_;
   const ClientOptions& options_;
   const std::atomic<bool>& stop_;
-  const Duration patience_;
+  const Duration timeout_;
   const std::unique_ptr<Totals> totals_ = std::make_unique<Totals>();
   std::deque<MeteredFlow> flows_;
   std::unordered_map<ConnectionId, MeteredFlow*> by_id_;
@@ -228,7 +229,7 @@ class Run {
   std::optional<Error> first_error_;
   TimePoint now_ = Clock::now();
   TimePoint start_;
-  TimePoint checkup_at_;
+  TimePoint progress_at_;
   Report report_;
   Worker worker_;  // Dies before the flows, whose buffers it may hold.
 };

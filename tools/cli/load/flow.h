@@ -9,7 +9,7 @@ namespace dts::load {
 
 class Flow {
  public:
-  enum class Phase { kGreeting, kWarming, kReady, kLoaded, kEnded };
+  enum class Phase { kAwaitingWelcome, kWarming, kReady, kLoaded, kEnded };
 
   // What the flows of one run share.
   struct Shared {
@@ -42,7 +42,7 @@ class Flow {
   const Shared shared_;
   const ConnectionId id_;
   const Workload workload_;
-  Phase phase_ = Phase::kGreeting;
+  Phase phase_ = Phase::kAwaitingWelcome;
   bool closed_ = false;
   std::array<std::byte, kControlBytesMax> hello_{};
   std::array<std::byte, kControlBytesMax> welcome_{};

@@ -28,7 +28,7 @@ enum class Harm { kNone, kLose, kDuplicate, kReorder, kCorrupt, kPlaceAgain };
 // Joins a real source to a real target in memory, and harms one operation on the way.
 class Wire {
  public:
-  struct Plot {
+  struct Damage {
     Harm harm = Harm::kNone;
     Kind kind = Kind::kSend;
     bool with_notice = false;
@@ -36,8 +36,8 @@ class Wire {
     int skipped = 20;  // Operations of that kind that pass unharmed first.
   };
 
-  Wire(const Workload& workload, const Plot& plot)
-      : plot_(plot),
+  Wire(const Workload& workload, const Damage& damage)
+      : damage_(damage),
         near_(Arena::create(context_, Source::arena_bytes(workload)).value()),
         far_(Arena::create(context_, Target::arena_bytes(workload)).value()),
         source_(workload, near_, far_.share(), client_.outbox, totals_),
@@ -56,19 +56,19 @@ class Wire {
     }
     EXPECT_TRUE(source_.finished());
     EXPECT_GE(totals_.ops, static_cast<std::uint64_t>(turns) / 2);
-    EXPECT_TRUE(plot_.harm == Harm::kNone || plot_.skipped < 0) << "no operation was harmed";
+    EXPECT_TRUE(damage_.harm == Harm::kNone || damage_.skipped < 0) << "no operation was harmed";
     return totals_.faults;
   }
 
  private:
   // An operation, with a copy of the bytes that it carries.
-  struct Parcel {
+  struct Transfer {
     Operation operation;
     std::vector<std::byte> bytes;
   };
   struct End {
     Outbox outbox;
-    std::deque<Parcel> arrived;
+    std::deque<Transfer> arrived;
     std::vector<Event> done;
   };
 
@@ -77,24 +77,25 @@ class Wire {
   }
 
   Harm harm_for(const Operation& operation, const End& from) {
-    const bool aimed = operation.kind == plot_.kind && operation.has_notice == plot_.with_notice &&
-                       (&from == &server_) == plot_.from_server;
-    return aimed && plot_.skipped-- == 0 ? plot_.harm : Harm::kNone;
+    const bool aimed = operation.kind == damage_.kind &&
+                       operation.has_notice == damage_.with_notice &&
+                       (&from == &server_) == damage_.from_server;
+    return aimed && damage_.skipped-- == 0 ? damage_.harm : Harm::kNone;
   }
 
   void carry(End& from, End& to) {
     for (const Operation& operation : std::exchange(from.outbox.operations, {})) {
       const ConstBuffer& buffer = operation.buffer;
-      Parcel parcel{operation, {buffer.data(), buffer.data() + buffer.size()}};
+      Transfer transfer{operation, {buffer.data(), buffer.data() + buffer.size()}};
       const Harm harm = harm_for(operation, from);
-      if (harm == Harm::kCorrupt) parcel.bytes.back() ^= std::byte{1};
-      if (harm == Harm::kPlaceAgain) late_ = parcel;
+      if (harm == Harm::kCorrupt) transfer.bytes.back() ^= std::byte{1};
+      if (harm == Harm::kPlaceAgain) late_ = transfer;
       std::uint64_t value = word_of(operation);
       if (harm == Harm::kReorder) {
-        overtaken_ = parcel;
+        overtaken_ = transfer;
       } else if (harm != Harm::kLose) {
-        value = apply(parcel, to);
-        if (harm == Harm::kDuplicate) apply(parcel, to);
+        value = apply(transfer, to);
+        if (harm == Harm::kDuplicate) apply(transfer, to);
         if (overtaken_ && operation.kind == overtaken_->operation.kind) {
           apply(*std::exchange(overtaken_, std::nullopt), to);
         }
@@ -109,18 +110,18 @@ class Wire {
     return word;
   }
 
-  void place(const Parcel& write) const {
+  void place(const Transfer& write) const {
     std::ranges::copy(write.bytes,
                       far_.bytes(write.operation.remote.offset, write.bytes.size()).begin());
   }
 
-  std::uint64_t apply(const Parcel& parcel, End& to) {
-    const Operation& operation = parcel.operation;
+  std::uint64_t apply(const Transfer& transfer, End& to) {
+    const Operation& operation = transfer.operation;
     const std::uint64_t before = word_of(operation);
-    if (operation.kind == Kind::kWrite) place(parcel);
-    if (operation.kind == Kind::kSend || operation.has_notice) to.arrived.push_back(parcel);
+    if (operation.kind == Kind::kWrite) place(transfer);
+    if (operation.kind == Kind::kSend || operation.has_notice) to.arrived.push_back(transfer);
     if (operation.kind == Kind::kRead) {
-      std::ranges::copy(far_.bytes(operation.remote.offset, parcel.bytes.size()),
+      std::ranges::copy(far_.bytes(operation.remote.offset, transfer.bytes.size()),
                         writable(operation));
     }
     const bool adds = operation.kind == Kind::kFetchAdd;
@@ -146,7 +147,7 @@ class Wire {
     return events;
   }
 
-  Plot plot_;
+  Damage damage_;
   Context context_ = make_context();
   Arena near_;
   Arena far_;
@@ -155,12 +156,13 @@ class Wire {
   Totals totals_;
   Source source_;
   Target target_;
-  std::optional<Parcel> overtaken_;
-  std::optional<Parcel> late_;
+  std::optional<Transfer> overtaken_;
+  std::optional<Transfer> late_;
 };
 
-Faults outcome(Op op, const Wire::Plot& plot, std::uint64_t size = 1001, std::uint32_t depth = 4) {
-  return Wire({op, true, depth, size, /*seed=*/7}, plot).run();
+Faults outcome(Op op, const Wire::Damage& damage, std::uint64_t size = 1001,
+               std::uint32_t depth = 4) {
+  return Wire({op, true, depth, size, /*seed=*/7}, damage).run();
 }
 
 TEST(Verifier, AnHonestWirePasses) {

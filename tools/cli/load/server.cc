@@ -15,15 +15,15 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kTick = 100ms;  // How soon a sleeping server sees `stop` or a deadline.
-constexpr Duration kGreetingWait = 30s;
+constexpr Duration kHelloWait = 30s;
 constexpr std::uint64_t kAnswerId = UINT64_MAX;
 
 struct Client {
-  enum class Phase { kGreeting, kLoaded, kRefused, kAborted };
+  enum class Phase { kAwaitingHello, kLoaded, kRefused, kAborted };
 
-  Phase phase = Phase::kGreeting;
+  Phase phase = Phase::kAwaitingHello;
   TimePoint deadline = kNever;  // For a client that holds a place and runs no load.
-  std::array<std::byte, kControlBytesMax> greeting{};  // The hello, and then the answer.
+  std::array<std::byte, kControlBytesMax> hello_buffer{};  // The hello, and then the answer.
   std::size_t charged_bytes = 0;
   std::optional<Arena> arena;
   Outbox outbox;
@@ -57,13 +57,13 @@ class Server {
     Client& client = clients_[id];
     if (!std::exchange(client.touched, true)) touched_.push_back(id);
     if (event.kind == Event::Kind::kConnected) {
-      client.deadline = now + kGreetingWait;
-      client.outbox.receives.push_back(Operation::receive(client.greeting));
+      client.deadline = now + kHelloWait;
+      client.outbox.receives.push_back(Operation::receive(client.hello_buffer));
     }
     if (!is_completion(event) || event.id == kAnswerId) return;
 
-    if (client.phase == Client::Phase::kGreeting) {
-      greet(id, client, event);
+    if (client.phase == Client::Phase::kAwaitingHello) {
+      on_hello(id, client, event);
     } else if (client.phase == Client::Phase::kLoaded) {
       const Result<> handled = client.target->on_event(event);
       // Other errors come from the connection's end, whose cause kClosed gives.
@@ -72,11 +72,12 @@ class Server {
     }
   }
 
-  void greet(ConnectionId id, Client& client, const Event& event) {
+  void on_hello(ConnectionId id, Client& client, const Event& event) {
     if (event.status != Errc::kOk && event.status != Errc::kTooSmall) return abort(id, client, "");
     const std::size_t size = event.status == Errc::kOk ? event.size : 0;
-    const Result<RemoteSlice> answer = admit(client, std::span(client.greeting).first(size));
-    const ConstBuffer reply(client.greeting.data(), encode_welcome(answer, client.greeting));
+    const Result<RemoteSlice> answer = admit(client, std::span(client.hello_buffer).first(size));
+    const ConstBuffer reply(client.hello_buffer.data(),
+                            encode_welcome(answer, client.hello_buffer));
     client.outbox.operations.push_back(Operation::send(reply).with_id(kAnswerId));
     if (answer) {
       client.phase = Client::Phase::kLoaded;
@@ -84,7 +85,7 @@ class Server {
     } else {
       client.phase = Client::Phase::kRefused;
       client.outbox.operations.push_back(Operation::close().with_id(kAnswerId));
-      tell(id, "refused: " + answer.error().message);
+      report_trouble(id, "refused: " + answer.error().message);
     }
   }
 
@@ -127,7 +128,7 @@ class Server {
   }
 
   void abort(ConnectionId id, Client& client, const std::string& why) {
-    if (!why.empty()) tell(id, "dropped: " + why);
+    if (!why.empty()) report_trouble(id, "dropped: " + why);
     client.phase = Client::Phase::kAborted;
     client.deadline = kNever;
     worker_.abort(id);
@@ -138,15 +139,16 @@ class Server {
     if (found == clients_.end()) return;
     if (const std::optional<Target>& target = found->second.target) {
       const Result<ConnectionInfo> info = worker_.info(event.connection);
-      if (info && event.status != Errc::kOk) tell(event.connection, info->error.message);
-      if (target->faults() != Faults{}) tell(event.connection, to_string(target->faults()));
+      if (info && event.status != Errc::kOk) report_trouble(event.connection, info->error.message);
+      if (target->faults() != Faults{})
+        report_trouble(event.connection, to_string(target->faults()));
       charged_bytes_ -= found->second.charged_bytes;
       --loads_;
     }
     clients_.erase(found);
   }
 
-  void tell(ConnectionId id, const std::string& what) const {
+  void report_trouble(ConnectionId id, const std::string& what) const {
     if (!options_.on_trouble) return;
     const Result<ConnectionInfo> info = worker_.info(id);
     options_.on_trouble(fmt::format("client {}: {}", info ? info->peer.to_string() : "?", what));

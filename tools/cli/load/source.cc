@@ -27,7 +27,7 @@ std::size_t Source::arena_bytes(const Workload& workload) {
 }
 
 // Unverified, all operations share a buffer, but a read never lands in one that is being sent.
-std::size_t Source::lane_at(std::uint64_t operation, Step step) const {
+std::size_t Source::buffer_at(std::uint64_t operation, Step step) const {
   const bool apart = workload_.op == Op::kMixed && step == Step::kRead;
   const std::size_t buffer = workload_.verify ? operation % workload_.depth : apart ? 1 : 0;
   return receive_at(workload_, kReceives) + buffer * workload_.stride();
@@ -40,7 +40,7 @@ Source::Source(const Workload& workload, const Arena& arena, const RemoteSlice& 
       remote_(remote),
       outbox_(outbox),
       totals_(totals),
-      lanes_(workload.depth),
+      in_flight_(workload.depth),
       plain_(workload.plain_slots()) {
   for (std::size_t index = 0; index < kReceives; ++index) post_receive(index);
 }
@@ -101,20 +101,20 @@ std::optional<Source::Step> Source::choose(std::size_t& slot) {
 }
 
 void Source::post(Step step, std::size_t slot, TimePoint now) {
-  Lane& lane = lanes_[posted_ % lanes_.size()];
-  lane = {.step = step, .posted_at = now, .size = sizeof(std::uint64_t), .slot = slot};
-  outbox_.operations.push_back(describe(lane));
+  InFlight& entry = in_flight_[posted_ % in_flight_.size()];
+  entry = {.step = step, .posted_at = now, .size = sizeof(std::uint64_t), .slot = slot};
+  outbox_.operations.push_back(describe(entry));
   ++posted_;
 }
 
-Operation Source::describe(Lane& lane) {
-  const std::size_t at = lane_at(posted_, lane.step);
+Operation Source::describe(InFlight& entry) {
+  const std::size_t at = buffer_at(posted_, entry.step);
   const auto patterned = [&](std::uint64_t seed, std::uint64_t number) {
-    lane.size = workload_.size_of(number);
-    if (workload_.verify) fill_pattern(arena_.bytes(at, lane.size), seed, number);
-    return arena_.buffer(at, lane.size);
+    entry.size = workload_.size_of(number);
+    if (workload_.verify) fill_pattern(arena_.bytes(at, entry.size), seed, number);
+    return arena_.buffer(at, entry.size);
   };
-  switch (lane.step) {
+  switch (entry.step) {
     case Step::kSend:
       return Operation::send(patterned(workload_.seed, items_++));
     case Step::kNoticeWrite: {
@@ -124,29 +124,29 @@ Operation Source::describe(Lane& lane) {
           .with_notice(static_cast<std::uint32_t>(item % kFinishNotice));
     }
     case Step::kPlainWrite: {
-      PlainSlot& slot = plain_[last_written_ = lane.slot];
+      PlainSlot& slot = plain_[last_written_ = entry.slot];
       slot.pattern = plain_writes_++;
       slot.unread = workload_.verify;
       Operation write = Operation::write(patterned(plain_seed(workload_), *slot.pattern),
-                                         remote_.cut(workload_.plain_at(lane.slot)));
+                                         remote_.cut(workload_.plain_at(entry.slot)));
       // Without the fence, an earlier read may see this write.
       return workload_.verify && slot.reads_pending != 0 ? write.with_fence() : write;
     }
     case Step::kRead: {
-      PlainSlot& slot = plain_[lane.slot];
+      PlainSlot& slot = plain_[entry.slot];
       slot.unread = false;
       ++slot.reads_pending;
-      lane.value = slot.pattern.value_or(0);
-      lane.size = workload_.size_of(lane.value);
+      entry.value = slot.pattern.value_or(0);
+      entry.size = workload_.size_of(entry.value);
       // The buffer may hold the right bytes already, from the write or an earlier read.
-      if (workload_.verify) fill_marker(arena_.bytes(at, lane.size));
-      return Operation::read(arena_.buffer(at, lane.size),
-                             remote_.cut(workload_.plain_at(lane.slot)));
+      if (workload_.verify) fill_marker(arena_.bytes(at, entry.size));
+      return Operation::read(arena_.buffer(at, entry.size),
+                             remote_.cut(workload_.plain_at(entry.slot)));
     }
     case Step::kSwap:
-      lane.value = swaps_++;
-      return Operation::compare_swap(remote_.cut(Workload::kSwapWordAt), lane.value,
-                                     lane.value + 1);
+      entry.value = swaps_++;
+      return Operation::compare_swap(remote_.cut(Workload::kSwapWordAt), entry.value,
+                                     entry.value + 1);
     case Step::kAdd:
       break;
   }
@@ -174,17 +174,17 @@ Result<> Source::on_event(const Event& event, TimePoint now) {
 }
 
 void Source::on_done(const Event& event, TimePoint now) {
-  const Lane& lane = lanes_[completed_ % lanes_.size()];
-  if (lane.step == Step::kRead) --plain_[lane.slot].reads_pending;
+  const InFlight& entry = in_flight_[completed_ % in_flight_.size()];
+  if (entry.step == Step::kRead) --plain_[entry.slot].reads_pending;
   if (workload_.verify) {
-    if (lane.step == Step::kRead &&
-        !has_pattern(arena_.bytes(lane_at(completed_, lane.step), lane.size), plain_seed(workload_),
-                     lane.value)) {
+    if (entry.step == Step::kRead &&
+        !has_pattern(arena_.bytes(buffer_at(completed_, entry.step), entry.size),
+                     plain_seed(workload_), entry.value)) {
       ++totals_.faults.corrupt;
     }
-    if (lane.step == Step::kAdd) add_word_.observe(event.value, event.value + 1);
-    if (lane.step == Step::kSwap) {
-      swap_word_.observe(event.value, event.value + (event.value == lane.value ? 1 : 0));
+    if (entry.step == Step::kAdd) add_word_.observe(event.value, event.value + 1);
+    if (entry.step == Step::kSwap) {
+      swap_word_.observe(event.value, event.value + (event.value == entry.value ? 1 : 0));
     }
   }
   complete(now);
@@ -193,10 +193,10 @@ void Source::on_done(const Event& event, TimePoint now) {
 void Source::complete(TimePoint now) {
   if (workload_.echoes() && ++round_trip_halves_ < 2) return;
   round_trip_halves_ = 0;
-  const Lane& lane = lanes_[completed_++ % lanes_.size()];
+  const InFlight& entry = in_flight_[completed_++ % in_flight_.size()];
   ++totals_.ops;
-  totals_.bytes += lane.size;
-  totals_.latency.add(now - lane.posted_at);
+  totals_.bytes += entry.size;
+  totals_.latency.add(now - entry.posted_at);
 }
 
 Result<> Source::on_message(ByteView bytes, TimePoint now) {

@@ -43,7 +43,7 @@ class Source {
   enum class Step { kSend, kNoticeWrite, kPlainWrite, kRead, kAdd, kSwap };
 
   // One operation in flight. Operation n has lane n % depth, since they complete in order.
-  struct Lane {
+  struct InFlight {
     Step step = Step::kSend;
     TimePoint posted_at;
     std::size_t size = 0;
@@ -58,13 +58,13 @@ class Source {
 
   std::optional<Step> choose(std::size_t& slot);
   void post(Step step, std::size_t slot, TimePoint now);
-  Operation describe(Lane& lane);
+  Operation describe(InFlight& entry);
   void finish();
   void on_done(const Event& event, TimePoint now);
   Result<> on_message(ByteView bytes, TimePoint now);
   void complete(TimePoint now);
   void post_receive(std::size_t index);
-  std::size_t lane_at(std::uint64_t operation, Step step) const;
+  std::size_t buffer_at(std::uint64_t operation, Step step) const;
 
   const Workload workload_;
   const Arena& arena_;
@@ -74,7 +74,7 @@ class Source {
   Phase phase_ = Phase::kLoaded;
   bool stopping_ = false;
 
-  std::vector<Lane> lanes_;
+  std::vector<InFlight> in_flight_;
   std::uint64_t posted_ = 0;
   std::uint64_t completed_ = 0;
   std::uint64_t echoes_ = 0;

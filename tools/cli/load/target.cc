@@ -29,7 +29,9 @@ std::size_t release_at(const Workload& workload) { return workload.slots_end(); 
 std::size_t tally_at(const Workload& workload) { return release_at(workload) + kControlBytesMax; }
 std::size_t receives_at(const Workload& workload) { return tally_at(workload) + kControlBytesMax; }
 
-Error breach(const std::string& what) { return {Errc::kProtocol, "the client sent " + what}; }
+Error protocol_error(const std::string& what) {
+  return {Errc::kProtocol, "the client sent " + what};
+}
 
 }  // namespace
 
@@ -52,7 +54,7 @@ void Target::post_receive(std::size_t slot) {
 }
 
 Result<> Target::on_event(const Event& event) {
-  if (event.status == Errc::kTooSmall) return breach("a message longer than it announced");
+  if (event.status == Errc::kTooSmall) return protocol_error("a message longer than it announced");
   if (event.status != Errc::kOk) return Error{event.status, std::string(to_string(event.status))};
   if (event.kind == Event::Kind::kDone) {
     if (event.id == kReleaseId) release_pending_ = false;
@@ -75,7 +77,7 @@ Result<> Target::on_message(std::size_t slot, std::size_t size) {
     }
   } else {
     const std::optional<Finish> finish = decode_finish(bytes);
-    if (phase_ != Phase::kFinishing || !finish) return breach("an unexpected message");
+    if (phase_ != Phase::kFinishing || !finish) return protocol_error("an unexpected message");
     send_tally(*finish);
   }
   post_receive(slot);
@@ -84,7 +86,7 @@ Result<> Target::on_message(std::size_t slot, std::size_t size) {
 
 Result<> Target::on_notice(std::uint32_t notice) {
   if (phase_ != Phase::kLoaded || (notice != kFinishNotice && marked_.empty())) {
-    return breach("an unexpected notice");
+    return protocol_error("an unexpected notice");
   }
   if (notice == kFinishNotice) {
     phase_ = Phase::kFinishing;

@@ -26,13 +26,13 @@ json::object describe(const PathInfo& path) {
           {"round_trip_ns", path.round_trip.count()}};
 }
 
-json::object describe(const stats::Snapshot& stats_file, const stats::Connection& connection) {
+json::object describe(const stats::Snapshot& snapshot, const stats::Connection& connection) {
   const ConnectionInfo& info = connection.info;
   json::array paths;
   for (const PathInfo& path : info.paths) paths.push_back(describe(path));
   json::array switches;
   for (const SwitchRecord& record : info.switches) {
-    switches.push_back(json::object{{"ago_ms", in_ms(stats_file.at - record.at)},
+    switches.push_back(json::object{{"ago_ms", in_ms(snapshot.at - record.at)},
                                     {"from", text(record.from)},
                                     {"to", text(record.to)},
                                     {"reason", text(record.reason)}});
@@ -40,9 +40,9 @@ json::object describe(const stats::Snapshot& stats_file, const stats::Connection
   const PathInfo* path = find_path(connection, info.path);
   json::value hold_ms;
   if (!connection.pin.empty() && connection.pin_until != kNever) {
-    hold_ms = in_ms(connection.pin_until - stats_file.at);
+    hold_ms = in_ms(connection.pin_until - snapshot.at);
   }
-  return {{"pid", stats_file.process.pid},
+  return {{"pid", snapshot.process.pid},
           {"worker", connection.worker},
           {"id", connection.id},
           {"peer", text(info.peer.to_string())},
@@ -66,17 +66,17 @@ json::object describe(const stats::Snapshot& stats_file, const stats::Connection
           {"stuck", is_stuck(connection)}};
 }
 
-json::object describe(const stats::Snapshot& stats_file) {
-  const stats::Totals& totals = stats_file.totals;
+json::object describe(const stats::Snapshot& snapshot) {
+  const stats::Totals& totals = snapshot.totals;
   json::object switches;
   for (std::size_t cause = 0; cause < stats::kCauses.size(); ++cause) {
     switches[std::string(stats::kCauses[cause].name)] = totals.switches[cause];
   }
-  return {{"pid", stats_file.process.pid},
-          {"name", text(stats_file.process.name)},
-          {"problem", text_or_null(stats_file.problem.message)},
-          {"workers", stats_file.workers},
-          {"unlisted", stats_file.unlisted},
+  return {{"pid", snapshot.process.pid},
+          {"name", text(snapshot.process.name)},
+          {"problem", text_or_null(snapshot.problem.message)},
+          {"workers", snapshot.workers},
+          {"unlisted", snapshot.unlisted},
           {"totals", json::object{{"opened", totals.opened},
                                   {"failed", totals.failed},
                                   {"operations", totals.operations},
@@ -86,17 +86,17 @@ json::object describe(const stats::Snapshot& stats_file) {
 
 }  // namespace
 
-std::string as_json(std::span<const stats::Snapshot> stats_files) {
+std::string as_json(std::span<const stats::Snapshot> snapshots) {
   json::array processes;
   json::array connections;
   json::array plain;
-  for (const stats::Snapshot& stats_file : stats_files) {
-    processes.push_back(describe(stats_file));
-    for (const stats::Connection& connection : stats_file.connections) {
-      connections.push_back(describe(stats_file, connection));
+  for (const stats::Snapshot& snapshot : snapshots) {
+    processes.push_back(describe(snapshot));
+    for (const stats::Connection& connection : snapshot.connections) {
+      connections.push_back(describe(snapshot, connection));
     }
-    for (const stats::Socket& socket : stats_file.plain) {
-      plain.push_back(json::object{{"pid", stats_file.process.pid},
+    for (const stats::Socket& socket : snapshot.plain) {
+      plain.push_back(json::object{{"pid", snapshot.process.pid},
                                    {"peer", text(socket.peer.to_string())},
                                    {"descriptor", socket.descriptor},
                                    {"reason", text(socket.reason)}});

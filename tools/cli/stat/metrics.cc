@@ -65,11 +65,9 @@ void add_totals(Page& page, const stats::Totals& totals) {
   }
 }
 
-void add_connections(Page& page, const stats::Snapshot& stats_file) {
+void add_connections(Page& page, const stats::Snapshot& snapshot) {
   using stats::Connection;
-  const auto count = [&](auto holds) {
-    return std::ranges::count_if(stats_file.connections, holds);
-  };
+  const auto count = [&](auto holds) { return std::ranges::count_if(snapshot.connections, holds); };
   for (int i = 0; i <= static_cast<int>(ConnectionState::kClosed); ++i) {
     const auto state = static_cast<ConnectionState>(i);
     page.add("dts_connections", "Connections, by state.",
@@ -92,22 +90,22 @@ void add_connections(Page& page, const stats::Snapshot& stats_file) {
   page.add("dts_connections_faulted", "Connections with a drill's fault in place.",
            count([](const Connection& c) { return !c.fault.empty(); }));
   page.add("dts_connections_unlisted", "Connections that the other gauges leave out.",
-           stats_file.unlisted);
+           snapshot.unlisted);
   Duration longest{};
-  for (const Connection& c : stats_file.connections)
+  for (const Connection& c : snapshot.connections)
     longest = std::max(longest, c.info.since_last_poll);
   page.add("dts_since_last_poll_seconds",
            "The longest that a worker with connections has now gone without polling.",
            in_seconds(longest));
 }
 
-void add_paths(Page& page, const stats::Snapshot& stats_file) {
+void add_paths(Page& page, const stats::Snapshot& snapshot) {
   struct Use {
     std::map<PathState, std::size_t> connections;
     Duration round_trip_max{};
   };
   std::map<std::string, Use> uses;  // By label, since two names may print alike.
-  for (const stats::Connection& connection : stats_file.connections) {
+  for (const stats::Connection& connection : snapshot.connections) {
     if (!is_open(connection)) continue;
     for (const PathInfo& path : connection.info.paths) {
       const std::string name = label("path", path.name);
@@ -130,19 +128,19 @@ void add_paths(Page& page, const stats::Snapshot& stats_file) {
 
 }  // namespace
 
-std::string as_metrics(std::span<const stats::Snapshot> stats_files) {
+std::string as_metrics(std::span<const stats::Snapshot> snapshots) {
   Page page;
-  page.add("dts_processes", "Processes that use dts.", stats_files.size());
-  for (const stats::Snapshot& stats_file : stats_files) {
-    const bool readable = stats_file.problem.code == Errc::kOk;
-    page.about(stats_file.process);
+  page.add("dts_processes", "Processes that use dts.", snapshots.size());
+  for (const stats::Snapshot& snapshot : snapshots) {
+    const bool readable = snapshot.problem.code == Errc::kOk;
+    page.about(snapshot.process);
     page.add("dts_process_readable", "Whether this dts can read the process's counters.",
              readable ? 1 : 0);
     if (!readable) continue;
-    page.add("dts_workers", "Workers that exist.", stats_file.workers);
-    add_totals(page, stats_file.totals);
-    add_connections(page, stats_file);
-    add_paths(page, stats_file);
+    page.add("dts_workers", "Workers that exist.", snapshot.workers);
+    add_totals(page, snapshot.totals);
+    add_connections(page, snapshot);
+    add_paths(page, snapshot);
   }
   return page.text();
 }

@@ -18,15 +18,15 @@ constexpr Duration kIntervalDefault = std::chrono::seconds(1);
 constexpr Duration kSignalCheck = std::chrono::milliseconds(50);
 
 std::string render(const Arguments& arguments) {
-  std::vector<stats::Snapshot> stats_files;
+  std::vector<stats::Snapshot> snapshots;
   if (arguments.has("PID")) {
-    stats_files.push_back(stat::read_process(stat::pid_operand(arguments)));
+    snapshots.push_back(stat::read_process(stat::pid_operand(arguments)));
   } else {
-    stats_files = stats::read_stats_files().value();
+    snapshots = stats::read_stats_files().value();
   }
-  if (arguments.has("json")) return stat::as_json(stats_files);
-  if (arguments.has("prometheus")) return stat::as_metrics(stats_files);
-  return stat::as_table(stats_files, wants_colour());
+  if (arguments.has("json")) return stat::as_json(snapshots);
+  if (arguments.has("prometheus")) return stat::as_metrics(snapshots);
+  return stat::as_table(snapshots, wants_colour());
 }
 
 // Paints over the last frame. Lines do not wrap meanwhile, so what is counted is what is shown.

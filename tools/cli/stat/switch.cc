@@ -18,7 +18,7 @@
 namespace dts::cli {
 namespace {
 
-constexpr Duration kLookInterval = std::chrono::milliseconds(100);
+constexpr Duration kPollInterval = std::chrono::milliseconds(100);
 constexpr Duration kAnswerWait = std::chrono::seconds(5);
 constexpr std::size_t kObstaclesShownMax = 10;
 
@@ -50,10 +50,10 @@ std::string obstacle(const stats::Connection& connection, const std::string& nam
   return name + " has not yet passed its hold-down, or the peer has pinned another path since";
 }
 
-Progress look(pid_t pid, const std::string& path) {
-  const stats::Snapshot stats_file = stat::read_process(pid);
-  Progress progress{.total = stats_file.unlisted, .may_improve = stats_file.unlisted != 0};
-  for (const stats::Connection& connection : stats_file.connections) {
+Progress read_progress(pid_t pid, const std::string& path) {
+  const stats::Snapshot snapshot = stat::read_process(pid);
+  Progress progress{.total = snapshot.unlisted, .may_improve = snapshot.unlisted != 0};
+  for (const stats::Connection& connection : snapshot.connections) {
     if (!stat::is_open(connection)) continue;
     ++progress.total;
     if (const std::string why = obstacle(connection, path); why.empty()) {
@@ -63,8 +63,8 @@ Progress look(pid_t pid, const std::string& path) {
       progress.may_improve |= stat::find_path(connection, path) != nullptr;
     }
   }
-  if (stats_file.unlisted != 0) {
-    progress.obstacles["`dts stat` cannot list it"].resize(stats_file.unlisted, "unknown peer");
+  if (snapshot.unlisted != 0) {
+    progress.obstacles["`dts stat` cannot list it"].resize(snapshot.unlisted, "unknown peer");
   }
   return progress;
 }
@@ -106,10 +106,10 @@ int run(const Arguments& arguments) {
   const int status = print_report("switch", pinned, 0);
 
   const TimePoint deadline = after(Clock::now(), wait);
-  Progress progress = look(pid, path);
+  Progress progress = read_progress(pid, path);
   while (progress.may_improve && Clock::now() < deadline) {
-    std::this_thread::sleep_for(kLookInterval);
-    progress = look(pid, path);
+    std::this_thread::sleep_for(kPollInterval);
+    progress = read_progress(pid, path);
   }
   const std::string count = fmt::format("On {}: {} of {}.\n", name, progress.arrived,
                                         counted(progress.total, "connection", "connections"));

@@ -116,25 +116,25 @@ Entry entry_for(const stats::Connection& connection, TimePoint now) {
           notes_on(connection, now)};
 }
 
-std::string heading(const stats::Snapshot& stats_file, bool colour) {
-  std::string text = paint(
-      {fmt::format("{} (pid {})", stats_file.process.name, stats_file.process.pid), Tone::kBold},
-      colour);
-  if (stats_file.problem.code != Errc::kOk) {
-    return text + ": " + paint({stats_file.problem.message, Tone::kBad}, colour) + '\n';
+std::string heading(const stats::Snapshot& snapshot, bool colour) {
+  std::string text =
+      paint({fmt::format("{} (pid {})", snapshot.process.name, snapshot.process.pid), Tone::kBold},
+            colour);
+  if (snapshot.problem.code != Errc::kOk) {
+    return text + ": " + paint({snapshot.problem.message, Tone::kBad}, colour) + '\n';
   }
-  text += ": " +
-          counted(stats_file.connections.size() + stats_file.unlisted, "connection", "connections");
+  text +=
+      ": " + counted(snapshot.connections.size() + snapshot.unlisted, "connection", "connections");
   const auto flag = [&](std::uint64_t count, std::string_view what, Tone tone) {
     if (count != 0) text += ", " + paint({fmt::format("{} {}", count, what), tone}, colour);
   };
-  flag(std::ranges::count_if(stats_file.connections, is_unprotected), "unprotected", Tone::kBad);
-  flag(std::ranges::count_if(stats_file.connections, is_on_fallback), "on a fallback",
+  flag(std::ranges::count_if(snapshot.connections, is_unprotected), "unprotected", Tone::kBad);
+  flag(std::ranges::count_if(snapshot.connections, is_on_fallback), "on a fallback",
        Tone::kWarning);
-  flag(std::ranges::count_if(stats_file.connections, is_stuck), "not being polled", Tone::kBad);
-  flag(stats_file.plain.size(), "more on plain TCP", Tone::kWarning);
-  flag(stats_file.unlisted, "not listed", Tone::kWarning);
-  const stats::Totals& totals = stats_file.totals;
+  flag(std::ranges::count_if(snapshot.connections, is_stuck), "not being polled", Tone::kBad);
+  flag(snapshot.plain.size(), "more on plain TCP", Tone::kWarning);
+  flag(snapshot.unlisted, "not listed", Tone::kWarning);
+  const stats::Totals& totals = snapshot.totals;
   return text + fmt::format("; in all {} opened, {} failed, {}\n", totals.opened, totals.failed,
                             counted(std::reduce(totals.switches.begin(), totals.switches.end()),
                                     "switch", "switches"));
@@ -164,30 +164,30 @@ bool needs_attention(const stats::Connection* connection) {
          connection->info.condition != Condition::kHealthy || !connection->fault.empty();
 }
 
-std::string connections_of(const stats::Snapshot& stats_file, bool colour) {
-  if (stats_file.connections.empty()) return "";
+std::string connections_of(const stats::Snapshot& snapshot, bool colour) {
+  if (snapshot.connections.empty()) return "";
   // Trouble comes first, since a live view shows only what fits the screen.
   std::vector<const stats::Connection*> order;
-  for (const stats::Connection& connection : stats_file.connections) order.push_back(&connection);
+  for (const stats::Connection& connection : snapshot.connections) order.push_back(&connection);
   std::ranges::stable_partition(order, needs_attention);
 
   std::vector<Entry> entries(1);
   for (std::size_t i = 0; i < kHeadings.size(); ++i) {
     entries[0].cells[i] = {std::string(kHeadings[i]), Tone::kFaint};
   }
-  for (const auto* connection : order) entries.push_back(entry_for(*connection, stats_file.at));
+  for (const auto* connection : order) entries.push_back(entry_for(*connection, snapshot.at));
   return lay_out(entries, colour);
 }
 
 }  // namespace
 
-std::string as_table(std::span<const stats::Snapshot> stats_files, bool colour) {
-  if (stats_files.empty()) return "No dts process of this user is running.\n";
+std::string as_table(std::span<const stats::Snapshot> snapshots, bool colour) {
+  if (snapshots.empty()) return "No dts process of this user is running.\n";
   std::string text;
-  for (const stats::Snapshot& stats_file : stats_files) {
-    text += (text.empty() ? "" : "\n") + heading(stats_file, colour) +
-            connections_of(stats_file, colour);
-    for (const stats::Socket& socket : stats_file.plain) {
+  for (const stats::Snapshot& snapshot : snapshots) {
+    text +=
+        (text.empty() ? "" : "\n") + heading(snapshot, colour) + connections_of(snapshot, colour);
+    for (const stats::Socket& socket : snapshot.plain) {
       text += fmt::format("  {}  {}\n", socket.peer.to_string(),
                           paint({"plain TCP: " + socket.reason, Tone::kWarning}, colour));
     }

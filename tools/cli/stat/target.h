@@ -15,15 +15,15 @@ inline pid_t pid_operand(const Arguments& arguments) {
 
 // Throws dts::Exception unless it lives and its stats file can be read.
 inline stats::Snapshot read_process(pid_t pid) {
-  std::vector<stats::Snapshot> stats_files = stats::read_stats_files(pid).value();
+  std::vector<stats::Snapshot> snapshots = stats::read_stats_files(pid).value();
   const std::string name = "process " + std::to_string(pid);
-  if (stats_files.empty()) {
+  if (snapshots.empty()) {
     throw Exception({Errc::kPeerLost,
                      name + " is not a running dts process of this user; `dts stat` lists them"});
   }
-  const Error& problem = stats_files.front().problem;
+  const Error& problem = snapshots.front().problem;
   if (problem.code != Errc::kOk) throw Exception({problem.code, name + ": " + problem.message});
-  return std::move(stats_files.front());
+  return std::move(snapshots.front());
 }
 
 }  // namespace dts::cli::stat

@@ -33,8 +33,8 @@ std::string identifier(std::string_view words);
 // Rounded for reading: "18.2us", "3.4s", "29m50s".
 std::string rough(Duration duration);
 
-std::string as_table(std::span<const stats::Snapshot> stats_files, bool colour);
-std::string as_json(std::span<const stats::Snapshot> stats_files);  // One line.
-std::string as_metrics(std::span<const stats::Snapshot> stats_files);
+std::string as_table(std::span<const stats::Snapshot> snapshots, bool colour);
+std::string as_json(std::span<const stats::Snapshot> snapshots);  // One line.
+std::string as_metrics(std::span<const stats::Snapshot> snapshots);
 
 }  // namespace dts::cli::stat

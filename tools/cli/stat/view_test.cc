@@ -48,32 +48,31 @@ TEST(View, TheTableTellsOfAFailover) {
 }
 
 TEST(View, APinnedConnectionIsNotOnAFallback) {
-  auto stats_files = failed_over();
-  EXPECT_TRUE(has(as_metrics(stats_files), "_on_fallback{pid=\"41\",process=\"store\"} 1\n"));
-  stats_files[0].connections[0].pin = "spare";
-  stats_files[0].connections[0].pin_until = stats_files[0].at + 2min;
-  EXPECT_TRUE(has(as_metrics(stats_files), "_on_fallback{pid=\"41\",process=\"store\"} 0\n"));
-  EXPECT_TRUE(has(as_table(stats_files, false), "pinned to spare for another 2m00s"));
-  EXPECT_TRUE(has(as_json(stats_files), R"("pin":"spare","hold_ms":120000,"fault":"blackhole on)"));
+  auto snapshots = failed_over();
+  EXPECT_TRUE(has(as_metrics(snapshots), "_on_fallback{pid=\"41\",process=\"store\"} 1\n"));
+  snapshots[0].connections[0].pin = "spare";
+  snapshots[0].connections[0].pin_until = snapshots[0].at + 2min;
+  EXPECT_TRUE(has(as_metrics(snapshots), "_on_fallback{pid=\"41\",process=\"store\"} 0\n"));
+  EXPECT_TRUE(has(as_table(snapshots, false), "pinned to spare for another 2m00s"));
+  EXPECT_TRUE(has(as_json(snapshots), R"("pin":"spare","hold_ms":120000,"fault":"blackhole on)"));
 }
 
 TEST(View, AnUnreadableProcessHasNoCountersToMistakeForAReset) {
-  const std::vector<stats::Snapshot> stats_files = {
+  const std::vector<stats::Snapshot> snapshots = {
       {.process = {41, "store"}, .problem = {Errc::kUnsupported, "of version 9"}}};
-  EXPECT_EQ(as_table(stats_files, false), "store (pid 41): of version 9\n");
-  EXPECT_TRUE(has(as_json(stats_files), R"("problem":"of version 9")"));
-  EXPECT_TRUE(
-      has(as_metrics(stats_files), "dts_process_readable{pid=\"41\",process=\"store\"} 0\n"));
-  EXPECT_FALSE(has(as_metrics(stats_files), "_total"));
+  EXPECT_EQ(as_table(snapshots, false), "store (pid 41): of version 9\n");
+  EXPECT_TRUE(has(as_json(snapshots), R"("problem":"of version 9")"));
+  EXPECT_TRUE(has(as_metrics(snapshots), "dts_process_readable{pid=\"41\",process=\"store\"} 0\n"));
+  EXPECT_FALSE(has(as_metrics(snapshots), "_total"));
 }
 
 TEST(View, AHostilePathNameStaysText) {
-  const auto stats_files = failed_over("a\"}\\\n\033[2J\xff");
+  const auto snapshots = failed_over("a\"}\\\n\033[2J\xff");
   const std::string escaped = "\"a\\\"}\\\\ \ufffd[2J\ufffd\"";
-  EXPECT_TRUE(has(as_metrics(stats_files), "path=" + escaped));
-  EXPECT_TRUE(has(as_json(stats_files), "\"name\":" + escaped));
+  EXPECT_TRUE(has(as_metrics(snapshots), "path=" + escaped));
+  EXPECT_TRUE(has(as_json(snapshots), "\"name\":" + escaped));
   for (const std::string& text :
-       {as_table(stats_files, false), as_json(stats_files), as_metrics(stats_files)}) {
+       {as_table(snapshots, false), as_json(snapshots), as_metrics(snapshots)}) {
     EXPECT_EQ(text.find_first_of("\033\xff"), std::string::npos) << text;
   }
 }

@@ -17,19 +17,19 @@ int run_as_agent(const std::atomic<bool>& signalled) {
     const cli::Arguments arguments = arguments_from(agent.await_request().value());
     const Scenario scenario = scenario_from(arguments, arguments.text(kScenarioText));
     RunOptions options = options_from(arguments);
-    options.on_plan = [&](const std::string& plan) { agent.tell(wire::kPlan, plan); };
+    options.on_plan = [&](const std::string& plan) { agent.send(wire::kPlan, plan); };
     if (arguments.has("dry-run")) {
-      options.on_plan(rehearse(scenario, options, agent.stop()).value());
-      agent.tell(wire::kRehearsed);
+      options.on_plan(dry_run(scenario, options, agent.stop()).value());
+      agent.send(wire::kDryRunDone);
       return 0;
     }
     options.on_ready = [&] { return agent.await_go(); };
-    options.on_progress = [&](const HostOutcome& host) { agent.tell_progress(host); };
+    options.on_progress = [&](const HostOutcome& host) { agent.send_progress(host); };
     const HostOutcome host = run(scenario, options, agent.stop()).value();
-    agent.tell_result(host);
+    agent.send_result(host);
     return exit_code_of(host.verdict);
   } catch (const std::exception& failure) {
-    agent.tell_refusal(failure.what());
+    agent.send_refusal(failure.what());
     return kExitRefused;
   }
 }

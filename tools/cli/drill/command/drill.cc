@@ -40,7 +40,7 @@ std::string as_lines(std::string_view text, const std::string& lead) {
   return lines;
 }
 
-void complain(std::string_view cause) { cli::print_diagnostic(as_lines(cause, "dts drill: ")); }
+void print_error(std::string_view cause) { cli::print_diagnostic(as_lines(cause, "dts drill: ")); }
 
 HostOutcome interrupted() {
   return {.host = host_name(),
@@ -71,7 +71,7 @@ class Drill {
       run_on(fleet, catch_signals());
     }
     if (is_dry() && outcome_.verdict != Verdict::kPass) {
-      complain(outcome_.reason);
+      print_error(outcome_.reason);
       return exit_code_of(outcome_.verdict);
     }
     if (is_dry()) {
@@ -105,7 +105,7 @@ class Drill {
     RunOptions options = options_from(arguments_);
     options.on_plan = [&](const std::string& plan) { announce(as_lines(plan, "")); };
     if (is_dry()) {
-      const Result<std::string> plan = rehearse(scenario_, options, stop);
+      const Result<std::string> plan = dry_run(scenario_, options, stop);
       return !plan && stop ? conclude(interrupted()) : options.on_plan(plan.value());
     }
     options.on_progress = [&](const HostOutcome& host) {
@@ -138,7 +138,7 @@ class Drill {
     const std::string report =
         arguments_.has("json") ? to_json(outcome_) + '\n' : to_text(outcome_, cli::wants_colour());
     status = cli::print_report("drill", report, status);
-    for (const Error& error : errors) complain(error.message);
+    for (const Error& error : errors) print_error(error.message);
     return status;
   }
 
@@ -161,7 +161,7 @@ int run_command(const Arguments& arguments) {
     return Drill(arguments).run();
   } catch (const Exception& refusal) {
     // Exit 1 is kept for a drill that ran and failed.
-    complain(refusal.what());
+    print_error(refusal.what());
     return kExitRefused;
   }
 }

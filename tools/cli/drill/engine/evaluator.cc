@@ -16,16 +16,16 @@ std::string explain(const Check& check) {
 }  // namespace
 
 Evaluator::Evaluator(const Scenario& scenario, double time_scale,
-                     const std::vector<TargetConnection>& members, HostOutcome heading,
+                     const std::vector<TargetConnection>& connections, HostOutcome heading,
                      TimePoint start)
     : scenario_(scenario),
       time_scale_(time_scale),
       start_(start),
-      connections_(members),
+      connections_(connections),
       outcome_(std::move(heading)),
       margin_end_(start + kMargin) {
-  outcome_.connections = members.size();
-  outcome_.paths = paths_of(members);
+  outcome_.connections = connections.size();
+  outcome_.paths = paths_of(connections);
   for (const Step& step : scenario.steps) outcome_.steps.push_back(plan_step(step, time_scale));
 }
 
@@ -40,7 +40,7 @@ void Evaluator::on_sample(pid_t pid, const control::Sample& sample) {
   for (const control::SampledSwitch& moved : sample.switches) {
     const TargetConnections::Entry* entry = connections_.on_switch(pid, moved);
     if (entry == nullptr) continue;
-    if (step_) step_->on_roster_change(moved.at);
+    if (step_) step_->on_connection_change(moved.at);
     if (outcome_.switches.size() == kSwitchesListedMax) continue;
     outcome_.switches.push_back(
         {std::max(moved.at, start_) - start_, entry->label(), moved.from, moved.to, moved.reason});
@@ -48,7 +48,7 @@ void Evaluator::on_sample(pid_t pid, const control::Sample& sample) {
   for (const control::SampledEnd& end : sample.ends) {
     const TargetConnections::Entry* entry = connections_.on_end(pid, end);
     if (entry == nullptr) continue;
-    if (step_) step_->on_roster_change(end.at);
+    if (step_) step_->on_connection_change(end.at);
     if (!end.error.empty() && errors_++ == 0) first_error_ = entry->label() + ": " + end.error;
   }
   if (!sample.rescue.empty() && !over()) {
@@ -72,7 +72,7 @@ void Evaluator::apply_abort_rules() {
   } else if (rules.stall_over && outcome_.stall_max > scaled(*rules.stall_over, time_scale_)) {
     abort(fmt::format("abort_if: a stall of {} is over {}", cli::duration_text(outcome_.stall_max),
                       cli::duration_text(scaled(*rules.stall_over, time_scale_))));
-  } else if (index_ < scenario_.steps.size() && connections_.census().empty()) {
+  } else if (index_ < scenario_.steps.size() && connections_.count_by_path().empty()) {
     abort("every connection has ended");
   }
 }
@@ -99,8 +99,8 @@ void Evaluator::end_step(TimePoint now) {
   if (const std::optional<Injection>& injection = scenario_.steps[index_].inject) {
     last_fault_missed_ = !step_->hit();
     // The stall begins a little after the fault does.
-    sat_out_ |= scenario_.pass_if.stall_max.value_or(kForever) < injection->length &&
-                step_->stall_max() >= injection->length * 9 / 10;
+    stalled_throughout_ |= scenario_.pass_if.stall_max.value_or(kForever) < injection->length &&
+                           step_->stall_max() >= injection->length * 9 / 10;
   }
   outcome_.steps[index_].until = now - start_;
   step_.reset();
@@ -133,7 +133,7 @@ Check Evaluator::check_stall(Duration written) const {
   if (check.state == Check::State::kMissed) return check;
   if (!traffic_) {
     check = {check.expected, "there was no traffic", Check::State::kUnproven};
-  } else if (sat_out_ && outcome_.stall_max > written) {
+  } else if (stalled_throughout_ && outcome_.stall_max > written) {
     check.state = Check::State::kUnproven;
     check.measured += ", which is a whole fault; the scaled bound is longer than that fault";
   }

@@ -16,7 +16,7 @@ class Evaluator {
 
   // `heading` has the host and the subject. The scenario must outlive the judge.
   Evaluator(const Scenario& scenario, double time_scale,
-            const std::vector<TargetConnection>& members, HostOutcome heading, TimePoint start);
+            const std::vector<TargetConnection>& connections, HostOutcome heading, TimePoint start);
   Evaluator(const Evaluator&) = delete;
 
   void on_sample(pid_t pid, const control::Sample& sample);
@@ -67,7 +67,7 @@ class Evaluator {
   bool last_fault_missed_ = false;
   std::uint64_t switches_before_fault_ = 0;
   // A stall lasted for a whole fault that the unscaled bound is shorter than.
-  bool sat_out_ = false;
+  bool stalled_throughout_ = false;
 
   bool traffic_ = false;
   std::uint64_t errors_ = 0;

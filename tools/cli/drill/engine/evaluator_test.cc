@@ -17,22 +17,23 @@ constexpr char kThereAndBack[] = R"(steps:
   - expect: {path: fast, within: 2s}
 )";
 
-TargetConnection member(std::uint64_t id, std::vector<control::PathView> paths = {
-                                              {"fast", "eth0", true}, {"spare", "eth1", true}}) {
+TargetConnection connection(std::uint64_t id,
+                            std::vector<control::PathView> paths = {{"fast", "eth0", true},
+                                                                    {"spare", "eth1", true}}) {
   return {kPid, {{0, id}, "192.0.2.1:7471", "fast", std::move(paths)}};
 }
 
 // Plays the runner and the process, on a clock that moves 50 ms a sample.
-class Judging : public testing::Test {
+class Evaluation : public testing::Test {
  protected:
   // Returns as the first step begins.
-  void begin(const std::string& text, double time_scale = 1, std::uint64_t connections = 1) {
+  void begin(const std::string& text, double time_scale = 1, std::uint64_t connection_count = 1) {
     evaluator.reset();
     broken = false;
     scenario = parse_scenario(text, "s.yaml").value();
-    std::vector<TargetConnection> members;
-    for (std::uint64_t id = 0; id < connections; ++id) members.push_back(member(id));
-    evaluator.emplace(scenario, time_scale, members, HostOutcome{}, now);
+    std::vector<TargetConnection> connections;
+    for (std::uint64_t id = 0; id < connection_count; ++id) connections.push_back(connection(id));
+    evaluator.emplace(scenario, time_scale, connections, HostOutcome{}, now);
     run_for(Evaluator::kMargin);
   }
 
@@ -82,7 +83,7 @@ class Judging : public testing::Test {
   HostOutcome outcome;
 };
 
-TEST_F(Judging, MeasuresFromTheSwitchAndNotFromTheSample) {
+TEST_F(Evaluation, MeasuresFromTheSwitchAndNotFromTheSample) {
   begin(kThereAndBack);
   fail_over_and_back(16ms);
   EXPECT_EQ(verdict(), Verdict::kPass);
@@ -93,7 +94,7 @@ TEST_F(Judging, MeasuresFromTheSwitchAndNotFromTheSample) {
   EXPECT_FALSE(outcome.integrity);
 }
 
-TEST_F(Judging, ALateSwitchFailsUnlessTheScaleAllowsIt) {
+TEST_F(Evaluation, ALateSwitchFailsUnlessTheScaleAllowsIt) {
   begin(kThereAndBack);
   fail_over_and_back(101ms);
   EXPECT_EQ(verdict(), Verdict::kFail);
@@ -105,14 +106,14 @@ TEST_F(Judging, ALateSwitchFailsUnlessTheScaleAllowsIt) {
   EXPECT_EQ(verdict(), Verdict::kPass);
 }
 
-TEST_F(Judging, EveryConnectionMustMove) {
+TEST_F(Evaluation, EveryConnectionMustMove) {
   begin(kThereAndBack, 1, 2);
   fail_over_and_back(16ms);
   EXPECT_EQ(verdict(), Verdict::kFail);
   EXPECT_EQ(expectation(0).measured, "1 connection still on fast");
 }
 
-TEST_F(Judging, AStayBetweenTwoSamplesCounts) {
+TEST_F(Evaluation, AStayBetweenTwoSamplesCounts) {
   begin(kThereAndBack);
   next.hits = 1;
   move("spare", 10ms);
@@ -120,7 +121,7 @@ TEST_F(Judging, AStayBetweenTwoSamplesCounts) {
   EXPECT_EQ(verdict(), Verdict::kPass);
 }
 
-TEST_F(Judging, AFaultThatHitsNothingProvesNothing) {
+TEST_F(Evaluation, AFaultThatHitsNothingProvesNothing) {
   busy = false;
   begin(kThereAndBack);
   EXPECT_EQ(verdict(), Verdict::kInconclusive);
@@ -132,7 +133,7 @@ TEST_F(Judging, AFaultThatHitsNothingProvesNothing) {
   EXPECT_EQ(verdict(), Verdict::kInconclusive);
 }
 
-TEST_F(Judging, ThoseThatAreThereAlreadyMustStay) {
+TEST_F(Evaluation, ThoseThatAreThereAlreadyMustStay) {
   const std::string text = R"(steps:
   - inject: {fault: delay, delay: 1ms, path: fast, for: 1s}
     expect: {path: fast, within: 1ms})";
@@ -145,7 +146,7 @@ TEST_F(Judging, ThoseThatAreThereAlreadyMustStay) {
   EXPECT_EQ(expectation(0).measured, "left it after 600 ms");
 }
 
-TEST_F(Judging, AnOutsideFaultHitsOnlyABusyConnectionOnItsInterface) {
+TEST_F(Evaluation, AnExternalFaultHitsOnlyABusyConnectionOnItsInterface) {
   const auto down = [&](const std::string& interface) {
     begin("steps: [inject: {fault: link_down, for: 1s, interface: " + interface + "}]");
     return verdict();
@@ -156,7 +157,7 @@ TEST_F(Judging, AnOutsideFaultHitsOnlyABusyConnectionOnItsInterface) {
   EXPECT_EQ(down("eth0"), Verdict::kInconclusive);
 }
 
-TEST_F(Judging, AScaledBoundThatOutlastsItsFaultPassesNoOneWhoSitsItOut) {
+TEST_F(Evaluation, AScaledBoundThatOutlastsItsFaultPassesNoOneWhoSitsItOut) {
   begin(kThereAndBack, 20);
   next.hits = 1;
   EXPECT_EQ(verdict(), Verdict::kInconclusive);
@@ -170,7 +171,7 @@ TEST_F(Judging, AScaledBoundThatOutlastsItsFaultPassesNoOneWhoSitsItOut) {
   }
 }
 
-TEST_F(Judging, SwitchesAreCountedForEachConnection) {
+TEST_F(Evaluation, SwitchesAreCountedForEachConnection) {
   for (const std::uint64_t second : {1, 0}) {
     begin("steps: [wait: 1s]\npass_if: {switches_max: 1}", 1, 2);
     move("spare", 1ms, 0);
@@ -179,14 +180,14 @@ TEST_F(Judging, SwitchesAreCountedForEachConnection) {
   }
 }
 
-TEST_F(Judging, TheLoadsOwnStallCounts) {
+TEST_F(Evaluation, TheLoadsOwnStallCounts) {
   begin("steps: [wait: 1s]\npass_if: {stall_max: 100ms}");
   const load::Report report{.ops = 1, .stall_max = 101ms};
   EXPECT_EQ(verdict(&report), Verdict::kFail);
   EXPECT_TRUE(outcome.integrity);
 }
 
-TEST_F(Judging, AStallOrARescueAbortsAndWithdrawsTheFault) {
+TEST_F(Evaluation, AStallOrARescueAbortsAndWithdrawsTheFault) {
   for (const control::Sample& sample :
        {control::Sample{.stall_max = 3s}, control::Sample{.rescue = "no healthy path"}}) {
     begin(std::string(kThereAndBack) + "abort_if: {stall_over: 2s}\npass_if: {stall_max: 1s}");
@@ -198,7 +199,7 @@ TEST_F(Judging, AStallOrARescueAbortsAndWithdrawsTheFault) {
   }
 }
 
-TEST_F(Judging, DamageFailsEvenAnAbortedDrill) {
+TEST_F(Evaluation, DamageFailsEvenAnAbortedDrill) {
   for (const load::Faults& faults : {load::Faults{.corrupt = 1}, load::Faults{.reordered = 1}}) {
     begin(kThereAndBack);
     evaluator->abort("interrupted");
@@ -207,7 +208,7 @@ TEST_F(Judging, DamageFailsEvenAnAbortedDrill) {
   }
 }
 
-TEST_F(Judging, CountsAreGivenOnlyIfTheyWereChecked) {
+TEST_F(Evaluation, CountsAreGivenOnlyIfTheyWereChecked) {
   begin("load: {verify: no}\nsteps: [wait: 1s]");
   load::Report report{.ops = 1};
   EXPECT_EQ(verdict(&report), Verdict::kPass);
@@ -218,9 +219,10 @@ TEST_F(Judging, CountsAreGivenOnlyIfTheyWereChecked) {
   EXPECT_FALSE(outcome.integrity);
 }
 
-TEST_F(Judging, ABrokenConnectionFailsButAClosedOneDoesNot) {
-  const auto end_one = [&](const std::string& rules, const std::string& error, int connections) {
-    begin("steps: [wait: 1s]\n" + rules, 1, connections);
+TEST_F(Evaluation, ABrokenConnectionFailsButAClosedOneDoesNot) {
+  const auto end_one = [&](const std::string& rules, const std::string& error,
+                           int connection_count) {
+    begin("steps: [wait: 1s]\n" + rules, 1, connection_count);
     next.ends.push_back({{0, 0}, now, error});
     return verdict();
   };
@@ -231,7 +233,7 @@ TEST_F(Judging, ABrokenConnectionFailsButAClosedOneDoesNot) {
   EXPECT_EQ(end_one("abort_if: {errors_over: 0}", "peer lost", 2), Verdict::kAborted);
 }
 
-TEST_F(Judging, ALongDrillKeepsFewPointsAndItsSpikes) {
+TEST_F(Evaluation, ALongDrillKeepsFewPointsAndItsSpikes) {
   begin("steps: [wait: 30min]");
   next.latencies = {7ms};
   EXPECT_EQ(verdict(), Verdict::kPass);
@@ -241,12 +243,13 @@ TEST_F(Judging, ALongDrillKeepsFewPointsAndItsSpikes) {
   for (const Point& point : outcome.points) EXPECT_NEAR(point.ops_per_s, 200, 0.01);
 }
 
-TEST(Rails, NoFaultMayTakeTheLastHealthyPath) {
+TEST(SafetyChecks, NoFaultMayTakeTheLastHealthyPath) {
   const auto allows = [](const std::string& fault, const control::PathView& spare) {
     const Scenario scenario =
         parse_scenario("steps: [inject: {for: 1s, fault: " + fault + "}]", "s.yaml").value();
-    return static_cast<bool>(check_way_out(
-        *scenario.steps[0].inject, {member(0), member(1, {{"fast", "eth0", true}, spare})}));
+    return static_cast<bool>(
+        check_safe_to_inject(*scenario.steps[0].inject,
+                             {connection(0), connection(1, {{"fast", "eth0", true}, spare})}));
   };
   for (const char* fault :
        {"error, path: fast", "link_down, interface: eth0",

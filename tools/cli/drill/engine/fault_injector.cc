@@ -8,15 +8,15 @@
 namespace dts::drill {
 namespace {
 
-constexpr Duration kLookInterval = std::chrono::milliseconds(250);
-constexpr Duration kRepairLookInterval = std::chrono::milliseconds(10);
+constexpr Duration kPollInterval = std::chrono::milliseconds(250);
+constexpr Duration kRepairPollInterval = std::chrono::milliseconds(10);
 
 }  // namespace
 
 Result<> FaultInjector::update() {
   const Injection* wanted = evaluator_.wanted();
   if (phase_ == Phase::kIdle) return wanted != nullptr ? begin(*wanted) : Result<>();
-  if (!outage_) {
+  if (!external_) {
     if (wanted != nullptr) return {};
     Result<> healed = processes_.heal();
     finish();
@@ -24,17 +24,17 @@ Result<> FaultInjector::update() {
   }
   if (wanted == nullptr && phase_ != Phase::kRepairing) {
     phase_ = Phase::kRepairing;
-    outage_->repair();
+    external_->repair();
   }
-  if (Result<> followed = follow_outage(); !followed) return followed;
-  return phase_ == Phase::kBroken ? watch_way_out() : Result<>();
+  if (Result<> followed = poll_external(); !followed) return followed;
+  return phase_ == Phase::kBroken ? recheck_safety() : Result<>();
 }
 
 Result<> FaultInjector::begin(const Injection& injection) {
-  const Result<std::vector<TargetConnection>> members = processes_.members();
-  if (!members) return members.error();
+  const Result<std::vector<TargetConnection>> connections = processes_.connections();
+  if (!connections) return connections.error();
   const TimePoint now = Clock::now();
-  if (Result<> safe = check_way_out(injection, *members); !safe) {
+  if (Result<> safe = check_safe_to_inject(injection, *connections); !safe) {
     // A path that the last step broke needs a moment to be dialled again.
     give_up_at_ = std::min(give_up_at_, now + standby_wait_);
     return now < give_up_at_ ? Result<>() : safe;
@@ -47,12 +47,12 @@ Result<> FaultInjector::begin(const Injection& injection) {
     phase_ = Phase::kBroken;
     evaluator_.on_breaking(now);
     evaluator_.on_broken(now);
-    return processes_.inject(injection.path, *fault, *members);
+    return processes_.inject(injection.path, *fault, *connections);
   }
-  Result<std::unique_ptr<ExternalFault>> outage =
+  Result<std::unique_ptr<ExternalFault>> external =
       ExternalFault::start(std::get<ExternalFaultSpec>(injection.fault));
-  if (!outage) return outage.error();
-  outage_ = std::move(*outage);
+  if (!external) return external.error();
+  external_ = std::move(*external);
   phase_ = Phase::kBreaking;
   unbroken_at_ = now;
   stranded_ = false;
@@ -60,9 +60,9 @@ Result<> FaultInjector::begin(const Injection& injection) {
   return {};
 }
 
-Result<> FaultInjector::follow_outage() {
+Result<> FaultInjector::poll_external() {
   const TimePoint now = Clock::now();
-  const Result<ExternalFault::State> state = outage_->update();
+  const Result<ExternalFault::State> state = external_->update();
   if (!state) {
     finish();
     return Error{state.code(), describe(*injection_) + ": " + state.error().message};
@@ -79,34 +79,34 @@ Result<> FaultInjector::follow_outage() {
 }
 
 // The library watches over its own faults, but knows nothing of those outside it.
-Result<> FaultInjector::watch_way_out() {
-  if (Clock::now() < look_at_) return {};
-  look_at_ = Clock::now() + kLookInterval;
-  const Result<std::vector<TargetConnection>> members = processes_.members();
-  if (!members) return members.error();
-  Result<> safe = check_still_safe(*injection_, *members);
+Result<> FaultInjector::recheck_safety() {
+  if (Clock::now() < recheck_at_) return {};
+  recheck_at_ = Clock::now() + kPollInterval;
+  const Result<std::vector<TargetConnection>> connections = processes_.connections();
+  if (!connections) return connections.error();
+  Result<> safe = check_still_safe(*injection_, *connections);
   // One look may fall in the middle of a switch.
   return std::exchange(stranded_, !safe) ? safe : Result<>();
 }
 
 void FaultInjector::finish() {
-  outage_.reset();
+  external_.reset();
   phase_ = Phase::kIdle;
   evaluator_.on_repaired(Clock::now());
 }
 
 Result<> FaultInjector::withdraw() {
   if (phase_ == Phase::kIdle) return {};
-  if (!outage_) {
+  if (!external_) {
     // A process that cannot answer heals itself when the crew hangs up.
     std::ignore = processes_.heal();
     finish();
     return {};
   }
-  if (std::exchange(phase_, Phase::kRepairing) != Phase::kRepairing) outage_->repair();
-  while (outage_) {  // The outage bounds its own repair.
-    if (Result<> followed = follow_outage(); !followed) return followed;
-    std::this_thread::sleep_for(kRepairLookInterval);
+  if (std::exchange(phase_, Phase::kRepairing) != Phase::kRepairing) external_->repair();
+  while (external_) {  // The outage bounds its own repair.
+    if (Result<> followed = poll_external(); !followed) return followed;
+    std::this_thread::sleep_for(kRepairPollInterval);
   }
   return {};
 }

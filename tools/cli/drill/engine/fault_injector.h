@@ -14,7 +14,7 @@ class FaultInjector {
   // Call it after each Evaluator::advance(). An error means that the drill must not go on.
   Result<> update();
   // Whether an outside fault is coming or going, so that update() should come again soon.
-  bool in_transit() const { return phase_ == Phase::kBreaking || phase_ == Phase::kRepairing; }
+  bool is_changing() const { return phase_ == Phase::kBreaking || phase_ == Phase::kRepairing; }
   // Undoes whatever is in place, and waits for that. It fails if an outside fault may remain.
   Result<> withdraw();
 
@@ -22,8 +22,8 @@ class FaultInjector {
   enum class Phase : std::uint8_t { kIdle, kBreaking, kBroken, kRepairing };
 
   Result<> begin(const Injection& injection);
-  Result<> follow_outage();
-  Result<> watch_way_out();
+  Result<> poll_external();
+  Result<> recheck_safety();
   void finish();
 
   TargetProcesses& processes_;
@@ -31,10 +31,10 @@ class FaultInjector {
   const Duration standby_wait_;
   Phase phase_ = Phase::kIdle;
   const Injection* injection_ = nullptr;
-  std::unique_ptr<ExternalFault> outage_;
+  std::unique_ptr<ExternalFault> external_;
   TimePoint give_up_at_ = kNever;  // On a standby that the next fault needs.
   TimePoint unbroken_at_;          // The last moment at which the outage was not yet in place.
-  TimePoint look_at_;
+  TimePoint recheck_at_;
   bool stranded_ = false;  // At the last look.
 };
 

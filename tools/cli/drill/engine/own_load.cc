@@ -13,7 +13,7 @@ namespace {
 
 // It marks a drill to other drills, whatever its program is called.
 constexpr char kThreadName[] = "dts-drill-load";
-constexpr Duration kLookInterval = std::chrono::milliseconds(5);
+constexpr Duration kPollInterval = std::chrono::milliseconds(5);
 
 // For a first try, with nothing set up. No traffic leaves the process's host.
 Config trial_config() {
@@ -35,7 +35,7 @@ auto on_marked_thread(Work work) {
 
 template <typename T>
 bool ends_soon(const std::future<T>& work) {
-  return work.wait_for(kLookInterval) == std::future_status::ready;
+  return work.wait_for(kPollInterval) == std::future_status::ready;
 }
 
 }  // namespace

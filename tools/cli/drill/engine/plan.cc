@@ -23,22 +23,22 @@ std::string show_command(std::string_view command) {
 }
 
 std::string step_text(const Step& step, const Scenario& scenario,
-                      const std::vector<TargetConnection>& members, double time_scale) {
+                      const std::vector<TargetConnection>& connections, double time_scale) {
   std::string text = describe(step) + '\n';
   const auto add = [&](const std::string& line) { text += "       " + line + '\n'; };
   if (step.expect) add("expect: " + plan_step(step, time_scale).checks.back().expected);
   if (!step.inject) return text;
 
-  const auto* outside = std::get_if<ExternalFaultSpec>(&step.inject->fault);
-  if (outside != nullptr && outside->kind == ExternalFaultSpec::Kind::kCommand) {
-    add("break: " + show_command(outside->break_command));
-    add("repair: " + show_command(outside->repair_command));
+  const auto* external = std::get_if<ExternalFaultSpec>(&step.inject->fault);
+  if (external != nullptr && external->kind == ExternalFaultSpec::Kind::kCommand) {
+    add("break: " + show_command(external->break_command));
+    add("repair: " + show_command(external->repair_command));
   }
-  const auto is_struck = [&](const TargetConnection& member) {
-    return std::ranges::any_of(member.view.paths,
-                               [&](const auto& path) { return strikes(*step.inject, path); });
+  const auto is_affected = [&](const TargetConnection& connection) {
+    return std::ranges::any_of(connection.view.paths,
+                               [&](const auto& path) { return affects(*step.inject, path); });
   };
-  if (std::ranges::none_of(members, is_struck)) add("note: no path uses this interface");
+  if (std::ranges::none_of(connections, is_affected)) add("note: no path uses this interface");
   const Duration bound = std::max(step.expect ? step.expect->within : Duration::zero(),
                                   scenario.pass_if.stall_max.value_or(Duration::zero()));
   if (scaled(bound, time_scale) > step.inject->length) {
@@ -51,17 +51,17 @@ std::string step_text(const Step& step, const Scenario& scenario,
 }  // namespace
 
 std::string plan_of(const Scenario& scenario, double time_scale, std::string_view subject,
-                    const std::vector<TargetConnection>& members, RunKind kind) {
+                    const std::vector<TargetConnection>& connections, RunKind kind) {
   std::string text = fmt::format(
       "{} {} on {} of {}:\n", scenario.name, kind == RunKind::kDry ? "would act" : "acts",
-      cli::counted(members.size(), "connection", "connections"), subject);
-  for (const TargetConnection& member : members) {
-    text += fmt::format("  {}, on {}\n", member.label(), config::excerpt(member.view.path));
+      cli::counted(connections.size(), "connection", "connections"), subject);
+  for (const TargetConnection& connection : connections) {
+    text += fmt::format("  {}, on {}\n", connection.label(), config::excerpt(connection.view.path));
   }
   text += scenario.seed ? fmt::format("Steps, with seed {}:\n", *scenario.seed) : "Steps:\n";
   for (std::size_t i = 0; i < scenario.steps.size(); ++i) {
-    text +=
-        fmt::format("{:3}. {}", i + 1, step_text(scenario.steps[i], scenario, members, time_scale));
+    text += fmt::format("{:3}. {}", i + 1,
+                        step_text(scenario.steps[i], scenario, connections, time_scale));
   }
   const auto show_bound = [&](Duration bound) {
     return cli::duration_text(scaled(bound, time_scale));

@@ -9,6 +9,6 @@ namespace dts::drill {
 enum class RunKind : std::uint8_t { kDry, kReal };
 
 std::string plan_of(const Scenario& scenario, double time_scale, std::string_view subject,
-                    const std::vector<TargetConnection>& members, RunKind kind);
+                    const std::vector<TargetConnection>& connections, RunKind kind);
 
 }  // namespace dts::drill

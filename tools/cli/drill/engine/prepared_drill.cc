@@ -10,14 +10,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kLookInterval = 20ms;
+constexpr Duration kPollInterval = 20ms;
 constexpr Duration kRenewInterval = 200ms;
 
-Duration stretched(Duration usual, Duration most, const RunOptions& options) {
+Duration scaled_timeout(Duration usual, Duration most, const RunOptions& options) {
   return std::clamp(scaled(usual, options.time_scale), usual, most);
 }
 
-Result<> check_outside_faults(const Scenario& scenario, const RunOptions& options) {
+Result<> check_external_faults(const Scenario& scenario, const RunOptions& options) {
   std::set<std::string> checked;  // Random steps repeat theirs, and a check may run programs.
   for (const Step& step : scenario.steps) {
     const auto* fault = step.inject ? std::get_if<ExternalFaultSpec>(&step.inject->fault) : nullptr;
@@ -54,35 +54,36 @@ std::optional<LiveTarget> target_of(const Scenario& scenario, const RunOptions& 
   return target;
 }
 
-bool is_settled(const TargetConnection& member) {
-  const std::vector<control::PathView>& paths = member.view.paths;
+bool is_settled(const TargetConnection& connection) {
+  const std::vector<control::PathView>& paths = connection.view.paths;
   return std::ranges::all_of(paths, &control::PathView::healthy) &&
-         (paths.empty() || paths.front().name == member.view.path);
+         (paths.empty() || paths.front().name == connection.view.path);
 }
 
-Result<> refresh(PreparedDrill& stage) {
-  Result<std::vector<TargetConnection>> members = stage.processes->members();
-  if (!members) return members.error();
-  if (members->empty())
+Result<> refresh(PreparedDrill& prepared) {
+  Result<std::vector<TargetConnection>> connections = prepared.processes->connections();
+  if (!connections) return connections.error();
+  if (connections->empty())
     return Error{Errc::kClosed, "every connection ended before the drill began"};
-  stage.members = std::move(*members);
+  prepared.connections = std::move(*connections);
   return {};
 }
 
-Result<> check_members(PreparedDrill& stage, const Scenario& scenario, const RunOptions& options,
-                       const std::atomic<bool>& stop) {
-  if (Result<> fresh = refresh(stage); !fresh) return fresh;
-  if (Result<> named = check_path_names(scenario, stage.members); !named) return named;
+Result<> check_connections(PreparedDrill& prepared, const Scenario& scenario,
+                           const RunOptions& options, const std::atomic<bool>& stop) {
+  if (Result<> fresh = refresh(prepared); !fresh) return fresh;
+  if (Result<> named = check_path_names(scenario, prepared.connections); !named) return named;
   // A load that has just connected is still dialling its standbys.
   const TimePoint deadline = Clock::now() + standby_wait(options);
-  while (stage.load && !std::ranges::all_of(stage.members, is_settled) && Clock::now() < deadline) {
+  while (prepared.load && !std::ranges::all_of(prepared.connections, is_settled) &&
+         Clock::now() < deadline) {
     if (stop) return Error{Errc::kAborted, "interrupted before the drill began"};
-    std::this_thread::sleep_for(kLookInterval);
-    if (Result<> fresh = refresh(stage); !fresh) return fresh;
+    std::this_thread::sleep_for(kPollInterval);
+    if (Result<> fresh = refresh(prepared); !fresh) return fresh;
   }
   for (const Step& step : scenario.steps) {
     if (!step.inject) continue;
-    if (const Result<> safe = check_way_out(*step.inject, stage.members); !safe) {
+    if (const Result<> safe = check_safe_to_inject(*step.inject, prepared.connections); !safe) {
       return Error{safe.code(), step.inject->place.prefix + safe.error().message};
     }
   }
@@ -91,53 +92,53 @@ Result<> check_members(PreparedDrill& stage, const Scenario& scenario, const Run
 
 }  // namespace
 
-Duration standby_wait(const RunOptions& options) { return stretched(3s, 30s, options); }
+Duration standby_wait(const RunOptions& options) { return scaled_timeout(3s, 30s, options); }
 
 Result<PreparedDrill> PreparedDrill::prepare(const Scenario& scenario, const RunOptions& options,
                                              const std::atomic<bool>& stop) {
-  if (Result<> allowed = check_outside_faults(scenario, options); !allowed) return allowed.error();
+  if (Result<> allowed = check_external_faults(scenario, options); !allowed) return allowed.error();
 
-  PreparedDrill stage;
+  PreparedDrill prepared;
   const std::optional<LiveTarget> target = target_of(scenario, options);
   if (target && !options.addresses.empty()) {
-    return target->place.blame("a live target takes no ADDR, which is for the drill's own load");
+    return target->place.error("a live target takes no ADDR, which is for the drill's own load");
   }
   if (!target) {
     auto running = RunningLoad::start(std::get<OwnLoad>(scenario.subject), options, stop);
     if (!running) return running.error();
-    stage.load = std::move(*running);
+    prepared.load = std::move(*running);
   }
-  const Duration patience = stretched(2s, 10s, options);
+  const Duration timeout = scaled_timeout(2s, 10s, options);
   Result<TargetProcesses> processes =
-      target ? TargetProcesses::of_target(*target, patience)
-             : TargetProcesses::of_own_load(stage.load->peer(), patience);
+      target ? TargetProcesses::of_target(*target, timeout)
+             : TargetProcesses::of_own_load(prepared.load->peer(), timeout);
   if (!processes) return processes.error();
-  stage.processes.emplace(std::move(*processes));
-  stage.subject = target ? stage.processes->description() : stage.load->description();
+  prepared.processes.emplace(std::move(*processes));
+  prepared.subject = target ? prepared.processes->description() : prepared.load->description();
 
   // Another drill's fault would explain an unhealthy path, so for a live target that comes first.
   // An own load may wait for its standbys for longer than a lease lasts.
-  Result<> ready = target ? stage.processes->enlist(scenario.name) : Result<>();
-  if (ready) ready = check_members(stage, scenario, options, stop);
-  if (ready && !target) ready = stage.processes->enlist(scenario.name);
+  Result<> ready = target ? prepared.processes->enlist(scenario.name) : Result<>();
+  if (ready) ready = check_connections(prepared, scenario, options, stop);
+  if (ready && !target) ready = prepared.processes->enlist(scenario.name);
   if (!ready) return ready.error();
-  return stage;
+  return prepared;
 }
 
 Result<> PreparedDrill::await_go(const std::function<bool()>& ask) {
   const auto renew = [this] { return processes->sample([](pid_t, const control::Sample&) {}); };
-  std::future<Result<>> keeper;
+  std::future<Result<>> renewer;
   bool go = false;
   {
     std::promise<void> waiting;  // Its end, even by an exception, stops the keeper.
-    keeper = std::async(std::launch::async, [&renew, done = waiting.get_future()] {
+    renewer = std::async(std::launch::async, [&renew, done = waiting.get_future()] {
       Result<> held;
       while (held && done.wait_for(kRenewInterval) == std::future_status::timeout) held = renew();
       return held;
     });
     go = ask();
   }
-  if (Result<> held = keeper.get(); !held) return held;
+  if (Result<> held = renewer.get(); !held) return held;
   if (!go) return Error{Errc::kAborted, "the drill was called off before it began"};
   // What has happened so far is not the drill's. In this order, no switch can go unseen.
   if (Result<> held = renew(); !held) return held;

@@ -16,7 +16,7 @@ struct PreparedDrill {
   std::unique_ptr<RunningLoad> load;  // Null with a live target. It outlives the crew's faults.
   std::optional<TargetProcesses> processes;
   std::string subject;
-  std::vector<TargetConnection> members;
+  std::vector<TargetConnection> connections;
 };
 
 // How long a standby may take to be ready, before its absence refuses or aborts a drill.

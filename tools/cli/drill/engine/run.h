@@ -38,8 +38,8 @@ std::string host_name();
 
 // What run() would do and to which connections, for a person to read. It applies the same rails,
 // and breaks nothing. Making `stop` true gives up.
-Result<std::string> rehearse(const Scenario& scenario, const RunOptions& options,
-                             const std::atomic<bool>& stop);
+Result<std::string> dry_run(const Scenario& scenario, const RunOptions& options,
+                            const std::atomic<bool>& stop);
 
 // Fails only if it was refused or could not begin, so that no fault was ever in place. Making
 // `stop` true aborts the drill. Every fault has been undone when it returns.

@@ -7,16 +7,19 @@
 namespace dts::drill {
 
 // Whether the fault is known to be on that path. A command that names no path may be on any.
-bool strikes(const Injection& injection, const control::PathView& path);
+bool affects(const Injection& injection, const control::PathView& path);
 // The same, of the path that the connection is on.
-bool strikes(const Injection& injection, const TargetConnection& member);
+bool affects(const Injection& injection, const TargetConnection& connection);
 
 // Refuses a path that none of the connections has.
-Result<> check_path_names(const Scenario& scenario, const std::vector<TargetConnection>& members);
+Result<> check_path_names(const Scenario& scenario,
+                          const std::vector<TargetConnection>& connections);
 
 // Refuses a fault that could leave a connection without a healthy path.
-Result<> check_way_out(const Injection& injection, const std::vector<TargetConnection>& members);
+Result<> check_safe_to_inject(const Injection& injection,
+                              const std::vector<TargetConnection>& connections);
 // Whether every connection still has one, with the fault in place.
-Result<> check_still_safe(const Injection& injection, const std::vector<TargetConnection>& members);
+Result<> check_still_safe(const Injection& injection,
+                          const std::vector<TargetConnection>& connections);
 
 }  // namespace dts::drill

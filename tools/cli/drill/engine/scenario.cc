@@ -19,7 +19,7 @@ constexpr std::size_t kDescriptionBytesMax = 4096;
 constexpr std::size_t kWordBytesMax = 255;  // A host, or a program's name.
 constexpr std::uint64_t kSizeMax = std::uint64_t{64} << 20;
 constexpr std::uint64_t kLoadBytesMax = std::uint64_t{512} << 20;  // In flight, on all connections.
-constexpr std::uint64_t kTallyMax = 1'000'000;
+constexpr std::uint64_t kSwitchesMax = 1'000'000;
 
 std::string stem_of(std::string_view file) {
   file.remove_prefix(file.rfind('/') + 1);
@@ -110,7 +110,7 @@ PassRules read_pass_rules(const Yaml& value) {
     rules.stall_max = read_time(*stall, kBoundMin);
   }
   if (const Yaml* switches = fields.find("switches_max")) {
-    rules.switches_max = read_count(*switches, 0, kTallyMax);
+    rules.switches_max = read_count(*switches, 0, kSwitchesMax);
   }
   return rules;
 }

@@ -31,7 +31,7 @@ inline constexpr Duration kBoundMin = std::chrono::microseconds(1);  // `within`
 struct Place {
   std::string prefix;  // "file:line: key: "
 
-  Error blame(std::string_view cause) const { return {Errc::kConfig, prefix + std::string(cause)}; }
+  Error error(std::string_view cause) const { return {Errc::kConfig, prefix + std::string(cause)}; }
 };
 
 struct OwnLoad {

@@ -36,7 +36,7 @@ pass_if: {stall_max: 150ms, switches_max: 2}
   EXPECT_EQ(scenario.name, "roce-blackhole");
   EXPECT_EQ(actions(scenario), "blackhole on fast for 10s\nwait for fast\n");
   EXPECT_EQ(scenario.steps[0].expect->within, 100ms);
-  EXPECT_EQ(scenario.steps[1].expect->place.blame("no").message,
+  EXPECT_EQ(scenario.steps[1].expect->place.error("no").message,
             "dir/s.yaml:7: steps[1].expect.path: no");
   EXPECT_EQ(scenario.abort_if.stall_over, 2s);
   EXPECT_EQ(scenario.pass_if.stall_max, 150ms);

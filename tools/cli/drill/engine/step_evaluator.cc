@@ -21,28 +21,29 @@ StepResult plan_step(const Step& step, double time_scale) {
 }
 
 StepEvaluator::StepEvaluator(const Step& step, double time_scale,
-                             const TargetConnections& connections, TimePoint now, bool baseless)
+                             const TargetConnections& connections, TimePoint now,
+                             bool last_fault_missed)
     : step_(step),
       connections_(connections),
       within_(step.expect ? scaled(step.expect->within, time_scale) : Duration::zero()),
-      baseless_(baseless),
+      last_fault_missed_(last_fault_missed),
       phase_(step.inject ? Phase::kPending : Phase::kClear),
       now_(now) {
   if (step.inject) return;
   origin_ = now;
-  watch();
+  note_starting_path();
 }
 
-void StepEvaluator::watch() {
+void StepEvaluator::note_starting_path() {
   there_already_ = step_.expect && connections_.all_on(step_.expect->path).has_value();
 }
 
 void StepEvaluator::on_breaking() {
   phase_ = Phase::kBreaking;
-  watch();
+  note_starting_path();
   if (!std::holds_alternative<ExternalFaultSpec>(step_.inject->fault)) return;
   for (const TargetConnections::Entry& entry : connections_.entries()) {
-    if (!entry.ended && strikes(*step_.inject, entry)) exposed_.insert(entry.pid);
+    if (!entry.ended && affects(*step_.inject, entry)) exposed_.insert(entry.pid);
   }
 }
 
@@ -65,12 +66,12 @@ void StepEvaluator::on_sample(pid_t pid, const control::Sample& sample) {
   if (busy && phase_ != Phase::kRepaired && exposed_.contains(pid)) ++hits_;
 }
 
-void StepEvaluator::on_roster_change(TimePoint at) {
+void StepEvaluator::on_connection_change(TimePoint at) {
   if (!step_.expect || phase_ == Phase::kPending || arrived_at_ || left_at_) return;
   const std::optional<TimePoint> since = connections_.all_on(step_.expect->path);
   if (!there_already_) {
     arrived_at_ = since;
-  } else if (!since && !connections_.census().empty()) {
+  } else if (!since && !connections_.count_by_path().empty()) {
     left_at_ = at;
   }
 }
@@ -111,11 +112,11 @@ void StepEvaluator::report_hits(Check& check) const {
 
 void StepEvaluator::report_path(Check& check) const {
   // With nothing to push them, neither staying nor failing to move says anything.
-  const bool unprovoked = step_.inject ? !hit() : baseless_;
+  const bool no_hits = step_.inject ? !hit() : last_fault_missed_;
   const auto settle = [&](State state, std::string measured) {
-    if (unprovoked && phase_ != Phase::kClear) return;
-    check.state = unprovoked ? State::kUnproven : state;
-    check.measured = std::move(measured) + (unprovoked ? "; the fault hit no traffic" : "");
+    if (no_hits && phase_ != Phase::kClear) return;
+    check.state = no_hits ? State::kUnproven : state;
+    check.measured = std::move(measured) + (no_hits ? "; the fault hit no traffic" : "");
   };
   const auto since_origin = [&](TimePoint at) { return std::max(at - *origin_, Duration::zero()); };
 
@@ -134,18 +135,18 @@ void StepEvaluator::report_path(Check& check) const {
   } else if (late()) {
     const Duration length = step_.inject ? step_.inject->length : kForever;
     if (within_ <= length) {
-      settle(State::kMissed, whereabouts());
+      settle(State::kMissed, describe_other_paths());
     } else {
       // If only the time scale made it so, the drill has not given them the time that it promised.
       settle(step_.expect->within <= length ? State::kUnproven : State::kMissed,
-             whereabouts() + "; the fault ended before the bound");
+             describe_other_paths() + "; the fault ended before the bound");
     }
   }
 }
 
-std::string StepEvaluator::whereabouts() const {
+std::string StepEvaluator::describe_other_paths() const {
   std::string text;
-  for (const auto& [path, count] : connections_.census()) {
+  for (const auto& [path, count] : connections_.count_by_path()) {
     if (path == step_.expect->path) continue;
     text += fmt::format("{}{} still on {}", text.empty() ? "" : ", ",
                         cli::counted(count, "connection", "connections"), path);

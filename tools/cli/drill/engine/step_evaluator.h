@@ -16,7 +16,7 @@ class StepEvaluator {
  public:
   // `baseless` says that the last fault hit nothing, and that nothing has moved since it began.
   StepEvaluator(const Step& step, double time_scale, const TargetConnections& connections,
-                TimePoint now, bool baseless);
+                TimePoint now, bool last_fault_missed);
 
   // The fault's life, in this order.
   void on_breaking();
@@ -24,7 +24,7 @@ class StepEvaluator {
   void on_repaired(TimePoint at);
 
   void on_sample(pid_t pid, const control::Sample& sample);
-  void on_roster_change(TimePoint at);
+  void on_connection_change(TimePoint at);
   // Everything that happened before `now` has been reported.
   void advance(TimePoint now);
 
@@ -39,16 +39,16 @@ class StepEvaluator {
  private:
   enum class Phase : std::uint8_t { kPending, kBreaking, kBroken, kRepairing, kRepaired, kClear };
 
-  void watch();
+  void note_starting_path();
   bool late() const { return origin_ && now_ > *origin_ + within_; }
   void report_hits(Check& check) const;
   void report_path(Check& check) const;
-  std::string whereabouts() const;
+  std::string describe_other_paths() const;
 
   const Step& step_;
   const TargetConnections& connections_;
   const Duration within_;
-  const bool baseless_;
+  const bool last_fault_missed_;
   Phase phase_;
   TimePoint now_;
   std::optional<TimePoint> origin_;  // Of `within`, `for` and `wait`.

@@ -18,26 +18,26 @@ constexpr std::string_view kFaultNames[] = {"blackhole", "error",    "drop_acks"
                                             "link_down", "netem",    "command"};
 
 // The standard library's distributions differ from one implementation to the next.
-class Dice {
+class SeededRandom {
  public:
-  explicit Dice(std::uint64_t seed) : seed_(seed) {}
-  std::uint64_t below(std::uint64_t limit) { return load::scramble(seed_, throws_++) % limit; }
+  explicit SeededRandom(std::uint64_t seed) : seed_(seed) {}
+  std::uint64_t below(std::uint64_t limit) { return load::scramble(seed_, draws_++) % limit; }
 
  private:
   std::uint64_t seed_;
-  std::uint64_t throws_ = 0;
+  std::uint64_t draws_ = 0;
 };
 
 // Inside `random` there are dice, and a length may be a range.
-Duration read_length(const Yaml& value, Dice* dice) {
+Duration read_length(const Yaml& value, SeededRandom* rng) {
   const std::string text = value.text().value();
   const std::size_t dots = text.find("..");
   if (dots == std::string::npos) return read_time(value);
-  if (dice == nullptr) refuse(value, "only a step inside `random` may have a range");
+  if (rng == nullptr) refuse(value, "only a step inside `random` may have a range");
   const Duration least = read_time(value, text.substr(0, dots), kTimeMin, kTimeMax);
   const Duration most = read_time(value, text.substr(dots + 2), kTimeMin, kTimeMax);
   if (most < least) refuse(value, "the range ends before it begins");
-  return least + kTimeMin * static_cast<std::int64_t>(dice->below((most - least) / kTimeMin + 1));
+  return least + kTimeMin * static_cast<std::int64_t>(rng->below((most - least) / kTimeMin + 1));
 }
 
 Duration read_period(const Yaml& value) {
@@ -81,7 +81,7 @@ std::string read_command(const Yaml& value) {
   return command;
 }
 
-ExternalFaultSpec read_outside_fault(const Fields& fields, ExternalFaultSpec::Kind kind) {
+ExternalFaultSpec read_external_fault(const Fields& fields, ExternalFaultSpec::Kind kind) {
   ExternalFaultSpec fault{.kind = kind};
   if (kind == ExternalFaultSpec::Kind::kCommand) {
     fields.allow_only({"fault", "for", "path", "break", "repair"}, "command");
@@ -108,7 +108,7 @@ ExternalFaultSpec read_outside_fault(const Fields& fields, ExternalFaultSpec::Ki
   return fault;
 }
 
-Injection read_injection(const Yaml& value, Dice* dice) {
+Injection read_injection(const Yaml& value, SeededRandom* rng) {
   const Fields fields(value, {"fault", "for", "path", "delay", "rate", "down", "up", "interface",
                               "jitter", "loss", "break", "repair"});
   Injection injection{.place = place_of(fields.need("fault"))};
@@ -117,7 +117,7 @@ Injection read_injection(const Yaml& value, Dice* dice) {
   if (inside) {
     injection.fault = read_library_fault(fields, static_cast<Fault::Kind>(kind));
   } else {
-    injection.fault = read_outside_fault(
+    injection.fault = read_external_fault(
         fields, static_cast<ExternalFaultSpec::Kind>(kind - std::size(Fault::kNames)));
   }
   if (inside || fields.find("path") != nullptr) {
@@ -125,7 +125,7 @@ Injection read_injection(const Yaml& value, Dice* dice) {
     injection.place = place_of(fields.need("path"));
   }
   if (const Yaml* interface = fields.find("interface")) injection.place = place_of(*interface);
-  injection.length = read_length(fields.need("for"), dice);
+  injection.length = read_length(fields.need("for"), rng);
   return injection;
 }
 
@@ -138,16 +138,16 @@ Expectation read_expectation(const Yaml& value) {
 
 Fields fields_of_step(const Yaml& value) { return {value, {"inject", "expect", "wait", "random"}}; }
 
-Step read_step(const Yaml& value, Dice* dice) {
+Step read_step(const Yaml& value, SeededRandom* rng) {
   const Fields fields = fields_of_step(value);
   if (const Yaml* random = fields.find("random")) refuse(*random, "cannot be inside `random`");
   Step step;
   if (const Yaml* wait = fields.find("wait")) {
     fields.allow_only({"wait"}, "`wait`; begin another step with \"- \"");
-    step.wait = read_length(*wait, dice);
+    step.wait = read_length(*wait, rng);
     return step;
   }
-  if (const Yaml* inject = fields.find("inject")) step.inject = read_injection(*inject, dice);
+  if (const Yaml* inject = fields.find("inject")) step.inject = read_injection(*inject, rng);
   if (const Yaml* expect = fields.find("expect")) step.expect = read_expectation(*expect);
   if (!step.inject && !step.expect) refuse(value, "needs `inject`, `expect`, `wait` or `random`");
   return step;
@@ -159,22 +159,22 @@ void add(Step step, const Yaml& source, std::vector<Step>& steps) {
   steps.push_back(std::move(step));
 }
 
-void draw_steps(const Yaml& value, Dice& dice, std::vector<Step>& steps) {
+void draw_steps(const Yaml& value, SeededRandom& rng, std::vector<Step>& steps) {
   const Fields fields(value, {"rounds", "pick", "then"});
   const std::uint64_t rounds = read_count(fields.need("rounds"), 1, kStepsMax);
   const std::vector<Yaml> choices = fields.need("pick").items().value();
   if (choices.empty()) refuse(fields.need("pick"), "has no steps");
-  std::vector<Yaml> sequel;
-  if (const Yaml* then = fields.find("then")) sequel = then->items().value();
+  std::vector<Yaml> follow_ups;
+  if (const Yaml* then = fields.find("then")) follow_ups = then->items().value();
 
   // A mistake must show with every seed, not only with those that draw it.
-  Dice idle(0);
-  for (const Yaml& choice : choices) read_step(choice, &idle);
+  SeededRandom scratch(0);
+  for (const Yaml& choice : choices) read_step(choice, &scratch);
 
   for (std::uint64_t round = 0; round < rounds; ++round) {
-    const Yaml& choice = choices[dice.below(choices.size())];
-    add(read_step(choice, &dice), value, steps);
-    for (const Yaml& next : sequel) add(read_step(next, &dice), value, steps);
+    const Yaml& choice = choices[rng.below(choices.size())];
+    add(read_step(choice, &rng), value, steps);
+    for (const Yaml& next : follow_ups) add(read_step(next, &rng), value, steps);
   }
 }
 
@@ -182,13 +182,13 @@ void draw_steps(const Yaml& value, Dice& dice, std::vector<Step>& steps) {
 
 Steps read_steps(const Yaml& list, std::uint64_t seed) {
   Steps read;
-  Dice dice(seed);
+  SeededRandom rng(seed);
   const std::vector<Yaml> items = list.items().value();
   for (const Yaml& item : items) {
     const Fields fields = fields_of_step(item);
     if (const Yaml* random = fields.find("random")) {
       fields.allow_only({"random"}, "`random`; begin another step with \"- \"");
-      draw_steps(*random, dice, read.steps);
+      draw_steps(*random, rng, read.steps);
       read.random = true;
     } else {
       add(read_step(item, nullptr), item, read.steps);

@@ -8,20 +8,20 @@ bool TargetConnection::has_path(std::string_view name) const {
   return std::ranges::count(view.paths, name, &control::PathView::name) != 0;
 }
 
-std::vector<std::string> paths_of(const std::vector<TargetConnection>& members) {
+std::vector<std::string> paths_of(const std::vector<TargetConnection>& connections) {
   std::vector<std::string> names;
-  for (const TargetConnection& member : members) {
-    for (const control::PathView& path : member.view.paths) {
+  for (const TargetConnection& connection : connections) {
+    for (const control::PathView& path : connection.view.paths) {
       if (std::ranges::count(names, path.name) == 0) names.push_back(path.name);
     }
   }
   return names;
 }
 
-TargetConnections::TargetConnections(const std::vector<TargetConnection>& members) {
-  for (const TargetConnection& member : members) {
-    index_[{member.pid, member.view.subject}] = entries_.size();
-    entries_.push_back({member});
+TargetConnections::TargetConnections(const std::vector<TargetConnection>& connections) {
+  for (const TargetConnection& connection : connections) {
+    index_[{connection.pid, connection.view.subject}] = entries_.size();
+    entries_.push_back({connection});
   }
 }
 
@@ -61,7 +61,7 @@ std::optional<TimePoint> TargetConnections::all_on(std::string_view path) const 
   return last;
 }
 
-std::map<std::string, std::size_t> TargetConnections::census() const {
+std::map<std::string, std::size_t> TargetConnections::count_by_path() const {
   std::map<std::string, std::size_t> counts;
   for (const Entry& entry : entries_) {
     if (!entry.ended) ++counts[entry.view.path];

@@ -21,7 +21,7 @@ struct TargetConnection {
 };
 
 // The names of their paths, in order of preference.
-std::vector<std::string> paths_of(const std::vector<TargetConnection>& members);
+std::vector<std::string> paths_of(const std::vector<TargetConnection>& connections);
 
 class TargetConnections {
  public:
@@ -31,7 +31,7 @@ class TargetConnections {
     bool ended = false;
   };
 
-  explicit TargetConnections(const std::vector<TargetConnection>& members);
+  explicit TargetConnections(const std::vector<TargetConnection>& connections);
 
   // Each returns the connection, or null for a stranger.
   const Entry* on_switch(pid_t pid, const control::SampledSwitch& moved);
@@ -39,7 +39,7 @@ class TargetConnections {
 
   // When the last arrived, if every live connection that has the path is on it.
   std::optional<TimePoint> all_on(std::string_view path) const;
-  std::map<std::string, std::size_t> census() const;  // Of the live ones, by path.
+  std::map<std::string, std::size_t> count_by_path() const;  // Of the live ones, by path.
   const std::vector<Entry>& entries() const { return entries_; }
 
  private:

@@ -41,17 +41,17 @@ std::string describe(const LiveTarget& target) {
 
 std::string TargetProcesses::TargetProcess::label() const { return label_of(pid, name); }
 
-Error TargetProcesses::TargetProcess::blame(const Error& error) const {
+Error TargetProcesses::TargetProcess::with_name(const Error& error) const {
   return {error.code, config::excerpt(name) + ": " + error.message};
 }
 
-Result<> TargetProcesses::add(pid_t pid, const std::string& name, Duration patience,
+Result<> TargetProcesses::add(pid_t pid, const std::string& name, Duration timeout,
                               const std::function<bool(const Address& peer)>& chosen) {
-  Result<control::Client> client = control::Client::open(pid, patience);
+  Result<control::Client> client = control::Client::open(pid, timeout);
   if (!client) return client.error();
   TargetProcess process{pid, name, std::move(*client)};
   const Result<control::Listing> listing = process.client.list();
-  if (!listing) return process.blame(listing.error());
+  if (!listing) return process.with_name(listing.error());
   for (const control::ConnectionView& view : listing->connections) {
     const Result<Address> peer = Address::parse(view.peer);
     if (chosen(peer ? *peer : Address())) process.subjects.insert(view.subject);
@@ -65,63 +65,61 @@ Result<> TargetProcesses::add(pid_t pid, const std::string& name, Duration patie
   return {};
 }
 
-Result<TargetProcesses> TargetProcesses::of_own_load(const Address& peer, Duration patience) {
-  TargetProcesses processes;
+Result<TargetProcesses> TargetProcesses::of_own_load(const Address& peer, Duration timeout) {
+  TargetProcesses targets;
   // The other ends may be in this process too, but their peers have other ports.
   const Result<> added =
-      processes.add(::getpid(), "the drill's own load", patience,
-                    [&](const Address& other) { return other.port() == peer.port(); });
+      targets.add(::getpid(), "the drill's own load", timeout,
+                  [&](const Address& other) { return other.port() == peer.port(); });
   if (!added) return added.error();
-  if (processes.processes_.empty())
-    return Error{Errc::kClosed, "the load's connections have ended"};
-  return processes;
+  if (targets.processes_.empty()) return Error{Errc::kClosed, "the load's connections have ended"};
+  return targets;
 }
 
-Result<TargetProcesses> TargetProcesses::of_target(const LiveTarget& target, Duration patience) {
+Result<TargetProcesses> TargetProcesses::of_target(const LiveTarget& target, Duration timeout) {
   if (target.process.empty() && !target.pid && target.peer.empty()) {
-    return target.place.blame("needs `process`, `pid` or `peer`, or the flag --pid");
+    return target.place.error("needs `process`, `pid` or `peer`, or the flag --pid");
   }
-  if (target.pid == ::getpid()) return target.place.blame("a drill cannot be its own target");
-  const Result<std::vector<stats::Process>> processes = stats::find_processes();
-  if (!processes) return processes.error();
+  if (target.pid == ::getpid()) return target.place.error("a drill cannot be its own target");
+  const Result<std::vector<stats::Process>> running = stats::find_processes();
+  if (!running) return running.error();
   const auto chosen = [&](const Address& peer) {
     return target.peer.empty() || (target.peer.same_host(peer) &&
                                    (target.peer.port() == 0 || target.peer.port() == peer.port()));
   };
 
-  TargetProcesses processes;
+  TargetProcesses targets;
   std::vector<std::string> passed_over;
-  for (const auto& [pid, name] : *processes) {
+  for (const auto& [pid, name] : *running) {
     if (pid == ::getpid()) continue;
-    const std::size_t before = processes.processes_.size();
+    const std::size_t before = targets.processes_.size();
     std::string why = "has no such connection";
     if (target.pid.value_or(pid) != pid || (!target.process.empty() && target.process != name)) {
       why = "is another process";
     } else if (is_drill(pid)) {
       why = "is a drill";
-    } else if (const Result<> added = processes.add(pid, name, patience, chosen); !added) {
+    } else if (const Result<> added = targets.add(pid, name, timeout, chosen); !added) {
       // One that has no worker, or has just ended, has no connections either.
       if (added.code() != Errc::kPeerLost) return added.error();
     }
-    if (processes.processes_.size() == before)
-      passed_over.push_back(label_of(pid, name) + ' ' + why);
+    if (targets.processes_.size() == before) passed_over.push_back(label_of(pid, name) + ' ' + why);
   }
 
   std::size_t count = 0;
-  for (const TargetProcess& process : processes.processes_) count += process.subjects.size();
+  for (const TargetProcess& process : targets.processes_) count += process.subjects.size();
   if (count == 0) {
-    return target.place.blame(fmt::format("no connection matches {}: {}", describe(target),
+    return target.place.error(fmt::format("no connection matches {}: {}", describe(target),
                                           passed_over.empty()
                                               ? "no process of this user is using dts"
                                               : list_some(passed_over, "; ")));
   }
   if (count > target.connections_max) {
-    return target.place.blame(
+    return target.place.error(
         fmt::format("{} connections match {}, but connections_max is {}; raise it, or narrow the "
                     "target",
                     count, describe(target), target.connections_max));
   }
-  return processes;
+  return targets;
 }
 
 std::string TargetProcesses::description() const {
@@ -130,17 +128,17 @@ std::string TargetProcesses::description() const {
   return list_some(labels, ", ");
 }
 
-Result<std::vector<TargetConnection>> TargetProcesses::members() {
-  std::vector<TargetConnection> members;
+Result<std::vector<TargetConnection>> TargetProcesses::connections() {
+  std::vector<TargetConnection> connections;
   for (TargetProcess& process : processes_) {
     Result<control::Listing> listing = process.client.list();
-    if (!listing) return process.blame(listing.error());
+    if (!listing) return process.with_name(listing.error());
     for (control::ConnectionView& view : listing->connections) {
       if (process.subjects.contains(view.subject))
-        members.push_back({process.pid, std::move(view)});
+        connections.push_back({process.pid, std::move(view)});
     }
   }
-  return members;
+  return connections;
 }
 
 Result<> TargetProcesses::enlist(std::string_view drill) {
@@ -148,20 +146,20 @@ Result<> TargetProcesses::enlist(std::string_view drill) {
     const std::vector<control::DrillTarget> subjects(process.subjects.begin(),
                                                      process.subjects.end());
     const Result<> enlisted = process.client.enlist(config::excerpt(drill), subjects);
-    if (!enlisted) return process.blame(enlisted.error());
+    if (!enlisted) return process.with_name(enlisted.error());
   }
   return {};
 }
 
 Result<> TargetProcesses::inject(const std::string& path, const transport::Fault& fault,
-                                 const std::vector<TargetConnection>& members) {
+                                 const std::vector<TargetConnection>& connections) {
   for (TargetProcess& process : processes_) {
-    const auto is_struck = [&](const TargetConnection& one) {
+    const auto is_affected = [&](const TargetConnection& one) {
       return one.pid == process.pid && one.has_path(path);
     };
-    if (std::ranges::none_of(members, is_struck)) continue;
+    if (std::ranges::none_of(connections, is_affected)) continue;
     if (const Result<> done = process.client.inject(path, fault); !done)
-      return process.blame(done.error());
+      return process.with_name(done.error());
   }
   return {};
 }
@@ -170,7 +168,7 @@ Result<> TargetProcesses::heal() {
   Result<> all;
   for (TargetProcess& process : processes_) {
     if (const Result<> done = process.client.heal(); !done && all)
-      all = process.blame(done.error());
+      all = process.with_name(done.error());
   }
   return all;
 }
@@ -178,7 +176,7 @@ Result<> TargetProcesses::heal() {
 Result<> TargetProcesses::sample(const SampleHandler& handler) {
   for (TargetProcess& process : processes_) {
     const Result<control::Sample> sample = process.client.sample();
-    if (!sample) return process.blame(sample.error());
+    if (!sample) return process.with_name(sample.error());
     handler(process.pid, *sample);
   }
   return {};

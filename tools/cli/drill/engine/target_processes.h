@@ -16,19 +16,19 @@ class TargetProcesses {
   using SampleHandler = std::function<void(pid_t, const control::Sample&)>;
 
   // The connections that this process has dialled to `peer`.
-  static Result<TargetProcesses> of_own_load(const Address& peer, Duration patience);
+  static Result<TargetProcesses> of_own_load(const Address& peer, Duration timeout);
   // Refuses an empty match, more connections than the cap, and a process that does not allow
   // drills. It never matches a drill.
-  static Result<TargetProcesses> of_target(const LiveTarget& target, Duration patience);
+  static Result<TargetProcesses> of_target(const LiveTarget& target, Duration timeout);
 
   // Such as "blockstore (pid 4242)".
   std::string description() const;
   // The chosen connections that are left, as they are now.
-  Result<std::vector<TargetConnection>> members();
+  Result<std::vector<TargetConnection>> connections();
 
   Result<> enlist(std::string_view drill);
   Result<> inject(const std::string& path, const transport::Fault& fault,
-                  const std::vector<TargetConnection>& members);
+                  const std::vector<TargetConnection>& connections);
   Result<> heal();
   // Also renews the leases.
   Result<> sample(const SampleHandler& handler);
@@ -41,11 +41,11 @@ class TargetProcesses {
     std::set<control::DrillTarget> subjects;
 
     std::string label() const;
-    Error blame(const Error& error) const;
+    Error with_name(const Error& error) const;
   };
 
   // Adds the process, unless none of its connections is `chosen`.
-  Result<> add(pid_t pid, const std::string& name, Duration patience,
+  Result<> add(pid_t pid, const std::string& name, Duration timeout,
                const std::function<bool(const Address& peer)>& chosen);
 
   std::vector<TargetProcess> processes_;

@@ -43,7 +43,7 @@ void Timeline::advance(Duration elapsed, const TargetConnections& connections,
   Point point{.at = elapsed,
               .bytes_per_s = static_cast<double>(std::exchange(bytes_, 0)) / length,
               .ops_per_s = static_cast<double>(std::exchange(operations_, 0)) / length,
-              .connections_on = connections.census()};
+              .connections_on = connections.count_by_path()};
   if (const auto latencies = std::move(latencies_)) {
     point.latency_p50 = latencies->quantile(0.5);
     point.latency_max = latencies->max();

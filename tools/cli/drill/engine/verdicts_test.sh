@@ -1,5 +1,5 @@
 #!/bin/bash
-# Real drills on loopback: each verdict, and each rail.
+# Real drills on loopback: each verdict, and each safety check.
 # shellcheck disable=SC2317  # The cases are called by name.
 source tests/shell/cases.sh
 

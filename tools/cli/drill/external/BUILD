@@ -14,6 +14,7 @@ cc_library(
     srcs = [
         "command.cc",
         "fault.cc",
+        "fault_backend.h",
         "guardian.cc",
         "guardian.h",
         "interface.cc",
@@ -21,7 +22,6 @@ cc_library(
         "link_state.h",
         "netlink.cc",
         "netlink.h",
-        "fault_backend.h",
     ],
     hdrs = ["fault.h"],
     visibility = ["//tools/cli/drill/engine:__pkg__"],

@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 // Like a lease: a leader that has stopped or been cut off leaves no fault for longer than this.
 constexpr Duration kSilenceMax = 4s;
 constexpr Duration kRequestSilenceMax = 30s;  // A long scenario on a slow line.
-constexpr Duration kFarewellMax = 30s;
+constexpr Duration kFlushTimeMax = 30s;
 constexpr Duration kProgressInterval = 500ms;
 constexpr std::size_t kProgressPointsMax = 200;
 constexpr std::size_t kRequestPartsMax = 64;
@@ -30,23 +30,23 @@ std::string as_report(HostOutcome host) {
 Agent::Agent(const std::atomic<bool>& signalled)
     : signalled_(signalled),
       channel_(copy_of(STDIN_FILENO), copy_of(STDOUT_FILENO)),
-      thread_([this] { talk(); }) {}
+      thread_([this] { io_loop(); }) {}
 
 Agent::~Agent() {
   {
     const std::lock_guard lock(mutex_);
-    leave_by_ = Clock::now() + kFarewellMax;
+    flush_deadline_ = Clock::now() + kFlushTimeMax;
   }
   thread_.join();
 }
 
-void Agent::talk() {
+void Agent::io_loop() {
   TimePoint heard_at = Clock::now();
   for (;;) {
     std::unique_lock lock(mutex_);
     const TimePoint now = Clock::now();
     if (const auto messages = channel_.exchange([](std::string_view) {})) {
-      for (const wire::Message& message : *messages) hear(message);
+      for (const wire::Message& message : *messages) on_message(message);
       if (!messages->empty()) heard_at = now;
     } else {
       give_up(messages.error().message);
@@ -56,7 +56,7 @@ void Agent::talk() {
     if (now - heard_at >= (begun_ ? kSilenceMax : kRequestSilenceMax)) {
       give_up("the host that leads the drill fell silent");
     }
-    if (leave_by_ != kNever && (channel_.is_flushed() || now >= leave_by_)) return;
+    if (flush_deadline_ != kNever && (channel_.is_flushed() || now >= flush_deadline_)) return;
     auto interest = channel_.interest();
     lock.unlock();
     changed_.notify_all();
@@ -64,7 +64,7 @@ void Agent::talk() {
   }
 }
 
-void Agent::hear(const wire::Message& message) {
+void Agent::on_message(const wire::Message& message) {
   if (message.kind == wire::kSet && !begun_) {
     const std::size_t space = message.text.find(' ');
     if (space == std::string::npos || request_.size() >= kRequestPartsMax) {
@@ -96,12 +96,12 @@ bool Agent::await_go() {
   return !stop_;
 }
 
-void Agent::tell(std::string_view kind, std::string_view text) {
+void Agent::send(std::string_view kind, std::string_view text) {
   const std::lock_guard lock(mutex_);
   channel_.send(kind, text);
 }
 
-void Agent::tell_progress(const HostOutcome& host) {
+void Agent::send_progress(const HostOutcome& host) {
   const std::lock_guard lock(mutex_);
   if (!channel_.is_flushed() || Clock::now() < progress_due_at_) return;
   progress_due_at_ = Clock::now() + kProgressInterval;
@@ -112,14 +112,14 @@ void Agent::tell_progress(const HostOutcome& host) {
   channel_.send(wire::kProgress, as_report(std::move(recent)));
 }
 
-void Agent::tell_result(HostOutcome host) {
+void Agent::send_result(HostOutcome host) {
   const std::lock_guard lock(mutex_);
   if (host.verdict == Verdict::kAborted && stop_ && host.reason == "interrupted")
     host.reason = stop_cause_;
   channel_.send(wire::kResult, as_report(std::move(host)));
 }
 
-void Agent::tell_refusal(std::string_view cause) {
+void Agent::send_refusal(std::string_view cause) {
   const std::lock_guard lock(mutex_);
   channel_.send(wire::kRefused, stop_ ? stop_cause_ : cause);
 }

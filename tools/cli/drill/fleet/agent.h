@@ -24,14 +24,14 @@ class Agent {
   Result<Request> await_request();
   bool await_go();
 
-  void tell(std::string_view kind, std::string_view text = {});
-  void tell_progress(const HostOutcome& host);  // It drops what the line cannot carry.
-  void tell_result(HostOutcome host);
-  void tell_refusal(std::string_view cause);
+  void send(std::string_view kind, std::string_view text = {});
+  void send_progress(const HostOutcome& host);  // It drops what the line cannot carry.
+  void send_result(HostOutcome host);
+  void send_refusal(std::string_view cause);
 
  private:
-  void talk();
-  void hear(const wire::Message& message);
+  void io_loop();
+  void on_message(const wire::Message& message);
   void give_up(std::string cause);
 
   const std::atomic<bool>& signalled_;
@@ -45,7 +45,7 @@ class Agent {
   bool going_ = false;
   std::string stop_cause_;
   TimePoint progress_due_at_;
-  TimePoint leave_by_ = kNever;
+  TimePoint flush_deadline_ = kNever;
 
   std::thread thread_;
 };

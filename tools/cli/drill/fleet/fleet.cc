@@ -10,7 +10,7 @@
 namespace dts::drill {
 namespace {
 
-using State = Remote::State;
+using State = RemoteHost::State;
 
 constexpr std::size_t kWordBytesMax = 255;
 constexpr Duration kProgressInterval = std::chrono::milliseconds(100);
@@ -30,18 +30,18 @@ class Leader {
 
   Result<Outcome> run(const std::atomic<bool>& stop) {
     for (const std::string& host : fleet_.hosts) {
-      auto remote = Remote::start(fleet_, host);
+      auto remote = RemoteHost::start(fleet_, host);
       if (!remote) return remote.error();
       outcome_.hosts.push_back((*remote)->outcome());
       remotes_.push_back(std::move(*remote));
     }
     stopped_.resize(remotes_.size());
 
-    while (!std::ranges::all_of(remotes_, &Remote::has_left)) {
+    while (!std::ranges::all_of(remotes_, &RemoteHost::has_exited)) {
       std::vector<pollfd> interest;
       for (const auto& remote : remotes_) remote->add_interest(interest);
       poll(interest.data(), interest.size(), wire::kTickMs);
-      listen();
+      update_remotes();
       if (stop) call_off(kInterrupted);
       if (!going_ && cause_.empty() && all_are(State::kReady)) go();
       if (going_ && Clock::now() >= progress_due_at_) {
@@ -57,7 +57,7 @@ class Leader {
     return std::ranges::all_of(remotes_, [&](const auto& each) { return each->state() == state; });
   }
 
-  void listen() {
+  void update_remotes() {
     for (std::size_t at = 0; at < remotes_.size(); ++at) {
       if (remotes_[at]->update()) outcome_.hosts[at] = remotes_[at]->outcome();
     }
@@ -65,7 +65,7 @@ class Leader {
     const bool answered = std::ranges::none_of(
         remotes_, [](const auto& each) { return each->state() == State::kPreparing; });
     for (const auto& remote : remotes_) {
-      if (!answered || !remote->has_ended() || remote->state() == State::kRehearsed) continue;
+      if (!answered || !remote->has_ended() || remote->state() == State::kDryRunDone) continue;
       const HostOutcome& host = remote->outcome();
       if (!going_ || host.verdict >= Verdict::kAborted) {
         call_off("called off because " + host.host +
@@ -74,12 +74,12 @@ class Leader {
     }
   }
 
-  void tell_plans() {
+  void report_plans() {
     for (const auto& remote : remotes_) fleet_.on_plan(remote->outcome().host, remote->plan());
   }
 
   void go() {
-    tell_plans();
+    report_plans();
     going_ = true;
     for (const auto& remote : remotes_) remote->go();
   }
@@ -94,8 +94,8 @@ class Leader {
   }
 
   Result<Outcome> conclude() {
-    if (all_are(State::kRehearsed)) {
-      tell_plans();
+    if (all_are(State::kDryRunDone)) {
+      report_plans();
       return outcome_;
     }
     std::string refusals;
@@ -127,7 +127,7 @@ class Leader {
 
   const Fleet& fleet_;
   Outcome outcome_;
-  std::vector<std::unique_ptr<Remote>> remotes_;
+  std::vector<std::unique_ptr<RemoteHost>> remotes_;
   bool going_ = false;
   std::string cause_;          // Why the drill was called off, if it was.
   std::vector<bool> stopped_;  // The hosts that were still at work then.

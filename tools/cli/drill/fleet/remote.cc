@@ -15,7 +15,7 @@ constexpr Duration kLoginMax = 60s;
 constexpr Duration kPreparingMax = 5min;
 constexpr Duration kSilenceMax = 15s;
 constexpr Duration kWindingDownMax = 5min;  // A repair command may use all of its tries.
-constexpr Duration kLeavingMax = 2s;
+constexpr Duration kExitWaitMax = 2s;
 constexpr std::size_t kTextBytesMax = 1 << 20;
 
 bool is_past(TimePoint now, TimePoint since, Duration limit) {
@@ -35,7 +35,7 @@ Result<Pipe> make_pipe() {
 
 }  // namespace
 
-Result<std::unique_ptr<Remote>> Remote::start(const Fleet& fleet, const std::string& host) {
+Result<std::unique_ptr<RemoteHost>> RemoteHost::start(const Fleet& fleet, const std::string& host) {
   Result<Pipe> input = make_pipe(), output = make_pipe(), errors = make_pipe();
   for (const auto* pipe : {&input, &output, &errors}) {
     if (!*pipe) return pipe->error();
@@ -44,8 +44,8 @@ Result<std::unique_ptr<Remote>> Remote::start(const Fleet& fleet, const std::str
   // for an option, so the user's win over these.
   Result<Child> ssh = Child::start(
       {.program = "/bin/sh",
-       .words = {"sh", "-c", "exec " + fleet.ssh + " \"$@\"", "sh", "-T", "-o", "BatchMode=yes",
-                 "-o", "ConnectTimeout=20", "--", host, fleet.remote_dts + " drill --agent"},
+       .argv = {"sh", "-c", "exec " + fleet.ssh + " \"$@\"", "sh", "-T", "-o", "BatchMode=yes",
+                "-o", "ConnectTimeout=20", "--", host, fleet.remote_dts + " drill --agent"},
        .input = input->from.get(),
        .output = output->into.get(),
        .errors = errors->into.get()});
@@ -54,49 +54,50 @@ Result<std::unique_ptr<Remote>> Remote::start(const Fleet& fleet, const std::str
   wire::Channel channel(std::move(output->from), std::move(input->into));
   for (const auto& [name, value] : fleet.request) channel.send(wire::kSet, name + ' ' + value);
   channel.send(wire::kBegin);
-  return std::make_unique<Remote>(host, std::move(*ssh), std::move(channel),
-                                  std::move(errors->from));
+  return std::make_unique<RemoteHost>(host, std::move(*ssh), std::move(channel),
+                                      std::move(errors->from));
 }
 
-Remote::Remote(std::string host, Child ssh, wire::Channel channel, Fd errors)
+RemoteHost::RemoteHost(std::string host, Child ssh, wire::Channel channel, Fd errors)
     : host_(std::move(host)),
       ssh_(std::move(ssh)),
       channel_(std::move(channel)),
       errors_(std::move(errors)),
       outcome_{.host = host_} {}
 
-bool Remote::update() {
+bool RemoteHost::update() {
   const TimePoint now = Clock::now();
-  if (errors_ && !said_.read_from(errors_.get())) errors_.reset();
+  if (errors_ && !output_tail_.read_from(errors_.get())) errors_.reset();
   const auto messages = channel_.exchange([&](std::string_view noise) {
-    said_.add(noise);
-    said_.add("\n");
+    output_tail_.add(noise);
+    output_tail_.add("\n");
   });
   if (has_ended()) return false;
 
   bool changed = false;
   if (!messages) {
-    end_badly(State::kLost, messages.error().message);
+    fail(State::kLost, messages.error().message);
   } else if (!messages->empty()) {
-    if (heard_at_ == kNever) said_ = {};  // A banner explains nothing that comes after the login.
+    if (heard_at_ == kNever)
+      output_tail_ = {};  // A banner explains nothing that comes after the login.
     heard_at_ = now;
     for (const wire::Message& message : *messages) {
-      if (!has_ended() && hear(message)) changed = true;
+      if (!has_ended() && on_message(message)) changed = true;
     }
   }
-  if (!has_ended()) watch(now);
+  if (!has_ended()) check_timeouts(now);
   return changed || has_ended();
 }
 
-bool Remote::hear(const wire::Message& message) {
+bool RemoteHost::on_message(const wire::Message& message) {
   if (message.kind == wire::kPlan) {
     plan_ = message.text.substr(0, kTextBytesMax);
   } else if (message.kind == wire::kReady && state_ == State::kPreparing) {
     state_ = State::kReady;
-  } else if (message.kind == wire::kRehearsed && state_ == State::kPreparing) {
-    end(State::kRehearsed);
+  } else if (message.kind == wire::kDryRunDone && state_ == State::kPreparing) {
+    end(State::kDryRunDone);
   } else if (message.kind == wire::kRefused) {
-    end_badly(State::kRefused, message.text.substr(0, kTextBytesMax));
+    fail(State::kRefused, message.text.substr(0, kTextBytesMax));
   } else if (message.kind == wire::kProgress || message.kind == wire::kResult) {
     Result<Outcome> report = from_json(message.text);
     if (report && report->hosts.size() != 1) report = Error{Errc::kProtocol, "not of one host"};
@@ -107,21 +108,21 @@ bool Remote::hear(const wire::Message& message) {
       return true;
     }
     if (message.kind == wire::kResult) {
-      end_badly(State::kLost, "its result cannot be read: " + report.error().message);
+      fail(State::kLost, "its result cannot be read: " + report.error().message);
     }
   }
   return false;
 }
 
-void Remote::watch(TimePoint now) {
+void RemoteHost::check_timeouts(TimePoint now) {
   const auto lose = [&](const std::string& cause) {
-    end_badly(State::kLost, said_.line().empty() ? cause : cause + ": " + said_.line());
+    fail(State::kLost, output_tail_.line().empty() ? cause : cause + ": " + output_tail_.line());
   };
   // An ssh that shares its connection leaves a process behind that holds the pipes open.
   const bool exited = ssh_.has_ended();
   if (exited || channel_.has_ended()) closed_at_ = std::min(closed_at_, now);
-  if ((exited && channel_.has_ended() && !errors_) || is_past(now, closed_at_, kLeavingMax)) {
-    lose(exited ? "ssh " + ssh_.ending() : "ssh closed its output");
+  if ((exited && channel_.has_ended() && !errors_) || is_past(now, closed_at_, kExitWaitMax)) {
+    lose(exited ? "ssh " + ssh_.exit_text() : "ssh closed its output");
   } else if (heard_at_ == kNever && is_past(now, started_at_, kLoginMax)) {
     lose("no dts answered within 60 s");
   } else if (is_past(now, heard_at_, kSilenceMax)) {
@@ -133,13 +134,13 @@ void Remote::watch(TimePoint now) {
   }
 }
 
-void Remote::end(State state) {
+void RemoteHost::end(State state) {
   state_ = state;
   closed_at_ = std::min(closed_at_, Clock::now());
   channel_.close_output();
 }
 
-void Remote::end_badly(State state, std::string cause) {
+void RemoteHost::fail(State state, std::string cause) {
   // What it had seen by then stands, but nobody has checked the data to its end.
   outcome_.integrity.reset();
   outcome_.verdict = Verdict::kAborted;
@@ -147,25 +148,25 @@ void Remote::end_badly(State state, std::string cause) {
   end(state);
 }
 
-void Remote::go() {
+void RemoteHost::go() {
   channel_.send(wire::kGo);
   state_ = State::kRunning;
 }
 
-void Remote::call_off() {
+void RemoteHost::call_off() {
   if (has_ended() || called_off_at_ != kNever) return;
   called_off_at_ = Clock::now();
   channel_.close_output();
   if (heard_at_ != kNever) return;
   ssh_.kill();  // It may hang in its login, and has no fault to undo.
-  end_badly(State::kLost, wire::kCalledOff);
+  fail(State::kLost, wire::kCalledOff);
 }
 
-bool Remote::has_left() {
-  return has_ended() && (ssh_.has_ended() || is_past(Clock::now(), closed_at_, kLeavingMax));
+bool RemoteHost::has_exited() {
+  return has_ended() && (ssh_.has_ended() || is_past(Clock::now(), closed_at_, kExitWaitMax));
 }
 
-void Remote::add_interest(std::vector<pollfd>& interest) const {
+void RemoteHost::add_interest(std::vector<pollfd>& interest) const {
   for (const pollfd& each : channel_.interest()) interest.push_back(each);
   interest.push_back({.fd = errors_.get(), .events = POLLIN});
 }

@@ -8,7 +8,7 @@
 
 namespace dts::drill {
 
-class Remote {
+class RemoteHost {
  public:
   enum class State : std::uint8_t {
     kPreparing,
@@ -16,13 +16,13 @@ class Remote {
     kRunning,
     // The ends.
     kFinished,  // With a result of its own.
-    kRehearsed,
+    kDryRunDone,
     kRefused,
     kLost,
   };
 
-  static Result<std::unique_ptr<Remote>> start(const Fleet& fleet, const std::string& host);
-  Remote(std::string host, Child ssh, wire::Channel channel, Fd errors);
+  static Result<std::unique_ptr<RemoteHost>> start(const Fleet& fleet, const std::string& host);
+  RemoteHost(std::string host, Child ssh, wire::Channel channel, Fd errors);
 
   // None of these blocks. Every state but kRunning has a time limit.
   bool update();  // True if outcome() has changed.
@@ -32,22 +32,22 @@ class Remote {
 
   State state() const { return state_; }
   bool has_ended() const { return state_ >= State::kFinished; }
-  bool has_left();  // Its ssh has ended too, or has had time enough.
+  bool has_exited();  // Its ssh has ended too, or has had time enough.
   const std::string& plan() const { return plan_; }
   // Aborted, with the cause, if it was refused or lost.
   const HostOutcome& outcome() const { return outcome_; }
 
  private:
-  bool hear(const wire::Message& message);
-  void watch(TimePoint now);
+  bool on_message(const wire::Message& message);
+  void check_timeouts(TimePoint now);
   void end(State state);
-  void end_badly(State state, std::string cause);
+  void fail(State state, std::string cause);
 
   std::string host_;
   Child ssh_;
   wire::Channel channel_;
   Fd errors_;
-  OutputTail said_;  // By ssh, the login and the agent's log.
+  OutputTail output_tail_;  // By ssh, the login and the agent's log.
 
   State state_ = State::kPreparing;
   std::string plan_;

@@ -66,9 +66,9 @@ void Channel::close_output() {
 }
 
 void Channel::flush() {
-  if (is_flushed() && Clock::now() >= beat_due_at_) {
-    send(kBeat);
-    beat_due_at_ = Clock::now() + kBeatInterval;
+  if (is_flushed() && Clock::now() >= heartbeat_due_at_) {
+    send(kHeartbeat);
+    heartbeat_due_at_ = Clock::now() + kHeartbeatInterval;
   }
   if (is_flushed()) return;
   const ssize_t size = write(output_.get(), unsent_.data(), unsent_.size());

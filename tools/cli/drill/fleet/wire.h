@@ -34,14 +34,14 @@ inline constexpr std::string_view kReady = "ready";
 inline constexpr std::string_view kProgress = "progress";  // A JSON report with one host.
 inline constexpr std::string_view kResult = "result";      // The same.
 inline constexpr std::string_view kRefused = "refused";    // Why. Nothing was broken.
-inline constexpr std::string_view kRehearsed = "rehearsed";
+inline constexpr std::string_view kDryRunDone = "rehearsed";
 // Both ways.
-inline constexpr std::string_view kBeat = "beat";
+inline constexpr std::string_view kHeartbeat = "beat";
 
 // The reason of a host that was told to stop. The leader knows a better one.
 inline constexpr char kCalledOff[] = "the drill was called off";
 
-inline constexpr Duration kBeatInterval = std::chrono::milliseconds(250);
+inline constexpr Duration kHeartbeatInterval = std::chrono::milliseconds(250);
 inline constexpr int kTickMs = 50;
 
 struct Message {
@@ -71,7 +71,7 @@ class Channel {
   Fd output_;
   std::string unsent_;
   std::string line_;
-  TimePoint beat_due_at_;
+  TimePoint heartbeat_due_at_;
 };
 
 }  // namespace wire

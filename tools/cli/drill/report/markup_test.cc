@@ -178,13 +178,13 @@ TEST(Series, TicksAreRound) {
 TEST(Series, ThePathChangesAtTheSwitchAndNotAtTheNextPoint) {
   const std::vector<report::PathUse> uses = report::path_uses(samples::host("a", 10s, 1));
   ASSERT_EQ(uses.size(), 2u);
-  ASSERT_EQ(uses[0].stays.size(), 2u);
-  ASSERT_EQ(uses[1].stays.size(), 1u);
-  EXPECT_EQ(uses[0].stays[0].from, 0s);
-  EXPECT_EQ(uses[0].stays[0].until, 2016ms);
-  EXPECT_EQ(uses[1].stays[0].from, 2016ms);
-  EXPECT_EQ(uses[1].stays[0].until, 8s);
-  EXPECT_EQ(uses[0].stays[1].until, 10s);
+  ASSERT_EQ(uses[0].intervals.size(), 2u);
+  ASSERT_EQ(uses[1].intervals.size(), 1u);
+  EXPECT_EQ(uses[0].intervals[0].from, 0s);
+  EXPECT_EQ(uses[0].intervals[0].until, 2016ms);
+  EXPECT_EQ(uses[1].intervals[0].from, 2016ms);
+  EXPECT_EQ(uses[1].intervals[0].until, 8s);
+  EXPECT_EQ(uses[0].intervals[1].until, 10s);
 }
 
 }  // namespace

@@ -279,9 +279,9 @@ class Plot {
       margin_label(y_ + 13, use.path);
       body_ += shape("lane", box(frame_.left, frame_.right, y_, y_ + kRow));
       std::string bars;
-      for (const Stay& stay : use.stays) {
-        bars += box(x_of(stay.from), x_of(stay.until), y_ + kRow - std::max(stay.share * kRow, 2.0),
-                    y_ + kRow);
+      for (const Interval& interval : use.intervals) {
+        bars += box(x_of(interval.from), x_of(interval.until),
+                    y_ + kRow - std::max(interval.share * kRow, 2.0), y_ + kRow);
       }
       body_ += shape(&use == &uses.front() ? "preferred" : "standby", bars);
       y_ += kRow + 3;

@@ -65,8 +65,8 @@ class Progress::Screen {
     flush(0ns);
     const bool keeps_up = backlog_.empty();
     erase_status();
-    if (keeps_up) own_up_to_drops();
-    for (const std::string& line : formatter_.news(outcome)) {
+    if (keeps_up) report_drops();
+    for (const std::string& line : formatter_.new_lines(outcome)) {
       if (backlog_.size() < kBacklogBytesMax) {
         backlog_ += line + '\n';
       } else {
@@ -79,7 +79,7 @@ class Progress::Screen {
 
   void finish() {
     erase_status();
-    own_up_to_drops();
+    report_drops();
     flush(kFinishWaitMax);
   }
 
@@ -89,7 +89,7 @@ class Progress::Screen {
     return group <= 0 || group == getpgrp();
   }
 
-  void own_up_to_drops() {
+  void report_drops() {
     if (dropped_ == 0) return;
     backlog_ += fmt::format("({} lines dropped: the reader was too slow)\n", dropped_);
     dropped_ = 0;

@@ -34,26 +34,26 @@ std::string padded(std::string_view text, std::size_t columns) {
   return result.append(columns - cli::columns_of(result), ' ');
 }
 
-void tell_steps(const HostOutcome& host, ProgressFormatter::Told& told,
-                std::vector<Event>& events) {
-  for (; told.steps < host.steps.size() && host.steps[told.steps].from; ++told.steps) {
-    const StepResult& step = host.steps[told.steps];
+void add_steps(const HostOutcome& host, ProgressFormatter::Reported& reported,
+               std::vector<Event>& events) {
+  for (; reported.steps < host.steps.size() && host.steps[reported.steps].from; ++reported.steps) {
+    const StepResult& step = host.steps[reported.steps];
     events.push_back({*step.from,
-                      fmt::format("step     {}/{}: {}", told.steps + 1, host.steps.size(),
+                      fmt::format("step     {}/{}: {}", reported.steps + 1, host.steps.size(),
                                   cli::plain(step.action)),
                       true});
   }
 }
 
-void tell_checks(const HostOutcome& host, ProgressFormatter::Told& told, bool colour,
-                 std::vector<Event>& events) {
+void add_checks(const HostOutcome& host, ProgressFormatter::Reported& reported, bool colour,
+                std::vector<Event>& events) {
   for (std::size_t number = 0; number < host.steps.size(); ++number) {
     const StepResult& step = host.steps[number];
     for (std::size_t place = 0; place < step.checks.size(); ++place) {
       const Check& check = step.checks[place];
       if (check.state == Check::State::kNotRun) continue;
       Check::State& last =
-          told.checks.try_emplace({number, place}, Check::State::kNotRun).first->second;
+          reported.checks.try_emplace({number, place}, Check::State::kNotRun).first->second;
       if (std::exchange(last, check.state) == check.state) continue;
       events.push_back(
           {step.until.value_or(host.elapsed),
@@ -64,36 +64,36 @@ void tell_checks(const HostOutcome& host, ProgressFormatter::Told& told, bool co
   }
 }
 
-void tell_new_faults(const HostOutcome& host, ProgressFormatter::Told& told,
-                     std::vector<Event>& events) {
-  while (told.fault_ended.size() < host.faults.size()) {
-    const FaultSpan& fault = host.faults[told.fault_ended.size()];
-    told.fault_ended.push_back(false);
+void add_new_faults(const HostOutcome& host, ProgressFormatter::Reported& reported,
+                    std::vector<Event>& events) {
+  while (reported.fault_ended.size() < host.faults.size()) {
+    const FaultSpan& fault = host.faults[reported.fault_ended.size()];
+    reported.fault_ended.push_back(false);
     events.push_back({fault.from, "fault    " + cli::plain(fault.what), true});
   }
 }
 
-void tell_ended_faults(const HostOutcome& host, ProgressFormatter::Told& told,
-                       std::vector<Event>& events) {
+void add_ended_faults(const HostOutcome& host, ProgressFormatter::Reported& reported,
+                      std::vector<Event>& events) {
   for (std::size_t index = 0; index < host.faults.size(); ++index) {
     const FaultSpan& fault = host.faults[index];
-    if (!fault.until || told.fault_ended[index]) continue;
-    told.fault_ended[index] = true;
+    if (!fault.until || reported.fault_ended[index]) continue;
+    reported.fault_ended[index] = true;
     events.push_back({*fault.until, "undone   " + cli::plain(fault.what)});
   }
 }
 
 // Connections that make the same move together share a line.
-void tell_switches(const HostOutcome& host, ProgressFormatter::Told& told,
-                   std::vector<Event>& events) {
-  while (told.switches < host.switches.size()) {
-    const Switch& first = host.switches[told.switches];
+void add_switches(const HostOutcome& host, ProgressFormatter::Reported& reported,
+                  std::vector<Event>& events) {
+  while (reported.switches < host.switches.size()) {
+    const Switch& first = host.switches[reported.switches];
     std::size_t count = 0;
-    for (const Switch& next : std::span(host.switches).subspan(told.switches)) {
+    for (const Switch& next : std::span(host.switches).subspan(reported.switches)) {
       if (next.from != first.from || next.to != first.to) break;
       ++count;
     }
-    told.switches += count;
+    reported.switches += count;
     std::string who;
     if (host.connections > 1) who = count == 1 ? first.connection : fmt::format("{} times", count);
     events.push_back(
@@ -184,18 +184,18 @@ void add_status(const HostOutcome& host, std::size_t name_columns, const StatusS
 
 }  // namespace
 
-std::vector<std::string> ProgressFormatter::news(const Outcome& outcome) {
+std::vector<std::string> ProgressFormatter::new_lines(const Outcome& outcome) {
   std::vector<Event> all;
-  std::map<std::string, std::size_t> namesakes;
+  std::map<std::string, std::size_t> seen_by_name;
   const std::size_t name_columns = host_columns(outcome);
   for (const HostOutcome& host : outcome.hosts) {
-    Told& told = told_[{host.host, namesakes[host.host]++}];
+    Reported& reported = reported_[{host.host, seen_by_name[host.host]++}];
     std::vector<Event> events;
-    tell_steps(host, told, events);
-    tell_new_faults(host, told, events);
-    tell_switches(host, told, events);
-    tell_ended_faults(host, told, events);
-    tell_checks(host, told, colour_, events);
+    add_steps(host, reported, events);
+    add_new_faults(host, reported, events);
+    add_switches(host, reported, events);
+    add_ended_faults(host, reported, events);
+    add_checks(host, reported, colour_, events);
     for (Event& event : events) {
       if (outcome.hosts.size() > 1) event.text.insert(0, padded(host.host, name_columns) + "  ");
       all.push_back(std::move(event));

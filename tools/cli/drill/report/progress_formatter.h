@@ -16,10 +16,10 @@ class ProgressFormatter {
   explicit ProgressFormatter(bool colour) : colour_(colour) {}
 
   // A line for each thing that has happened since the last call, in the order of time.
-  std::vector<std::string> news(const Outcome& outcome);
+  std::vector<std::string> new_lines(const Outcome& outcome);
 
   // What has been said of one host.
-  struct Told {
+  struct Reported {
     std::size_t steps = 0;
     std::size_t switches = 0;
     std::vector<bool> fault_ended;
@@ -29,7 +29,7 @@ class ProgressFormatter {
  private:
   bool colour_;
   // By name and rank among hosts of that name, because hosts may join the list in any order.
-  std::map<std::pair<std::string, std::size_t>, Told> told_;
+  std::map<std::pair<std::string, std::size_t>, Reported> reported_;
 };
 
 struct StatusStyle {

@@ -119,7 +119,7 @@ std::vector<PathUse> path_uses(const HostOutcome& host) {
   }
 
   Duration now{};
-  const auto stay_until = [&](Duration until) {
+  const auto extend_until = [&](Duration until) {
     if (until <= now) return;
     double total = 0;
     for (const auto& entry : counts) total += static_cast<double>(entry.second);
@@ -127,10 +127,11 @@ std::vector<PathUse> path_uses(const HostOutcome& host) {
       const auto found = counts.find(use.path);
       if (found == counts.end() || found->second == 0) continue;
       const double share = static_cast<double>(found->second) / total;
-      if (!use.stays.empty() && use.stays.back().until == now && use.stays.back().share == share) {
-        use.stays.back().until = until;
+      if (!use.intervals.empty() && use.intervals.back().until == now &&
+          use.intervals.back().share == share) {
+        use.intervals.back().until = until;
       } else {
-        use.stays.push_back({now, until, share});
+        use.intervals.push_back({now, until, share});
       }
     }
     now = until;
@@ -138,10 +139,10 @@ std::vector<PathUse> path_uses(const HostOutcome& host) {
   auto next = moves.begin();
   const auto play_until = [&](Duration until) {
     for (; next != moves.end() && (*next)->at <= until; ++next) {
-      stay_until((*next)->at);
+      extend_until((*next)->at);
       move_one(counts, (*next)->from, (*next)->to);
     }
-    stay_until(until);
+    extend_until(until);
   };
   for (const Point& point : host.points) {
     play_until(point.at);

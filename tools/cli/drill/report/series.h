@@ -33,7 +33,7 @@ Axis latency_axis(double lowest, double highest, int steps);
 // The last moment that the host reports anything for.
 Duration end_of(const HostOutcome& host);
 
-struct Stay {
+struct Interval {
   Duration from{};
   Duration until{};
   double share = 0;  // Of the connections.
@@ -41,7 +41,7 @@ struct Stay {
 
 struct PathUse {
   std::string path;
-  std::vector<Stay> stays;
+  std::vector<Interval> intervals;
 };
 
 // In order of preference. Points say where the connections were, and switches say exactly when they

@@ -69,7 +69,7 @@ std::string progress_on(Outlet& outlet) {
   return outlet.close_and_read();
 }
 
-TEST(Words, NumbersAreShortAndRoundUpIntoTheNextUnit) {
+TEST(Format, NumbersAreShortAndRoundUpIntoTheNextUnit) {
   EXPECT_EQ(cli::duration_text(16'249us), "16.2 ms");
   EXPECT_EQ(cli::duration_text(999'700us), "1 s");
   EXPECT_EQ(cli::duration_text(125s), "2 min 5 s");
@@ -107,7 +107,8 @@ TEST(Terminal, HostileNamesSteerNothing) {
   for (const std::size_t hosts : {2, 1}) {
     outcome.hosts.resize(hosts);
     std::string text = to_text(outcome, false);
-    for (const std::string& line : report::ProgressFormatter(false).news(outcome)) text += line;
+    for (const std::string& line : report::ProgressFormatter(false).new_lines(outcome))
+      text += line;
     for (const std::string& line : report::status_lines(outcome, {.columns = 500})) text += line;
     std::erase(text, '\n');
     EXPECT_EQ(cli::plain(text), text);
@@ -161,7 +162,7 @@ TEST(Progress, TheStatusFitsAnyWindow) {
 TEST(Progress, ConnectionsThatMoveTogetherShareALine) {
   HostOutcome host{.connections = 50};
   host.switches.assign(50, {1s, "a", "fast", "spare", "silent"});
-  EXPECT_EQ(report::ProgressFormatter(false).news({.hosts = {host}}),
+  EXPECT_EQ(report::ProgressFormatter(false).new_lines({.hosts = {host}}),
             std::vector<std::string>{"  1.000 s  switch   fast -> spare (50 times): silent"});
 }
 

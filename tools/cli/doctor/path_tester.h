@@ -11,28 +11,28 @@ namespace dts::doctor {
 
 // Its traffic ends in the peer's library, so any listener will do: the application sees only a
 // connection that comes and goes. No wait is longer than the config's `connect_timeout`.
-class Trial {
+class PathTester {
  public:
   // Returns once every path has a link, or has had its time.
-  static Result<Trial> connect(Config config, std::span<const Address> peer);
+  static Result<PathTester> connect(Config config, std::span<const Address> peer);
   const Address& peer() const { return info_.peer; }
 
   // One for each path, in their order. It then closes the connection.
   std::vector<Attempt> run();
 
  private:
-  Trial(Worker worker, Duration patience);
+  PathTester(Worker worker, Duration timeout);
 
   Attempt attempt(std::size_t path);
   // Moves the connection to the path, and sends `bytes` over it. Returns how long those took.
-  std::optional<Duration> cross(std::size_t path, std::size_t bytes);
+  std::optional<Duration> time_write(std::size_t path, std::size_t bytes);
   // Polls until `done`, the connection's end or the end of patience, and returns `done`.
   template <typename Done>
   bool await(Done done);
 
   std::vector<std::byte> payload_;  // Outlives the worker, which may hold it.
   Worker worker_;
-  Duration patience_;
+  Duration timeout_;
   ConnectionId id_{};
   ConnectionInfo info_;
   std::uint64_t posted_ = 0;

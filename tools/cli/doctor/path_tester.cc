@@ -1,4 +1,4 @@
-#include "tools/cli/doctor/trial.h"
+#include "tools/cli/doctor/path_tester.h"
 
 #include <algorithm>
 
@@ -14,7 +14,7 @@ constexpr Duration kTick = 10ms;
 // A busy host must not look like a path that loses packets.
 constexpr Duration kDetectFloor = 1s;
 // `dts serve` drops a client that has started no load after 30 s.
-constexpr Duration kPatienceMax = 10s;
+constexpr Duration kTimeoutMax = 10s;
 constexpr int kRoundTrips = 5;
 constexpr std::size_t kSmallBytes = 8;
 constexpr std::size_t kLargeBytes = std::size_t{128} << 10;  // More than any interface's MTU.
@@ -28,12 +28,12 @@ bool may_yet_connect(const PathInfo& path) {
 
 }  // namespace
 
-Trial::Trial(Worker worker, Duration patience)
-    : payload_(kLargeBytes), worker_(std::move(worker)), patience_(patience) {}
+PathTester::PathTester(Worker worker, Duration timeout)
+    : payload_(kLargeBytes), worker_(std::move(worker)), timeout_(timeout) {}
 
 template <typename Done>
-bool Trial::await(Done done) {
-  const TimePoint deadline = Clock::now() + patience_;
+bool PathTester::await(Done done) {
+  const TimePoint deadline = Clock::now() + timeout_;
   for (Duration wait{}; !closed_ && Clock::now() < deadline; wait = kTick) {
     for (const Event& event : worker_.poll(wait)) {
       closed_ |= event.kind == Event::Kind::kClosed;
@@ -45,7 +45,7 @@ bool Trial::await(Done done) {
   return false;
 }
 
-Result<Trial> Trial::connect(Config config, std::span<const Address> peer) {
+Result<PathTester> PathTester::connect(Config config, std::span<const Address> peer) {
   config.require.reset();  // The other paths are worth trying even when that one fails.
   config.drills = Permission::kDeny;
   config.detect_floor = std::max(config.detect_floor, kDetectFloor);
@@ -56,17 +56,17 @@ Result<Trial> Trial::connect(Config config, std::span<const Address> peer) {
   const auto id = worker->connect(peer);
   if (!id) return id.error();
 
-  Trial trial(std::move(*worker), std::min(config.connect_timeout, kPatienceMax));
-  trial.id_ = *id;
+  PathTester tester(std::move(*worker), std::min(config.connect_timeout, kTimeoutMax));
+  tester.id_ = *id;
   // The library ends this by connect_timeout, and its error says more than a timeout here would.
-  while (!trial.await([&] { return !trial.info_.path.empty(); })) {
-    if (trial.closed_) return trial.info_.error;
+  while (!tester.await([&] { return !tester.info_.path.empty(); })) {
+    if (tester.closed_) return tester.info_.error;
   }
-  trial.await([&] { return std::ranges::none_of(trial.info_.paths, may_yet_connect); });
-  return trial;
+  tester.await([&] { return std::ranges::none_of(tester.info_.paths, may_yet_connect); });
+  return tester;
 }
 
-std::optional<Duration> Trial::cross(std::size_t path, std::size_t bytes) {
+std::optional<Duration> PathTester::time_write(std::size_t path, std::size_t bytes) {
   const auto is = [&](PathState state) { return info_.paths[path].state == state; };
   if (closed_ || !worker_.pin(id_, info_.paths[path].name)) return std::nullopt;
   const bool settled = await([&] {
@@ -87,10 +87,10 @@ std::optional<Duration> Trial::cross(std::size_t path, std::size_t bytes) {
   return Clock::now() - began;
 }
 
-Attempt Trial::attempt(std::size_t path) {
+Attempt PathTester::attempt(std::size_t path) {
   Attempt result{.outcome = Outcome::kWorks, .round_trip = kForever};
   for (int i = 0; i <= kRoundTrips; ++i) {
-    const auto took = cross(path, i < kRoundTrips ? kSmallBytes : kLargeBytes);
+    const auto took = time_write(path, i < kRoundTrips ? kSmallBytes : kLargeBytes);
     if (took) {
       result.round_trip = std::min(result.round_trip, *took);
       continue;
@@ -105,13 +105,13 @@ Attempt Trial::attempt(std::size_t path) {
     return {Outcome::kLosesLarge,
             now.state == PathState::kDown
                 ? now.problem
-                : Error{Errc::kTimedOut, "no answer came over it, in at most " +
-                                             config::format_duration(patience_)}};
+                : Error{Errc::kTimedOut,
+                        "no answer came over it, in at most " + config::format_duration(timeout_)}};
   }
   return result;
 }
 
-std::vector<Attempt> Trial::run() {
+std::vector<Attempt> PathTester::run() {
   const std::vector<PathInfo> paths = info_.paths;
   std::vector<Attempt> attempts;
   for (std::size_t path = 0; path < paths.size(); ++path) {
