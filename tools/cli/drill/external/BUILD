@@ -24,12 +24,14 @@ cc_library(
         "netlink.h",
     ],
     hdrs = ["fault.h"],
+    copts = ["-isystem/usr/include/libnl3"],
     visibility = ["//tools/cli/drill/engine:__pkg__"],
     deps = [
         ":child",
         "//base",
         "//base:io",
         "//base:units",
+        "//third_party:nl_route",
     ],
 )
 
