@@ -9,14 +9,15 @@
 #include <utility>
 
 #include "base/fd.h"
+#include "tools/cli/process.h"
 
 namespace dts::cli {
 namespace {
 
 // Whoever shares the stream may have made it non-blocking.
-bool can_retry(int fd, short events) {
+bool can_retry_input() {
   if (errno != EAGAIN) return errno == EINTR;
-  pollfd wanted{.fd = fd, .events = events};
+  pollfd wanted{.fd = STDIN_FILENO, .events = POLLIN};
   return poll(&wanted, 1, -1) >= 0 || errno == EINTR;
 }
 
@@ -35,20 +36,13 @@ Result<std::size_t> StreamThread::read_input(ByteSpan into) {
   while (true) {
     const ssize_t size = read(STDIN_FILENO, into.data(), into.size());
     if (size >= 0) return static_cast<std::size_t>(size);
-    if (!can_retry(STDIN_FILENO, POLLIN)) return error_from_errno("standard input", errno);
+    if (!can_retry_input()) return error_from_errno("standard input", errno);
   }
 }
 
 Result<std::size_t> StreamThread::write_output(ByteSpan from) {
   if (from.empty()) return end_output();
-  for (ByteView rest = from; !rest.empty();) {
-    const ssize_t size = write(STDOUT_FILENO, rest.data(), rest.size());
-    if (size >= 0) {
-      rest = rest.subspan(static_cast<std::size_t>(size));
-    } else if (!can_retry(STDOUT_FILENO, POLLOUT)) {
-      return error_from_errno("standard output", errno);
-    }
-  }
+  if (!write_all(STDOUT_FILENO, text_of(from))) return error_from_errno("standard output", errno);
   return from.size();
 }
 

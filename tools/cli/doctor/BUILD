@@ -58,6 +58,7 @@ cc_library(
         "//third_party:fmt",
         "//tools/cli:command",
         "//tools/cli/text",
+        "//tools/cli/text:json",
     ],
 )
 

@@ -11,11 +11,14 @@
 #include "dts/config/settings.h"
 #include "tools/cli/text/escape.h"
 #include "tools/cli/text/figures.h"
+#include "tools/cli/text/json.h"
 
 namespace dts::doctor {
 namespace {
 
 namespace json = boost::json;
+using cli::json_text;
+using cli::json_text_or_null;
 
 template <typename... Args>
 void add_line(std::string& text, fmt::format_string<Args...> format, Args&&... args) {
@@ -47,12 +50,10 @@ void add_settings(std::string& text, const Config& config) {
 }
 
 void add_finding(std::string& text, const Finding& finding, bool colour) {
-  constexpr int kColours[] = {32, 33, 31};  // By Status: green, yellow, red.
-  const std::string status = fmt::format("{:7}", to_string(finding.status));
-  text += "  ";
-  text += colour
-              ? fmt::format("\033[{}m{}\033[0m", kColours[static_cast<int>(finding.status)], status)
-              : status;
+  using cli::Tone;
+  constexpr Tone kTones[] = {Tone::kGood, Tone::kWarning, Tone::kBad};  // By Status.
+  text += "  " + cli::toned(fmt::format("{:7}", to_string(finding.status)),
+                            kTones[static_cast<int>(finding.status)], colour);
   add_line(text, "  {}{}{}: {}", finding.check, finding.subject.empty() ? "" : " ", finding.subject,
            finding.message);
   if (!finding.fix.empty()) add_line(text, "           fix: {}", finding.fix);
@@ -63,14 +64,11 @@ std::string count_of(const Findings& findings, Status status) {
   return cli::counted(std::ranges::count(findings, status, &Finding::status), noun, noun + 's');
 }
 
-json::value text_of(std::string_view text) { return json::string(cli::plain(text)); }
-json::value text_or_null(std::string_view text) { return text.empty() ? nullptr : text_of(text); }
-
 json::object to_json(const PathConfig& path) {
-  json::object object{{"name", text_of(path.name)},
-                      {"transport", text_of(to_string(path.transport))}};
-  if (!path.interface.empty()) object["interface"] = text_of(path.interface);
-  if (!path.address.empty()) object["address"] = text_of(path.address.host());
+  json::object object{{"name", json_text(path.name)},
+                      {"transport", json_text(to_string(path.transport))}};
+  if (!path.interface.empty()) object["interface"] = json_text(path.interface);
+  if (!path.address.empty()) object["address"] = json_text(path.address.host());
   if (path.port != 0) object["port"] = path.port;
   if (path.port_last != 0) object["port"] = config::describe_ports(path);
   if (path.traffic_class) object["traffic_class"] = unsigned{*path.traffic_class};
@@ -88,9 +86,9 @@ json::object to_json(const Config& config) {
     const auto number = config::parse_size(shown);
     const bool is_number =
         number && config::parse_size(setting.show({})) && !config::parse_duration(setting.show({}));
-    object[setting.name] = is_number ? json::value(*number) : text_of(shown);
+    object[setting.name] = is_number ? json::value(*number) : json_text(shown);
   }
-  object["key_file"] = text_of(config.key_file);
+  object["key_file"] = json_text(config.key_file);
   json::array subnets;
   for (const Subnet& subnet : config.preload.subnets) {
     subnets.emplace_back(config::format_subnet(subnet));
@@ -108,24 +106,24 @@ json::object to_json(const PortListing& port) {
   json::array gids;
   for (const auto& [index, local] : port.gids) {
     gids.emplace_back(json::object{{"index", index},
-                                   {"address", text_of(local.address.host())},
-                                   {"interface", text_of(local.interface)}});
+                                   {"address", json_text(local.address.host())},
+                                   {"interface", json_text(local.interface)}});
   }
-  return {{"name", text_of(port.device)},
+  return {{"name", json_text(port.device)},
           {"port", port.number},
-          {"protocol", text_of(port.protocol)},
+          {"protocol", json_text(port.protocol)},
           {"active", port.active},
-          {"interface", text_or_null(port.interface)},
+          {"interface", json_text_or_null(port.interface)},
           {"mtu", port.mtu == 0 ? json::value() : json::value(port.mtu)},
           {"gids", std::move(gids)}};
 }
 
 json::object to_json(const Finding& finding, const Facts& facts) {
-  json::object object{{"status", text_of(to_string(finding.status))},
-                      {"check", text_of(finding.check)},
-                      {"subject", text_or_null(finding.subject)},
-                      {"message", text_of(finding.message)},
-                      {"fix", text_or_null(finding.fix)}};
+  json::object object{{"status", json_text(to_string(finding.status))},
+                      {"check", json_text(finding.check)},
+                      {"subject", json_text_or_null(finding.subject)},
+                      {"message", json_text(finding.message)},
+                      {"fix", json_text_or_null(finding.fix)}};
   if (finding.check != "peer" || finding.status != Status::kOk) return object;
   for (const PathFacts& path : facts.paths) {
     if (path.config.name != finding.subject) continue;

@@ -32,7 +32,7 @@ Result<> Flow::on_completion(const Event& event, TimePoint now) {
       (event.status == Errc::kOk || event.status == Errc::kTooSmall)) {
     return on_welcome(std::span(welcome_).first(event.status == Errc::kOk ? event.size : 0));
   }
-  if (event.status != Errc::kOk) return Error{event.status, std::string(to_string(event.status))};
+  if (event.status != Errc::kOk) return error_of(event);
   if (event.id == kWarmId) phase_ = Phase::kReady;
   return {};
 }

@@ -12,6 +12,10 @@ inline bool is_completion(const Event& event) {
          event.kind == Event::Kind::kNotice;
 }
 
+inline Error error_of(const Event& event) {
+  return {event.status, std::string(to_string(event.status))};
+}
+
 // Its users bound it: each has a fixed number of buffers, and one operation on each at most.
 struct Outbox {
   // Apart, because either queue can be full without the other.

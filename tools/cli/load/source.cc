@@ -163,7 +163,7 @@ void Source::finish() {
 }
 
 Result<> Source::on_event(const Event& event, TimePoint now) {
-  if (event.status != Errc::kOk) return Error{event.status, std::string(to_string(event.status))};
+  if (event.status != Errc::kOk) return error_of(event);
   if (event.kind == Event::Kind::kNotice) return Error{Errc::kProtocol, "the server sent a notice"};
   if (event.kind == Event::Kind::kDone) {
     if (event.id != kControlId) on_done(event, now);

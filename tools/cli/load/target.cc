@@ -55,7 +55,7 @@ void Target::post_receive(std::size_t slot) {
 
 Result<> Target::on_event(const Event& event) {
   if (event.status == Errc::kTooSmall) return protocol_error("a message longer than it announced");
-  if (event.status != Errc::kOk) return Error{event.status, std::string(to_string(event.status))};
+  if (event.status != Errc::kOk) return error_of(event);
   if (event.kind == Event::Kind::kDone) {
     if (event.id == kReleaseId) release_pending_ = false;
     if (event.id < kReceivesMax) post_receive(event.id);

@@ -14,6 +14,7 @@ cc_library(
         "//third_party:boost_json",
         "//third_party:fmt",
         "//tools/cli/text",
+        "//tools/cli/text:json",
     ],
 )
 

@@ -1,28 +1,26 @@
 // `dts stat` for scripts. Every number is an integer.
+#include "tools/cli/text/json.h"
+
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
 #include "tools/cli/stat/view.h"
-#include "tools/cli/text/escape.h"
 
 namespace dts::cli::stat {
 namespace {
 
 namespace json = boost::json;
 
-json::value text(std::string_view value) { return json::string(plain(value)); }
-json::value text_or_null(std::string_view value) { return value.empty() ? nullptr : text(value); }
-
 std::int64_t in_ms(Duration duration) {
   return std::max(duration, Duration::zero()) / std::chrono::milliseconds(1);
 }
 
 json::object describe(const PathInfo& path) {
-  return {{"name", text(path.name)},
-          {"transport", text(to_string(path.transport))},
-          {"state", text(to_string(path.state))},
-          {"problem", text_or_null(path.problem.message)},
+  return {{"name", json_text(path.name)},
+          {"transport", json_text(to_string(path.transport))},
+          {"state", json_text(to_string(path.state))},
+          {"problem", json_text_or_null(path.problem.message)},
           {"round_trip_ns", path.round_trip.count()}};
 }
 
@@ -33,9 +31,9 @@ json::object describe(const stats::Snapshot& snapshot, const stats::Connection& 
   json::array switches;
   for (const SwitchRecord& record : info.switches) {
     switches.push_back(json::object{{"ago_ms", in_ms(snapshot.at - record.at)},
-                                    {"from", text(record.from)},
-                                    {"to", text(record.to)},
-                                    {"reason", text(record.reason)}});
+                                    {"from", json_text(record.from)},
+                                    {"to", json_text(record.to)},
+                                    {"reason", json_text(record.reason)}});
   }
   const PathInfo* path = find_path(connection, info.path);
   json::value hold_ms;
@@ -45,12 +43,12 @@ json::object describe(const stats::Snapshot& snapshot, const stats::Connection& 
   return {{"pid", snapshot.process.pid},
           {"worker", connection.worker},
           {"id", connection.id},
-          {"peer", text(info.peer.to_string())},
+          {"peer", json_text(info.peer.to_string())},
           {"descriptor", connection.descriptor ? json::value(*connection.descriptor) : nullptr},
-          {"path", text(info.path)},
-          {"reason", text(info.reason)},
-          {"state", text(to_string(info.state))},
-          {"condition", text(identifier(to_string(info.condition)))},
+          {"path", json_text(info.path)},
+          {"reason", json_text(info.reason)},
+          {"state", json_text(to_string(info.state))},
+          {"condition", json_text(identifier(to_string(info.condition)))},
           {"protected", info.is_protected},
           {"paths", std::move(paths)},
           {"round_trip_ns", path == nullptr ? 0 : path->round_trip.count()},
@@ -59,9 +57,9 @@ json::object describe(const stats::Snapshot& snapshot, const stats::Connection& 
           {"bytes", connection.bytes},
           {"switches", info.switch_count},
           {"last_switches", std::move(switches)},
-          {"pin", text_or_null(connection.pin)},
+          {"pin", json_text_or_null(connection.pin)},
           {"hold_ms", std::move(hold_ms)},
-          {"fault", text_or_null(connection.fault)},
+          {"fault", json_text_or_null(connection.fault)},
           {"since_last_poll_ms", in_ms(info.since_last_poll)},
           {"stuck", is_stuck(connection)}};
 }
@@ -73,8 +71,8 @@ json::object describe(const stats::Snapshot& snapshot) {
     switches[std::string(stats::kCauses[cause].name)] = totals.switches[cause];
   }
   return {{"pid", snapshot.process.pid},
-          {"name", text(snapshot.process.name)},
-          {"problem", text_or_null(snapshot.problem.message)},
+          {"name", json_text(snapshot.process.name)},
+          {"problem", json_text_or_null(snapshot.problem.message)},
           {"workers", snapshot.workers},
           {"unlisted", snapshot.unlisted},
           {"totals", json::object{{"opened", totals.opened},
@@ -97,9 +95,9 @@ std::string as_json(std::span<const stats::Snapshot> snapshots) {
     }
     for (const stats::Socket& socket : snapshot.plain) {
       plain.push_back(json::object{{"pid", snapshot.process.pid},
-                                   {"peer", text(socket.peer.to_string())},
+                                   {"peer", json_text(socket.peer.to_string())},
                                    {"descriptor", socket.descriptor},
-                                   {"reason", text(socket.reason)}});
+                                   {"reason", json_text(socket.reason)}});
     }
   }
   json::object all;

@@ -13,16 +13,6 @@
 namespace dts::cli::stat {
 namespace {
 
-// Each is the parameter of a terminal's graphics sequence.
-enum class Tone : std::uint8_t {
-  kPlain = 0,
-  kBold = 1,
-  kFaint = 2,
-  kBad = 31,
-  kGood = 32,
-  kWarning = 33
-};
-
 struct Cell {
   std::string text;
   Tone tone = Tone::kPlain;
@@ -37,9 +27,7 @@ struct Entry {
 };
 
 std::string paint(const Cell& cell, bool colour) {
-  std::string text = plain(cell.text);
-  if (!colour || cell.tone == Tone::kPlain) return text;
-  return fmt::format("\033[{}m{}\033[0m", static_cast<int>(cell.tone), text);
+  return toned(plain(cell.text), cell.tone, colour);
 }
 
 std::string rate(double bytes_per_s) {

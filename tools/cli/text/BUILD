@@ -15,3 +15,13 @@ cc_library(
         "//third_party:fmt",
     ],
 )
+
+cc_library(
+    name = "json",
+    hdrs = ["json.h"],
+    visibility = ["//tools/cli:__subpackages__"],
+    deps = [
+        ":text",
+        "//third_party:boost_json",
+    ],
+)

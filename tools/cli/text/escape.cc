@@ -117,4 +117,10 @@ std::string clipped(std::string_view text, std::size_t columns) {
   return result.append(dots, '.');
 }
 
+std::string toned(std::string_view text, Tone tone, bool colour) {
+  constexpr std::string_view kCodes[] = {"0", "1", "2", "32", "33", "31", "1;31"};  // By Tone.
+  if (!colour || tone == Tone::kPlain) return std::string(text);
+  return fmt::format("\033[{}m{}\033[0m", kCodes[static_cast<std::size_t>(tone)], text);
+}
+
 }  // namespace dts::cli

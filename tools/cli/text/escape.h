@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -25,5 +26,10 @@ std::size_t columns_of(std::string_view text);
 
 // plain(), cut to `columns` with "..." at its end.
 std::string clipped(std::string_view text, std::size_t columns);
+
+enum class Tone : std::uint8_t { kPlain, kBold, kFaint, kGood, kWarning, kBad, kBoldBad };
+// Wraps `text` in a terminal's escape sequences for the tone, if `colour`. It does not escape
+// `text`.
+std::string toned(std::string_view text, Tone tone, bool colour);
 
 }  // namespace dts::cli

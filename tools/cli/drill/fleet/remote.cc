@@ -1,9 +1,5 @@
 #include "tools/cli/drill/fleet/remote.h"
 
-#include <fcntl.h>
-
-#include <cerrno>
-
 #include "tools/cli/drill/report/json.h"
 
 namespace dts::drill {
@@ -22,17 +18,6 @@ bool is_past(TimePoint now, TimePoint since, Duration limit) {
   return since != kNever && now - since >= limit;
 }
 
-struct Pipe {
-  Fd from;
-  Fd into;
-};
-
-Result<Pipe> make_pipe() {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return error_from_errno("pipe", errno);
-  return Pipe{Fd(ends[0]), Fd(ends[1])};
-}
-
 }  // namespace
 
 Result<std::unique_ptr<RemoteHost>> RemoteHost::start(const Fleet& fleet, const std::string& host) {
@@ -46,16 +31,16 @@ Result<std::unique_ptr<RemoteHost>> RemoteHost::start(const Fleet& fleet, const 
       {.program = "/bin/sh",
        .argv = {"sh", "-c", "exec " + fleet.ssh + " \"$@\"", "sh", "-T", "-o", "BatchMode=yes",
                 "-o", "ConnectTimeout=20", "--", host, fleet.remote_dts + " drill --agent"},
-       .input = input->from.get(),
-       .output = output->into.get(),
-       .errors = errors->into.get()});
+       .input = input->read_end.get(),
+       .output = output->write_end.get(),
+       .errors = errors->write_end.get()});
   if (!ssh) return ssh.error();
 
-  wire::Channel channel(std::move(output->from), std::move(input->into));
+  wire::Channel channel(std::move(output->read_end), std::move(input->write_end));
   for (const auto& [name, value] : fleet.request) channel.send(wire::kSet, name + ' ' + value);
   channel.send(wire::kBegin);
   return std::make_unique<RemoteHost>(host, std::move(*ssh), std::move(channel),
-                                      std::move(errors->from));
+                                      std::move(errors->read_end));
 }
 
 RemoteHost::RemoteHost(std::string host, Child ssh, wire::Channel channel, Fd errors)

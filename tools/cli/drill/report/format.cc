@@ -7,16 +7,11 @@
 #include <cmath>
 #include <ctime>
 
+#include "tools/cli/text/escape.h"
+
 namespace dts::drill::report {
-namespace {
 
-constexpr std::string_view kGreen = "32", kYellow = "33", kRed = "1;31", kFaint = "2";
-
-std::string with_style(std::string_view text, std::string_view style, bool colour) {
-  return colour ? fmt::format("\x1b[{}m{}\x1b[0m", style, text) : std::string(text);
-}
-
-}  // namespace
+using cli::Tone;
 
 std::string_view name_of(Verdict verdict) {
   return kVerdictNames.at(static_cast<std::size_t>(verdict));
@@ -58,13 +53,19 @@ std::string integrity_text(const Integrity& integrity) {
 }
 
 std::string painted(std::string_view text, Verdict verdict, bool colour) {
-  constexpr std::array kStyles = {kGreen, kYellow, kYellow, kRed};
-  return with_style(text, kStyles.at(static_cast<std::size_t>(verdict)), colour);
+  constexpr std::array kTones = {Tone::kGood, Tone::kWarning, Tone::kWarning, Tone::kBoldBad};
+  return cli::toned(text, kTones.at(static_cast<std::size_t>(verdict)), colour);
 }
 
-std::string painted(std::string_view text, Check::State state, bool colour) {
-  constexpr std::array kStyles = {kGreen, kRed, kYellow, kFaint};
-  return with_style(text, kStyles.at(static_cast<std::size_t>(state)), colour);
+std::string state_column(Check::State state, bool colour) {
+  constexpr std::array kTones = {Tone::kGood, Tone::kBoldBad, Tone::kWarning, Tone::kFaint};
+  return cli::toned(fmt::format("{:8}", label_of(state)),
+                    kTones.at(static_cast<std::size_t>(state)), colour);
+}
+
+std::string padded(std::string_view text, std::size_t columns) {
+  std::string result = cli::clipped(text, columns);
+  return result.append(columns - cli::columns_of(result), ' ');
 }
 
 }  // namespace dts::drill::report

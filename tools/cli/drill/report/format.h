@@ -32,9 +32,12 @@ std::string moment_text(Duration at);
 std::string timestamp_text(std::int64_t unix_ms);
 std::string integrity_text(const Integrity& integrity);
 
-// `text` in the colour of a verdict or a state, if `colour`.
+// `text` in the colour of a verdict, if `colour`.
 std::string painted(std::string_view text, Verdict verdict, bool colour);
-std::string painted(std::string_view text, Check::State state, bool colour);
+// The state's label at a fixed width, and in its colour if `colour`.
+std::string state_column(Check::State state, bool colour);
+// `text` made plain, and cut or filled with spaces to exactly `columns`.
+std::string padded(std::string_view text, std::size_t columns);
 
 // A host that never began has no figures, and zeros would read as good ones.
 inline bool has_run(const HostOutcome& host) {

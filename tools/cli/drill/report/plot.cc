@@ -303,12 +303,8 @@ class Plot {
   // Switches that lie too close for a label each share one.
   void switch_lane() {
     if (host_.switches.empty()) return;
-    std::vector<const Switch*> moves;
-    for (const Switch& each : host_.switches) {
-      moves.push_back(&each);
-      switch_xs_.insert(std::lround(x_of(each.at)));
-    }
-    std::ranges::stable_sort(moves, {}, &Switch::at);
+    const std::vector<const Switch*> moves = switches_by_time(host_);
+    for (const Switch* each : moves) switch_xs_.insert(std::lround(x_of(each->at)));
     y_ += 4;
     margin_label(y_ + 9, "switches");
     std::string marks;

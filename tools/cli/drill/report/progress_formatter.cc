@@ -29,11 +29,6 @@ std::size_t host_columns(const Outcome& outcome) {
   return columns;
 }
 
-std::string padded(std::string_view text, std::size_t columns) {
-  std::string result = cli::clipped(text, columns);
-  return result.append(columns - cli::columns_of(result), ' ');
-}
-
 void add_steps(const HostOutcome& host, ProgressFormatter::Reported& reported,
                std::vector<Event>& events) {
   for (; reported.steps < host.steps.size() && host.steps[reported.steps].from; ++reported.steps) {
@@ -55,11 +50,9 @@ void add_checks(const HostOutcome& host, ProgressFormatter::Reported& reported, 
       Check::State& last =
           reported.checks.try_emplace({number, place}, Check::State::kNotRun).first->second;
       if (std::exchange(last, check.state) == check.state) continue;
-      events.push_back(
-          {step.until.value_or(host.elapsed),
-           fmt::format("{} {}: {}",
-                       painted(fmt::format("{:8}", label_of(check.state)), check.state, colour),
-                       cli::plain(check.expected), cli::plain(check.measured))});
+      events.push_back({step.until.value_or(host.elapsed),
+                        fmt::format("{} {}: {}", state_column(check.state, colour),
+                                    cli::plain(check.expected), cli::plain(check.measured))});
     }
   }
 }
@@ -146,7 +139,7 @@ class Line {
     if (part.empty() || left_ <= gap + 3) return *this;
     const std::string shown = cli::clipped(part, left_ - gap);
     left_ -= gap + cli::columns_of(shown);
-    text_.append(gap, ' ').append(painted(shown, Verdict::kAborted, colour_ && alarming));
+    text_.append(gap, ' ').append(cli::toned(shown, cli::Tone::kWarning, colour_ && alarming));
     return *this;
   }
   const std::string& text() const { return text_; }

@@ -105,13 +105,18 @@ Duration end_of(const HostOutcome& host) {
   return end;
 }
 
+std::vector<const Switch*> switches_by_time(const HostOutcome& host) {
+  std::vector<const Switch*> sorted;
+  for (const Switch& each : host.switches) sorted.push_back(&each);
+  std::ranges::stable_sort(sorted, {}, &Switch::at);
+  return sorted;
+}
+
 std::vector<PathUse> path_uses(const HostOutcome& host) {
   std::vector<PathUse> uses = paths_of(host);
   if (host.points.empty()) return uses;
 
-  std::vector<const Switch*> moves;
-  for (const Switch& each : host.switches) moves.push_back(&each);
-  std::ranges::stable_sort(moves, {}, &Switch::at);
+  const std::vector<const Switch*> moves = switches_by_time(host);
 
   Counts counts = host.points.front().connections_on;
   for (auto move = moves.rbegin(); move != moves.rend(); ++move) {

@@ -33,6 +33,8 @@ Axis latency_axis(double lowest, double highest, int steps);
 // The last moment that the host reports anything for.
 Duration end_of(const HostOutcome& host);
 
+std::vector<const Switch*> switches_by_time(const HostOutcome& host);
+
 struct Interval {
   Duration from{};
   Duration until{};

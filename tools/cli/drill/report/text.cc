@@ -14,9 +14,9 @@ namespace {
 using namespace report;
 
 std::string check_line(const Check& check, bool colour) {
-  return fmt::format(
-      "    {} {}{}{}\n", painted(fmt::format("{:8}", label_of(check.state)), check.state, colour),
-      cli::plain(check.expected), check.measured.empty() ? "" : ": ", cli::plain(check.measured));
+  return fmt::format("    {} {}{}{}\n", state_column(check.state, colour),
+                     cli::plain(check.expected), check.measured.empty() ? "" : ": ",
+                     cli::plain(check.measured));
 }
 
 std::string figures(const HostOutcome& host) {
@@ -49,8 +49,7 @@ std::string host_lines(const Outcome& outcome, bool colour) {
   }
   std::string text;
   for (const HostOutcome& host : outcome.hosts) {
-    const std::string name = cli::plain(host.host);
-    text += fmt::format("{}{}  {}  {}\n", name, std::string(width - cli::columns_of(name), ' '),
+    text += fmt::format("{}  {}  {}\n", padded(host.host, width),
                         painted(fmt::format("{:12}", name_of(host.verdict)), host.verdict, colour),
                         host.verdict == Verdict::kPass ? figures(host) : cli::plain(host.reason));
   }
