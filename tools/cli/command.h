@@ -19,11 +19,11 @@ inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
 inline constexpr int kExitUnwritten = 5;  // `dts drill` has 3 and 4.
 
-// A result that is lost spoils a success, and hides no failure.
+// Failing to write the result turns a success into kExitUnwritten, but never replaces a failure.
 inline int status_if_unwritten(int status) { return status == 0 ? kExitUnwritten : status; }
 
-// Prints a result without ending the command if it cannot. `status` is what the command is to exit
-// with so far, and the new one is returned.
+// Prints a result, and returns instead of throwing if it cannot. It takes the exit status so far,
+// and returns the new one.
 int print_report(std::string_view command, std::string_view text, int status);
 
 // A command fails by throwing this, or the dts::Exception of Result::value().
@@ -39,8 +39,8 @@ struct Flag {
   std::string fallback;
 };
 
-// Each reader takes a flag's name, or one of the command's operands, and throws UsageError if the
-// value is missing or wrong.
+// A command's parsed flags and operands, which never change once parsed. Each accessor takes the
+// name of a flag or an operand, and throws UsageError if the value is missing or wrong.
 class Arguments {
  public:
   explicit Arguments(std::map<std::string, std::string> values,
@@ -59,7 +59,7 @@ class Arguments {
 
   // From --config, or else DTS_CONFIG. Empty if neither names one.
   std::string config_file() const;
-  // That file's, or else the defaults.
+  // The config in that file, or else the defaults.
   Result<Config> config() const;
   Context context() const;
 
@@ -68,6 +68,7 @@ class Arguments {
   std::vector<std::string> program_;
 };
 
+// What main() needs to parse a subcommand's flags, print its help and run it.
 struct Command {
   std::string name;
   std::string synopsis;
@@ -77,7 +78,8 @@ struct Command {
   std::vector<Flag> flags;
   std::vector<std::string> examples;
   int (*run)(const Arguments&);
-  // Its options end at "--" or at the first other word, and the process is left as it was started.
+  // For a command that execs another program. Its options end at "--" or at the first other word,
+  // and main() leaves the process's signals and descriptors as they were.
   bool becomes_program = false;
 };
 

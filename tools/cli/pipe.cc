@@ -20,6 +20,8 @@ constexpr std::byte kData{'D'};
 constexpr std::byte kEnd{'E'};
 constexpr std::byte kWritten{'W'};
 
+// Copies standard input to one connection, and that connection to standard output. The main thread
+// owns it and polls its worker; two StreamThreads do the blocking reads and writes.
 class Pipe {
  public:
   explicit Pipe(const Context& context)

@@ -20,7 +20,8 @@ namespace {
 std::atomic<bool> stop_requested = false;
 std::atomic<TimePoint> first_signal_at;
 
-// timeout(1) and terminals can deliver one request twice, so a quick repeat is not impatience.
+// A second signal kills the process, but only after a second: timeout(1) and terminals can deliver
+// one request twice.
 void on_stop_signal(int number) {
   const TimePoint now = Clock::now();
   if (!stop_requested.exchange(true)) {

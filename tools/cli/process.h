@@ -14,8 +14,8 @@ class OutputError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Makes a broken pipe and the limit on a file's size errors, not signals, and keeps sockets off
-// descriptors 0 to 2.
+// Turns SIGPIPE and SIGXFSZ into errors from write(), and fills any closed descriptor from 0 to 2
+// so that no socket gets its number.
 void prepare_process();
 
 // Each connection takes several descriptors, and the usual soft limit is 1024.
@@ -33,7 +33,7 @@ bool write_all(int fd, std::string_view text);
 
 // Writes to standard output at once, and throws OutputError if it cannot.
 void print_result(std::string_view text);
-// Writes a line to standard error. A reader that has gone stops nothing.
+// Writes a line to standard error, and ignores a failure.
 void print_diagnostic(std::string_view line);
 
 // From now on SIGINT and SIGTERM set the flag. Another one a second or more later kills.

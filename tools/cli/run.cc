@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// As a shell does.
+// The exit codes that a shell uses.
 constexpr int kExitCannotRun = 126;
 constexpr int kExitNotFound = 127;
 

@@ -21,7 +21,7 @@ bool can_retry_input() {
   return poll(&wanted, 1, -1) >= 0 || errno == EINTR;
 }
 
-// The reader sees the end while the other direction goes on.
+// Closes standard output, so that its reader sees the end while the other direction goes on.
 Result<std::size_t> end_output() {
   // Some file systems report a failed write only on a close, and dup2() would hide that.
   if (close(dup(STDOUT_FILENO)) != 0) return error_from_errno("standard output", errno);

@@ -14,6 +14,8 @@
 
 namespace dts::cli {
 
+// Reads or writes one stream, a slot at a time. `dts pipe` owns one for each direction, and calls
+// give() and take() from the worker's thread.
 class StreamThread {
  public:
   // Yields the bytes moved, which are none at the end of the stream.
@@ -24,7 +26,7 @@ class StreamThread {
   };
 
   static Result<std::size_t> read_input(ByteSpan into);
-  // No bytes end the stream.
+  // An empty `from` closes the stream.
   static Result<std::size_t> write_output(ByteSpan from);
 
   // The thread calls `on_done` after each job, and starts none after an end or an error.

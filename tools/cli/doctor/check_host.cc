@@ -28,7 +28,8 @@ Status status_without_rdma(const Facts& facts) {
   return status;
 }
 
-// The config has settled on other ports, so this one may be in any state.
+// True if the config has placed every RDMA path on another port, so this port's state does not
+// matter.
 bool is_spare(const Facts& facts, const PortListing& port) {
   return status_without_rdma(facts) == Status::kError &&
          std::ranges::all_of(facts.paths, [&](const PathFacts& path) {
@@ -87,7 +88,7 @@ Finding check_descriptors(const Facts& facts) {
   for (const PathFacts& path : facts.paths) {
     each += profile_of(path.config).descriptors_per_link;
   }
-  each = std::max<std::uint64_t>(each, 1);  // The peers meet over a socket.
+  each = std::max<std::uint64_t>(each, 1);  // The handshake needs a socket.
   const std::uint64_t connections = room(facts.descriptors.soft, kDescriptorsReserved, each);
   const std::uint64_t wanted = facts.config.connections_max;
   const std::string message = fmt::format("the limit of {} holds about {} connections",

@@ -1,4 +1,4 @@
-// What came of trying each path against the peer.
+// The results of testing each path against the peer.
 #include <fmt/core.h>
 
 #include "tools/cli/doctor/checks.h"
@@ -55,7 +55,8 @@ Finding check_attempt(const Facts& facts, const PathFacts& path) {
                                 : attempt.outcome == Outcome::kCutShort
                                     ? "its trial was cut short"
                                     : "it connects, but full-size traffic does not cross";
-  // A default path may be missing, but one that connects and then loses data does harm.
+  // A default path that is down is only a warning, but any path that connects and then loses data
+  // is an error.
   return {attempt.outcome == Outcome::kDown ? status_without(facts, path.config.transport)
                                             : Status::kError,
           "peer", path.config.name, fmt::format("{}{}: {}", what, details, attempt.problem.message),
@@ -88,7 +89,7 @@ void check_peer(const Facts& facts, Findings& out) {
   }
   for (const PathFacts& path : facts.paths) {
     if (!path.attempt) continue;
-    // This host's own obstacle has its finding, and is no fault of the peer.
+    // check_paths() has already reported a problem on this host, and the peer is not at fault.
     if (path.attempt->outcome == Outcome::kDown && obstacle_to(facts, path)) continue;
     out.push_back(check_attempt(facts, path));
   }

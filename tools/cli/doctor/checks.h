@@ -25,7 +25,7 @@ using Findings = std::vector<Finding>;
 
 Findings check(const Facts& facts);
 
-// Its parts, each of which appends.
+// The parts of check(). Each appends to `out`.
 void check_config(const Facts& facts, Findings& out);
 void check_devices(const Facts& facts, Findings& out);
 void check_limits(const Facts& facts, Findings& out);
@@ -36,7 +36,7 @@ void check_peer(const Facts& facts, Findings& out);
 // The message and the fix for a path that this host cannot carry now.
 std::optional<std::pair<std::string, std::string>> obstacle_to(const Facts& facts,
                                                                const PathFacts& path);
-// What the lack of a transport is: an error only if the config asks for it.
+// The status of a missing transport: an error if the config asks for it, and otherwise a warning.
 Status status_without(const Facts& facts, TransportKind kind);
 // What to do about an error that an RDMA device gave.
 std::string fix_for_device(const Facts& facts, const Error& problem);

@@ -15,7 +15,7 @@ int run(const Arguments& arguments) {
                           [](const Address& a) { return a.is_wildcard() || a.port() == 0; })) {
     throw UsageError("ADDR: needs the peer's host and port");
   }
-  // The trial's own switches would read as warnings.
+  // The library would log the path test's own switches as warnings.
   setenv("DTS_LOG", "off", /*replace=*/0);
   const doctor::Facts facts = doctor::gather(arguments.config_file(), arguments.config(), peer);
   const doctor::Findings findings = doctor::check(facts);

@@ -1,4 +1,5 @@
-// What was found out about a host, its config and a peer, before any of it is judged.
+// What the doctor found out about a host, its config and a peer. gather() fills it in, and check()
+// turns it into findings.
 #pragma once
 
 #include <algorithm>
@@ -41,9 +42,11 @@ struct Attempt {
 
 struct PathFacts {
   PathConfig config;
-  Error problem;                       // Why this host cannot have it.
-  std::optional<Placement> placement;  // None also if it follows a dialled address, and none is.
-  std::string routed_over;             // Where the routing table sends it, if that decides.
+  Error problem;  // Why this host cannot use the path.
+  // Also absent if the path follows the dialled address and no peer was given.
+  std::optional<Placement> placement;
+  // The interface that the routing table picks, if the path follows routes.
+  std::string routed_over;
   std::optional<Attempt> attempt;
 
   const std::string& egress() const {

@@ -71,7 +71,7 @@ PathFacts examine_path(const PathConfig& config, const Address& near) {
   return path;
 }
 
-// Only the handshake tells a path's address at the peer, so this reads it from the live sockets.
+// Only the handshake reveals a path's address at the peer, so this reads it from the live sockets.
 void trace_route(PathFacts& path, const Address& peer) {
   if (!path.placement || !is_routed(path.config)) return;
   const Address& local = path.placement->local.address;

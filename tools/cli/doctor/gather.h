@@ -1,4 +1,4 @@
-// Finds the facts out. It changes nothing, but for making the run directory.
+// Collects the facts. It changes nothing, except that it creates the run directory.
 #pragma once
 
 #include <span>

@@ -18,7 +18,8 @@ constexpr Duration kTimeoutMax = 10s;
 constexpr int kRoundTrips = 5;
 constexpr std::size_t kSmallBytes = 8;
 constexpr std::size_t kLargeBytes = std::size_t{128} << 10;  // More than any interface's MTU.
-// No region has the number 0, so the peer takes in the whole write, drops it and says so.
+// No region has the number 0, so the peer receives the whole write, discards it and answers
+// kRevoked.
 constexpr RemoteSlice kNowhere{.size = kLargeBytes, .rights = Rights::kWrite};
 
 bool may_yet_connect(const PathInfo& path) {
@@ -58,7 +59,8 @@ Result<PathTester> PathTester::connect(Config config, std::span<const Address> p
 
   PathTester tester(std::move(*worker), std::min(config.connect_timeout, kTimeoutMax));
   tester.id_ = *id;
-  // The library ends this by connect_timeout, and its error says more than a timeout here would.
+  // The library ends this loop at connect_timeout, with a better error than a timeout here would
+  // give.
   while (!tester.await([&] { return !tester.info_.path.empty(); })) {
     if (tester.closed_) return tester.info_.error;
   }
@@ -100,7 +102,8 @@ Attempt PathTester::attempt(std::size_t path) {
       return {Outcome::kCutShort,
               clean ? Error{Errc::kClosed, "the peer closed the connection"} : info_.error};
     }
-    // A move starts with a full-size probe, so failing to move there says the same.
+    // A switch starts with a full-size probe, so failing to switch to the path also means that
+    // large packets are lost.
     const PathInfo& now = info_.paths[path];
     return {Outcome::kLosesLarge,
             now.state == PathState::kDown

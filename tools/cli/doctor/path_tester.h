@@ -9,15 +9,17 @@
 
 namespace dts::doctor {
 
-// Its traffic ends in the peer's library, so any listener will do: the application sees only a
-// connection that comes and goes. No wait is longer than the config's `connect_timeout`.
+// Connects to a peer on a worker of its own, pins the connection to each path in turn, and times
+// writes over it. The peer's library discards those writes, so any listener will do: its
+// application sees only a connection that opens and closes. gather() owns it and calls it on the
+// main thread. No wait is longer than the config's `connect_timeout`.
 class PathTester {
  public:
-  // Returns once every path has a link, or has had its time.
+  // Returns once every path has a link or has timed out.
   static Result<PathTester> connect(Config config, std::span<const Address> peer);
   const Address& peer() const { return info_.peer; }
 
-  // One for each path, in their order. It then closes the connection.
+  // Returns one attempt for each path, in their order, and closes the connection.
   std::vector<Attempt> run();
 
  private:
@@ -26,7 +28,8 @@ class PathTester {
   Attempt attempt(std::size_t path);
   // Moves the connection to the path, and sends `bytes` over it. Returns how long those took.
   std::optional<Duration> time_write(std::size_t path, std::size_t bytes);
-  // Polls until `done`, the connection's end or the end of patience, and returns `done`.
+  // Polls until `done()` is true, the connection ends or `timeout_` passes. Returns true in the
+  // first case.
   template <typename Done>
   bool await(Done done);
 

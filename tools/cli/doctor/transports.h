@@ -10,13 +10,13 @@ namespace dts::doctor {
 struct TransportProfile {
   bool uses_rdma = false;  // It needs a device, and pins memory.
   unsigned descriptors_per_link = 0;
-  // Without `interface`, the routing table picks its way out; with no `address` either, it goes
-  // where the peers met.
+  // Without `interface`, the routing table picks the path's egress. With no `address` either, the
+  // path uses the addresses of the handshake.
   bool follows_routes = false;
   unsigned header_bytes = 0;    // Between its path MTU and the interface's. Zero if it has no MTU.
   std::string_view firewall;    // What must pass between the hosts.
   std::string_view device_fix;  // How to get its device, if not as for RoCE.
-  // The library's own choice. This alone does I/O, and judging never calls it.
+  // Picks the local address and port as the library would. It does I/O, so only gather() calls it.
   Result<Placement> (*place)(const PathConfig& path, const Address& near) = nullptr;
 };
 

@@ -1,5 +1,5 @@
-// What a drill has found, while it runs and at its end. Every text in it may be a user's or a
-// peer's.
+// What a drill has found, while it runs and at its end. Any text in it may come from a user or a
+// peer, so every report must escape it.
 #pragma once
 
 #include <cstdint>

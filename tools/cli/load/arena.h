@@ -1,4 +1,4 @@
-// Zeroed, page-aligned, registered memory.
+// Memory for a load's buffers.
 #pragma once
 
 #include <memory>
@@ -8,6 +8,8 @@
 
 namespace dts::load {
 
+// Owns one zeroed, page-aligned mapping and its registration. It must outlive every operation that
+// is posted on it.
 class Arena {
  public:
   static Result<Arena> create(const Context& context, std::size_t size);

@@ -17,9 +17,11 @@ using namespace std::chrono_literals;
 constexpr Duration kTick = 50ms;  // How soon a sleeping client sees `stop`.
 constexpr Duration kProgressInterval = 250ms;
 constexpr std::size_t kSetUpsMax = 32;  // At once, so that they do not flood the server's port.
-// The close is a courtesy: the results are in, and the server's process may be stopped.
+// The wait for the close is short: the results are already in, and the server's process may be
+// stopped.
 constexpr Duration kCloseWait = 1s;
 
+// One connection, and the measurements that Run keeps for it.
 struct MeteredFlow {
   MeteredFlow(const Flow::Shared& shared, ConnectionId id, const Workload& workload,
               std::size_t position)
@@ -36,6 +38,8 @@ struct MeteredFlow {
   bool ended = false;
 };
 
+// One run of a load: it owns the worker and the flows, polls them, and builds the Report. It lives
+// for one call of run_load(), on the caller's thread.
 class Run {
  public:
   Run(const Context& context, const ClientOptions& options, const std::atomic<bool>& stop,
@@ -43,7 +47,7 @@ class Run {
       : context_(context),
         options_(options),
         stop_(stop),
-        // Longer than any wait of dts's own, so that its better reasons come first.
+        // Longer than any of the library's timeouts, whose errors say more than ours.
         timeout_(context.config().connect_timeout + context.config().first_path_wait +
                  context.config().session_timeout),
         worker_(std::move(worker)) {}
@@ -123,7 +127,7 @@ class Run {
     each.ended = each.flow.phase() == Flow::Phase::kEnded;
     const bool completed =
         std::exchange(each.completed_seen, each.flow.completed()) != each.flow.completed();
-    // A load that fails has stalled until then, and so has one whose end a switch held up.
+    // The end of a flow also ends a stall, if the flow failed or a switch delayed its end.
     if (completed || (each.ended && (each.flow.error() || !each.unmeasured.empty()))) {
       each.stalls.on_completion(now_);
       for (const std::size_t index : each.unmeasured) {

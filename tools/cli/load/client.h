@@ -23,11 +23,11 @@ struct Progress {
 
 struct ClientOptions {
   std::vector<Address> addresses;
-  Workload workload;  // For each connection, which varies the seed.
+  Workload workload;  // Each connection runs this, with a seed of its own.
   std::size_t connections = 1;
   Duration duration{};
   bool busy_poll = false;
-  // If given, stalls that end before another thread makes it true are forgotten.
+  // If not null, stalls are not counted until another thread sets it to true.
   const std::atomic<bool>* timed = nullptr;
 
   // Called once the load is running, and then about four times a second.

@@ -1,4 +1,4 @@
-// One connection of a client, from its greeting to its close.
+// One connection of a load's client.
 #pragma once
 
 #include <array>
@@ -7,6 +7,8 @@
 
 namespace dts::load {
 
+// Takes one connection from its Hello, through a warm-up and the load, to its close. Its Source
+// decides which operations to post. The client's Run owns it and calls it on the worker's thread.
 class Flow {
  public:
   enum class Phase { kAwaitingWelcome, kWarming, kReady, kLoaded, kEnded };
@@ -32,7 +34,7 @@ class Flow {
   bool closed() const { return closed_; }
   std::uint64_t completed() const { return source_ ? source_->completed() : 0; }
   const std::optional<Error>& error() const { return error_; }
-  // The latest that the worker could give.
+  // The connection's current info, or the last that was known if the worker has dropped it.
   const ConnectionInfo& info();
 
  private:

@@ -11,6 +11,7 @@
 
 namespace dts::load {
 
+// Counts durations in log-linear buckets. It never allocates, and one thread at a time may call it.
 class Histogram {
  public:
   void add(Duration value) {

@@ -16,13 +16,15 @@ inline Error error_of(const Event& event) {
   return {event.status, std::string(to_string(event.status))};
 }
 
-// Its users bound it: each has a fixed number of buffers, and one operation on each at most.
+// The operations that one connection has yet to post, used on the worker's thread. It needs no
+// limit of its own: each user has a fixed number of buffers, with at most one operation on each.
 struct Outbox {
-  // Apart, because either queue can be full without the other.
+  // Kept separately, because either of the connection's queues can be full while the other is not.
   std::vector<Operation> receives;
   std::vector<Operation> operations;
 
-  // Keeps what finds the connection full. Drops what finds it ended, since kClosed will say so.
+  // Operations that do not fit stay for the next call. If the connection has ended they are
+  // dropped, and its kClosed event reports that.
   void post(Worker& worker, ConnectionId connection) {
     for (std::vector<Operation>* batch : {&receives, &operations}) {
       if (batch->empty()) continue;

@@ -26,12 +26,13 @@ inline constexpr unsigned kNoticeBits = 31;
 inline constexpr std::uint32_t kFinishNotice = 1U << kNoticeBits;
 
 struct Release {
-  std::uint64_t number = 0;  // Among releases, so that this direction's order is checked too.
+  std::uint64_t number = 0;  // Counts releases, so that the order of this direction is checked too.
   std::uint64_t items = 0;   // The slots of all items before this one may be used again.
 };
 struct Finish {
   std::uint64_t items = 0;
 };
+// The server's final counts, which the client adds to its own checks.
 struct Tally {
   Faults faults;
   std::uint64_t releases = 0;

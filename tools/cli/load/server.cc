@@ -22,7 +22,7 @@ struct Client {
   enum class Phase { kAwaitingHello, kLoaded, kRefused, kAborted };
 
   Phase phase = Phase::kAwaitingHello;
-  TimePoint deadline = kNever;  // For a client that holds a place and runs no load.
+  TimePoint deadline = kNever;  // When to drop a client that is connected but runs no load.
   std::array<std::byte, kControlBytesMax> hello_buffer{};  // The hello, and then the answer.
   std::size_t charged_bytes = 0;
   std::optional<Arena> arena;
@@ -31,6 +31,8 @@ struct Client {
   bool touched = false;
 };
 
+// Owns the worker and every client's state, and admits clients within the memory and connection
+// limits. It lives for one call of serve(), on the caller's thread.
 class Server {
  public:
   Server(const Context& context, const ServerOptions& options, Worker worker)

@@ -8,7 +8,7 @@ namespace {
 constexpr std::size_t kReceives = 2;
 constexpr std::uint64_t kControlId = UINT64_MAX;
 
-// The arena holds Finish, the receives, and then the lanes' buffers.
+// The arena holds Finish, the receives, and then the operations' buffers.
 std::size_t receive_bytes(const Workload& workload) {
   return workload.echoes() ? workload.stride() : kControlBytesMax;
 }
@@ -26,7 +26,8 @@ std::size_t Source::arena_bytes(const Workload& workload) {
   return receive_at(workload, kReceives) + buffers * workload.stride();
 }
 
-// Unverified, all operations share a buffer, but a read never lands in one that is being sent.
+// Without `verify` all operations share one buffer, except that reads in a mixed load get a second,
+// so that a read never overwrites bytes that are being sent.
 std::size_t Source::buffer_at(std::uint64_t operation, Step step) const {
   const bool apart = workload_.op == Op::kMixed && step == Step::kRead;
   const std::size_t buffer = workload_.verify ? operation % workload_.depth : apart ? 1 : 0;
@@ -87,7 +88,8 @@ std::optional<Source::Step> Source::choose(std::size_t& slot) {
     case Op::kMixed: {
       const std::uint64_t choice = scramble(workload_.seed + 1, posted_);
       step = kMix[choice % std::size(kMix)];
-      // A read chases the latest write, which is the one that it might overtake.
+      // A read targets the latest write's slot, because that is the write it might wrongly
+      // overtake.
       slot = step == Step::kRead ? last_written_ : (choice >> 8) % plain_.size();
     }
   }

@@ -20,6 +20,9 @@ struct Totals {
   Faults faults;
 };
 
+// Chooses the operations of one connection, puts them in the outbox, and verifies and times their
+// completions. A Flow owns it, along with the arena and the outbox that it borrows, and calls it on
+// the worker's thread.
 class Source {
  public:
   static std::size_t arena_bytes(const Workload& workload);
@@ -42,7 +45,7 @@ class Source {
   enum class Phase { kLoaded, kFinishing, kFinished };
   enum class Step { kSend, kNoticeWrite, kPlainWrite, kRead, kAdd, kSwap };
 
-  // One operation in flight. Operation n has lane n % depth, since they complete in order.
+  // One operation in flight. Operation n has entry n % depth, since operations complete in order.
   struct InFlight {
     Step step = Step::kSend;
     TimePoint posted_at;

@@ -7,6 +7,8 @@
 
 namespace dts::load {
 
+// Keeps the longest gap, and the recent gap that a switch may have caused. The client has one for
+// each connection.
 class StallMeter {
  public:
   explicit StallMeter(TimePoint start = {}) : last_(start) {}
@@ -23,9 +25,9 @@ class StallMeter {
 
   TimePoint last() const { return last_; }
   Duration longest() const { return longest_; }
-  // The gap to blame on a switch, at the first completion after it. The very last gap will not do,
-  // since a switch completes some operations before it is over itself. So a gap stays recent for as
-  // long again as it lasted.
+  // The stall to attribute to a switch, read at the first completion after it. The very last gap
+  // would be wrong, because some operations complete before the switch is over. So a gap counts as
+  // recent for as long after its end as it lasted.
   Duration recent() const { return recent_; }
 
  private:

@@ -111,7 +111,8 @@ void Target::release() {
     return;
   }
   const std::uint64_t end = items_.next() - workload_.hold();
-  // Messages run ahead of the slots, and one round of them covers every marker.
+  // Messages count as items but use no slot, so `end` may be far ahead. One pass over the slots
+  // checks every marker.
   const std::uint64_t checked_end = std::min(end, last_release_.items + marked_.size());
   for (std::uint64_t item = last_release_.items; item < checked_end; ++item) check_marker(item);
   last_release_.items = end;

@@ -10,6 +10,9 @@
 
 namespace dts::load {
 
+// Receives, verifies and echoes the items of one connection, and answers Finish with a Tally. The
+// server owns one for each client, along with the arena and the outbox that it borrows, and calls
+// it on the worker's thread.
 class Target {
  public:
   static std::size_t arena_bytes(const Workload& workload);
@@ -19,7 +22,7 @@ class Target {
 
   // Takes kDone, kMessage and kNotice. An error means that the connection is of no more use.
   Result<> on_event(const Event& event);
-  // Call it after each batch of events.
+  // Tells the client which notice slots it may reuse. Call it after each batch of events.
   void release();
 
   const Faults& faults() const { return faults_; }

@@ -77,7 +77,8 @@ std::optional<std::uint64_t> SequenceCheck::widen(std::uint64_t low, unsigned bi
   return next_ + static_cast<std::uint64_t>(jump);
 }
 
-// It most likely was the expected one, which must not count as lost too.
+// A corrupt item is most likely the expected one, so skip that number, or it would count as lost
+// too.
 void SequenceCheck::on_corrupt() {
   ++faults_.corrupt;
   ++next_;
@@ -120,7 +121,8 @@ void SequenceCheck::finish(std::uint64_t total) {
   if (total >= next_) {
     faults_.lost += total - next_;
   } else {
-    faults_.duplicated += next_ - total;  // Empty messages show it in no other way.
+    // Empty messages carry no number, so only the total reveals their duplicates.
+    faults_.duplicated += next_ - total;
   }
 }
 

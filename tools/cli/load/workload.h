@@ -52,8 +52,8 @@ struct Workload {
   std::size_t stride() const;
   std::size_t plain_slots() const;
   std::size_t notice_slots() const;
-  // How many more items the server sees before it releases an item's slot. A replayed write has
-  // that long to spoil the marker.
+  // How many more items the server waits for before it releases an item's slot. A write that is
+  // wrongly replayed in that time overwrites the slot's marker, and is detected.
   std::size_t hold() const;
   std::size_t plain_at(std::size_t slot) const;
   std::size_t notice_at(std::uint64_t item) const;

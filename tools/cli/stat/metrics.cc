@@ -23,10 +23,12 @@ std::string label(std::string_view name, std::string_view value) {
   return text + '"';
 }
 
-// The format wants the samples of one metric together, under one heading.
+// Collects samples in any order, and prints those of each metric together under one heading, as the
+// format requires.
 class Page {
  public:
-  // A sum over processes would fall when one exits, so each has series of its own.
+  // Labels the samples that follow. Each process has its own series, because a sum over processes
+  // would fall when one exits.
   void about(const stats::Process& process) {
     process_ = label("pid", std::to_string(process.pid)) + ',' + label("process", process.name);
   }

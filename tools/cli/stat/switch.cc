@@ -26,10 +26,11 @@ struct Progress {
   std::uint64_t total = 0;
   std::uint64_t arrived = 0;
   bool may_improve = false;
-  std::map<std::string, std::vector<std::string>> obstacles;  // The peers that each holds up.
+  // The peers, by the reason that holds them up.
+  std::map<std::string, std::vector<std::string>> obstacles;
 };
 
-// Empty if the connection is there.
+// Why the connection is not on the path `name`, or empty if it is.
 std::string obstacle(const stats::Connection& connection, const std::string& name) {
   const ConnectionInfo& info = connection.info;
   const PathInfo* path = stat::find_path(connection, name);

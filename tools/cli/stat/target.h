@@ -13,7 +13,7 @@ inline pid_t pid_operand(const Arguments& arguments) {
   return static_cast<pid_t>(arguments.count("PID", 1, std::numeric_limits<pid_t>::max()));
 }
 
-// Throws dts::Exception unless it lives and its stats file can be read.
+// Throws dts::Exception unless the process is running and its stats file can be read.
 inline stats::Snapshot read_process(pid_t pid) {
   std::vector<stats::Snapshot> snapshots = stats::read_stats_files(pid).value();
   const std::string name = "process " + std::to_string(pid);

@@ -1,4 +1,4 @@
-// What every form of `dts stat` says of a connection, and how it words it.
+// The three forms of `dts stat`, and the tests and wording that they share.
 #pragma once
 
 #include <span>
@@ -23,7 +23,7 @@ inline bool is_open(const stats::Connection& connection) {
 inline bool is_unprotected(const stats::Connection& connection) {
   return is_open(connection) && !connection.info.is_protected;
 }
-// Off its first choice, and not by this end's wish.
+// The connection is not on its first path, and this end has not pinned it where it is.
 bool is_on_fallback(const stats::Connection& connection);
 // Null if it has none of that name.
 const PathInfo* find_path(const stats::Connection& connection, std::string_view name);

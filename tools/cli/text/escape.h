@@ -21,7 +21,7 @@ std::string json_string(std::string_view text);
 // One argument of a command that a person will paste into a shell.
 std::string shell_word(std::string_view text);
 
-// The columns that plain text takes, or more: what may be wide counts as wide.
+// An upper bound on the columns that plain text takes: a character that may be wide counts as two.
 std::size_t columns_of(std::string_view text);
 
 // plain(), cut to `columns` with "..." at its end.

@@ -17,7 +17,8 @@ namespace {
 
 using cli::Arguments;
 
-// A terminal that hangs up ends the drill as SIGINT does, with its reports, unless nohup said not.
+// Also catches SIGHUP, so that a drill whose terminal closes still writes its reports. Under nohup,
+// SIGHUP stays ignored.
 const std::atomic<bool>& catch_signals() {
   const std::atomic<bool>& stop = cli::catch_stop_signals();
   struct sigaction action {};
@@ -48,7 +49,8 @@ HostOutcome interrupted() {
           .reason = "interrupted before the first step"};
 }
 
-// One use of the command, on this host or leading others.
+// One invocation of `dts drill`, on the main thread. It runs the scenario on this host or leads
+// other hosts, shows the progress, and writes the reports.
 class Drill {
  public:
   explicit Drill(const Arguments& arguments)

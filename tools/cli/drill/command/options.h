@@ -7,16 +7,16 @@
 
 namespace dts::drill {
 
-// In a request, beside the arguments.
+// The key under which a Request holds the scenario's text, beside the arguments.
 inline constexpr char kScenarioText[] = "scenario-text";
 
 Scenario scenario_from(const cli::Arguments& arguments, const std::string& text);
 double time_scale_from(const cli::Arguments& arguments);
 RunOptions options_from(const cli::Arguments& arguments);
-// It has no hosts if the drill is for this one.
+// The result has no hosts if the drill is to run on this host.
 Fleet fleet_from(const cli::Arguments& arguments, const Scenario& scenario,
                  const std::string& text);
-// An option of a later release is refused: ignoring it might break more than was meant.
+// Refuses an option from a later release, because ignoring it might break more than the user meant.
 cli::Arguments arguments_from(const Request& request);
 
 }  // namespace dts::drill

@@ -55,7 +55,8 @@ class Temporary {
     if (!file) return errno;
     path_ = std::move(path);
     if (earlier) {
-      // Only a member may keep the group, and only root may keep another user as the owner.
+      // Either fchown() may fail: only a member of the group may keep it, and only root may keep
+      // another user as the owner.
       std::ignore = fchown(file.get(), -1, earlier->st_gid);
       if (fchmod(file.get(), earlier->st_mode & ACCESSPERMS) != 0) return errno;
       std::ignore = fchown(file.get(), earlier->st_uid, -1);
@@ -122,11 +123,11 @@ Result<> ReportFile::check() const {
   if (descriptor_) return cli::is_open_for_writing(*descriptor_) ? Result<>() : failure(EBADF);
   if (is_replaced()) {
     if (Result<> replaceable = check_replaceable(); !replaceable) return replaceable;
-    // One byte finds a disk that is already full.
+    // Writing one byte detects a disk that is already full.
     const int error_number = Temporary(target_).fill("\n", earlier_);
     return error_number == 0 ? Result<>() : failure(error_number);
   }
-  // Opening a FIFO and closing it again would end its reader.
+  // Opening a FIFO and closing it again would give its reader an end of file.
   const bool writable = S_ISFIFO(earlier_->st_mode) ? access(name_.c_str(), W_OK) == 0
                                                     : bool(Fd(open(name_.c_str(), kWriteFlags)));
   return writable ? Result<>() : failure(errno);

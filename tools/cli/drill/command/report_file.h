@@ -1,4 +1,4 @@
-// The place that --junit or --html names. A regular file is replaced whole or left as it was.
+// The destination of a drill's report.
 #pragma once
 
 #include <sys/stat.h>
@@ -12,6 +12,9 @@
 
 namespace dts::drill {
 
+// The resolved path that --junit or --html names. A regular file is replaced whole or left as it
+// was; a device, a FIFO or an open descriptor is written in place. It is a plain value and holds
+// nothing open.
 class ReportFile {
  public:
   // Follows symbolic links. The file need not exist.
@@ -19,7 +22,7 @@ class ReportFile {
 
   // Whether writing would destroy the file at `path`, or one that is made there later.
   bool would_replace(const std::string& path) const;
-  // Fails if write() can be seen to fail. It leaves everything as it was.
+  // Fails if write() is already known to fail. It changes nothing.
   Result<> check() const;
   Result<> write(std::string_view text) const;
 

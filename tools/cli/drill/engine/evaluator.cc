@@ -36,7 +36,8 @@ void Evaluator::on_sample(pid_t pid, const control::Sample& sample) {
   outcome_.switch_count += sample.switch_count;
   if (step_) step_->on_sample(pid, sample);
 
-  // One by one, so that a stay on a path counts even if it fell between two samples.
+  // Switches are applied one at a time, so that a visit to a path counts even if it began and ended
+  // between two samples.
   for (const control::SampledSwitch& moved : sample.switches) {
     const TargetConnections::Entry* entry = connections_.on_switch(pid, moved);
     if (entry == nullptr) continue;
@@ -98,7 +99,8 @@ void Evaluator::advance_steps(TimePoint now) {
 void Evaluator::end_step(TimePoint now) {
   if (const std::optional<Injection>& injection = scenario_.steps[index_].inject) {
     last_fault_missed_ = !step_->hit();
-    // The stall begins a little after the fault does.
+    // A stall begins a little after its fault does, so nine tenths of the fault counts as all of
+    // it.
     stalled_throughout_ |= scenario_.pass_if.stall_max.value_or(kForever) < injection->length &&
                            step_->stall_max() >= injection->length * 9 / 10;
   }
@@ -141,7 +143,7 @@ Check Evaluator::check_stall(Duration written) const {
 }
 
 Check Evaluator::check_switches(std::uint64_t limit) const {
-  // A sample may count more switches than it lists, but some connection has at least its share.
+  // A sample may count more switches than it lists, but some connection made at least the average.
   std::uint64_t most = (outcome_.switch_count + outcome_.connections - 1) / outcome_.connections;
   for (const TargetConnections::Entry& entry : connections_.entries())
     most = std::max(most, entry.switches);
@@ -153,7 +155,7 @@ Check Evaluator::check_integrity(const load::Report& report) {
   Check check{"every byte arrives intact, once and in order"};
   const load::Faults& faults = report.faults;
   if (faults == load::Faults{} && (report.errors != 0 || report.ops == 0)) {
-    // The server's findings come at the end of a connection, so a broken one lacks them.
+    // The server sends its counts at the end of a connection, so a broken connection lacks them.
     return {check.expected, "not checked, as the load did not finish", Check::State::kUnproven};
   }
   outcome_.integrity = {faults.lost, faults.duplicated, faults.corrupt};
@@ -210,7 +212,8 @@ HostOutcome Evaluator::conclude(const load::Report* report) {
     outcome_.verdict = verdict;
     outcome_.reason = reason;
   };
-  // An abort must not hide damage, and its own reason may be that a repair failed.
+  // Damaged data or a broken connection fails the drill even if it was aborted. The abort's reason
+  // is kept too, because it may say that a repair failed.
   const std::string also = state_ == State::kFinished ? "" : "; aborted: " + outcome_.reason;
   if (verified && checks.back().state == Check::State::kMissed) {
     decide(Verdict::kFail, "the data was damaged: " + checks.back().measured + also);

@@ -8,19 +8,21 @@
 
 namespace dts::drill {
 
+// run() owns one for the length of a drill, and calls it on the drill's main thread. It hands each
+// step to a StepEvaluator, applies the `abort_if` and `pass_if` rules, and builds the HostOutcome.
 class Evaluator {
  public:
-  // Before the first step and after the last, so that the plot shows what is usual.
+  // The idle time before the first step and after the last, so that the plot shows a baseline.
   static constexpr Duration kMargin = std::chrono::milliseconds(500);
   static constexpr std::size_t kSwitchesListedMax = 4096;
 
-  // `heading` has the host and the subject. The scenario must outlive the judge.
+  // `heading` has the outcome's host and subject filled in. The scenario must outlive this object.
   Evaluator(const Scenario& scenario, double time_scale,
             const std::vector<TargetConnection>& connections, HostOutcome heading, TimePoint start);
   Evaluator(const Evaluator&) = delete;
 
   void on_sample(pid_t pid, const control::Sample& sample);
-  // `now` is from before the latest samples were asked for, so they hold all that preceded it.
+  // Read `now` before asking for the latest samples, so that they cover everything up to it.
   void advance(TimePoint now);
 
   // The fault that should be in place, if any. The caller reports on it with the three calls below.
@@ -66,7 +68,8 @@ class Evaluator {
   TimePoint margin_end_;
   bool last_fault_missed_ = false;
   std::uint64_t switches_before_fault_ = 0;
-  // A stall lasted for a whole fault that the unscaled bound is shorter than.
+  // Traffic stalled for the whole of a fault that is longer than the unscaled `stall_max`. Meeting
+  // the scaled bound then says nothing about failover.
   bool stalled_throughout_ = false;
 
   bool traffic_ = false;

@@ -78,14 +78,15 @@ Result<> FaultInjector::poll_external() {
   return {};
 }
 
-// The library watches over its own faults, but knows nothing of those outside it.
+// The library undoes its own faults if a connection loses its last healthy path. It knows nothing
+// of external faults, so the drill makes that check for them.
 Result<> FaultInjector::recheck_safety() {
   if (Clock::now() < recheck_at_) return {};
   recheck_at_ = Clock::now() + kPollInterval;
   const Result<std::vector<TargetConnection>> connections = processes_.connections();
   if (!connections) return connections.error();
   Result<> safe = check_still_safe(*injection_, *connections);
-  // One look may fall in the middle of a switch.
+  // One check may fall in the middle of a switch, so only two failures in a row abort the drill.
   return std::exchange(stranded_, !safe) ? safe : Result<>();
 }
 
@@ -98,13 +99,13 @@ void FaultInjector::finish() {
 Result<> FaultInjector::withdraw() {
   if (phase_ == Phase::kIdle) return {};
   if (!external_) {
-    // A process that cannot answer heals itself when the crew hangs up.
+    // A process that cannot answer undoes its faults when the drill closes the control socket.
     std::ignore = processes_.heal();
     finish();
     return {};
   }
   if (std::exchange(phase_, Phase::kRepairing) != Phase::kRepairing) external_->repair();
-  while (external_) {  // The outage bounds its own repair.
+  while (external_) {  // The guardian limits how long its repair takes.
     if (Result<> followed = poll_external(); !followed) return followed;
     std::this_thread::sleep_for(kRepairPollInterval);
   }

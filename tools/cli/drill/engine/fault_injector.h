@@ -1,4 +1,4 @@
-// Puts in place the fault that the judge wants, takes it away again, and tells the judge when.
+// Applies and undoes the faults of a drill.
 #pragma once
 
 #include "tools/cli/drill/engine/evaluator.h"
@@ -6,6 +6,9 @@
 
 namespace dts::drill {
 
+// Applies the fault that the Evaluator wants, undoes it again, and tells the Evaluator when each
+// happened. A library fault goes to the target processes, and an external one to a guardian. It
+// lives on the stack of the drill's main thread, and borrows both arguments.
 class FaultInjector {
  public:
   FaultInjector(TargetProcesses& processes, Evaluator& evaluator, Duration standby_wait)
@@ -13,9 +16,10 @@ class FaultInjector {
 
   // Call it after each Evaluator::advance(). An error means that the drill must not go on.
   Result<> update();
-  // Whether an outside fault is coming or going, so that update() should come again soon.
+  // True while an external fault is being applied or undone, so update() should come again soon.
   bool is_changing() const { return phase_ == Phase::kBreaking || phase_ == Phase::kRepairing; }
-  // Undoes whatever is in place, and waits for that. It fails if an outside fault may remain.
+  // Undoes any fault that is in place, and waits for that. It fails if an external fault may
+  // remain.
   Result<> withdraw();
 
  private:
@@ -32,10 +36,10 @@ class FaultInjector {
   Phase phase_ = Phase::kIdle;
   const Injection* injection_ = nullptr;
   std::unique_ptr<ExternalFault> external_;
-  TimePoint give_up_at_ = kNever;  // On a standby that the next fault needs.
-  TimePoint unbroken_at_;          // The last moment at which the outage was not yet in place.
+  TimePoint give_up_at_ = kNever;  // When to stop waiting for a standby that the next fault needs.
+  TimePoint unbroken_at_;  // The last time at which the external fault was not yet in place.
   TimePoint recheck_at_;
-  bool stranded_ = false;  // At the last look.
+  bool stranded_ = false;  // The last safety check found a connection with no healthy path.
 };
 
 }  // namespace dts::drill

@@ -111,7 +111,7 @@ std::uint64_t read_rate(const Yaml& value) {
 }
 
 double read_percent(const Yaml& value) {
-  // Without the sign, 0.5 might mean a half.
+  // The % sign is required, because a bare 0.5 might be meant as a half.
   const std::optional<double> percent = number_before(word_of(value), "%");
   if (!percent) refuse(value, config::quote(*value.text()) + " is not a percentage, such as 0.5%");
   if (!(*percent >= 0.001 && *percent <= 100))

@@ -11,6 +11,7 @@ namespace dts::drill {
 
 using config::Yaml;
 
+// The keys of one mapping. The constructor refuses any that is not in `known_keys`.
 class Fields {
  public:
   Fields(const Yaml& mapping, std::initializer_list<std::string_view> known_keys);
@@ -33,7 +34,7 @@ std::string read_line(const Yaml& value, std::size_t bytes_max);
 bool read_flag(const Yaml& value);
 std::uint64_t read_count(const Yaml& value, std::uint64_t least, std::uint64_t most);
 Duration read_time(const Yaml& value, Duration least = kTimeMin, Duration most = kTimeMax);
-// The same, of a part of the value.
+// As above, but parses `text`, which is a part of the value, such as one end of a range.
 Duration read_time(const Yaml& value, std::string_view text, Duration least, Duration most);
 // In bytes a second, from "1MiB/s" or "8Mbit/s".
 std::uint64_t read_rate(const Yaml& value);

@@ -11,11 +11,11 @@
 namespace dts::drill {
 namespace {
 
-// It marks a drill to other drills, whatever its program is called.
+// is_drill() looks for this thread name, which works whatever the program is called.
 constexpr char kThreadName[] = "dts-drill-load";
 constexpr Duration kPollInterval = std::chrono::milliseconds(5);
 
-// For a first try, with nothing set up. No traffic leaves the process's host.
+// The config for a user who gave neither a config nor a peer. No traffic leaves the host.
 Config trial_config() {
   Config config;
   config.drills = Permission::kAllow;
@@ -111,7 +111,7 @@ Result<> RunningLoad::start_client(const Config& config, const OwnLoad& own,
       .on_progress = [this](const load::Progress&) { flowing_ = true; }};
   client_ = on_marked_thread(
       [this, options, shared = *context] { return load::run_load(shared, options, stop_client_); });
-  // The load's own timeouts bound this.
+  // The load's own timeouts bound this loop.
   while (!flowing_) {
     if (stop) return Error{Errc::kAborted, "interrupted"};
     if (!ends_soon(client_)) continue;

@@ -1,4 +1,4 @@
-// A drill's own load on a thread, with a peer on another if it was given none.
+// The load that a drill generates when it has no live target.
 #pragma once
 
 #include <future>
@@ -12,6 +12,8 @@ namespace dts::drill {
 // Whether that process is a drill with a load of its own.
 bool is_drill(pid_t pid);
 
+// Runs the load's client on one thread and, if the user named no peer, its server on another.
+// PreparedDrill owns it, and the drill's main thread calls it. The destructor joins both threads.
 class RunningLoad {
  public:
   // Returns once operations complete. Making `stop` true gives up.
@@ -23,7 +25,7 @@ class RunningLoad {
   // Such as "own mixed load to 192.0.2.1:7471".
   const std::string& description() const { return description_; }
 
-  // Stalls before this are not the drill's.
+  // Stalls before this call are left out of the report.
   void begin_timing() { timed_ = true; }
   // Winds the load down. Call it once.
   load::Report finish();

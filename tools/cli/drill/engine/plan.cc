@@ -12,7 +12,7 @@
 namespace dts::drill {
 namespace {
 
-// On one line and whole, so that a reader sees all that would run.
+// Escapes control characters and never truncates, so that the reader sees all that would run.
 std::string show_command(std::string_view command) {
   std::string shown;
   for (const char letter : config::trim(command)) {

@@ -18,7 +18,8 @@ Duration scaled_timeout(Duration usual, Duration most, const RunOptions& options
 }
 
 Result<> check_external_faults(const Scenario& scenario, const RunOptions& options) {
-  std::set<std::string> checked;  // Random steps repeat theirs, and a check may run programs.
+  // Each distinct fault is checked once: random steps repeat faults, and a check may run programs.
+  std::set<std::string> checked;
   for (const Step& step : scenario.steps) {
     const auto* fault = step.inject ? std::get_if<ExternalFaultSpec>(&step.inject->fault) : nullptr;
     if (fault == nullptr) continue;
@@ -46,7 +47,7 @@ std::optional<LiveTarget> target_of(const Scenario& scenario, const RunOptions& 
   if (written == nullptr && !options.pid) return std::nullopt;
   LiveTarget target = written != nullptr ? *written : LiveTarget{};
   if (options.pid) {
-    // The cap and the peer stay, since they only narrow the match.
+    // `connections_max` and `peer` still apply, since they only narrow the match.
     target.process.clear();
     target.pid = options.pid;
     target.place = {"--pid: "};
@@ -116,8 +117,9 @@ Result<PreparedDrill> PreparedDrill::prepare(const Scenario& scenario, const Run
   prepared.processes.emplace(std::move(*processes));
   prepared.subject = target ? prepared.processes->description() : prepared.load->description();
 
-  // Another drill's fault would explain an unhealthy path, so for a live target that comes first.
-  // An own load may wait for its standbys for longer than a lease lasts.
+  // A live target is enlisted before its paths are checked, because "another drill is running" is a
+  // better error than the unhealthy path which that drill causes. The drill's own load is enlisted
+  // afterwards, because waiting for its standbys may take longer than a lease lasts.
   Result<> ready = target ? prepared.processes->enlist(scenario.name) : Result<>();
   if (ready) ready = check_connections(prepared, scenario, options, stop);
   if (ready && !target) ready = prepared.processes->enlist(scenario.name);
@@ -130,7 +132,7 @@ Result<> PreparedDrill::await_go(const std::function<bool()>& ask) {
   std::future<Result<>> renewer;
   bool go = false;
   {
-    std::promise<void> waiting;  // Its end, even by an exception, stops the keeper.
+    std::promise<void> waiting;  // Destroying it, even by an exception, stops the renewer.
     renewer = std::async(std::launch::async, [&renew, done = waiting.get_future()] {
       Result<> held;
       while (held && done.wait_for(kRenewInterval) == std::future_status::timeout) held = renew();
@@ -140,7 +142,8 @@ Result<> PreparedDrill::await_go(const std::function<bool()>& ask) {
   }
   if (Result<> held = renewer.get(); !held) return held;
   if (!go) return Error{Errc::kAborted, "the drill was called off before it began"};
-  // What has happened so far is not the drill's. In this order, no switch can go unseen.
+  // Discard the samples so far, which predate the drill, and only then list the connections. In the
+  // other order, a switch between the two calls would be missed.
   if (Result<> held = renew(); !held) return held;
   return refresh(*this);
 }

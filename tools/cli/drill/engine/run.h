@@ -26,18 +26,18 @@ struct RunOptions {
 
   // Called once by run(), before `on_ready`, with the plan. It may block too.
   std::function<void(const std::string&)> on_plan;
-  // Called once, when every rail has passed and before the first step. It may block for long.
-  // False calls the drill off.
+  // Called once, after the safety checks and before the first step. It may block for a long time.
+  // Returning false cancels the drill.
   std::function<bool()> on_ready;
   // About ten times a second. It must not block.
   std::function<void(const HostOutcome&)> on_progress;
 };
 
-// As an outcome names this host.
+// This host's name, as reports show it.
 std::string host_name();
 
-// What run() would do and to which connections, for a person to read. It applies the same rails,
-// and breaks nothing. Making `stop` true gives up.
+// Describes what run() would do and to which connections, for a person to read. It makes the same
+// safety checks, and breaks nothing. Setting `stop` cancels it.
 Result<std::string> dry_run(const Scenario& scenario, const RunOptions& options,
                             const std::atomic<bool>& stop);
 

@@ -16,7 +16,8 @@ bool has_unknown_scope(const Injection& injection) {
   return injection.path.empty() && interface_of(injection).empty();
 }
 
-// A path whose interface is unknown may be on the one that breaks.
+// Whether the path is healthy and should stay so during the fault. A path whose interface is
+// unknown does not count, because it may be on the interface that breaks.
 bool survives(const Injection& injection, const control::PathView& path) {
   if (!path.healthy) return false;
   if (has_unknown_scope(injection)) return true;
@@ -80,6 +81,7 @@ Result<> check_path_names(const Scenario& scenario,
   return {};
 }
 
+// A command that names no path may break any one of them, so each connection then needs two.
 Result<> check_safe_to_inject(const Injection& injection,
                               const std::vector<TargetConnection>& connections) {
   const TargetConnection* stranded =

@@ -1,4 +1,4 @@
-// What a drill may do to which connections. None of this does any I/O.
+// The checks that keep a drill from breaking a connection's last healthy path. They do no I/O.
 #pragma once
 
 #include "tools/cli/drill/engine/scenario.h"
@@ -6,9 +6,9 @@
 
 namespace dts::drill {
 
-// Whether the fault is known to be on that path. A command that names no path may be on any.
+// Whether the fault affects that path. A command that names no path is taken to affect them all.
 bool affects(const Injection& injection, const control::PathView& path);
-// The same, of the path that the connection is on.
+// Whether the fault affects the path that the connection is on.
 bool affects(const Injection& injection, const TargetConnection& connection);
 
 // Refuses a path that none of the connections has.
@@ -18,7 +18,7 @@ Result<> check_path_names(const Scenario& scenario,
 // Refuses a fault that could leave a connection without a healthy path.
 Result<> check_safe_to_inject(const Injection& injection,
                               const std::vector<TargetConnection>& connections);
-// Whether every connection still has one, with the fault in place.
+// Whether every connection still has a healthy path, now that the fault is in place.
 Result<> check_still_safe(const Injection& injection,
                           const std::vector<TargetConnection>& connections);
 

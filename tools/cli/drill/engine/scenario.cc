@@ -31,7 +31,7 @@ std::vector<std::string> read_hosts(const Yaml& list) {
   const std::vector<Yaml> items = list.items().value();
   for (const Yaml& item : items) {
     std::string host = read_line(item, kWordBytesMax);
-    // ssh would take it for an option, or for more than a host.
+    // ssh would take such a name for an option, or for several words.
     if (host.starts_with('-') || host.find_first_of(" ,") != std::string::npos) {
       refuse(item, config::quote(host) + " is not a host");
     }

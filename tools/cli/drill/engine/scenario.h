@@ -19,7 +19,7 @@
 
 namespace dts::drill {
 
-inline constexpr std::size_t kStepsMax = 1000;  // With the random ones drawn.
+inline constexpr std::size_t kStepsMax = 1000;  // Counted after the random steps are drawn.
 inline constexpr std::size_t kHostsMax = 64;
 inline constexpr std::size_t kConnectionsMax = 4096;
 inline constexpr std::size_t kConnectionsMaxDefault = 16;
@@ -27,7 +27,7 @@ inline constexpr Duration kTimeMin = std::chrono::milliseconds(1);
 inline constexpr Duration kTimeMax = std::chrono::hours(1);
 inline constexpr Duration kBoundMin = std::chrono::microseconds(1);  // `within` and `stall_max`.
 
-// Where a value stands in its file, for errors that only the run can find.
+// A value's position in the scenario file, kept for errors that appear only when the drill runs.
 struct Place {
   std::string prefix;  // "file:line: key: "
 
@@ -62,7 +62,8 @@ struct Expectation {
   Place place;  // Of its path.
 };
 
-// It lasts until its fault has been undone and its expectation is settled, or else for `wait`.
+// A step lasts until its fault has been undone and its expectation is met or missed. A step with
+// neither lasts for `wait`.
 struct Step {
   std::optional<Injection> inject;
   std::optional<Expectation> expect;

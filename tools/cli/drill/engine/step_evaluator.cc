@@ -61,7 +61,8 @@ void StepEvaluator::on_sample(pid_t pid, const control::Sample& sample) {
   if (phase_ == Phase::kPending || phase_ == Phase::kClear) return;
   stall_max_ = std::max(stall_max_, sample.stall_max);
   hits_ += sample.hits;
-  // The library cannot count what an outside fault hits, so any work in an exposed process does.
+  // The library cannot count an external fault's hits, so any activity in an exposed process counts
+  // as one.
   const bool busy = sample.operations != 0 || sample.bytes != 0 || sample.stall_max > Duration{};
   if (busy && phase_ != Phase::kRepaired && exposed_.contains(pid)) ++hits_;
 }
@@ -81,7 +82,7 @@ void StepEvaluator::advance(TimePoint now) {
   if (phase_ == Phase::kBroken && now >= *origin_ + step_.inject->length) {
     phase_ = Phase::kRepairing;
   }
-  // The fault's last hits are in the first sample after it.
+  // The fault's last hits arrive in the first sample after the repair, so the step waits for that.
   if (phase_ == Phase::kRepaired && now >= repaired_at_) phase_ = Phase::kClear;
 }
 
@@ -111,7 +112,8 @@ void StepEvaluator::report_hits(Check& check) const {
 }
 
 void StepEvaluator::report_path(Check& check) const {
-  // With nothing to push them, neither staying nor failing to move says anything.
+  // If the fault hit no traffic, the connections had no reason to move, so neither staying nor
+  // failing to move proves anything.
   const bool no_hits = step_.inject ? !hit() : last_fault_missed_;
   const auto settle = [&](State state, std::string measured) {
     if (no_hits && phase_ != Phase::kClear) return;
@@ -137,7 +139,8 @@ void StepEvaluator::report_path(Check& check) const {
     if (within_ <= length) {
       settle(State::kMissed, describe_other_paths());
     } else {
-      // If only the time scale made it so, the drill has not given them the time that it promised.
+      // The fault ended before the bound. If only --time-scale made the bound that long, the
+      // connections never got the promised time, so the result is unproven and not a miss.
       settle(step_.expect->within <= length ? State::kUnproven : State::kMissed,
              describe_other_paths() + "; the fault ended before the bound");
     }

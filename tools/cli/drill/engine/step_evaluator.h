@@ -1,4 +1,4 @@
-// Follows one step, and says what it showed. It does no I/O and reads no clock.
+// Evaluates one step of a scenario. It does no I/O and reads no clock.
 #pragma once
 
 #include <set>
@@ -12,20 +12,24 @@ namespace dts::drill {
 // A step that has not begun: its action, and what it will check.
 StepResult plan_step(const Step& step, double time_scale);
 
+// Follows the step's fault from applied to undone, and decides whether the fault hit traffic and
+// whether the connections reached the expected path in time. The Evaluator owns it while the step
+// runs, and passes on the samples.
 class StepEvaluator {
  public:
-  // `baseless` says that the last fault hit nothing, and that nothing has moved since it began.
+  // `last_fault_missed` says that the previous fault hit no traffic, and that no connection has
+  // switched since that fault began.
   StepEvaluator(const Step& step, double time_scale, const TargetConnections& connections,
                 TimePoint now, bool last_fault_missed);
 
-  // The fault's life, in this order.
+  // Called in this order as the fault is applied and undone.
   void on_breaking();
   void on_broken(TimePoint at);
   void on_repaired(TimePoint at);
 
   void on_sample(pid_t pid, const control::Sample& sample);
   void on_connection_change(TimePoint at);
-  // Everything that happened before `now` has been reported.
+  // The caller must already have reported everything that happened before `now`.
   void advance(TimePoint now);
 
   // The fault that should be in place, if any.
@@ -51,14 +55,15 @@ class StepEvaluator {
   const bool last_fault_missed_;
   Phase phase_;
   TimePoint now_;
-  std::optional<TimePoint> origin_;  // Of `within`, `for` and `wait`.
+  std::optional<TimePoint> origin_;  // The time that `within`, `for` and `wait` count from.
   TimePoint repaired_at_;
 
   bool there_already_ = false;
   std::optional<TimePoint> arrived_at_;
-  std::optional<TimePoint> left_at_;  // If they were there already.
+  std::optional<TimePoint> left_at_;  // Set only if `there_already_`.
 
-  std::set<pid_t> exposed_;  // Had a connection on a path that an outside fault strikes.
+  // The processes that had a connection on a path that the external fault affects.
+  std::set<pid_t> exposed_;
   std::uint64_t hits_ = 0;
   Duration stall_max_{};
 };

@@ -12,12 +12,13 @@ using transport::Fault;
 constexpr std::size_t kPathBytesMax = 64;
 constexpr std::size_t kCommandBytesMax = 4096;
 
-// Those of the library, and then those outside it, each in the order of its enum.
+// The library's faults and then the external ones, each in the order of its enum.
 constexpr std::string_view kFaultNames[] = {"blackhole", "error",    "drop_acks",
                                             "delay",     "throttle", "flap",
                                             "link_down", "netem",    "command"};
 
-// The standard library's distributions differ from one implementation to the next.
+// Draws the random steps. The standard library's distributions would not do, because they differ
+// between implementations and a seed must draw the same steps everywhere.
 class SeededRandom {
  public:
   explicit SeededRandom(std::uint64_t seed) : seed_(seed) {}
@@ -28,7 +29,7 @@ class SeededRandom {
   std::uint64_t draws_ = 0;
 };
 
-// Inside `random` there are dice, and a length may be a range.
+// `rng` is null outside `random`. Inside it, a length may be a range such as 1s..3s.
 Duration read_length(const Yaml& value, SeededRandom* rng) {
   const std::string text = value.text().value();
   const std::size_t dots = text.find("..");
@@ -167,7 +168,8 @@ void draw_steps(const Yaml& value, SeededRandom& rng, std::vector<Step>& steps) 
   std::vector<Yaml> follow_ups;
   if (const Yaml* then = fields.find("then")) follow_ups = then->items().value();
 
-  // A mistake must show with every seed, not only with those that draw it.
+  // Parse every choice once, so that a mistake shows with every seed and not only with those that
+  // draw it.
   SeededRandom scratch(0);
   for (const Yaml& choice : choices) read_step(choice, &scratch);
 

@@ -67,7 +67,7 @@ Result<> TargetProcesses::add(pid_t pid, const std::string& name, Duration timeo
 
 Result<TargetProcesses> TargetProcesses::of_own_load(const Address& peer, Duration timeout) {
   TargetProcesses targets;
-  // The other ends may be in this process too, but their peers have other ports.
+  // The server's ends may be in this process too, but their peers have other ports.
   const Result<> added =
       targets.add(::getpid(), "the drill's own load", timeout,
                   [&](const Address& other) { return other.port() == peer.port(); });
@@ -99,7 +99,7 @@ Result<TargetProcesses> TargetProcesses::of_target(const LiveTarget& target, Dur
     } else if (is_drill(pid)) {
       why = "is a drill";
     } else if (const Result<> added = targets.add(pid, name, timeout, chosen); !added) {
-      // One that has no worker, or has just ended, has no connections either.
+      // A process that has no worker, or has just exited, has no connections and is skipped.
       if (added.code() != Errc::kPeerLost) return added.error();
     }
     if (targets.processes_.size() == before) passed_over.push_back(label_of(pid, name) + ' ' + why);

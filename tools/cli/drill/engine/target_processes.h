@@ -10,15 +10,17 @@
 
 namespace dts::drill {
 
-// Destroying it heals the faults that it injected. An error names the process.
+// Holds a control client for each target process, and sends each request to all of them. Every call
+// blocks until they answer or time out, and an error names the process. PreparedDrill owns it, and
+// one thread at a time may call it. Destroying it undoes the faults that it injected.
 class TargetProcesses {
  public:
   using SampleHandler = std::function<void(pid_t, const control::Sample&)>;
 
   // The connections that this process has dialled to `peer`.
   static Result<TargetProcesses> of_own_load(const Address& peer, Duration timeout);
-  // Refuses an empty match, more connections than the cap, and a process that does not allow
-  // drills. It never matches a drill.
+  // Refuses a target that matches nothing, more connections than `connections_max`, and a process
+  // that does not allow drills. It never matches another drill.
   static Result<TargetProcesses> of_target(const LiveTarget& target, Duration timeout);
 
   // Such as "blockstore (pid 4242)".

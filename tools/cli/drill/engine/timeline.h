@@ -9,9 +9,11 @@
 
 namespace dts::drill {
 
+// Sums the samples of the current interval. The Evaluator owns it, and keeps the finished points.
 class Timeline {
  public:
-  static constexpr std::size_t kPointsMax = 2048;  // On reaching it, neighbours are merged.
+  // At this many points, adjacent pairs are merged and the interval doubles.
+  static constexpr std::size_t kPointsMax = 2048;
 
   void add(const control::Sample& sample);
   // Adds a point to `points` if one is due.

@@ -9,9 +9,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Like a lease: a leader that has stopped or been cut off leaves no fault for longer than this.
+// If the leader stops or is cut off, the agent aborts its drill and undoes the fault after this
+// long.
 constexpr Duration kSilenceMax = 4s;
-constexpr Duration kRequestSilenceMax = 30s;  // A long scenario on a slow line.
+constexpr Duration kRequestSilenceMax = 30s;  // A long scenario may arrive slowly.
 constexpr Duration kFlushTimeMax = 30s;
 constexpr Duration kProgressInterval = 500ms;
 constexpr std::size_t kProgressPointsMax = 200;

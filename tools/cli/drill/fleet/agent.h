@@ -1,5 +1,4 @@
-// The far end of a drill over several hosts: what `dts drill --agent` has on its standard input and
-// output. A thread of its own keeps the talk going, whatever the drill is doing.
+// The far end of a drill over several hosts.
 #pragma once
 
 #include <atomic>
@@ -12,20 +11,24 @@
 
 namespace dts::drill {
 
+// Speaks the protocol of wire.h on the standard input and output of `dts drill --agent`.
+// run_as_agent() owns it and calls it from the main thread. Its own thread does all the I/O, so
+// heartbeats go on while the drill blocks.
 class Agent {
  public:
   explicit Agent(const std::atomic<bool>& signalled);
-  ~Agent();  // Gives the last word a few seconds to leave.
+  ~Agent();  // Waits a bounded time for the last message to be written.
 
   // True once the leader has called the drill off, gone or fallen silent, or after a signal.
   const std::atomic<bool>& stop() const { return stop_; }
 
-  // These block until then at the latest.
+  // These two block until the leader's message arrives or stop() becomes true.
   Result<Request> await_request();
   bool await_go();
 
   void send(std::string_view kind, std::string_view text = {});
-  void send_progress(const HostOutcome& host);  // It drops what the line cannot carry.
+  // Rate-limited, and dropped while output is backed up.
+  void send_progress(const HostOutcome& host);
   void send_result(HostOutcome host);
   void send_refusal(std::string_view cause);
 

@@ -24,6 +24,8 @@ bool is_plain_word(std::string_view word, std::string_view also) {
          });
 }
 
+// Starts an agent on every host, starts their drills together once all are ready, and calls the
+// rest off when one fails or aborts. It lives for one call of lead(), on the caller's thread.
 class Leader {
  public:
   Leader(const Fleet& fleet, Outcome outcome) : fleet_(fleet), outcome_(std::move(outcome)) {}
@@ -61,7 +63,8 @@ class Leader {
     for (std::size_t at = 0; at < remotes_.size(); ++at) {
       if (remotes_[at]->update()) outcome_.hosts[at] = remotes_[at]->outcome();
     }
-    // Until the start, a refusal waits for the others' answers, so that one run shows them all.
+    // If a host refuses before the start, wait for the other hosts' answers, so that one run shows
+    // every refusal.
     const bool answered = std::ranges::none_of(
         remotes_, [](const auto& each) { return each->state() == State::kPreparing; });
     for (const auto& remote : remotes_) {
@@ -113,7 +116,7 @@ class Leader {
     }
     if (!refusals.empty() && cause_ != kInterrupted) return Error{Errc::kRefused, refusals};
 
-    // Among equals, the host that caused the stop has the better story.
+    // Among hosts with the same verdict, prefer the one that caused the stop: its reason says more.
     const auto rank = [&](const HostOutcome& host) {
       return std::pair(host.verdict, host.reason != cause_);
     };
@@ -130,7 +133,7 @@ class Leader {
   std::vector<std::unique_ptr<RemoteHost>> remotes_;
   bool going_ = false;
   std::string cause_;          // Why the drill was called off, if it was.
-  std::vector<bool> stopped_;  // The hosts that were still at work then.
+  std::vector<bool> stopped_;  // The hosts that had not ended when it was called off.
   TimePoint progress_due_at_;
 };
 

@@ -11,13 +11,14 @@
 
 namespace dts::drill {
 
+// The hosts of a drill, how to reach them, and what to ask of each.
 struct Fleet {
   std::vector<std::string> hosts;
   std::string ssh;         // A command line for the local shell.
-  std::string remote_dts;  // The only text of the user's that a remote shell sees.
+  std::string remote_dts;  // The only text from the user that a remote shell parses.
   Request request;
 
-  // Called with each host's plan, once all have passed their rails and before any fault.
+  // Called with each host's plan, once all have passed their safety checks and before any fault.
   std::function<void(const std::string& host, const std::string& plan)> on_plan;
   std::function<void(const Outcome&)> on_progress;
 };

@@ -25,8 +25,9 @@ Result<std::unique_ptr<RemoteHost>> RemoteHost::start(const Fleet& fleet, const 
   for (const auto* pipe : {&input, &output, &errors}) {
     if (!*pipe) return pipe->error();
   }
-  // The local shell reads only the user's own ssh command. ssh keeps the first value that it gets
-  // for an option, so the user's win over these.
+  // The local shell parses only the user's own ssh command; the other words are passed as
+  // arguments. ssh keeps the first value that it gets for an option, so the user's options override
+  // these.
   Result<Child> ssh = Child::start(
       {.program = "/bin/sh",
        .argv = {"sh", "-c", "exec " + fleet.ssh + " \"$@\"", "sh", "-T", "-o", "BatchMode=yes",
@@ -64,7 +65,7 @@ bool RemoteHost::update() {
     fail(State::kLost, messages.error().message);
   } else if (!messages->empty()) {
     if (heard_at_ == kNever)
-      output_tail_ = {};  // A banner explains nothing that comes after the login.
+      output_tail_ = {};  // Forget the login banner, which would not explain a later failure.
     heard_at_ = now;
     for (const wire::Message& message : *messages) {
       if (!has_ended() && on_message(message)) changed = true;
@@ -103,7 +104,8 @@ void RemoteHost::check_timeouts(TimePoint now) {
   const auto lose = [&](const std::string& cause) {
     fail(State::kLost, output_tail_.line().empty() ? cause : cause + ": " + output_tail_.line());
   };
-  // An ssh that shares its connection leaves a process behind that holds the pipes open.
+  // With connection sharing, ssh leaves a process behind that holds the pipes open. So the wait for
+  // the pipes to close has a time limit.
   const bool exited = ssh_.has_ended();
   if (exited || channel_.has_ended()) closed_at_ = std::min(closed_at_, now);
   if ((exited && channel_.has_ended() && !errors_) || is_past(now, closed_at_, kExitWaitMax)) {
@@ -126,7 +128,8 @@ void RemoteHost::end(State state) {
 }
 
 void RemoteHost::fail(State state, std::string cause) {
-  // What it had seen by then stands, but nobody has checked the data to its end.
+  // The host's last progress report stands, except for integrity: the data was not checked to its
+  // end.
   outcome_.integrity.reset();
   outcome_.verdict = Verdict::kAborted;
   outcome_.reason = std::move(cause);
@@ -143,7 +146,8 @@ void RemoteHost::call_off() {
   called_off_at_ = Clock::now();
   channel_.close_output();
   if (heard_at_ != kNever) return;
-  ssh_.kill();  // It may hang in its login, and has no fault to undo.
+  // No agent has answered, so there is no fault to undo, and ssh may be stuck in its login.
+  ssh_.kill();
   fail(State::kLost, wire::kCalledOff);
 }
 

@@ -1,4 +1,4 @@
-// One host of a fleet: its ssh, and what its agent has said.
+// The leader's view of one host of a fleet.
 #pragma once
 
 #include <memory>
@@ -8,14 +8,16 @@
 
 namespace dts::drill {
 
+// Owns the ssh process to one host, and tracks the state and the latest outcome of the agent there.
+// The leader owns one for each host, and polls them all from one thread.
 class RemoteHost {
  public:
   enum class State : std::uint8_t {
     kPreparing,
     kReady,
     kRunning,
-    // The ends.
-    kFinished,  // With a result of its own.
+    // The remaining states are final.
+    kFinished,  // The agent sent its result.
     kDryRunDone,
     kRefused,
     kLost,
@@ -32,9 +34,9 @@ class RemoteHost {
 
   State state() const { return state_; }
   bool has_ended() const { return state_ >= State::kFinished; }
-  bool has_exited();  // Its ssh has ended too, or has had time enough.
+  bool has_exited();  // The host has ended, and its ssh has exited or has had its time to.
   const std::string& plan() const { return plan_; }
-  // Aborted, with the cause, if it was refused or lost.
+  // If the host refused or was lost, the verdict is aborted and the reason gives the cause.
   const HostOutcome& outcome() const { return outcome_; }
 
  private:
@@ -47,7 +49,7 @@ class RemoteHost {
   Child ssh_;
   wire::Channel channel_;
   Fd errors_;
-  OutputTail output_tail_;  // By ssh, the login and the agent's log.
+  OutputTail output_tail_;  // From ssh, the login scripts and the agent's log.
 
   State state_ = State::kPreparing;
   std::string plan_;
@@ -55,7 +57,7 @@ class RemoteHost {
   TimePoint started_at_ = Clock::now();
   TimePoint heard_at_ = kNever;
   TimePoint called_off_at_ = kNever;
-  TimePoint closed_at_ = kNever;  // When it ended, or its ssh or its output did.
+  TimePoint closed_at_ = kNever;  // When the host ended, its ssh exited or its output closed.
 };
 
 }  // namespace dts::drill

@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view kMark = "dts-drill/";
 constexpr std::string_view kVersion = "1";
 constexpr std::size_t kLineBytesMax = std::size_t{16} << 20;
-// A host that floods its output must not keep the others from their beats.
+// A host that floods its output must not delay the heartbeats to the other hosts.
 constexpr int kReadsPerExchangeMax = 4;
 
 std::string unescaped(std::string_view text) {
@@ -51,7 +51,7 @@ Channel::Channel(Fd input, Fd output) : input_(std::move(input)), output_(std::m
 
 void Channel::send(std::string_view kind, std::string_view text) {
   if (!output_) return;
-  // The first line break ends any noise that lacks one.
+  // The leading line break ends any login output that lacks one.
   unsent_.append("\n").append(kMark).append(kVersion).append(" ").append(kind).append(" ");
   for (const char letter : text) {
     if (letter == '\n' || letter == '\\') unsent_ += '\\';

@@ -1,4 +1,5 @@
-// The talk between a drill and its agent on another host, through ssh's standard input and output.
+// The protocol between a drill's leader and its agent on another host, over ssh's standard input
+// and output.
 //
 // A message is the line "dts-drill/VERSION KIND TEXT", with "\n" and "\\" escaped in TEXT. Whatever
 // else a login prints is skipped, as is a KIND that a later release has added.
@@ -28,7 +29,7 @@ namespace wire {
 inline constexpr std::string_view kSet = "set";      // "NAME VALUE", a part of the request.
 inline constexpr std::string_view kBegin = "begin";  // The request is complete.
 inline constexpr std::string_view kGo = "go";        // Every host is ready.
-// From the agent. Any of the last three is its last word.
+// From the agent. It exits after a result, a refusal or the end of a dry run.
 inline constexpr std::string_view kPlan = "plan";
 inline constexpr std::string_view kReady = "ready";
 inline constexpr std::string_view kProgress = "progress";  // A JSON report with one host.
@@ -38,7 +39,7 @@ inline constexpr std::string_view kDryRunDone = "rehearsed";
 // Both ways.
 inline constexpr std::string_view kHeartbeat = "beat";
 
-// The reason of a host that was told to stop. The leader knows a better one.
+// The reason that a host gives when it was told to stop. The leader replaces it with the cause.
 inline constexpr char kCalledOff[] = "the drill was called off";
 
 inline constexpr Duration kHeartbeatInterval = std::chrono::milliseconds(250);
@@ -49,7 +50,8 @@ struct Message {
   std::string text;
 };
 
-// It never blocks. SIGPIPE must be ignored.
+// One end of the protocol: it frames and buffers messages over two descriptors, and never blocks.
+// An Agent or a RemoteHost owns it, and one thread at a time may call it. SIGPIPE must be ignored.
 class Channel {
  public:
   Channel(Fd input, Fd output);
@@ -59,7 +61,8 @@ class Channel {
   bool is_flushed() const { return unsent_.empty(); }
   bool has_ended() const { return !input_; }
 
-  // Writes and reads what it can, and beats. Fails on another version, or an endless line.
+  // Writes and reads what it can, and sends a heartbeat if one is due. `on_noise` gets each line
+  // that is not a message. It fails on another protocol version, or on a line that is too long.
   Result<std::vector<Message>> exchange(const std::function<void(std::string_view)>& on_noise);
   // What to wait for before the next exchange.
   std::array<pollfd, 2> interest() const;

@@ -39,7 +39,7 @@ std::string state_column(Check::State state, bool colour);
 // `text` made plain, and cut or filled with spaces to exactly `columns`.
 std::string padded(std::string_view text, std::size_t columns);
 
-// A host that never began has no figures, and zeros would read as good ones.
+// A host that never began has no figures, and zeros would look like good results.
 inline bool has_run(const HostOutcome& host) {
   return host.elapsed > Duration::zero() || !host.points.empty();
 }

@@ -64,7 +64,7 @@ std::string table(const Columns& columns, std::span<const Row> rows) {
   return html + "</tbody>\n</table>\n";
 }
 
-// `total` counts the things that have no row too.
+// `total` also counts the items that have no row.
 std::string long_table(std::string_view title, const Columns& columns, std::span<const Row> rows,
                        std::uint64_t total) {
   if (rows.empty()) return "";

@@ -20,7 +20,8 @@ constexpr double kNanosecondsMax = 1e18;  // 31 years. The sum of two still fits
 constexpr double kRateMax = 1e18;
 constexpr std::uint64_t kUnixMsMax = 253'402'300'799'999;  // The end of the year 9999.
 
-// A value, or the absence of one, and where it is. Every reader throws dts::Exception.
+// One JSON value, which may be missing, with its place in the document for error messages. Every
+// accessor throws dts::Exception on a wrong type or range.
 class Field {
  public:
   Field(const json::value* value, std::string place) : value_(value), place_(std::move(place)) {}

@@ -21,6 +21,7 @@ std::string decimal(double value, int places) {
   return text;
 }
 
+// Builds the text of one JSON object, field by field. An absent duration is left out.
 class Object {
  public:
   Object& raw(std::string_view key, std::string_view json) {

@@ -79,7 +79,7 @@ std::string steps_path(const std::vector<Sample>& samples, std::optional<double>
   return path;
 }
 
-// Draws from the top down. `y_` is where the next part begins.
+// Builds one SVG from the top down, and is used once. `y_` is where the next part begins.
 class Plot {
  public:
   Plot(const HostOutcome& host, const Frame& frame)
@@ -198,7 +198,8 @@ class Plot {
     y_ += 12;
   }
 
-  // Draws the grid, and returns how to turn one value of each point into samples on it.
+  // Draws a panel's grid. The function that it returns takes an accessor for one value of a Point,
+  // and gives that value's samples in the panel's pixels.
   auto panel(const Axis& axis) {
     const double top = y_;
     y_ += frame_.panel_height;
@@ -268,7 +269,7 @@ class Plot {
     line("median", &Point::latency_p50);
   }
 
-  // A row for each path, so that colour tells nothing by itself.
+  // Each path has its own labelled row, so the plot can be read without colour.
   void path_lanes() {
     const std::vector<PathUse> uses = path_uses(host_);
     y_ += 6;

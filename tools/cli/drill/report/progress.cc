@@ -37,8 +37,8 @@ bool locale_is_utf8() {
   return false;
 }
 
-// A terminal that polls as writable may still block a write. O_NONBLOCK on `fd` itself would reach
-// the shell, which shares it.
+// A terminal that polls as writable may still block a write. Setting O_NONBLOCK on `fd` itself
+// would affect the shell, which shares it, so this opens the terminal again.
 int open_again_without_blocking(int fd) {
   char name[PATH_MAX];
   if (ttyname_r(fd, name, sizeof name) != 0) return -1;
@@ -47,6 +47,8 @@ int open_again_without_blocking(int fd) {
 
 }  // namespace
 
+// Buffers the lines and the status, and writes as much of them as the reader takes without
+// blocking.
 class Progress::Screen {
  public:
   explicit Screen(int fd)
@@ -130,7 +132,7 @@ class Progress::Screen {
       if (written > 0) {
         backlog_.erase(0, static_cast<std::size_t>(written));
       } else if (written < 0 && errno != EAGAIN && errno != EINTR) {
-        backlog_.clear();  // A reader that has gone stops nothing.
+        backlog_.clear();  // The drill goes on even if the reader has gone.
       } else if (left <= 0ms) {
         return;
       }

@@ -10,8 +10,8 @@
 
 namespace dts::drill {
 
-// Writes a lasting line for each step, fault, switch and check. A terminal also gets a live status
-// below them. One thread at a time may call it.
+// Writes a permanent line for each step, fault, switch and check. A terminal also gets a live
+// status below those lines. The drill command owns it, and one thread at a time may call it.
 class Progress {
  public:
   // `fd` stays the caller's, and must stay open.

@@ -103,7 +103,7 @@ std::string sparkline(std::span<const Point> points, std::size_t columns, bool u
   for (const Point& point : points) top = std::max(top, point.bytes_per_s);
   std::string line(columns - points.size(), ' ');
   for (const Point& point : points) {
-    // Only silence gets the lowest mark.
+    // Only a rate of zero gets the lowest mark.
     const double level = std::ceil(point.bytes_per_s / top * 7);
     line += (unicode ? kBlocks : kMarks)[level >= 1 ? static_cast<std::size_t>(level) : 0];
   }

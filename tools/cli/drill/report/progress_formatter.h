@@ -1,4 +1,4 @@
-// The words of the live progress, apart from their delivery.
+// The text of the live progress. progress.h writes it out.
 #pragma once
 
 #include <cstddef>
@@ -11,6 +11,8 @@
 
 namespace dts::drill::report {
 
+// Remembers which events of an Outcome it has already described, so that each gets one line.
+// Progress owns it. It does no I/O.
 class ProgressFormatter {
  public:
   explicit ProgressFormatter(bool colour) : colour_(colour) {}
@@ -18,7 +20,7 @@ class ProgressFormatter {
   // A line for each thing that has happened since the last call, in the order of time.
   std::vector<std::string> new_lines(const Outcome& outcome);
 
-  // What has been said of one host.
+  // What has been reported for one host.
   struct Reported {
     std::size_t steps = 0;
     std::size_t switches = 0;
@@ -28,7 +30,8 @@ class ProgressFormatter {
 
  private:
   bool colour_;
-  // By name and rank among hosts of that name, because hosts may join the list in any order.
+  // Keyed by the host's name and its rank among hosts of that name, not by its index, because hosts
+  // may join the list in any order.
   std::map<std::pair<std::string, std::size_t>, Reported> reported_;
 };
 

@@ -12,7 +12,7 @@ namespace dts::drill::report {
 namespace {
 
 constexpr std::size_t kPathsMax = 16;
-constexpr double kSlack = 1e-9;  // Keeps a value that is round already from being rounded on.
+constexpr double kSlack = 1e-9;  // Keeps floating-point error from rounding a round value up.
 
 // The least of 1, 2, 5, 10, 20 and so on that reaches `least`.
 double round_step(double least) {

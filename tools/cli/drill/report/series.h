@@ -1,4 +1,4 @@
-// What a plot shows, before it has pixels: axes with round ticks, and the use of each path.
+// A plot's data, apart from its drawing: axes with round ticks, and the use of each path.
 #pragma once
 
 #include <cstddef>
@@ -35,6 +35,7 @@ Duration end_of(const HostOutcome& host);
 
 std::vector<const Switch*> switches_by_time(const HostOutcome& host);
 
+// A time during which a constant share of the connections was on one path.
 struct Interval {
   Duration from{};
   Duration until{};
