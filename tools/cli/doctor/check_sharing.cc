@@ -32,8 +32,9 @@ std::optional<Finding> check_pair(const Facts& facts, const PathFacts& a, const 
                    "give one of them an `interface` on another NIC; until then only a fault of "
                    "one transport is covered");
   }
-  if (local_a.address.family() != AF_INET || !local_a.shares_subnet_with(local_b.address))
+  if (local_a.address.family() != AF_INET || !local_a.shares_subnet_with(local_b.address)) {
     return {};
+  }
   const Ipv4Settings of_a = settings_of(facts, local_a);
   const Ipv4Settings of_b = settings_of(facts, local_b);
   const std::string both =

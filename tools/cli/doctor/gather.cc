@@ -101,8 +101,9 @@ Facts gather(const std::string& config_file, const Result<Config>& config,
   Facts facts{.config_file = config_file};
   keep(config, facts.config, facts.config_problem);
   keep(list_interfaces(), facts.interfaces, facts.interfaces_problem);
-  for (const NetworkInterface& nic : facts.interfaces)
+  for (const NetworkInterface& nic : facts.interfaces) {
     facts.ipv4[nic.name] = read_ipv4_settings(nic.name);
+  }
   keep(stats::run_directory(), facts.run_directory, facts.run_directory_problem);
   facts.rdma = transport::verbs::take_inventory();
   facts.memlock = limit_of(RLIMIT_MEMLOCK);

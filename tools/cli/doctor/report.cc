@@ -97,8 +97,9 @@ json::object to_json(const Config& config) {
                        {"unread_max", config::format_duration(config.preload.unread_max)},
                        {"spin", config::format_duration(config.preload.spin)}};
   json::array& paths = object["paths"].emplace_array();
-  for (const PathConfig& path : dts::config::effective_paths(config))
+  for (const PathConfig& path : dts::config::effective_paths(config)) {
     paths.emplace_back(to_json(path));
+  }
   return object;
 }
 

@@ -80,8 +80,9 @@ class Run {
       post_and_account(each);
     }
     const TimePoint end = after(start_, options_.duration);
-    while (ended_ < flows_.size() && now_ < end && !stop_.load(std::memory_order_relaxed))
+    while (ended_ < flows_.size() && now_ < end && !stop_.load(std::memory_order_relaxed)) {
       turn(end);
+    }
     for (MeteredFlow& each : flows_) {
       each.flow.stop();
       post_and_account(each);
@@ -167,8 +168,9 @@ class Run {
     if (now_ < progress_at_) return;
     if (totals_->ops != 0) {
       progress_at_ = now_ + kProgressInterval;
-      if (options_.on_progress)
+      if (options_.on_progress) {
         options_.on_progress({now_ - start_, totals_->ops, typical_connection().path});
+      }
     }
     for (MeteredFlow& each : flows_) {
       if (each.ended || now_ - each.stalls.last() < timeout_) continue;

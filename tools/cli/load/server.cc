@@ -69,8 +69,9 @@ class Server {
     } else if (client.phase == Client::Phase::kLoaded) {
       const Result<> handled = client.target->on_event(event);
       // Other errors come from the connection's end, whose cause kClosed gives.
-      if (!handled)
+      if (!handled) {
         abort(id, client, handled.code() == Errc::kProtocol ? handled.error().message : "");
+      }
     }
   }
 
@@ -142,8 +143,9 @@ class Server {
     if (const std::optional<Target>& target = found->second.target) {
       const Result<ConnectionInfo> info = worker_.info(event.connection);
       if (info && event.status != Errc::kOk) report_trouble(event.connection, info->error.message);
-      if (target->faults() != Faults{})
+      if (target->faults() != Faults{}) {
         report_trouble(event.connection, to_string(target->faults()));
+      }
       charged_bytes_ -= found->second.charged_bytes;
       --loads_;
     }

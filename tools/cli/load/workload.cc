@@ -17,8 +17,9 @@ constexpr std::size_t kHoldMax = 16;
 Result<> Workload::validate() const {
   const auto wrong = [](const std::string& why) { return Error{Errc::kInvalidArgument, why}; };
   if (op > Op::kMixed) return wrong("unknown operation");
-  if (depth == 0 || depth > kDepthMax)
+  if (depth == 0 || depth > kDepthMax) {
     return wrong("depth is not 1 to " + std::to_string(kDepthMax));
+  }
   if (size > kOperationBytesMax) return wrong("size is over " + std::to_string(kOperationBytesMax));
   return {};
 }

@@ -94,8 +94,9 @@ void add_connections(Page& page, const stats::Snapshot& snapshot) {
   page.add("dts_connections_unlisted", "Connections that the other gauges leave out.",
            snapshot.unlisted);
   Duration longest{};
-  for (const Connection& c : snapshot.connections)
+  for (const Connection& c : snapshot.connections) {
     longest = std::max(longest, c.info.since_last_poll);
+  }
   page.add("dts_since_last_poll_seconds",
            "The longest that a worker with connections has now gone without polling.",
            in_seconds(longest));

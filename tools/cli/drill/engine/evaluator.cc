@@ -145,8 +145,9 @@ Check Evaluator::check_stall(Duration written) const {
 Check Evaluator::check_switches(std::uint64_t limit) const {
   // A sample may count more switches than it lists, but some connection made at least the average.
   std::uint64_t most = (outcome_.switch_count + outcome_.connections - 1) / outcome_.connections;
-  for (const TargetConnections::Entry& entry : connections_.entries())
+  for (const TargetConnections::Entry& entry : connections_.entries()) {
     most = std::max(most, entry.switches);
+  }
   return {fmt::format("at most {} for each connection", cli::counted(limit, "switch", "switches")),
           std::to_string(most), met_if(most <= limit)};
 }

@@ -114,8 +114,9 @@ double read_percent(const Yaml& value) {
   // The % sign is required, because a bare 0.5 might be meant as a half.
   const std::optional<double> percent = number_before(word_of(value), "%");
   if (!percent) refuse(value, config::quote(*value.text()) + " is not a percentage, such as 0.5%");
-  if (!(*percent >= 0.001 && *percent <= 100))
+  if (!(*percent >= 0.001 && *percent <= 100)) {
     refuse(value, "is outside its limits, 0.001% to 100%");
+  }
   return *percent;
 }
 

@@ -64,8 +64,9 @@ bool is_settled(const TargetConnection& connection) {
 Result<> refresh(PreparedDrill& prepared) {
   Result<std::vector<TargetConnection>> connections = prepared.processes->connections();
   if (!connections) return connections.error();
-  if (connections->empty())
+  if (connections->empty()) {
     return Error{Errc::kClosed, "every connection ended before the drill began"};
+  }
   prepared.connections = std::move(*connections);
   return {};
 }

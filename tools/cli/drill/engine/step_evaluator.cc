@@ -125,8 +125,9 @@ void StepEvaluator::report_path(Check& check) const {
   if (left_at_) {
     settle(State::kMissed, "left it after " + cli::duration_text(since_origin(*left_at_)));
   } else if (there_already_) {
-    if (phase_ == Phase::kClear)
+    if (phase_ == Phase::kClear) {
       settle(State::kMet, step_.inject ? "stayed on it" : "already there");
+    }
   } else if (arrived_at_ && since_origin(*arrived_at_) <= within_) {
     check.state = State::kMet;
     check.measured = *arrived_at_ > *origin_

@@ -155,8 +155,9 @@ Step read_step(const Yaml& value, SeededRandom* rng) {
 }
 
 void add(Step step, const Yaml& source, std::vector<Step>& steps) {
-  if (steps.size() == kStepsMax)
+  if (steps.size() == kStepsMax) {
     refuse(source, "more than " + std::to_string(kStepsMax) + " steps");
+  }
   steps.push_back(std::move(step));
 }
 

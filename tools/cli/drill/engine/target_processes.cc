@@ -134,8 +134,9 @@ Result<std::vector<TargetConnection>> TargetProcesses::connections() {
     Result<control::Listing> listing = process.client.list();
     if (!listing) return process.with_name(listing.error());
     for (control::ConnectionView& view : listing->connections) {
-      if (process.subjects.contains(view.subject))
+      if (process.subjects.contains(view.subject)) {
         connections.push_back({process.pid, std::move(view)});
+      }
     }
   }
   return connections;
@@ -158,8 +159,9 @@ Result<> TargetProcesses::inject(const std::string& path, const transport::Fault
       return one.pid == process.pid && one.has_path(path);
     };
     if (std::ranges::none_of(connections, is_affected)) continue;
-    if (const Result<> done = process.client.inject(path, fault); !done)
+    if (const Result<> done = process.client.inject(path, fault); !done) {
       return process.with_name(done.error());
+    }
   }
   return {};
 }
@@ -167,8 +169,9 @@ Result<> TargetProcesses::inject(const std::string& path, const transport::Fault
 Result<> TargetProcesses::heal() {
   Result<> all;
   for (TargetProcess& process : processes_) {
-    if (const Result<> done = process.client.heal(); !done && all)
+    if (const Result<> done = process.client.heal(); !done && all) {
       all = process.with_name(done.error());
+    }
   }
   return all;
 }

@@ -115,8 +115,9 @@ void Agent::send_progress(const HostOutcome& host) {
 
 void Agent::send_result(HostOutcome host) {
   const std::lock_guard lock(mutex_);
-  if (host.verdict == Verdict::kAborted && stop_ && host.reason == "interrupted")
+  if (host.verdict == Verdict::kAborted && stop_ && host.reason == "interrupted") {
     host.reason = stop_cause_;
+  }
   channel_.send(wire::kResult, as_report(std::move(host)));
 }
 

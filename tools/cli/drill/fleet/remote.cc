@@ -64,8 +64,9 @@ bool RemoteHost::update() {
   if (!messages) {
     fail(State::kLost, messages.error().message);
   } else if (!messages->empty()) {
-    if (heard_at_ == kNever)
+    if (heard_at_ == kNever) {
       output_tail_ = {};  // Forget the login banner, which would not explain a later failure.
+    }
     heard_at_ = now;
     for (const wire::Message& message : *messages) {
       if (!has_ended() && on_message(message)) changed = true;

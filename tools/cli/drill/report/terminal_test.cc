@@ -107,8 +107,9 @@ TEST(Terminal, HostileNamesSteerNothing) {
   for (const std::size_t hosts : {2, 1}) {
     outcome.hosts.resize(hosts);
     std::string text = to_text(outcome, false);
-    for (const std::string& line : report::ProgressFormatter(false).new_lines(outcome))
+    for (const std::string& line : report::ProgressFormatter(false).new_lines(outcome)) {
       text += line;
+    }
     for (const std::string& line : report::status_lines(outcome, {.columns = 500})) text += line;
     std::erase(text, '\n');
     EXPECT_EQ(cli::plain(text), text);
