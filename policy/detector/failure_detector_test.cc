@@ -28,7 +28,7 @@ class FailureDetectorTest : public testing::Test {
 
   void become_busy(std::uint64_t bytes_out = 0) { load_ = {true, now_, bytes_out}; }
 
-  // How long it took for a verdict to pass the test, or kForever.
+  // How long it took until the actions of a tick passed `test`, or kForever.
   template <typename Test>
   Duration run_until(Test test, Duration limit) {
     const TimePoint start = now_;
@@ -76,7 +76,7 @@ TEST_F(FailureDetectorTest, PathsThatAnswerAreLeftAloneHoweverLongTheWorkTakes) 
   EXPECT_EQ(detector_.round_trip(kActive), kRoundTrip);
 }
 
-TEST_F(FailureDetectorTest, ASilentPathUnderLoadLosesTheRaceAtTheFloor) {
+TEST_F(FailureDetectorTest, ASilentPathUnderLoadIsDeclaredDeadAtTheFloor) {
   answering_.reset(kActive);
   become_busy();
   const Duration took = run_until(switches, 1s);
@@ -95,7 +95,7 @@ TEST_F(FailureDetectorTest, AnOutageShorterThanTheFloorCausesNoSwitch) {
   }
 }
 
-TEST_F(FailureDetectorTest, ACrowdThatStillHearsThePathDelaysTheVerdictButCannotPreventIt) {
+TEST_F(FailureDetectorTest, ALargeGroupThatStillHearsThePathDelaysTheSwitchButCannotPreventIt) {
   shared_[kActive].members = 100;
   shared_[kActive].heard_at = now_ + 1h;
   answering_.reset(kActive);
@@ -105,7 +105,7 @@ TEST_F(FailureDetectorTest, ACrowdThatStillHearsThePathDelaysTheVerdictButCannot
   EXPECT_LT(took, 21ms);
 }
 
-TEST_F(FailureDetectorTest, WorkThatIsHeldUpDrawsOneProbePerFloor) {
+TEST_F(FailureDetectorTest, WorkThatIsHeldUpCausesOnePingPerFloor) {
   become_busy();
   int probes = 0;
   run_until([&](const DetectorActions& actions) { return probes += actions.ping[kActive], false; },
@@ -121,14 +121,14 @@ TEST_F(FailureDetectorTest, QueuedBytesStretchTheTimeout) {
   EXPECT_LT(took, 1s);
 }
 
-TEST_F(FailureDetectorTest, AnAnswerFromTheNicWinsTheRace) {
+TEST_F(FailureDetectorTest, AnAnswerFromTheNicPreventsASwitch) {
   answering_.reset(kActive);
   nic_answers_ = true;
   become_busy();
   EXPECT_EQ(run_until(switches, 5s), kForever);
 }
 
-TEST_F(FailureDetectorTest, SilenceEverywhereSuspendsAndThenExpiresButCondemnsNoPath) {
+TEST_F(FailureDetectorTest, SilenceEverywhereSuspendsAndThenExpiresButDeclaresNoPathDead) {
   answering_.reset();
   become_busy();
   EXPECT_LT(run_until([](const DetectorActions& actions) { return actions.suspended; }, 1s), 300ms);
@@ -163,7 +163,7 @@ TEST_F(FailureDetectorTest, ASilentStandbyIsDroppedWhileThePeerAnswersElsewhere)
   EXPECT_FALSE(detector_.ready(kStandby, now_));
 }
 
-TEST_F(FailureDetectorTest, ALostPathIsReplacedAtOnceAndTheVerdictRepeats) {
+TEST_F(FailureDetectorTest, ALostPathIsReplacedAtOnceAndTheRequestRepeats) {
   detector_.on_down(kActive);
   EXPECT_EQ(run_until(switches, 1s), 0ms);
   const Duration again = run_until(switches, 1s);
@@ -171,10 +171,10 @@ TEST_F(FailureDetectorTest, ALostPathIsReplacedAtOnceAndTheVerdictRepeats) {
   EXPECT_LT(again, 100ms);
 }
 
-// Idle neighbours on one path, which answers at once.
-class Neighbours {
+// The idle members of a peer group, on one path, which answers at once.
+class IdleGroup {
  public:
-  explicit Neighbours(std::uint32_t count) : shared_{.members = count} {
+  explicit IdleGroup(std::uint32_t count) : shared_{.members = count} {
     for (std::uint32_t i = 0; i < count; ++i, now_ += 1ms) {
       FailureDetector& detector =
           members_.emplace_back(DetectorSettings(), std::array{&shared_}, /*leads=*/true, now_);
@@ -185,22 +185,22 @@ class Neighbours {
     run_for(10s);
   }
 
-  struct Tally {
+  struct Counts {
     std::size_t ticks = 0;
     std::set<TimePoint> wakeups;
     Duration longest_silence{};
   };
 
-  Tally run_for(Duration time) {
-    Tally tally;
+  Counts run_for(Duration time) {
+    Counts counts;
     TimePoint pinged_at = now_;
-    for (const TimePoint end = now_ + time; now_ < end; ++tally.ticks) {
+    for (const TimePoint end = now_ + time; now_ < end; ++counts.ticks) {
       const auto [at, detector] = *due_.begin();
       due_.erase(due_.begin());
-      tally.wakeups.insert(now_ = std::max(now_, at));
+      counts.wakeups.insert(now_ = std::max(now_, at));
       DetectorActions actions = detector->tick(now_, {});
       if (actions.ping.any()) {
-        tally.longest_silence = std::max(tally.longest_silence, now_ - pinged_at);
+        counts.longest_silence = std::max(counts.longest_silence, now_ - pinged_at);
         pinged_at = now_;
         detector->on_frame(kActive, now_);
         detector->on_pong(kActive, now_);
@@ -209,7 +209,7 @@ class Neighbours {
       EXPECT_FALSE(actions.expired);
       due_.emplace(actions.next, detector);
     }
-    return tally;
+    return counts;
   }
 
   void lose_watcher() {
@@ -223,18 +223,18 @@ class Neighbours {
   std::multimap<TimePoint, FailureDetector*> due_;
 };
 
-TEST(Crowd, IdleNeighboursWakeInBatchesAndOnlyForTheirOwnHeartbeats) {
-  const auto tally = Neighbours(1000).run_for(75s);
-  EXPECT_LT(tally.ticks, 11'000U);
-  EXPECT_LT(tally.wakeups.size(), 1000U);
-  EXPECT_LE(tally.longest_silence, 1s);
+TEST(PeerGroup, IdleMembersWakeInBatchesAndOnlyForTheirOwnHeartbeats) {
+  const auto counts = IdleGroup(1000).run_for(75s);
+  EXPECT_LT(counts.ticks, 11'000U);
+  EXPECT_LT(counts.wakeups.size(), 1000U);
+  EXPECT_LE(counts.longest_silence, 1s);
 }
 
-TEST(Crowd, AnotherNeighbourTakesUpTheSharedHeartbeat) {
-  Neighbours neighbours(20);
-  neighbours.lose_watcher();
-  neighbours.run_for(10s);
-  EXPECT_LE(neighbours.run_for(60s).longest_silence, 1s);
+TEST(PeerGroup, AnotherMemberTakesOverTheSharedHeartbeat) {
+  IdleGroup group(20);
+  group.lose_watcher();
+  group.run_for(10s);
+  EXPECT_LE(group.run_for(60s).longest_silence, 1s);
 }
 
 }  // namespace

@@ -10,9 +10,9 @@ cc_library(
 )
 
 cc_test(
-    name = "crowd_test",
+    name = "many_connections_test",
     size = "medium",
-    srcs = ["crowd_test.cc"],
+    srcs = ["many_connections_test.cc"],
     # It is long, and the simulator's stories take the same code through the sanitizers.
     tags = ["no-sanitizer"],
     deps = [

@@ -16,7 +16,7 @@
 #include "policy/path_preference.h"
 #include "policy/selector/bandwidth_probe.h"
 #include "policy/selector/base_rtt_probe.h"
-#include "policy/selector/congestion.h"
+#include "policy/selector/congestion_detector.h"
 #include "policy/selector/hold_down_timer.h"
 #include "policy/shared_path_state.h"
 

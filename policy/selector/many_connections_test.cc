@@ -61,9 +61,9 @@ struct Link {
   }
 };
 
-class Crowd {
+class FluidModel {
  public:
-  Crowd(std::size_t workers, std::size_t members, double primary_rate, double fallback_rate)
+  FluidModel(std::size_t workers, std::size_t members, double primary_rate, double fallback_rate)
       : links_{Link{primary_rate, 50e-6}, Link{fallback_rate, 100e-6}}, shared_(workers) {
     std::mt19937_64 random(workers);
     flows_.reserve(workers * members);
@@ -203,21 +203,21 @@ class Crowd {
   std::size_t moves_ = 0;
 };
 
-TEST(Alone, AConnectionLeavesAndReturnsPromptly) {
-  double escape_s = 0;
+TEST(OneConnection, LeavesAndReturnsPromptly) {
+  double leave_s = 0;
   double return_s = 0;
   for (Duration lasts = 3s; lasts < 40s; lasts += 730ms) {
-    Crowd crowd(1, 1, 1e9, 300e6);
-    crowd.run_for(2s + lasts / 100);
-    crowd.link(kPrimary).bytes_per_s = 10e6;
-    escape_s = std::max(escape_s, crowd.time_until_all_on(kFallback, 10s));
-    crowd.run_for(lasts);
-    crowd.link(kPrimary).bytes_per_s = 1e9;
-    return_s = std::max(return_s, crowd.time_until_all_on(kPrimary, 10s));
-    EXPECT_EQ(crowd.moves(), 2U);
+    FluidModel model(1, 1, 1e9, 300e6);
+    model.run_for(2s + lasts / 100);
+    model.link(kPrimary).bytes_per_s = 10e6;
+    leave_s = std::max(leave_s, model.time_until_all_on(kFallback, 10s));
+    model.run_for(lasts);
+    model.link(kPrimary).bytes_per_s = 1e9;
+    return_s = std::max(return_s, model.time_until_all_on(kPrimary, 10s));
+    EXPECT_EQ(model.moves(), 2U);
   }
-  std::printf("at worst it left in %.2f s and was back in %.2f s\n", escape_s, return_s);
-  EXPECT_LE(escape_s, 1.0);
+  std::printf("at worst it left in %.2f s and was back in %.2f s\n", leave_s, return_s);
+  EXPECT_LE(leave_s, 1.0);
   EXPECT_LE(return_s, Seconds(HoldDown{}.first + 1500ms).count());
 }
 
@@ -231,65 +231,65 @@ struct Fallback {
   double gain_min;  // In total goodput.
 };
 
-// What a spell of congestion was like.
-struct Spell {
+// What an episode of congestion was like.
+struct Episode {
   double worse_than_before_s = 0;  // For those on the fallback.
   double worse_than_stayers_s = 0;
   double settled_s = 0;
   double goodput = 0;  // At the end.
 };
 
-Spell watch(Crowd& crowd, Duration length) {
-  const Link& primary = crowd.link(kPrimary);
-  const Link& fallback = crowd.link(kFallback);
+Episode observe(FluidModel& model, Duration length) {
+  const Link& primary = model.link(kPrimary);
+  const Link& fallback = model.link(kFallback);
   const double delay_before_s = primary.delay_s();
   const double step_s = Seconds(kTickInterval).count();
-  Spell spell;
+  Episode episode;
   for (Duration time{}; time < length; time += kTickInterval) {
-    const std::size_t moves = crowd.moves();
-    crowd.run_for(kTickInterval);
-    if (crowd.moves() != moves) spell.settled_s = Seconds(time + kTickInterval).count();
+    const std::size_t moves = model.moves();
+    model.run_for(kTickInterval);
+    if (model.moves() != moves) episode.settled_s = Seconds(time + kTickInterval).count();
     if (fallback.flows == 0) continue;
-    if (fallback.delay_s() > delay_before_s) spell.worse_than_before_s += step_s;
+    if (fallback.delay_s() > delay_before_s) episode.worse_than_before_s += step_s;
     if (primary.flows != 0 && fallback.delay_s() > 1.5 * primary.delay_s()) {
-      spell.worse_than_stayers_s += step_s;
+      episode.worse_than_stayers_s += step_s;
     }
   }
-  spell.goodput = primary.goodput() + fallback.goodput();
-  return spell;
+  episode.goodput = primary.goodput() + fallback.goodput();
+  return episode;
 }
 
-using Crowds = testing::TestWithParam<std::tuple<std::size_t, Fallback>>;
+using ManyConnections = testing::TestWithParam<std::tuple<std::size_t, Fallback>>;
 
-TEST_P(Crowds, SettleWithoutOverloadingTheFallbackAndReturn) {
-  constexpr Duration kSpell = 120s;
+TEST_P(ManyConnections, SettleWithoutOverloadingTheFallbackAndReturn) {
+  constexpr Duration kEpisode = 120s;
   const auto& [workers, fallback] = GetParam();
-  Crowd crowd(workers, kConnections / workers, kHealthyRate, fallback.bytes_per_s);
-  crowd.run_for(5s);
-  ASSERT_EQ(crowd.moves(), 0U);
+  FluidModel model(workers, kConnections / workers, kHealthyRate, fallback.bytes_per_s);
+  model.run_for(5s);
+  ASSERT_EQ(model.moves(), 0U);
 
-  crowd.link(kPrimary).bytes_per_s = kCongestedRate;
-  const Spell spell = watch(crowd, kSpell);
-  const std::size_t moved = crowd.link(kFallback).flows;
-  crowd.link(kPrimary).bytes_per_s = kHealthyRate;
-  const double back_s = crowd.time_until_all_on(kPrimary, 60s);
-  crowd.run_for(10s);
+  model.link(kPrimary).bytes_per_s = kCongestedRate;
+  const Episode episode = observe(model, kEpisode);
+  const std::size_t moved = model.link(kFallback).flows;
+  model.link(kPrimary).bytes_per_s = kHealthyRate;
+  const double back_s = model.time_until_all_on(kPrimary, 60s);
+  model.run_for(10s);
 
   std::printf(
       "%zu moved, settled in %.1f s, goodput x%.2f, worse than before %.1f s, than stayers %.1f s, "
       "back in %.1f s, %zu moves, at most %u each\n",
-      moved, spell.settled_s, spell.goodput / kCongestedRate, spell.worse_than_before_s,
-      spell.worse_than_stayers_s, back_s, crowd.moves(), crowd.most_moves());
-  EXPECT_LE(spell.settled_s, Seconds(kSpell * 2 / 3).count());
-  EXPECT_LE(spell.worse_than_before_s, 1.0);
-  EXPECT_LE(spell.worse_than_stayers_s, 3.0);
-  EXPECT_GE(spell.goodput, fallback.gain_min * kCongestedRate);
-  EXPECT_TRUE(crowd.all_on(kPrimary));
-  EXPECT_LE(crowd.most_moves(), 4U);
+      moved, episode.settled_s, episode.goodput / kCongestedRate, episode.worse_than_before_s,
+      episode.worse_than_stayers_s, back_s, model.moves(), model.most_moves());
+  EXPECT_LE(episode.settled_s, Seconds(kEpisode * 2 / 3).count());
+  EXPECT_LE(episode.worse_than_before_s, 1.0);
+  EXPECT_LE(episode.worse_than_stayers_s, 3.0);
+  EXPECT_GE(episode.goodput, fallback.gain_min * kCongestedRate);
+  EXPECT_TRUE(model.all_on(kPrimary));
+  EXPECT_LE(model.most_moves(), 4U);
 }
 
 INSTANTIATE_TEST_SUITE_P(
-    Thousand, Crowds,
+    Thousand, ManyConnections,
     testing::Combine(testing::Values(1, 50, kConnections),
                      testing::Values(Fallback{"Large", 20e9, 10}, Fallback{"Triple", 3e9, 2.5},
                                      Fallback{"Equal", 1e9, 1.5}, Fallback{"Tiny", 20e6, 0.95})),

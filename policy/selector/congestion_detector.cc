@@ -1,4 +1,4 @@
-#include "policy/selector/congestion.h"
+#include "policy/selector/congestion_detector.h"
 
 #include <algorithm>
 
