@@ -5,7 +5,8 @@
 
 namespace dts::policy {
 
-// The numbers travel on the wire. An unknown one is carried along, and described in general words.
+// These numbers are part of the wire protocol. A connection accepts one that it does not know, and
+// reports it with a generic description.
 enum class Cause : std::uint8_t {
   kStart = 0,
   kSilence = 1,      // The path stopped answering while another still did.
@@ -13,9 +14,9 @@ enum class Cause : std::uint8_t {
   kAccessError = 3,  // A refused direct access ended the path. That is not the path's fault.
   kFailback = 4,
   kCongestion = 5,
-  kUndo = 6,  // The move away from congestion did not help.
+  kUndo = 6,  // A move away from congestion did not help.
   kPinned = 7,
-  kPolicy = 8,  // The application's own.
+  kPolicy = 8,  // The application's path policy chose the path.
   kOperator = 9,
 };
 

@@ -1,17 +1,10 @@
-// How a policy waits without a timer.
+// The name under which dts/core calls is_due(). New code includes policy/deadline.h.
 #pragma once
 
-#include <algorithm>
-
-#include "base/time.h"
+#include "policy/deadline.h"
 
 namespace dts::policy {
 
-// Whether `at` has come. If not, brings `next`, the time of the next tick, forward to it.
-inline bool due(TimePoint at, TimePoint now, TimePoint& next) {
-  if (now >= at) return true;
-  next = std::min(next, at);
-  return false;
-}
+inline bool due(TimePoint at, TimePoint now, TimePoint& next) { return is_due(at, now, next); }
 
 }  // namespace dts::policy

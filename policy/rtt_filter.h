@@ -1,4 +1,4 @@
-// The last few samples of a delay.
+// Smooths the samples of a round-trip time.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,8 @@
 
 namespace dts::policy {
 
-// Order statistics, because one pause of either end would spoil an average for long.
+// Gives the minimum and the median of the last five samples. An average would not do, because one
+// pause of either host would distort it for a long time.
 class RttFilter {
  public:
   void add(Duration sample) {

@@ -1,3 +1,4 @@
+# Is this link dead? Start at failure_detector.h.
 cc_library(
     name = "detector",
     srcs = glob(
@@ -10,9 +11,9 @@ cc_library(
 )
 
 cc_test(
-    name = "failure_detector_test",
+    name = "detector_test",
     size = "small",
-    srcs = ["failure_detector_test.cc"],
+    srcs = glob(["*_test.cc"]),
     deps = [
         ":detector",
         "//third_party:gtest_main",

@@ -1,90 +1,112 @@
-// The race between a silent active path and its standbys.
+#include "policy/detector/blackhole_detector.h"
+
 #include <algorithm>
 #include <utility>
 
-#include "policy/detector/failure_detector.h"
-#include "policy/detector/health_limits.h"
-#include "policy/due.h"
+#include "policy/deadline.h"
 
 namespace dts::policy {
-namespace {
 
-using namespace std::chrono_literals;
-
-// A verdict waits this long after the pause counters last rose, but no longer than the cap in all.
-constexpr Duration kPauseMemory = 150ms;
-constexpr Duration kPauseStretchMax = 500ms;
-
-}  // namespace
-
-TimePoint FailureDetector::race_start(const Load& load) const {
-  const Path& active = paths_[*active_];
-  TimePoint since = active.unanswered_since;
-  if (load.busy) since = std::min(since, std::max(active.alive_at, load.busy_since));
-  // This wait and the grace add up to the floor. But work that is held up by something else, such
-  // as a slow receiver, would then draw twice the probes.
-  const Duration wait = load.busy && raced_at_bytes_ != load.bytes_moved ? grace() : timeout();
-  // While a crowd hears from the path, one member's silence is most likely its wait for a turn.
-  if (active.shared->members >= kLargeGroup) {
-    since = std::clamp(active.shared->heard_at, since, after(since, 2 * wait));
-  }
-  return after(since, wait);
-}
-
-void FailureDetector::race(TimePoint now, const Load& load, DetectorActions& actions) {
-  if (race_ == Race::kCalm) {
-    if (!due(race_start(load), now, actions.next)) return;
-    raced_at_bytes_ = load.bytes_moved;
-    race_ = Race::kFirstRound;
-    race_at_ = round_at_ = now;
+PathSet BlackholeDetector::tick(TimePoint now, const Load& load,
+                                std::span<const PathLiveness> paths, PathIndex active,
+                                const TimeoutEstimator& timeouts, DetectorActions& actions) {
+  PathSet to_ask;
+  if (state_ == State::kIdle) {
+    if (!is_due(first_round_due(paths[active], load, timeouts), now, actions.next)) return {};
+    state_ = State::kFirstRound;
+    first_round_at_ = round_at_ = now;
     grace_repeated_ = false;
-    ask(*active_, now, actions);
-  }
-  if (race_ == Race::kGrace) {
-    if (!due(round_at_, now, actions.next)) return;
-    // A grace that this host slept through gave the path no chance.
-    if (now > round_at_ + grace() && !std::exchange(grace_repeated_, true)) {
-      return begin_grace(now, actions);
+    bytes_moved_at_first_round_ = load.bytes_moved;
+    to_ask.set(active);
+  } else if (state_ == State::kGrace) {
+    if (!is_due(round_at_, now, actions.next)) return {};
+    // If this host slept through the grace period, the active path had no chance to answer.
+    if (repeat_grace_if_late(now, timeouts.grace())) {
+      begin_grace(now, timeouts.grace(), actions);
+      return {};
     }
-    race_ = Race::kSecondRound;
+    state_ = State::kSecondRound;
     round_at_ = now;
   }
-  run_round(now, actions);
+  return to_ask | run_round(now, paths, active, timeouts, actions);
 }
 
-void FailureDetector::run_round(TimePoint now, DetectorActions& actions) {
+TimePoint BlackholeDetector::first_round_due(const PathLiveness& active, const Load& load,
+                                             const TimeoutEstimator& timeouts) const {
+  TimePoint silent_since = active.unanswered_since;
+  if (load.busy) silent_since = std::min(silent_since, std::max(active.alive_at, load.busy_since));
+  // Under load, this wait and the grace period between the rounds add up to the floor. But if no
+  // byte has moved since the last rounds, something else holds the work up, such as a slow
+  // receiver. The short wait would then only double the number of pings.
+  const bool progressed = load.busy && bytes_moved_at_first_round_ != load.bytes_moved;
+  const Duration wait = progressed ? timeouts.grace() : timeouts.timeout();
+  // While others in a large group hear from the path, this connection is most likely just waiting
+  // for its turn on the worker.
+  if (active.shared->members >= kLargeGroup) {
+    silent_since = std::clamp(active.shared->heard_at, silent_since, after(silent_since, 2 * wait));
+  }
+  return after(silent_since, wait);
+}
+
+PathSet BlackholeDetector::run_round(TimePoint now, std::span<const PathLiveness> paths,
+                                     PathIndex active, const TimeoutEstimator& timeouts,
+                                     DetectorActions& actions) {
+  PathSet to_ask;
   std::optional<PathIndex> best;
   bool answered = false;
-  for (PathIndex index = 0; index < paths_.size(); ++index) {
-    const Path& path = paths_[index];
-    if (!path.up || active_ == index) continue;
-    if (!best && path.ponged_at > race_at_) best = index;
-    if (race_ == Race::kFirstRound ? path.ponged_at > race_at_ : path.ponged_ping_at >= round_at_) {
+  for (PathIndex index = 0; index < paths.size(); ++index) {
+    const PathLiveness& path = paths[index];
+    if (!path.up || index == active) continue;
+    const bool has_ponged = path.pong_at > first_round_at_;
+    if (!best && has_ponged) best = index;
+    // Only a ping sent after the grace period shows that the peer was still running at its end.
+    if (state_ == State::kFirstRound ? has_ponged : path.answered_ping_at >= round_at_) {
       answered = true;
     } else if (path.ping_at == kNever) {
-      ask(index, now, actions);
+      to_ask.set(index);
     }
   }
   if (!answered) {
-    const Duration suspend_after = std::max(kSuspendAfterMin, 2 * timeout());
-    actions.suspended = due(round_at_ + suspend_after, now, actions.next);
-    if (!actions.suspended) due(now + timeout(), now, actions.next);
-    return;
+    actions.suspended = is_due(round_at_ + timeouts.suspend_timeout(), now, actions.next);
+    if (!actions.suspended) schedule_tick(now + timeouts.timeout(), now, actions.next);
+    return to_ask;
   }
-  // A slow second answer means that the peer paused, perhaps for the whole grace.
-  const bool flow_controlled =
-      now < nic_paused_at_ + kPauseMemory && now < race_at_ + kPauseStretchMax;
-  if (race_ == Race::kSecondRound && !flow_controlled && peer_vouched_at_ < round_at_ &&
-      (now <= round_at_ + grace() || std::exchange(grace_repeated_, true))) {
+  const bool excused =
+      timeouts.is_flow_controlled(first_round_at_, now) || peer_rdma_progress_at_ >= round_at_;
+  // A slow second answer means that the peer paused, perhaps for the whole grace period.
+  if (state_ == State::kSecondRound && !excused && !repeat_grace_if_late(now, timeouts.grace())) {
     actions.switch_to = best;
   }
-  begin_grace(now, actions);
+  begin_grace(now, timeouts.grace(), actions);
+  return to_ask;
 }
 
-void FailureDetector::begin_grace(TimePoint now, DetectorActions& actions) {
-  race_ = Race::kGrace;
-  round_at_ = now + grace();
-  due(round_at_, now, actions.next);
+// Lateness earns only one more grace period, or a host that is always late would never fail over.
+bool BlackholeDetector::repeat_grace_if_late(TimePoint now, Duration grace) {
+  return now > round_at_ + grace && !std::exchange(grace_repeated_, true);
+}
+
+void BlackholeDetector::begin_grace(TimePoint now, Duration grace, DetectorActions& actions) {
+  state_ = State::kGrace;
+  round_at_ = now + grace;
+  schedule_tick(round_at_, now, actions.next);
+}
+
+// As in the probe rounds, the peer must be heard twice: once to make the link suspect, and again
+// half a timeout later.
+bool BlackholeDetector::check_standby(PathLiveness& path, bool is_active, TimePoint peer_alive_at,
+                                      Duration standby_timeout, TimePoint now) const {
+  if (!path.awaits_answer()) return false;
+  if (is_active && now < peer_rdma_progress_at_ + standby_timeout) return false;
+  if (path.suspected_at == kNever && peer_alive_at >= path.unanswered_since + standby_timeout) {
+    path.suspected_at = now;
+  }
+  return peer_alive_at >= after(path.suspected_at, standby_timeout / 2);
+}
+
+Duration BlackholeDetector::peer_pause(TimePoint peer_alive_at, TimePoint now) const {
+  const bool in_round = state_ == State::kFirstRound || state_ == State::kSecondRound;
+  return in_round && peer_alive_at > round_at_ ? now - round_at_ : Duration();
 }
 
 }  // namespace dts::policy

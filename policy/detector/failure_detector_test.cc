@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -212,8 +213,13 @@ class IdleGroup {
     return counts;
   }
 
+  // Stops ticking the member that wakes for the shared heartbeat.
   void lose_watcher() {
-    std::erase_if(due_, [&](const auto& entry) { return entry.second == shared_.watcher; });
+    const auto contains_watcher = [&](const auto& entry) {
+      const std::less<const void*> before;
+      return !before(shared_.watcher, entry.second) && before(shared_.watcher, entry.second + 1);
+    };
+    EXPECT_EQ(std::erase_if(due_, contains_watcher), 1U);
   }
 
  private:

@@ -1,33 +1,31 @@
 // Measures a standby's round trip and rate, with rounds of filler that the peer answers.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <optional>
 
 #include "base/time.h"
 #include "policy/rtt_filter.h"
+#include "policy/shared_path_state.h"
 
 namespace dts::policy {
 
-struct BandwidthSample {
-  Duration round_trip{};  // With no filler.
-  double bytes_per_s = 0;
-  // No queue built up: the sender's window or speed set the rate, which is only a lower bound.
-  bool unsaturated = false;
-};
-
-// The rounds double until one is long enough to time. Only that one counts, so neither a token
-// bucket's burst nor TCP's slow start colours the reading.
+// One measurement, which PathProber owns and drives. A few empty rounds give the round trip. Then
+// the filler doubles until a round is long enough to time. Only that last round counts, so neither
+// a token bucket's burst nor TCP's slow start distorts the rate.
 class BandwidthProbe {
  public:
   static constexpr std::size_t kRoundBytesMax = std::size_t{2} << 20;
 
+  // The filler for the next round.
   std::size_t round_bytes() const {
     return round_ < kEmptyRounds ? 0 : kRoundBytesMin << (round_ - kEmptyRounds);
   }
 
-  // `tail` is the part of `elapsed` after the last filler had left.
+  // Returns the result after the last round. `tail` is the part of `elapsed` after the last filler
+  // had left.
   std::optional<BandwidthSample> on_round(Duration elapsed, Duration tail) {
     const std::size_t bytes = round_bytes();
     ++round_;
@@ -36,12 +34,13 @@ class BandwidthProbe {
       return std::nullopt;
     }
     const Duration round_trip = round_trips_.median();
-    const Duration carrying = std::max(elapsed - round_trip, elapsed / 2) + Duration(1);
-    if (bytes < kRoundBytesMax && (bytes == kRoundBytesMin || carrying < kRoundTimeMin)) {
+    const Duration transfer_time = std::max(elapsed - round_trip, elapsed / 2) + Duration(1);
+    if (bytes < kRoundBytesMax && (bytes == kRoundBytesMin || transfer_time < kRoundTimeMin)) {
       return std::nullopt;
     }
     return BandwidthSample{
-        round_trip, static_cast<double>(bytes) / std::chrono::duration<double>(carrying).count(),
+        round_trip,
+        static_cast<double>(bytes) / std::chrono::duration<double>(transfer_time).count(),
         (bytes == kRoundBytesMax || 2 * tail < elapsed) && 2 * tail <= 3 * round_trip};
   }
 

@@ -9,10 +9,12 @@
 
 namespace dts::policy {
 
-// A deep pipeline hides added delay behind its own queue, and loses only part of its goodput, as it
-// would on a busy host. Holding new work back for three round trips tells the two apart.
+// A connection with a deep pipeline cannot see added network delay behind its own queue. It only
+// loses part of its goodput, just as it would on a busy host. Holding new work back for three round
+// trips empties the queue, and tells the two cases apart. PathProber owns and drives this class.
 class BaseRttProbe {
  public:
+  // `delay`, the round trip under load, sets the time limit.
   void begin(TimePoint now, Duration delay) {
     rounds_left_ = kRounds;
     least_ = kForever;
@@ -28,7 +30,7 @@ class BaseRttProbe {
   bool may_begin(TimePoint now) const { return now >= again_at_; }
   bool under_way(TimePoint now) const { return rounds_left_ != 0 && now < until_; }
   TimePoint until() const { return until_; }
-  // Good until the next one may begin.
+  // The result, from the last round until the next measurement may begin.
   std::optional<Duration> round_trip(TimePoint now) const {
     if (rounds_left_ != 0 || may_begin(now)) return std::nullopt;
     return least_;

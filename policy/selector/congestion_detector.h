@@ -9,7 +9,7 @@
 
 namespace dts::policy {
 
-// What a connection has got out of a path.
+// The goodput and the delay that a connection gets from a path.
 struct Performance {
   double bytes_per_s = 0;
   Duration delay{};
@@ -17,22 +17,22 @@ struct Performance {
 
 // The active path's state at one moment.
 struct Sample {
-  bool busy = false;              // Either end is waiting on it.
+  bool busy = false;              // Either end is waiting for the path.
   std::uint64_t bytes_moved = 0;  // Cumulative, both ways.
   Duration delay{};               // The latest round trip, or the age of the probe if longer.
-  std::uint64_t nic_congestion_events =
-      0;  // Cumulative congestion marks, pauses and retransmissions.
+  // Cumulative congestion marks, pauses and retransmissions; 0 when unknown.
+  std::uint64_t nic_congestion_events = 0;
 };
 
-// Cuts samples into windows. A window lasts until something has moved, so a pause of either end,
-// however long, spoils only one.
+// Cuts samples into windows of at least kLength. A window stays open until some bytes have moved,
+// so a pause of either host, however long, spoils only one window. TrafficMonitor owns it.
 class GoodputSampler {
  public:
   static constexpr Duration kLength = std::chrono::milliseconds(100);
 
   struct Window {
     Performance performance;
-    bool nic_complained = false;
+    bool nic_congested = false;  // The NIC's congestion counters rose.
   };
 
   std::optional<Window> add(TimePoint now, const Sample& sample);
@@ -44,23 +44,24 @@ class GoodputSampler {
   Sample first_;
 };
 
-// A bulk flow always queues behind itself, so delay is compared with what this load usually sees on
-// this path. Delay alone is no reason: goodput must have fallen too. A slow receiver lowers goodput
-// but adds no delay.
+// A path is congested if, for several windows in a row, its delay is well above the usual and its
+// goodput is well below. Neither sign is enough alone: a heavier load adds delay, and a slow
+// receiver lowers goodput. "Usual" is a moving average for this connection on this path, because a
+// bulk flow always queues behind itself. TrafficMonitor owns one for each path.
 class CongestionDetector {
  public:
   void add(const GoodputSampler::Window& window);
-  // What to take as usual, if no load has been seen on this path.
+  // Sets what is usual, unless load has already been seen on this path.
   void assume(const Performance& usual) {
     if (usual_.bytes_per_s == 0) usual_ = usual;
   }
   void forget_streak() { streak_ = mild_streak_ = 0; }
 
   bool congested() const { return streak_ >= kStreakMin; }
-  // A fall too small to tell from a busy host, without more evidence.
+  // Whether there is at least a mild fall, which a busy host could also cause.
   bool degraded() const { return mild_streak_ >= kStreakMin; }
   // The best goodput and the least delay of the latest bad windows.
-  Performance present() const;
+  Performance recent() const;
   const Performance& usual() const { return usual_; }
 
  private:
@@ -71,7 +72,7 @@ class CongestionDetector {
   Performance usual_;
   unsigned streak_ = 0;
   unsigned mild_streak_ = 0;
-  std::array<Performance, kStreakMin> latest_{};
+  std::array<Performance, kStreakMin> bad_windows_{};
 };
 
 }  // namespace dts::policy

@@ -1,91 +1,144 @@
-// When steering leaves a congested path, and whether that helped.
+#include "policy/selector/congestion_policy.h"
+
 #include <algorithm>
 
-#include "policy/due.h"
-#include "policy/selector/path_selector.h"
-#include "policy/selector/steering_limits.h"
+#include "policy/deadline.h"
 
 namespace dts::policy {
 namespace {
 
 using namespace std::chrono_literals;
+using Seconds = std::chrono::duration<double>;
+using Move = SelectorActions::Move;
 
-// How much longer the active round trip must be, when delay is all that can be shown.
-constexpr int kDelayContrast = 4;
+// A move is undone unless it delivers this many times the goodput, within so many windows.
+constexpr double kDeliveredGainMin = 1.2;
+constexpr unsigned kCheckWindows = 6;
+constexpr Duration kCheckTimeMax = 5s;
+// When delay is the only evidence, the active path's base RTT must be this many times a standby's.
+constexpr int kDelayRatioMin = 4;
+
+bool has_promising_fallback(const SelectorTick& tick) {
+  for (PathIndex index = tick.active + 1; index < tick.prober.path_count(); ++index) {
+    if (tick.prober.is_up(index) && !tick.prober.is_persistently_poor(index)) return true;
+  }
+  return false;
+}
+
+// A mild fall in goodput may be the network's fault or a busy host's. This measures the active
+// path's base RTT to find out, and returns it if it is long enough to blame the network.
+std::optional<Duration> measure_network_delay(const SelectorTick& tick) {
+  const TrafficHistory& active = tick.traffic.history(tick.active);
+  const Duration delay = active.congestion.recent().delay;
+  // When many connections return to a path together, its delay overshoots the baseline for a while.
+  // That is not new congestion.
+  const double rise_min = tick.now < active.settling_until ? 3 : 1.2;
+  if (delay < rise_min * active.baseline.delay) return std::nullopt;
+  // What counts as usual adapts, so long congestion comes to look mild. Skip the measurement if
+  // every fallback has measured poorly several times, or all connections would pause together for
+  // nothing.
+  if (active.congestion.degraded() && has_promising_fallback(tick)) {
+    tick.prober.begin_base_rtt(tick.now, delay);
+  }
+  const auto base_rtt = tick.prober.poll_base_rtt(tick.active, tick.now, tick.actions);
+  return base_rtt >= std::max(delay / 8, kNetworkDelayMin) ? base_rtt : std::nullopt;
+}
+
+void stop_measuring_fallbacks(const SelectorTick& tick) {
+  const bool episode_over = tick.now >= tick.traffic.history(tick.active).episode_until;
+  for (PathIndex index = tick.active + 1; index < tick.prober.path_count(); ++index) {
+    tick.prober.stop_measuring(index);
+    if (episode_over) tick.prober.forget_poor_samples(index);
+  }
+}
+
+// Whether a standby would serve the connection clearly better than `recent`. `sharers` connections
+// would divide the standby's rate. `network_delay` is set if the fall in goodput is only mild.
+bool is_worth_moving(const Performance& recent, std::optional<Duration> network_delay,
+                     const BandwidthSample& standby, std::uint32_t sharers) {
+  const double rate_ratio = recent.bytes_per_s * sharers / standby.bytes_per_s;
+  // A busy host would delay the standby too.
+  if (network_delay) return *network_delay >= kDelayRatioMin * standby.round_trip && rate_ratio < 1;
+  // By Little's law the connection keeps goodput × delay bytes in flight. On the standby they would
+  // take a round trip, plus their time at this connection's share of the rate. The two ratios give
+  // those times as fractions of the present delay.
+  const double delay_ratio = Seconds(standby.round_trip) / recent.delay;
+  return (delay_ratio + rate_ratio) * kPromisedGainMin <= 1;
+}
 
 }  // namespace
 
-void PathSelector::judge_trial(TimePoint now, SelectorActions& actions) {
-  if (move_check_->failed && paths_[move_check_->from].up) {
-    flee_hold_ = std::clamp(2 * flee_hold_, hold_down_.longest, 16 * hold_down_.longest);
-    flee_again_at_ = now + std::chrono::duration_cast<Duration>(flee_hold_ * stretch_);
-    move(move_check_->from, Cause::kUndo, actions);
-  } else if (due(move_check_->until, now, actions.next)) {
+std::optional<Move> CongestionPolicy::propose(const SelectorTick& tick) const {
+  if (tick.now < leave_again_at_) return std::nullopt;
+  const CongestionDetector& congestion = tick.traffic.history(tick.active).congestion;
+  const Performance recent = congestion.recent();
+  std::optional<Duration> network_delay;
+  if (!congestion.congested()) {
+    network_delay = measure_network_delay(tick);
+    // While goodput is still falling, `recent` overstates it, and the move would be checked against
+    // that figure.
+    if (!network_delay || 2 * tick.traffic.latest().bytes_per_s < recent.bytes_per_s) {
+      stop_measuring_fallbacks(tick);
+      return std::nullopt;
+    }
+  }
+  PathProber& prober = tick.prober;
+  // The more preferred paths are left to FailbackPolicy.
+  for (PathIndex index = tick.active + 1; index < prober.path_count(); ++index) {
+    if (!prober.is_up(index) || tick.now < prober.measure_again_at(index)) continue;
+    const auto sample =
+        prober.measure_bandwidth(index, PathProber::Movers::kFew, tick.now, tick.actions);
+    // On a host that is short of CPU, this connection's own load would spoil the sample.
+    if (network_delay && prober.is_measuring(index)) {
+      tick.actions.pause = true;
+      schedule_tick(tick.now + kProbeInterval, tick.now, tick.actions.next);
+    }
+    if (!sample) return std::nullopt;
+    if (is_worth_moving(recent, network_delay, *sample, prober.movers(index) + 1)) {
+      tick.traffic.set_external_delay_fraction(
+          tick.active, network_delay ? std::min(1.0, Seconds(*network_delay) / recent.delay) : 1);
+      return Move{index, Cause::kCongestion};
+    }
+    prober.on_poor_sample(index, tick.now);
+  }
+  return std::nullopt;
+}
+
+void CongestionPolicy::on_left(PathIndex path, bool is_up, double bytes_per_s, TimePoint now) {
+  to_redial_.set(path, is_up);
+  move_check_ = MoveCheck{path, bytes_per_s, now + kCheckTimeMax};
+}
+
+void CongestionPolicy::on_entered(PathIndex path, Cause cause) {
+  if (cause != Cause::kCongestion) move_check_.reset();
+  to_redial_.reset(path);
+}
+
+void CongestionPolicy::on_window(double bytes_per_s) {
+  if (!move_check_ || move_check_->failed) return;
+  MoveCheck& check = *move_check_;
+  if (++check.windows == 1) return;  // The first window includes the replay, so it is not typical.
+  check.bytes_per_s_after += bytes_per_s / (kCheckWindows - 1);
+  if (check.windows < kCheckWindows) return;
+  if (check.bytes_per_s_after >= kDeliveredGainMin * check.bytes_per_s_before) {
+    backoff_ = {};
     move_check_.reset();
-    actions.next = now;
+  } else {
+    check.failed = true;
   }
 }
 
-// The active path's round trip with no queue of this end's on it, if that explains a lesser fall.
-std::optional<Duration> PathSelector::added_delay(TimePoint now, SelectorActions& actions) {
-  const Path& active = paths_[*active_];
-  const Duration delay = active.congestion.present().delay;
-  // A crowd that returns takes back its room, and overshoots a little. Neither is congestion.
-  if (delay < (now < active.tolerant_until ? 3 : 1.2) * active.calm.delay) return std::nullopt;
-  // A long spell fades into a lesser fall as it becomes usual. A whole crowd would then hush at
-  // once, for a path that it has already found wanting.
-  const auto is_hopeful = [](const Path& path) {
-    return path.up && path.poor_readings < kPoorReadingsToSettle;
-  };
-  if (active.congestion.degraded() && base_rtt_probe_.may_begin(now) &&
-      std::ranges::any_of(std::span(paths_).subspan(*active_ + 1), is_hopeful)) {
-    base_rtt_probe_.begin(now, delay);
+std::optional<Move> CongestionPolicy::check_move(const SelectorTick& tick) {
+  if (move_check_->failed && tick.prober.is_up(move_check_->from)) {
+    backoff_ = std::clamp(2 * backoff_, backoff_min_, 16 * backoff_min_);
+    leave_again_at_ = tick.now + std::chrono::duration_cast<Duration>(backoff_ * jitter_);
+    return Move{move_check_->from, Cause::kUndo};
   }
-  if (base_rtt_probe_.under_way(now)) {
-    actions.pause = true;
-    due(base_rtt_probe_.until(), now, actions.next);
-    if (active.round_at == kNever) start_round(*active_, 0, now, actions);
+  if (is_due(move_check_->until, tick.now, tick.actions.next)) {
+    move_check_.reset();
+    tick.actions.next = tick.now;  // The other decisions were waiting for this check.
   }
-  const auto round_trip = base_rtt_probe_.round_trip(now);
-  return round_trip >= std::max(delay / 8, kAddedDelayMin) ? round_trip : std::nullopt;
-}
-
-// By Little's law the connection keeps goodput × delay bytes out. On the other path they would take
-// a round trip, plus their time at this connection's share of the rate.
-void PathSelector::leave_congested(TimePoint now, SelectorActions& actions) {
-  const Duration added = congested() ? Duration() : added_delay(now, actions).value_or(Duration());
-  const bool sounded = added != Duration();
-  const Performance present = paths_[*active_].congestion.present();
-  // While goodput is still falling, `present` flatters it, and the move would be judged by that.
-  if (!congested() && (!sounded || 2 * latest_.bytes_per_s < present.bytes_per_s)) {
-    for (Path& path : std::span(paths_).subspan(*active_ + 1)) {
-      stop_gauging(path);
-      if (now >= paths_[*active_].spell_until) path.poor_readings = 0;
-    }
-    return;
-  }
-  for (PathIndex index = 0; index < paths_.size(); ++index) {
-    const Path& path = paths_[index];
-    // Better paths are fail_back()'s business.
-    if (index <= *active_ || !path.up || now < path.gauge_again_at) continue;
-    const auto share = share_of(index, now, actions);
-    // On a host that is short of CPU, this connection's own load would spoil the reading.
-    if (sounded && path.gauge) {
-      actions.pause = true;
-      due(now + kProbeInterval, now, actions.next);
-    }
-    if (!share) return;
-    const double delay_ratio = std::chrono::duration<double>(share->round_trip) / present.delay;
-    const double rate_ratio = present.bytes_per_s * (path.shared->movers + 1) / share->bytes_per_s;
-    // A busy host would delay the other path too.
-    if (sounded ? added >= kDelayContrast * share->round_trip && rate_ratio < 1
-                : (delay_ratio + rate_ratio) * kGainPromised <= 1) {
-      paths_[*active_].foreign_delay =
-          sounded ? std::min(1.0, std::chrono::duration<double>(added) / present.delay) : 1;
-      return move(index, Cause::kCongestion, actions);
-    }
-    on_poor_reading(index, now);
-  }
+  return std::nullopt;
 }
 
 }  // namespace dts::policy
