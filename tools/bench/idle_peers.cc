@@ -35,38 +35,38 @@ constexpr Duration kStuckAfter = 60s;
 // Sends its bytes as frames and, where the path is direct, also puts and gets as many.
 class Peer final : LinkHandler {
  public:
-  void begin(std::unique_ptr<Path> path, const Memory& memory, std::size_t bytes) {
-    path_ = std::move(path);
-    path_->set_handler(*this);
+  void begin(std::unique_ptr<Link> link, const Memory& memory, std::size_t bytes) {
+    link_ = std::move(link);
+    link_->set_handler(*this);
     memory_ = &memory;
     to_send_ = to_receive_ = bytes;
-    if (!path_->caps().direct) return;
+    if (!link_->caps().direct) return;
     to_put_ = to_get_ = bytes;
-    own_key_ = path_->remote_key(memory).value();
+    own_key_ = link_->remote_key(memory).value();
   }
 
   // Returns whether it has finished.
   bool step() {
-    if (!path_) return false;
+    if (!link_) return false;
     std::array<std::byte, 12> header;
     ByteWriter(header).put(own_key_.address, own_key_.key);
     while (to_send_ > 0) {
-      const std::size_t size = std::min(to_send_, path_->caps().payload_bytes_max);
-      if (!path_->send(header, {memory_->data, size})) break;
+      const std::size_t size = std::min(to_send_, link_->caps().payload_bytes_max);
+      if (!link_->send(header, {memory_->data, size})) break;
       to_send_ -= size;
     }
     if (peer_key_) {
-      transfer(&Path::put, to_put_);
-      transfer(&Path::get, to_get_);
+      transfer(&Link::put, to_put_);
+      transfer(&Link::get, to_get_);
     }
-    path_->flush();
+    link_->flush();
     return to_send_ + to_receive_ + to_put_ + to_get_ + transfers_ == 0;
   }
 
  private:
-  void transfer(std::size_t (Path::*start)(const Segment&, RemoteKey), std::size_t& left) {
+  void transfer(std::size_t (Link::*start)(const Segment&, RemoteKey), std::size_t& left) {
     for (; left > 0; ++transfers_) {
-      const std::size_t size = (*path_.*start)({memory_->data, left, memory_}, *peer_key_);
+      const std::size_t size = (*link_.*start)({memory_->data, left, memory_}, *peer_key_);
       if (size == 0) break;
       left -= size;
     }
@@ -87,7 +87,7 @@ class Peer final : LinkHandler {
   void on_failed(const Error& error) override { throw Exception(error); }
   void on_fenced() override {}
 
-  std::unique_ptr<Path> path_;
+  std::unique_ptr<Link> link_;
   const Memory* memory_ = nullptr;
   RemoteKey own_key_;
   std::optional<RemoteKey> peer_key_;
@@ -119,7 +119,7 @@ class End final : AcceptHandler {
 
   void run(bool accepts) {
     if (accepts) listener_ = transport_worker_->listen({}, local_, *this).value();
-    remote_ = local_.with_port(meet(accepts ? listener_->address().port() : 0));
+    remote_ = local_.with_port(barrier(accepts ? listener_->address().port() : 0));
     const Footprint one = grow_to(1);
     const Footprint all = grow_to(peers_.size());
     std::cout << R"({"end":")" << (accepts ? "accepting" : "dialling") << R"(","peers":)"
@@ -130,7 +130,7 @@ class End final : AcceptHandler {
                 << R"(,"descriptors":)" << each.descriptors << '}';
     }
     std::cout << "}\n" << std::flush;
-    meet();
+    barrier();
   }
 
  private:
@@ -143,10 +143,10 @@ class End final : AcceptHandler {
       }
       require(reactor_->now() < limit, "the paths are stuck");
     }
-    meet();
+    barrier();
     for (const TimePoint end = Clock::now() + kRest; Clock::now() < end;) poll();
     const Footprint footprint = Footprint::now();
-    meet();
+    barrier();
     return footprint;
   }
 
@@ -156,25 +156,25 @@ class End final : AcceptHandler {
     std::array<std::byte, 8> request;
     ByteWriter(request).put(std::uint64_t{index});
     const auto on_dialled = [this, index](Result<DialResult> dialled) {
-      begin(index, std::move(dialled.value().path));
+      begin(index, std::move(dialled.value().link));
       dials_[index].reset();
     };
     dials_[index] = transport_worker_->dial({}, local_, remote_, request, on_dialled).value();
   }
 
-  Answer on_request(ByteView /*request*/, const Address& /*from*/) override {
+  ConnectReply on_request(ByteView /*request*/, const Address& /*from*/) override {
     return {true, {std::byte{1}}};
   }
-  void on_link(ByteView request, std::unique_ptr<Path> path, const Address& /*local*/,
+  void on_link(ByteView request, std::unique_ptr<Link> link, const Address& /*local*/,
                const Address& /*remote*/) override {
     std::uint64_t index = 0;
     ByteReader(request).get(index);
-    begin(index, std::move(path));
+    begin(index, std::move(link));
     busy_.push_back(index);
     ++begun_;
   }
-  void begin(std::size_t index, std::unique_ptr<Path> path) {
-    peers_.at(index).begin(std::move(path), memory_,
+  void begin(std::size_t index, std::unique_ptr<Link> link) {
+    peers_.at(index).begin(std::move(link), memory_,
                            index % kBulkEvery == 0 ? kBulkBytes : kSmallBytes);
   }
 
@@ -186,7 +186,7 @@ class End final : AcceptHandler {
   }
 
   // Trades a number with the other process, and serves the paths while it waits.
-  std::uint16_t meet(std::uint16_t number = 0) {
+  std::uint16_t barrier(std::uint16_t number = 0) {
     require(write(other_process_, &number, sizeof number) > 0, "the other process has gone");
     for (const TimePoint limit = Clock::now() + kStuckAfter; Clock::now() < limit; poll()) {
       const ssize_t size = recv(other_process_, &number, sizeof number, MSG_DONTWAIT);
@@ -201,8 +201,8 @@ class End final : AcceptHandler {
   Memory memory_;
   std::unique_ptr<Reactor> reactor_ = Reactor::create().value();
   std::unique_ptr<Transport> transport_;
-  std::unique_ptr<Driver> transport_worker_;
-  std::unique_ptr<Listener> listener_;
+  std::unique_ptr<TransportWorker> transport_worker_;
+  std::unique_ptr<LinkListener> listener_;
   std::vector<Peer> peers_;
   std::vector<std::unique_ptr<Dial>> dials_;
   std::vector<std::size_t> busy_;

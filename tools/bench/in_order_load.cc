@@ -28,10 +28,10 @@ constexpr std::size_t kOperationsMax = 8192;
 constexpr std::size_t kLoadBytesMax = 32 << 20;
 constexpr Duration kWireTime = 25us;
 
-class End final : public Channel, LinkHandler {
+class End final : public DatagramLink, LinkHandler {
  public:
-  End(Commons& commons, LinkId id, const TimePoint& now, std::size_t size)
-      : Channel(commons, {.id = id, .lanes = 16, .packet_bytes_max = kPacketBytes}),
+  End(SharedLinkState& shared, LinkId id, const TimePoint& now, std::size_t size)
+      : DatagramLink(shared, {.id = id, .lanes = 16, .packet_bytes_max = kPacketBytes}),
         bytes(kDepth * size),
         now_(now),
         size_(size) {
@@ -99,7 +99,7 @@ class Load {
   enum class Kind { kPut, kGet, kSend };
 
   Load(Kind kind, std::size_t size)
-      : kind_(kind), size_(size), a_(commons_, 2, now_, size), b_(commons_, 3, now_, size) {
+      : kind_(kind), size_(size), a_(shared_, 2, now_, size), b_(shared_, 3, now_, size) {
     memory_.data = b_.bytes.data();
     memory_.size = b_.bytes.size();
     memory_.rights = Rights::kAll;
@@ -149,7 +149,7 @@ class Load {
   Kind kind_;
   std::size_t size_;
   TimePoint now_{1000s};
-  Commons commons_;
+  SharedLinkState shared_;
   Memory memory_;
   End a_;
   End b_;

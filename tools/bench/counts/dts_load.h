@@ -51,8 +51,8 @@ class DtsLoad final : public Load {
   void drill() {
     auto drilled = std::async(std::launch::async, [] {
       auto tool = control::Client::open(getpid(), std::chrono::hours(1)).value();
-      const control::DrillTarget subject = tool.list()->connections.at(0).subject;
-      tool.enlist("counts", {&subject, 1}).value();
+      const control::DrillTarget target = tool.list()->connections.at(0).subject;
+      tool.enlist("counts", {&target, 1}).value();
       tool.inject("fast", {.kind = transport::Fault::Kind::kDelay, .delay = kIdleStep}).value();
     });
     idle_until([&] { return drilled.wait_for(Duration()) == std::future_status::ready; });

@@ -65,12 +65,12 @@ void serve(const char* host) {
   const Operation receive = Operation::receive(end.region.buffer());
   for (std::size_t i = 0; i < kDepthMax; ++i) end.post(receive);
 
-  for (Duty duty = Duty::kSleep;;) {
-    for (const Event& event : end.poll(duty == Duty::kSleep ? 1s : 0s)) {
+  for (ServerMode mode = ServerMode::kSleep;;) {
+    for (const Event& event : end.poll(mode == ServerMode::kSleep ? 1s : 0s)) {
       if (event.kind == Kind::kClosed) return;
       if (event.kind != Kind::kMessage) continue;
-      if (event.size == 1) duty = static_cast<Duty>(end.memory->bytes[0]);
-      if (event.size == 1 || duty == Duty::kEcho) {
+      if (event.size == 1) mode = static_cast<ServerMode>(end.memory->bytes[0]);
+      if (event.size == 1 || mode == ServerMode::kEcho) {
         end.post(Operation::send(end.region.buffer(0, event.size)));
       }
       end.post(receive);
@@ -113,11 +113,13 @@ class Client {
     // An RDMA target has no part in a write or a read, and perftest's sleeps too.
     const bool polls =
         request.verb == Verb::kSend || before.paths.front().transport == TransportKind::kTcp;
-    assign(request.verb == Verb::kEcho ? Duty::kEcho : polls ? Duty::kPoll : Duty::kSleep);
+    set_server_mode(request.verb == Verb::kEcho ? ServerMode::kEcho
+                    : polls                     ? ServerMode::kPoll
+                                                : ServerMode::kSleep);
 
     const auto start = std::chrono::steady_clock::now();
     double each = nanoseconds_each(*this, request);
-    assign(Duty::kSleep);
+    set_server_mode(ServerMode::kSleep);
     if (request.verb == Verb::kSend) {  // Those that were only copied have now arrived.
       each = static_cast<double>((std::chrono::steady_clock::now() - start) / 1ns) /
              static_cast<double>(request.count);
@@ -153,8 +155,8 @@ class Client {
   }
   ConnectionInfo info() const { return end_.worker.info(end_.connection).value(); }
 
-  void assign(Duty duty) {
-    std::array word{static_cast<std::byte>(duty)};
+  void set_server_mode(ServerMode mode) {
+    std::array word{static_cast<std::byte>(mode)};
     std::array<std::byte, 1> reply{};
     const std::array steps{Operation::receive(reply), Operation::send(word),
                            Operation::flush().with_id(1)};

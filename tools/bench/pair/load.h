@@ -32,7 +32,7 @@ enum class Verb : std::uint8_t { kWrite, kRead, kSend, kEcho };
 inline constexpr std::array<std::string_view, 4> kVerbNames{"write", "read", "send", "echo"};
 
 // A message of one byte tells the server what to do from then on, and is echoed.
-enum class Duty : std::uint8_t { kSleep, kPoll, kEcho };
+enum class ServerMode : std::uint8_t { kSleep, kPoll, kEcho };
 
 struct Request {
   Verb verb = Verb::kWrite;

@@ -57,13 +57,14 @@ class End {
     rdma_conn_param terms = parameters();
     require_call(rdma_accept(id_, &terms) == 0, "rdma_accept");
     say_ready();
-    for (Duty duty = Duty::kSleep;;) {
-      if (duty == Duty::kSleep) require_call(ibv_req_notify_cq(cq_, 0) == 0, "ibv_req_notify_cq");
+    for (ServerMode mode = ServerMode::kSleep;;) {
+      if (mode == ServerMode::kSleep)
+        require_call(ibv_req_notify_cq(cq_, 0) == 0, "ibv_req_notify_cq");
       const auto completions = poll();
-      if (completions.empty() && duty == Duty::kSleep) sleep();
+      if (completions.empty() && mode == ServerMode::kSleep) sleep();
       for (const ibv_wc& completion : completions) {
         if (completion.opcode != IBV_WC_RECV) continue;
-        if (completion.byte_len == 1) duty = static_cast<Duty>(memory_->bytes[0]);
+        if (completion.byte_len == 1) mode = static_cast<ServerMode>(memory_->bytes[0]);
         send(completion.byte_len);
         post_receive();
       }
@@ -80,7 +81,7 @@ class End {
   double measure(const Request& request) {
     if (request.verb == Verb::kSend) throw std::invalid_argument("bare sends are only echoed");
     const bool echoes = request.verb == Verb::kEcho;
-    if (echoes) assign(Duty::kEcho);
+    if (echoes) set_server_mode(ServerMode::kEcho);
     request_ = request;
     piece_ = {whole_.addr, static_cast<std::uint32_t>(request.size), whole_.lkey};
     const bool writes = request.verb == Verb::kWrite;
@@ -90,7 +91,7 @@ class End {
              .send_flags = IBV_SEND_SIGNALED | (writes ? inline_flag(request.size) : 0),
              .wr = {.rdma = {remote_.address, remote_.key}}};
     const double each = nanoseconds_each(*this, request);
-    if (echoes) assign(Duty::kSleep);
+    if (echoes) set_server_mode(ServerMode::kSleep);
     return each;
   }
 
@@ -154,8 +155,8 @@ class End {
     if (std::exchange(has_asked_, true)) post_receive();
   }
 
-  void assign(Duty duty) {
-    memory_->bytes[0] = static_cast<std::byte>(duty);
+  void set_server_mode(ServerMode mode) {
+    memory_->bytes[0] = static_cast<std::byte>(mode);
     ask(1);
     while (reap() == 0) continue;
   }

@@ -1,9 +1,9 @@
 cc_binary(
     name = "scale",
     srcs = [
+        "connection_set.cc",
+        "connection_set.h",
         "cost.cc",
-        "crowd.cc",
-        "crowd.h",
         "idle.cc",
         "main.cc",
         "measures.h",

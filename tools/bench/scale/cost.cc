@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <iostream>
 
-#include "tools/bench/scale/crowd.h"
+#include "tools/bench/scale/connection_set.h"
 
 namespace dts::bench {
 namespace {
@@ -16,37 +16,37 @@ namespace {
 constexpr std::size_t kBusy = 10;
 
 // The request says whether it wants the time, which takes a system call, and the reply holds it.
-struct Ball {
+struct Ping {
   std::int64_t cpu_ns = 0;
   std::array<std::byte, 56> rest{};
 };
 
-Operation send(Ball& ball) { return Operation::send(ConstBuffer(&ball, sizeof ball)); }
-Operation receive(Ball& ball) {
-  return Operation::receive(Buffer(&ball, sizeof ball)).with_id(reinterpret_cast<uintptr_t>(&ball));
+Operation send(Ping& ping) { return Operation::send(ConstBuffer(&ping, sizeof ping)); }
+Operation receive(Ping& ping) {
+  return Operation::receive(Buffer(&ping, sizeof ping)).with_id(reinterpret_cast<uintptr_t>(&ping));
 }
-Ball& ball_of(const Event& event) { return *reinterpret_cast<Ball*>(event.id); }
+Ping& ping_of(const Event& event) { return *reinterpret_cast<Ping*>(event.id); }
 
-void echo(Crowd& crowd) {
-  Worker& worker = crowd.worker();
-  std::vector<Ball> balls(crowd.connections().size());
-  for (std::size_t i = 0; i < balls.size(); ++i) {
-    worker.post(crowd.connections()[i], receive(balls[i])).value();
+void echo(ConnectionSet& set) {
+  Worker& worker = set.worker();
+  std::vector<Ping> pings(set.connections().size());
+  for (std::size_t i = 0; i < pings.size(); ++i) {
+    worker.post(set.connections()[i], receive(pings[i])).value();
   }
   while (true) {
     for (const Event& event : worker.poll(kForever)) {
       if (event.kind != Event::Kind::kMessage) continue;
       if (event.status != Errc::kOk) return;
-      Ball& ball = ball_of(event);
-      if (ball.cpu_ns != 0) ball.cpu_ns = cpu_time().count();
-      worker.post(event.connection, std::array{send(ball), receive(ball)}).value();
+      Ping& ping = ping_of(event);
+      if (ping.cpu_ns != 0) ping.cpu_ns = cpu_time().count();
+      worker.post(event.connection, std::array{send(ping), receive(ping)}).value();
     }
   }
 }
 
-class Player {
+class Client {
  public:
-  explicit Player(Crowd& crowd) : crowd_(crowd), worker_(crowd.worker()) {}
+  explicit Client(ConnectionSet& set) : set_(set), worker_(set.worker()) {}
 
   // Heartbeats go on meanwhile.
   void await_input() {
@@ -60,9 +60,9 @@ class Player {
   void run_round(Duration time) {
     const std::int64_t cpu_before = both_cpu_ns();
     const TimePoint end = Clock::now() + time;
-    const auto connections = crowd_.connections();
+    const auto connections = set_.connections();
     for (std::size_t i = 0; i < kBusy; ++i) {
-      serve(connections[i * connections.size() / kBusy], balls_[i]);
+      start_trip(connections[i * connections.size() / kBusy], pings_[i]);
     }
     std::int64_t trips = 0;
     for (std::size_t out = kBusy; out != 0;) {
@@ -72,7 +72,7 @@ class Player {
         require(event.status == Errc::kOk, "an operation failed");
         if (event.kind != Event::Kind::kMessage) continue;
         ++trips;
-        again ? serve(event.connection, ball_of(event)) : void(--out);
+        again ? start_trip(event.connection, ping_of(event)) : void(--out);
       }
     }
     std::printf("{\"trips\": %" PRId64 ", \"cpu_ns\": %" PRId64 "}\n", trips,
@@ -80,36 +80,36 @@ class Player {
   }
 
  private:
-  void serve(ConnectionId connection, Ball& ball) {
-    worker_.post(connection, std::array{send(ball), receive(ball)}).value();
+  void start_trip(ConnectionId connection, Ping& ping) {
+    worker_.post(connection, std::array{send(ping), receive(ping)}).value();
   }
 
   std::int64_t both_cpu_ns() {
-    Ball ball{.cpu_ns = 1};
-    crowd_.complete(crowd_.connections().front(), std::array{send(ball), receive(ball)});
-    return ball.cpu_ns + cpu_time().count();
+    Ping ping{.cpu_ns = 1};
+    set_.complete(set_.connections().front(), std::array{send(ping), receive(ping)});
+    return ping.cpu_ns + cpu_time().count();
   }
 
-  Crowd& crowd_;
+  ConnectionSet& set_;
   Worker& worker_;
-  std::array<Ball, kBusy> balls_;
+  std::array<Ping, kBusy> pings_;
 };
 
 }  // namespace
 
 void measure_cost(const End& end) {
   require(end.connections >= kBusy, "it takes ten connections or more");
-  Crowd crowd(end);
-  crowd.grow_to(end.connections);
-  crowd.on_handshake();
-  if (end.role == Role::kAccepting) return echo(crowd);
+  ConnectionSet set(end);
+  set.grow_to(end.connections);
+  set.barrier();
+  if (end.role == Role::kAccepting) return echo(set);
   std::puts(R"({"ready": true})");
-  Player player(crowd);
-  player.await_input();
-  for (int time_ms = 0; std::cin >> time_ms; player.await_input()) {
-    player.run_round(std::chrono::milliseconds(time_ms));
+  Client client(set);
+  client.await_input();
+  for (int time_ms = 0; std::cin >> time_ms; client.await_input()) {
+    client.run_round(std::chrono::milliseconds(time_ms));
   }
-  crowd.check();
+  set.check();
 }
 
 }  // namespace dts::bench

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "tools/bench/footprint.h"
-#include "tools/bench/scale/crowd.h"
+#include "tools/bench/scale/connection_set.h"
 
 namespace dts::bench {
 namespace {
@@ -16,15 +16,15 @@ constexpr Duration kRest = std::chrono::seconds(10);
 
 class Exercise {
  public:
-  explicit Exercise(Crowd& crowd)
-      : crowd_(crowd),
-        config_(crowd.context().config()),
+  explicit Exercise(ConnectionSet& set)
+      : set_(set),
+        config_(set.context().config()),
         bytes_(config_.chunk_size, std::byte{1}),
-        region_(crowd.context().register_region(bytes_).value()) {
+        region_(set.context().register_region(bytes_).value()) {
     RemoteSlice own = region_.share();
-    crowd.complete(crowd.connections().front(),
-                   std::array{Operation::send(ConstBuffer(&own, sizeof own)),
-                              Operation::receive(Buffer(&peer_, sizeof peer_))});
+    set.complete(set.connections().front(),
+                 std::array{Operation::send(ConstBuffer(&own, sizeof own)),
+                            Operation::receive(Buffer(&peer_, sizeof peer_))});
   }
 
   // Fills each connection's log and the peer's message buffer, and moves a chunk each way.
@@ -35,44 +35,44 @@ class Exercise {
     sends.push_back(Operation::write(region_.buffer(), peer_));
     sends.push_back(Operation::read(region_.buffer(), peer_));
     sends.push_back(Operation::flush());
-    for (const ConnectionId connection : connections) crowd_.complete(connection, sends);
-    crowd_.on_handshake();
+    for (const ConnectionId connection : connections) set_.complete(connection, sends);
+    set_.barrier();
     const std::vector receives(count, Operation::receive(message));
-    for (const ConnectionId connection : connections) crowd_.complete(connection, receives);
+    for (const ConnectionId connection : connections) set_.complete(connection, receives);
   }
 
  private:
-  Crowd& crowd_;
+  ConnectionSet& set_;
   const Config& config_;
   std::vector<std::byte> bytes_;
   Region region_;
   RemoteSlice peer_;
 };
 
-void report(Crowd& crowd, const char* stage, Duration rest) {
-  crowd.on_handshake();
-  crowd.rest(rest);
-  crowd.check();
+void report(ConnectionSet& set, const char* stage, Duration rest) {
+  set.barrier();
+  set.rest(rest);
+  set.check();
   const Footprint now = Footprint::now();
   std::printf("{\"stage\": \"%s\", \"connections\": %zu, \"resident\": %" PRId64
               ", \"pinned\": %" PRId64 ", \"kernel\": %" PRId64 "}\n",
-              stage, crowd.connections().size(), now.resident, now.pinned, now.kernel);
+              stage, set.connections().size(), now.resident, now.pinned, now.kernel);
 }
 
 }  // namespace
 
 void measure_memory(const End& end) {
-  Crowd crowd(end);
-  crowd.grow_to(1);
-  Exercise exercise(crowd);
-  report(crowd, "one", kSettle);
-  crowd.on_handshake();
-  crowd.grow_to(end.connections);
-  report(crowd, "fresh", kSettle);
-  crowd.on_handshake();
-  exercise.run(crowd.connections().subspan(1));
-  report(crowd, "used", kRest);
-  crowd.part();
+  ConnectionSet set(end);
+  set.grow_to(1);
+  Exercise exercise(set);
+  report(set, "one", kSettle);
+  set.barrier();
+  set.grow_to(end.connections);
+  report(set, "fresh", kSettle);
+  set.barrier();
+  exercise.run(set.connections().subspan(1));
+  report(set, "used", kRest);
+  set.finish();
 }
 
 }  // namespace dts::bench

@@ -15,10 +15,10 @@ namespace {
 
 constexpr std::size_t kBytes = 64 << 20;
 constexpr std::size_t kOperations = 3;  // So that the cut falls inside one.
-constexpr Duration kPatience = std::chrono::seconds(30);
+constexpr Duration kTimeout = std::chrono::seconds(30);
 
-struct Party {
-  explicit Party(const Context& context)
+struct Endpoint {
+  explicit Endpoint(const Context& context)
       : region(context.register_region(bytes).value()), worker(Worker::create(context).value()) {}
 
   void poll() {
@@ -38,23 +38,23 @@ struct Party {
   Worker worker;
   ConnectionId connection{};
   std::size_t pending = 0;
-  TimePoint deadline = Clock::now() + kPatience;
+  TimePoint deadline = Clock::now() + kTimeout;
 };
 
-void post_all(std::string_view operation, Party& source, Party& handler) {
+void post_all(std::string_view operation, Endpoint& source, Endpoint& sink) {
   for (std::size_t i = 0; i < kOperations; ++i) {
     const std::size_t offset = i * kBytes / kOperations;
     const std::size_t size = (i + 1) * kBytes / kOperations - offset;
     const Buffer from = source.region.buffer(offset, size);
-    const Buffer into = handler.region.buffer(offset, size);
+    const Buffer into = sink.region.buffer(offset, size);
     if (operation == "write") {
-      source.post(Operation::write(from, handler.region.share().cut(offset, size)));
+      source.post(Operation::write(from, sink.region.share().cut(offset, size)));
     } else if (operation == "read") {
-      handler.post(Operation::read(into, source.region.share().cut(offset, size)));
+      sink.post(Operation::read(into, source.region.share().cut(offset, size)));
     } else {
       require(operation == "send", "the operation is write, read or send");
       source.post(Operation::send(from));
-      handler.post(Operation::receive(into));
+      sink.post(Operation::receive(into));
     }
   }
 }
@@ -63,16 +63,16 @@ void post_all(std::string_view operation, Party& source, Party& handler) {
 
 void measure_resend(std::string_view operation, const Address& address) {
   const Context context = Context::create().value();
-  Party source(context), handler(context);
+  Endpoint source(context), sink(context);
   for (std::size_t i = 0; i < kBytes; ++i) source.bytes[i] = 1 + i % 251;
-  source.worker.connect(handler.worker.listen(address).value().address).value();
+  source.worker.connect(sink.worker.listen(address).value().address).value();
   const auto run_until = [&](auto holds) {
-    while (!holds()) handler.poll(), source.poll();
+    while (!holds()) sink.poll(), source.poll();
   };
-  run_until([&] { return source.ready() && handler.ready(); });
+  run_until([&] { return source.ready() && sink.ready(); });
 
-  post_all(operation, source, handler);
-  run_until([&] { return handler.bytes[kBytes / 2] != 0; });
+  post_all(operation, source, sink);
+  run_until([&] { return sink.bytes[kBytes / 2] != 0; });
   std::puts(R"({"halfway": true})");
   std::string line;
   std::getline(std::cin, line);
@@ -83,9 +83,9 @@ void measure_resend(std::string_view operation, const Address& address) {
     if (info.switch_count == 0) sent_before = info.framed_bytes;
     return info.switch_count != 0;
   });
-  const std::size_t landed = kBytes - std::ranges::count(handler.bytes, 0);
-  run_until([&] { return source.pending + handler.pending == 0; });
-  require(handler.bytes == source.bytes, "the bytes differ");
+  const std::size_t landed = kBytes - std::ranges::count(sink.bytes, 0);
+  run_until([&] { return source.pending + sink.pending == 0; });
+  require(sink.bytes == source.bytes, "the bytes differ");
   std::printf(
       "{\"bytes\": %zu, \"sent_before\": %zu, \"landed\": %zu, \"sent\": %zu, "
       "\"chunk\": %zu}\n",

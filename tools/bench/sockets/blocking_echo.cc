@@ -63,5 +63,5 @@ int main(int argc, char** argv) {
     serve(channel);
   }
   Channel channel(engine->connect(address), message_bytes_max);
-  take_orders(channel);
+  run_commands(channel);
 }

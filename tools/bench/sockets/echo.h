@@ -67,7 +67,7 @@ void stream(Channel& channel, Stopwatch::duration length) {
 
 // Each line of input is "trips MILLISECONDS" or "stream MILLISECONDS".
 template <typename Channel>
-void take_orders(Channel& channel) {
+void run_commands(Channel& channel) {
   std::string what;
   for (int ms = 0; std::cin >> what >> ms && ms > 0;) {
     const std::chrono::milliseconds length(ms);

@@ -40,5 +40,5 @@ int main(int argc, char** argv) {
     serve(channel);
   }
   Channel channel(connect_to(address));
-  take_orders(channel);
+  run_commands(channel);
 }

@@ -45,8 +45,8 @@ void repeat(Operation operation) {
 }
 
 void watch(int set, int fd) {
-  epoll_event wish{.events = EPOLLIN};
-  require_call(epoll_ctl(set, EPOLL_CTL_ADD, fd, &wish) == 0, "epoll_ctl");
+  epoll_event interest{.events = EPOLLIN};
+  require_call(epoll_ctl(set, EPOLL_CTL_ADD, fd, &interest) == 0, "epoll_ctl");
 }
 
 void await_event(int set) {

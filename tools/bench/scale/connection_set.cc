@@ -1,4 +1,4 @@
-#include "tools/bench/scale/crowd.h"
+#include "tools/bench/scale/connection_set.h"
 
 #include <algorithm>
 #include <array>
@@ -9,19 +9,19 @@ namespace {
 
 constexpr std::size_t kDialsMax = 8;  // At once.
 constexpr Duration kPollTime = std::chrono::milliseconds(10);
-constexpr Duration kPatience = std::chrono::seconds(60);
+constexpr Duration kTimeout = std::chrono::seconds(60);
 
 }  // namespace
 
-Crowd::Crowd(const End& end) : end_(end) {
+ConnectionSet::ConnectionSet(const End& end) : end_(end) {
   connections_.reserve(end.connections);
   if (end.role == Role::kConnecting) return;
   worker_.listen(end.address).value();
   std::puts(R"({"listening": true})");
 }
 
-void Crowd::grow_to(std::size_t count) {
-  const TimePoint deadline = Clock::now() + kPatience;
+void ConnectionSet::grow_to(std::size_t count) {
+  const TimePoint deadline = Clock::now() + kTimeout;
   std::size_t dialled = connections_.size();
   for (std::size_t ready = dialled; ready < count;) {
     for (; end_.role == Role::kConnecting && dialled < std::min(count, ready + kDialsMax);
@@ -36,7 +36,7 @@ void Crowd::grow_to(std::size_t count) {
   }
 }
 
-void Crowd::complete(ConnectionId connection, std::span<const Operation> operations) {
+void ConnectionSet::complete(ConnectionId connection, std::span<const Operation> operations) {
   while (!operations.empty() || pending_ != 0) {
     const std::size_t taken = worker_.post(connection, operations).value();
     operations = operations.subspan(taken);
@@ -45,27 +45,27 @@ void Crowd::complete(ConnectionId connection, std::span<const Operation> operati
   }
 }
 
-void Crowd::meet() {
+void ConnectionSet::barrier() {
   std::array<char, 1> sign{};
   complete(connections_.front(),
            std::array{Operation::send("."), Operation::flush(), Operation::receive(sign)});
 }
 
-void Crowd::part() {
+void ConnectionSet::finish() {
   std::array<char, 1> sign{};
   if (end_.role == Role::kConnecting) {
     return complete(connections_.front(), std::array{Operation::receive(sign)});
   }
   worker_.post(connections_.front(), Operation::send(".")).value();
-  while (std::ranges::count(worker_.poll(kPatience), Event::Kind::kClosed, &Event::kind) == 0) {
+  while (std::ranges::count(worker_.poll(kTimeout), Event::Kind::kClosed, &Event::kind) == 0) {
   }
 }
 
-void Crowd::rest(Duration time) {
+void ConnectionSet::rest(Duration time) {
   for (const TimePoint end = Clock::now() + time; Clock::now() < end;) poll();
 }
 
-void Crowd::check() const {
+void ConnectionSet::check() const {
   for (const ConnectionId connection : connections_) {
     const ConnectionInfo info = worker_.info(connection).value();
     if (info.path != info.paths.front().name) throw std::runtime_error(info.reason);
@@ -73,7 +73,7 @@ void Crowd::check() const {
   }
 }
 
-void Crowd::poll() {
+void ConnectionSet::poll() {
   for (const Event& event : worker_.poll(kPollTime)) {
     if (event.kind == Event::Kind::kClosed) {
       throw std::runtime_error(worker_.info(event.connection).value().error.message);

@@ -9,9 +9,9 @@
 
 namespace dts::bench {
 
-class Crowd {
+class ConnectionSet {
  public:
-  explicit Crowd(const End& end);
+  explicit ConnectionSet(const End& end);
 
   const Context& context() const { return context_; }
   Worker& worker() { return worker_; }
@@ -22,9 +22,9 @@ class Crowd {
   // Posts them all at once, and waits for their completions.
   void complete(ConnectionId connection, std::span<const Operation> operations);
   // Waits for the other process to get as far. It uses the first connection.
-  void meet();
+  void barrier();
   // The same, after which either process may exit.
-  void part();
+  void finish();
   void rest(Duration time);
   // Throws unless every connection is on its first path, and has a standby.
   void check() const;
