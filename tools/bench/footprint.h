@@ -11,7 +11,7 @@
 
 namespace dts::bench {
 
-// In bytes, but for the descriptors.
+// Every field is in bytes, except `descriptors`, which is a count.
 struct Footprint {
   static Footprint now() {
     const struct mallinfo2 heap = mallinfo2();
@@ -45,7 +45,7 @@ struct Footprint {
     std::int64_t count = 0;
     while (readdir(directory) != nullptr) ++count;
     closedir(directory);
-    return count - 3;  // The two dots, and the directory's own.
+    return count - 3;  // Less ".", ".." and the descriptor of this listing.
   }
 };
 

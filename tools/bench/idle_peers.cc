@@ -1,5 +1,6 @@
-// Two processes, each with one driver of a transport, make many paths between them, use each, and
-// let them fall idle. Each prints what it held with one path and with all, as a line of JSON.
+// Two processes, each with one TransportWorker, open many links between them, use each link, and
+// let them fall idle. Each process prints a line of JSON with its footprint at no links, at one and
+// at all of them. The suite `peers` runs this program.
 //
 //   idle_peers datagram|tcp|roce ADDRESS PEERS
 #include <sys/prctl.h>
@@ -32,7 +33,8 @@ constexpr std::size_t kBusyMax = 16;
 constexpr Duration kRest = 1s;
 constexpr Duration kStuckAfter = 60s;
 
-// Sends its bytes as frames and, where the path is direct, also puts and gets as many.
+// One end of one link. It sends a number of bytes as frames and, if the link supports one-sided
+// operations, also puts and gets the same number.
 class Peer final : LinkHandler {
  public:
   void begin(std::unique_ptr<Link> link, const Memory& memory, std::size_t bytes) {
@@ -45,7 +47,7 @@ class Peer final : LinkHandler {
     own_key_ = link_->remote_key(memory).value();
   }
 
-  // Returns whether it has finished.
+  // Posts what the link has room for. Returns whether all of this end's traffic has finished.
   bool step() {
     if (!link_) return false;
     std::array<std::byte, 12> header;
@@ -102,7 +104,8 @@ std::unique_ptr<Transport> make_transport(const std::string& name) {
   return make_roce_transport();
 }
 
-// What the measurement itself needs is allocated before the first footprint.
+// One of the two processes, which has a single thread. Its own tables are allocated before the
+// first footprint, so that they do not count against the transport.
 class End final : AcceptHandler {
  public:
   End(const std::string& name, const Address& host, std::size_t count, int other_process)
@@ -141,7 +144,7 @@ class End final : AcceptHandler {
       if (std::erase_if(busy_, [this](std::size_t index) { return peers_[index].step(); }) != 0) {
         limit = reactor_->now() + kStuckAfter;
       }
-      require(reactor_->now() < limit, "the paths are stuck");
+      require(reactor_->now() < limit, "the links are stuck");
     }
     barrier();
     for (const TimePoint end = Clock::now() + kRest; Clock::now() < end;) poll();
@@ -185,7 +188,8 @@ class End final : AcceptHandler {
     reactor_->run_timers();
   }
 
-  // Trades a number with the other process, and serves the paths while it waits.
+  // Waits until the other process has called this too, and returns the number that it passed. The
+  // links are polled meanwhile.
   std::uint16_t barrier(std::uint16_t number = 0) {
     require(write(other_process_, &number, sizeof number) > 0, "the other process has gone");
     for (const TimePoint limit = Clock::now() + kStuckAfter; Clock::now() < limit; poll()) {
@@ -228,7 +232,8 @@ class End final : AcceptHandler {
   const int other_process = pair[child == 0 ? 1 : 0];
   End end(name, host, count, other_process);
   end.run(child != 0);
-  // Neither may poll once the other's paths have closed, so both stop before either ends.
+  // A process that polled after the other had exited would see its links fail. So both stop polling
+  // before either exits.
   char nothing = 0;
   shutdown(other_process, SHUT_WR);
   require(read(other_process, &nothing, 1) == 0, "the other process has gone");

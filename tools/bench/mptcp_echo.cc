@@ -57,10 +57,11 @@ bool has_second_subflow(int fd) {
   mptcp_info info{};
   socklen_t size = sizeof(info);
   require_call(getsockopt(fd, SOL_MPTCP, MPTCP_INFO, &info, &size) == 0, "MPTCP_INFO");
-  return info.mptcpi_subflows != 0;  // It does not count the first.
+  return info.mptcpi_subflows != 0;  // The count leaves out the initial subflow.
 }
 
-// A process for each client, since a close may be lost in the blackhole.
+// Forks for each client, because the blackhole may drop a client's FIN and leave its server
+// waiting.
 [[noreturn]] void serve(int listener) {
   require_call(listen(listener, SOMAXCONN) == 0, "listen");
   std::signal(SIGCHLD, SIG_IGN);

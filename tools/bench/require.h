@@ -12,7 +12,7 @@ inline void require(bool holds, const char* otherwise) {
     throw std::runtime_error(otherwise);
 }
 
-// For a call that sets errno. It ends the program.
+// Prints errno and exits if a system call has failed.
 inline void require_call(bool succeeded, const char* call) {
   if (succeeded) return;
   std::perror(call);

@@ -1,5 +1,6 @@
 // Two workers, each on its own thread, share two connections over loopback: one of small round
-// trips and one of pipelined writes. Prints what each achieved, as JSON. `fairness` runs it.
+// trips and one of pipelined writes. Prints what each achieved, as JSON. The suite `fairness`
+// runs this program.
 #include <sched.h>
 
 #include <algorithm>
@@ -32,7 +33,7 @@ void post(Worker& worker, ConnectionId connection, const Operation& operation) {
   }
 }
 
-// The two ends stand for two hosts, so each takes its own CPU of those allowed, if there are two.
+// The two threads stand for two hosts, so each is pinned to its own CPU if two are allowed.
 void keep_to_cpu(int rank) {
   cpu_set_t cpus;
   if (sched_getaffinity(0, sizeof(cpus), &cpus) != 0 || CPU_COUNT(&cpus) < 2) return;
@@ -42,7 +43,8 @@ void keep_to_cpu(int rank) {
   sched_setaffinity(0, sizeof(cpus), &cpus);
 }
 
-// Writes need nothing from it but polls. A failure here shows at the other end.
+// The server. It echoes messages, and its polling also serves the writes. It ignores errors, since
+// the client sees and reports them.
 void echo(const std::stop_token& stop, Worker& worker, Message& message) {
   keep_to_cpu(1);
   while (!stop.stop_requested()) {

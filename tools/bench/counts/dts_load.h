@@ -47,7 +47,7 @@ class DtsLoad final : public Load {
     }
   }
 
-  // Injects a fault through the control socket, and lets it go.
+  // Injects a fault through the control socket, and then ends the drill.
   void drill() {
     auto drilled = std::async(std::launch::async, [] {
       auto tool = control::Client::open(getpid(), std::chrono::hours(1)).value();
@@ -60,7 +60,7 @@ class DtsLoad final : public Load {
     rest();
   }
 
-  // Lets both ends finish whatever they have put off.
+  // Lets both ends finish their deferred work.
   void rest() {
     idle_until([steps = 0]() mutable { return ++steps > 20; });
     require(initiator_.is_protected() && target_.is_protected(), "a path has failed");
@@ -113,7 +113,7 @@ class DtsLoad final : public Load {
   void idle_until(Condition condition) {
     for (int polls = 0; !condition(); ++polls) {
       require(polls < kPollsMax, "the workers are stuck");
-      usleep(100);  // For the other threads.
+      usleep(100);  // Lets the background threads run.
       advance_clock(kIdleStep);
       target_.poll();
       initiator_.poll();

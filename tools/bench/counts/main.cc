@@ -36,7 +36,8 @@ constexpr Duration kOperationTime = std::chrono::microseconds(1);
 constexpr std::pair<Verb, const char*> kVerbs[] = {
     {Verb::kWrite, "write"}, {Verb::kRead, "read"}, {Verb::kSend, "send"}};
 
-// Does once each thing that must never happen, to show that it would be seen.
+// Makes one allocation, one lock and one system call in each round. A real load must make none, and
+// this proves that the counting would see them.
 class Canary final : public Load {
  public:
   void prepare(Verb /*verb*/, std::size_t /*batch*/) override {}

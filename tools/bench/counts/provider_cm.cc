@@ -1,4 +1,4 @@
-// The provider's rdma_cm. Every address is its own, and every dial finds its listener.
+// The provider's rdma_cm. It treats every address as local, and finds a listener by its port.
 #include <rdma/rdma_cma.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -17,7 +17,7 @@ struct CmEvent : rdma_cm_event {
 };
 
 struct Channel : rdma_event_channel {
-  std::deque<CmEvent> events;  // The descriptor counts them.
+  std::deque<CmEvent> events;  // The channel's eventfd holds their count.
 };
 
 struct Id : rdma_cm_id {

@@ -56,7 +56,7 @@ struct Pair : ibv_qp {
   Pair* peer = nullptr;
 };
 
-// Keys and queue pair numbers count from 1 in these. Nothing leaves them.
+// A key or a queue pair number is an index into these, plus 1. Entries are never removed.
 std::deque<Region> regions;
 std::deque<Queue> queues;
 std::deque<Pair> pairs;
@@ -100,7 +100,7 @@ ibv_wc_opcode execute(Pair& pair, const ibv_send_wr& work) {
   return IBV_WC_RDMA_READ;
 }
 
-// Callgrind is told to leave out the functions whose names begin so.
+// Callgrind is told to leave out the functions whose names begin with "uncounted_".
 int uncounted_post_send(ibv_qp* pair, ibv_send_wr* work, ibv_send_wr** /*refused*/) {
   if (static_cast<Pair*>(pair)->peer == nullptr) return ENOTCONN;
   for (; work != nullptr; work = work->next) {

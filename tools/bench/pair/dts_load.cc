@@ -1,5 +1,6 @@
 // The least that a program does to keep a dts connection busy; see load.h. DTS_CONFIG must give two
-// paths. A request during which the first was left, or the standby lost, is answered "took 0".
+// paths. If dts leaves the first path or loses its standby during a request, the answer is "took
+// 0".
 #include <poll.h>
 #include <unistd.h>
 
@@ -110,7 +111,7 @@ class Client {
                                                                : Operation::send(buffer));
     receive_ = Operation::receive(buffer);
     ending_ = request.verb == Verb::kEcho ? Kind::kMessage : Kind::kDone;
-    // An RDMA target has no part in a write or a read, and perftest's sleeps too.
+    // An RDMA target's CPU has no part in a write or a read, so it sleeps, as perftest's does.
     const bool polls =
         request.verb == Verb::kSend || before.paths.front().transport == TransportKind::kTcp;
     set_server_mode(request.verb == Verb::kEcho ? ServerMode::kEcho
@@ -120,7 +121,7 @@ class Client {
     const auto start = std::chrono::steady_clock::now();
     double each = nanoseconds_each(*this, request);
     set_server_mode(ServerMode::kSleep);
-    if (request.verb == Verb::kSend) {  // Those that were only copied have now arrived.
+    if (request.verb == Verb::kSend) {  // A send completes once copied, so time it to its arrival.
       each = static_cast<double>((std::chrono::steady_clock::now() - start) / 1ns) /
              static_cast<double>(request.count);
     }
@@ -131,14 +132,14 @@ class Client {
     refused_ += count;
     refused_ -= end_.offer({batch_.data(), refused_});
     if (ending_ == Kind::kMessage && count != 0)
-      end_.post(receive_);  // While the message is on its way.
+      end_.post(receive_);  // Posted second, to overlap with the message's flight.
   }
   std::size_t reap() {
     if (refused_ != 0) refused_ -= end_.offer({batch_.data(), refused_});
     return std::ranges::count(end_.poll(), ending_, &Event::kind);
   }
 
-  // Keeps the connection alive meanwhile.
+  // Polls the worker while it waits, so that heartbeats keep the connection alive.
   void await_input() {
     std::array<pollfd, 2> sources{{{STDIN_FILENO, POLLIN}, {end_.worker.fd(), POLLIN}}};
     while (std::cin.rdbuf()->in_avail() <= 0 && sources[0].revents == 0) {
@@ -149,7 +150,7 @@ class Client {
 
  private:
   static bool is_settled(const ConnectionInfo& info) {
-    // Not is_protected: hosts with one link have the standby on it too.
+    // is_protected would be false on hosts with one NIC, where the standby shares it.
     return info.paths.front().state == PathState::kActive &&
            info.paths.back().state == PathState::kStandby;
   }
@@ -172,7 +173,7 @@ class Client {
   End end_;
   RemoteSlice remote_;
   std::vector<Operation> batch_;
-  std::size_t refused_ = 0;  // Copied sends can fill the connection at any depth.
+  std::size_t refused_ = 0;  // To post again: copied sends can fill the queue at any depth.
   Operation receive_;
   Kind ending_ = Kind::kDone;
 };

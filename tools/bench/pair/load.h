@@ -31,7 +31,7 @@ inline constexpr std::size_t kDepthMax = 128;
 enum class Verb : std::uint8_t { kWrite, kRead, kSend, kEcho };
 inline constexpr std::array<std::string_view, 4> kVerbNames{"write", "read", "send", "echo"};
 
-// A message of one byte tells the server what to do from then on, and is echoed.
+// The client sets the mode with a message of one byte, which the server echoes.
 enum class ServerMode : std::uint8_t { kSleep, kPoll, kEcho };
 
 struct Request {
@@ -55,7 +55,7 @@ inline Request parse_request(const std::string& line) {
   return request;
 }
 
-// Page-aligned, as the peers' buffers are.
+// Page-aligned, like the buffers of the tools that dts is compared with.
 struct alignas(4096) Memory {
   std::array<std::byte, kBytesMax> bytes;
 };

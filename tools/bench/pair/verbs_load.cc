@@ -1,5 +1,5 @@
-// dts_load's twin on bare verbs: one RC queue pair, with nothing between a post and its completion;
-// see load.h. Once connected, each end prints "ready DEVICE PORT GID_INDEX READS_MAX".
+// dts_load's loads on bare verbs: one RC queue pair, with nothing between a post and its
+// completion; see load.h. Once connected, each end prints "ready DEVICE PORT GID_INDEX READS_MAX".
 #include <rdma/rdma_cma.h>
 
 #include <cstring>
@@ -16,7 +16,7 @@ constexpr std::uint32_t kInlineBytes = 64;
 constexpr std::uint32_t kReceives = 16;
 constexpr std::uint32_t kSendsPerSignal = 32;
 
-// Carried in rdma_cm's private data, between two builds for one architecture.
+// Sent as raw bytes in rdma_cm's private data, so both ends must have the same architecture.
 struct Target {
   std::uint64_t address;
   std::uint32_t key;
@@ -32,7 +32,7 @@ rdma_cm_id* make_endpoint(const char* host, const char* port, int flags) {
   return id;
 }
 
-// Lives as long as the process, which frees its handles.
+// Lives as long as the process, so it leaves its verbs handles for the exit to free.
 class End {
  public:
   explicit End(rdma_cm_id* id) : id_(id), channel_(ibv_create_comp_channel(id->verbs)) {
@@ -149,7 +149,7 @@ class End {
     post_send(work);
   }
 
-  // The receive is replaced while the message is on its way.
+  // Posts the next receive after the send, so that this overlaps with the message's flight.
   void ask(std::size_t size) {
     send(size);
     if (std::exchange(has_asked_, true)) post_receive();

@@ -7,7 +7,7 @@
 namespace dts::bench {
 namespace {
 
-constexpr std::size_t kDialsMax = 8;  // At once.
+constexpr std::size_t kDialsMax = 8;  // Connects in progress at one time.
 constexpr Duration kPollTime = std::chrono::milliseconds(10);
 constexpr Duration kTimeout = std::chrono::seconds(60);
 

@@ -1,4 +1,3 @@
-// One worker and its many connections to the other process, which makes the same calls in turn.
 #pragma once
 
 #include <span>
@@ -9,6 +8,8 @@
 
 namespace dts::bench {
 
+// One worker and its many connections to the other process, which makes the same calls in the same
+// order. A measurement owns it, and calls it from the main thread.
 class ConnectionSet {
  public:
   explicit ConnectionSet(const End& end);
@@ -17,13 +18,13 @@ class ConnectionSet {
   Worker& worker() { return worker_; }
   std::span<const ConnectionId> connections() const { return connections_; }
 
-  // Connects or accepts until there are so many, and each has its standby.
+  // Connects or accepts until there are `count` connections, each with its standby.
   void grow_to(std::size_t count);
-  // Posts them all at once, and waits for their completions.
+  // Posts the operations, and waits for their completions.
   void complete(ConnectionId connection, std::span<const Operation> operations);
-  // Waits for the other process to get as far. It uses the first connection.
+  // Waits until the other process has called this too. It uses the first connection.
   void barrier();
-  // The same, after which either process may exit.
+  // A last barrier, after which either process may exit.
   void finish();
   void rest(Duration time);
   // Throws unless every connection is on its first path, and has a standby.
@@ -36,7 +37,7 @@ class ConnectionSet {
   Context context_ = Context::create().value();
   Worker worker_ = Worker::create(context_).value();
   std::vector<ConnectionId> connections_;
-  std::size_t pending_ = 0;  // Operations.
+  std::size_t pending_ = 0;  // Operations that are posted and not complete.
 };
 
 }  // namespace dts::bench

@@ -15,7 +15,8 @@ namespace {
 
 constexpr std::size_t kBusy = 10;
 
-// The request says whether it wants the time, which takes a system call, and the reply holds it.
+// A request with a non-zero `cpu_ns` asks for the server's CPU time, and the reply carries it
+// there. Ordinary requests do not ask, because reading that time takes a system call.
 struct Ping {
   std::int64_t cpu_ns = 0;
   std::array<std::byte, 56> rest{};
@@ -48,7 +49,7 @@ class Client {
  public:
   explicit Client(ConnectionSet& set) : set_(set), worker_(set.worker()) {}
 
-  // Heartbeats go on meanwhile.
+  // Polls the worker while it waits, so that heartbeats continue.
   void await_input() {
     std::array waits{pollfd{STDIN_FILENO, POLLIN}, pollfd{worker_.fd(), POLLIN}};
     do {

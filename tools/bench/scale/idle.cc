@@ -20,7 +20,7 @@ void measure_idle(const End& end) {
   while (connections.size() < end.connections) {
     connections.push_back(engine.connect(end.address).value());
   }
-  std::this_thread::sleep_for(1s);  // For the last standbys.
+  std::this_thread::sleep_for(1s);  // Lets the last standbys connect.
 
   // Every link is probed once in this time.
   const Duration period = 8 * engine.context().config().heartbeat;

@@ -1,4 +1,4 @@
-// The measures of `scale`. Each prints lines of JSON, and throws if the product fails.
+// The measurements of `scale`. Each prints lines of JSON, and throws if the product fails.
 #pragma once
 
 #include <chrono>
@@ -13,10 +13,10 @@
 
 namespace dts::bench {
 
-// One of the two processes of a measure.
+// One of the two processes of a measurement.
 struct End {
   Role role;
-  Address address;  // Where the accepting one listens.
+  Address address;  // Where the accepting process listens.
   std::size_t connections;
 };
 
@@ -25,7 +25,7 @@ void measure_memory(const End& end);
 void measure_cost(const End& end);
 void measure_resend(std::string_view operation, const Address& address);
 
-// Of this process, in user space and in the kernel.
+// The CPU time of this process, in user space and in the kernel.
 inline std::chrono::nanoseconds cpu_time() {
   timespec time{};
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);

@@ -11,7 +11,8 @@ namespace dts::bench {
 namespace {
 
 constexpr Duration kSettle = std::chrono::milliseconds(300);
-// A connection notices at its next heartbeat that it is at rest, and then waits a second.
+// Long enough for buffers to shrink: a connection notices at its next heartbeat that it is idle,
+// and then waits another second.
 constexpr Duration kRest = std::chrono::seconds(10);
 
 class Exercise {
@@ -27,7 +28,7 @@ class Exercise {
                             Operation::receive(Buffer(&peer_, sizeof peer_))});
   }
 
-  // Fills each connection's log and the peer's message buffer, and moves a chunk each way.
+  // Fills each connection's replay queue and the peer's message buffer, and moves a chunk each way.
   void run(std::span<const ConnectionId> connections) {
     const std::size_t count = config_.queue_depth - 3;
     const Buffer message = region_.buffer(0, config_.message_buffer / config_.queue_depth - 32);

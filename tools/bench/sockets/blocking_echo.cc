@@ -16,7 +16,7 @@ Result<T> checked(Result<T> result) {
   std::exit(1);
 }
 
-// No call has a timeout, which would cost a copy.
+// The calls have no timeout, because a call with a timeout has to copy its data.
 class Channel {
  public:
   Channel(Result<Connection> made, std::size_t message_bytes_max)

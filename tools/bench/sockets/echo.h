@@ -1,9 +1,10 @@
 // Round trips and a one-way stream, over any channel that has these:
 //
 //   void put(std::span<const std::byte> bytes);
-//   std::byte get(std::size_t size);  // Takes that many bytes, and gives the first.
+//   std::byte get(std::size_t size);  // Reads that many bytes, and returns the first.
 //
-// The client stays connected and takes orders, so that contenders can alternate in short rounds.
+// The client stays connected and reads commands from standard input, so that contenders can
+// alternate in short rounds.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +22,7 @@ using Stopwatch = std::chrono::steady_clock;
 
 inline constexpr std::size_t kTripBytes = 64;
 inline constexpr std::size_t kBlockBytes = std::size_t{64} << 10;
-// As a first byte, it says that a block comes next.
+// A message whose first byte is kMore is followed by another block.
 inline constexpr std::byte kMore{1};
 inline constexpr std::array<std::byte, kTripBytes> kTrip{};
 
@@ -34,7 +35,7 @@ template <typename Channel>
   }
 }
 
-// Prints their count, and the median in nanoseconds.
+// Prints the number of round trips, and their median time in nanoseconds.
 template <typename Channel>
 void make_trips(Channel& channel, Stopwatch::duration length) {
   std::vector<Stopwatch::duration> times;
@@ -49,7 +50,8 @@ void make_trips(Channel& channel, Stopwatch::duration length) {
   std::cout << times.size() << ' ' << times[times.size() / 2].count() << std::endl;
 }
 
-// Prints the count of blocks, and bytes per second until the server has read the last.
+// Prints the number of blocks, and the bytes per second. The clock stops when the server has read
+// the last block.
 template <typename Channel>
 void stream(Channel& channel, Stopwatch::duration length) {
   std::vector<std::byte> block(kBlockBytes, kMore);

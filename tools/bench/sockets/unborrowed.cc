@@ -20,7 +20,7 @@ namespace {
 
 std::array<std::byte, kTripBytes> buffer;
 
-// Of every thread, and of the children that have ended.
+// The CPU time of all threads, and of the child processes that have ended.
 long cpu_ns() {
   timespec own{};
   rusage children{};
@@ -33,7 +33,7 @@ long cpu_ns() {
 template <typename Operation>
 void repeat(Operation operation) {
   for (long count = 0; std::cin >> count && count > 0;) {
-    operation();  // Another process has had the caches.
+    operation();  // Warms the caches, which another contender has just used.
     const long start = cpu_ns();
     CALLGRIND_ZERO_STATS;
     CALLGRIND_TOGGLE_COLLECT;
@@ -98,7 +98,7 @@ void make_connections() {
     read_all(server, buffer);
     write_all(server, kTrip);
     read_all(client, buffer);
-    close(server);  // First, so that TIME_WAIT holds none of the host's ephemeral ports.
+    close(server);  // The server closes first, so TIME_WAIT holds no ephemeral port.
     close(client);
   });
 }
