@@ -59,5 +59,5 @@ lint_tidy() {
   fi
   ((${#units[@]} > 0)) || return 0
   say "clang-tidy: ${#units[@]} files"
-  awk -f tools/dev.d/units.awk "${units[@]}" | xargs -L 1 -P "$(nproc)" tools/dev.d/tidy
+  python3 -B tools/dev.d/units.py "${units[@]}" | xargs -L 1 -P "$(nproc)" tools/dev.d/tidy
 }

@@ -8,7 +8,7 @@ packages_of() {
         libspdlog-dev libyaml-cpp-dev libboost{,-json,-program-options}1.81-dev libg{test,mock}-dev
       ;;
     format) echo clang-format-16 ;;
-    lint) echo clang-tidy-16 shellcheck mypy flake8 ;;
+    lint) echo clang-tidy-16 shellcheck mypy flake8 python3 ;;
     test) # The libraries are for sshd and redis.
       echo clang-16 jq libxml2-utils nftables openssh-client pkgconf python3 \
         libwrap0 libatomic1 libjemalloc2 liblzf1

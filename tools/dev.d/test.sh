@@ -24,23 +24,6 @@ tally() {
   (($2 == 0 || ${#failures[@]} > failures_before)) || failures+=("$1: exit status $2")
 }
 
-# Prints a verdict for each case in Bazel's build events. Those name only this run's reports,
-# whereas bazel-testlogs also keeps stale ones.
-bazel_verdicts() {
-  local label status report verdicts
-  jq -r 'select(.testResult) | [.id.testResult.label, .testResult.status,
-    (.testResult.testActionOutput[]? | select(.name == "test.xml") | .uri)] | @tsv' "$1" |
-    while IFS=$'\t' read -r label status report; do
-      report=${report#file://}
-      printf -v report %b "${report//%/\\x}"
-      verdicts=''
-      [[ ! -f $report ]] || verdicts=$(awk -v target="$label" -f tools/dev.d/verdicts.awk "$report")
-      echo "$verdicts"
-      # A binary can crash or leak after it has written a clean report.
-      [[ $status == PASSED || $verdicts == *'FAIL '* ]] || echo "FAIL $label $status"
-    done
-}
-
 # run_bazel_tests STAGE BAZEL_ARGUMENT...
 run_bazel_tests() {
   local events=$scratch/$1.json status=0
@@ -48,7 +31,7 @@ run_bazel_tests() {
   : >"$events"
   bazel test --keep_going --build_tests_only --build_event_json_file="$events" \
     --test_env=PATH="/usr/sbin:/usr/bin:/sbin:/bin:$test_programs" "${@:2}" || status=$?
-  bazel_verdicts "$events" >"$scratch/verdicts" || status=$?
+  python3 -B tools/dev.d/verdicts.py "$events" >"$scratch/verdicts" || status=$?
   tally "$1" "$status" <"$scratch/verdicts"
 }
 
