@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hosts import PATIENCE_S, Failure
+from hosts import TIMEOUT_S, Failure
 
 PROGRAM = "tools/bench/counts/loads"
 # The entry points of libc, which operator new and std::mutex reach too.
@@ -60,7 +60,7 @@ def run(program: Path, drills: str = "deny", counters: bool = True,
         keep: Path | None = None) -> dict[str, Profile]:
     """Returns profiles by names such as "dts write 16". Leaves callgrind's files in `keep`."""
     with tempfile.TemporaryDirectory() as scratch:
-        # With no usable run directory a worker has no board and no control socket.
+        # With no usable run directory a worker has no stats file and no control socket.
         environment = {"DTS_LOG": "warn" if counters else "off",
                        "DTS_RUN_DIR": f"{scratch}/run" if counters else "/dev/null"}
         ended = subprocess.run(
@@ -69,7 +69,7 @@ def run(program: Path, drills: str = "deny", counters: bool = True,
              "--separate-threads=yes", "--compress-strings=no", "--compress-pos=no",
              f"--callgrind-out-file={scratch}/dump", f"--log-file={scratch}/log",
              str(program), drills],
-            env=os.environ | environment, capture_output=True, text=True, timeout=PATIENCE_S)
+            env=os.environ | environment, capture_output=True, text=True, timeout=TIMEOUT_S)
         if ended.returncode != 0:
             raise Failure(f"{program} failed with status {ended.returncode}: {ended.stderr}")
         log = Path(scratch, "log").read_text(errors="replace")

@@ -1,10 +1,10 @@
 # shellcheck shell=bash
-# The guests' side of lab.py: b offers a shell on the third link, and a leads.
+# The guests' side of lab.py: guest b offers a shell on the third link, and guest a measures.
 set -e
-# The emulator keeps its translations by address, so this spares each new process most of them.
+# The emulator caches translated code by address, so fixed addresses let new processes reuse it.
 echo 0 >/proc/sys/kernel/randomize_va_space
 # Soft-RoCE does the NIC's work on the same processor, so no contender's polling may hold it up.
-renice -n 19 -p $$ >/dev/null
+renice -n "${NICE:-19}" -p $$ >/dev/null
 echo 0 >/proc/sys/kernel/sched_autogroup_enabled
 
 if [[ $HOST == b ]]; then

@@ -6,10 +6,10 @@ import select
 import shlex
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-PATIENCE_S = 120
+TIMEOUT_S = 120
 END = "::bench-status "
 
 
@@ -43,13 +43,13 @@ class Shell:
             self._process.terminate()
             self._process.wait()
 
-    def script(self, text: str) -> str:
+    def script(self, text: str, limit_s: int = TIMEOUT_S) -> str:
         """Returns both output streams. Raises Failure unless the status is 0."""
         assert self._process.stdin and self._process.stdout
         with contextlib.suppress(BrokenPipeError):  # The read reports it.
             self._process.stdin.write(
                 f"{{ {text}\n}} 2>&1 </dev/null; echo \"{END}$?\"\n".encode())
-        deadline = time.monotonic() + PATIENCE_S + 10
+        deadline = time.monotonic() + limit_s + 10
         received = b""
         while END.encode() not in received or not received.endswith(b"\n"):
             left = max(0, deadline - time.monotonic())
@@ -64,8 +64,8 @@ class Shell:
             raise Failure(f"{self.name}: status {int(status)} from: {text}\n{output}".strip())
         return output
 
-    def run(self, *argv: object) -> str:
-        return self.script(f"timeout {PATIENCE_S} {quote(argv)}")
+    def run(self, *argv: object, limit_s: int = TIMEOUT_S) -> str:
+        return self.script(f"timeout {limit_s} {quote(argv)}", limit_s)
 
     def write(self, name: str, text: str) -> str:
         """Makes a scratch file, and returns its path."""
@@ -86,22 +86,22 @@ class Shell:
 
 
 class Job:
-    """A background program that is spoken to in lines. It must flush what it prints."""
+    """A background program that reads and prints lines. It must flush what it prints."""
 
     def __init__(self, shell: Shell, name: str, argv: Sequence[object]) -> None:
         self._shell = shell
         self._name = name
         self._command = quote(argv)
         pipe = f'"$scratch/{name}"'
-        shell.script(f"""mkfifo {pipe}.in {pipe}.out
+        self.pid = int(shell.script(f"""mkfifo {pipe}.in {pipe}.out
             {self._command} <{pipe}.in &>{pipe}.out & {name}=$!
-            exec {{{name}_in}}>{pipe}.in {{{name}_out}}<{pipe}.out""")
+            exec {{{name}_in}}>{pipe}.in {{{name}_out}}<{pipe}.out; echo ${name}""").split()[-1])
 
     def expect(self, text: str, after: str = "") -> str:
         """Sends the line `after`, if any, and returns the next line that holds `text`."""
         send = f"echo {shlex.quote(after)} >&${self._name}_in;" if after else ""
         output = self._shell.script(f"""{send}
-            while IFS= read -r -t {PATIENCE_S} -u ${self._name}_out line; do
+            while IFS= read -r -t {TIMEOUT_S} -u ${self._name}_out line; do
               echo "$line"; [[ $line != *{shlex.quote(text)}* ]] || break
             done""")
         last = output.rstrip("\n").rpartition("\n")[2]
@@ -112,17 +112,28 @@ class Job:
     def tell(self, line: str) -> None:
         self._shell.script(f"echo {shlex.quote(line)} >&${self._name}_in")
 
+    def signal(self, name: str) -> None:
+        self._shell.script(f"kill -{name} {self.pid}")
+
     def finish(self, terminate: bool = False) -> str:
         """Waits for its end, and returns the rest of its output. Raises Failure if it fails."""
         name = self._name
         signal = f"kill ${name};" if terminate else ""
         return self._shell.script(
-            f"{signal} timeout {PATIENCE_S} cat <&${name}_out && wait ${name}")
+            f"{signal} timeout {TIMEOUT_S} cat <&${name}_out && wait ${name}")
 
     def end(self) -> None:
         name = self._name
         self._shell.script(f"kill -KILL ${name}; wait ${name}; exec {{{name}_in}}>&- "
                            f"{{{name}_out}}<&-")
+
+
+def wait_until(condition: Callable[[], object], otherwise: str, step_s: float = 0.05) -> None:
+    deadline = time.monotonic() + TIMEOUT_S
+    while not condition():
+        if time.monotonic() > deadline:
+            raise Failure(otherwise)
+        time.sleep(step_s)
 
 
 def quote(argv: Sequence[object]) -> str:

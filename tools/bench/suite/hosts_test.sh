@@ -90,6 +90,10 @@ test_bad_options_are_refused() {
   has err 'runs on one host'
   bench 2 nonsense
   has err "no suite is called 'nonsense'"
+  bench 2 tcp --mbit 10
+  has err 'applies to none of the suites named'
+  bench 2 ecmp --mbit 0
+  has err 'is not a number from 1'
 }
 
 run_cases "$@"

@@ -11,23 +11,33 @@ import shlex
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import hosts
 import remote
 from hosts import Failure, Pair
-from model import ROOT, Options, Suite
+from model import ROOT, SETTINGS, Options, Suite
 from page import Page, Result
 
 
 def find_suites() -> dict[str, Suite]:
-    return {file.stem.removeprefix("suite_"): importlib.import_module(file.stem).SUITE
-            for file in sorted(Path(__file__).parent.glob("suite_*.py"))
-            if not file.stem.endswith("_test")}
+    modules = {file.stem.removeprefix("suite_"): importlib.import_module(file.stem)
+               for file in sorted(Path(__file__).parent.glob("suite_*.py"))
+               if not file.stem.endswith("_test")}
+    return {name + suffix: getattr(module, variable) for name, module in modules.items()
+            for suffix, variable in (("", "SUITE"), ("_lab", "LAB_SUITE"))
+            if hasattr(module, variable)}
 
 
 def say(text: str) -> None:
     print(f"bench: {text}", file=sys.stderr, flush=True)
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number from 1 to 999999")
+    return int(text)
 
 
 def two_hosts(text: str) -> list[str]:
@@ -46,8 +56,21 @@ def two_addresses(text: str) -> list[str]:
     return [str(first), str(second)]
 
 
+def add_settings(parser: argparse.ArgumentParser, suites: dict[str, Suite]) -> None:
+    group = parser.add_argument_group("for some suites only")
+    for key, text in SETTINGS.items():
+        defaults = {name: s.settings[key] for name, s in suites.items() if key in s.settings}
+        if all(default is False for default in defaults.values()):
+            group.add_argument(f"--{key}", dest=key, action="store_const", const=True,
+                               help=f"{text} ({', '.join(defaults)})")
+        else:
+            listing = ", ".join(f"{name}: {default}" for name, default in defaults.items())
+            group.add_argument(f"--{key}", dest=key, type=count, metavar="N",
+                               help=f"{text} ({listing})")
+
+
 def parse(suites: dict[str, Suite]) -> argparse.Namespace:
-    listing = "".join(f"  {name:8}{suite.title}{'' if suite.by_default else ' (only if named)'}\n"
+    listing = "".join(f"  {name:13}{suite.title}{'' if suite.by_default else ' (only if named)'}\n"
                       for name, suite in suites.items())
     parser = argparse.ArgumentParser(
         prog="tools/dev bench", formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -56,9 +79,10 @@ def parse(suites: dict[str, Suite]) -> argparse.Namespace:
                "  tools/dev bench --hosts one,two --addresses 192.0.2.1,192.0.2.2 --out figures")
     parser.add_argument("names", nargs="*", metavar="SUITE")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write there instead of docs/")
-    parser.add_argument("--rounds", type=int, metavar="N", help="instead of each suite's own")
+    parser.add_argument("--rounds", type=count, metavar="N", help="instead of each suite's own")
     parser.add_argument("--no-build", action="store_true", help="use bazel-bin as it is")
     parser.add_argument("--render", action="store_true", help="only redraw the saved results")
+    add_settings(parser, suites)
     group = parser.add_argument_group("between two real hosts")
     group.add_argument("--hosts", type=two_hosts, metavar="A,B", help="the client and the server")
     group.add_argument("--addresses", type=two_addresses, metavar="A,B",
@@ -76,8 +100,10 @@ def parse(suites: dict[str, Suite]) -> argparse.Namespace:
             parser.error(f"no suite is called '{name}'; there are {', '.join(suites)}")
         if arguments.hosts and not suites[name].between_hosts:
             parser.error(f"'{name}' runs on one host, so leave out --hosts")
-    if arguments.rounds is not None and arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    arguments.settings = {key: value for key in SETTINGS if (value := getattr(arguments, key))}
+    for key in arguments.settings:
+        if not any(key in suites[name].settings for name in arguments.names):
+            parser.error(f"--{key} applies to none of the suites named")
     return arguments
 
 
@@ -94,18 +120,43 @@ def machines(pair: Pair | None) -> str:
         return describe(here.client)
 
 
-def run(name: str, suite: Suite, options: Options, page: Page) -> bool:
+@contextlib.contextmanager
+def realtime() -> Iterator[None]:
+    """The programs that start in the block inherit the priority."""
+    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
+    try:
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+    except PermissionError:
+        raise Failure("--realtime needs root") from None
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, policy, priority)
+
+
+def run(name: str, suite: Suite, arguments: argparse.Namespace, pair: Pair | None,
+        page: Page) -> bool:
     say(f"{name}: measuring")
     began = time.monotonic()
+    given = {key: value for key, value in arguments.settings.items() if key in suite.settings}
     try:
-        samples = suite.measure(options)
+        with realtime() if "realtime" in given else contextlib.nullcontext():
+            samples = suite.measure(Options(arguments.rounds, pair, {**suite.settings, **given}))
     except (Failure, subprocess.SubprocessError, OSError) as failure:
         say(f"{name} failed, and its part is left as it was: {failure}")
         return False
-    page.save(name, Result(machines(options.pair), str(datetime.date.today()), samples))
+    flags = " ".join(f"--{key}" if value is True else f"--{key} {value}"
+                     for key, value in {"rounds": arguments.rounds, **given}.items() if value)
+    machine = machines(pair) + (f", with `{flags}`" if flags else "")
+    page.save(name, Result(machine, str(datetime.date.today()), samples))
     page.render([name])
+    report = suite.report(samples)
+    if not report.verdicts:  # The summary will show nothing of this suite.
+        print(*(block for block in report.blocks if isinstance(block, str)), sep="\n\n", flush=True)
+    for problem in report.failures:
+        say(f"{name} failed: {problem}")
     say(f"{name}: took {time.monotonic() - began:.0f} s")
-    return True
+    return not report.failures
 
 
 def main() -> int:
@@ -127,8 +178,10 @@ def main() -> int:
     with (remote.over_ssh(ssh, arguments.hosts, arguments.addresses,
                           arguments.standby or arguments.addresses, programs)
           if arguments.hosts else contextlib.nullcontext()) as pair:
-        passed = [run(name, suites[name], Options(arguments.rounds, pair), page) for name in names]
-    print(page.render([]))
+        passed = [run(name, suites[name], arguments, pair, page) for name in names]
+    overview = page.render([])
+    if any(suites[name].by_default for name in names):
+        print(overview)
     say(f"the tables are in {page.path}")
     return 0 if all(passed) else 1
 

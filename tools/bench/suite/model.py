@@ -1,7 +1,11 @@
-"""What a suite is. Each `suite_NAME.py` defines one as `SUITE`, and is found by its file's name."""
+"""What a suite is.
+
+Each `suite_NAME.py` defines the suite NAME as `SUITE`. It may also define `LAB_SUITE`, a variant
+that runs in the lab and is called NAME_lab.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hosts import Pair
@@ -9,17 +13,33 @@ from stats import Samples, Spread
 from targets import Target
 
 ROOT = Path(__file__).resolve().parents[3]
+DTS_TARGET = "//tools/cli:dts"
+DTS = "bazel-bin/tools/cli/dts"
+
+# The options that only some suites take. One whose default is False is a flag.
+SETTINGS = {
+    "seconds": "the length of each run",
+    "mbit": "the rate of a fast link",
+    "kib": "the size of an operation",
+    "chunk-kib": "the chunk_size to compare with the default",
+    "depth": "writes in flight",
+    "peers": "how many idle peers",
+    "datagram-only": "leave TCP out",
+    "one-way": "leave the way back unimpaired",
+    "realtime": "run at real-time priority, which needs root and starves other work",
+}
 
 
 @dataclass(frozen=True)
 class Options:
     rounds: int | None = None  # None leaves the number to the suite.
     pair: Pair | None = None  # Two hosts to measure between, instead of this one or the lab.
+    settings: Mapping[str, int] = field(default_factory=dict)  # A value for each of the suite's.
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """A row may have several, from any suites, and is met if they all are."""
+    """One result for a target. A target may have several, and is met only if all of them are."""
 
     target: Target
     measured: str
@@ -42,6 +62,7 @@ class Plot:
 class Report:
     verdicts: Sequence[Verdict]
     blocks: Sequence[str | Plot]  # Markdown paragraphs, tables and plots, in order.
+    failures: Sequence[str] = ()  # Broken limits. Unlike a missed target, they fail the command.
 
 
 @dataclass(frozen=True)
@@ -51,7 +72,9 @@ class Suite:
     measure: Callable[[Options], Samples]  # Runs in ROOT.
     report: Callable[[Samples], Report]  # Depends on the samples alone.
     by_default: bool = True
-    between_hosts: bool = False  # Whether `measure` heeds `Options.pair`.
+    between_hosts: bool = False  # Whether `measure` uses `Options.pair`.
+    # Its own options, with their defaults. Each is a key of SETTINGS.
+    settings: Mapping[str, int] = field(default_factory=dict)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -1,8 +1,9 @@
-"""Two network namespaces joined by two links, the first of which can go silent. It needs root."""
+"""Network namespaces and the links between them. Making them needs root."""
 
 import contextlib
 import json
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -45,30 +46,53 @@ class Network:
             injector.tell(command)
 
 
-@contextlib.contextmanager
-def network() -> Iterator[Network]:
+def namespace(name: str) -> contextlib.closing[Shell]:
+    """A shell in a new network namespace, which lasts until the shell is closed."""
     if os.geteuid() != 0:
         raise Failure("network namespaces need root")
-    with contextlib.ExitStack() as stack:
-        client, server = (
-            stack.enter_context(contextlib.closing(Shell(name, ("unshare", "--net", "bash"))))
-            for name in ("the client's namespace", "the server's namespace"))
-        for link in ("eth0", "eth1"):
-            client.run("ip", "link", "add", link, "type", "veth", "peer", "name", link,
-                       "netns", server.script("echo $$").strip())
+    setup = 'ulimit -n "$(ulimit -Hn)" && ip link set lo up && exec bash'
+    return contextlib.closing(
+        Shell(f"the {name}'s namespace", ("unshare", "--net", "bash", "-c", setup)))
+
+
+@contextlib.contextmanager
+def private_loopback() -> Iterator[Shell]:
+    """A shell with its own run directory and, if this user may make one, its own namespace."""
+    try:
+        opened = namespace("benchmark")
+    except Failure as failure:
+        print(f"bench: using the host's loopback: {failure}", file=sys.stderr)
+        opened = contextlib.closing(Shell("this host"))
+    with opened as shell:
+        shell.script('export DTS_RUN_DIR="$scratch/run"')
+        yield shell
+
+
+def join(one: tuple[Shell, str, str], other: tuple[Shell, str, str], prefix: int = 24) -> None:
+    """Makes a veth link with an MTU of 1500. Each end is a shell, an interface and its address."""
+    one[0].run("ip", "link", "add", one[1], "type", "veth", "peer", "name", other[1],
+               "netns", other[0].script("echo $$").strip())
+    for shell, interface, address in (one, other):
+        shell.run("ip", "address", "add", f"{address}/{prefix}", "dev", interface)
+        shell.run("ip", "link", "set", interface, "up")
+    for shell, interface, _ in (one, other):  # The kernel may take a second to notice a carrier.
+        shell.run("sh", "-c", f"until ip link show {interface} | grep -q 'state UP'; "
+                  "do sleep 0.05; done")
+
+
+@contextlib.contextmanager
+def network() -> Iterator[Network]:
+    """A client and a server joined by two links, the first of which can go silent."""
+    with (namespace("client") as client, namespace("server") as server,
+          contextlib.ExitStack() as stack):
+        for index, link in enumerate(("eth0", "eth1")):
+            join((client, link, CLIENT[index]), (server, link, SERVER[index]))
         injectors = []
-        for shell, addresses in ((client, CLIENT), (server, SERVER)):
-            shell.script('ulimit -n "$(ulimit -Hn)" && ip link set lo up')
-            for index, address in enumerate(addresses):
-                shell.run("ip", "address", "add", f"{address}/24", "dev", f"eth{index}")
-                shell.run("ip", "link", "set", f"eth{index}", "up")
+        for shell in (client, server):
             shell.run("nft", "-f", shell.write("rules", RULES))
-            # A running nft makes a fault cost no process start, so both rules bite almost together.
+            # With nft already running, both ends' rules take effect at almost the same time.
             injectors.append(stack.enter_context(
                 shell.start("env", f"HOME={shell.scratch}", "nft", "--interactive")))
-        for shell in (client, server):  # The kernel may take a second to notice a carrier.
-            shell.run("sh", "-c", "until [ $(ip link | grep -c 'state UP') = 2 ]; "
-                      "do sleep 0.05; done")
         made = Network(client, server, tuple(injectors))
         made.configure(PATHS)
         yield made

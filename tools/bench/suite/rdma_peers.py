@@ -10,7 +10,8 @@ from loads import TRIES, Load, Request
 
 MIB = 1 << 20
 RUN_S_MAX = 12
-ACK_TIMEOUT = 17  # As dts has. With their own 67 ms, an emulated link resends what is only queued.
+# The value that dts uses. With the tools' own 67 ms, an emulated link resends queued packets.
+ACK_TIMEOUT = 17
 
 
 def parse_perftest(output: str, size: int) -> float:

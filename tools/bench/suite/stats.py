@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 # Everything that a suite measures: for each name, one value per round.
@@ -11,6 +11,22 @@ Samples = dict[str, list[float]]
 
 def add(samples: Samples, name: str, value: float) -> None:
     samples.setdefault(name, []).append(value)
+
+
+def cases_of(samples: Samples) -> list[str]:
+    """The first parts of names of the form "CASE/...", in the order of measurement."""
+    return list(dict.fromkeys(name.partition("/")[0] for name in samples))
+
+
+def rotated(names: Sequence[str], round_number: int) -> list[str]:
+    first = round_number % len(names)
+    return [*names[first:], *names[:first]]
+
+
+def turns(rounds: int, names: Sequence[str]) -> Iterator[str]:
+    """Yields every name once per round. Each round starts with the next name."""
+    for number in range(rounds):
+        yield from rotated(names, number)
 
 
 def alternate(rounds: int, cases: Mapping[str, Mapping[str, Callable[[], float]]]) -> Samples:
@@ -22,10 +38,8 @@ def alternate(rounds: int, cases: Mapping[str, Mapping[str, Callable[[], float]]
     samples: Samples = {}
     for number in range(rounds):
         for case, contenders in cases.items():
-            names = list(contenders)
-            first = number % len(names)
-            for name in names[first:] + names[:first]:
-                samples.setdefault(f"{case}/{name}", []).append(contenders[name]())
+            for name in rotated(list(contenders), number):
+                add(samples, f"{case}/{name}", contenders[name]())
     return samples
 
 
@@ -66,5 +80,5 @@ def spread(values: Sequence[float], scale: float = 1) -> Spread:
 
 
 def ratio(own: Sequence[float], peer: Sequence[float]) -> Spread:
-    """Of the ratios within each round."""
+    """The spread of own / peer, with each ratio taken within one round."""
     return spread([a / b for a, b in zip(own, peer, strict=True)])

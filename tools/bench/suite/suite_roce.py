@@ -12,7 +12,7 @@ from stats import Samples, Spread, alternate, figure, ratio, size_name, spread
 from targets import Target
 
 ROUNDS = 12
-LATENCY_ROUNDS_EACH = 8  # They are short, and start no process.
+LATENCY_ROUNDS_EACH = 8  # Latency rounds are cheap: they are short, and start no process.
 STREAM_S = 0.35
 LATENCY_S = 0.03
 

@@ -8,13 +8,12 @@ from collections.abc import Iterator
 
 from hosts import Failure, Job, Pair, Shell
 from lab import ROCE_PATHS, in_lab
-from model import Options, Report, Suite, Verdict, table
+from model import DTS, DTS_TARGET, Options, Report, Suite, Verdict, table
 from namespaces import CLIENT, SERVER, Network, network, records
 from stats import Samples, add, figure, ratio, spread
 from targets import Target
 
 SCALE = "bazel-bin/tools/bench/scale/scale"
-DTS = "bazel-bin/tools/cli/dts"
 ENDS = ("connecting", "accepting")
 KINDS = ("resident", "pinned", "kernel")
 STAGES = {"fresh": "fresh", "used": "after use"}
@@ -58,23 +57,23 @@ def measure_cost(net: Network, periods: int, samples: Samples) -> None:
     many = min(10_000, (resource.getrlimit(resource.RLIMIT_NOFILE)[1] - 64) // 2)
     samples["cost/connections"] = [many]
     with contextlib.ExitStack() as stack:
-        players = {}
+        clients = {}
         for port, (name, count) in enumerate({"many": many, "few": 10}.items(), 7472):
-            players[name], _ = stack.enter_context(both_ends(
+            clients[name], _ = stack.enter_context(both_ends(
                 net.client, net.server, f"{SERVER[0]}:{port}", "cost", count, "taskset", "-c", 0))
-            players[name].expect("ready")
+            clients[name].expect("ready")
         for _ in range(periods):
-            slices: dict[str, list[dict[str, int]]] = {name: [] for name in players}
+            slices: dict[str, list[dict[str, int]]] = {name: [] for name in clients}
             end = time.monotonic() + HEARTBEAT_PERIOD_S
             while time.monotonic() < end:
-                for name, player in players.items():
-                    slices[name].append(json.loads(player.expect("trips", after=str(SLICE_MS))))
+                for name, client in clients.items():
+                    slices[name].append(json.loads(client.expect("trips", after=str(SLICE_MS))))
             for name, each in slices.items():
                 add(samples, f"cost/{name}",
                     sum(part["cpu_ns"] for part in each) / sum(part["trips"] for part in each))
-        for player in players.values():
-            player.tell("end")
-            player.finish()
+        for client in clients.values():
+            client.tell("end")
+            client.finish()
 
 
 def measure_mass_failover(net: Network, rounds: int, samples: Samples) -> None:
@@ -218,4 +217,4 @@ def report(samples: Samples) -> Report:
                   [block for part in parts for block in part.blocks])
 
 
-SUITE = Suite("Many connections", ["//tools/bench/scale:scale", "//tools/cli:dts"], measure, report)
+SUITE = Suite("Many connections", ["//tools/bench/scale:scale", DTS_TARGET], measure, report)

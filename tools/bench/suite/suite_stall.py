@@ -7,11 +7,10 @@ from pathlib import Path
 
 from hosts import Failure, Pair
 from lab import ROCE_PATHS, in_lab
-from model import Options, Report, Suite, table
+from model import DTS, DTS_TARGET, Options, Report, Suite, table
 from namespaces import CLIENT, PATHS, SERVER, Network, network, records
 from stats import Samples, add, figure, spread
 
-DTS = "bazel-bin/tools/cli/dts"
 MPTCP = "bazel-bin/tools/bench/mptcp_echo"
 LOAD = ("--verify", "--json", "--progress", "--duration", "1h")
 ROUND_TRIPS = ("--op", "send", "--size", "64", "--depth", "1")
@@ -130,5 +129,5 @@ def report(samples: Samples) -> Report:
         "[log line](operations.md#read-the-log), and the last is the rest of the stall."])
 
 
-SUITE = Suite("The stall of a failover", ["//tools/bench:mptcp_echo", "//tools/cli:dts"], measure,
+SUITE = Suite("The stall of a failover", ["//tools/bench:mptcp_echo", DTS_TARGET], measure,
               report)

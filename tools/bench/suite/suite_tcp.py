@@ -14,7 +14,7 @@ from stats import Samples, Spread, alternate, ratio, spread
 from targets import Target
 
 ROUNDS = 9
-ECHO_ROUNDS_EACH = 2  # Its contenders differ by less than its rounds do.
+ECHO_ROUNDS_EACH = 2  # The round trip varies more between rounds than between contenders.
 RUN_S = 0.2
 MIB = 1 << 20
 
@@ -26,7 +26,7 @@ REQUESTS = {"echo": Request("echo", 64, 1),
 UCX_TESTS = {"echo": ("am_lat short", "tag_lat"),
              "bulk write": ("put_bw zcopy", "ucp_put_bw"), "bulk read": ("ucp_get",),
              "write": ("ucp_put_bw",), "read": ("ucp_get",), "send": ("am_bw short",)}
-UCX_SMALL_COUNT = 20_000  # Those of dts would take it seconds.
+UCX_SMALL_COUNT = 20_000  # With dts's count, UCX would run for seconds.
 BULK = ("bulk write", "bulk read")
 STREAMERS = ("iperf3", "iperf3 -Z", "UCX")
 TUNED = "dts, 1 MiB chunks"
@@ -124,7 +124,7 @@ def report(samples: Samples) -> Report:
              {name: [spread(rates(case, name, MIB * 1e3)) for case in BULK]
               for name in ("dts", TUNED, *STREAMERS)}),
         "At depth 64, dts posts batches that share a system call, and UCX makes one for each "
-        "operation. Operations that are posted to dts one by one would not gain as these do.",
+        "operation. Operations that are posted to dts one by one would not have this advantage.",
         table(["64 B, thousands a second", "dts", "UCX", "dts / UCX"],
               [[case.title(), *(spread(rates(case, name, 1e6)) for name in ("dts", "UCX")), gain]
                for case, gain in zip(SMALL, gains)])])

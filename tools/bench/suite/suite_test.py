@@ -2,21 +2,27 @@
 
 import contextlib
 import dataclasses
+import io
 import tempfile
 import unittest
 import xml.etree.ElementTree as xml
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import main
 import rdma_peers
+import sockets
+import suite_in_order
+import suite_peers
 import suite_roce
+import suite_steady
 import suite_sweep
 from hosts import Failure, Shell
 from loads import Load, Request
-from model import Plot, Report, Suite, Verdict
+from model import SETTINGS, Plot, Report, Suite, Verdict
 from page import Page, Result, replace_part, summary
-from stats import Samples, Spread, alternate, figure, ratio, size_name, spread
+from stats import Samples, Spread, alternate, figure, ratio, size_name, spread, turns
 from targets import Target
 
 PERFTEST = """\
@@ -41,6 +47,7 @@ class Statistics(unittest.TestCase):
                                 "y": {"d": partial(run, "d")}})
         self.assertEqual("".join(order), "abcd" "bcad" "cabd")
         self.assertEqual(samples["x/a"], [1, 7, 10])
+        self.assertEqual("".join(turns(3, ["a", "b"])), "ab" "ba" "ab")
 
     def test_a_spread_ignores_an_outlier(self) -> None:
         self.assertEqual(str(spread([900, 2, 1, 4, 3], 10)), "30.0 (20.0 to 40.0)")
@@ -96,6 +103,43 @@ class Shells(unittest.TestCase):
             load = Load(job, [], [])
             self.assertEqual((load.nanoseconds(Request("read", 64, 1, 9)), load.repeats), (5, 1))
             self.assertRaisesRegex(Failure, "left", load.nanoseconds, Request("read", 64, 1, 9))
+
+    def test_an_answer_is_found_among_log_lines(self) -> None:
+        script = "read; echo a warning >&2; echo 3 40; read; echo read: Connection reset"
+        with (self.shell.start("bash", "-c", script) as job,
+              contextlib.redirect_stderr(io.StringIO())):
+            self.assertEqual(sockets.ask(job, "trips 1"), (3, 40))
+            self.assertRaises(Failure, sockets.ask, job, "trips 1")
+
+
+class Limits(unittest.TestCase):
+    def test_an_idle_datagram_peer_takes_under_2_kib_and_no_descriptor(self) -> None:
+        def failures(case: str, changes: Samples) -> int:
+            samples = {"heap": [9, 2047.], "pinned": [0., 0], "resident": [3000.], "kernel": [0.],
+                       "first heap": [1.], "first descriptors": [16.], "descriptors": [16.]}
+            named = {f"{case}/{name}": values for name, values in (samples | changes).items()}
+            return len(suite_peers.report(named).failures)
+
+        self.assertEqual(failures("datagram, dialling", {}), 0)
+        self.assertEqual(failures("datagram, dialling", {"pinned": [0, 1]}), 1)
+        self.assertEqual(failures("datagram, accepting", {"descriptors": [17]}), 1)
+        self.assertEqual(failures("tcp, accepting", {"descriptors": [10001]}), 0)
+
+    def test_a_count_over_its_ceiling_fails(self) -> None:
+        samples = {f"{verb} {size}": [0.] for verb in suite_in_order.VERBS
+                   for size in suite_in_order.SIZES}
+        with mock.patch.dict(suite_in_order.CEILINGS, {"put 65536": 9}):
+            self.assertFalse(suite_in_order.report(samples | {"put 65536": [9]}).failures)
+            self.assertTrue(suite_in_order.report(samples | {"put 65536": [10]}).failures)
+
+    def test_one_switch_fails_a_steady_run(self) -> None:
+        samples = {"All/seconds": [12.], "All/operations": [9.]}
+        self.assertFalse(suite_steady.report(samples | {"All/switches": [0]}).failures)
+        self.assertTrue(suite_steady.report(samples | {"All/switches": [1]}).failures)
+
+    def test_every_setting_has_an_option_and_a_suite(self) -> None:
+        self.assertEqual({key for suite in main.find_suites().values() for key in suite.settings},
+                         set(SETTINGS))
 
 
 class Verdicts(unittest.TestCase):
