@@ -27,7 +27,7 @@ class TcpHarness final : public TransportHarness {
     const bool v4 = dialled().family() == AF_INET;
     int silenced = 0;
     for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-      const int fd = std::stoi(entry.link().filename());
+      const int fd = std::stoi(entry.path().filename());
       if (name_of(fd, getsockname) != dialled() && name_of(fd, getpeername) != dialled()) continue;
       silenced += setsockopt(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_MINTTL : IPV6_MINHOPCOUNT,
                              &hops_min, sizeof hops_min) == 0;
