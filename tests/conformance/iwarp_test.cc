@@ -193,7 +193,7 @@ TEST(Iwarp, ProofsAreAnsweredWhileThePeerIsBusySending) {
   EXPECT_FALSE(rig.a.failure);
 }
 
-TEST(Iwarp, ADeafLinkTellsThePeerNothingAndSurvives) {
+TEST(Iwarp, ALinkThatDropsInputTellsThePeerNothingAndSurvives) {
   Rig rig(make_harness());
   rig.b.link->set_drop_input(true);
   rig.settle();

@@ -127,7 +127,7 @@ TEST_P(TransportSuite, DialsAtOnceGetTheirOwnLinksWhichOutliveTheListener) {
   }
 }
 
-TEST_P(TransportSuite, TheGatesRefusalComesWithItsAnswer) {
+TEST_P(TransportSuite, TheAcceptHandlersRefusalComesWithItsAnswer) {
   Listening net(GetParam());
   net.accept_handler.accepts = false;
   net.accept_handler.answer = text_of(pattern(kRequestBytesMax, 2));

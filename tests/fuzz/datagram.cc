@@ -1,7 +1,7 @@
 // The datagram path's packets: those of a dial, and those of a channel that is at work.
 #include <deque>
 
-#include "tests/fuzz/channel_end.h"
+#include "tests/fuzz/datagram_end.h"
 #include "transports/datagram/handshake_packet.h"
 
 namespace dts::fuzz {
@@ -10,7 +10,7 @@ namespace {
 using datagram::Type;
 using FenceWhen = transport::Link::FenceWhen;
 
-constexpr datagram::LinkId kPathId = 0x1234;
+constexpr datagram::LinkId kLinkId = 0x1234;
 
 enum class Happening : std::uint8_t {
   kPacket,  // With a right envelope.
@@ -26,16 +26,16 @@ enum class Happening : std::uint8_t {
   kCount,
 };
 
-void check_greeting(ByteView packet) {
+void check_handshake(ByteView packet) {
   datagram::Envelope envelope;
   ByteView rest = packet;
   if (!envelope.read(rest)) return;
-  const auto greeting = datagram::HandshakePacket::decode(rest);
-  if (!greeting) return;
-  const auto again = greeting->encode(envelope.type, envelope.id);
+  const auto handshake = datagram::HandshakePacket::decode(rest);
+  if (!handshake) return;
+  const auto again = handshake->encode(envelope.type, envelope.id);
   require(again.size() <= packet.size(), "an answer is no longer than what drew it");
-  require(greeting->note.size() <= transport::kRequestBytesMax, "a ticket has a documented size");
-  const std::size_t used = greeting->note.data() + greeting->note.size() - rest.data();
+  require(handshake->note.size() <= transport::kRequestBytesMax, "a ticket has a documented size");
+  const std::size_t used = handshake->note.data() + handshake->note.size() - rest.data();
   require(starts_with(ByteView(again).subspan(datagram::Envelope::kBytes), rest.first(used)),
           "a greeting survives a round trip");
 }
@@ -44,7 +44,7 @@ class PacketRig {
  public:
   explicit PacketRig(Input input)
       : input_(input),
-        end_(memory_, {kPathId, 1U + input_.take() % 16U, 1024U + 31U * input_.take()}) {}
+        end_(memory_, {kLinkId, 1U + input_.take() % 16U, 1024U + 31U * input_.take()}) {}
 
   void play() {
     while (!input_.empty()) {
@@ -73,7 +73,7 @@ class PacketRig {
       }
       case Happening::kRawPacket: {
         const Bytes packet = input_.block();
-        check_greeting(packet);
+        check_handshake(packet);
         return end_.hear(packet);
       }
       case Happening::kBatchEnds:
@@ -112,9 +112,9 @@ class PacketRig {
   }
 
   Input input_;
-  ChannelMemory memory_;
+  DatagramMemory memory_;
   std::deque<Guarded> buffers_;
-  ChannelEnd end_;
+  DatagramEnd end_;
 };
 
 void run_datagram(ByteView bytes) { PacketRig(Input(bytes)).play(); }
@@ -138,7 +138,7 @@ struct PacketScript : Script {
 };
 
 std::vector<Bytes> datagram_seeds() {
-  const auto writable = ChannelMemory::kWritable;
+  const auto writable = DatagramMemory::kWritable;
   const Bytes body(33, std::byte{'b'});
   const Bytes frame = Script().put(std::uint32_t{2 | 33 << 8}).choose(1, 2).add(body).bytes;
   std::array<PacketScript, 7> seeds;
@@ -148,11 +148,11 @@ std::vector<Bytes> datagram_seeds() {
   seeds[0].reliable(Type::kBytes, 0, 0, {}, 0, ByteView(frame).first(3));
   seeds[0].reliable(Type::kPut, 3, 0, writable, 0, body).choose(Happening::kTimePasses, 99);
 
-  seeds[1].reliable(Type::kGet, 0, 0, ChannelMemory::kReadOnly, 2048).ack(2, 0);
+  seeds[1].reliable(Type::kGet, 0, 0, DatagramMemory::kReadOnly, 2048).ack(2, 0);
   seeds[1]
       .reliable(Type::kGet, 1, 2, writable, 100)
       .choose(Happening::kRevoke, Happening::kTimePasses, 99);
-  seeds[1].reliable(Type::kPut, 2, 2, ChannelMemory::kReadOnly, 0, body);
+  seeds[1].reliable(Type::kPut, 2, 2, DatagramMemory::kReadOnly, 0, body);
 
   seeds[2].choose(Happening::kGet, 1, 0, Happening::kGet, 0, 0, Happening::kPut, 1, 0);
   seeds[2].reliable(Type::kReply, 1, 1, {32, PacketScript::nth(0)}, 0, body);
@@ -170,7 +170,7 @@ std::vector<Bytes> datagram_seeds() {
 
   seeds[5].choose(Happening::kRawPacket);
   seeds[5].block(
-      datagram::HandshakePacket{.number = 7472, .note = body}.encode(Type::kHello, kPathId));
+      datagram::HandshakePacket{.number = 7472, .note = body}.encode(Type::kHello, kLinkId));
 
   // Past where sequence numbers wrap.
   for (std::uint32_t next = 8; next <= 160; next += 8) {

@@ -1,7 +1,7 @@
 // Recorded packets of a datagram channel, SENDs of a queue pair, and messages of the shim.
 #include <set>
 
-#include "tests/fuzz/channel_end.h"
+#include "tests/fuzz/datagram_end.h"
 #include "tests/fuzz/stream_end.h"
 #include "tests/wire/dialogue.h"
 #include "transports/verbs/credits.h"
@@ -9,7 +9,7 @@
 namespace dts::wire {
 namespace {
 
-using fuzz::ChannelMemory;
+using fuzz::DatagramMemory;
 
 std::set<int> first_bytes(const Tape& tape) {
   std::set<int> kinds;
@@ -19,9 +19,9 @@ std::set<int> first_bytes(const Tape& tape) {
   return kinds;
 }
 
-class ChannelActor final : public Actor {
+class DatagramActor final : public Actor {
  public:
-  explicit ChannelActor(Side side)
+  explicit DatagramActor(Side side)
       : leads_(side == Side::kLeader),
         end_(memory_, {0x0123456789abcdeeU + (leads_ ? 0U : 1U), 4}) {}
 
@@ -62,7 +62,7 @@ class ChannelActor final : public Actor {
   }
 
   void lead(int step) {
-    const auto [address, key] = ChannelMemory::kWritable;
+    const auto [address, key] = DatagramMemory::kWritable;
     if (step == 1) end_.put(segment(put_), {address + 4, key});
     if (step == 2) end_.get(segment(got_), {address + 2, key});
     if (step == 4) {
@@ -71,7 +71,7 @@ class ChannelActor final : public Actor {
         end_.flush();
       }
     }
-    if (step == 6) end_.put(segment(put_), ChannelMemory::kReadOnly);
+    if (step == 6) end_.put(segment(put_), DatagramMemory::kReadOnly);
   }
 
   bool leads_;
@@ -79,12 +79,12 @@ class ChannelActor final : public Actor {
   std::string put_ = "PLACED";
   std::string got_ = "..........";
   std::string state_;
-  ChannelMemory memory_;
-  fuzz::ChannelEnd end_;
+  DatagramMemory memory_;
+  fuzz::DatagramEnd end_;
 };
 
 TEST(RecordedDatagrams, HaveEveryTypeOfPacketAndRunAgainstEitherLiveEnd) {
-  EXPECT_EQ(first_bytes(play_both_roles<ChannelActor>("v1/datagram", 7)),
+  EXPECT_EQ(first_bytes(play_both_roles<DatagramActor>("v1/datagram", 7)),
             (std::set{1, 2, 3, 4, 5, 16, 17, 18, 19}));
 }
 

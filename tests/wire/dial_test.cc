@@ -69,9 +69,9 @@ class RecordedDial : public testing::Test, public transport::AcceptHandler {
   transport::ConnectReply on_request(ByteView request, const Address& /*from*/) override {
     return {text_of(request) == "ticket", fuzz::to_bytes(bytes_of("answer"))};
   }
-  void on_link(ByteView /*request*/, std::unique_ptr<transport::Link> path,
+  void on_link(ByteView /*request*/, std::unique_ptr<transport::Link> link,
                const Address& /*local*/, const Address& /*remote*/) override {
-    path_ = std::move(path);
+    link_ = std::move(link);
   }
 
   const Tape tape_ = read_tape("v1/datagram_dial");
@@ -81,7 +81,7 @@ class RecordedDial : public testing::Test, public transport::AcceptHandler {
   std::unique_ptr<transport::Transport> transport_ = transport::make_datagram_transport(nullptr);
   std::unique_ptr<transport::TransportWorker> transport_worker_ =
       transport_->make_worker(*reactor_);
-  std::unique_ptr<transport::Link> path_;
+  std::unique_ptr<transport::Link> link_;
 };
 
 TEST_F(RecordedDial, ReachesALiveListener) {
@@ -94,7 +94,7 @@ TEST_F(RecordedDial, ReachesALiveListener) {
   copy_field(kCookie, retry, hello);
   say(hello, listener->address());
   expect_alike(hear(), answering(hello, recorded("welcome")), {kPort, kPacketBytesMax});
-  EXPECT_NE(path_, nullptr);
+  EXPECT_NE(link_, nullptr);
 }
 
 TEST_F(RecordedDial, AnswersALiveDialler) {
@@ -102,7 +102,7 @@ TEST_F(RecordedDial, AnswersALiveDialler) {
   const auto dial =
       transport_worker_->dial({}, own_.with_port(0), own_, bytes_of("ticket"), [&](auto dialled) {
         answer = text_of(dialled.value().answer);
-        path_ = std::move(dialled->link);
+        link_ = std::move(dialled->link);
       });
   Bytes hello = hear();
   const Bytes without_cookie = hello;
@@ -114,7 +114,7 @@ TEST_F(RecordedDial, AnswersALiveDialler) {
   expect_alike(hello, recorded("hello"), {kId, kPort, kPacketBytesMax});
 
   say(answering(hello, recorded("welcome")), dialler);
-  until([&] { return path_ != nullptr; });
+  until([&] { return link_ != nullptr; });
   EXPECT_EQ(answer, "answer");
 }
 

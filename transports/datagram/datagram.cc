@@ -35,7 +35,7 @@ class WorkerStates {
   }
   void wait_for_each() {
     const std::lock_guard lock(mutex_);
-    for (WorkerState* worker : workers_) const std::lock_guard passed(worker->touching);
+    for (WorkerState* worker : workers_) const std::lock_guard passed(worker->region_mutex);
   }
 
  private:
@@ -60,8 +60,8 @@ class EndpointListener final : public LinkListener {
 
 class DatagramWorker final : public TransportWorker {
  public:
-  DatagramWorker(Reactor& reactor, WorkerStates& yards, datagram::UdProvider* ud)
-      : workers_(yards), worker_{reactor, ud}, sweeper_(reactor, [this] { sweep(); }) {
+  DatagramWorker(Reactor& reactor, WorkerStates& workers, datagram::UdProvider* ud)
+      : workers_(workers), worker_{reactor, ud}, sweeper_(reactor, [this] { sweep(); }) {
     randombytes_buf(&worker_.shared.address_salt, sizeof worker_.shared.address_salt);
     workers_.add(worker_);
   }

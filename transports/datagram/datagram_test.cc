@@ -71,7 +71,7 @@ Envelope envelope_of(ByteView packet) {
   return envelope;
 }
 
-HandshakePacket greeting_of(const Bytes& packet) {
+HandshakePacket handshake_of(const Bytes& packet) {
   return HandshakePacket::decode(ByteView(packet).subspan(Envelope::kBytes)).value();
 }
 
@@ -94,7 +94,7 @@ class Datagram : public testing::Test {
   // Does the dialling end's part by hand.
   Endpoint& admit(Stranger& stranger, LinkId id) {
     HandshakePacket hello{.number = stranger.address().port(), .note = bytes_of("ticket")};
-    hello.cookie = greeting_of(ask(stranger, hello.encode(Type::kHello, id))).cookie;
+    hello.cookie = handshake_of(ask(stranger, hello.encode(Type::kHello, id))).cookie;
     EXPECT_EQ(envelope_of(ask(stranger, hello.encode(Type::kHello, id))).type, Type::kWelcome);
     return *accept_handler.arrivals.back().endpoint;
   }
@@ -133,7 +133,7 @@ TEST_F(Datagram, ACookieServesOnlyItsOwnHostAndLink) {
   Stranger honest("127.0.0.2");
   Stranger thief("127.0.0.3");
   HandshakePacket hello{.number = 9, .note = bytes_of("t")};
-  hello.cookie = greeting_of(ask(honest, hello.encode(Type::kHello, 7))).cookie;
+  hello.cookie = handshake_of(ask(honest, hello.encode(Type::kHello, 7))).cookie;
   EXPECT_EQ(envelope_of(ask(thief, hello.encode(Type::kHello, 7))).type, Type::kRetry);
   EXPECT_EQ(envelope_of(ask(honest, hello.encode(Type::kHello, 9))).type, Type::kRetry);
   EXPECT_TRUE(accept_handler.requests.empty());
@@ -145,32 +145,30 @@ TEST_F(Datagram, ALostWelcomeIsRepeatedWithoutASecondLink) {
   const Bytes again =
       ask(stranger, HandshakePacket{.note = bytes_of("ticket")}.encode(Type::kHello, 7));
   EXPECT_EQ(envelope_of(again).type, Type::kWelcome);
-  EXPECT_EQ(text_of(greeting_of(again).note), "tekcit");
+  EXPECT_EQ(text_of(handshake_of(again).note), "tekcit");
   EXPECT_EQ(accept_handler.requests.size(), 1);
 }
 
 TEST_F(Datagram, ADialTriesOtherPortsAndSaysWhyItIsTurnedAway) {
-  Stranger drop_input("127.0.0.2");
+  Stranger silent("127.0.0.2");
   RecordingDialler dialler;
-  dial(dialler, drop_input.address());
+  dial(dialler, silent.address());
   std::set<std::uint16_t> ports;
   LinkId id = 0;
   until([&] {
-    if (const Bytes hello = drop_input.receive(); !hello.empty()) {
+    if (const Bytes hello = silent.receive(); !hello.empty()) {
       id = envelope_of(hello).id;
-      ports.insert(drop_input.from.port());
+      ports.insert(silent.from.port());
     }
     return ports.size() == 3;
   });
-  drop_input.send(
-      HandshakePacket{.refusal = Refusal::kCarrier}.encode(Type::kNobody, other_end(id)),
-      drop_input.from);
+  silent.send(HandshakePacket{.refusal = Refusal::kCarrier}.encode(Type::kNobody, other_end(id)),
+              silent.from);
   until([&] { return dialler.done; });
   EXPECT_EQ(dialler.error.message, "the two ends give it different carriers");
 
   const HandshakePacket over_ud{.over_ud = 1, .note = bytes_of("t")};
-  EXPECT_EQ(greeting_of(ask(drop_input, over_ud.encode(Type::kHello, 7))).refusal,
-            Refusal::kCarrier);
+  EXPECT_EQ(handshake_of(ask(silent, over_ud.encode(Type::kHello, 7))).refusal, Refusal::kCarrier);
 }
 
 TEST_F(Datagram, BadPacketsAreDroppedAndCounted) {

@@ -41,13 +41,13 @@ class EndpointDial final : public Dial, private PacketHandler {
         timer_(endpoint_->worker().reactor, [this] {
           ++attempt_;
           wait_ = std::min(2 * wait_, kRepeatMax);
-          say_hello();
+          send_hello();
         }) {
     randombytes_buf(&id_, sizeof id_);
     attempt_ = id_ >> 1;
     peer = remote;
     endpoint_->enter(id_, *this);
-    say_hello();
+    send_hello();
   }
   ~EndpointDial() override {
     if (endpoint_) endpoint_->leave(id_, *this);
@@ -55,44 +55,44 @@ class EndpointDial final : public Dial, private PacketHandler {
 
  private:
   // Each try takes another lane, in case the route of the last is dead.
-  void say_hello() {
+  void send_hello() {
     const HandshakePacket hello{.over_ud = static_cast<std::uint8_t>(endpoint_->spec().over_ud),
                                 .number = endpoint_->carrier().number(),
                                 .packet_bytes_max = endpoint_->carrier().arrival_bytes_max(),
                                 .cookie = cookie_,
                                 .note = request_};
-    endpoint_->greet(peer, hello.encode(Type::kHello, other_end(id_)), attempt_);
+    endpoint_->send_handshake(peer, hello.encode(Type::kHello, other_end(id_)), attempt_);
     timer_.arm(Clock::now() + wait_);
   }
 
   // Anything else has overtaken the welcome, and will be sent again.
   void on_packet(Type type, ByteView rest, TimePoint /*now*/) override {
     if (type < Type::kRetry || type > Type::kNobody) return;
-    const auto greeting = HandshakePacket::decode(rest);
-    if (!greeting) {
+    const auto reply = HandshakePacket::decode(rest);
+    if (!reply) {
       ++endpoint_->worker().shared.drops.stray;
     } else if (type == Type::kRetry) {
-      if (std::exchange(cookie_, greeting->cookie) == 0) say_hello();
+      if (std::exchange(cookie_, reply->cookie) == 0) send_hello();
     } else if (type == Type::kNobody) {
-      finish(explain(greeting->refusal, peer));
+      finish(explain(reply->refusal, peer));
     } else {
-      on_answer(*greeting, type == Type::kWelcome);
+      on_answer(*reply, type == Type::kWelcome);
     }
   }
 
-  void on_answer(const HandshakePacket& greeting, bool accepted) {
-    DialResult dialled{.answer = {greeting.note.begin(), greeting.note.end()},
+  void on_answer(const HandshakePacket& reply, bool accepted) {
+    DialResult dialled{.answer = {reply.note.begin(), reply.note.end()},
                        .local = endpoint_->address()};
     if (accepted) {
-      auto destination = endpoint_->carrier().reach(peer.with_port(0), greeting.number);
+      auto destination = endpoint_->carrier().reach(peer.with_port(0), reply.number);
       if (!destination) return finish(destination.error());
-      dialled.link = make_link(endpoint_, id_, peer, std::move(*destination),
-                               greeting.packet_bytes_max, nullptr);
+      dialled.link =
+          make_link(endpoint_, id_, peer, std::move(*destination), reply.packet_bytes_max, nullptr);
     }
     finish(std::move(dialled));
   }
 
-  void on_bounce() override { finish(explain(Refusal::kNoListener, peer)); }
+  void on_port_unreachable() override { finish(explain(Refusal::kNoListener, peer)); }
   void on_broken(const Error& why) override { finish(why); }
 
   void finish(Result<DialResult> outcome) {

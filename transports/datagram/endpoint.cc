@@ -23,10 +23,10 @@ Endpoint::Endpoint(WorkerState& worker, PathSpec spec) : worker_(worker), spec_(
 }
 
 Result<> Endpoint::open(const Address& local) {
-  auto udp =
-      UdpCarrier::open(worker_.reactor, worker_.scratch, *this,
-                       {spec_, local, spec_.over_ud ? 1 : kLanesMax,
-                        [this](ByteView packet, const Address& to) { on_bounce(packet, to); }});
+  auto udp = UdpCarrier::open(
+      worker_.reactor, worker_.scratch, *this,
+      {spec_, local, spec_.over_ud ? 1 : kLanesMax,
+       [this](ByteView packet, const Address& to) { on_port_unreachable(packet, to); }});
   if (!udp) return udp.error();
   udp_ = std::move(*udp);
   if (!spec_.over_ud) return {};
@@ -36,27 +36,28 @@ Result<> Endpoint::open(const Address& local) {
   return {};
 }
 
-void Endpoint::leave(LinkId id, const PacketHandler& packet_handler) {
-  if (find(id) == &packet_handler) packet_handlers_.erase(id);
+void Endpoint::leave(LinkId id, const PacketHandler& handler) {
+  if (find(id) == &handler) handlers_.erase(id);
 }
 
 PacketHandler* Endpoint::find(LinkId id) const {
-  const auto found = packet_handlers_.find(id);
-  return found != packet_handlers_.end() ? found->second : nullptr;
+  const auto found = handlers_.find(id);
+  return found != handlers_.end() ? found->second : nullptr;
 }
 
-void Endpoint::greet(const Address& to, const HandshakePacket::Bytes& packet, std::size_t attempt) {
+void Endpoint::send_handshake(const Address& to, const HandshakePacket::Bytes& packet,
+                              std::size_t attempt) {
   const Packet whole{packet};
   udp_->send(attempt % udp_->lanes(), to, {&whole, 1});
 }
 
 void Endpoint::on_arrivals(std::span<const Arrival> arrivals) try {
-  const std::lock_guard lock(worker_.touching);
+  const std::lock_guard lock(worker_.region_mutex);
   const TimePoint now = Clock::now();
   Drops& drops = worker_.shared.drops;
   last_closed_ = 0;
   // Packets come in runs for one link. Only a greeting can make or end an packet handler.
-  PacketHandler* packet_handler = nullptr;
+  PacketHandler* handler = nullptr;
   for (const Arrival& arrival : arrivals) {
     ByteView rest = arrival.packet;
     Envelope envelope;
@@ -65,21 +66,21 @@ void Endpoint::on_arrivals(std::span<const Arrival> arrivals) try {
       ++(is_ours && rest.size() < envelope.length ? drops.truncated : drops.stray);
       continue;
     }
-    if (packet_handler == nullptr || envelope.id != touched_.back()) {
-      packet_handler = find(envelope.id);
-      if (packet_handler == nullptr) [[unlikely]] {
+    if (handler == nullptr || envelope.id != touched_.back()) {
+      handler = find(envelope.id);
+      if (handler == nullptr) [[unlikely]] {
         on_unknown(envelope, rest, arrival.from);
         continue;
       }
       touched_.push_back(envelope.id);
     }
-    if (!arrival.from.same_host(packet_handler->peer)) [[unlikely]] {
+    if (!arrival.from.same_host(handler->peer)) [[unlikely]] {
       ++drops.stray;
     } else if (envelope.type == Type::kHello) [[unlikely]] {
-      packet_handler->on_hello_again(arrival);
+      handler->on_hello_again(arrival);
     } else {
-      packet_handler->on_packet(envelope.type, rest, now);
-      if (envelope.type > Type::kHello) packet_handler = nullptr;
+      handler->on_packet(envelope.type, rest, now);
+      if (envelope.type > Type::kHello) handler = nullptr;
     }
   }
 
@@ -121,21 +122,22 @@ void Endpoint::on_hello(LinkId id, ByteView rest, const Address& from) {
     return;
   }
   const auto turn_away = [&](Refusal refusal) {
-    greet(from, HandshakePacket{.refusal = refusal}.encode(Type::kNobody, other_end(id)));
+    send_handshake(from, HandshakePacket{.refusal = refusal}.encode(Type::kNobody, other_end(id)));
   };
   if (accept_handler == nullptr || broken_) return turn_away(Refusal::kNoListener);
   if (hello->version != HandshakePacket::kVersion) return turn_away(Refusal::kVersion);
   if ((hello->over_ud != 0) != spec_.over_ud) return turn_away(Refusal::kCarrier);
   const std::uint64_t fresh = cookie(id, from, 0);
   if (hello->cookie != fresh && hello->cookie != cookie(id, from, 1)) {
-    return greet(from, HandshakePacket{.cookie = fresh}.encode(Type::kRetry, other_end(id)));
+    return send_handshake(from,
+                          HandshakePacket{.cookie = fresh}.encode(Type::kRetry, other_end(id)));
   }
 
   const ConnectReply answer = accept_handler->on_request(hello->note, from);
   const HandshakePacket reply{.number = carrier().number(),
                               .packet_bytes_max = carrier().arrival_bytes_max(),
                               .note = answer.bytes};
-  if (!answer.accepted) return greet(from, reply.encode(Type::kDeclined, other_end(id)));
+  if (!answer.accepted) return send_handshake(from, reply.encode(Type::kDeclined, other_end(id)));
   const HandshakePacket::Bytes welcome = reply.encode(Type::kWelcome, other_end(id));
   std::unique_ptr<Link> link;
   // The request is spent, so a repeated hello would be declined for the wrong reason.
@@ -146,7 +148,7 @@ void Endpoint::on_hello(LinkId id, ByteView rest, const Address& from) {
     }
   });
   if (!link) return turn_away(had_memory ? Refusal::kNoRoom : Refusal::kNoMemory);
-  greet(from, welcome);
+  send_handshake(from, welcome);
   accept_handler->on_link(hello->note, std::move(link), address(), from);
 }
 
@@ -166,23 +168,23 @@ std::uint64_t Endpoint::cookie(LinkId id, const Address& from, std::int64_t peri
   return hash;
 }
 
-void Endpoint::on_bounce(ByteView packet, const Address& to) {
+void Endpoint::on_port_unreachable(ByteView packet, const Address& to) {
   Envelope envelope;
   ByteReader(packet).get(envelope.type, envelope.id);
   PacketHandler* sender = find(other_end(envelope.id));
   // An answer to a dial goes to whichever port that came from, and says nothing of the link.
   if (sender != nullptr && envelope.type <= Type::kHello && sender->peer.same_host(to)) {
-    sender->on_bounce();
+    sender->on_port_unreachable();
   }
 }
 
 void Endpoint::on_broken(const Error& why) {
   broken_ = true;
   std::vector<LinkId> ids;
-  ids.reserve(packet_handlers_.size());
-  for (const auto& [id, packet_handler] : packet_handlers_) ids.push_back(id);
+  ids.reserve(handlers_.size());
+  for (const auto& [id, handler] : handlers_) ids.push_back(id);
   for (const LinkId id : ids) {
-    if (PacketHandler* packet_handler = find(id)) packet_handler->on_broken(why);
+    if (PacketHandler* handler = find(id)) handler->on_broken(why);
   }
 }
 

@@ -18,7 +18,7 @@ struct WorkerState {
   Reactor& reactor;
   UdProvider* ud;
   // Held while a channel may touch a region, so that another thread can revoke one.
-  std::recursive_mutex touching;
+  std::recursive_mutex region_mutex;
   SharedLinkState shared;
   UdpScratch scratch;
 };
@@ -29,7 +29,7 @@ class PacketHandler {
   virtual void on_packet(Type type, ByteView rest, TimePoint now) = 0;
   virtual void after_packets(TimePoint /*now*/) {}
   virtual void on_hello_again(const Arrival& /*hello*/) {}
-  virtual void on_bounce() = 0;
+  virtual void on_port_unreachable() = 0;
   virtual void on_broken(const Error& why) = 0;
 
   Address peer;  // Packets count only from its host.
@@ -54,16 +54,17 @@ class Endpoint final : public std::enable_shared_from_this<Endpoint>, private Ca
 
   AcceptHandler* accept_handler = nullptr;  // While it listens.
 
-  void enter(LinkId id, PacketHandler& packet_handler) { packet_handlers_[id] = &packet_handler; }
+  void enter(LinkId id, PacketHandler& handler) { handlers_[id] = &handler; }
   // Unless another has taken its place.
-  void leave(LinkId id, const PacketHandler& packet_handler);
+  void leave(LinkId id, const PacketHandler& handler);
   // `attempt` varies the source port.
-  void greet(const Address& to, const HandshakePacket::Bytes& packet, std::size_t attempt = 0);
+  void send_handshake(const Address& to, const HandshakePacket::Bytes& packet,
+                      std::size_t attempt = 0);
 
  private:
   void on_arrivals(std::span<const Arrival> arrivals) override;
   void on_broken(const Error& why) override;
-  void on_bounce(ByteView packet, const Address& to);
+  void on_port_unreachable(ByteView packet, const Address& to);
   void on_unknown(const Envelope& envelope, ByteView rest, const Address& from);
   void on_hello(LinkId id, ByteView rest, const Address& from);
   std::uint64_t cookie(LinkId id, const Address& from, std::int64_t periods_ago) const;
@@ -73,7 +74,7 @@ class Endpoint final : public std::enable_shared_from_this<Endpoint>, private Ca
   PathSpec spec_;
   std::array<unsigned char, 16> cookie_key_{};
   bool broken_ = false;
-  std::unordered_map<LinkId, PacketHandler*> packet_handlers_;
+  std::unordered_map<LinkId, PacketHandler*> handlers_;
   std::vector<LinkId> touched_;
   LinkId last_closed_ = 0;  // In this batch.
   std::unique_ptr<UdpCarrier> udp_;

@@ -24,7 +24,7 @@ class EndpointLink final : public DatagramLink, private PacketHandler {
         destination_(std::move(destination)),
         welcome_(welcome != nullptr ? std::make_unique<HandshakePacket::Bytes>(*welcome) : nullptr),
         timer_(endpoint_->worker().reactor, [this] {
-          const std::lock_guard lock(endpoint_->worker().touching);
+          const std::lock_guard lock(endpoint_->worker().region_mutex);
           on_timer(Clock::now());
         }) {
     peer = remote;
@@ -41,7 +41,7 @@ class EndpointLink final : public DatagramLink, private PacketHandler {
     return caps;
   }
   void flush() override {
-    const std::lock_guard lock(endpoint_->worker().touching);
+    const std::lock_guard lock(endpoint_->worker().region_mutex);
     DatagramLink::flush();
   }
   std::string describe() const override {
@@ -74,10 +74,10 @@ class EndpointLink final : public DatagramLink, private PacketHandler {
   void on_hello_again(const Arrival& hello) override {
     ++endpoint_->worker().shared.drops.duplicate;
     if (welcome_ && hello.packet.size() >= welcome_->size() && hello.from.port() != 0) {
-      endpoint_->greet(hello.from, *welcome_);
+      endpoint_->send_handshake(hello.from, *welcome_);
     }
   }
-  void on_bounce() override { on_unreachable(); }
+  void on_port_unreachable() override { on_unreachable(); }
   void on_broken(const Error& why) override { fail({Errc::kPathFailed, why.message}); }
 
   std::shared_ptr<Endpoint> endpoint_;

@@ -40,14 +40,14 @@ struct HandshakePacket {
 
   static std::optional<HandshakePacket> decode(ByteView rest) {
     ByteReader reader(rest);
-    HandshakePacket greeting;
+    HandshakePacket packet;
     std::uint8_t size = 0;
-    reader.get(greeting.version, greeting.over_ud, greeting.refusal, greeting.number,
-               greeting.packet_bytes_max, greeting.cookie, size);
-    greeting.note = reader.get_bytes(size);
+    reader.get(packet.version, packet.over_ud, packet.refusal, packet.number,
+               packet.packet_bytes_max, packet.cookie, size);
+    packet.note = reader.get_bytes(size);
     if (!reader.ok() || size > kRequestBytesMax || Envelope::kBytes + rest.size() < kBytes)
       return {};
-    return greeting;
+    return packet;
   }
 };
 

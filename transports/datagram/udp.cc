@@ -25,7 +25,7 @@ constexpr int kReceiveBufferBytes = 8 << 20;
 constexpr int kSendBufferBytes = 1 << 20;
 // Reads in one wake-up, so that other links get their turn.
 constexpr int kReadsMax = 4;
-constexpr int kBouncesMax = 64;
+constexpr int kIcmpErrorsMax = 64;
 
 union Control {
   cmsghdr alignment;
@@ -118,7 +118,7 @@ bool UdpCarrier::interface_is_current() const {
 Result<std::unique_ptr<UdpCarrier>> UdpCarrier::open(Reactor& reactor, UdpScratch& scratch,
                                                      CarrierHandler& handler, Setup setup) {
   std::unique_ptr<UdpCarrier> carrier(new UdpCarrier(scratch, handler));
-  carrier->on_bounce_ = std::move(setup.on_bounce);
+  carrier->on_port_unreachable_ = std::move(setup.on_port_unreachable);
   for (std::size_t lane = 0; lane < setup.lanes; ++lane) {
     const Address local = lane == 0 ? setup.local : setup.local.with_port(0);
     if (auto added = carrier->add_socket(reactor, setup.spec, local); !added) return added.error();
@@ -151,7 +151,7 @@ Result<> UdpCarrier::add_socket(Reactor& reactor, const PathSpec& spec, const Ad
   const int fd = sockets_.emplace_back(std::move(*socket)).get();
   const auto on_ready = [this, fd](std::uint32_t events) {
     for (int reads = 0; (events & EPOLLIN) != 0 && reads < kReadsMax && receive(fd);) ++reads;
-    if ((events & EPOLLERR) != 0) read_bounces(fd);
+    if ((events & EPOLLERR) != 0) read_icmp_errors(fd);
   };
   return watches_.emplace_back(reactor, on_ready).start(fd, EPOLLIN);
 }
@@ -229,8 +229,8 @@ bool UdpCarrier::receive(int socket) {
   return static_cast<std::size_t>(count) == kCount;
 }
 
-void UdpCarrier::read_bounces(int socket) {
-  for (int i = 0; i < kBouncesMax; ++i) {
+void UdpCarrier::read_icmp_errors(int socket) {
+  for (int i = 0; i < kIcmpErrorsMax; ++i) {
     std::array<std::byte, Envelope::kBytes> start;
     iovec part{start.data(), start.size()};
     sockaddr_in6 to{};
@@ -245,8 +245,8 @@ void UdpCarrier::read_bounces(int socket) {
       sock_extended_err error{};
       std::memcpy(&error, CMSG_DATA(each), sizeof error);
       if (error.ee_errno != ECONNREFUSED) continue;
-      on_bounce_(ByteView(start).first(size),
-                 Address::from_sockaddr(reinterpret_cast<sockaddr*>(&to)));
+      on_port_unreachable_(ByteView(start).first(size),
+                           Address::from_sockaddr(reinterpret_cast<sockaddr*>(&to)));
     }
   }
   // One that found the queue full has left only this, which would keep the socket ready for ever.

@@ -27,7 +27,7 @@ class UdpCarrier final : public Carrier {
     Address local;
     std::size_t lanes = 1;
     // Nothing has the port that this packet was sent to. The packet may be cut short.
-    std::function<void(ByteView packet, const Address& to)> on_bounce;
+    std::function<void(ByteView packet, const Address& to)> on_port_unreachable;
   };
 
   static Result<std::unique_ptr<UdpCarrier>> open(Reactor& reactor, UdpScratch& scratch,
@@ -49,11 +49,11 @@ class UdpCarrier final : public Carrier {
   UdpCarrier(UdpScratch& scratch, CarrierHandler& handler) : scratch_(scratch), handler_(handler) {}
   Result<> add_socket(Reactor& reactor, const PathSpec& spec, const Address& local);
   bool receive(int socket);
-  void read_bounces(int socket);
+  void read_icmp_errors(int socket);
 
   UdpScratch& scratch_;
   CarrierHandler& handler_;
-  std::function<void(ByteView, const Address&)> on_bounce_;
+  std::function<void(ByteView, const Address&)> on_port_unreachable_;
   Address address_;
   std::string interface_;
   std::size_t packet_bytes_max_ = 0;

@@ -31,8 +31,8 @@ void FaultyLink::set_fault(const Fault* fault) {
   fault_ = fault != nullptr ? std::optional(*fault) : std::nullopt;
   if (dropped_input != is(Kind::kBlackhole)) inner_->set_drop_input(!dropped_input);
   free_at_ = since_ = reactor_.now();
-  for (News& news : held_) news.due = reactor_.now();
-  if (is(Kind::kError)) break_off({Errc::kPathFailed, "a drill made it fail"});
+  for (HeldEvent& event : held_) event.due = reactor_.now();
+  if (is(Kind::kError)) fail_now({Errc::kPathFailed, "a drill made it fail"});
   schedule();
 }
 
@@ -52,7 +52,7 @@ LinkCaps FaultyLink::caps() const {
 }
 
 TimePoint FaultyLink::room_at() const {
-  if (is(Kind::kBlackhole) || lossy_) return kNever;
+  if (is(Kind::kBlackhole) || has_dropped_events_) return kNever;
   return free_at_ - std::min(kQueueMax, (free_at_ - since_) / kQueueGrowth);
 }
 
@@ -102,7 +102,7 @@ Started FaultyLink::transfer(Direction direction, std::span<const Transfer> batc
 
 void FaultyLink::fence(FenceWhen when) {
   fencing_ = true;
-  lossy_ |= !held_.empty();
+  has_dropped_events_ |= !held_.empty();
   drop_held();
   timer_.cancel();
   inner_->fence(is(Kind::kBlackhole) ? FenceWhen::kNow : when);
@@ -112,7 +112,7 @@ void FaultyLink::on_header(ByteView header, std::size_t payload_size) {
   passing_ = passes();
   if (passing_) return handler_->on_header(header, payload_size);
   charge(header.size() + payload_size);
-  const bool held = hold({.kind = News::Kind::kFrame,
+  const bool held = hold({.kind = HeldEvent::Kind::kFrame,
                           .header = {header.begin(), header.end()},
                           .payload = std::vector<std::byte>(payload_size)});
   if (held && payload_size != 0) unfinished_ = &held_.back();
@@ -131,12 +131,12 @@ void FaultyLink::on_payload() {
 
 void FaultyLink::on_direct_done(std::size_t count) {
   if (passes()) return handler_->on_direct_done(count);
-  hold({.kind = News::Kind::kDirectDone, .count = count});
+  hold({.kind = HeldEvent::Kind::kDirectDone, .count = count});
 }
 
 void FaultyLink::on_probe_answered() {
   if (passes()) return handler_->on_probe_answered();
-  hold({.kind = News::Kind::kProbeAnswered});
+  hold({.kind = HeldEvent::Kind::kProbeAnswered});
 }
 
 void FaultyLink::on_writable() {
@@ -145,20 +145,21 @@ void FaultyLink::on_writable() {
 }
 
 void FaultyLink::on_failed(const Error& error) {
-  if (unfinished_ != nullptr) return break_off(error);  // That frame will never be whole.
-  hold({.kind = News::Kind::kFailed, .error = error});
-  lossy_ = true;
+  if (unfinished_ != nullptr) return fail_now(error);  // That frame will never be whole.
+  hold({.kind = HeldEvent::Kind::kFailed, .error = error});
+  has_dropped_events_ = true;
 }
 
-bool FaultyLink::hold(News news) {
-  if (lossy_) return false;
-  held_bytes_ += news.weight();
+bool FaultyLink::hold(HeldEvent event) {
+  if (has_dropped_events_) return false;
+  held_bytes_ += event.weight();
   if (held_bytes_ > kHeldBytesMax) {
-    break_off({Errc::kPathFailed, "a drill held back more than it had room for"});
+    fail_now({Errc::kPathFailed, "a drill held back more than it had room for"});
     return false;
   }
-  news.due = is(Kind::kDelay) ? reactor_.now() + fault_->delay : std::max(free_at_, reactor_.now());
-  held_.push_back(std::move(news));
+  event.due =
+      is(Kind::kDelay) ? reactor_.now() + fault_->delay : std::max(free_at_, reactor_.now());
+  held_.push_back(std::move(event));
   schedule();
   return true;
 }
@@ -169,55 +170,55 @@ void FaultyLink::drop_held() {
   unfinished_ = nullptr;
 }
 
-void FaultyLink::break_off(Error why) {
-  if (lossy_) return;
+void FaultyLink::fail_now(Error why) {
+  if (has_dropped_events_) return;
   drop_held();
-  hold({.kind = News::Kind::kFailed, .error = std::move(why)});
+  hold({.kind = HeldEvent::Kind::kFailed, .error = std::move(why)});
   passing_ = false;
-  lossy_ = true;
+  has_dropped_events_ = true;
 }
 
-TimePoint FaultyLink::next_news() const {
+TimePoint FaultyLink::next_delivery() const {
   if (held_.empty() || hears_nothing() || &held_.front() == unfinished_) return kNever;
   return held_.front().due;
 }
 
 void FaultyLink::schedule() {
   if (fencing_) return;
-  TimePoint due = next_news();
+  TimePoint due = next_delivery();
   if (refused_) due = std::min(due, room_at());
   if (due < timer_.due()) timer_.arm(due);
 }
 
 void FaultyLink::on_timer() {
-  while (next_news() <= reactor_.now()) {
-    const News news = std::move(held_.front());
+  while (next_delivery() <= reactor_.now()) {
+    const HeldEvent event = std::move(held_.front());
     held_.pop_front();
-    held_bytes_ -= news.weight();
-    deliver(news);
+    held_bytes_ -= event.weight();
+    deliver(event);
   }
   if (room_at() <= reactor_.now() && std::exchange(refused_, false)) handler_->on_writable();
   schedule();
 }
 
-void FaultyLink::deliver(const News& news) {
-  switch (news.kind) {
-    case News::Kind::kDirectDone:
-      return handler_->on_direct_done(news.count);
-    case News::Kind::kProbeAnswered:
+void FaultyLink::deliver(const HeldEvent& event) {
+  switch (event.kind) {
+    case HeldEvent::Kind::kDirectDone:
+      return handler_->on_direct_done(event.count);
+    case HeldEvent::Kind::kProbeAnswered:
       return handler_->on_probe_answered();
-    case News::Kind::kFailed:
-      return handler_->on_failed(news.error);
-    case News::Kind::kFrame:
+    case HeldEvent::Kind::kFailed:
+      return handler_->on_failed(event.error);
+    case HeldEvent::Kind::kFrame:
       break;
   }
-  handler_->on_header(news.header, news.payload.size());
-  if (news.payload.empty()) return;
-  for (std::size_t offset = 0; offset < news.payload.size();) {
+  handler_->on_header(event.header, event.payload.size());
+  if (event.payload.empty()) return;
+  for (std::size_t offset = 0; offset < event.payload.size();) {
     const ByteSpan into = handler_->receive_buffer(offset);
     if (into.empty()) break;
-    const std::size_t size = std::min(into.size(), news.payload.size() - offset);
-    std::memcpy(into.data(), news.payload.data() + offset, size);
+    const std::size_t size = std::min(into.size(), event.payload.size() - offset);
+    std::memcpy(into.data(), event.payload.data() + offset, size);
     offset += size;
   }
   handler_->on_payload();

@@ -26,7 +26,7 @@ class FaultyLink final : public Link, private LinkHandler {
   // Not a flap, which is a blackhole that the owner sets and clears. Null heals the link.
   void set_fault(const Fault* fault);
   // Healed, with nothing left to deliver.
-  bool is_spent() const { return !fault_ && held_.empty() && !refused_ && !lossy_; }
+  bool is_spent() const { return !fault_ && held_.empty() && !refused_ && !has_dropped_events_; }
   // Once it is spent. The real link reports to the handler again.
   std::unique_ptr<Link> take_inner();
 
@@ -53,7 +53,7 @@ class FaultyLink final : public Link, private LinkHandler {
 
  private:
   // Something that the real link has reported, and the handler has yet to hear.
-  struct News {
+  struct HeldEvent {
     enum class Kind : std::uint8_t { kFrame, kDirectDone, kProbeAnswered, kFailed };
     Kind kind;
     TimePoint due;
@@ -62,7 +62,7 @@ class FaultyLink final : public Link, private LinkHandler {
     std::size_t count = 0;
     Error error;
 
-    std::size_t weight() const { return sizeof(News) + payload.size(); }
+    std::size_t weight() const { return sizeof(HeldEvent) + payload.size(); }
   };
 
   std::size_t take_frames(ByteView stream) override {
@@ -79,30 +79,30 @@ class FaultyLink final : public Link, private LinkHandler {
 
   bool is(Fault::Kind kind) const { return fault_ && fault_->kind == kind; }
   bool hears_nothing() const { return is(Fault::Kind::kBlackhole) || is(Fault::Kind::kDropAcks); }
-  bool passes() const { return !lossy_ && held_.empty() && (!fault_ || fencing_); }
+  bool passes() const { return !has_dropped_events_ && held_.empty() && (!fault_ || fencing_); }
   TimePoint room_at() const;
   bool admits();
   void charge(std::size_t bytes);
-  bool hold(News news);
+  bool hold(HeldEvent event);
   void drop_held();
-  void break_off(Error why);
-  TimePoint next_news() const;
+  void fail_now(Error why);
+  TimePoint next_delivery() const;
   void schedule();
   void on_timer();
-  void deliver(const News& news);
+  void deliver(const HeldEvent& event);
 
   Reactor& reactor_;
   std::unique_ptr<Link> inner_;
   LinkHandler* handler_;
   std::optional<Fault> fault_;
-  std::deque<News> held_;
+  std::deque<HeldEvent> held_;
   std::size_t held_bytes_ = 0;
-  News* unfinished_ = nullptr;  // The held frame whose payload is arriving.
+  HeldEvent* unfinished_ = nullptr;  // The held frame whose payload is arriving.
   bool passing_ = true;  // The latest frame goes straight on. It may have begun before the fault.
   TimePoint since_{};
-  TimePoint free_at_{};   // When a throttled link will have sent what it has.
-  bool refused_ = false;  // The handler waits for on_writable().
-  bool lossy_ = false;    // News has been dropped, so none may follow.
+  TimePoint free_at_{};              // When a throttled link will have sent what it has.
+  bool refused_ = false;             // The handler waits for on_writable().
+  bool has_dropped_events_ = false;  // News has been dropped, so none may follow.
   bool fencing_ = false;
   Timer timer_;
 };

@@ -17,10 +17,10 @@ constexpr int kAcceptsPerTurn = 64;
 constexpr Duration kRoomCheckInterval = std::chrono::milliseconds(2);
 constexpr Duration kPause = std::chrono::milliseconds(50);
 
-class SocketListener final : public LinkListener {
+class TcpListener final : public LinkListener {
  public:
-  SocketListener(BufferPool& pool, Fd socket, AcceptHandler& accept_handler,
-                 const StrangerLimits& limits)
+  TcpListener(BufferPool& pool, Fd socket, AcceptHandler& accept_handler,
+              const PendingLimits& limits)
       : pool_(pool),
         socket_(std::move(socket)),
         address_(local_address(socket_)),
@@ -29,17 +29,17 @@ class SocketListener final : public LinkListener {
         limits_(limits),
         watch_(pool.reactor, [this](std::uint32_t) { accept_some(); }),
         resume_(pool.reactor, [this] { resume(); }),
-        expiry_(pool.reactor, [this] { expire_strangers(); }) {}
+        expiry_(pool.reactor, [this] { expire_pending(); }) {}
 
   Result<> start() { return watch_.start(socket_.get(), EPOLLIN); }
   Address address() const override { return address_; }
   bool alive() const override { return ip::interface_is_current(socket_, interface_); }
 
  private:
-  struct Stranger;
-  using Share = UnprovenSocket<Stranger, 8>;
-  struct Stranger {
-    Share share;
+  struct PendingSocket;
+  using DescriptorShare = UnprovenSocket<PendingSocket, 8>;
+  struct PendingSocket {
+    DescriptorShare share;
     TimePoint silent_since;
     TimePoint deadline;
     std::optional<PreambleAcceptor> acceptor;  // Removes this entry when it ends.
@@ -47,29 +47,29 @@ class SocketListener final : public LinkListener {
 
   void accept_some();
   bool is_full() const {
-    return strangers_.size() >= limits_.count_max || Share::is_full(strangers_.size());
+    return pending_.size() >= limits_.count_max || DescriptorShare::is_full(pending_.size());
   }
   TimePoint room_at() const;
   void admit(Fd socket, const Address& remote);
   void on_accept_failed(int error_number);
   void pause(const Error& why);
   void resume();
-  void expire_strangers();
+  void expire_pending();
 
   BufferPool& pool_;
   Fd socket_;
   Address address_;
   std::string interface_;
   AcceptHandler& accept_handler_;
-  StrangerLimits limits_;
-  std::list<Stranger> strangers_;  // Oldest first.
-  bool warned_ = false;            // About the present run of failures.
+  PendingLimits limits_;
+  std::list<PendingSocket> pending_;  // Oldest first.
+  bool warned_ = false;               // About the present run of failures.
   Watch watch_;
   Timer resume_;
   Timer expiry_;
 };
 
-void SocketListener::accept_some() {
+void TcpListener::accept_some() {
   for (int count = 0; count < kAcceptsPerTurn; ++count) {
     if (const TimePoint at = room_at(); at > pool_.reactor.now()) {
       watch_.change(0);  // The kernel queues them meanwhile.
@@ -89,18 +89,18 @@ void SocketListener::accept_some() {
   }
 }
 
-TimePoint SocketListener::room_at() const {
+TimePoint TcpListener::room_at() const {
   if (!is_full()) return accept_handler_.busy_until();
-  return std::max(accept_handler_.busy_until(), strangers_.front().silent_since + limits_.wait_min);
+  return std::max(accept_handler_.busy_until(), pending_.front().silent_since + limits_.wait_min);
 }
 
-void SocketListener::admit(Fd socket, const Address& remote) {
-  if (is_full()) strangers_.front().acceptor->expire();
-  const auto entry = strangers_.emplace(strangers_.end());
+void TcpListener::admit(Fd socket, const Address& remote) {
+  if (is_full()) pending_.front().acceptor->expire();
+  const auto entry = pending_.emplace(pending_.end());
   const auto remove = [this, entry](const Result<>& outcome) {
     if (!outcome)
       if_memory_allows([&] { log::debug("dropped a dial: {}", outcome.error().message); });
-    strangers_.erase(entry);
+    pending_.erase(entry);
   };
   entry->deadline = after(pool_.reactor.now(), limits_.wait_max);
   // The time that it has spent in the kernel's queue counts.
@@ -114,11 +114,11 @@ void SocketListener::admit(Fd socket, const Address& remote) {
   if (expiry_.due() == kNever) expiry_.arm(entry->deadline);
 }
 
-void SocketListener::on_accept_failed(int error_number) try {
+void TcpListener::on_accept_failed(int error_number) try {
   if (try_again(error_number) || error_number == ECONNABORTED) return;
   // Silent strangers must not keep a real peer out by using up the descriptors.
-  if ((error_number == EMFILE || error_number == ENFILE) && !strangers_.empty()) {
-    return strangers_.front().acceptor->expire();
+  if ((error_number == EMFILE || error_number == ENFILE) && !pending_.empty()) {
+    return pending_.front().acceptor->expire();
   }
   pause(error_from_errno("accept", error_number));
 } catch (const std::bad_alloc&) {
@@ -126,7 +126,7 @@ void SocketListener::on_accept_failed(int error_number) try {
 }
 
 // The socket stays readable, so watching it now would spin.
-void SocketListener::pause(const Error& why) {
+void TcpListener::pause(const Error& why) {
   watch_.stop();
   resume_.arm(pool_.reactor.now() + kPause);
   if (!std::exchange(warned_, true)) {
@@ -134,25 +134,25 @@ void SocketListener::pause(const Error& why) {
   }
 }
 
-void SocketListener::resume() try {
+void TcpListener::resume() try {
   if (const auto started = start(); !started) pause(started.error());
 } catch (const std::bad_alloc&) {
   pause(out_of_memory());
 }
 
-void SocketListener::expire_strangers() {
-  while (!strangers_.empty() && strangers_.front().deadline <= pool_.reactor.now()) {
-    strangers_.front().acceptor->expire();
+void TcpListener::expire_pending() {
+  while (!pending_.empty() && pending_.front().deadline <= pool_.reactor.now()) {
+    pending_.front().acceptor->expire();
   }
-  if (!strangers_.empty()) expiry_.arm(strangers_.front().deadline);
+  if (!pending_.empty()) expiry_.arm(pending_.front().deadline);
 }
 
 }  // namespace
 
 Result<std::unique_ptr<LinkListener>> make_listener(BufferPool& pool, Fd socket,
                                                     AcceptHandler& accept_handler,
-                                                    const StrangerLimits& limits) {
-  auto listener = std::make_unique<SocketListener>(pool, std::move(socket), accept_handler, limits);
+                                                    const PendingLimits& limits) {
+  auto listener = std::make_unique<TcpListener>(pool, std::move(socket), accept_handler, limits);
   if (const auto started = listener->start(); !started) return started.error();
   return std::unique_ptr<LinkListener>(std::move(listener));
 }

@@ -11,7 +11,7 @@
 
 namespace dts::transport::tcp {
 
-struct StrangerLimits {
+struct PendingLimits {
   // Fewer when descriptors are few. One more displaces the oldest, once that has had `wait_min`.
   std::size_t count_max = 1024;
   Duration wait_max = std::chrono::seconds(10);
@@ -20,6 +20,6 @@ struct StrangerLimits {
 
 Result<std::unique_ptr<LinkListener>> make_listener(BufferPool& pool, Fd socket,
                                                     AcceptHandler& accept_handler,
-                                                    const StrangerLimits& limits = {});
+                                                    const PendingLimits& limits = {});
 
 }  // namespace dts::transport::tcp

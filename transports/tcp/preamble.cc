@@ -19,9 +19,9 @@ constexpr char kAnswerKinds[] = {kAccepted, kRefused, 0};
 bool pending(const Result<bool>& step) { return step && !*step; }
 bool complete(const Result<bool>& step) { return step && *step; }
 
-class Dialler final : public Dial {
+class TcpDial final : public Dial {
  public:
-  Dialler(BufferPool& pool, Fd socket, const Address& remote, DialCallback callback)
+  TcpDial(BufferPool& pool, Fd socket, const Address& remote, DialCallback callback)
       : preamble_(pool, std::move(socket), remote, [this] { on_ready(); }),
         callback_(std::move(callback)) {}
 
@@ -155,9 +155,9 @@ void Preamble::close() {
 
 Result<std::unique_ptr<Dial>> start_dial(BufferPool& pool, Fd socket, const Address& remote,
                                          ByteView request, DialCallback callback) {
-  auto dialler = std::make_unique<Dialler>(pool, std::move(socket), remote, std::move(callback));
-  if (const auto started = dialler->start(request); !started) return started.error();
-  return std::unique_ptr<Dial>(std::move(dialler));
+  auto dial = std::make_unique<TcpDial>(pool, std::move(socket), remote, std::move(callback));
+  if (const auto started = dial->start(request); !started) return started.error();
+  return std::unique_ptr<Dial>(std::move(dial));
 }
 
 PreambleAcceptor::PreambleAcceptor(BufferPool& pool, Fd socket, const Address& remote,

@@ -37,15 +37,15 @@ class Preamble {
  private:
   static constexpr std::string_view kMagic = "dts1";
   static constexpr std::size_t kHeadBytes = kMagic.size() + 2;
-  using Greeting = std::array<std::byte, kHeadBytes + kRequestBytesMax>;
+  using Buffer = std::array<std::byte, kHeadBytes + kRequestBytesMax>;
 
   BufferPool& pool_;
   Fd socket_;
   Address remote_;
   Watch watch_;
-  Greeting outgoing_{};
+  Buffer outgoing_{};
   ByteView unwritten_;
-  Greeting incoming_{};
+  Buffer incoming_{};
   std::size_t incoming_size_ = 0;
 };
 

@@ -188,14 +188,14 @@ void TcpLink::on_ready(std::uint32_t events) {
 bool TcpLink::receive() try {
   for (std::size_t total = 0; total < kTurnBytes;) {
     ByteSpan scratch(pool_.scratch.data.get(), pool_.scratch.size);
-    ByteSpan receive_buffer = reader_.receive_buffer();
+    ByteSpan target = reader_.receive_buffer();
     ssize_t result = 0;
-    if (receive_buffer.size() < kLargeBytes) {
-      receive_buffer = {};
+    if (target.size() < kLargeBytes) {
+      target = {};
       result = recv(socket_.get(), scratch.data(), scratch.size(), 0);
     } else {
       scratch = scratch.first(kLookaheadBytes);
-      std::array parts{ip::to_iovec(receive_buffer), ip::to_iovec(scratch)};
+      std::array parts{ip::to_iovec(target), ip::to_iovec(scratch)};
       msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
       result = recvmsg(socket_.get(), &message, 0);
     }
@@ -210,13 +210,13 @@ bool TcpLink::receive() try {
     }
 
     const std::size_t size = result;
-    const std::size_t landed = std::min(size, receive_buffer.size());
+    const std::size_t landed = std::min(size, target.size());
     if (landed != 0) reader_.landed(landed);
     if (!reader_.feed(scratch.first(size - landed))) [[unlikely]] {
       fail({Errc::kProtocol, remote_.to_string() + " sent a frame with impossible sizes"});
       break;
     }
-    if (size < receive_buffer.size() + scratch.size()) break;  // Another read would find nothing.
+    if (size < target.size() + scratch.size()) break;  // Another read would find nothing.
     total += size;
   }
   return true;

@@ -81,7 +81,7 @@ class Tcp : public testing::Test {
     return text.substr(0, have);
   }
 
-  Address listen(const tcp::StrangerLimits& limits = {}) {
+  Address listen(const tcp::PendingLimits& limits = {}) {
     Fd socket = tcp::open_listening({}, net.host()).value();
     listener = tcp::make_listener(pool, std::move(socket), accept_handler, limits).value();
     return listener->address();
@@ -397,7 +397,7 @@ TEST_F(TcpSpin, ADestroyedLinkIsNoLongerRead) {
   EXPECT_FALSE(transport_worker.poll());
 }
 
-TEST(TcpOutput, ALargeBlockGoesBackToTheDriverWhenDrained) {
+TEST(TcpOutput, ALargeBlockGoesBackToThePoolWhenDrained) {
   tcp::Block spare;
   tcp::Output output(spare);
   ByteWriter(output.extend(3)).put_bytes(bytes_of("abc"));

@@ -11,7 +11,7 @@ cc_library(
     visibility = ["//:io_users"],
     deps = [
         ":devices",
-        ":paths",
+        ":links",
         "//base:log",
         "//transports:transport",
     ],
@@ -24,7 +24,7 @@ cc_library(
     visibility = ["//tools/cli/doctor:__pkg__"],
     deps = [
         ":devices",
-        ":paths",
+        ":links",
         "//base:io",
     ],
 )
@@ -52,7 +52,7 @@ cc_library(
     visibility = ["//transports/verbs/ud:__pkg__"],
     deps = [
         ":background",
-        ":strain",
+        ":counters",
         "//base:io",
         "//base:log",
         "//third_party:fmt",
@@ -70,7 +70,7 @@ cc_library(
 )
 
 cc_library(
-    name = "strain",
+    name = "counters",
     srcs = [
         "counters.cc",
         "counter_sampler.cc",
@@ -88,7 +88,7 @@ cc_library(
 
 # What belongs to one worker.
 cc_library(
-    name = "paths",
+    name = "links",
     srcs = [
         "completion_queue.cc",
         "connect_thread.cc",
@@ -140,7 +140,7 @@ cc_test(
     size = "small",
     srcs = ["counters_test.cc"],
     deps = [
-        ":strain",
+        ":counters",
         "//third_party:gtest_main",
     ],
 )

@@ -35,7 +35,7 @@ Result<std::unique_ptr<CompletionQueue>> CompletionQueue::create(Reactor& reacto
 CompletionQueue::CompletionQueue(Reactor& reactor, Background& background,
                                  std::shared_ptr<Handles> handles, std::uint32_t slots)
     : cq_(handles->cq.get()),
-      seated_(slots),
+      handlers_(slots),
       background_(background),
       handles_(std::move(handles)),
       watch_(reactor, [this](auto) { on_notified(); }) {
@@ -50,30 +50,30 @@ CompletionQueue::~CompletionQueue() {
   background_.dispose(std::move(handles_));
 }
 
-std::uint32_t CompletionQueue::take_slot(CompletionHandler& completion_handler) {
+std::uint32_t CompletionQueue::take_slot(CompletionHandler& handler) {
   const std::uint32_t slot = free_.back();
   free_.pop_back();
-  seated_[slot] = &completion_handler;
+  handlers_[slot] = &handler;
   ++occupied_;
   return slot;
 }
 
 void CompletionQueue::leave_slot(std::uint32_t slot) {
-  seated_[slot] = nullptr;
+  handlers_[slot] = nullptr;
   --occupied_;
   vacated_.push_back(slot);
-  has_chores_ = true;
+  has_deferred_work_ = true;
 }
 
 void CompletionQueue::catch_up(std::uint32_t slot) {
   waiting_.push_back(slot);
-  has_chores_ = true;
+  has_deferred_work_ = true;
 }
 
 void CompletionQueue::mark_broken(std::string cause) {
   if (broken()) return;
   error_ = {Errc::kPathFailed, std::move(cause)};
-  has_chores_ = true;
+  has_deferred_work_ = true;
 }
 
 // A callback may destroy another link, so each completion looks its slot up afresh.
@@ -84,31 +84,31 @@ void CompletionQueue::dispatch(int count) try {
   const auto batch = std::span(batch_).first(count);
   bool received = false;
   for (const ibv_wc& completion : batch) {
-    CompletionHandler* completion_handler = seated_[WorkId::slot(completion.wr_id)];
-    if (completion_handler == nullptr) [[unlikely]]
+    CompletionHandler* handler = handlers_[WorkId::slot(completion.wr_id)];
+    if (handler == nullptr) [[unlikely]]
       continue;
     if ((completion.wr_id & WorkId::kReceive) == 0) {
-      completion_handler->on_sent(completion);
+      handler->on_sent(completion);
     } else {
-      completion_handler->on_received(completion);
+      handler->on_received(completion);
       received = true;
     }
   }
   if (!received) return;
   for (const ibv_wc& completion : batch) {
     if ((completion.wr_id & WorkId::kReceive) == 0) continue;
-    if (CompletionHandler* completion_handler = seated_[WorkId::slot(completion.wr_id)])
-      completion_handler->after_receives();
+    if (CompletionHandler* handler = handlers_[WorkId::slot(completion.wr_id)])
+      handler->after_receives();
   }
 } catch (const std::bad_alloc&) {
-  on_starved();
+  on_out_of_memory();
 }
 
 // A completion is lost, and the rest of its batch.
-void CompletionQueue::on_starved() { mark_broken(out_of_memory().message); }
+void CompletionQueue::on_out_of_memory() { mark_broken(out_of_memory().message); }
 
-bool CompletionQueue::poll_with_chores() try {
-  has_chores_ = false;
+bool CompletionQueue::poll_with_deferred_work() try {
+  has_deferred_work_ = false;
   // Those that join meanwhile wait for the next time.
   const auto vacated = std::ssize(vacated_);
   const auto waiting = std::ssize(waiting_);
@@ -122,24 +122,23 @@ bool CompletionQueue::poll_with_chores() try {
     if (count < kBatch) break;
   }
   if (broken() && !std::exchange(error_reported_, true)) {
-    for (CompletionHandler* const& completion_handler : seated_) {
-      if (completion_handler != nullptr) completion_handler->on_queue_broken(error_);
+    for (CompletionHandler* const& handler : handlers_) {
+      if (handler != nullptr) handler->on_queue_broken(error_);
     }
   }
   for (std::ptrdiff_t i = 0; i < waiting; ++i) {
-    if (CompletionHandler* completion_handler = seated_[waiting_[i]])
-      completion_handler->on_caught_up();
+    if (CompletionHandler* handler = handlers_[waiting_[i]]) handler->on_caught_up();
   }
   waiting_.erase(waiting_.begin(), waiting_.begin() + waiting);
   free_.insert(free_.end(), vacated_.begin(), vacated_.begin() + vacated);
   vacated_.erase(vacated_.begin(), vacated_.begin() + vacated);
   return true;
 } catch (const std::bad_alloc&) {
-  return has_chores_ = true;
+  return has_deferred_work_ = true;
 }
 
 bool CompletionQueue::prepare_to_sleep() {
-  if (has_chores_) return false;
+  if (has_deferred_work_) return false;
   // Once armed, any later completion wakes the reactor, even one that has been polled since.
   if (armed_ || broken()) return true;
   if (const int status = ibv_req_notify_cq(cq_, 0)) {
@@ -148,10 +147,10 @@ bool CompletionQueue::prepare_to_sleep() {
   }
   armed_ = true;
   unreported_ = ibv_poll_cq(cq_, kBatch, batch_.data());
-  has_chores_ = unreported_ != 0;
+  has_deferred_work_ = unreported_ != 0;
   // A full batch may have left older completions behind, which wake nobody.
   if (unreported_ == kBatch) armed_ = false;
-  return !has_chores_;
+  return !has_deferred_work_;
 }
 
 void CompletionQueue::on_notified() {

@@ -54,19 +54,19 @@ class CompletionQueue {
   const std::shared_ptr<Device>& device() const { return handles_->device; }
   // For a queue pair on another thread.
   std::shared_ptr<void> keep_alive() const { return handles_; }
-  std::uint32_t slots() const { return static_cast<std::uint32_t>(seated_.size()); }
+  std::uint32_t slots() const { return static_cast<std::uint32_t>(handlers_.size()); }
   bool has_slot() const { return !free_.empty() && !broken(); }
   bool unused() const { return occupied_ == 0; }
   bool broken() const { return error_.code != Errc::kOk; }
 
-  std::uint32_t take_slot(CompletionHandler& completion_handler);
+  std::uint32_t take_slot(CompletionHandler& handler);
   void leave_slot(std::uint32_t slot);  // Its queue pair must be destroyed.
   void catch_up(std::uint32_t slot);
   void mark_broken(std::string cause);
 
   bool poll() {
-    if (has_chores_) [[unlikely]]
-      return poll_with_chores();
+    if (has_deferred_work_) [[unlikely]]
+      return poll_with_deferred_work();
     const int count = ibv_poll_cq(cq_, kBatch, batch_.data());
     if (count == 0) return false;
     if (count == 1) {
@@ -91,24 +91,24 @@ class CompletionQueue {
                   std::uint32_t slots);
   void dispatch(int count);
   void dispatch_one(const ibv_wc& completion) try {
-    CompletionHandler* const* const slot = &seated_[WorkId::slot(completion.wr_id)];
+    CompletionHandler* const* const slot = &handlers_[WorkId::slot(completion.wr_id)];
     if (*slot == nullptr) [[unlikely]]
       return;
     if ((completion.wr_id & WorkId::kReceive) == 0) return (*slot)->on_sent(completion);
     (*slot)->on_received(completion);
     if (*slot != nullptr) (*slot)->after_receives();
   } catch (const std::bad_alloc&) {
-    on_starved();
+    on_out_of_memory();
   }
-  void on_starved();
-  bool poll_with_chores();
+  void on_out_of_memory();
+  bool poll_with_deferred_work();
   void on_notified();
 
   ibv_cq* cq_;
-  bool has_chores_ = false;
+  bool has_deferred_work_ = false;
   bool armed_ = false;
   int unreported_ = 0;  // What prepare_to_sleep() found, in batch_.
-  std::vector<CompletionHandler*> seated_;
+  std::vector<CompletionHandler*> handlers_;
   std::array<ibv_wc, kBatch> batch_;
 
   std::uint32_t occupied_ = 0;

@@ -133,10 +133,8 @@ void PortCounters::find_pauses(std::uint32_t statistics) {
 }
 
 std::uint32_t PortCounters::count_statistics() const {
-  ethtool_drvinfo transport_worker{.cmd = ETHTOOL_GDRVINFO};
-  return ask_ethtool(&transport_worker) && transport_worker.n_stats <= kStatisticsMax
-             ? transport_worker.n_stats
-             : 0;
+  ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
+  return ask_ethtool(&driver) && driver.n_stats <= kStatisticsMax ? driver.n_stats : 0;
 }
 
 bool PortCounters::ask_ethtool(void* request) const {

@@ -64,11 +64,11 @@ TEST_F(FakePort, AGaugeFollowsTheCountersOnceItIsAsked) {
   set("cnpSent", "4");
   Background background;
   ASSERT_TRUE(background.start());
-  CounterSampler gauge(background, directory_);
+  CounterSampler counter_sampler(background, directory_);
   const auto reaches = [&](std::uint64_t congestion_events) {
     const TimePoint limit = Clock::now() + std::chrono::seconds(30);
     while (Clock::now() < limit) {
-      if (gauge.read().congestion_events == congestion_events) return true;
+      if (counter_sampler.read().congestion_events == congestion_events) return true;
       std::this_thread::yield();
     }
     return false;

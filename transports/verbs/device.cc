@@ -20,9 +20,9 @@ namespace {
 // The kernel's answer must fit in 64 KiB.
 constexpr std::size_t kGidsMax = 2000;
 
-ino_t node_of(const char* link) {
+ino_t node_of(const char* path) {
   struct stat status {};
-  return stat(link, &status) == 0 ? status.st_ino : 0;
+  return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
 // The removal of an rxe, siw or bnxt_re device waits until every context is closed, and librdmacm

@@ -29,11 +29,11 @@ bool kernel_has_devices() {
 
 // The libraries would wait seconds for a node that they cannot open, and then hide the reason.
 Result<> check_node(std::string_view name) {
-  const std::string link = fmt::format("/dev/infiniband/{}", name);
-  if (faccessat(AT_FDCWD, link.c_str(), R_OK | W_OK, AT_EACCESS) == 0) return {};
+  const std::string path = fmt::format("/dev/infiniband/{}", name);
+  if (faccessat(AT_FDCWD, path.c_str(), R_OK | W_OK, AT_EACCESS) == 0) return {};
   const int error_number = errno;
   return Error{Errc::kNoPermission,
-               fmt::format("cannot open {}; {}", error_from_errno(link, error_number).message,
+               fmt::format("cannot open {}; {}", error_from_errno(path, error_number).message,
                            error_number == ENOENT
                                ? "load ib_uverbs and rdma_ucm, and give a container /dev/infiniband"
                                : "give this user read and write access to it")};
@@ -136,11 +136,11 @@ Result<> Devices::activate(const Port& port) {
   return {};
 }
 
-CounterSampler& Devices::gauge(const Port& port) {
+CounterSampler& Devices::counter_sampler(const Port& port) {
   const std::string directory =
       fmt::format("{}/ports/{}", port.device->context()->device->ibdev_path, port.number);
   const std::lock_guard lock(mutex_);
-  return gauges_.try_emplace(directory, background_, directory).first->second;
+  return counter_samplers_.try_emplace(directory, background_, directory).first->second;
 }
 
 void Devices::subscribe(const void* subscriber, Monitor::Report report) {

@@ -37,7 +37,7 @@ class Devices {
   Survey survey(Age age);
   Result<> activate(const Port& port);
   // It lasts as long as this object.
-  CounterSampler& gauge(const Port& port);
+  CounterSampler& counter_sampler(const Port& port);
 
   // `report` runs on the background thread, and never after unsubscribe() has returned.
   void subscribe(const void* subscriber, Monitor::Report report);
@@ -64,7 +64,7 @@ class Devices {
     bool activated = false;
   };
   std::map<const ibv_device*, Open> open_;
-  std::map<std::string, CounterSampler> gauges_;  // By the port's directory in sysfs.
+  std::map<std::string, CounterSampler> counter_samplers_;  // By the port's directory in sysfs.
   Survey recent_;
   TimePoint recent_until_{};
   std::map<const void*, Monitor::Report> subscribers_;

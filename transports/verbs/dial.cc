@@ -156,8 +156,8 @@ class CmDial final : public Dial, private CmClient {
       connect_thread_.reset();
     }
     const auto private_data = PrivateData::decode(event.private_data());
-    if (!private_data || private_data->kind != PrivateData::Kind::kAccept) return stranger();
-    if (private_data->mtu < IBV_MTU_256 || private_data->mtu > mtu_max_) return stranger();
+    if (!private_data || private_data->kind != PrivateData::Kind::kAccept) return not_dts();
+    if (private_data->mtu < IBV_MTU_256 || private_data->mtu > mtu_max_) return not_dts();
     const auto mtu = static_cast<ibv_mtu>(private_data->mtu);
     if (auto started =
             link_->start(event, {private_data->probe_address, private_data->probe_key}, mtu);
@@ -183,7 +183,7 @@ class CmDial final : public Dial, private CmClient {
     if (private_data->kind == PrivateData::Kind::kRefuse) {
       return DialResult{{private_data->body.begin(), private_data->body.end()}, nullptr, local_};
     }
-    if (private_data->kind != PrivateData::Kind::kFailure) return stranger();
+    if (private_data->kind != PrivateData::Kind::kFailure) return not_dts();
     return Error{Errc::kPathFailed, fmt::format("the peer at {} could not make the path: {}", peer,
                                                 log::printable(text_of(private_data->body)))};
   }
@@ -193,7 +193,7 @@ class CmDial final : public Dial, private CmClient {
     return {Errc::kRefused,
             fmt::format("nothing listens for {} at {}", protocol().name, remote_.to_string())};
   }
-  Error stranger() const {
+  Error not_dts() const {
     return {Errc::kProtocol,
             fmt::format("the peer at {} is not dts, or another version", remote_.to_string())};
   }

@@ -33,7 +33,7 @@ IwarpLink::~IwarpLink() {
 }
 
 Result<> IwarpLink::send_first_message() {
-  may_speak_ = true;
+  owes_goodbye_ = true;
   sends_.send_nothing();
   const int status = sends_.flush();
   if (status == 0) return {};
@@ -48,7 +48,7 @@ void IwarpLink::abandon() {
 
 // If it cannot leave at once it is lost, and the peer may take the close for a refusal.
 void IwarpLink::before_stop() {
-  if (!std::exchange(may_speak_, false)) return;
+  if (!std::exchange(owes_goodbye_, false)) return;
   sends_.send_nothing();
   sends_.flush();
 }
@@ -57,7 +57,7 @@ std::optional<RemoteKey> IwarpLink::remote_key(const Memory& memory) {
   std::optional<RemoteKey> key = RcLink::remote_key(memory);
   if (key && software_) {
     key->address = reinterpret_cast<std::uintptr_t>(memory.data);
-    verbs_worker_.devices().registrations().note_grant_on_siw(memory);
+    verbs_worker_.devices().registrations().note_remote_key_on_siw(memory);
   }
   return key;
 }
@@ -160,16 +160,16 @@ void IwarpLink::on_sent(const ibv_wc& completion) {
 
 void IwarpLink::on_received(const ibv_wc& completion) {
   const bool empty = completion.status == IBV_WC_SUCCESS && completion.byte_len == 0;
-  if (on_hello_ && stage_ == Stage::kUp) {
+  if (on_first_message_ && stage_ == Stage::kUp) {
     if (!receives_.complete(completion)) return on_unusual_receive(completion);
     if (!receives_.read().empty()) return fail_protocol("hello");
     if (const int status = receives_.post()) return fail_call("ibv_post_recv", status);
-    may_speak_ = true;
-    return std::exchange(on_hello_, nullptr)();
+    owes_goodbye_ = true;
+    return std::exchange(on_first_message_, nullptr)();
   }
   if (!empty) return RcLink::on_received(completion);
   heard_goodbye_ = true;
-  may_speak_ = false;
+  owes_goodbye_ = false;
   RcLink::on_received({.wr_id = completion.wr_id, .status = IBV_WC_WR_FLUSH_ERR});
 }
 

@@ -27,7 +27,7 @@ class IwarpLink final : public RcLink {
 
   // One of these follows start(). `then` runs inside a poll.
   Result<> send_first_message();
-  void await_hello(std::function<void()> then) { on_hello_ = std::move(then); }
+  void await_first_message(std::function<void()> then) { on_first_message_ = std::move(then); }
   // For a link that has not started. Whoever else holds the queue pair destroys it.
   void abandon();
 
@@ -55,9 +55,9 @@ class IwarpLink final : public RcLink {
   void note_read();
 
   const bool software_;
-  bool may_speak_ = false;  // From the hello to the goodbye.
+  bool owes_goodbye_ = false;  // From the hello to the goodbye.
   bool heard_goodbye_ = false;
-  std::function<void()> on_hello_;
+  std::function<void()> on_first_message_;
 
   std::size_t unproven_weight_ = 0;  // Of the puts that no READ follows yet.
   std::uint32_t reads_out_ = 0;

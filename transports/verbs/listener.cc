@@ -16,8 +16,8 @@ namespace {
 
 constexpr int kBacklog = 1024;
 // Accepted dials that are not links yet. Each holds a queue pair.
-constexpr std::size_t kArrivalsMax = 1024;
-constexpr Duration kArrivalLimit = std::chrono::seconds(10);
+constexpr std::size_t kPendingMax = 1024;
+constexpr Duration kPendingLimit = std::chrono::seconds(10);
 
 std::vector<std::byte> failure(std::string_view why) {
   const ByteView text = bytes_of(why.substr(0, PrivateData::kTextBytesMax));
@@ -76,11 +76,11 @@ class CmListener final : public LinkListener, private CmClient {
 
   const RdmaProtocol& protocol() const { return verbs_worker_.devices().protocol(); }
 
-  struct Arrival final : CmClient {
-    explicit Arrival(CmListener& owner)
+  struct PendingLink final : CmClient {
+    explicit PendingLink(CmListener& owner)
         : listener(owner),
           limit(owner.verbs_worker_.reactor(), [this] { drop(); }),
-          greeted(owner.verbs_worker_.reactor(), [this] { listener.hand_over(*this); }) {}
+          confirmed(owner.verbs_worker_.reactor(), [this] { listener.hand_over(*this); }) {}
 
     void on_cm_event(CmEvent& event) override {
       if (event.type != RDMA_CM_EVENT_ESTABLISHED) return drop();
@@ -89,15 +89,15 @@ class CmListener final : public LinkListener, private CmClient {
     void on_device_event(const DeviceEvent& event) override {
       if (event.ends(listener.port_)) drop();
     }
-    void drop() { listener.arrivals_.erase(place); }
+    void drop() { listener.pending_.erase(place); }
 
     CmListener& listener;
-    std::list<Arrival>::iterator place;
+    std::list<PendingLink>::iterator place;
     std::vector<std::byte> request;
     Address remote;
     std::unique_ptr<RcLink> link;
     Timer limit;
-    Timer greeted;  // On iWARP the last word is the hello, which arrives inside a poll.
+    Timer confirmed;  // On iWARP the last word is the hello, which arrives inside a poll.
   };
 
   void on_cm_event(CmEvent& event) override {
@@ -114,18 +114,18 @@ class CmListener final : public LinkListener, private CmClient {
 
   void on_request(CmEvent& event) {
     rdma_cm_id& id = *event.request;
-    std::list<Arrival> pending;  // Its link may own the id, which a rejection needs.
-    if (!if_memory_allows([&] { answer_request(event, pending); })) reject(id, no_memory_);
+    std::list<PendingLink> added;  // Its link may own the id, which a rejection needs.
+    if (!if_memory_allows([&] { answer_request(event, added); })) reject(id, no_memory_);
   }
 
-  void answer_request(CmEvent& event, std::list<Arrival>& pending) {
+  void answer_request(CmEvent& event, std::list<PendingLink>& added) {
     rdma_cm_id& id = *event.request;
     const auto private_data = PrivateData::decode(event.private_data());
     if (!private_data || private_data->kind != PrivateData::Kind::kDial ||
         private_data->mtu < IBV_MTU_256) {
       return reject(id, failure("the request is not from this version of dts"));
     }
-    if (arrivals_.size() >= kArrivalsMax) return reject(id, failure("too many dials at once"));
+    if (pending_.size() >= kPendingMax) return reject(id, failure("too many dials at once"));
     const Address remote =
         Address::from_sockaddr(rdma_get_peer_addr(&id)).with_scope(port_.interface_index);
     const ConnectReply answer = accept_handler_.on_request(private_data->body, remote);
@@ -133,20 +133,20 @@ class CmListener final : public LinkListener, private CmClient {
     if (!answer.accepted)
       return reject(id, PrivateData{PrivateData::Kind::kRefuse, 0, answer.bytes}.encode());
 
-    Arrival& arrival = pending.emplace_front(*this);
-    arrival.request.assign(private_data->body.begin(), private_data->body.end());
-    arrival.remote = remote;
-    if (const auto accepted = accept(event, *private_data, answer.bytes, arrival); !accepted) {
+    PendingLink& pending = added.emplace_front(*this);
+    pending.request.assign(private_data->body.begin(), private_data->body.end());
+    pending.remote = remote;
+    if (const auto accepted = accept(event, *private_data, answer.bytes, pending); !accepted) {
       report(accepted.error(), remote);
       return reject(id, failure(accepted.error().message));
     }
-    arrivals_.splice(arrivals_.begin(), pending);
-    arrival.place = arrivals_.begin();
-    arrival.limit.arm(Clock::now() + kArrivalLimit);
+    pending_.splice(pending_.begin(), added);
+    pending.place = pending_.begin();
+    pending.limit.arm(Clock::now() + kPendingLimit);
   }
 
   // Whatever can fail comes before rdma_accept(), while the dialler can still be told why.
-  Result<> accept(CmEvent& event, const PrivateData& dial, ByteView answer, Arrival& arrival) {
+  Result<> accept(CmEvent& event, const PrivateData& dial, ByteView answer, PendingLink& pending) {
     const Device& device = *port_.device;
     rdma_cm_id& id = *event.request;
     if (auto carried = device.check_carries(id); !carried) return carried;
@@ -156,11 +156,11 @@ class CmListener final : public LinkListener, private CmClient {
     const std::uint8_t mtu = std::min(dial.mtu, static_cast<std::uint8_t>(*own_mtu));
     auto created = RcLink::create(verbs_worker_, port_, event.request);
     if (!created) return created.error();
-    const auto& link = arrival.link = std::move(*created);
-    verbs_worker_.route(&id, arrival);
+    const auto& link = pending.link = std::move(*created);
+    verbs_worker_.route(&id, pending);
     if (protocol().over_tcp) {
-      static_cast<IwarpLink&>(*link).await_hello(
-          [this, &arrival] { arrival.greeted.arm(verbs_worker_.reactor().now()); });
+      static_cast<IwarpLink&>(*link).await_first_message(
+          [this, &pending] { pending.confirmed.arm(verbs_worker_.reactor().now()); });
     }
     if (auto started =
             link->start(event, {dial.probe_address, dial.probe_key}, static_cast<ibv_mtu>(mtu));
@@ -182,17 +182,17 @@ class CmListener final : public LinkListener, private CmClient {
                            remote.host(), error.message));
   }
 
-  void hand_over(Arrival& arrival) {
-    std::unique_ptr<RcLink> link = std::move(arrival.link);
-    const std::vector<std::byte> request = std::move(arrival.request);
-    const Address remote = arrival.remote;
-    arrival.drop();
+  void hand_over(PendingLink& pending) {
+    std::unique_ptr<RcLink> link = std::move(pending.link);
+    const std::vector<std::byte> request = std::move(pending.request);
+    const Address remote = pending.remote;
+    pending.drop();
     verbs_worker_.route(link->pair()->id(), *link);
     accept_handler_.on_link(request, std::move(link), address_, remote);
   }
 
   void release() {
-    arrivals_.clear();
+    pending_.clear();
     if (id_) verbs_worker_.forget(id_.get());
     id_.reset();
     port_.device.reset();
@@ -203,7 +203,7 @@ class CmListener final : public LinkListener, private CmClient {
   AcceptHandler& accept_handler_;
   Address address_;
   CmId id_;
-  std::list<Arrival> arrivals_;
+  std::list<PendingLink> pending_;
   const std::vector<std::byte> no_memory_ = failure(out_of_memory().message);
   bool port_taken_ = false;  // By TCP, at the last try.
   Errc warned_of_ = Errc::kOk;

@@ -33,7 +33,7 @@ RcLink::RcLink(VerbsWorker& verbs_worker, const Port& port, CompletionQueue& que
                std::shared_ptr<QueuePair> pair)
     : verbs_worker_(verbs_worker),
       port_(port),
-      gauge_(verbs_worker.devices().gauge(port)),
+      counter_sampler_(verbs_worker.devices().counter_sampler(port)),
       keys_(port.device->keys()),
       timer_(verbs_worker.reactor(), [this] { on_timer(); }),
       self_(std::make_shared<RcLink*>(this)),
@@ -179,7 +179,7 @@ void RcLink::on_received(const ibv_wc& completion) {
 
 void RcLink::read_receives() {
   while (receives_.has_unread()) {
-    if (stage_ != Stage::kUp && !(may_report() && receives_count_)) [[unlikely]]
+    if (stage_ != Stage::kUp && !(may_report() && receives_valid_)) [[unlikely]]
       return;
     const ByteView send = receives_.read();
     SendKind kind{};

@@ -42,7 +42,7 @@ class RcLink : public Link, public CmClient, protected CompletionHandler {
   void probe() override;
   bool test_largest_packet() override;
   bool all_acked() const override;
-  CongestionCounters congestion_counters() const override { return gauge_.read(); }
+  CongestionCounters congestion_counters() const override { return counter_sampler_.read(); }
   std::string describe() const override { return description_; }
   void set_drop_input(bool drop_input) override;
   void fence(FenceWhen when) override;
@@ -113,15 +113,15 @@ class RcLink : public Link, public CmClient, protected CompletionHandler {
   bool lossy_ = false;
   std::uint32_t packet_bytes_ = 0;  // On RoCE.
   // Once a completion has failed or gone unreported, later ones of that queue mean nothing.
-  bool sends_count_ = true;
-  bool receives_count_ = true;
+  bool sends_valid_ = true;
+  bool receives_valid_ = true;
   std::optional<std::uint32_t> probe_;  // The request that is out.
   RemoteKey peer_probe_;
   LinkHandler* handler_ = nullptr;
 
   VerbsWorker& verbs_worker_;
   Port port_;
-  CounterSampler& gauge_;
+  CounterSampler& counter_sampler_;
   std::string description_;
   const Keys keys_;
   Timer timer_;

@@ -99,12 +99,12 @@ void RcLink::on_queue_broken(const Error& error) {
 
 void RcLink::on_unusual_send(const ibv_wc& completion) {
   const std::uint32_t number = WorkId::number(completion.wr_id);
-  const bool counts = may_report() && sends_count_;
+  const bool counts = may_report() && sends_valid_;
   if (completion.status == IBV_WC_SUCCESS && counts) {
     report_done_before(number + 1);
     return advance();
   }
-  sends_count_ = false;
+  sends_valid_ = false;
   if (completion.status == IBV_WC_REM_ACCESS_ERR && counts && sends_.is_direct(number)) {
     // The peer executes in order, and this is the first failure, so all before it is done. No
     // other status says that much. It also explains whatever else the same refusal has set off.
@@ -149,7 +149,7 @@ std::optional<Error> RcLink::local_fault() const {
 
 // Between on_failed() and fence() the handler expects no news, and what follows a gap is no use.
 bool RcLink::may_report() {
-  if (reported_ == Reported::kFailed) sends_count_ = receives_count_ = false;
+  if (reported_ == Reported::kFailed) sends_valid_ = receives_valid_ = false;
   return handler_ != nullptr && reported_ != Reported::kFailed;
 }
 
@@ -168,7 +168,7 @@ void RcLink::fail_call(std::string_view call, int status) {
 }
 
 void RcLink::fail_protocol(std::string_view what) {
-  receives_count_ = false;
+  receives_valid_ = false;
   if (failure_ && failure_->code == Errc::kClosed) failure_.reset();
   fail(in_words([&] {
     return Error{Errc::kProtocol, fmt::format("the peer sent a malformed {}", what)};

@@ -104,7 +104,7 @@ void Registrations::wait_for_siw(const Memory& memory) {
   syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
 }
 
-void Registrations::note_grant_on_siw(const Memory& memory) {
+void Registrations::note_remote_key_on_siw(const Memory& memory) {
   if (!allows(memory.rights, Rights::kWrite)) return;
   const std::lock_guard lock(siw_mutex_);
   written_by_siw_.insert(&memory);

@@ -61,7 +61,7 @@ class Registrations : public std::enable_shared_from_this<Registrations> {
   // As in Transport.
   void attach(Memory& memory);
   Result<> detach(Memory& memory);
-  void note_grant_on_siw(const Memory& memory);
+  void note_remote_key_on_siw(const Memory& memory);
 
   // Returns the device's slot in Memory::keys. A device gives it back only after its last link has
   // gone, and the keys are cleared then, so no link ever reads another device's.

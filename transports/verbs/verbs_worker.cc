@@ -115,7 +115,7 @@ bool VerbsWorker::prepare_to_sleep() {
   return std::ranges::all_of(queues_, [](const auto& queue) { return queue->prepare_to_sleep(); });
 }
 
-std::optional<CmEvent> VerbsWorker::read_cm_event(rdma_cm_id*& addressee) {
+std::optional<CmEvent> VerbsWorker::read_cm_event(rdma_cm_id*& owner_id) {
   rdma_cm_event* raw = nullptr;
   if (rdma_get_cm_event(channel_.get(), &raw) != 0) return std::nullopt;
   const rdma_conn_param& peer = raw->param.conn;
@@ -127,10 +127,10 @@ std::optional<CmEvent> VerbsWorker::read_cm_event(rdma_cm_id*& addressee) {
     event.private_size = peer.private_data_len;
     std::copy_n(data, event.private_size, event.private_bytes.begin());
   }
-  addressee = raw->id;
+  owner_id = raw->id;
   if (raw->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
     event.request = CmId(raw->id, {channel_});
-    addressee = raw->listen_id;
+    owner_id = raw->listen_id;
   }
   rdma_ack_cm_event(raw);
   return event;
@@ -138,10 +138,10 @@ std::optional<CmEvent> VerbsWorker::read_cm_event(rdma_cm_id*& addressee) {
 
 void VerbsWorker::on_cm_readable() {
   for (int i = 0; i < kCmEventsMax; ++i) {
-    rdma_cm_id* addressee = nullptr;
-    std::optional<CmEvent> event = read_cm_event(addressee);
+    rdma_cm_id* owner_id = nullptr;
+    std::optional<CmEvent> event = read_cm_event(owner_id);
     if (!event) return;
-    if (CmClient* client = client_of(addressee)) client->on_cm_event(*event);
+    if (CmClient* client = client_of(owner_id)) client->on_cm_event(*event);
   }
 }
 

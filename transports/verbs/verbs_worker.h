@@ -78,7 +78,7 @@ class VerbsWorker {
   bool prepare_to_sleep();
 
  private:
-  std::optional<CmEvent> read_cm_event(rdma_cm_id*& addressee);
+  std::optional<CmEvent> read_cm_event(rdma_cm_id*& owner_id);
   void on_cm_readable();
   void on_device_event(const DeviceEvent& event);
   CmClient* client_of(rdma_cm_id* id) const;

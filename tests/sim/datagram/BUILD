@@ -1,8 +1,8 @@
 package(default_testonly = True)
 
 cc_library(
-    name = "duet",
-    hdrs = ["duet.h"],
+    name = "host_pair",
+    hdrs = ["host_pair.h"],
     deps = ["//tests/sim:network"],
 )
 
@@ -11,7 +11,7 @@ cc_test(
     size = "small",
     srcs = ["stories_test.cc"],
     deps = [
-        ":duet",
+        ":host_pair",
         "//tests/conformance:harness",
         "//third_party:gtest_main",
     ],
@@ -23,12 +23,12 @@ cc_test(
     srcs = [
         "loads.h",
         "rates_test.cc",
-        "rival.h",
+        "tcp_flow.h",
     ],
     # It is long, and the stories take the same code through the sanitizers.
     tags = ["no-sanitizer"],
     deps = [
-        ":duet",
+        ":host_pair",
         "//third_party:gtest_main",
     ],
 )

@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-#include "tests/sim/datagram/duet.h"
+#include "tests/sim/datagram/host_pair.h"
 #include "tests/sim/violation.h"
 
 namespace dts::sim {
@@ -33,11 +33,12 @@ class Load {
   const datagram::DatagramLink& sender() const { return *ends_[kClient]; }
 
  protected:
-  explicit Load(Duet& duet) : duet_(duet), ends_(duet.fabric.connect(kEthernetPacketBytes)) {
+  explicit Load(HostPair& hosts)
+      : hosts_(hosts), ends_(hosts.fabric.connect(kEthernetPacketBytes)) {
     for (const Side side : kSides) ends_[side]->set_handler(tallies_[side]);
   }
 
-  Duet& duet_;
+  HostPair& hosts_;
   std::array<Tally, 2> tallies_;
   Fabric::Pair ends_;
 };
@@ -45,8 +46,8 @@ class Load {
 // Puts, with 4 MiB out. Unless they `overlap`, each has bytes of its own.
 class Bulk : public Load {
  public:
-  explicit Bulk(Duet& duet, bool overlap = false)
-      : Load(duet),
+  explicit Bulk(HostPair& hosts, bool overlap = false)
+      : Load(hosts),
         stride_(overlap ? 0 : kPutBytes),
         source_(kPutBytes),
         target_(kPutBytes * kDepth) {
@@ -54,14 +55,14 @@ class Bulk : public Load {
     memory_.size = target_.size();
     memory_.rights = Rights::kWrite;
     key_ = ends_[kServer]->remote_key(memory_).value();
-    duet.on_poll[kClient] = [this] { top_up(); };
+    hosts.on_poll[kClient] = [this] { top_up(); };
     top_up();
   }
 
   double bytes_done() const { return static_cast<double>(tallies_[kClient].done * kPutBytes); }
   double bytes_per_s(Duration time) {
     const double before = bytes_done();
-    duet_.run_for(time);
+    hosts_.run_for(time);
     return (bytes_done() - before) / Seconds(time).count();
   }
 
@@ -89,8 +90,8 @@ class Bulk : public Load {
 // Frames of 64 bytes, there and back, one at a time.
 class Echo : public Load {
  public:
-  explicit Echo(Duet& duet) : Load(duet) {
-    duet.on_poll[kServer] = [this] {
+  explicit Echo(HostPair& hosts) : Load(hosts) {
+    hosts.on_poll[kServer] = [this] {
       for (; echoed_ < tallies_[kServer].frames; ++echoed_) send(kServer);
     };
   }
@@ -99,11 +100,11 @@ class Echo : public Load {
   std::vector<Duration> round_trips(std::size_t count) {
     std::vector<Duration> times;
     while (times.size() < count) {
-      const TimePoint start = duet_.now;
+      const TimePoint start = hosts_.now;
       const std::size_t before = tallies_[kClient].frames;
       send(kClient);
-      require(duet_.run_until([&] { return tallies_[kClient].frames > before; }), "no echo came");
-      times.push_back(duet_.now - start);
+      require(hosts_.run_until([&] { return tallies_[kClient].frames > before; }), "no echo came");
+      times.push_back(hosts_.now - start);
     }
     std::ranges::sort(times);
     return times;

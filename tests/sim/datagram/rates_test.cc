@@ -8,7 +8,7 @@
 #include <string>
 
 #include "tests/sim/datagram/loads.h"
-#include "tests/sim/datagram/rival.h"
+#include "tests/sim/datagram/tcp_flow.h"
 
 namespace dts::sim {
 namespace {
@@ -58,9 +58,9 @@ Duration mean(const std::vector<Duration>& times) {
 TEST(Rates, OneRouteIsFilledWithFewLosses) {
   for (const Link& link : {kFast, kMiddling, kSlow}) {
     for (const double queue : {0.25, 4.0}) {
-      Duet duet(link.hop(queue), kOneRoute);
-      Bulk bulk(duet);
-      duet.run_for(link.time_for(5000));
+      HostPair hosts(link.hop(queue), kOneRoute);
+      Bulk bulk(hosts);
+      hosts.run_for(link.time_for(5000));
       const std::uint64_t before = bulk.sender().congestion_counters().congestion_events;
       const double share = bulk.bytes_per_s(link.time_for(20'000)) / link.bytes_per_s;
       EXPECT_GT(shown(name_of(link, queue), share), 0.85);
@@ -73,9 +73,9 @@ TEST(Rates, LossAndReorderingCostFarLessThanTheyCostTcp) {
   constexpr double kLoss = 0.02;
   const Hop harsh{.delay = 1ms, .jitter = 8ms, .loss = kLoss};
   for (const auto& [both_ways, overlap] : {std::pair{false, false}, {true, false}, {true, true}}) {
-    Duet duet(harsh, kOneRoute);
-    if (!both_ways) duet.fabric.hop(0, kServer) = {};
-    Bulk bulk(duet, overlap);
+    HostPair hosts(harsh, kOneRoute);
+    if (!both_ways) hosts.fabric.hop(0, kServer) = {};
+    Bulk bulk(hosts, overlap);
     // Mathis's formula, which CUBIC follows at such a loss. It charges nothing for reordering.
     const double tcp = 1448 * std::sqrt(1.5 / kLoss) / (both_ways ? 0.010 : 0.005);
     EXPECT_GT(shown("times a TCP's rate", bulk.bytes_per_s(10s) / tcp), 2);
@@ -83,8 +83,8 @@ TEST(Rates, LossAndReorderingCostFarLessThanTheyCostTcp) {
 }
 
 TEST(Rates, ReorderingAloneCausesFewRepairs) {
-  Duet duet({.bytes_per_s = mbit(100), .delay = 1ms, .jitter = 8ms}, kOneRoute);
-  Bulk bulk(duet);
+  HostPair hosts({.bytes_per_s = mbit(100), .delay = 1ms, .jitter = 8ms}, kOneRoute);
+  Bulk bulk(hosts);
   EXPECT_GT(shown("of the link", bulk.bytes_per_s(3s) / mbit(100)), 0.8);
   EXPECT_LT(
       shown("repairs", static_cast<double>(bulk.sender().congestion_counters().congestion_events)),
@@ -94,12 +94,12 @@ TEST(Rates, ReorderingAloneCausesFewRepairs) {
 // The first of four routes has a tenth of the others' rate.
 void expect_most_of_the_sum(const Link& link, const Hop& hop, const std::string& name) {
   for (const Routes* routes : {&kEvenLanes, &kMostOnTheFirst, &kOneOnTheFirst}) {
-    Duet duet(hop, *routes);
-    duet.fabric.hop(0, kClient).bytes_per_s /= 10;
-    Bulk bulk(duet);
+    HostPair hosts(hop, *routes);
+    hosts.fabric.hop(0, kClient).bytes_per_s /= 10;
+    Bulk bulk(hosts);
     // The weights take some hundred round trips to settle, and the queues must have filled.
     const Duration time = std::max<Duration>(link.time_for(4000), 20ms);
-    duet.run_for(time);
+    hosts.run_for(time);
     const double share = bulk.bytes_per_s(time) / (3.1 * link.bytes_per_s);
     const auto lanes = std::to_string(std::ranges::count(*routes, 0U));
     EXPECT_GT(shown(name + ", " + lanes + " slow lanes", share), 0.8);
@@ -125,30 +125,30 @@ TEST(Rates, SoDoSlowRoutesThatAreAllQueue) {
   }
 }
 
-void set_loss(Duet& duet, std::size_t route, double loss) {
-  for (const Side from : kSides) duet.fabric.hop(route, from).loss = loss;
+void set_loss(HostPair& hosts, std::size_t route, double loss) {
+  for (const Side from : kSides) hosts.fabric.hop(route, from).loss = loss;
 }
 
 TEST(Rates, ADeadRouteCostsBulkOnlyItsShareAndIsUsedAgainOnceItHeals) {
   constexpr Link kLink{"", mbit(1000), 200us};
   for (std::size_t dead = 0; dead < 4; ++dead) {
-    Duet duet(kLink.hop(2), kEvenLanes);
-    Bulk bulk(duet);
-    duet.run_for(20ms);
-    set_loss(duet, dead, 1);
+    HostPair hosts(kLink.hop(2), kEvenLanes);
+    Bulk bulk(hosts);
+    hosts.run_for(20ms);
+    set_loss(hosts, dead, 1);
     EXPECT_GT(shown("routes' worth of 3", bulk.bytes_per_s(100ms) / kLink.bytes_per_s), 2.4);
-    set_loss(duet, dead, 0);
-    duet.run_for(100ms);
+    set_loss(hosts, dead, 0);
+    hosts.run_for(100ms);
     EXPECT_GT(shown("routes' worth of 4", bulk.bytes_per_s(30ms) / kLink.bytes_per_s), 3.4);
   }
 }
 
 TEST(Rates, ADeadRouteSeldomDelaysARoundTrip) {
   for (std::uint64_t seed = 1; seed <= 8; ++seed) {
-    Duet duet({.delay = 25us}, kEvenLanes, seed);
-    Echo echo(duet);
+    HostPair hosts({.delay = 25us}, kEvenLanes, seed);
+    Echo echo(hosts);
     const Duration healthy = mean(echo.round_trips(100));
-    set_loss(duet, 0, 1);
+    set_loss(hosts, 0, 1);
     EXPECT_LT(shown("ms at worst, at first", Seconds(echo.round_trips(1000).back()) / 1ms), 10);
     const std::vector<Duration> times = echo.round_trips(10'000);
     EXPECT_LT(shown("times the healthy mean", Seconds(mean(times)) / healthy), 1.2);
@@ -158,23 +158,23 @@ TEST(Rates, ADeadRouteSeldomDelaysARoundTrip) {
 }
 
 TEST(Rates, ALostTailIsRepairedLongBeforeTheCoreLosesPatience) {
-  Duet duet({.delay = 25us}, kOneRoute);
-  Echo echo(duet);
+  HostPair hosts({.delay = 25us}, kOneRoute);
+  Echo echo(hosts);
   echo.round_trips(10);
   for (const int losses : {1, 2}) {
     int left = losses;
-    duet.fabric.tap = [&](Side from, Fabric::Datagram&) { return from == kServer || left-- <= 0; };
+    hosts.fabric.tap = [&](Side from, Fabric::Datagram&) { return from == kServer || left-- <= 0; };
     EXPECT_LT(shown("ms", Seconds(echo.round_trips(1)[0]) / 1ms), 2.5 * losses);
-    duet.fabric.tap = nullptr;
+    hosts.fabric.tap = nullptr;
     echo.round_trips(1);
   }
 }
 
-TEST(Rates, APathThatSlowsIsMeasuredAgain) {
-  Duet duet({.delay = 25us}, kOneRoute);
-  Echo echo(duet);
+TEST(Rates, ARouteThatSlowsIsMeasuredAgain) {
+  HostPair hosts({.delay = 25us}, kOneRoute);
+  Echo echo(hosts);
   echo.round_trips(10);
-  duet.fabric.hop(0, kClient).delay = 50ms;
+  hosts.fabric.hop(0, kClient).delay = 50ms;
   echo.round_trips(30);
   const std::uint64_t repairs = echo.sender().congestion_counters().congestion_events;
   echo.round_trips(30);
@@ -184,9 +184,9 @@ TEST(Rates, APathThatSlowsIsMeasuredAgain) {
 TEST(Rates, ABottleneckIsSharedFairlyWithTcp) {
   for (const Link& link : {kFast, kMiddling, kSlow}) {
     for (const double queue : {0.25, 1.0, 4.0}) {
-      Duet duet(link.hop(queue), kOneRoute);
-      Bulk bulk(duet);
-      Rival rival(duet, duet.fabric.hop(0, kClient));
+      HostPair hosts(link.hop(queue), kOneRoute);
+      Bulk bulk(hosts);
+      TcpFlow rival(hosts, hosts.fabric.hop(0, kClient));
       rival.run_for(link.time_for(30'000));
       const double own_before = bulk.bytes_done();
       const double rival_before = rival.bytes_done();
@@ -198,11 +198,11 @@ TEST(Rates, ABottleneckIsSharedFairlyWithTcp) {
   }
 }
 
-TEST(Rates, SoIsAShortPathWhereTcpSendsBursts) {
+TEST(Rates, SoIsAShortRouteWhereTcpSendsBursts) {
   constexpr Link kLink{"", mbit(50), 50us};
-  Duet duet(kLink.hop(100), kOneRoute);
-  Bulk bulk(duet);
-  Rival rival(duet, duet.fabric.hop(0, kClient), 1.0 / 3);
+  HostPair hosts(kLink.hop(100), kOneRoute);
+  Bulk bulk(hosts);
+  TcpFlow rival(hosts, hosts.fabric.hop(0, kClient), 1.0 / 3);
   rival.run_for(10s);
   const double share = bulk.bytes_done() / (bulk.bytes_done() + rival.bytes_done());
   EXPECT_NEAR(shown("of the link", share), 0.5, 1.0 / 6);
@@ -212,18 +212,18 @@ TEST(Rates, APauseOrAnOutageLeavesNoLastingMark) {
   constexpr Link kLink{"", mbit(1000), 200us};
   for (const Duration gap : {3ms, 30ms, 1000ms}) {
     for (const std::string what : {"sender", "receiver", "link"}) {
-      Duet duet(kLink.hop(1), kOneRoute);
-      Bulk bulk(duet);
-      duet.run_for(50ms);
+      HostPair hosts(kLink.hop(1), kOneRoute);
+      Bulk bulk(hosts);
+      hosts.run_for(50ms);
       if (what == "link") {
-        set_loss(duet, 0, 1);
+        set_loss(hosts, 0, 1);
       } else {
-        duet.pause(what == "sender" ? kClient : kServer, gap);
+        hosts.pause(what == "sender" ? kClient : kServer, gap);
       }
-      duet.run_for(gap);
-      set_loss(duet, 0, 0);
+      hosts.run_for(gap);
+      set_loss(hosts, 0, 0);
       const double before = bulk.bytes_done();
-      ASSERT_TRUE(duet.run_until([&] { return bulk.bytes_done() > before; }, gap + 10ms));
+      ASSERT_TRUE(hosts.run_until([&] { return bulk.bytes_done() > before; }, gap + 10ms));
       EXPECT_GT(shown("after the " + what + " stopped for " + std::to_string(gap / 1ms) + " ms",
                       bulk.bytes_per_s(30ms) / kLink.bytes_per_s),
                 what == "link" ? 0.75 : 0.9);

@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "tests/conformance/recorder.h"
-#include "tests/sim/datagram/duet.h"
+#include "tests/sim/datagram/host_pair.h"
 
 namespace dts::sim {
 namespace {
@@ -29,8 +29,8 @@ RemoteKey operator+(RemoteKey key, std::size_t offset) { return {key.address + o
 
 // End `a` is the client's.
 struct Ends {
-  Ends(Duet& duet, std::size_t packet_bytes_max) {
-    auto [client, server] = duet.fabric.connect(packet_bytes_max);
+  Ends(HostPair& hosts, std::size_t packet_bytes_max) {
+    auto [client, server] = hosts.fabric.connect(packet_bytes_max);
     id_of_b = server->id();
     a.adopt(std::move(client));
     b.adopt(std::move(server));
@@ -41,9 +41,9 @@ struct Ends {
   datagram::LinkId id_of_b;
 };
 
-struct Story : Duet {
+struct Story : HostPair {
   explicit Story(std::size_t packet_bytes_max = datagram::kPacketBytesBase, std::uint64_t seed = 1)
-      : Duet({}, {0}, seed), ends(*this, packet_bytes_max) {}
+      : HostPair({}, {0}, seed), ends(*this, packet_bytes_max) {}
   ~Story() { fabric.tap = nullptr; }
 
   RemoteKey remote_key(Endpoint& owner, ByteSpan bytes, Rights rights = Rights::kAll) {
@@ -51,7 +51,7 @@ struct Story : Duet {
     memory.data = bytes.data();
     memory.size = bytes.size();
     memory.rights = rights;
-    return owner.path->remote_key(memory).value();
+    return owner.link->remote_key(memory).value();
   }
 
   // Drops every copy of each path's next packet of that type, until mend().
@@ -192,13 +192,13 @@ TEST(Order, OfTwoGetsIntoOneBufferTheLaterWins) {
   EXPECT_EQ(copy, second);
 }
 
-TEST(Order, WhatWaitsIsBoundedForEachPathAndForTheWorker) {
+TEST(Order, WhatWaitsIsBoundedForEachLinkAndForTheWorker) {
   Story story;
   const auto& held = story.fabric.shared(kServer).held_bytes;
-  std::deque<Ends> paths;
-  while (paths.size() < 2 + ReorderBuffer::kWorkerHeldBytesMax / ReorderBuffer::kHeldBytesMax) {
+  std::deque<Ends> links;
+  while (links.size() < 2 + ReorderBuffer::kWorkerHeldBytesMax / ReorderBuffer::kHeldBytesMax) {
     const std::size_t before = held;
-    const Ends& ends = paths.emplace_back(story, datagram::kPacketBytesMax);
+    const Ends& ends = links.emplace_back(story, datagram::kPacketBytesMax);
     Bytes packet(8000);
     for (std::uint32_t ahead = 1; ahead < 600; ++ahead) {
       ByteWriter writer(packet);
@@ -221,7 +221,7 @@ TEST(Order, WhatWaitsIsBoundedForEachPathAndForTheWorker) {
   story.a.flush();
   ASSERT_TRUE(story.run_until([&] { return story.b.frames.size() == sent.size(); }));
   EXPECT_EQ(story.b.frames, sent);
-  paths.clear();
+  links.clear();
   EXPECT_EQ(held, 0U);
 }
 
@@ -259,13 +259,13 @@ TEST(Access, AGetThatIsRevokedInMidReplyFailsAndReadsNoMore) {
 }
 
 TEST(End, AFailureBeforeThereIsAHandlerIsReportedToIt) {
-  Duet duet;
-  Fabric::Pair pair = duet.fabric.connect(datagram::kPacketBytesBase);
-  duet.fabric.fail(kClient);
-  duet.run_for(1ms);
+  HostPair hosts;
+  Fabric::Pair pair = hosts.fabric.connect(datagram::kPacketBytesBase);
+  hosts.fabric.fail(kClient);
+  hosts.run_for(1ms);
   Endpoint late;
   late.adopt(std::move(pair[kClient]));
-  EXPECT_TRUE(duet.run_until([&] { return late.failure.has_value(); }));
+  EXPECT_TRUE(hosts.run_until([&] { return late.failure.has_value(); }));
 }
 
 TEST(Drops, EachKindIsCountedAndChangesNothing) {
@@ -331,7 +331,7 @@ void damage(Bytes& packet, Random& random) {
   packet[at] = static_cast<std::byte>(random.next());
 }
 
-TEST(Drops, GarbageNeverReachesOutsideAGrant) {
+TEST(Drops, GarbageNeverReachesOutsideAnOpenRegion) {
   constexpr std::size_t kSize = 3000;
   for (std::uint64_t seed = 1; seed <= 1000; ++seed) {
     Story story(300, seed);
@@ -383,12 +383,12 @@ TEST(Size, GrowsToWhatTheRouteCarriesWithNoDataLost) {
        {std::pair{1250U, 1200U}, {1422U, 1402U}, {1472U, 1472U}, {9000U, 8972U}}) {
     Story story(datagram::kPacketBytesMax);
     EXPECT_EQ(size_found(story, route), found);
-    EXPECT_EQ(story.a.path->congestion_counters().congestion_events, 0U);
+    EXPECT_EQ(story.a.link->congestion_counters().congestion_events, 0U);
   }
 }
 
 // It must, since it would go on answering the core's probes.
-TEST(Size, APathWhoseMtuShrinksFailsSoon) {
+TEST(Size, ALinkWhoseMtuShrinksFailsSoon) {
   for (const bool chatter : {false, true}) {
     Story story(datagram::kPacketBytesMax);
     size_found(story, 9000);
@@ -405,27 +405,27 @@ TEST(Size, APathWhoseMtuShrinksFailsSoon) {
   }
 }
 
-TEST(Idle, AChannelGivesItsBuffersBackAndStopsItsTimer) {
-  constexpr std::size_t kPaths = 200;
+TEST(Idle, ALinkGivesItsBuffersBackAndStopsItsTimer) {
+  constexpr std::size_t kLinks = 200;
   constexpr std::size_t kEndBytesMax = 1400;
   EXPECT_LE(sizeof(datagram::DatagramLink), kEndBytesMax);
   RecordProperty("channel_bytes", sizeof(datagram::DatagramLink));
-  Duet duet({.jitter = 50us, .loss = 0.05});
+  HostPair hosts({.jitter = 50us, .loss = 0.05});
   const conformance::Frame frame = make_frame(8, 20'000, 1);
-  std::deque<Ends> paths;
-  while (paths.size() < kPaths) paths.emplace_back(duet, datagram::kPacketBytesBase);
+  std::deque<Ends> links;
+  while (links.size() < kLinks) links.emplace_back(hosts, datagram::kPacketBytesBase);
   // The count is zero under a sanitizer.
   const std::size_t before = mallinfo2().uordblks;
-  for (Ends& ends : paths) {
+  for (Ends& ends : links) {
     ends.a.send(frame);
     ends.a.flush();
-    ASSERT_TRUE(duet.run_until([&] { return !ends.b.frames.empty(); }));
+    ASSERT_TRUE(hosts.run_until([&] { return !ends.b.frames.empty(); }));
     ends.b.frames = conformance::Frames();
   }
-  duet.run_for(1s);
-  for (const Side side : kSides) EXPECT_EQ(duet.fabric.news_at(side), kNever);
+  hosts.run_for(1s);
+  for (const Side side : kSides) EXPECT_EQ(hosts.fabric.news_at(side), kNever);
   // The allocator keeps some freed blocks at hand, and counts them as in use.
-  EXPECT_LE(mallinfo2().uordblks, before + kPaths * 256);
+  EXPECT_LE(mallinfo2().uordblks, before + kLinks * 256);
 }
 
 }  // namespace

@@ -183,10 +183,11 @@ void DatagramLink::send_ack(bool delayed) {
   Ack{static_cast<std::uint32_t>(reorder_buffer_.next()), duplicates_,
       static_cast<std::uint8_t>(delayed)}
       .write(writer);
-  reorder_buffer_.write_marks(writer, (mtu_discovery_.size() - Envelope::kBytes - Ack::kBytes) / 8);
+  reorder_buffer_.write_selective_acks(
+      writer, (mtu_discovery_.size() - Envelope::kBytes - Ack::kBytes) / 8);
   // The peer has sent something twice, perhaps because an acknowledgement was lost.
   if (std::exchange(told_duplicates_, duplicates_) != duplicates_) recovery_.lanes().move_acks();
-  send_signal(Type::kAck, writer.written());
+  send_unreliable(Type::kAck, writer.written());
   ack_due_ = AckDue::kNo;
   ack_at_ = kNever;
 }
@@ -195,10 +196,10 @@ void DatagramLink::send_ack(bool delayed) {
 void DatagramLink::send_probe(std::size_t size) {
   std::array<std::byte, 4> fields;
   ByteWriter(fields).put(probe_serial_, static_cast<std::uint16_t>(size));
-  send_signal(Type::kProbe, fields, size == 0 ? 0 : size - Envelope::kBytes - fields.size());
+  send_unreliable(Type::kProbe, fields, size == 0 ? 0 : size - Envelope::kBytes - fields.size());
 }
 
-void DatagramLink::send_signal(Type type, ByteView fields, std::size_t padding) {
+void DatagramLink::send_unreliable(Type type, ByteView fields, std::size_t padding) {
   static constexpr std::array<std::byte, kPacketBytesMax> kZeros{};
   std::array<std::byte, Envelope::kBytes + Ack::kBytes + 8 * PacketBitmap::kWords> head;
   ByteWriter writer(head);
@@ -214,11 +215,11 @@ void DatagramLink::on_timer(TimePoint now) try {
   if (now >= trim_at_) [[unlikely]]
     trim();
   if (stage_ != Stage::kEnded) {
-    if (recovery_.review(now)) [[unlikely]] {
+    if (recovery_.update(now)) [[unlikely]] {
       recovery_.lanes().move_acks();
       send_probe(0);
     }
-    if (const std::size_t size = recovery_.hopeless_bytes(); size != 0) [[unlikely]] {
+    if (const std::size_t size = recovery_.blackholed_bytes(); size != 0) [[unlikely]] {
       fail({Errc::kPathFailed, "a packet of " + std::to_string(size) +
                                    " bytes is lost every time; the route's MTU may have shrunk"});
     }
@@ -299,7 +300,7 @@ void DatagramLink::fence(FenceWhen when) {
 }
 
 void DatagramLink::hang_up() {
-  if (std::exchange(stage_, Stage::kEnded) != Stage::kEnded) send_signal(Type::kClose);
+  if (std::exchange(stage_, Stage::kEnded) != Stage::kEnded) send_unreliable(Type::kClose);
 }
 
 }  // namespace dts::transport::datagram

@@ -94,7 +94,7 @@ class DatagramLink : public Link {
   Packet pack(Seq seq, Fragment& fragment, ByteSpan head);
   void send_ack(bool delayed);
   void send_probe(std::size_t size);
-  void send_signal(Type type, ByteView fields = {}, std::size_t padding = 0);
+  void send_unreliable(Type type, ByteView fields = {}, std::size_t padding = 0);
   void schedule();
   void trim();
   void tell_handler();
@@ -108,7 +108,7 @@ class DatagramLink : public Link {
   bool place_reply(Seq seq, const Label& label, ByteView body);
   bool serve_get(const Label& label);
   bool refuse();
-  bool breach(const char* what);
+  bool protocol_error(const char* what);
   bool on_acknowledged(Seq next, TimePoint now, bool timely);
   void on_ack(ByteView rest, TimePoint now);
   void on_probe(ByteView rest);

@@ -88,17 +88,18 @@ bool DatagramLink::take(Type type, const Label& label, ByteView body) {
     return type == Type::kBytes || type == Type::kReply;
   switch (type) {
     case Type::kBytes:
-      return reader_.feed(body) || breach("a frame with impossible sizes");
+      return reader_.feed(body) || protocol_error("a frame with impossible sizes");
     case Type::kPut:
       return place_put(label, body) || refuse();
     case Type::kGet:
       return serve_get(label);
     case Type::kReply:
-      return place_reply(reorder_buffer_.next(), label, body) || breach("a reply to no get");
+      return place_reply(reorder_buffer_.next(), label, body) ||
+             protocol_error("a reply to no get");
     default:
       // It is in order, so whatever came before the refused transfer is done.
       report_done();
-      if (transfers_.empty()) return breach("a refusal of nothing");
+      if (transfers_.empty()) return protocol_error("a refusal of nothing");
       fail({Errc::kRemoteAccess, "the peer refused a direct access"});
       return false;
   }
@@ -125,7 +126,8 @@ bool DatagramLink::place_reply(Seq seq, const Label& label, ByteView body) {
 }
 
 bool DatagramLink::serve_get(const Label& label) {
-  if (unsent_.replies() >= Transfers::kCountMax) return breach("more gets than it may have out");
+  if (unsent_.replies() >= Transfers::kCountMax)
+    return protocol_error("more gets than it may have out");
   const std::byte* data = keys_.find(label.key, label.address, label.extra, Rights::kRead);
   if (data == nullptr) return refuse();
   unsent_.add({Type::kReply, label.extra, label.seq, label.key, 0, data});
@@ -139,7 +141,7 @@ bool DatagramLink::refuse() {
   return false;
 }
 
-bool DatagramLink::breach(const char* what) {
+bool DatagramLink::protocol_error(const char* what) {
   fail({Errc::kProtocol, std::string("the peer sent ") + what});
   return false;
 }
@@ -165,7 +167,7 @@ void DatagramLink::on_ack(ByteView rest, TimePoint now) {
   }
   const Seq next = widen(ack.next, recovery_.first());
   if (!on_acknowledged(next, now, ack.delayed == 0)) return;
-  if (!recovery_.on_marks(next, reader, now, ack.delayed == 0)) ++shared_.drops.stray;
+  if (!recovery_.on_selective_acks(next, reader, now, ack.delayed == 0)) ++shared_.drops.stray;
   recovery_.on_duplicates(ack.duplicates);
 }
 
@@ -177,7 +179,7 @@ void DatagramLink::on_probe(ByteView rest) {
   if (reader.ok()) {
     // One that is asked again may have had its answer lost.
     if (size == 0 && std::exchange(heard_serial_, serial) == serial) recovery_.lanes().move_acks();
-    send_signal(Type::kProbed, rest.first(sizeof serial + sizeof size));
+    send_unreliable(Type::kProbed, rest.first(sizeof serial + sizeof size));
   } else {
     ++shared_.drops.truncated;
   }

@@ -10,7 +10,7 @@ namespace {
 
 // Weights.
 constexpr float kWeightMin = 1.0F / 256;
-constexpr float kShunnedBelow = 0.25F;
+constexpr float kAvoidedBelow = 0.25F;
 constexpr float kDoesWell = 0.75F;
 
 // What a round trip does to a weight. It follows the lane's delay against the link's, and less so
@@ -35,7 +35,7 @@ float nanoseconds(Duration time) { return static_cast<float>(time.count()); }
 }  // namespace
 
 Lanes::Lanes(std::size_t count, std::uint64_t seed)
-    : dice_(static_cast<std::uint32_t>(seed)),
+    : random_(static_cast<std::uint32_t>(seed)),
       count_(static_cast<std::uint8_t>(count)),
       acks_(static_cast<Lane>(seed % count)) {
   assert(count <= kLanesMax);
@@ -44,7 +44,7 @@ Lanes::Lanes(std::size_t count, std::uint64_t seed)
   }
 }
 
-bool Lanes::is_shunned(Lane lane) const { return lanes_[lane].weight < kShunnedBelow; }
+bool Lanes::is_avoided(Lane lane) const { return lanes_[lane].weight < kAvoidedBelow; }
 
 Lane Lanes::pick(std::size_t window, bool is_repair) const {
   const float mean_share = static_cast<float>(window) / count_;
@@ -80,12 +80,12 @@ void Lanes::on_sent(Lane lane, std::size_t bytes) {
   state.bytes_out += static_cast<std::uint32_t>(bytes);
 }
 
-void Lanes::on_sample(Lane lane, std::size_t bytes, Duration sample, const RoundTrip& trip) {
+void Lanes::on_sample(Lane lane, std::size_t bytes, Duration sample, const RttEstimator& rtt) {
   State& state = lanes_[lane];
   state.sample_ns = nanoseconds(sample);
-  if (!trip.known()) return;
-  const float noise = kJitters * nanoseconds(trip.jitter()) + kNoiseNs;
-  const float ratio = (nanoseconds(trip.smoothed()) + noise) / (state.sample_ns + noise);
+  if (!rtt.known()) return;
+  const float noise = kJitters * nanoseconds(rtt.jitter()) + kNoiseNs;
+  const float ratio = (nanoseconds(rtt.smoothed()) + noise) / (state.sample_ns + noise);
   float factor = 1 + kGain * (std::min(ratio, 2.0F) - 1);
   if (ratio >= kKeepsUp) factor += std::min(kPull * (1 / state.weight - 1), kPullMax);
   scale(lane, bytes, factor);
@@ -99,8 +99,8 @@ void Lanes::on_loss(Lane lane, std::size_t bytes) {
 // A burst has as much say as it had of the lane's flight, so `factor` is about a round trip's.
 void Lanes::scale(Lane lane, std::size_t bytes, float factor) {
   State& state = lanes_[lane];
-  const float say = static_cast<float>(bytes) / static_cast<float>(bytes + state.bytes_out);
-  state.weight = std::max(state.weight * (1 + say * (factor - 1)), kWeightMin);
+  const float share = static_cast<float>(bytes) / static_cast<float>(bytes + state.bytes_out);
+  state.weight = std::max(state.weight * (1 + share * (factor - 1)), kWeightMin);
   const std::span all(lanes_.data(), count_);
   float total = 0;
   for (const State& each : all) total += each.weight;
@@ -110,17 +110,17 @@ void Lanes::scale(Lane lane, std::size_t bytes, float factor) {
 
 std::size_t Lanes::count_in_use() const {
   std::size_t in_use = 0;
-  for (Lane lane = 0; lane < count_; ++lane) in_use += is_shunned(lane) ? 0 : 1;
+  for (Lane lane = 0; lane < count_; ++lane) in_use += is_avoided(lane) ? 0 : 1;
   return in_use;
 }
 
 void Lanes::move_acks() {
-  dice_ = dice_ * 1664525 + 1013904223;
-  acks_ = static_cast<Lane>(std::uint64_t{dice_} * count_ >> 32);
+  random_ = random_ * 1664525 + 1013904223;
+  acks_ = static_cast<Lane>(std::uint64_t{random_} * count_ >> 32);
 }
 
 Lane Lanes::for_acks() {
-  while (is_shunned(acks_)) move_acks();
+  while (is_avoided(acks_)) move_acks();
   return acks_;
 }
 

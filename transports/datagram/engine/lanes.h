@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "base/time.h"
-#include "transports/datagram/engine/round_trip.h"
+#include "transports/datagram/engine/rtt_estimator.h"
 
 namespace dts::transport::datagram {
 
@@ -30,7 +30,7 @@ class Lanes {
     lanes_[lane].bytes_out -= static_cast<std::uint32_t>(bytes);
   }
   // These are about a burst of `bytes`, once it has gone. `trip` has yet to take the sample.
-  void on_sample(Lane lane, std::size_t bytes, Duration sample, const RoundTrip& trip);
+  void on_sample(Lane lane, std::size_t bytes, Duration sample, const RttEstimator& rtt);
   void on_loss(Lane lane, std::size_t bytes);
 
   // Zero after a loss.
@@ -38,7 +38,7 @@ class Lanes {
     return Duration(static_cast<Duration::rep>(lanes_[lane].sample_ns));
   }
   // Its route is far worse than the others, so it says nothing of them.
-  bool is_shunned(Lane lane) const;
+  bool is_avoided(Lane lane) const;
   std::size_t count() const { return count_; }
   std::size_t count_in_use() const;
 
@@ -58,7 +58,7 @@ class Lanes {
   void scale(Lane lane, std::size_t bytes, float factor);
 
   std::array<State, kLanesMax> lanes_{};
-  std::uint32_t dice_;
+  std::uint32_t random_;
   std::uint8_t count_;
   Lane acks_;
 };

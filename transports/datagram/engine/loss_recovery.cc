@@ -26,13 +26,13 @@ constexpr double kPaceGain = 1.25;
 // A burst holds what the pace lets out in this time.
 constexpr Duration kBurstTime = 1ms;
 constexpr std::size_t kBurstBytesMin = 2 * kPacketBytesBase;
-constexpr Duration kShortPath = 5ms;
+constexpr Duration kShortRoute = 5ms;
 
 // On a short link Linux's TCP sends large bursts. A flow that replaced each packet as it left would
 // keep a drop-tail queue full, and leave the drops to those bursts. So it waits for room for one of
 // its own, if the queue is long enough to keep the link busy meanwhile.
-bool has_room(std::size_t bytes_out, std::size_t window, const RoundTrip& trip) {
-  const bool defers = trip.smoothed() > 2 * kBurstTime && trip.base() < kShortPath;
+bool has_room(std::size_t bytes_out, std::size_t window, const RttEstimator& rtt) {
+  const bool defers = rtt.smoothed() > 2 * kBurstTime && rtt.base() < kShortRoute;
   return bytes_out + (defers ? std::min(window / 4, kBurstBytesMax) : 0) < window;
 }
 
@@ -42,13 +42,13 @@ bool has_room(std::size_t bytes_out, std::size_t window, const RoundTrip& trip) 
 double LossRecovery::bytes_per_s() const {
   const double gain = cubic_.in_slow_start() ? 2 : kPaceGain;
   return gain * static_cast<double>(cubic_.window()) /
-         Seconds(std::min(trip_.smoothed(), 2 * trip_.latest())).count();
+         Seconds(std::min(rtt_.smoothed(), 2 * rtt_.latest())).count();
 }
 
 std::size_t LossRecovery::allowance(TimePoint now) const {
-  if (!has_room(bytes_out_, cubic_.window(), trip_) || now < pace_at_) return probing_ ? 1 : 0;
+  if (!has_room(bytes_out_, cubic_.window(), rtt_) || now < pace_at_) return probing_ ? 1 : 0;
   const std::size_t room = cubic_.window() - bytes_out_;
-  if (!trip_.known()) return room;
+  if (!rtt_.known()) return room;
   const auto paced = static_cast<std::size_t>(bytes_per_s() * Seconds(kBurstTime).count());
   return std::min(room, std::max(paced, kBurstBytesMin));
 }
@@ -80,11 +80,11 @@ void LossRecovery::on_burst(Entry& last, std::size_t bytes, TimePoint now) {
   probing_ = false;
   bytes_out_ += bytes;
   lanes_.on_sent(last.lane, bytes);
-  if (!trip_.known()) return;
+  if (!rtt_.known()) return;
   // The slack makes up for a timer that was late. A host that waits for a processor shows as
   // variation beyond the link's own delay, and would otherwise send only for as long as it runs.
-  const Duration slack = std::max(std::clamp<Duration>(trip_.smoothed() / 4, 50us, kBurstTime),
-                                  4 * (trip_.variation() - trip_.base()));
+  const Duration slack = std::max(std::clamp<Duration>(rtt_.smoothed() / 4, 50us, kBurstTime),
+                                  4 * (rtt_.variation() - rtt_.base()));
   pace_at_ =
       std::max(pace_at_, now - slack) +
       std::chrono::duration_cast<Duration>(Seconds(static_cast<double>(bytes) / bytes_per_s()));
@@ -95,23 +95,22 @@ void LossRecovery::on_sent_all(bool more_waits, TimePoint now) {
   if (more_waits && 2 * bytes_out_ >= cubic_.window()) limited_until_ = now + timeout();
 }
 
-void LossRecovery::on_telling_ack(const Entry& entry, TimePoint now, bool timely) {
+void LossRecovery::time_ack(const Entry& entry, TimePoint now, bool timely) {
   Duration sample = std::max<Duration>(now - entry.sent_at, 1ns);
   if (entry.sends > 1) {
     // Too soon for the last copy, so it is an earlier one that has arrived.
-    if (sample >= trip_.base()) arrived_sent_at_ = std::max(arrived_sent_at_, entry.sent_at);
+    if (sample >= rtt_.base()) arrived_sent_at_ = std::max(arrived_sent_at_, entry.sent_at);
     // Just when the last copy was due, so the link is as quick as it was.
-    if (std::chrono::abs(sample - trip_.smoothed()) < trip_.variation() + kReorderMin)
-      back_off_ = 0;
+    if (std::chrono::abs(sample - rtt_.smoothed()) < rtt_.variation() + kReorderMin) back_off_ = 0;
     return;
   }
   arrived_sent_at_ = std::max(arrived_sent_at_, entry.sent_at);
-  const bool outlier = trip_.known() && sample > first_timeout();
+  const bool outlier = rtt_.known() && sample > first_timeout();
   if (!outlier) back_off_ = 0;
   if (!timely) return;
   const Duration previous = lanes_.last_sample(entry.lane);
-  const bool counts = !lanes_.is_shunned(entry.lane);
-  lanes_.on_sample(entry.lane, entry.burst_bytes, sample, trip_);
+  const bool counts = !lanes_.is_avoided(entry.lane);
+  lanes_.on_sample(entry.lane, entry.burst_bytes, sample, rtt_);
   if (!counts) return;
   // Either end may have paused, or the link may have slowed. So it counts once, and within limits.
   if (outlier) [[unlikely]] {
@@ -119,20 +118,20 @@ void LossRecovery::on_telling_ack(const Entry& entry, TimePoint now, bool timely
     outlier_at_ = now;
     sample = first_timeout();
   }
-  trip_.add(now, sample, previous);
+  rtt_.add(now, sample, previous);
 }
 
-bool LossRecovery::on_marks(Seq next, ByteReader words, TimePoint now, bool timely) {
+bool LossRecovery::on_selective_acks(Seq next, ByteReader words, TimePoint now, bool timely) {
   for (Seq index = next / 64; !words.rest().empty(); ++index) {
     std::uint64_t word = 0;
     words.get(word);
     if (index < first_ / 64) continue;
-    for (word &= ~marks_.word(index); word != 0; word &= word - 1) {
+    for (word &= ~selective_acks_.word(index); word != 0; word &= word - 1) {
       const Seq seq = index * 64 + static_cast<Seq>(std::countr_zero(word));
       if (seq >= end()) return false;
       if (seq < first_) continue;
       Entry& entry = at(seq);
-      marks_.set(seq);
+      selective_acks_.set(seq);
       acknowledge(entry, now, timely);
       arrived_end_ = std::max(arrived_end_, seq + 1);
       if (entry.sends == 1) arrived_sent_at_ = std::max(arrived_sent_at_, entry.sent_at);
@@ -157,21 +156,21 @@ void LossRecovery::on_duplicates(std::uint32_t total) {
 void LossRecovery::on_sign_of_life() {
   if (!std::exchange(awaits_answer_, false)) return;
   back_off_ -= back_off_ != 0 ? 1 : 0;
-  if (++answered_ >= kLossesMax && !empty()) hopeless_bytes_ = entries_.front().bytes();
+  if (++answered_ >= kLossesMax && !empty()) blackholed_bytes_ = entries_.front().bytes();
 }
 
-bool LossRecovery::review(TimePoint now) {
+bool LossRecovery::update(TimePoint now) {
   if (const std::size_t acked = std::exchange(bytes_acked_, 0); acked != 0) {
     timeouts_ = answered_ = 0;
     awaits_answer_ = false;
     quiet_since_ = now;
     if (now < limited_until_ && arrived_sent_at_ >= recovery_at_) {
-      cubic_.on_acked(now, acked, trip_.smoothed());
+      cubic_.on_acked(now, acked, rtt_.smoothed());
     }
     // With everything in order the oldest packet is the newest that has arrived, so none is lost.
     if (!empty() && (arrived_end_ > first_ || entries_.front().sent_at < arrived_sent_at_))
         [[unlikely]] {
-      search_at_ = std::min(search_at_, now + trip_.smoothed() / 8);
+      search_at_ = std::min(search_at_, now + rtt_.smoothed() / 8);
     }
   }
   if (now >= search_at_) [[unlikely]]
@@ -183,9 +182,9 @@ bool LossRecovery::review(TimePoint now) {
 }
 
 void LossRecovery::find_losses(TimePoint now) {
-  const Duration smoothed = trip_.known() ? trip_.smoothed() : timeout();
+  const Duration smoothed = rtt_.known() ? rtt_.smoothed() : timeout();
   const Duration reordering =
-      std::max<Duration>(smoothed * tolerance_ / 4, kReorderMin) + 3 * trip_.jitter() / 2;
+      std::max<Duration>(smoothed * tolerance_ / 4, kReorderMin) + 3 * rtt_.jitter() / 2;
   search_at_ = kNever;
   for (Seq seq = first_; seq < end(); ++seq) {
     Entry& entry = at(seq);
@@ -203,7 +202,7 @@ void LossRecovery::find_losses(TimePoint now) {
     // Any but the oldest may have been dropped for want of room, and while the round trip is in
     // doubt it may only be late.
     if (seq == first_ && back_off_ == 0 && ++entry.losses >= kLossesMax)
-      hopeless_bytes_ = entry.bytes();
+      blackholed_bytes_ = entry.bytes();
     lose(seq, now);
   }
 }
@@ -230,23 +229,23 @@ void LossRecovery::lose(Seq seq, TimePoint now) {
   lanes_.on_gone(entry.lane, entry.bytes());
   lost_.push(seq);
   // A lane that is already avoided says nothing of the others.
-  const bool counts = !lanes_.is_shunned(entry.lane);
+  const bool counts = !lanes_.is_avoided(entry.lane);
   // A burst is one trial of its lane, and a long silence is no lane's fault.
   if (entry.burst_bytes != 0 && timeouts_ < kTimeoutsToCollapse)
     lanes_.on_loss(entry.lane, entry.burst_bytes);
-  if (!counts || entry.sent_at < recovery_at_ || timeouts_ != 0 || !trip_.known()) return;
+  if (!counts || entry.sent_at < recovery_at_ || timeouts_ != 0 || !rtt_.known()) return;
   recovery_at_ = now;
   if (unconfirmed_ != 0 && ++true_losses_ >= kLossesToTighten) {
     true_losses_ = 0;
     tolerance_ -= tolerance_ > 1 ? 1 : 0;
   }
   unconfirmed_ = 0;
-  cubic_.on_loss(trip_.shows_queue());
+  cubic_.on_loss(rtt_.shows_queue());
 }
 
 Duration LossRecovery::first_timeout() const {
-  if (!trip_.known()) return kTimeoutUnknown;
-  return std::max(2 * trip_.smoothed(), trip_.smoothed() + 4 * trip_.variation()) + kTimeoutMin;
+  if (!rtt_.known()) return kTimeoutUnknown;
+  return std::max(2 * rtt_.smoothed(), rtt_.smoothed() + 4 * rtt_.variation()) + kTimeoutMin;
 }
 
 Duration LossRecovery::timeout() const {
@@ -258,7 +257,7 @@ Duration LossRecovery::timeout() const {
 TimePoint LossRecovery::deadline() const {
   TimePoint due = search_at_;
   if (bytes_out_ != 0) due = std::min(due, quiet_since_ + timeout());
-  if (waiting_ && has_room(bytes_out_, cubic_.window(), trip_)) due = std::min(due, pace_at_);
+  if (waiting_ && has_room(bytes_out_, cubic_.window(), rtt_)) due = std::min(due, pace_at_);
   return due;
 }
 
@@ -266,7 +265,7 @@ void LossRecovery::trim() {
   if (!empty()) return;
   entries_ = {};
   lost_ = {};
-  marks_ = {};
+  selective_acks_ = {};
 }
 
 }  // namespace dts::transport::datagram

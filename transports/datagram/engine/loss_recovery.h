@@ -10,7 +10,7 @@
 #include "transports/datagram/engine/fragment.h"
 #include "transports/datagram/engine/lanes.h"
 #include "transports/datagram/engine/packet_bitmap.h"
-#include "transports/datagram/engine/round_trip.h"
+#include "transports/datagram/engine/rtt_estimator.h"
 
 namespace dts::transport::datagram {
 
@@ -72,23 +72,23 @@ class LossRecovery {
       if (entry.state != Entry::State::kAcked) [[likely]] {
         acknowledge(entry, now, timely);
       } else {
-        marks_.clear(first_);
+        selective_acks_.clear(first_);
       }
       release(entry.fragment);
     }
   }
   // The words of an acknowledgement that began at `next`. False if they name what was never sent.
-  bool on_marks(Seq next, ByteReader words, TimePoint now, bool timely);
+  bool on_selective_acks(Seq next, ByteReader words, TimePoint now, bool timely);
   void on_duplicates(std::uint32_t total);
   // The peer has answered a probe.
   void on_sign_of_life();
   // After a batch of acknowledgements, and at deadline(). True asks for a probe.
-  [[nodiscard]] bool review(TimePoint now);
+  [[nodiscard]] bool update(TimePoint now);
   TimePoint deadline() const;
 
   Duration timeout() const;
   // The size of a packet that has been lost again and again while others arrived, or 0.
-  std::size_t hopeless_bytes() const { return hopeless_bytes_; }
+  std::size_t blackholed_bytes() const { return blackholed_bytes_; }
   std::uint64_t repairs() const { return repairs_; }
   Lanes& lanes() { return lanes_; }
   const Lanes& lanes() const { return lanes_; }
@@ -103,9 +103,9 @@ class LossRecovery {
     }
     entry.state = Entry::State::kAcked;
     bytes_acked_ += entry.bytes();
-    if (entry.burst_bytes != 0 || entry.sends > 1) on_telling_ack(entry, now, timely);
+    if (entry.burst_bytes != 0 || entry.sends > 1) time_ack(entry, now, timely);
   }
-  void on_telling_ack(const Entry& entry, TimePoint now, bool timely);
+  void time_ack(const Entry& entry, TimePoint now, bool timely);
   void find_losses(TimePoint now);
   void on_timeout(TimePoint now);
   void lose(Seq seq, TimePoint now);
@@ -114,12 +114,12 @@ class LossRecovery {
 
   Ring<Entry> entries_;
   Seq first_ = kFirstSeq;
-  PacketBitmap marks_;  // Those that are acknowledged beyond a gap.
+  PacketBitmap selective_acks_;  // Those that are acknowledged beyond a gap.
   Ring<Seq> lost_;
   std::size_t bytes_out_ = 0;
   std::size_t bytes_acked_ = 0;  // Since the last review.
 
-  RoundTrip trip_;
+  RttEstimator rtt_;
   TimePoint outlier_at_{};
   Lanes lanes_;
   Cubic cubic_;
@@ -146,7 +146,7 @@ class LossRecovery {
   std::uint32_t unconfirmed_ = 0;  // Repairs since then that were not found to be in vain.
   std::uint32_t duplicates_ = 0;
   std::uint64_t repairs_ = 0;
-  std::size_t hopeless_bytes_ = 0;
+  std::size_t blackholed_bytes_ = 0;
 };
 
 }  // namespace dts::transport::datagram

@@ -31,13 +31,13 @@ class ReorderBuffer {
 
   Seq next() const { return next_; }  // The first that is missing.
   bool has_gap() const { return end_ > next_; }
-  bool has(Seq seq) const { return seq < next_ || marks_.test(seq); }
+  bool has(Seq seq) const { return seq < next_ || arrived_.test(seq); }
 
   // The next one has been taken.
   void advance() { ++next_; }
   // One beyond it has been placed.
   void mark(Seq seq) {
-    marks_.set(seq);
+    arrived_.set(seq);
     end_ = std::max(end_, seq + 1);
   }
   // One beyond it must wait. False if there is no room.
@@ -56,8 +56,8 @@ class ReorderBuffer {
   // Passes those that a gap kept out of order, for as long as `take` accepts the held ones.
   template <typename Take>
   void catch_up(Take take) {
-    for (; has_gap() && marks_.test(next_); ++next_) {
-      marks_.clear(next_);
+    for (; has_gap() && arrived_.test(next_); ++next_) {
+      arrived_.clear(next_);
       const auto node = held_.extract(next_);
       if (!node) continue;
       held_bytes_ -= kOverheadBytes + node.mapped().body.size();
@@ -67,15 +67,15 @@ class ReorderBuffer {
   }
 
   // As many words of an acknowledgement as there are, and as fit.
-  void write_marks(ByteWriter& writer, std::size_t words_max) const {
+  void write_selective_acks(ByteWriter& writer, std::size_t words_max) const {
     for (Seq index = next_ / 64; has_gap() && index * 64 < end_ && words_max-- > 0; ++index) {
-      writer.put(marks_.word(index));
+      writer.put(arrived_.word(index));
     }
   }
 
   void trim() {
     if (has_gap()) return;
-    marks_ = {};
+    arrived_ = {};
     held_ = decltype(held_)();
   }
 
@@ -84,7 +84,7 @@ class ReorderBuffer {
 
   Seq next_ = kFirstSeq;
   Seq end_ = kFirstSeq;  // Past the newest, while there is a gap.
-  PacketBitmap marks_;
+  PacketBitmap arrived_;
   std::unordered_map<Seq, Held> held_;
   std::size_t held_bytes_ = 0;
   std::size_t& worker_held_bytes_;

@@ -19,10 +19,10 @@ void UnsentData::add_frame(ByteView header, ByteView payload) {
   const std::size_t size = kFramePrefixBytes + header.size() + payload.size();
   if (end_ - kept_from_ + size > capacity_) [[unlikely]]
     grow(end_ - kept_from_ + size);
-  if (pieces_.empty() || pieces_.back().type != Type::kBytes) {
-    pieces_.push({.type = Type::kBytes, .address = end_});
+  if (fragments_.empty() || fragments_.back().type != Type::kBytes) {
+    fragments_.push({.type = Type::kBytes, .address = end_});
   }
-  pieces_.back().size += static_cast<std::uint32_t>(size);
+  fragments_.back().size += static_cast<std::uint32_t>(size);
 
   std::array<std::byte, kFramePrefixBytes + kHeaderBytesMax> start;
   ByteWriter writer(start);
@@ -54,10 +54,10 @@ void UnsentData::grow(std::size_t needed) {
 }
 
 Fragment UnsentData::cut_last(Seq seq) {
-  const Fragment fragment = pieces_.front();
+  const Fragment fragment = fragments_.front();
   if (fragment.type == Type::kPut || fragment.type == Type::kGet) transfers_.on_cut(seq + 1);
   replies_ -= fragment.type == Type::kReply ? 1 : 0;
-  pieces_.pop();
+  fragments_.pop();
   front_seq_ = seq + 1;
   extra_step_ = 0;
   if (!empty()) prepare_front();
@@ -66,7 +66,7 @@ Fragment UnsentData::cut_last(Seq seq) {
 
 void UnsentData::trim() {
   if (!empty() || kept_from_ != end_) return;
-  pieces_ = {};
+  fragments_ = {};
   bytes_.reset();
   capacity_ = 0;
 }

@@ -18,22 +18,22 @@ class UnsentData {
 
   explicit UnsentData(Transfers& transfers) : transfers_(transfers) {}
 
-  bool empty() const { return pieces_.empty(); }
-  const Fragment& front() const { return pieces_.front(); }
+  bool empty() const { return fragments_.empty(); }
+  const Fragment& front() const { return fragments_.front(); }
   bool takes_frames() const { return end_ - kept_from_ < kFrameBytesMax; }
   std::size_t replies() const { return replies_; }
 
   void add_frame(ByteView header, ByteView payload);
   // For a kPut, `extra` says how many transfers back the one is that it must not overtake, or 0.
   void add(const Fragment& fragment) {
-    pieces_.push(fragment);
+    fragments_.push(fragment);
     replies_ += fragment.type == Type::kReply ? 1 : 0;
-    if (pieces_.size() == 1) prepare_front();
+    if (fragments_.size() == 1) prepare_front();
   }
 
   // The next packet's worth. Every reliable packet is cut here, so `seq` rises by one each time.
   Fragment cut(Seq seq, std::size_t body_bytes_max) {
-    Fragment& rest = pieces_.front();
+    Fragment& rest = fragments_.front();
     if (rest.type == Type::kBytes) {
       body_bytes_max = std::min(body_bytes_max, capacity_ - (rest.address & (capacity_ - 1)));
     }
@@ -57,7 +57,7 @@ class UnsentData {
  private:
   // A put's packets are numbered in a row, so each is one further from what it must not overtake.
   void prepare_front() {
-    Fragment& fragment = pieces_.front();
+    Fragment& fragment = fragments_.front();
     if (fragment.type != Type::kPut) return;
     const auto earlier = transfers_.end_of_earlier(fragment.extra);
     fragment.extra =
@@ -69,7 +69,7 @@ class UnsentData {
   void grow(std::size_t needed);
 
   Transfers& transfers_;
-  Ring<Fragment> pieces_;
+  Ring<Fragment> fragments_;
   std::size_t replies_ = 0;
   Seq front_seq_ = kFirstSeq;     // Of the front piece's first packet.
   std::uint32_t extra_step_ = 0;  // What each packet adds to its `extra`.

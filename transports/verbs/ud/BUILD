@@ -20,7 +20,7 @@ cc_library(
         "//third_party:fmt",
         "//transports/datagram:carrier",
         "//transports/verbs:devices",
-        "//transports/verbs:paths",
+        "//transports/verbs:links",
     ],
 )
 

@@ -28,10 +28,10 @@ Result<AhCache::Entry> AhCache::acquire(const Port& port, const Address& host, T
                                                hosts_max, port.device->name())};
   }
   if (is_new || now - entry->second.made_at >= kRenewAfter) {
-    auto routes = make_routes(port, host);
-    if (!routes) return routes.error();
+    auto handles = make_handles(port, host);
+    if (!handles) return handles.error();
     entry = hosts_.try_emplace(gid).first;
-    entry->second.routes = std::move(*routes);
+    entry->second.handles = std::move(*handles);
     entry->second.made_at = now;
   }
   ++entry->second.users;
@@ -43,27 +43,27 @@ void AhCache::release(Entry entry) {
 }
 
 void AhCache::close() {
-  for (auto& [gid, host] : hosts_) host.routes.reset();
+  for (auto& [gid, host] : hosts_) host.handles.reset();
 }
 
-Result<std::shared_ptr<const AhSet>> AhCache::make_routes(const Port& port,
-                                                          const Address& host) const {
+Result<std::shared_ptr<const AhSet>> AhCache::make_handles(const Port& port,
+                                                           const Address& host) const {
   ibv_ah_attr attributes{.grh = {.sgid_index = static_cast<std::uint8_t>(port.gid_index),
                                  .hop_limit = kHopLimit,
                                  .traffic_class = traffic_class_},
                          .is_global = 1,
                          .port_num = port.number};
   std::memcpy(attributes.grh.dgid.raw, gid_of(host).data(), sizeof attributes.grh.dgid.raw);
-  AhSet routes{port.device};
+  AhSet handles{port.device};
   for (std::size_t lane = 0; lane < kLanes; ++lane) {
     attributes.grh.flow_label = flow_label(seed_, lane);
-    routes.by_lane[lane].reset(ibv_create_ah(port.device->domain(), &attributes));
-    if (!routes.by_lane[lane]) {
+    handles.by_lane[lane].reset(ibv_create_ah(port.device->domain(), &attributes));
+    if (!handles.by_lane[lane]) {
       const int error_number = errno;
       return call_error("ibv_create_ah for " + host.host(), port.device->name(), error_number);
     }
   }
-  return std::make_shared<const AhSet>(std::move(routes));
+  return std::make_shared<const AhSet>(std::move(handles));
 }
 
 }  // namespace dts::transport::verbs::ud

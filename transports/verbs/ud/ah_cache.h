@@ -29,7 +29,7 @@ constexpr std::uint32_t flow_label(std::uint32_t seed, std::size_t lane) {
 
 class AhCache {
   struct Host {
-    std::shared_ptr<const AhSet> routes;  // Null once the book is closed.
+    std::shared_ptr<const AhSet> handles;  // Null once the book is closed.
     TimePoint made_at;
     std::size_t users = 0;
   };
@@ -47,7 +47,7 @@ class AhCache {
   void close();
 
  private:
-  Result<std::shared_ptr<const AhSet>> make_routes(const Port& port, const Address& host) const;
+  Result<std::shared_ptr<const AhSet>> make_handles(const Port& port, const Address& host) const;
 
   std::uint8_t traffic_class_;
   std::uint32_t seed_;

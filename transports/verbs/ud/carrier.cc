@@ -45,7 +45,7 @@ class UdCarrier final : public datagram::Carrier {
   void on_device_event(const DeviceEvent& event);
   // Stops all use of the queues at once. They go, and the handler hears, when no call is under way.
   void fail(Error error);
-  void let_go();
+  void release_device();
 
   Reactor& reactor_;
   Devices& devices_;
@@ -60,7 +60,7 @@ class UdCarrier final : public datagram::Carrier {
   std::string description_;
   std::unique_ptr<Receiver> receiver_;
   std::shared_ptr<Sender> sender_;  // Shared, so that disposing of it needs no memory.
-  std::optional<AhCache> book_;
+  std::optional<AhCache> ah_cache_;
 };
 
 class UdCarrier::Peer final : public datagram::Destination {
@@ -70,13 +70,13 @@ class UdCarrier::Peer final : public datagram::Destination {
         host_(host),
         number_(number),
         packet_bytes_max_(static_cast<std::uint32_t>(packet_bytes_max)) {}
-  ~Peer() override { carrier_.book_->release(host_); }
+  ~Peer() override { carrier_.ah_cache_->release(host_); }
 
   std::size_t packet_bytes_max() const override { return packet_bytes_max_; }
   void send(std::size_t lane, std::span<const datagram::Packet> packets) override {
     if (carrier_.failure_) [[unlikely]]
       return;
-    carrier_.check(carrier_.sender_->send(lane, host_->second.routes, number_, packets));
+    carrier_.check(carrier_.sender_->send(lane, host_->second.handles, number_, packets));
   }
 
  private:
@@ -94,7 +94,7 @@ UdCarrier::UdCarrier(Reactor& reactor, Devices& devices, Port port,
       handler_(handler),
       worker_queue_(std::make_shared<WorkerQueue>(reactor)),
       ending_(reactor, [this] {
-        let_go();
+        release_device();
         handler_.on_broken(*failure_);
       }) {
   devices_.subscribe(this, [this](const DeviceEvent& event) {
@@ -105,7 +105,7 @@ UdCarrier::UdCarrier(Reactor& reactor, Devices& devices, Port port,
 UdCarrier::~UdCarrier() {
   devices_.unsubscribe(this);
   worker_queue_->close();
-  let_go();
+  release_device();
 }
 
 Result<> UdCarrier::open(std::uint8_t traffic_class) {
@@ -135,7 +135,7 @@ Result<> UdCarrier::open(std::uint8_t traffic_class) {
   receiver_ = std::move(*receiver);
 
   number_ = receiver_->number();
-  book_.emplace(traffic_class, number_);
+  ah_cache_.emplace(traffic_class, number_);
   description_ = fmt::format("UD on {}, GID {}, queue pair {}", name, port_.gid_index, number_);
   return {};
 }
@@ -154,14 +154,14 @@ Result<std::unique_ptr<datagram::Destination>> UdCarrier::reach(const Address& h
   // It may have changed since the buffers were cut to size.
   const auto mtu = port_.mtu();
   if (!mtu) return mtu.error();
-  const auto entry = book_->acquire(port_, host, reactor_.now());
+  const auto entry = ah_cache_->acquire(port_, host, reactor_.now());
   if (!entry) return entry.error();
   const auto bytes_max = std::min<std::size_t>(bytes_in(*mtu), packet_bytes_max_);
   std::unique_ptr<datagram::Destination> peer;
   if (if_memory_allows([&] { peer = std::make_unique<Peer>(*this, *entry, number, bytes_max); })) {
     return peer;
   }
-  book_->release(*entry);
+  ah_cache_->release(*entry);
   return out_of_memory();
 }
 
@@ -196,9 +196,9 @@ void UdCarrier::fail(Error error) {
 }
 
 // Destroying a queue pair, and closing a device, may wait for firmware or for packets in flight.
-void UdCarrier::let_go() {
+void UdCarrier::release_device() {
   if (!port_.device) return;
-  if (book_) book_->close();
+  if (ah_cache_) ah_cache_->close();
   receiver_.reset();
   devices_.background().dispose(std::move(sender_));
   devices_.background().dispose(std::move(port_.device));

@@ -20,7 +20,7 @@ Result<std::unique_ptr<Receiver>> Receiver::create(Reactor& reactor, Background&
   std::unique_ptr<Receiver> receiver(new Receiver(background, std::move(*queue), std::move(ring),
                                                   port.local.address, memory, handler,
                                                   std::move(on_failure)));
-  if (const auto posted = receiver->post_spent(); !posted) return posted.error();
+  if (const auto posted = receiver->repost(); !posted) return posted.error();
   return receiver;
 }
 
@@ -41,16 +41,17 @@ Receiver::Receiver(Background& background, std::unique_ptr<CompletionQueue> queu
   for (std::uint32_t slot = 0; slot < kDepth; ++slot) {
     pieces_[slot] = {reinterpret_cast<std::uintptr_t>(grh_of(slot)),
                      kGrhBytes + kSlotBytes - kPacketOffset, ring_->pinned->region->lkey};
-    requests_[slot] = {base | slot, spent_, &pieces_[slot], 1};
-    spent_ = &requests_[slot];
+    requests_[slot] = {base | slot, unposted_, &pieces_[slot], 1};
+    unposted_ = &requests_[slot];
   }
 }
 
 Receiver::~Receiver() { background_.dispose(std::move(ring_)); }
 
-Result<> Receiver::post_spent() {
+Result<> Receiver::repost() {
   ibv_recv_wr* refused = nullptr;
-  const int status = ibv_post_recv(ring_->pair.qp.get(), std::exchange(spent_, nullptr), &refused);
+  const int status =
+      ibv_post_recv(ring_->pair.qp.get(), std::exchange(unposted_, nullptr), &refused);
   if (status == 0) [[likely]]
     return {};
   return call_error("ibv_post_recv", queue_->device()->name(), std::abs(status));
@@ -61,7 +62,7 @@ void Receiver::on_received(const ibv_wc& completion) {
     return on_failure_(completion_error(completion, "receive", *queue_->device()));
   }
   const std::uint32_t slot = WorkId::number(completion.wr_id);
-  requests_[slot].next = std::exchange(spent_, &requests_[slot]);
+  requests_[slot].next = std::exchange(unposted_, &requests_[slot]);
   if (completion.byte_len < kGrhBytes) [[unlikely]]
     return;
   const ByteView bytes(grh_of(slot), completion.byte_len);
@@ -69,10 +70,10 @@ void Receiver::on_received(const ibv_wc& completion) {
 }
 
 void Receiver::after_receives() {
-  if (spent_ == nullptr) return;
+  if (unposted_ == nullptr) return;
   handler_.on_arrivals(arrivals_);
   arrivals_.clear();
-  if (const auto posted = post_spent(); !posted) [[unlikely]]
+  if (const auto posted = repost(); !posted) [[unlikely]]
     on_failure_(posted.error());
 }
 

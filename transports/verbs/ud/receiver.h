@@ -53,7 +53,7 @@ class Receiver final : private CompletionHandler {
   std::byte* grh_of(std::uint32_t slot) const {
     return memory_ + slot * kSlotBytes + kPacketOffset - kGrhBytes;
   }
-  Result<> post_spent();
+  Result<> repost();
 
   void on_received(const ibv_wc& completion) override;
   void after_receives() override;
@@ -71,10 +71,10 @@ class Receiver final : private CompletionHandler {
   OnFailure on_failure_;
 
   std::vector<datagram::Arrival> arrivals_;
-  // A request for each slot, made once. Those that are not posted form a list from spent_.
+  // A request for each slot, made once. Those that are not posted form a list from unposted_.
   std::vector<ibv_sge> pieces_;
   std::vector<ibv_recv_wr> requests_;
-  ibv_recv_wr* spent_ = nullptr;
+  ibv_recv_wr* unposted_ = nullptr;
 };
 
 }  // namespace dts::transport::verbs::ud

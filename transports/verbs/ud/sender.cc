@@ -50,7 +50,7 @@ bool Sender::has_pair(std::uint32_t number) const {
   return std::ranges::any_of(lanes_, [&](const Lane& l) { return l.pair.qp->qp_num == number; });
 }
 
-Result<> Sender::send(std::size_t lane_index, const std::shared_ptr<const AhSet>& routes,
+Result<> Sender::send(std::size_t lane_index, const std::shared_ptr<const AhSet>& handles,
                       std::uint32_t number, std::span<const datagram::Packet> packets) try {
   assert(lane_index < kLanes && packets.size() <= datagram::kBurstPacketsMax);
   Lane& lane = lanes_[lane_index];
@@ -75,7 +75,7 @@ Result<> Sender::send(std::size_t lane_index, const std::shared_ptr<const AhSet>
     request.num_sge = 0;
     request.opcode = IBV_WR_SEND;
     request.send_flags = is_inline ? IBV_SEND_INLINE : 0;
-    request.wr.ud = {routes->by_lane[lane_index].get(), number, kQueueKey};
+    request.wr.ud = {handles->by_lane[lane_index].get(), number, kQueueKey};
     if (is_inline) {
       // To some NICs, a piece of no bytes is one of 2 GiB.
       for (const ByteView part : {packet.head, packet.body}) {
@@ -98,7 +98,7 @@ Result<> Sender::send(std::size_t lane_index, const std::shared_ptr<const AhSet>
   ibv_send_wr& last = requests_[count - 1];
   last.next = nullptr;
   lane.posted += count;
-  lane.ring[(lane.posted - 1) % kDepth].routes = routes;
+  lane.ring[(lane.posted - 1) % kDepth].handles = handles;
   lane.unsignalled += count;
   if (holds_buffers || lane.unsignalled >= kUnsignalledMax) {
     last.send_flags |= IBV_SEND_SIGNALED;
@@ -139,7 +139,7 @@ void Sender::release(Lane& lane, std::uint32_t end) {
   for (; lane.reaped != end; ++lane.reaped) {
     Posted& posted = lane.ring[lane.reaped % kDepth];
     if (posted.buffer != nullptr) free_.push_back(std::exchange(posted.buffer, nullptr));
-    posted.routes.reset();
+    posted.handles.reset();
   }
 }
 

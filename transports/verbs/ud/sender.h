@@ -29,7 +29,7 @@ class Sender {
   bool has_pair(std::uint32_t number) const;
 
   // Rings the doorbell once, and drops the packets for which there is no room.
-  Result<> send(std::size_t lane, const std::shared_ptr<const AhSet>& routes, std::uint32_t number,
+  Result<> send(std::size_t lane, const std::shared_ptr<const AhSet>& handles, std::uint32_t number,
                 std::span<const datagram::Packet> packets);
   bool awaits_completions() const { return awaited_ != 0; }
   // Takes back what completed sends held.
@@ -43,7 +43,7 @@ class Sender {
   // What a send holds until it, or a later one of its lane, has completed.
   struct Posted {
     std::byte* buffer = nullptr;
-    std::shared_ptr<const AhSet> routes;  // The last of a burst holds them for all of it.
+    std::shared_ptr<const AhSet> handles;  // The last of a burst holds them for all of it.
   };
   struct Lane {
     std::array<Posted, kDepth> ring;

@@ -8,7 +8,7 @@
 
 namespace dts::transport::datagram {
 
-class RoundTrip {
+class RttEstimator {
  public:
   // `previous` is the last sample over the same lane, or zero. A queue changes little from one
   // sample to the next, so what does change is jitter.
@@ -38,7 +38,7 @@ class RoundTrip {
   static constexpr Duration kBaseLife = std::chrono::seconds(30);
 
   // The least sample of the last one or two periods.
-  class Least {
+  class WindowedMin {
    public:
     void add(TimePoint now, Duration sample, Duration period) {
       if (now >= since_ + period) {
@@ -60,8 +60,8 @@ class RoundTrip {
   Duration latest_{};
   Duration variation_{};
   Duration jitter_{};
-  Least base_;
-  Least recent_;
+  WindowedMin base_;
+  WindowedMin recent_;
 };
 
 }  // namespace dts::transport::datagram

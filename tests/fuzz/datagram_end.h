@@ -11,12 +11,12 @@ namespace dts::fuzz {
 namespace datagram = transport::datagram;
 
 // Four equal parts, of which the first and the third are regions.
-struct ChannelMemory {
+struct DatagramMemory {
   static constexpr std::size_t kPartBytes = 2048;
   static constexpr transport::RemoteKey kWritable{0x10000, 1};
   static constexpr transport::RemoteKey kReadOnly{kWritable.address + 2 * kPartBytes, 2};
 
-  ChannelMemory() {
+  DatagramMemory() {
     shared.address_salt = kWritable.address - reinterpret_cast<std::uintptr_t>(part(0).data());
     for (std::uint32_t i = 0; i < regions.size(); ++i) {
       regions[i].data = part(2 * i).data();
@@ -25,9 +25,9 @@ struct ChannelMemory {
       regions[i].software_key = 1 + i;
     }
   }
-  ChannelMemory(const ChannelMemory&) = delete;
-  ChannelMemory& operator=(const ChannelMemory&) = delete;
-  ~ChannelMemory() {
+  DatagramMemory(const DatagramMemory&) = delete;
+  DatagramMemory& operator=(const DatagramMemory&) = delete;
+  ~DatagramMemory() {
     require(shared.held_bytes == 0, "a channel gives back what it held");
     require(holds_only(all.bytes().subspan(kPartBytes), std::byte{'r'}),
             "only the writable region changes");
@@ -46,9 +46,9 @@ struct ChannelMemory {
   datagram::SharedLinkState shared;
 };
 
-class ChannelEnd final : public datagram::DatagramLink, transport::LinkHandler {
+class DatagramEnd final : public datagram::DatagramLink, transport::LinkHandler {
  public:
-  ChannelEnd(ChannelMemory& memory, const Setup& setup)
+  DatagramEnd(DatagramMemory& memory, const Setup& setup)
       : DatagramLink(memory.shared, setup),
         memory_(memory),
         packet_bytes_max_(setup.packet_bytes_max) {
@@ -117,7 +117,7 @@ class ChannelEnd final : public datagram::DatagramLink, transport::LinkHandler {
   }
   void on_fenced() override { require(!std::exchange(fenced, true), "a path is fenced once"); }
 
-  ChannelMemory& memory_;
+  DatagramMemory& memory_;
   std::size_t packet_bytes_max_;
   TimePoint wake_at_ = kNever;
   Bytes arriving_;

@@ -11,9 +11,10 @@
 
 namespace dts::sim {
 
-class Duet {
+class HostPair {
  public:
-  explicit Duet(const Hop& each = {}, std::vector<std::size_t> routes = {0}, std::uint64_t seed = 1)
+  explicit HostPair(const Hop& each = {}, std::vector<std::size_t> routes = {0},
+                    std::uint64_t seed = 1)
       : fabric(now, seed, each, std::move(routes)) {}
 
   template <typename Condition>
