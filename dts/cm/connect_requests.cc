@@ -84,13 +84,11 @@ Bytes SessionRequest::encode(const Key& secret) const {
 
 std::optional<SessionRequest> SessionRequest::decode(ByteView request) {
   ByteReader reader(request);
-  SessionRequest session_request;
-  reader.get(session_request.kind, session_request.session, session_request.path,
-             session_request.generation);
-  const bool known =
-      session_request.kind == RequestKind::kJoin || session_request.kind == RequestKind::kAsk;
+  SessionRequest decoded;
+  reader.get(decoded.kind, decoded.session, decoded.path, decoded.generation);
+  const bool known = decoded.kind == RequestKind::kJoin || decoded.kind == RequestKind::kAsk;
   if (!reader.ok() || !known || reader.rest().size() != kProofBytes) return std::nullopt;
-  return session_request;
+  return decoded;
 }
 
 Bytes SessionRequest::yes(const Key& secret) const {

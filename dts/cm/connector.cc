@@ -26,17 +26,18 @@ transport::ConnectReply answer_hello(ByteView request) {
 }
 
 Connector::Connector(WorkerResources& resources, ListenPorts& listen_ports, Handshake::Done done,
-                     std::function<void()> on_over)
+                     std::function<void()> on_closed)
     : resources_(resources),
       listen_ports_(listen_ports),
       done_(std::move(done)),
-      on_over_(std::move(on_over)) {
+      on_closed_(std::move(on_closed)) {
   add_handshake();
 }
 
 void Connector::add_handshake() {
-  handshakes_.emplace_back(resources_, listen_ports_, std::bind_front(&Connector::on_met, this))
-      .on_over = [this] { on_over_(); };
+  handshakes_
+      .emplace_back(resources_, listen_ports_, std::bind_front(&Connector::on_handshake_done, this))
+      .on_closed = [this] { on_closed_(); };
   handshake_used_ = false;
 }
 
@@ -60,18 +61,16 @@ void Connector::on_answer(transport::DialResult dialled, const Handshake::Target
   handshakes_.back().lead(std::move(dialled), target);
 }
 
-void Connector::on_met(Result<SessionParams> session_params,
-                       std::unique_ptr<transport::Link> link) {
-  if (!session_params)
-    return race_ ? race_->resume(session_params.error()) : on_all_failed(session_params.error());
-  peer_ = session_params->peer;
+void Connector::on_handshake_done(Result<SessionParams> params,
+                                  std::unique_ptr<transport::Link> link) {
+  if (!params) return race_ ? race_->resume(params.error()) : on_all_failed(params.error());
+  peer_ = params->peer;
   // Only what was learned at a named address is complete: a listener does not list the address
   // where it is met among its alternates.
-  if (race_ && session_params->named.empty())
-    peer_cache::remember(peer_, session_params->alternates);
-  session_params->alternates = {};
+  if (race_ && params->named.empty()) peer_cache::remember(peer_, params->alternates);
+  params->alternates = {};
   finished_ = true;
-  done_(std::move(session_params), std::move(link));
+  done_(std::move(params), std::move(link));
 }
 
 void Connector::on_all_failed(const Error& why) {
@@ -91,16 +90,16 @@ Result<> Connector::adopt(Fd socket, Role role) {
     peer_ = Address::from_sockaddr(reinterpret_cast<sockaddr*>(&name));
   }
   if (role == Role::kAccepting) {
-    return keep(resources_.tcp().accept_over(std::move(socket), *this,
-                                             [this](const Error& error) { on_all_failed(error); }));
+    return hold_dial(resources_.tcp().accept_over(
+        std::move(socket), *this, [this](const Error& error) { on_all_failed(error); }));
   }
-  return keep(resources_.tcp().dial_over(
+  return hold_dial(resources_.tcp().dial_over(
       std::move(socket), hello({peer_}), [this](Result<transport::DialResult> dialled) {
         dialled ? on_answer(std::move(*dialled), {peer_}) : on_all_failed(dialled.error());
       }));
 }
 
-Result<> Connector::keep(Result<std::unique_ptr<transport::Dial>> dial) {
+Result<> Connector::hold_dial(Result<std::unique_ptr<transport::Dial>> dial) {
   if (!dial) return dial.error();
   dial_ = std::move(*dial);
   return {};

@@ -20,9 +20,9 @@ transport::ConnectReply refusal(Reply reply);
 
 class Connector final : private transport::AcceptHandler, private DialRace::Owner {
  public:
-  // `on_over` is as in Handshake.
+  // `on_closed` is as in Handshake.
   Connector(WorkerResources& resources, ListenPorts& listen_ports, Handshake::Done done,
-            std::function<void()> on_over);
+            std::function<void()> on_closed);
 
   Result<> connect(std::span<const Address> addresses);
   Result<> adopt(Fd socket, Role role);
@@ -31,7 +31,7 @@ class Connector final : private transport::AcceptHandler, private DialRace::Owne
   void discard(std::unique_ptr<transport::Link> link) {
     handshakes_.back().discard(std::move(link));
   }
-  bool over() const { return finished_ && handshakes_.back().over(); }
+  bool is_closed() const { return finished_ && handshakes_.back().is_closed(); }
   const Address& peer() const { return peer_; }
   // Whether the peer's listener has answered at the address of the handshake.
   bool has_dialled() const { return race_.has_value(); }
@@ -45,13 +45,13 @@ class Connector final : private transport::AcceptHandler, private DialRace::Owne
   void on_all_failed(const Error& why) override;
 
   void add_handshake();
-  void on_met(Result<SessionParams> session_params, std::unique_ptr<transport::Link> link);
-  Result<> keep(Result<std::unique_ptr<transport::Dial>> dial);
+  void on_handshake_done(Result<SessionParams> params, std::unique_ptr<transport::Link> link);
+  Result<> hold_dial(Result<std::unique_ptr<transport::Dial>> dial);
 
   WorkerResources& resources_;
   ListenPorts& listen_ports_;
   Handshake::Done done_;
-  std::function<void()> on_over_;
+  std::function<void()> on_closed_;
   std::list<Handshake> handshakes_;  // All but the last have failed.
   bool handshake_used_ = false;
   bool finished_ = false;

@@ -9,7 +9,7 @@ namespace {
 
 constexpr Duration kAttemptDelay = std::chrono::milliseconds(250);
 // A crowded listener hangs up on its oldest callers, so one that is cut short dials again.
-constexpr unsigned kCutsMax = 4;
+constexpr unsigned kHangUpsMax = 4;
 // Once every named address has refused, the listener is most likely gone.
 constexpr Duration kAlternatesWaitAfterRefusal = std::chrono::seconds(1);
 
@@ -31,7 +31,7 @@ DialRace::DialRace(WorkerResources& resources, Owner& owner, std::span<const Add
   for (const Address& address : addresses) add({{address}});
   for (const Address& address : addresses) {
     const Alternates known = peer_cache::alternates_of(address);
-    for (const auto& [interface, pair] : known.ways) {
+    for (const auto& [interface, pair] : known.endpoints) {
       add({{pair.remote, address, known.listener}, interface, pair.local});
     }
   }
@@ -39,7 +39,7 @@ DialRace::DialRace(WorkerResources& resources, Owner& owner, std::span<const Add
 }
 
 Result<> DialRace::start() {
-  if (!dial_next() && is_lost()) return explain();
+  if (!dial_next() && has_failed()) return combined_error();
   timer_.arm(resources_.now());
   return {};
 }
@@ -52,9 +52,9 @@ void DialRace::resume(const Error& why) {
 
 void DialRace::advance() {
   if (resources_.now() >= next_at_) dial_next();
-  if (is_lost()) {
+  if (has_failed()) {
     for (Attempt& attempt : attempts_) attempt.dial.reset();
-    return owner_.on_all_failed(explain());
+    return owner_.on_all_failed(combined_error());
   }
   TimePoint due = give_up_at_;
   for (const Attempt& attempt : attempts_) {
@@ -106,7 +106,7 @@ void DialRace::on_dialled(Attempt& attempt, Result<transport::DialResult> dialle
 
 void DialRace::on_failed(Attempt& attempt, const Error& why) {
   if (!if_memory_allows([&] { attempt.error = why; })) attempt.error = out_of_memory();
-  const bool again = why.code == Errc::kClosed && ++attempt.cuts < kCutsMax;
+  const bool again = why.code == Errc::kClosed && ++attempt.hang_ups < kHangUpsMax;
   attempt.retry_at = again ? resources_.now() + backoff_.next() : kNever;
   next_at_ = {};
   if (why.code == Errc::kUnreachable) {
@@ -121,14 +121,14 @@ void DialRace::on_failed(Attempt& attempt, const Error& why) {
   }
 }
 
-bool DialRace::is_lost() const {
+bool DialRace::has_failed() const {
   return resources_.now() >= give_up_at_ || std::ranges::all_of(attempts_, [](const Attempt& each) {
            return each.retry_at == kNever;
          });
 }
 
 // The application hears only of the addresses that it named. An answer says more than a silence.
-Error DialRace::explain() const {
+Error DialRace::combined_error() const {
   Error all;
   for (const Attempt& attempt : attempts_) {
     if (attempt.target.listener != 0) continue;

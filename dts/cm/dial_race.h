@@ -42,7 +42,7 @@ class DialRace {
     std::unique_ptr<transport::Dial> dial;
     TimePoint began_at{};
     TimePoint retry_at{};  // kNever once it has failed for good.
-    unsigned cuts = 0;
+    unsigned hang_ups = 0;
     Error error;
   };
 
@@ -50,8 +50,8 @@ class DialRace {
   bool dial_next();
   void on_dialled(Attempt& attempt, Result<transport::DialResult> dialled);
   void on_failed(Attempt& attempt, const Error& why);
-  bool is_lost() const;
-  Error explain() const;
+  bool has_failed() const;
+  Error combined_error() const;
 
   WorkerResources& resources_;
   Owner& owner_;

@@ -86,8 +86,8 @@ bool Handshake::derive_secret(const Key& peer, const Key& follower) {
 
 // A frame's header is its type and 32 bytes: a public key, or the proof of its body.
 void Handshake::on_header(ByteView header, std::size_t payload_size) try {
-  if (step_ >= Step::kLeaving) return;
-  if (complete_ || header.size() != 1 + sizeof(Key) || payload_size > kParamsBytesMax) {
+  if (step_ >= Step::kClosing) return;
+  if (frame_deferred_ || header.size() != 1 + sizeof(Key) || payload_size > kParamsBytesMax) {
     return fail(out_of_turn());
   }
   type_ = static_cast<Type>(header[0]);
@@ -99,17 +99,17 @@ void Handshake::on_header(ByteView header, std::size_t payload_size) try {
 }
 
 ByteSpan Handshake::receive_buffer(std::size_t offset) {
-  return step_ >= Step::kLeaving ? ByteSpan() : ByteSpan(body_).subspan(offset);
+  return step_ >= Step::kClosing ? ByteSpan() : ByteSpan(body_).subspan(offset);
 }
 
 void Handshake::on_payload() try {
-  if (step_ >= Step::kLeaving) return;
+  if (step_ >= Step::kClosing) return;
   if (step_ == Step::kAwaitChallenge && type_ == Type::kChallenge) {
-    complete_ = true;
-    later([this] { send_offer(); });
+    frame_deferred_ = true;
+    defer([this] { send_offer(); });
   } else if (step_ == Step::kAwaitOffer && type_ == Type::kOffer) {
-    complete_ = true;
-    later([this] { take_offer(); });
+    frame_deferred_ = true;
+    defer([this] { take_offer(); });
   } else if (step_ == Step::kAwaitWelcome && type_ == Type::kWelcome) {
     take_welcome();  // At once, because the session's frames may follow it.
   } else {
@@ -120,19 +120,19 @@ void Handshake::on_payload() try {
 }
 
 void Handshake::on_failed(const Error& error) try {
-  if (step_ >= Step::kLeaving) return;
+  if (step_ >= Step::kClosing) return;
   fail({error.code, "the handshake was cut short: " + error.message});
 } catch (const std::bad_alloc&) {
   fail(out_of_memory());
 }
 
 void Handshake::on_fenced() {
-  step_ = Step::kOver;
-  if (on_over) on_over();
+  step_ = Step::kClosed;
+  if (on_closed) on_closed();
 }
 
 // A handler may not use its path inside a call from it.
-void Handshake::later(std::function<void()> step) {
+void Handshake::defer(std::function<void()> step) {
   next_ = std::move(step);
   timer_.arm(resources_.now());
 }
@@ -157,7 +157,7 @@ Key Handshake::proof(Type type, ByteView body) const {
 }
 
 void Handshake::send_offer() {
-  complete_ = false;
+  frame_deferred_ = false;
   if (!derive_secret(tag_, tag_)) return fail(out_of_turn());
   offer_ = make_offer(resources_, listen_ports_, session_params_);
   step_ = Step::kAwaitWelcome;
@@ -165,7 +165,7 @@ void Handshake::send_offer() {
 }
 
 void Handshake::take_offer() {
-  const Result<HandshakeParams> welcome = judge_offer();
+  const Result<HandshakeParams> welcome = check_offer();
   if (!welcome) {
     send(Type::kRefuse, {}, encode_refusal(welcome.error()));
     return fail(welcome.error());
@@ -174,7 +174,7 @@ void Handshake::take_offer() {
   succeed();
 }
 
-Result<HandshakeParams> Handshake::judge_offer() {
+Result<HandshakeParams> Handshake::check_offer() {
   const auto offer = HandshakeParams::decode(body_);
   if (!offer) return offer.error();
   if (!same_bytes(tag_, proof(Type::kOffer, body_))) {
@@ -200,18 +200,18 @@ void Handshake::take_welcome() {
 
 void Handshake::succeed() {
   auto link = session_params_.handshake_path ? std::move(link_) : nullptr;
-  leave();
+  close();
   done_(std::move(session_params_), std::move(link));
 }
 
 void Handshake::fail(const Error& error) {
-  leave();
+  close();
   done_(error, nullptr);
 }
 
-void Handshake::leave() {
-  step_ = Step::kLeaving;
-  later([this] { link_ ? link_->fence(transport::Link::FenceWhen::kAfterFlush) : on_fenced(); });
+void Handshake::close() {
+  step_ = Step::kClosing;
+  defer([this] { link_ ? link_->fence(transport::Link::FenceWhen::kAfterFlush) : on_fenced(); });
 }
 
 }  // namespace dts::runtime

@@ -43,9 +43,9 @@ class Handshake final : private transport::LinkHandler {
   }
 
   // Its last word is written, and destroying it loses nothing.
-  bool over() const { return step_ == Step::kOver; }
-  // Called when it becomes over(). It may not destroy the handshake either.
-  std::function<void()> on_over;
+  bool is_closed() const { return step_ == Step::kClosed; }
+  // Called when it becomes is_closed(). It may not destroy the handshake either.
+  std::function<void()> on_closed;
 
  private:
   enum class Step : std::uint8_t {
@@ -53,8 +53,8 @@ class Handshake final : private transport::LinkHandler {
     kAwaitChallenge,
     kAwaitOffer,
     kAwaitWelcome,
-    kLeaving,
-    kOver
+    kClosing,
+    kClosed
   };
   enum class Type : std::uint8_t { kChallenge = 64, kOffer = 65, kWelcome = 66, kRefuse = 67 };
 
@@ -67,18 +67,18 @@ class Handshake final : private transport::LinkHandler {
   void on_failed(const Error& error) override;
   void on_fenced() override;
 
-  void later(std::function<void()> step);
+  void defer(std::function<void()> step);
   void send(Type type, const Key& tag, ByteView body = {});
   void send_params(Type type, const HandshakeParams& params);
   Key proof(Type type, ByteView body) const;
   bool derive_secret(const Key& peer, const Key& follower);
   void send_offer();
   void take_offer();
-  Result<HandshakeParams> judge_offer();
+  Result<HandshakeParams> check_offer();
   void take_welcome();
   void succeed();
   void fail(const Error& error);
-  void leave();
+  void close();
 
   WorkerResources& resources_;
   ListenPorts& listen_ports_;
@@ -93,7 +93,7 @@ class Handshake final : private transport::LinkHandler {
   Type type_{};  // The frame that is arriving.
   Key tag_{};
   Bytes body_;
-  bool complete_ = false;  // And it waits to be handled.
+  bool frame_deferred_ = false;  // And it waits to be handled.
 
   std::unique_ptr<transport::Link> link_;
   std::function<void()> next_;

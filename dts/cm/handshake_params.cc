@@ -14,8 +14,8 @@ constexpr std::uint8_t kAtHandshake = 1;
 constexpr std::uint8_t kHasTrafficClass = 2;
 constexpr std::size_t kTextBytesMax = 512;
 constexpr std::uint8_t kTakesClosing = 1;
-constexpr std::uint8_t kPathNote = 1;
-constexpr std::uint8_t kSharingNote = 2;
+constexpr std::uint8_t kPathUpdate = 1;
+constexpr std::uint8_t kNicSharing = 2;
 
 template <typename Write>
 Bytes encode_with(Write write) {
@@ -148,7 +148,7 @@ Result<HandshakeParams> HandshakeParams::decode(ByteView bytes) {
 
 Bytes PathUpdate::encode() const {
   return encode_with([this](ByteWriter& writer) {
-    writer.put(kPathNote, path);
+    writer.put(kPathUpdate, path);
     put_path(writer, params);
   });
 }
@@ -158,13 +158,13 @@ std::optional<PathUpdate> PathUpdate::decode(ByteView bytes) {
   PathUpdate note;
   std::uint8_t kind = 0;
   reader.get(kind, note.path);
-  if (kind != kPathNote || !get_path(ByteReader(get_block(reader)), note.params)) return {};
+  if (kind != kPathUpdate || !get_path(ByteReader(get_block(reader)), note.params)) return {};
   return note;
 }
 
 Bytes NicSharing::encode() const {
   return encode_with([this](ByteWriter& writer) {
-    writer.put(kSharingNote);
+    writer.put(kNicSharing);
     for (const std::uint8_t others : paths) writer.put(others);
   });
 }
@@ -175,7 +175,7 @@ std::optional<NicSharing> NicSharing::decode(ByteView bytes) {
   std::uint8_t kind = 0;
   reader.get(kind);
   for (std::uint8_t& others : note.paths) reader.get(others);
-  if (kind != kSharingNote || !reader.ok()) return {};
+  if (kind != kNicSharing || !reader.ok()) return {};
   return note;
 }
 

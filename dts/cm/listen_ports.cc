@@ -23,8 +23,8 @@ void ListenPort::keep_alternate(const std::shared_ptr<ListenPort>& listen_port) 
 
 template <typename Matches>
 std::shared_ptr<ListenPort> ListenPorts::find(Matches matches) {
-  std::erase_if(listen_ports_, [](const auto& listen_port) { return listen_port.expired(); });
-  for (const auto& weak : listen_ports_) {
+  std::erase_if(ports_, [](const auto& listen_port) { return listen_port.expired(); });
+  for (const auto& weak : ports_) {
     if (auto listen_port = weak.lock(); matches(*listen_port) && is_open(*listen_port))
       return listen_port;
   }
@@ -93,7 +93,7 @@ Result<std::shared_ptr<ListenPort>> ListenPorts::open_for_application(const Addr
 }
 
 std::shared_ptr<ListenPort> ListenPorts::find_listener(std::uint64_t token) {
-  for (const auto& weak : listen_ports_) {
+  for (const auto& weak : ports_) {
     if (auto listen_port = weak.lock(); listen_port && listen_port->token == token)
       return listen_port;
   }
@@ -109,7 +109,7 @@ Result<std::shared_ptr<ListenPort>> ListenPorts::open(TransportKind kind,
   listen_port->listener_ = std::move(*listener);
   listen_port->address_ = listen_port->listener_->address();
   listen_port->spec_ = spec;
-  listen_ports_.push_back(listen_port);
+  ports_.push_back(listen_port);
   if (timer_.due() == kNever) timer_.arm(resources_.now() + kReviveInterval);
   return listen_port;
 }
@@ -128,8 +128,8 @@ bool ListenPorts::is_open(ListenPort& listen_port) {
 }
 
 void ListenPorts::revive() {
-  std::erase_if(listen_ports_, [](const auto& listen_port) { return listen_port.expired(); });
-  for (const auto& weak : listen_ports_) {
+  std::erase_if(ports_, [](const auto& listen_port) { return listen_port.expired(); });
+  for (const auto& weak : ports_) {
     const auto listen_port = weak.lock();
     if (listen_port->kind_ == TransportKind::kTcp && listen_port->spec_.interface.empty()) continue;
     timer_.arm(resources_.now() + kReviveInterval);

@@ -98,7 +98,7 @@ class ListenPorts {
 
   WorkerResources& resources_;
   PortHandler& port_handler_;
-  std::vector<std::weak_ptr<ListenPort>> listen_ports_;
+  std::vector<std::weak_ptr<ListenPort>> ports_;
   // By path, while its ports are taken: when to try them again.
   std::map<const PathConfig*, TimePoint> ports_taken_until_;
   Timer timer_;

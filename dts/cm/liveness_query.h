@@ -25,32 +25,32 @@ class LivenessQuery {
   // It may not destroy the liveness query.
   using Callback = std::function<void(PeerStatus)>;
 
-  // `listen_port_check` is null if the peers met at that listen port.
-  LivenessQuery(WorkerResources& resources, const SessionParams& session_params, bool leads,
-                std::shared_ptr<const PortCheck> listen_port_check, Callback callback);
+  // `port_check` is null if the peers met at that listen port.
+  LivenessQuery(WorkerResources& resources, const SessionParams& params, bool leads,
+                std::shared_ptr<const PortCheck> port_check, Callback callback);
 
  private:
-  struct Question {
+  struct Target {
     transport::PathSpec spec;
     AddressPair addresses;
     bool has_answered = false;  // Ever.
     bool refused = false;
-    SessionRequest session_request;
+    SessionRequest request;
     std::unique_ptr<transport::Dial> dial;
     TimePoint asked_at{};
   };
 
   void on_timer();
-  void ask(Question& question);
-  void on_answer(Question& question, const Result<transport::DialResult>& dialled);
+  void ask(Target& target);
+  void on_answer(Target& target, const Result<transport::DialResult>& dialled);
   bool is_refused_everywhere() const;
 
   WorkerResources& resources_;
   const Key& secret_;
   std::uint64_t session_;
-  std::shared_ptr<const PortCheck> listen_port_check_;
+  std::shared_ptr<const PortCheck> port_check_;
   Callback callback_;
-  std::vector<Question> questions_;  // The first is the peer's listen port.
+  std::vector<Target> targets_;  // The first is the peer's listen port.
   Backoff backoff_;
   TimePoint ask_again_at_{};
   bool paused_ = false;

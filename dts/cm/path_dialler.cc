@@ -14,13 +14,13 @@ constexpr unsigned kTriesPerOffer = 4;
 
 }  // namespace
 
-PathDialler::PathDialler(WorkerResources& resources, SessionParams& session_params,
-                         core::Session& session, std::size_t index, Callback callback)
+PathDialler::PathDialler(WorkerResources& resources, SessionParams& params, core::Session& session,
+                         std::size_t index, Callback callback)
     : resources_(resources),
-      session_params_(session_params),
+      params_(params),
       session_(session),
-      secret_(session_params.secret),
-      path_(session_params.paths[index]),
+      secret_(params.secret),
+      path_(params.paths[index]),
       index_(index),
       callback_(std::move(callback)),
       was_impossible_(!path_.possible()),
@@ -37,7 +37,7 @@ void PathDialler::on_link_down() {
   timer_.arm(resources_.now() + backoff_.next());
 }
 
-void PathDialler::on_mended() {
+void PathDialler::on_fault_healed() {
   if (session_.has_link(index_) || dial_ || !path_.possible()) return;
   timer_.arm(std::min(timer_.due(), resources_.now() + backoff_.next()));
 }
@@ -51,12 +51,12 @@ void PathDialler::on_timer() try {
   if (path_.cut) return;
   if (++tries_ % kTriesPerOffer == 0) offer_again();
   pair_ = next_pair();
-  const SessionRequest session_request{RequestKind::kJoin, session_id(secret_, false),
-                                       static_cast<std::uint8_t>(index_), ++path_.generation};
+  const SessionRequest request{RequestKind::kJoin, session_id(secret_, false),
+                               static_cast<std::uint8_t>(index_), ++path_.generation};
   auto dial = resources_.transport_worker(path_.transport)
-                  .dial(path_.spec, pair_.local, pair_.remote, session_request.encode(secret_),
-                        [this, session_request](Result<transport::DialResult> dialled) {
-                          on_dialled(SessionRequest(session_request), std::move(dialled));
+                  .dial(path_.spec, pair_.local, pair_.remote, request.encode(secret_),
+                        [this, request](Result<transport::DialResult> dialled) {
+                          on_dialled(SessionRequest(request), std::move(dialled));
                         });
   if (!dial) return failed(dial.error());
   dial_ = std::move(*dial);
@@ -69,45 +69,45 @@ void PathDialler::on_timer() try {
 // Pairs take turns. But one that has worked is most likely to work again, and gets most tries.
 AddressPair PathDialler::next_pair() {
   const std::vector<AddressPair>& pairs = path_.pairs;
-  const bool has_worked = std::ranges::count(pairs, path_.linked) != 0;
-  if (has_worked && (tries_ == 1 || tries_ % kTriesPerOffer != 1)) return path_.linked;
+  const bool has_worked = std::ranges::count(pairs, path_.last_pair) != 0;
+  if (has_worked && (tries_ == 1 || tries_ % kTriesPerOffer != 1)) return path_.last_pair;
   return pairs[other_pairs_tried_++ % pairs.size()];
 }
 
 // Whether the latest try speaks for the path.
 bool PathDialler::is_preferred() const {
-  return !path_.possible() || pair_ == path_.pairs.front() || pair_ == path_.linked;
+  return !path_.possible() || pair_ == path_.pairs.front() || pair_ == path_.last_pair;
 }
 
 // A short limit finds a healed path or a good pair sooner, but a slow peer must get through too.
 Duration PathDialler::dial_limit() const {
   const auto* active = session_.active();
   const bool first_pass = path_.pairs.size() > 1 && tries_ <= path_.pairs.size();
-  if (first_pass && path_.linked.remote.empty()) return kDialTimeout / (tries_ == 1 ? 2 : 4);
+  if (first_pass && path_.last_pair.remote.empty()) return kDialTimeout / (tries_ == 1 ? 2 : 4);
   if (active == nullptr || session_.detector().round_trip(active->index) > kDialTimeout / 16) {
     return kDialTimeout;
   }
   return kDialTimeout / (tries_ == 1 && joined_at_ != TimePoint() ? 8 : 2);
 }
 
-void PathDialler::on_dialled(const SessionRequest& session_request,
+void PathDialler::on_dialled(const SessionRequest& request,
                              Result<transport::DialResult> dialled) try {
   if (!dialled) return failed(dialled.error());
-  if (!dialled->link || !same_bytes(dialled->answer, session_request.yes(secret_))) {
+  if (!dialled->link || !same_bytes(dialled->answer, request.yes(secret_))) {
     return failed({Errc::kRefused, std::string(describe(reply_of(dialled->answer)))});
   }
   dial_.reset();
   timer_.cancel();
   joined_at_ = resources_.now();
   tries_ = 0;
-  path_.linked = pair_;
+  path_.last_pair = pair_;
   callback_(std::move(dialled->link));
 } catch (const std::bad_alloc&) {
   on_out_of_memory();
 }
 
 void PathDialler::offer_again() {
-  offered_ = offer_path(resources_, session_params_, path_);
+  offered_ = offer_path(resources_, params_, path_);
   if (offered_.problem.code != Errc::kOk || offered_.at_handshake) return;
   session_.send_note(PathUpdate{static_cast<std::uint8_t>(index_), offered_}.encode());
 }
@@ -115,7 +115,7 @@ void PathDialler::offer_again() {
 void PathDialler::on_answer(const PathParams& answer) {
   if (session_.has_link(index_) || offered_.addresses.empty()) return;
   const std::vector<AddressPair> before = path_.pairs;
-  settle_path(offered_, answer, session_params_, path_);
+  accept_answer(offered_, answer, params_, path_);
   if (path_.pairs == before || std::ranges::count(path_.pairs, pair_) != 0) return;
   other_pairs_tried_ = 0;
   dial_.reset();
@@ -123,7 +123,7 @@ void PathDialler::on_answer(const PathParams& answer) {
 }
 
 void PathDialler::failed(const Error& why) {
-  if (is_preferred()) path_.problem = path_.with_gid_note(why);
+  if (is_preferred()) path_.problem = path_.with_selection_note(why);
   if (why.code == Errc::kTimedOut || why.code == Errc::kUnreachable) {
     peer_cache::note_reachable(pair_.remote, path_.transport, false, resources_.now());
   }
@@ -142,7 +142,7 @@ void PathDialler::try_again(Errc why) {
   dial_.reset();
   refusals_ += timed_out ? 0 : why == Errc::kExhausted ? path_.pairs.size() : 1;
   const bool has_untried =
-      why != Errc::kExhausted && path_.linked.remote.empty() && tries_ < path_.pairs.size();
+      why != Errc::kExhausted && path_.last_pair.remote.empty() && tries_ < path_.pairs.size();
   timer_.arm(resources_.now() + (timed_out || has_untried ? Duration() : backoff_.next()));
   callback_(nullptr);
 }

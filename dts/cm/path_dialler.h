@@ -16,12 +16,12 @@ class PathDialler {
   // With the new link, or null after a try that failed, whose cause is then the path's problem.
   using Callback = std::function<void(std::unique_ptr<transport::Link>)>;
 
-  PathDialler(WorkerResources& resources, SessionParams& session_params, core::Session& session,
+  PathDialler(WorkerResources& resources, SessionParams& params, core::Session& session,
               std::size_t index, Callback callback);
 
   void on_link_down();
   // A drill's cut has ended.
-  void on_mended();
+  void on_fault_healed();
   // The follower's answer to a new offer.
   void on_answer(const PathParams& answer);
   // Every pair of addresses has been refused, or could not be tried.
@@ -32,14 +32,14 @@ class PathDialler {
   AddressPair next_pair();
   Duration dial_limit() const;
   bool is_preferred() const;
-  void on_dialled(const SessionRequest& session_request, Result<transport::DialResult> dialled);
+  void on_dialled(const SessionRequest& request, Result<transport::DialResult> dialled);
   void failed(const Error& why);
   void on_out_of_memory();
   void try_again(Errc why);
   void offer_again();
 
   WorkerResources& resources_;
-  const SessionParams& session_params_;
+  const SessionParams& params_;
   core::Session& session_;
   const Key& secret_;
   Path& path_;

@@ -27,12 +27,14 @@ Result<std::vector<InterfaceAddress>> locate(const WorkerResources& resources, P
   path.spec.interface = current_interface_name(path.config->interface);
   transport::Transport& transport = *resources.context().transports.at(path.transport);
   auto own = transport.locate(path.spec, near.with_port(0));
-  path.pin.clear();
+  path.selection_note.clear();
   if (!own || !path.spec.gid_index) return own;
-  path.pin = fmt::format("; tried GID {} ({})", *path.spec.gid_index, own->front().address.host());
+  path.selection_note =
+      fmt::format("; tried GID {} ({})", *path.spec.gid_index, own->front().address.host());
   if (const auto all = transport.locate({.interface = path.spec.interface}, {})) {
-    path.pin += ", of the GIDs for";
-    for (const InterfaceAddress& candidate : *all) path.pin += " " + candidate.address.host();
+    path.selection_note += ", of the GIDs for";
+    for (const InterfaceAddress& candidate : *all)
+      path.selection_note += " " + candidate.address.host();
   }
   return own;
 }
@@ -47,11 +49,11 @@ HandshakeParams own_params(const WorkerResources& resources) {
 }
 
 // A connection works without one: the peer then learns of this end's death only by timeout.
-Address open_listen_port(ListenPorts& listen_ports, SessionParams& session_params) {
-  auto listen_port = listen_ports.share(TransportKind::kTcp, {}, session_params.local.with_port(0));
+Address open_listen_port(ListenPorts& listen_ports, SessionParams& params) {
+  auto listen_port = listen_ports.share(TransportKind::kTcp, {}, params.local.with_port(0));
   if (!listen_port) return {};
-  session_params.listen_port = std::move(*listen_port);
-  return session_params.listen_port->address();
+  params.listen_port = std::move(*listen_port);
+  return params.listen_port->address();
 }
 
 Result<const PathConfig*> match(const WorkerResources& resources, const HandshakeParams& offer,
@@ -74,25 +76,25 @@ Result<const PathConfig*> match(const WorkerResources& resources, const Handshak
 }
 
 // Where the listener can be met at a path's address, if the network of the handshake fails.
-std::uint16_t open_alternate(ListenPorts& listen_ports, const SessionParams& session_params,
+std::uint16_t open_alternate(ListenPorts& listen_ports, const SessionParams& params,
                              const Address& host, std::shared_ptr<ListenPort> listen_port) {
-  if (!session_params.listener || host.same_host(session_params.local)) return 0;
+  if (!params.listener || host.same_host(params.local)) return 0;
   if (listen_port->kind() != TransportKind::kTcp) {
-    const Address& listening = session_params.listener->address();
+    const Address& listening = params.listener->address();
     const bool covers = listening.family() == AF_INET6 || host.family() == AF_INET;
     if (listening.is_wildcard() && covers) return listening.port();
     auto opened = listen_ports.share(TransportKind::kTcp, {}, host);
     if (!opened) return 0;
     listen_port = std::move(*opened);
   }
-  session_params.listener->keep_alternate(listen_port);
+  params.listener->keep_alternate(listen_port);
   return listen_port->address().port();
 }
 
 // Listens for a path, and says where.
-Result<> host_route(WorkerResources& resources, ListenPorts& listen_ports,
-                    const PathParams& offered, Offer which, const SessionParams& session_params,
-                    Path& path, PathParams& answer) {
+Result<> listen_for_path(WorkerResources& resources, ListenPorts& listen_ports,
+                         const PathParams& offered, Offer which, const SessionParams& params,
+                         Path& path, PathParams& answer) {
   const PathConfig& configured = *path.config;
   if (is_at_handshake(configured)) {
     answer.at_handshake = path.at_handshake = true;
@@ -105,11 +107,11 @@ Result<> host_route(WorkerResources& resources, ListenPorts& listen_ports,
         fmt::format("traffic_class is {} at the connecting end but {} at the accepting end",
                     answer.traffic_class.value_or(0), *configured.traffic_class)};
   }
-  const auto own = locate(resources, path, session_params.local);
+  const auto own = locate(resources, path, params.local);
   if (!own) return own.error();
   const std::vector<RankedPair> pairs = pair_up(*own, offered.addresses);
   if (pairs.empty()) {
-    return path.with_gid_note(
+    return path.with_selection_note(
         {Errc::kNoAddress, "the two ends have no addresses of one kind for it"});
   }
   const RankedPair& best = pairs.front();
@@ -117,7 +119,7 @@ Result<> host_route(WorkerResources& resources, ListenPorts& listen_ports,
   if (!first) return first.error();
   std::vector<std::shared_ptr<ListenPort>> opened = {*first};
   answer.addresses = {best.own.address.with_port((*first)->address().port()), best.theirs};
-  answer.alternate_port = open_alternate(listen_ports, session_params, best.own.address, *first);
+  answer.alternate_port = open_alternate(listen_ports, params, best.own.address, *first);
 
   // Only a TCP listener is cheap, so the others wait until the best pair is in doubt.
   const bool lists_all = configured.transport == TransportKind::kTcp || which == Offer::kRepeated ||
@@ -138,17 +140,16 @@ Result<> host_route(WorkerResources& resources, ListenPorts& listen_ports,
 }
 
 // Both ends reach the same result, from the same two terms.
-Result<> conclude(const HandshakeParams& offer, const HandshakeParams& welcome,
-                  SessionParams& session_params) {
-  session_params.require = offer.require ? offer.require : welcome.require;
+Result<> finish_negotiation(const HandshakeParams& offer, const HandshakeParams& welcome,
+                            SessionParams& params) {
+  params.require = offer.require ? offer.require : welcome.require;
   for (std::size_t i = offer.paths.size(); i-- > 0;) {
-    if (offer.paths[i].at_handshake && welcome.paths[i].at_handshake)
-      session_params.handshake_path = i;
+    if (offer.paths[i].at_handshake && welcome.paths[i].at_handshake) params.handshake_path = i;
   }
-  if (std::ranges::none_of(session_params.paths, [&](const Path& path) {
-        return path.possible() && may_start_on(session_params, path);
+  if (std::ranges::none_of(params.paths, [&](const Path& path) {
+        return path.possible() && may_start_on(params, path);
       })) {
-    return no_path_error(session_params);
+    return no_path_error(params);
   }
   return {};
 }
@@ -166,40 +167,38 @@ core::Limits limits_of(const Config& config) {
           static_cast<std::uint32_t>(config.message_buffer), true};
 }
 
-bool may_start_on(const SessionParams& session_params, const Path& path) {
-  return session_params.require.value_or(path.transport) == path.transport;
+bool may_start_on(const SessionParams& params, const Path& path) {
+  return params.require.value_or(path.transport) == path.transport;
 }
 
-Error no_path_error(const SessionParams& session_params) {
-  const std::string problems = list_problems(
-      session_params.paths, [&](const Path& path) { return may_start_on(session_params, path); });
+Error no_path_error(const SessionParams& params) {
+  const std::string problems =
+      list_problems(params.paths, [&](const Path& path) { return may_start_on(params, path); });
   const std::string summary =
-      session_params.require
-          ? std::string(to_string(*session_params.require)) + " is required but not usable"
-          : "no usable path";
+      params.require ? std::string(to_string(*params.require)) + " is required but not usable"
+                     : "no usable path";
   return {Errc::kNoPath, summary + " (" + (problems.empty() ? "not offered" : problems) + ")"};
 }
 
-PathParams offer_path(const WorkerResources& resources, const SessionParams& session_params,
-                      Path& path) {
-  PathParams params{path.name, path.transport, is_at_handshake(*path.config)};
-  params.traffic_class = path.config->traffic_class;
-  if (params.at_handshake) {
-    path.offered = {{.address = session_params.local.with_port(0)}};
-  } else if (auto own = locate(resources, path, session_params.local)) {
+PathParams offer_path(const WorkerResources& resources, const SessionParams& params, Path& path) {
+  PathParams offer{path.name, path.transport, is_at_handshake(*path.config)};
+  offer.traffic_class = path.config->traffic_class;
+  if (offer.at_handshake) {
+    path.offered = {{.address = params.local.with_port(0)}};
+  } else if (auto own = locate(resources, path, params.local)) {
     path.offered = std::move(*own);
     path.offered.resize(std::min(path.offered.size(), kAddressesMax));
   } else {
-    params.problem = path.problem = own.error();
-    return params;
+    offer.problem = path.problem = own.error();
+    return offer;
   }
   for (const InterfaceAddress& candidate : path.offered)
-    params.addresses.push_back(candidate.address);
-  return params;
+    offer.addresses.push_back(candidate.address);
+  return offer;
 }
 
 PathParams answer_path(WorkerResources& resources, ListenPorts& listen_ports,
-                       const SessionParams& session_params, const PathParams& offered, Offer which,
+                       const SessionParams& params, const PathParams& offered, Offer which,
                        Path& path) {
   PathParams answer{path.name, path.transport};
   if (path.config == nullptr) {
@@ -207,25 +206,25 @@ PathParams answer_path(WorkerResources& resources, ListenPorts& listen_ports,
   } else if (offered.problem.code != Errc::kOk) {
     path.problem = at_peer(offered.problem);
   } else if (auto hosted =
-                 host_route(resources, listen_ports, offered, which, session_params, path, answer);
+                 listen_for_path(resources, listen_ports, offered, which, params, path, answer);
              !hosted) {
     answer.problem = path.problem = hosted.error();
   }
   return answer;
 }
 
-void settle_path(const PathParams& offered, const PathParams& answer,
-                 const SessionParams& session_params, Path& path) {
+void accept_answer(const PathParams& offered, const PathParams& answer, const SessionParams& params,
+                   Path& path) {
   if (offered.problem.code != Errc::kOk) return;
   if (answer.problem.code != Errc::kOk) {
     path.problem = answer.problem.code == Errc::kConfig
                        ? answer.problem
-                       : path.with_gid_note(at_peer(answer.problem));
+                       : path.with_selection_note(at_peer(answer.problem));
     return;
   }
   const auto source = std::ranges::find_if(path.offered, [&](const InterfaceAddress& own) {
     return answer.at_handshake
-               ? own.address.family() == session_params.peer.family()
+               ? own.address.family() == params.peer.family()
                : answer.addresses.size() >= 2 && own.address.same_host(answer.addresses[1]);
   });
   if (source == path.offered.end()) {
@@ -237,8 +236,7 @@ void settle_path(const PathParams& offered, const PathParams& answer,
     return AddressPair{offered.at_handshake ? Address() : own, theirs.with_scope(own.scope())};
   };
   if (answer.at_handshake) {
-    const Address& listen_port =
-        session_params.named.empty() ? session_params.peer_listen_port : session_params.named;
+    const Address& listen_port = params.named.empty() ? params.peer_listen_port : params.named;
     path.pairs = {{offered.at_handshake ? Address() : source->address, listen_port}};
     return;
   }
@@ -253,67 +251,63 @@ void settle_path(const PathParams& offered, const PathParams& answer,
 }
 
 HandshakeParams make_offer(WorkerResources& resources, ListenPorts& listen_ports,
-                           SessionParams& session_params) {
+                           SessionParams& params) {
   HandshakeParams offer = own_params(resources);
-  offer.listen_port = open_listen_port(listen_ports, session_params);
+  offer.listen_port = open_listen_port(listen_ports, params);
   for (const PathConfig& configured : resources.context().paths) {
-    Path& path =
-        session_params.paths.emplace_back(path_for(configured, resources.context().config));
-    offer.paths.push_back(offer_path(resources, session_params, path));
+    Path& path = params.paths.emplace_back(path_for(configured, resources.context().config));
+    offer.paths.push_back(offer_path(resources, params, path));
   }
   return offer;
 }
 
 Result<HandshakeParams> answer_offer(WorkerResources& resources, ListenPorts& listen_ports,
-                                     const HandshakeParams& offer, SessionParams& session_params) {
+                                     const HandshakeParams& offer, SessionParams& params) {
   HandshakeParams welcome = own_params(resources);
-  if (!session_params.listen_port)
-    welcome.listen_port = open_listen_port(listen_ports, session_params);
-  if (session_params.listener) welcome.listener = session_params.listener->token;
-  session_params.peer_limits = offer.limits;
+  if (!params.listen_port) welcome.listen_port = open_listen_port(listen_ports, params);
+  if (params.listener) welcome.listener = params.listener->token;
+  params.peer_limits = offer.limits;
   // Behind address translation the peer's listen port is out of reach, and no other host is ever
   // dialled.
-  if (offer.listen_port.same_host(session_params.peer)) {
-    session_params.peer_listen_port = session_params.peer.with_port(offer.listen_port.port());
+  if (offer.listen_port.same_host(params.peer)) {
+    params.peer_listen_port = params.peer.with_port(offer.listen_port.port());
   }
 
   std::vector<const PathConfig*> unmatched;
   for (const PathConfig& configured : resources.context().paths) unmatched.push_back(&configured);
   for (const PathParams& offered : offer.paths) {
     const auto configured = match(resources, offer, offered, unmatched);
-    Path& path = session_params.paths.emplace_back(
-        configured ? path_for(**configured, resources.context().config)
-                   : Path{offered.name, offered.transport});
+    Path& path =
+        params.paths.emplace_back(configured ? path_for(**configured, resources.context().config)
+                                             : Path{offered.name, offered.transport});
     if (!configured) path.problem = configured.error();
     welcome.paths.push_back(
-        answer_path(resources, listen_ports, session_params, offered, Offer::kFirst, path));
+        answer_path(resources, listen_ports, params, offered, Offer::kFirst, path));
   }
-  if (auto usable = conclude(offer, welcome, session_params); !usable) return usable.error();
+  if (auto usable = finish_negotiation(offer, welcome, params); !usable) return usable.error();
   return welcome;
 }
 
 Result<> accept_welcome(const HandshakeParams& offer, const HandshakeParams& welcome,
-                        SessionParams& session_params) {
+                        SessionParams& params) {
   if (welcome.paths.size() != offer.paths.size()) {
     return Error{Errc::kProtocol, "the peer's handshake does not answer the paths offered"};
   }
-  session_params.peer_limits = welcome.limits;
-  session_params.peer_listen_port = welcome.listen_port.empty()
-                                        ? session_params.peer
-                                        : session_params.peer.with_port(welcome.listen_port.port());
+  params.peer_limits = welcome.limits;
+  params.peer_listen_port =
+      welcome.listen_port.empty() ? params.peer : params.peer.with_port(welcome.listen_port.port());
   for (std::size_t i = 0; i < offer.paths.size(); ++i) {
-    settle_path(offer.paths[i], welcome.paths[i], session_params, session_params.paths[i]);
-    const Path& path = session_params.paths[i];
+    accept_answer(offer.paths[i], welcome.paths[i], params, params.paths[i]);
+    const Path& path = params.paths[i];
     if (const std::uint16_t port = welcome.paths[i].alternate_port; port != 0 && path.possible()) {
       const auto& [local, remote] = path.pairs.front();
-      session_params.alternates.ways.push_back(
-          {path.spec.interface, {local, remote.with_port(port)}});
+      params.alternates.endpoints.push_back({path.spec.interface, {local, remote.with_port(port)}});
     }
   }
-  session_params.alternates.listener = welcome.listener;
-  auto usable = conclude(offer, welcome, session_params);
+  params.alternates.listener = welcome.listener;
+  auto usable = finish_negotiation(offer, welcome, params);
   // The socket to an alternate address is not on the network that such a path stands for.
-  if (!session_params.named.empty()) session_params.handshake_path.reset();
+  if (!params.named.empty()) params.handshake_path.reset();
   return usable;
 }
 

@@ -25,15 +25,17 @@ struct Path {
   std::vector<InterfaceAddress> offered;                  // By the leader.
   std::vector<std::shared_ptr<ListenPort>> listen_ports;  // The follower's listeners.
   bool at_handshake = false;     // The follower's side is the address of the handshake.
-  AddressPair linked;            // Of its latest link, if it has had one.
+  AddressPair last_pair;         // Of its latest link, if it has had one.
   Error problem;                 // Why it has no link.
   std::uint64_t generation = 0;  // Of the newest dial.
   bool cut = false;              // By a drill, so that no dial over it may succeed.
-  std::string pin;               // The pinned GID, if any, and the other choices.
+  std::string selection_note;    // The pinned GID, if any, and the other choices.
 
   bool possible() const { return !pairs.empty() || !listen_ports.empty() || at_handshake; }
   // A wrong pin shows only as a peer out of reach, so such an error must name it.
-  Error with_gid_note(const Error& error) const { return {error.code, error.message + pin}; }
+  Error with_selection_note(const Error& error) const {
+    return {error.code, error.message + selection_note};
+  }
 };
 
 // What a handshake settles.
@@ -58,21 +60,20 @@ core::Limits limits_of(const Config& config);
 // Each fills in `agreement`, whose `local` and `peer` must be set. The follower's `listen port` and
 // `listener` are set if the peer dialled it.
 HandshakeParams make_offer(WorkerResources& resources, ListenPorts& listen_ports,
-                           SessionParams& session_params);
+                           SessionParams& params);
 Result<HandshakeParams> answer_offer(WorkerResources& resources, ListenPorts& listen_ports,
-                                     const HandshakeParams& offer, SessionParams& session_params);
+                                     const HandshakeParams& offer, SessionParams& params);
 Result<> accept_welcome(const HandshakeParams& offer, const HandshakeParams& welcome,
-                        SessionParams& session_params);
+                        SessionParams& params);
 
 // The same three steps for one path. They can be repeated while the connection lives.
-PathParams offer_path(const WorkerResources& resources, const SessionParams& session_params,
-                      Path& path);
+PathParams offer_path(const WorkerResources& resources, const SessionParams& params, Path& path);
 enum class Offer : std::uint8_t { kFirst, kRepeated };
 PathParams answer_path(WorkerResources& resources, ListenPorts& listen_ports,
-                       const SessionParams& session_params, const PathParams& offered, Offer which,
+                       const SessionParams& params, const PathParams& offered, Offer which,
                        Path& path);
-void settle_path(const PathParams& offered, const PathParams& answer,
-                 const SessionParams& session_params, Path& path);
+void accept_answer(const PathParams& offered, const PathParams& answer, const SessionParams& params,
+                   Path& path);
 
 // "a: why; b: why", for the paths that `include` picks.
 template <typename Include>
@@ -86,7 +87,7 @@ std::string list_problems(const std::vector<Path>& paths, Include include) {
 }
 
 // The error of a connection that has no path to start on.
-Error no_path_error(const SessionParams& session_params);
-bool may_start_on(const SessionParams& session_params, const Path& path);
+Error no_path_error(const SessionParams& params);
+bool may_start_on(const SessionParams& params, const Path& path);
 
 }  // namespace dts::runtime

@@ -51,7 +51,7 @@ auto& entry_of(Map& map, const Address& key) {
 void remember(const Address& named, const Alternates& alternates) {
   const auto lock = lock_process();
   if_memory_allows([&] {
-    if (alternates.listener == 0 || alternates.ways.empty()) {
+    if (alternates.listener == 0 || alternates.endpoints.empty()) {
       cache().alternates.erase(named);
     } else {
       entry_of(cache().alternates, named) = Alternates(alternates);

@@ -14,13 +14,13 @@ namespace dts::runtime {
 
 // Where else a listener can be met.
 struct Alternates {
-  struct Way {
+  struct Endpoint {
     std::string interface;
     AddressPair addresses;
   };
 
   std::uint64_t listener = 0;  // Its token, which tells it from any other at those addresses.
-  std::vector<Way> ways;
+  std::vector<Endpoint> endpoints;
 };
 
 // Thread-safe. It is only ever a hint, so it forgets what it has no room or no memory for.

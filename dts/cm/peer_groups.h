@@ -13,7 +13,7 @@
 namespace dts::runtime {
 
 struct PeerGroup {
-  policy::SharedPathState context;
+  policy::SharedPathState shared;
   std::map<core::Session*, core::PathIndex> members;
   TimePoint alerted_at{};
 };
@@ -22,41 +22,40 @@ using PeerGroups = std::map<std::pair<std::string, std::string>, PeerGroup>;
 // One session's place in the peer group of each of its paths.
 class PeerGroupEntry {
  public:
-  PeerGroupEntry(PeerGroups& all, const SessionParams& session_params, core::Session& session)
+  PeerGroupEntry(PeerGroups& all, const SessionParams& params, core::Session& session)
       : PeerGroupEntry(all, session) {
-    places_.reserve(session_params.paths.size());
-    for (const Path& path : session_params.paths) {
+    groups_.reserve(params.paths.size());
+    for (const Path& path : params.paths) {
       // A peer could repeat a name, so the place in the order is part of it.
-      const auto place =
-          all.try_emplace({session_params.peer.host(), std::to_string(places_.size()) + path.name})
-              .first;
-      ++place->second.context.members;
-      places_.push_back(place);
-      place->second.members[&session] = places_.size() - 1;
+      const auto group =
+          all.try_emplace({params.peer.host(), std::to_string(groups_.size()) + path.name}).first;
+      ++group->second.shared.members;
+      groups_.push_back(group);
+      group->second.members[&session] = groups_.size() - 1;
     }
   }
   PeerGroupEntry(const PeerGroupEntry&) = delete;
   PeerGroupEntry& operator=(const PeerGroupEntry&) = delete;
   ~PeerGroupEntry() {
-    for (const auto& place : places_) {
-      place->second.members.erase(&session_);
-      if (--place->second.context.members == 0) all_.erase(place);
+    for (const auto& group : groups_) {
+      group->second.members.erase(&session_);
+      if (--group->second.shared.members == 0) all_.erase(group);
     }
   }
 
-  std::vector<policy::SharedPathState*> context() const {
+  std::vector<policy::SharedPathState*> shared_states() const {
     std::vector<policy::SharedPathState*> each;
-    each.reserve(places_.size());
-    for (const auto& place : places_) each.push_back(&place->second.context);
+    each.reserve(groups_.size());
+    for (const auto& group : groups_) each.push_back(&group->second.shared);
     return each;
   }
 
   // This session's link has died, so idle neighbours probe theirs now, not at their next heartbeat.
   void alert(core::PathIndex path, TimePoint now) const {
-    PeerGroup& place = places_[path]->second;
-    if (now - place.alerted_at < kAlertInterval) return;
-    place.alerted_at = now;
-    for (const auto& [session, index] : place.members) {
+    PeerGroup& group = groups_[path]->second;
+    if (now - group.alerted_at < kAlertInterval) return;
+    group.alerted_at = now;
+    for (const auto& [session, index] : group.members) {
       if (session != &session_) session->check(index);
     }
   }
@@ -69,7 +68,7 @@ class PeerGroupEntry {
 
   PeerGroups& all_;
   core::Session& session_;
-  std::vector<PeerGroups::iterator> places_;
+  std::vector<PeerGroups::iterator> groups_;
 };
 
 }  // namespace dts::runtime

@@ -9,10 +9,10 @@ bool shares(const NicSharing& note, std::size_t one, std::size_t other) {
 
 }  // namespace
 
-bool Protection::refresh(Nics& nics, const SessionParams& session_params, core::Session& session,
+bool Protection::refresh(NicLookup& nics, const SessionParams& params, core::Session& session,
                          TimePoint now) {
   if (!stale_ || session.active() == nullptr) return false;
-  const std::vector<Path>& paths = session_params.paths;
+  const std::vector<Path>& paths = params.paths;
   NicSharing found;
   for (std::size_t one = 0; one < paths.size(); ++one) {
     for (std::size_t other = 0; other < one; ++other) {
@@ -45,7 +45,7 @@ bool Protection::any_independent(const core::Session& session, Test test) const 
   return false;
 }
 
-bool Protection::holds(const core::Session& session) const {
+bool Protection::is_protected(const core::Session& session) const {
   return any_independent(session,
                          [&](std::size_t index) { return session.has_ready_standby(index); });
 }
@@ -54,9 +54,9 @@ bool Protection::has_standby(const core::Session& session) const {
   return any_independent(session, [&](std::size_t index) { return session.has_link(index); });
 }
 
-std::string Protection::why_not(const SessionParams& session_params,
-                                const core::Session& session) const {
-  const std::vector<Path>& paths = session_params.paths;
+std::string Protection::explain_unprotected(const SessionParams& params,
+                                            const core::Session& session) const {
+  const std::vector<Path>& paths = params.paths;
   const std::size_t active = session.active()->index;
   std::string causes;
   for (std::size_t index = 0; index < paths.size(); ++index) {

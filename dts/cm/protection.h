@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "dts/cm/nics.h"
+#include "dts/cm/nic_lookup.h"
 #include "dts/cm/paths.h"
 #include "dts/core/session.h"
 
@@ -16,13 +16,12 @@ class Protection {
   void on_links_changed() { stale_ = true; }
   void on_note(const NicSharing& note) { at_peer_ = note; }
   // Returns whether it had anything to do.
-  bool refresh(Nics& nics, const SessionParams& session_params, core::Session& session,
-               TimePoint now);
+  bool refresh(NicLookup& nics, const SessionParams& params, core::Session& session, TimePoint now);
 
-  bool holds(const core::Session& session) const;
+  bool is_protected(const core::Session& session) const;
   // Whether a standby has a link and a NIC of its own, even if its answer is late.
   bool has_standby(const core::Session& session) const;
-  std::string why_not(const SessionParams& session_params, const core::Session& session) const;
+  std::string explain_unprotected(const SessionParams& params, const core::Session& session) const;
 
  private:
   template <typename Test>

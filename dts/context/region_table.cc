@@ -26,7 +26,7 @@ Result<std::uint64_t> RegionTable::reserve() {
 void RegionTable::close(std::uint64_t id) {
   Slot& closing = *slot(id);
   closing.id.store(0);
-  while (closing.pins.load() != 0) std::this_thread::yield();
+  while (closing.refs.load() != 0) std::this_thread::yield();
   const std::lock_guard lock(mutex_);
   while (const auto entry = watchers_.extract(id)) entry.mapped()->on_closed(id);
 }
@@ -63,14 +63,14 @@ RegionTable::Slot* RegionTable::slot(std::uint64_t id) const {
   return block != nullptr ? &(*block)[index % kSlotsPerBlock] : nullptr;
 }
 
-const transport::Memory* Pins::find(std::uint64_t region, std::uint64_t token) {
+const transport::Memory* RegionRefs::find(std::uint64_t region, std::uint64_t token) {
   RegionTable::Slot* slot = region != 0 ? table_.slot(region) : nullptr;
   if (slot == nullptr || slot->id.load() != region) return nullptr;
   if (held_.empty() || held_.back() != slot) {
     held_.push_back(slot);
     empty_ = false;
     // Either close() sees this pin, or the check below sees its store.
-    slot->pins.fetch_add(1);
+    slot->refs.fetch_add(1);
     if (slot->id.load() != region) return nullptr;
   }
   return slot->token == token ? &slot->memory : nullptr;

@@ -23,7 +23,7 @@ class RegionTable {
   // Never freed before the table, so a stale id or pointer finds a slot that is merely not its own.
   struct Slot {
     std::atomic<std::uint64_t> id{0};  // 0 unless it is open to peers.
-    std::atomic<std::uint32_t> pins{0};
+    std::atomic<std::uint32_t> refs{0};
     std::uint64_t token = 0;
     transport::Memory memory;
   };
@@ -63,14 +63,14 @@ class RegionTable {
 
 // One worker's hold on the regions that it is touching. It lets go before it sleeps or returns, so
 // a revocation waits for no peer.
-class Pins {
+class RegionRefs {
  public:
-  explicit Pins(const RegionTable& table) : table_(table) {}
+  explicit RegionRefs(const RegionTable& table) : table_(table) {}
 
   const transport::Memory* find(std::uint64_t region, std::uint64_t token);
   bool empty() const { return empty_; }
   void release() {
-    for (RegionTable::Slot* slot : held_) slot->pins.fetch_sub(1, std::memory_order_release);
+    for (RegionTable::Slot* slot : held_) slot->refs.fetch_sub(1, std::memory_order_release);
     held_.clear();
     empty_ = true;
   }

@@ -101,9 +101,9 @@ KeyExchange::~KeyExchange() { sodium_memzero(private_.data(), private_.size()); 
 
 std::optional<Key> KeyExchange::secret(const Key& peer, const std::optional<Key>& key,
                                        ByteView transcript) const {
-  Key context;
-  if (crypto_scalarmult(raw(context), raw(private_), raw(peer)) != 0) return std::nullopt;
-  return authenticate(key.value_or(Key{}), {context, transcript});
+  Key shared_point;
+  if (crypto_scalarmult(raw(shared_point), raw(private_), raw(peer)) != 0) return std::nullopt;
+  return authenticate(key.value_or(Key{}), {shared_point, transcript});
 }
 
 }  // namespace runtime

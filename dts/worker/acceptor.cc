@@ -37,7 +37,7 @@ transport::ConnectReply Acceptor::on_request(const ListenPort& listen_port, Byte
   if (const auto session_request = SessionRequest::decode(request)) {
     ConnectionImpl* connection = find(*session_request);
     if (connection == nullptr) return refusal(Reply::kUnknownSession);
-    return connection->on_claim(*session_request, request, listen_port.kind());
+    return connection->on_session_request(*session_request, request, listen_port.kind());
   }
   if (!listener_for(listen_port, request)) return refusal(Reply::kNotListening);
   if (!host_.has_room()) return refusal(Reply::kBusy);
@@ -64,7 +64,7 @@ void Acceptor::on_link(ListenPort& listen_port, ByteView request,
   PendingHandshake& pending = pending_.emplace_back();
   pending.handshake = std::move(handshake);
   pending.began_at = resources_.now();
-  pending.handshake->on_over = [this] { timer_.arm(resources_.now()); };
+  pending.handshake->on_closed = [this] { timer_.arm(resources_.now()); };
   pending.handshake->follow(std::move(link), request, {local, remote},
                             listen_port.shared_from_this(), std::move(listening));
   timer_.arm(Share::is_full(pending_.size())
@@ -87,7 +87,7 @@ void Acceptor::log_refusal(const Address& peer, const Error& why) {
 void Acceptor::sweep() {
   const Duration limit = resources_.config().connect_timeout;
   pending_.remove_if([&](const PendingHandshake& pending) {
-    return pending.handshake->over() || resources_.now() >= pending.began_at + limit;
+    return pending.handshake->is_closed() || resources_.now() >= pending.began_at + limit;
   });
   while (Share::is_full(pending_.size()) && resources_.now() >= busy_until()) pending_.pop_front();
   if (!pending_.empty()) timer_.arm(pending_.front().began_at + limit);

@@ -41,7 +41,7 @@ ConnectionImpl::ConnectionImpl(ConnectionTable& table, ConnectionId id, bool lea
                {table.events, id}, table.resources.reactor().now()),
       timer_(table.resources.reactor(), [this] { wake(); }),
       start_limit_(table.resources.now(), table.resources.config().connect_timeout),
-      review_timer_(table.resources.reactor(), [this] { needs_tending(); }) {
+      review_timer_(table.resources.reactor(), [this] { schedule_maintenance(); }) {
   review_timer_.arm(start_limit_.next_look());
 }
 
@@ -55,7 +55,7 @@ ConnectionImpl::~ConnectionImpl() {
 Connector& ConnectionImpl::open() {
   connector_ = std::make_unique<Connector>(table_.resources, table_.listen_ports,
                                            std::bind_front(&ConnectionImpl::begin, this),
-                                           [this] { needs_tending(); });
+                                           [this] { schedule_maintenance(); });
   return *connector_;
 }
 
@@ -69,23 +69,23 @@ void ConnectionImpl::begin(Result<SessionParams> session_params,
   table_.sessions[*session_id_] = this;
   session_.on_handshake(
       session_params_.peer_limits,
-      peer_group_entry_.emplace(table_.peer_groups, session_params_, session_).context());
+      peer_group_entry_.emplace(table_.peer_groups, session_params_, session_).shared_states());
   if (const auto index = session_params_.handshake_path) {
     Path& path = session_params_.paths[*index];
-    path.linked =
+    path.last_pair =
         leads_ ? path.pairs.front() : AddressPair{session_params_.local, session_params_.peer};
     on_dialled(*index, std::move(handshake_link));
   }
   check_peer_listen_port();
-  met_at_ = table_.resources.now();
+  handshake_done_at_ = table_.resources.now();
 
   const Config& config = table_.resources.config();
   if (!leads_) {
     // The leader may wait for its first choice, by settings of its own.
-    start_limit_ = {met_at_, config.connect_timeout + config.session_timeout};
+    start_limit_ = {handshake_done_at_, config.connect_timeout + config.session_timeout};
     return;
   }
-  settle_at_ = met_at_ + std::min(config.first_path_wait, start_limit_.left() / 2);
+  fall_back_at_ = handshake_done_at_ + std::min(config.first_path_wait, start_limit_.left() / 2);
   diallers_.resize(session_params_.paths.size());
   for (PathIndex index = 0; index < diallers_.size(); ++index) {
     diallers_[index] = std::make_unique<PathDialler>(
@@ -105,16 +105,16 @@ void ConnectionImpl::check_peer_listen_port() {
   if (has_answered || session_params_.peer_listen_port.empty()) return;
   const SessionRequest ask{RequestKind::kAsk, session_id(session_params_.secret, !leads_), 0,
                            random_u64()};
-  listen_port_check_ = table_.port_checks.share(table_.resources, session_params_.peer_listen_port,
-                                                ask.encode(session_params_.secret));
+  port_check_ = table_.port_checks.share(table_.resources, session_params_.peer_listen_port,
+                                         ask.encode(session_params_.secret));
 }
 
 void ConnectionImpl::wake() {
   if (!std::exchange(queued_, true)) table_.ready.push_back(this);
 }
 
-void ConnectionImpl::needs_tending() {
-  needs_tending_ = true;
+void ConnectionImpl::schedule_maintenance() {
+  maintenance_due_ = true;
   wake();
 }
 
@@ -124,7 +124,7 @@ void ConnectionImpl::run() {
   const bool supervised = session_.run();
   // Data moves the deadline too often to put the timer back each time.
   if (supervised || session_.deadline() < timer_.due()) timer_.arm(session_.deadline());
-  if (supervised || std::exchange(needs_tending_, false)) [[unlikely]]
+  if (supervised || std::exchange(maintenance_due_, false)) [[unlikely]]
     maintain();
 }
 
@@ -138,13 +138,13 @@ void ConnectionImpl::linger(Duration limit, bool will_close) {
   if (path_override_) path_override_->stop_asking();
   if (!linger_) linger_.emplace(table_.resources.now(), limit, will_close);
   session_.begin_closing();
-  needs_tending();
+  schedule_maintenance();
 }
 
 void ConnectionImpl::mark_linger_awaited() {
   if (!linger_) return;
   linger_->mark_awaited();
-  needs_tending();
+  schedule_maintenance();
 }
 
 void ConnectionImpl::abandon(Duration limit) {
@@ -156,7 +156,7 @@ void ConnectionImpl::abandon(Duration limit) {
   if (session_.ending()) session_.run();
   if (session_.error().code != Errc::kAborted) linger(limit, will_close);
   mark_linger_awaited();
-  needs_tending();
+  schedule_maintenance();
   if (!if_memory_allows([this] { session_.release_buffers(); })) session_.fail_out_of_memory();
 }
 
@@ -165,40 +165,41 @@ void ConnectionImpl::maintain() try {
   if (linger_) {
     linger_->review(session_, table_.resources.now());
     review_timer_.arm(linger_->next_review(table_.resources.now()));
-    needs_tending_ = true;  // Every acknowledgement may be the last that it waits for.
+    maintenance_due_ = true;  // Every acknowledgement may be the last that it waits for.
   }
   if (!history_.path() && !session_.ending()) review_start();
-  if (connector_ && connector_->over()) {
+  if (connector_ && connector_->is_closed()) {
     session_params_.peer = connector_->peer();
     connector_.reset();
   }
-  if (drill_) attend_trial();
+  if (drill_) maintain_drill();
   if (session_.ending()) return on_ending();
   if (session_.phase() == Phase::kHandshake) return;
 
   if (protection_.refresh(table_.nics, session_params_, session_, table_.resources.now()))
-    tell_ = Tell::kNews;
+    pending_update_ = Update::kStateChange;
   if (history_.path()) {
-    if (alarms_.review(session_params_, session_, protection_, table_.resources.now()))
-      tell_ = Tell::kNews;
-    review_by(alarms_.next_review());
+    if (health_log_.review(session_params_, session_, protection_, table_.resources.now()))
+      pending_update_ = Update::kStateChange;
+    review_by(health_log_.next_review());
   }
-  if (tell_ != Tell::kNothing) {
-    table_.observer.on_tended(*this, std::exchange(tell_, Tell::kNothing) == Tell::kNews);
+  if (pending_update_ != Update::kNone) {
+    table_.observer.on_update(
+        *this, std::exchange(pending_update_, Update::kNone) == Update::kStateChange);
   }
-  take_notes();
+  apply_path_updates();
   if (has_links() && !session_.suspended()) {
     liveness_query_.reset();
   } else if (!liveness_query_) {
-    liveness_query_ = std::make_unique<LivenessQuery>(table_.resources, session_params_, leads_,
-                                                      listen_port_check_,
-                                                      [this](auto status) { on_finding(status); });
+    liveness_query_ =
+        std::make_unique<LivenessQuery>(table_.resources, session_params_, leads_, port_check_,
+                                        [this](auto status) { on_peer_status(status); });
   }
   if (leads_ && session_.epoch() == 0) try_to_start();
 } catch (const std::bad_alloc&) {
   if (!history_.path() && !session_.ending()) return session_.fail_out_of_memory();
   // Once it has started, all of this can wait.
-  needs_tending_ = true;
+  maintenance_due_ = true;
   timer_.arm(std::min(timer_.due(), table_.resources.now() + kMemoryWait));
 }
 
@@ -225,16 +226,16 @@ void ConnectionImpl::on_ending() {
 
 void ConnectionImpl::on_note(Bytes bytes) {
   if (auto note = PathUpdate::decode(bytes); note && note->path < session_params_.paths.size()) {
-    notes_[note->path] = std::move(note->params);
-    needs_tending();
+    path_updates_[note->path] = std::move(note->params);
+    schedule_maintenance();
   } else if (const auto sharing = NicSharing::decode(bytes)) {
     protection_.on_note(*sharing);
-    needs_tending();
+    schedule_maintenance();
   }
 }
 
-void ConnectionImpl::take_notes() {
-  for (const auto& [index, params] : std::exchange(notes_, {})) {
+void ConnectionImpl::apply_path_updates() {
+  for (const auto& [index, params] : std::exchange(path_updates_, {})) {
     if (leads_) {
       diallers_[index]->on_answer(params);
       continue;
@@ -247,7 +248,7 @@ void ConnectionImpl::take_notes() {
 
 void ConnectionImpl::try_to_start() {
   const TimePoint now = table_.resources.now();
-  bool hopeful = false;
+  bool may_still_connect = false;
   for (PathIndex index = 0; index < diallers_.size(); ++index) {
     const Path& path = session_params_.paths[index];
     if (!may_start_on(session_params_, path)) continue;
@@ -256,13 +257,14 @@ void ConnectionImpl::try_to_start() {
     const Address& host = path.pairs.front().remote;
     const bool was_dead = peer_cache::is_unreachable(host, path.transport, now) ||
                           peer_cache::is_unreachable(host, TransportKind::kTcp, now);
-    const TimePoint until = was_dead ? std::min(settle_at_, met_at_ + kDeadPathWait) : settle_at_;
+    const TimePoint until =
+        was_dead ? std::min(fall_back_at_, handshake_done_at_ + kDeadPathWait) : fall_back_at_;
     if (now < until) return review_by(until);
-    if (until > met_at_ + kDeadPathWait)
+    if (until > handshake_done_at_ + kDeadPathWait)
       peer_cache::note_reachable(host, path.transport, false, now);
-    hopeful = true;
+    may_still_connect = true;
   }
-  if (!hopeful) session_.end(no_path_error(session_params_));
+  if (!may_still_connect) session_.end(no_path_error(session_params_));
 }
 
 void ConnectionImpl::review_start() {
@@ -278,16 +280,16 @@ void ConnectionImpl::on_dialled(PathIndex index, std::unique_ptr<transport::Link
     session_.join(index, std::move(link));
     protection_.on_links_changed();
     Path& path = session_params_.paths[index];
-    peer_cache::note_reachable(path.linked.remote, path.transport, true, table_.resources.now());
+    peer_cache::note_reachable(path.last_pair.remote, path.transport, true, table_.resources.now());
     path.problem = {Errc::kClosed, "the connection has ended"};
     if (connected()) log::info("{}: {} is up", session_params_.peer.to_string(), path.name);
     if (drill_) drill_->observe();
-    tell_ = Tell::kNews;
+    pending_update_ = Update::kStateChange;
   }
-  needs_tending();
+  schedule_maintenance();
 }
 
-void ConnectionImpl::on_finding(LivenessQuery::PeerStatus status) {
+void ConnectionImpl::on_peer_status(LivenessQuery::PeerStatus status) {
   if (status == LivenessQuery::PeerStatus::kAlive) {
     session_.on_peer_alive();
   } else if (status == LivenessQuery::PeerStatus::kPaused ||
@@ -308,12 +310,13 @@ bool ConnectionImpl::has_links() const {
 }
 
 void ConnectionImpl::on_link_down(PathIndex index, const Error& why) {
-  tell_ = Tell::kNews;
+  pending_update_ = Update::kStateChange;
   if (index < diallers_.size()) diallers_[index]->on_link_down();
   if (peer_group_entry_ && why.code == Errc::kUnreachable) {
     peer_group_entry_->alert(index, table_.resources.now());
     const Path& path = session_params_.paths[index];
-    peer_cache::note_reachable(path.linked.remote, path.transport, false, table_.resources.now());
+    peer_cache::note_reachable(path.last_pair.remote, path.transport, false,
+                               table_.resources.now());
   }
   if_memory_allows([&] {
     Path& path = session_params_.paths[index];
@@ -326,8 +329,8 @@ void ConnectionImpl::on_link_down(PathIndex index, const Error& why) {
 void ConnectionImpl::on_running(PathIndex index, core::Cause cause) {
   history_.on_running(session_params_, index, cause, session_.timeline(), table_.resources.now());
   protection_.on_links_changed();
-  tell_ = Tell::kNews;
-  needs_tending();
+  pending_update_ = Update::kStateChange;
+  schedule_maintenance();
   set_on_socket(!session_.active()->caps.polled);
 }
 
@@ -336,8 +339,9 @@ void ConnectionImpl::set_on_socket(bool on_socket) {
   if (on_socket) ++table_.on_sockets;
 }
 
-transport::ConnectReply ConnectionImpl::on_claim(const SessionRequest& session_request,
-                                                 ByteView request, TransportKind listen_port) {
+transport::ConnectReply ConnectionImpl::on_session_request(const SessionRequest& session_request,
+                                                           ByteView request,
+                                                           TransportKind listen_port) {
   if (!same_bytes(request, session_request.encode(session_params_.secret)))
     return refusal(Reply::kWrongProof);
   if (session_request.kind == RequestKind::kAsk)
@@ -357,7 +361,7 @@ transport::ConnectReply ConnectionImpl::on_claim(const SessionRequest& session_r
 void ConnectionImpl::on_join(const SessionRequest& session_request,
                              std::unique_ptr<transport::Link> link, const AddressPair& ends) {
   if (session_request.generation != session_params_.paths[session_request.path].generation) return;
-  session_params_.paths[session_request.path].linked = ends;
+  session_params_.paths[session_request.path].last_pair = ends;
   on_dialled(session_request.path, std::move(link));
 }
 
@@ -370,38 +374,38 @@ Result<PathOverride*> ConnectionImpl::make_path_override() {
     path_override_ = std::make_unique<PathOverride>(
         table_.resources.reactor(), session_, session_params_.paths, [this] { return info(); });
   }
-  tell_ = Tell::kNews;
+  pending_update_ = Update::kStateChange;
   return path_override_.get();
 }
 
-void ConnectionImpl::begin_drill(control::DrillTarget subject, control::Sample& tally) {
+void ConnectionImpl::begin_drill(control::DrillTarget target, control::Sample& sample) {
   const auto on_change = [this] {
     for (PathIndex index = 0; index < diallers_.size(); ++index) {
-      if (!session_params_.paths[index].cut) diallers_[index]->on_mended();
+      if (!session_params_.paths[index].cut) diallers_[index]->on_fault_healed();
     }
-    tell_ = Tell::kNews;
-    needs_tending();
+    pending_update_ = Update::kStateChange;
+    schedule_maintenance();
   };
   drill_ =
       std::make_unique<ConnectionDrill>(table_.resources.reactor(), session_, session_params_.paths,
-                                        history_, subject, tally, on_change);
+                                        history_, target, sample, on_change);
   session_.set_observed(true);
-  needs_tending();
+  schedule_maintenance();
 }
 
 // Asking to be tended after every run lets a connection with no trial pay nothing for this.
-void ConnectionImpl::attend_trial() {
+void ConnectionImpl::maintain_drill() {
   drill_->observe();
   if (drill_->is_over()) {
     session_.set_observed(false);
     return drill_.reset();
   }
-  needs_tending_ = true;
+  maintenance_due_ = true;
 }
 
 ConnectionInfo ConnectionImpl::info() const {
   ConnectionInfo info = history_.describe(session_params_, session_);
-  info.is_protected = protection_.holds(session_);
+  info.is_protected = protection_.is_protected(session_);
   if (connector_) info.peer = connector_->peer();
   return info;
 }

@@ -16,7 +16,7 @@
 #include "dts/connection_info.h"
 #include "dts/core/session.h"
 #include "dts/worker/admin/connection_drill.h"
-#include "dts/worker/alarms.h"
+#include "dts/worker/health_log.h"
 #include "dts/worker/linger.h"
 #include "dts/worker/path_override.h"
 #include "dts/worker/switch_history.h"
@@ -29,9 +29,9 @@ class ConnectionImpl;
 // Follows a worker's connections for its operator.
 class ConnectionObserver {
  public:
-  // Comes when the connection's state has changed, which `news` says, and once after each remind(),
-  // when it has next done more than move data.
-  virtual void on_tended(ConnectionImpl& connection, bool news) = 0;
+  // Comes when the connection's state has changed, which `news` says, and once after each
+  // request_update(), when it has next done more than move data.
+  virtual void on_update(ConnectionImpl& connection, bool state_changed) = 0;
   // It may come more than once, and for one that was never tended.
   virtual void on_gone(ConnectionImpl& connection) = 0;
 
@@ -50,7 +50,7 @@ struct ConnectionTable {
   std::unordered_map<std::uint64_t, ConnectionImpl*> sessions;  // By session id.
   PeerGroups peer_groups;
   PortChecks port_checks;
-  Nics nics;
+  NicLookup nics;
   std::size_t on_sockets = 0;  // Connections whose active path needs the reactor.
 };
 
@@ -80,8 +80,8 @@ class ConnectionImpl final : private core::SessionOwner {
   bool is_queued() const { return queued_; }
 
   // A JOIN or ASK that names this session.
-  transport::ConnectReply on_claim(const SessionRequest& session_request, ByteView request,
-                                   TransportKind listen_port);
+  transport::ConnectReply on_session_request(const SessionRequest& session_request,
+                                             ByteView request, TransportKind listen_port);
   void on_join(const SessionRequest& session_request, std::unique_ptr<transport::Link> link,
                const AddressPair& ends);
 
@@ -90,10 +90,10 @@ class ConnectionImpl final : private core::SessionOwner {
     return path_override_.get();
   }  // Null until it has been taken.
   ConnectionInfo info() const;
-  void remind() { tell_ = std::max(tell_, Tell::kLife); }
+  void request_update() { pending_update_ = std::max(pending_update_, Update::kActivity); }
 
   // Puts it under a drill, until the trial is dismissed and has cleared up after itself.
-  void begin_drill(control::DrillTarget subject, control::Sample& tally);
+  void begin_drill(control::DrillTarget target, control::Sample& sample);
   ConnectionDrill* drill() const { return drill_.get(); }
 
  private:
@@ -103,16 +103,16 @@ class ConnectionImpl final : private core::SessionOwner {
   void on_note(Bytes bytes) override;
 
   void on_dialled(core::PathIndex index, std::unique_ptr<transport::Link>&& link);
-  void needs_tending();
+  void schedule_maintenance();
   void maintain();
   void on_ending();
-  void take_notes();
-  void attend_trial();
+  void apply_path_updates();
+  void maintain_drill();
   void check_peer_listen_port();
   void try_to_start();
   void review_start();
   void review_by(TimePoint time) { review_timer_.arm(std::min(review_timer_.due(), time)); }
-  void on_finding(LivenessQuery::PeerStatus status);
+  void on_peer_status(LivenessQuery::PeerStatus status);
   bool has_links() const;
   void set_on_socket(bool on_socket);
 
@@ -121,8 +121,12 @@ class ConnectionImpl final : private core::SessionOwner {
   bool leads_;
   bool from_listener_;
   bool queued_ = false;
-  bool needs_tending_ = false;
-  enum class Tell : std::uint8_t { kNothing, kLife, kNews } tell_ = Tell::kLife;  // The observer.
+  bool maintenance_due_ = false;
+  enum class Update : std::uint8_t {
+    kNone,
+    kActivity,
+    kStateChange
+  } pending_update_ = Update::kActivity;  // The observer.
   bool on_socket_ = false;
   bool closed_ = false;
   core::Session session_;
@@ -134,15 +138,16 @@ class ConnectionImpl final : private core::SessionOwner {
   std::optional<PeerGroupEntry> peer_group_entry_;
   std::unique_ptr<PathOverride> path_override_;
   std::unique_ptr<ConnectionDrill> drill_;
-  std::map<core::PathIndex, PathParams> notes_;  // The latest for each path, until maintain().
+  std::map<core::PathIndex, PathParams>
+      path_updates_;  // The latest for each path, until maintain().
   Protection protection_;
-  Alarms alarms_;
+  HealthLog health_log_;
   std::optional<Linger> linger_;
   WaitLimit start_limit_;
-  TimePoint met_at_{};
-  TimePoint settle_at_ = kNever;  // When a lesser path will do for the start.
-  Timer review_timer_;            // For the alarms, the linger and the start.
-  std::shared_ptr<const PortCheck> listen_port_check_;
+  TimePoint handshake_done_at_{};
+  TimePoint fall_back_at_ = kNever;  // When a lesser path will do for the start.
+  Timer review_timer_;               // For the alarms, the linger and the start.
+  std::shared_ptr<const PortCheck> port_check_;
   std::unique_ptr<Connector> connector_;
   std::vector<std::unique_ptr<PathDialler>> diallers_;  // The leader's, by path.
   std::unique_ptr<LivenessQuery> liveness_query_;

@@ -24,7 +24,7 @@ constexpr Duration kOwnCallWait = std::chrono::milliseconds(100);
 constexpr Duration kTurn = std::chrono::milliseconds(1);
 
 // All under lock_process(). The list is never destroyed, since it is needed after every static is.
-std::vector<WorkerImpl*>* loops = nullptr;
+std::vector<WorkerImpl*>* workers = nullptr;
 pid_t owner = 0;
 
 std::atomic<std::thread::id> exiting_thread;
@@ -32,9 +32,9 @@ std::atomic<TimePoint> others_held_until = kNever;
 
 // The lock is not needed, because the child has one thread.
 void after_fork_in_child() {
-  if (loops == nullptr) return;
-  for (WorkerImpl* worker : *loops) worker->gate().raise(CallGate::kInherited);
-  loops->clear();
+  if (workers == nullptr) return;
+  for (WorkerImpl* worker : *workers) worker->gate().raise(CallGate::kInherited);
+  workers->clear();
 }
 
 [[gnu::constructor]] void watch_forks() { pthread_atfork(nullptr, nullptr, after_fork_in_child); }
@@ -56,9 +56,9 @@ bool take_over(WorkerImpl& worker, TimePoint began) {
 // still send.
 [[gnu::destructor(101)]] void deliver_at_exit() {
   auto lock = lock_process();
-  if (loops == nullptr || loops->empty() || owner != getpid()) return;
+  if (workers == nullptr || workers->empty() || owner != getpid()) return;
   exiting_thread = std::this_thread::get_id();
-  std::vector<WorkerImpl*> all = std::move(*loops);
+  std::vector<WorkerImpl*> all = std::move(*workers);
   lock.unlock();
 
   for (WorkerImpl* worker : all) {
@@ -91,14 +91,14 @@ bool take_over(WorkerImpl& worker, TimePoint began) {
 
 void add(WorkerImpl& worker) {
   const auto lock = lock_process();
-  if (loops == nullptr) loops = new std::vector<WorkerImpl*>;
-  loops->push_back(&worker);
+  if (workers == nullptr) workers = new std::vector<WorkerImpl*>;
+  workers->push_back(&worker);
   owner = getpid();
 }
 
 void remove(WorkerImpl& worker) {
   auto lock = lock_process();
-  std::erase(*loops, &worker);
+  std::erase(*workers, &worker);
   lock.unlock();
   // The exiting thread may be about to use it.
   if (exiting_thread.load() != std::thread::id()) hold_unless_exiting_thread(worker.gate());

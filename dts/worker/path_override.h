@@ -52,7 +52,7 @@ class PathOverride {
     if (operator_pin_) return paths_[*operator_pin_].name;
     return preference_.kind == Kind::kPin ? paths_[preference_.path].name : std::string_view();
   }
-  bool is_overruled() const { return operator_pin_.has_value(); }
+  bool has_operator_pin() const { return operator_pin_.has_value(); }
 
  private:
   using Kind = policy::PathPreference::Kind;

@@ -69,25 +69,23 @@ std::string describe_steps(const core::Session::Timeline& timeline, Cause cause,
 
 }  // namespace
 
-void SwitchHistory::on_running(const SessionParams& session_params, std::size_t index, Cause cause,
+void SwitchHistory::on_running(const SessionParams& params, std::size_t index, Cause cause,
                                const core::Session::Timeline& timeline, TimePoint now) {
-  const std::vector<Path>& paths = session_params.paths;
+  const std::vector<Path>& paths = params.paths;
   if (path_ == index && cause == Cause::kAccessError) {
     left_because_.reset();
-    return log::info("{}: {} was dialled again after a refused access",
-                     session_params.peer.to_string(), paths[index].name);
+    return log::info("{}: {} was dialled again after a refused access", params.peer.to_string(),
+                     paths[index].name);
   }
   reason_ = explain(paths, index, cause);
   if (path_) {
     if (switches_.size() == kSwitchesKept) switches_.erase(switches_.begin());
     switches_.push_back({now, paths[*path_].name, paths[index].name, reason_});
     ++switch_count_;
-    log::warning("{}: switched from {} to {}: {} ({})", session_params.peer.to_string(),
-                 paths[*path_].name, paths[index].name, reason_,
-                 describe_steps(timeline, cause, now));
+    log::warning("{}: switched from {} to {}: {} ({})", params.peer.to_string(), paths[*path_].name,
+                 paths[index].name, reason_, describe_steps(timeline, cause, now));
   } else {
-    log::info("{}: connected on {}: {}", session_params.peer.to_string(), paths[index].name,
-              reason_);
+    log::info("{}: connected on {}: {}", params.peer.to_string(), paths[index].name, reason_);
   }
   path_ = index;
   left_because_.reset();
@@ -124,7 +122,7 @@ std::string SwitchHistory::explain(const std::vector<Path>& paths, std::size_t i
   }
 }
 
-ConnectionInfo SwitchHistory::describe(const SessionParams& session_params,
+ConnectionInfo SwitchHistory::describe(const SessionParams& params,
                                        const core::Session& session) const {
   using Phase = core::Session::Phase;
   ConnectionInfo info;
@@ -133,17 +131,17 @@ ConnectionInfo SwitchHistory::describe(const SessionParams& session_params,
                : session.suspended()                ? ConnectionState::kSuspended
                : session.phase() == Phase::kRunning ? ConnectionState::kRunning
                                                     : ConnectionState::kSwitching;
-  info.local = session_params.local;
-  info.peer = session_params.peer;
+  info.local = params.local;
+  info.peer = params.peer;
   info.error = session.error();
   info.condition = session.condition();
   info.bytes_per_s = session.bytes_per_s();
-  if (path_) info.path = session_params.paths[*path_].name;
+  if (path_) info.path = params.paths[*path_].name;
   info.reason = reason_;
   info.switch_count = switch_count_;
   info.switches = switches_;
-  for (std::size_t index = 0; index < session_params.paths.size(); ++index) {
-    const Path& path = session_params.paths[index];
+  for (std::size_t index = 0; index < params.paths.size(); ++index) {
+    const Path& path = params.paths[index];
     PathInfo& described = info.paths.emplace_back(PathInfo{path.name, path.transport});
     if (!session.has_link(index)) {
       described.problem = path.problem;

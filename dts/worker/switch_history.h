@@ -20,13 +20,13 @@ class SwitchHistory {
   void on_link_down(std::size_t index, const Error& why) {
     if (path_ == index && !left_because_) left_because_ = why.message;
   }
-  void on_running(const SessionParams& session_params, std::size_t index, policy::Cause cause,
+  void on_running(const SessionParams& params, std::size_t index, policy::Cause cause,
                   const core::Session::Timeline& timeline, TimePoint now);
 
   std::optional<std::size_t> path() const { return path_; }
   std::uint64_t switch_count() const { return switch_count_; }
   const std::vector<SwitchRecord>& switches() const { return switches_; }
-  ConnectionInfo describe(const SessionParams& session_params, const core::Session& session) const;
+  ConnectionInfo describe(const SessionParams& params, const core::Session& session) const;
 
  private:
   static constexpr std::size_t kSwitchesKept = 64;

@@ -30,10 +30,10 @@ Error why_refused(runtime::WorkerImpl& worker) {
 class Call {
  public:
   explicit Call(runtime::WorkerImpl& worker)
-      : impl_(worker), allowed_(worker.gate().enter() == 0 || on_alert(worker)) {}
+      : worker_(worker), allowed_(worker.gate().enter() == 0 || on_alert(worker)) {}
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
-  ~Call() { impl_.gate().leave(); }
+  ~Call() { worker_.gate().leave(); }
 
   explicit operator bool() const { return allowed_; }
 
@@ -44,11 +44,11 @@ class Call {
       runtime::live_workers::hold_unless_exiting_thread(worker.gate());
       return false;
     }
-    worker.tell_of_revocations();
+    worker.notify_revocations();
     return true;
   }
 
-  runtime::WorkerImpl& impl_;
+  runtime::WorkerImpl& worker_;
   bool allowed_;
 };
 

@@ -137,14 +137,14 @@ void WorkerImpl::turn(bool found, TimePoint deadline) {
     check_sockets();
   }
   if (reactor.may_have_timers_due()) reactor.run_timers();
-  if ((gate_.alerts() & CallGate::kRevoked) != 0) tell_of_revocations();
+  if ((gate_.alerts() & CallGate::kRevoked) != 0) notify_revocations();
   run_ready();
 }
 
 // Events do not wait for the system call, unless it was put off already or a timer needs news.
 void WorkerImpl::check_sockets() {
   Reactor& reactor = resources_.reactor();
-  const bool has_news =
+  const bool has_input =
       resources_.tcp().poll() || (table_.on_sockets == 0 && !table_.events.empty());
   const bool may_put_off = check_sockets_at_ != TimePoint() && !reactor.may_have_timers_due();
   const TimePoint checked_at = check_sockets_at_ - kSocketCheckInterval;
@@ -152,7 +152,7 @@ void WorkerImpl::check_sockets() {
       reactor.now() < checked_at + kSpinCheckInterval) {
     return;
   }
-  const bool again = (may_put_off && has_news) || reactor.run_descriptors(reactor.now());
+  const bool again = (may_put_off && has_input) || reactor.run_descriptors(reactor.now());
   check_sockets_at_ = again ? TimePoint() : reactor.now() + kSocketCheckInterval;
 }
 
@@ -170,7 +170,7 @@ void WorkerImpl::run_ready() {
   regions_.pins().release();
 }
 
-void WorkerImpl::tell_of_revocations() {
+void WorkerImpl::notify_revocations() {
   gate_.clear(CallGate::kRevoked);
   regions_.take_revoked([this](ConnectionId id, std::uint64_t region) {
     if (ConnectionImpl* connection = find(id)) connection->session().on_revoked(region);

@@ -47,7 +47,7 @@ class WorkerImpl final : private Acceptor::Host {
     if (any_closed_) [[unlikely]]
       remove_closed();
     const bool found = resources_.poll_transports();
-    if (has_chores() || (table_.events.empty() && timeout > Duration())) work(found, timeout);
+    if (needs_full_turn() || (table_.events.empty() && timeout > Duration())) work(found, timeout);
     return table_.events.take();
   }
   void wake();
@@ -61,7 +61,7 @@ class WorkerImpl final : private Acceptor::Host {
 
   CallGate& gate() { return gate_; }
   // Acts on CallGate::kRevoked.
-  void tell_of_revocations();
+  void notify_revocations();
 
   // As ConnectionImpl::linger().
   void linger(ConnectionId id, Duration limit, bool will_close);
@@ -83,7 +83,7 @@ class WorkerImpl final : private Acceptor::Host {
   static void note_post(ConnectionDrill& drill);
   bool has_work() const;
   // Whether a poll has more to do than to serve the polled paths.
-  bool has_chores() const {
+  bool needs_full_turn() const {
     return !table_.ready.empty() || table_.on_sockets != 0 || !regions_.pins().empty() ||
            resources_.now() >= check_sockets_at_ || resources_.reactor().may_have_timers_due() ||
            woken_.load(std::memory_order_relaxed);

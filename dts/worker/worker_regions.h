@@ -19,14 +19,14 @@ class WorkerRegions final : public core::RegionLookup, private RegionTable::Watc
  public:
   // `alert` runs on the thread that revokes, and must lead to take_revoked().
   WorkerRegions(RegionTable& table, std::function<void()> alert)
-      : table_(table), pins_(table), alert_(std::move(alert)) {}
+      : table_(table), refs_(table), alert_(std::move(alert)) {}
   ~WorkerRegions() { table_.forget(*this); }
 
-  Pins& pins() { return pins_; }
-  const Pins& pins() const { return pins_; }
+  RegionRefs& pins() { return refs_; }
+  const RegionRefs& pins() const { return refs_; }
 
   const transport::Memory* find(std::uint64_t region, std::uint64_t token) override {
-    return pins_.find(region, token);
+    return refs_.find(region, token);
   }
 
   void on_key_given(std::uint64_t region, ConnectionId connection) override {
@@ -48,8 +48,8 @@ class WorkerRegions final : public core::RegionLookup, private RegionTable::Watc
   }
 
   // Calls `tell(connection, region)` for each key that has been revoked since the last call.
-  template <typename Tell>
-  void take_revoked(Tell tell) {
+  template <typename Notify>
+  void take_revoked(Notify notify) {
     std::unique_lock lock(mutex_);
     const std::vector<std::uint64_t> revoked = std::exchange(revoked_, {});
     lock.unlock();
@@ -57,7 +57,7 @@ class WorkerRegions final : public core::RegionLookup, private RegionTable::Watc
       const auto holders = holders_.extract(region);
       for (const ConnectionId connection : holders.mapped()) {
         keys_.erase({connection, region});
-        tell(connection, region);
+        notify(connection, region);
       }
     }
   }
@@ -69,7 +69,7 @@ class WorkerRegions final : public core::RegionLookup, private RegionTable::Watc
   }
 
   RegionTable& table_;
-  Pins pins_;
+  RegionRefs refs_;
   std::function<void()> alert_;
   std::map<std::uint64_t, std::set<ConnectionId>> holders_;
   std::set<std::pair<ConnectionId, std::uint64_t>> keys_;  // The same, by connection.

@@ -20,29 +20,29 @@ class AcceptQueue {
   }
   void offer(std::shared_ptr<PendingCalls> calls) {
     // The worker bounds the live ones. One that has ended holds no message.
-    if (calls_.size() >= size_max_) std::erase_if(calls_, std::mem_fn(&PendingCalls::has_ended));
-    calls_.push_back(std::move(calls));
+    if (queue_.size() >= size_max_) std::erase_if(queue_, std::mem_fn(&PendingCalls::has_ended));
+    queue_.push_back(std::move(calls));
     serve();
   }
   void close() {
     closed_ = true;
-    for (const auto& calls : calls_) calls->abort([](const Result<>&) {});
-    calls_.clear();
+    for (const auto& calls : queue_) calls->abort([](const Result<>&) {});
+    queue_.clear();
     serve();
   }
 
  private:
   void serve() {
     if (closed_) waiters_.fail_all(make_error(Errc::kClosed, "the listener is closed"));
-    for (; !waiters_.empty() && !calls_.empty(); calls_.pop_front()) {
-      waiters_.pop().done(std::move(calls_.front()));
+    for (; !waiters_.empty() && !queue_.empty(); queue_.pop_front()) {
+      waiters_.pop().done(std::move(queue_.front()));
     }
   }
 
   ListenerInfo info_;
   std::size_t size_max_;
   Waiters<std::shared_ptr<PendingCalls>> waiters_;
-  std::deque<std::shared_ptr<PendingCalls>> calls_;
+  std::deque<std::shared_ptr<PendingCalls>> queue_;
   bool closed_ = false;
 };
 

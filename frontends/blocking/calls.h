@@ -76,12 +76,12 @@ class Timers {
 };
 
 // Callers that wait their turn, each until its deadline. Only local callers can lengthen it.
-template <typename T, typename ReceiveOptions = std::nullptr_t>
+template <typename T, typename Options = std::nullptr_t>
 class Waiters {
  public:
   struct Waiter {
     Callback<T> done;
-    ReceiveOptions options;
+    Options options;
     Deadline deadline;
   };
 
@@ -93,7 +93,7 @@ class Waiters {
   const Waiter& front() const { return waiters_.front(); }
 
   // At the deadline the caller leaves the queue with kTimedOut and `if_late`.
-  void push(Callback<T> done, Deadline deadline, const char* if_late, ReceiveOptions options = {}) {
+  void push(Callback<T> done, Deadline deadline, const char* if_late, Options options = {}) {
     std::list<Waiter> added;
     const bool ready = if_memory_allows([&] {
       timers_.add(deadline, [this, at = added.emplace(added.end()), if_late] {

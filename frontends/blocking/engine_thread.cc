@@ -60,7 +60,7 @@ void EngineThread::loop() {
     while (task != nullptr) std::exchange(task, task->next)->run();
     if (stopping && lingering_ == 0) return;
     if (stopping && !std::exchange(was_stopping, true)) {
-      for (const auto& [id, calls] : calls_) calls->mark_linger_awaited();
+      for (const auto& [id, calls] : connections_) calls->mark_linger_awaited();
     }
     poll(std::clamp(timers_.next() - Clock::now(), Duration::zero(), kSleepMax));
     if (const TimePoint now = Clock::now(); timers_.next() <= now) {
@@ -73,15 +73,15 @@ void EngineThread::loop() {
 
 void EngineThread::poll(Duration timeout) {
   for (const Event& event : worker_.poll(timeout)) {
-    const auto found = calls_.find(event.connection);
-    if (found != calls_.end()) {
+    const auto found = connections_.find(event.connection);
+    if (found != connections_.end()) {
       found->second->on_event(event);
-      if (event.kind == Event::Kind::kClosed) calls_.erase(found);
+      if (event.kind == Event::Kind::kClosed) connections_.erase(found);
     } else if (event.kind == Event::Kind::kConnected) {
       on_accepted(event);
     } else if (event.kind == Event::Kind::kClosed && event.connection == ConnectionId{}) {
       // The process is exiting, and has ended every connection.
-      for (const auto& [id, calls] : std::exchange(calls_, {})) calls->on_event(event);
+      for (const auto& [id, calls] : std::exchange(connections_, {})) calls->on_event(event);
     }
   }
 }
@@ -89,7 +89,7 @@ void EngineThread::poll(Duration timeout) {
 void EngineThread::on_accepted(const Event& event) {
   const auto accept_queue = accept_queues_.find(event.id);
   if (accept_queue == accept_queues_.end() ||
-      !if_memory_allows([&] { accept_queue->second->offer(add_channel(event.connection)); })) {
+      !if_memory_allows([&] { accept_queue->second->offer(add_connection(event.connection)); })) {
     worker_.abort(event.connection);
   }
 }
@@ -142,8 +142,8 @@ void EngineThread::linger(PendingCalls& calls, Callback<> done) {
                          });
 }
 
-std::shared_ptr<PendingCalls> EngineThread::add_channel(ConnectionId id) {
-  return calls_[id] = std::make_shared<PendingCalls>(worker_, id, timers_);
+std::shared_ptr<PendingCalls> EngineThread::add_connection(ConnectionId id) {
+  return connections_[id] = std::make_shared<PendingCalls>(worker_, id, timers_);
 }
 
 void EngineThread::open(const Result<ConnectionId>& id, Deadline deadline,
@@ -151,7 +151,7 @@ void EngineThread::open(const Result<ConnectionId>& id, Deadline deadline,
   if (!id) return done(id.error());
   const auto on_connected = [this, id = *id](const Callback<std::shared_ptr<PendingCalls>>& then,
                                              const Result<>& connected) {
-    const std::shared_ptr<PendingCalls>& calls = calls_.at(id);
+    const std::shared_ptr<PendingCalls>& calls = connections_.at(id);
     if (connected) return then(calls);
     try {
       calls->abort([then, connected](const Result<>&) { then(copy_error(connected.error())); });
@@ -161,8 +161,8 @@ void EngineThread::open(const Result<ConnectionId>& id, Deadline deadline,
     }
   };
   try {
-    add_channel(*id)->wait_until_connected(deadline,
-                                           std::bind_front(on_connected, std::move(done)));
+    add_connection(*id)->wait_until_connected(deadline,
+                                              std::bind_front(on_connected, std::move(done)));
   } catch (const std::bad_alloc&) {
     worker_.abort(*id);
     throw;

@@ -49,13 +49,13 @@ class EngineThread : public std::enable_shared_from_this<EngineThread> {
   void loop();
   void on_accepted(const Event& event);
   void poll(Duration timeout);
-  std::shared_ptr<PendingCalls> add_channel(ConnectionId id);
+  std::shared_ptr<PendingCalls> add_connection(ConnectionId id);
   void open(const Result<ConnectionId>& id, Deadline deadline,
             Callback<std::shared_ptr<PendingCalls>> done);
 
   Context context_;
   Timers timers_;
-  std::unordered_map<ConnectionId, std::shared_ptr<PendingCalls>> calls_;
+  std::unordered_map<ConnectionId, std::shared_ptr<PendingCalls>> connections_;
   std::unordered_map<std::uint64_t, std::shared_ptr<AcceptQueue>> accept_queues_;
   Worker worker_;  // Dies before the channels, whose buffers it may hold.
   std::size_t lingering_ = 0;

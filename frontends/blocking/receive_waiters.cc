@@ -8,7 +8,7 @@ void ReceiveWaiters::receive(ReceiveOptions options, Deadline deadline, Callback
 }
 
 void ReceiveWaiters::on_event(const Event& event) {
-  std::shared_ptr<std::byte[]> bytes = std::move(landing_);
+  std::shared_ptr<std::byte[]> bytes = std::move(receive_buffer_);
   next_size_ = event.size;
   if (event.status == Errc::kOk) {
     held_ = Message();
@@ -42,7 +42,7 @@ void ReceiveWaiters::serve() {
       next_size_.reset();
       Message message = *std::exchange(held_, std::nullopt);
       if (!skip_empty || !message.bytes().empty()) waiters_.pop().done(std::move(message));
-    } else if (landing_ || exhausted_) {
+    } else if (receive_buffer_ || exhausted_) {
       return;
     } else if (const Result<> posted = post(); !posted) {
       waiters_.pop().done(copy_error(posted.error()));
@@ -58,7 +58,7 @@ Result<> ReceiveWaiters::post() {
   const auto taken = worker_.post(connection_, Operation::receive(Buffer(bytes->get(), size)));
   if (taken.code() == Errc::kExhausted) return copy_error(taken.error());
   exhausted_ = !taken;
-  if (!exhausted_) landing_ = std::move(*bytes);
+  if (!exhausted_) receive_buffer_ = std::move(*bytes);
   return {};
 }
 

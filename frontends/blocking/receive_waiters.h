@@ -34,7 +34,7 @@ class ReceiveWaiters {
   Worker& worker_;
   ConnectionId connection_;
   Waiters<Message, ReceiveOptions> waiters_;
-  std::shared_ptr<std::byte[]> landing_;  // Set while a receive is posted.
+  std::shared_ptr<std::byte[]> receive_buffer_;  // Set while a receive is posted.
   std::optional<Message> held_;
   std::optional<std::size_t> next_size_;  // Of the message that is held or was too long.
   bool exhausted_ = false;                // Nothing more will come; end() will say why.

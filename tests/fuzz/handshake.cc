@@ -20,12 +20,12 @@ using runtime::PathUpdate;
 using runtime::SessionRequest;
 
 enum class Part : std::uint8_t {
-  kOpening,
+  kPreamble,
   kPrivateData,
   kSends,
   kRequest,
-  kTerms,
-  kNote,
+  kParams,
+  kPathUpdate,
   kRefusal
 };
 
@@ -33,9 +33,9 @@ enum class Part : std::uint8_t {
 ByteView unread;
 std::size_t read_bytes_max = 0;
 
-void check_opening(Input input) {
+void check_preamble(Input input) {
   static const auto kReactor = Reactor::create().value();
-  static transport::tcp::BufferPool context{*kReactor};
+  static transport::tcp::BufferPool pool{*kReactor};
   const std::string_view kinds = input.take() % 2 == 0 ? "?" : "+-";
   read_bytes_max = 1 + input.take();
   const std::string_view text = text_of(unread = input.rest());
@@ -43,21 +43,21 @@ void check_opening(Input input) {
   const bool good = size >= 1 && size <= 48 && text.size() >= 6 + size &&
                     text.starts_with("dts1") && kinds.find(text[4]) != std::string_view::npos;
 
-  transport::tcp::Preamble connector(context, Fd(), Address(), [] {});
-  const Result<bool> whole = connector.read(kinds);
-  require((whole && *whole) == good, "exactly the documented openings are taken");
+  transport::tcp::Preamble preamble(pool, Fd(), Address(), [] {});
+  const Result<bool> whole = preamble.read(kinds);
+  require((whole && *whole) == good, "exactly the documented preambles are taken");
   if (!good) return;
-  require(text_of(connector.body()) == text.substr(6, size), "the body is what was sent");
+  require(text_of(preamble.body()) == text.substr(6, size), "the body is what was sent");
   require(text_of(unread) == text.substr(6 + size), "the frames behind it are left unread");
 }
 
 void check_private_data(ByteView bytes) {
-  const auto greeting = verbs::PrivateData::decode(bytes);
-  if (!greeting) return;
-  const bool is_text = greeting->kind == verbs::PrivateData::Kind::kFailure;
-  require(!greeting->body.empty() && greeting->body.size() <= (is_text ? 140 : 48),
+  const auto data = verbs::PrivateData::decode(bytes);
+  if (!data) return;
+  const bool is_text = data->kind == verbs::PrivateData::Kind::kFailure;
+  require(!data->body.empty() && data->body.size() <= (is_text ? 140 : 48),
           "a body has a documented size");
-  require(starts_with(bytes, greeting->encode()), "private data survives a round trip");
+  require(starts_with(bytes, data->encode()), "private data survives a round trip");
 }
 
 void check_sends(Input input) {
@@ -80,7 +80,7 @@ void check_sends(Input input) {
 void check_request(ByteView bytes) {
   const auto hello = Hello::decode(bytes);
   const auto session_request = SessionRequest::decode(bytes);
-  require(!hello || !session_request, "a ticket is of one kind");
+  require(!hello || !session_request, "a connect request is of one kind");
   require(!describe(runtime::reply_of(bytes)).empty(), "every answer has words");
   if (hello) {
     require(starts_with(bytes, hello->encode()), "a HELLO survives a round trip");
@@ -92,7 +92,7 @@ void check_request(ByteView bytes) {
   if (session_request) {
     const Bytes again = session_request->encode({});
     require(again.size() == bytes.size() && starts_with(again, bytes.first(bytes.size() - 16)),
-            "a claim survives a round trip");
+            "a JOIN or ASK survives a round trip");
   }
 }
 
@@ -105,7 +105,7 @@ void check_path(const runtime::PathParams& path) {
 
 // A follower repeats the leader's names and an address, so whatever it reads it must be able to
 // write.
-void check_terms(ByteView bytes) {
+void check_params(ByteView bytes) {
   const auto params = HandshakeParams::decode(bytes);
   if (!params) return require(params.code() == Errc::kProtocol, "a refusal has its code");
   require(params->limits.depth >= 1 && params->limits.depth <= core::Limits::kDepthMax &&
@@ -115,14 +115,14 @@ void check_terms(ByteView bytes) {
   std::ranges::for_each(params->paths, check_path);
   const Bytes written = params->encode();
   const auto again = HandshakeParams::decode(written);
-  require(again && again->encode() == written, "terms survive a round trip");
+  require(again && again->encode() == written, "parameters survive a round trip");
 }
 
-void check_note(ByteView bytes) {
-  const auto note = PathUpdate::decode(bytes);
-  if (!note) return;
-  check_path(note->params);
-  const Bytes written = note->encode();
+void check_path_update(ByteView bytes) {
+  const auto update = PathUpdate::decode(bytes);
+  if (!update) return;
+  check_path(update->params);
+  const Bytes written = update->encode();
   require(written.size() <= transport::kPayloadBytesMin, "a note fits a frame");
   const auto again = PathUpdate::decode(written);
   require(again && again->encode() == written, "a note survives a round trip");
@@ -138,19 +138,19 @@ void check_refusal(ByteView bytes) {
 void run_handshake(ByteView bytes) {
   Input input(bytes);
   switch (input.take<Part>()) {
-    case Part::kOpening:
-      return check_opening(input);
+    case Part::kPreamble:
+      return check_preamble(input);
     case Part::kPrivateData:
       return check_private_data(input.rest());
     case Part::kSends:
       return check_sends(input);
     case Part::kRequest:
       return check_request(input.rest());
-    case Part::kTerms:
-      return check_terms(
+    case Part::kParams:
+      return check_params(
           input.rest().first(std::min(input.rest().size(), runtime::kParamsBytesMax)));
-    case Part::kNote:
-      return check_note(input.rest());
+    case Part::kPathUpdate:
+      return check_path_update(input.rest());
     case Part::kRefusal:
       return check_refusal(input.rest());
   }
@@ -171,8 +171,8 @@ std::vector<Bytes> handshake_seeds() {
   const auto seed = [](Part part, ByteView bytes) { return Script().put(part).add(bytes).bytes; };
   const auto send = [](auto... bytes) { return Script().choose(bytes...).bytes; };
   return {
-      Script().choose(Part::kOpening, 0, 3).add(bytes_of("dts1?\x23")).add(hello).add(join).bytes,
-      Script().choose(Part::kOpening, 1, 99).add(bytes_of("dts1-\1\7")).bytes,
+      Script().choose(Part::kPreamble, 0, 3).add(bytes_of("dts1?\x23")).add(hello).add(join).bytes,
+      Script().choose(Part::kPreamble, 1, 99).add(bytes_of("dts1-\1\7")).bytes,
       seed(Part::kPrivateData,
            verbs::PrivateData{verbs::PrivateData::Kind::kDial, 9, join, 3}.encode()),
       seed(Part::kPrivateData,
@@ -185,10 +185,10 @@ std::vector<Bytes> handshake_seeds() {
           .bytes,
       seed(Part::kRequest, hello),
       seed(Part::kRequest, join),
-      seed(Part::kTerms,
+      seed(Part::kParams,
            HandshakeParams{{}, true, false, TransportKind::kRoce, v4, {fast, broken}}.encode()),
-      seed(Part::kTerms, HandshakeParams{.paths = std::vector(kPathsMax, wordy)}.encode()),
-      seed(Part::kNote, PathUpdate{1, fast}.encode()),
+      seed(Part::kParams, HandshakeParams{.paths = std::vector(kPathsMax, wordy)}.encode()),
+      seed(Part::kPathUpdate, PathUpdate{1, fast}.encode()),
       seed(Part::kRefusal, runtime::encode_refusal({Errc::kWrongKey, "the keys differ"})),
   };
 }

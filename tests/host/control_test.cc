@@ -156,8 +156,9 @@ TEST_F(Starved, ADrillLeavesNothingBehind) {
   sweep(
       [&] {
         (void)ask([&] {
-          if (Client driller = open(); driller.enlist("a drill with a long name", {&subject, 1})) {
-            (void)driller.inject("spare", {.kind = Fault::Kind::kDelay, .delay = 1ms});
+          if (Client drill_client = open();
+              drill_client.enlist("a drill with a long name", {&subject, 1})) {
+            (void)drill_client.inject("spare", {.kind = Fault::Kind::kDelay, .delay = 1ms});
           }
           // By its answer, the workers have seen the driller go.
           return open().heal();

@@ -47,11 +47,11 @@ class Handshake : public Rig {
     return client.info().error;
   }
   // What the listener says to a ticket.
-  runtime::Reply knock(const runtime::Bytes& ticket) {
+  runtime::Reply reply_to(const runtime::Bytes& request) {
     const auto reactor = Reactor::create().value();
-    transport::TcpWorker driver(*reactor);
+    transport::TcpWorker tcp_worker(*reactor);
     std::optional<runtime::Reply> reply;
-    const auto dial = driver.dial({}, {}, listener.address, ticket, [&](auto dialled) {
+    const auto dial = tcp_worker.dial({}, {}, listener.address, request, [&](auto dialled) {
       reply = runtime::reply_of(dialled.value().answer);
     });
     until([&] {
@@ -136,11 +136,11 @@ TEST_F(Handshake, StrangersAreTurnedAway) {
   using runtime::Reply;
   End& server = serve(kTcp);
   End& client = join(kTcp, server);
-  EXPECT_EQ(knock(pattern(20, 1)), Reply::kMalformed);
-  EXPECT_EQ(knock(runtime::Hello{.version_min = 200, .version_max = 201}.encode()),
+  EXPECT_EQ(reply_to(pattern(20, 1)), Reply::kMalformed);
+  EXPECT_EQ(reply_to(runtime::Hello{.version_min = 200, .version_max = 201}.encode()),
             Reply::kWrongVersion);
-  EXPECT_EQ(knock(runtime::Hello{.version_max = 201}.encode()), Reply::kYes);
-  EXPECT_EQ(knock(runtime::SessionRequest{.session = 5, .generation = 9}.encode({})),
+  EXPECT_EQ(reply_to(runtime::Hello{.version_max = 201}.encode()), Reply::kYes);
+  EXPECT_EQ(reply_to(runtime::SessionRequest{.session = 5, .generation = 9}.encode({})),
             Reply::kUnknownSession);
 
   const Fd socket = connect_socket(listener.address);
@@ -172,21 +172,21 @@ TEST_F(Handshake, AMalformedFrameEndsOnlyItsOwnConnection) {
   expect_message_passes(bystander, server);
 }
 
-TEST_F(Handshake, TermsThatAreCutOrOutOfRangeAreErrors) {
-  runtime::HandshakeParams terms{
+TEST_F(Handshake, ParamsThatAreCutOrOutOfRangeAreErrors) {
+  runtime::HandshakeParams params{
       .listen_port = address_of("[::1]:7"),
       .paths = {{"a\n", TransportKind::kRoce, false, {address_of("127.0.0.1:9")}}}};
-  const runtime::Bytes bytes = terms.encode();
+  const runtime::Bytes bytes = params.encode();
   const runtime::HandshakeParams back = runtime::HandshakeParams::decode(bytes).value();
-  EXPECT_EQ(back.listen_port, terms.listen_port);
+  EXPECT_EQ(back.listen_port, params.listen_port);
   EXPECT_EQ(back.paths.at(0).name, "a?");
-  EXPECT_EQ(back.paths.at(0).addresses, terms.paths[0].addresses);
+  EXPECT_EQ(back.paths.at(0).addresses, params.paths[0].addresses);
   for (std::size_t size = 0; size < bytes.size(); ++size) {
     EXPECT_EQ(runtime::HandshakeParams::decode(ByteView(bytes).first(size)).code(), Errc::kProtocol)
         << size;
   }
-  terms.limits.depth = 1 << 30;
-  EXPECT_EQ(runtime::HandshakeParams::decode(terms.encode()).code(), Errc::kProtocol);
+  params.limits.depth = 1 << 30;
+  EXPECT_EQ(runtime::HandshakeParams::decode(params.encode()).code(), Errc::kProtocol);
 }
 
 TEST_F(Handshake, ADeadOrSilentAddressFailsTheConnect) {

@@ -43,8 +43,8 @@ Cap memory_may_grow_by(std::size_t bytes) {
 }
 
 // Holds every descriptor that the process may open.
-struct Hoard {
-  Hoard() {
+struct AllDescriptors {
+  AllDescriptors() {
     while (Fd taken{open("/dev/null", O_RDONLY | O_CLOEXEC)}) held.push_back(std::move(taken));
   }
   Cap cap{RLIMIT_NOFILE, 256};
@@ -82,7 +82,7 @@ TEST_F(Limits, WithNoDescriptorEachCallFailsAlone) {
   start(kTwoPaths);
   Config keyed;
   keyed.key_file = "/dev/null";
-  Hoard hoard;
+  AllDescriptors descriptors;
   expect_no_descriptor(client_->worker->connect(address_));
   expect_no_descriptor(server_->worker->listen(address_of("127.0.0.1:0")));
   expect_no_descriptor(Config::load("/dev/null"));
@@ -91,7 +91,7 @@ TEST_F(Limits, WithNoDescriptorEachCallFailsAlone) {
   // A worker that lacks only those for the operator's tools works without them.
   while (!Worker::create(client_->context)) {
     expect_no_descriptor(Worker::create(client_->context));
-    hoard.held.pop_back();
+    descriptors.held.pop_back();
   }
   expect_connection_goes_on();
 }
@@ -119,7 +119,7 @@ TEST_F(Limits, WithNoDescriptorAnOperatorsCallWaits) {
   }
   ASSERT_EQ(callers.size(), 2);
   {
-    const Hoard hoard;
+    const AllDescriptors descriptors;
     expect_connection_goes_on();
     until([&] { return would_sleep(*server_->worker); });
     EXPECT_FALSE(is_ready(callers[0], POLLIN));
@@ -132,7 +132,7 @@ TEST_F(Limits, WithNoDescriptorAListenerSleepsAndAcceptsLater) {
   End& late = add_end(config_of(kTwoPaths));
   ASSERT_TRUE(late.worker->connect(address_));
   {
-    const Hoard hoard;
+    const AllDescriptors descriptors;
     expect_connection_goes_on();
     until([&] { return would_sleep(*server_->worker); });
     EXPECT_EQ(server_->count(Kind::kConnected), 0);
@@ -146,8 +146,8 @@ TEST_F(Limits, WithNoDescriptorAStandbySaysWhyAndIsDialledLater) {
   address_ = server_->worker->listen(address_of("127.0.0.1:0")).value().address;
   client_->connection = client_->worker->connect(address_).value();
   {
-    Hoard hoard;
-    hoard.held.pop_back();  // For the accepted socket.
+    AllDescriptors descriptors;
+    descriptors.held.pop_back();  // For the accepted socket.
     next(*client_, Kind::kConnected);
     next(*server_, Kind::kConnected);
     until([&] { return client_->info().paths[1].problem.code == Errc::kExhausted; });
@@ -228,10 +228,10 @@ TEST_F(Limits, AConfigThatWouldExplodeIsRefused) {
 }
 
 // A socket that has begun a handshake, and then sends `more`.
-Fd greet(const Address& address, const std::string& more = {}) {
-  const Bytes ticket = runtime::Hello{.public_key = {std::byte{9}}}.encode();
-  std::string bytes = std::string("dts1?") + static_cast<char>(ticket.size());
-  bytes.append(reinterpret_cast<const char*>(ticket.data()), ticket.size()).append(more);
+Fd send_hello(const Address& address, const std::string& more = {}) {
+  const Bytes request = runtime::Hello{.public_key = {std::byte{9}}}.encode();
+  std::string bytes = std::string("dts1?") + static_cast<char>(request.size());
+  bytes.append(reinterpret_cast<const char*>(request.data()), request.size()).append(more);
   Fd socket = connect_socket(address);
   EXPECT_EQ(send(socket.get(), bytes.data(), bytes.size(), 0), std::ssize(bytes));
   return socket;
@@ -245,7 +245,7 @@ TEST_F(Limits, TheOldestHalfOpenHandshakesGiveWay) {
   const Cap cap = memory_may_grow_by(32 << 20);
   std::vector<Fd> peers;
   while (peers.size() < kKept + kExtra) {
-    peers.push_back(greet(address_));
+    peers.push_back(send_hello(address_));
     until([&] { return is_ready(peers.back(), POLLIN); });
   }
   until([&] { return is_ready(peers[kExtra - 1], POLLRDHUP); });
@@ -265,7 +265,7 @@ TEST_F(Limits, SilentStrangersLeaveDescriptorsForOthers) {
     std::vector<Fd> sockets;
     for (int i = 0; i < 700; ++i) {
       sockets.push_back(connect_socket(address_));
-      sockets.push_back(greet(address_));
+      sockets.push_back(send_hello(address_));
     }
     return write(writer.get(), "", 1) == 1 ? pause() : 1;
   });
@@ -284,7 +284,7 @@ TEST_F(Limits, SilentStrangersLeaveDescriptorsForOthers) {
 TEST_F(Limits, AFrameThatClaimsTooMuchIsRefusedAtItsPrefix) {
   start("connect_timeout: 1h");
   const Cap cap = memory_may_grow_by(8 << 20);
-  const Fd peer = greet(address_, std::string(8, '\xff'));
+  const Fd peer = send_hello(address_, std::string(8, '\xff'));
   until([&] { return is_ready(peer, POLLRDHUP); });
   expect_connection_goes_on();
 }

@@ -51,13 +51,14 @@ Key hmac(const Key& key, ByteView first, ByteView second) {
 Key secret_of(const Tape& tape) {
   const ByteView hello = ByteView(tape.at(0).bytes).subspan(6);
   const ByteView follower = Frame(tape.at(2).bytes).header.subspan(1);
-  Key context{};
-  EXPECT_EQ(crypto_scalarmult(raw(context), raw(key_of(kLeaderKey)), raw(follower)), 0);
-  return hmac(key_of(kSharedKey), context, fuzz::Script().add(hello).choose(1).add(follower).bytes);
+  Key shared_point{};
+  EXPECT_EQ(crypto_scalarmult(raw(shared_point), raw(key_of(kLeaderKey)), raw(follower)), 0);
+  return hmac(key_of(kSharedKey), shared_point,
+              fuzz::Script().add(hello).choose(1).add(follower).bytes);
 }
 
 // The listen port's port is a free one, and a later version may add to the terms and to each path.
-bool terms_extend(ByteView live_bytes, ByteView recorded_bytes) {
+bool params_extend(ByteView live_bytes, ByteView recorded_bytes) {
   if (!fuzz::starts_with(live_bytes, recorded_bytes.first(11))) return false;
   fuzz::Input live(live_bytes.subspan(11)), recorded(recorded_bytes.subspan(11));
   bool same = live.block() == recorded.block();
@@ -93,7 +94,7 @@ struct Tap {
   std::vector<Bytes> unmatched;
 };
 
-bool is_opening(ByteView bytes) { return text_of(bytes).starts_with("dts1"); }
+bool is_preamble(ByteView bytes) { return text_of(bytes).starts_with("dts1"); }
 
 class RecordedHandshake : public test::Rig {
  protected:
@@ -195,7 +196,7 @@ class RecordedHandshake : public test::Rig {
         tap.write(entry.bytes);
         continue;
       }
-      const int type = is_opening(entry.bytes) ? 0 : Frame(entry.bytes).type();
+      const int type = is_preamble(entry.bytes) ? 0 : Frame(entry.bytes).type();
       if (type == 16 || type == 32 || type == 33) continue;  // These depend on timing.
       expect_alike(await(end, live, tap, type), entry.bytes);
     }
@@ -207,7 +208,7 @@ class RecordedHandshake : public test::Rig {
   Bytes await(End& end, Side live, Tap& tap, int type) {
     const auto find = [&] {
       return std::ranges::find_if(tap.unmatched, [&](const Bytes& bytes) {
-        return type == (is_opening(bytes) ? 0 : Frame(bytes).type());
+        return type == (is_preamble(bytes) ? 0 : Frame(bytes).type());
       });
     };
     until([&] {
@@ -222,7 +223,7 @@ class RecordedHandshake : public test::Rig {
 
   void expect_alike(ByteView live_bytes, ByteView recorded_bytes) const {
     SCOPED_TRACE("live: " + to_hex(live_bytes));
-    if (is_opening(recorded_bytes)) {
+    if (is_preamble(recorded_bytes)) {
       EXPECT_TRUE(fuzz::same(live_bytes, recorded_bytes));
       return;
     }
@@ -231,7 +232,7 @@ class RecordedHandshake : public test::Rig {
       const Key proof =
           hmac(secret_, bytes_of(live.type() == 65 ? "offer" : "welcome"), live.payload);
       EXPECT_EQ(to_hex(live.header.subspan(1)), to_hex(proof));
-      EXPECT_TRUE(terms_extend(live.payload, recorded.payload));
+      EXPECT_TRUE(params_extend(live.payload, recorded.payload));
     } else if (recorded.type() == 67) {  // Its words may change, but not its code.
       EXPECT_TRUE(fuzz::same(live.header, recorded.header));
       EXPECT_TRUE(fuzz::starts_with(live.payload, recorded.payload.first(1)));

@@ -54,14 +54,14 @@ Result<> AdminHandler::open() {
   return {};
 }
 
-void AdminHandler::on_tended(ConnectionImpl& connection, bool news) try {
+void AdminHandler::on_update(ConnectionImpl& connection, bool state_changed) try {
   if (connection.connected() && !connections_.contains(connection.id())) {
     apply_pin(connection);
     connections_.emplace(connection.id(), &connection);
   }
-  if (stats_publisher_) stats_publisher_->on_tended(connection, news);
+  if (stats_publisher_) stats_publisher_->on_update(connection, state_changed);
 } catch (const std::bad_alloc&) {
-  connection.remind();  // The operator's view may lag, but it must cost no connection.
+  connection.request_update();  // The operator's view may lag, but it must cost no connection.
 }
 
 void AdminHandler::on_gone(ConnectionImpl& connection) {
@@ -76,7 +76,7 @@ control::Reply AdminHandler::on_request(control::CallerId caller, const control:
 }
 
 void AdminHandler::on_hang_up(control::CallerId caller) {
-  if (caller == driller_) drill_.reset();
+  if (caller == drill_caller_) drill_.reset();
 }
 
 Result<> AdminHandler::answer(control::CallerId caller, const control::Request& request,
@@ -94,12 +94,12 @@ Result<> AdminHandler::answer(control::CallerId caller, const control::Request& 
     standing_pin().path = path;
     standing_pin().until = until;
   } else if (request.kind == Kind::kEnlist) {
-    if (caller == driller_) drill_.reset();
+    if (caller == drill_caller_) drill_.reset();
     auto drill = WorkerDrill::begin(resources_, stats_publisher_->worker(), connections_, request);
     if (!drill) return drill.error();
     drill_ = std::move(*drill);
-    driller_ = caller;
-  } else if (caller == driller_ && drill_ && !drill_->has_lapsed()) {
+    drill_caller_ = caller;
+  } else if (caller == drill_caller_ && drill_ && !drill_->has_lapsed()) {
     return answer_drill(request, reply);
   } else {
     return Error{Errc::kAborted, "the drill has no lease on it, so any faults have been healed"};
@@ -123,7 +123,7 @@ Result<> AdminHandler::answer_drill(const control::Request& request, control::Re
 
 control::Listing AdminHandler::list() const {
   control::Listing listing{.drills_allowed = resources_.config().drills == Permission::kAllow};
-  Nics nics;
+  NicLookup nics;
   for (const auto& [id, connection] : connections_) {
     if (!connection->connected()) continue;
     const SessionParams& session_params = connection->session_params();

@@ -18,7 +18,7 @@ class AdminHandler final : public ConnectionObserver, private control::Handler {
  public:
   explicit AdminHandler(WorkerResources& resources);
 
-  void on_tended(ConnectionImpl& connection, bool news) override;
+  void on_update(ConnectionImpl& connection, bool state_changed) override;
   void on_gone(ConnectionImpl& connection) override;
 
  private:
@@ -38,7 +38,7 @@ class AdminHandler final : public ConnectionObserver, private control::Handler {
   std::string pin_;  // The operator's path, if any.
   Timer hold_;
   std::unique_ptr<WorkerDrill> drill_;
-  control::CallerId driller_ = 0;
+  control::CallerId drill_caller_ = 0;
   std::unique_ptr<control::Server> server_;
 };
 

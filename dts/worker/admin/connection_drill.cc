@@ -34,14 +34,14 @@ bool is_healthy(const core::Session& session, std::size_t index, TimePoint now) 
 }
 
 ConnectionDrill::ConnectionDrill(Reactor& reactor, core::Session& session, std::vector<Path>& paths,
-                                 const SwitchHistory& history, control::DrillTarget subject,
-                                 control::Sample& tally, std::function<void()> on_change)
+                                 const SwitchHistory& history, control::DrillTarget target,
+                                 control::Sample& sample, std::function<void()> on_change)
     : reactor_(reactor),
       session_(session),
       paths_(paths),
       history_(history),
-      subject_(subject),
-      tally_(&tally),
+      target_(target),
+      sample_(&sample),
       on_change_(std::move(on_change)),
       active_faults_(paths.size()),
       metrics_(reading()),
@@ -49,7 +49,7 @@ ConnectionDrill::ConnectionDrill(Reactor& reactor, core::Session& session, std::
       own_bytes_(session.counters().bytes_moved),
       flap_timer_(reactor, [this] { update_faults(); }) {}
 
-bool ConnectionDrill::can_spare(std::size_t index) const {
+bool ConnectionDrill::has_other_healthy_path(std::size_t index) const {
   for (std::size_t other = 0; other < paths_.size(); ++other) {
     if (other != index && !active_faults_[other].fault &&
         is_healthy(session_, other, reactor_.now())) {
@@ -70,8 +70,8 @@ void ConnectionDrill::heal() {
   update_faults();
 }
 
-void ConnectionDrill::dismiss() {
-  tally_ = nullptr;
+void ConnectionDrill::detach() {
+  sample_ = nullptr;
   heal();
 }
 
@@ -79,7 +79,7 @@ bool ConnectionDrill::is_over() const {
   for (std::size_t index = 0; index < paths_.size(); ++index) {
     if (injector_of(session_, index) != nullptr) return false;
   }
-  return tally_ == nullptr;
+  return sample_ == nullptr;
 }
 
 void ConnectionDrill::update_faults() {
@@ -103,7 +103,7 @@ void ConnectionDrill::update_faults() {
     wrap_link(index, true);
   }
   flap_timer_.arm(next);
-  if (tally_ != nullptr) count_hit();
+  if (sample_ != nullptr) count_hit();
   on_change_();
 }
 
@@ -137,15 +137,15 @@ void ConnectionDrill::before_post() {
 
 void ConnectionDrill::observe() {
   for (std::size_t index = 0; index < paths_.size(); ++index) wrap_link(index, false);
-  if (tally_ == nullptr) return;
+  if (sample_ == nullptr) return;
   count_switches();
   count_hit();
-  metrics_.read(reactor_.now(), reading(), *tally_);
-  if (!session_.ending()) return rescue_if_stranded();
-  if (tally_->ends.size() < control::kSampledEventsMax) {
-    tally_->ends.push_back({subject_, reactor_.now(), session_.error().message});
+  metrics_.read(reactor_.now(), reading(), *sample_);
+  if (!session_.ending()) return heal_if_no_path_left();
+  if (sample_->ends.size() < control::kSampledEventsMax) {
+    sample_->ends.push_back({target_, reactor_.now(), session_.error().message});
   }
-  dismiss();
+  detach();
 }
 
 void ConnectionDrill::count_hit() {
@@ -158,23 +158,23 @@ void ConnectionDrill::count_hit() {
       session_.waiting() || moved_here || (cuts(fault) && metrics_.moved_since(now - kRecent));
   if (cuts(fault)) cut_at_ = now;
   // What the peer began under a cut shows only now, on the new path.
-  if (has_traffic && (fault || now < cut_at_ + kRecent)) ++tally_->hits;
+  if (has_traffic && (fault || now < cut_at_ + kRecent)) ++sample_->hits;
   cut_off_ = cuts(fault) && fault->kind != Fault::Kind::kDropAcks && (cut_off_ || has_traffic);
 }
 
 void ConnectionDrill::count_switches() {
   const std::uint64_t fresh =
       history_.switch_count() - std::exchange(switches_seen_, history_.switch_count());
-  tally_->switch_count += fresh;
+  sample_->switch_count += fresh;
   const std::span records(history_.switches());
   for (const SwitchRecord& record : records.last(std::min(fresh, records.size()))) {
-    if (tally_->switches.size() == control::kSampledEventsMax) break;
-    tally_->switches.push_back({subject_, record.at, record.from, record.to, record.reason});
+    if (sample_->switches.size() == control::kSampledEventsMax) break;
+    sample_->switches.push_back({target_, record.at, record.from, record.to, record.reason});
   }
 }
 
 // A real failure during a drill must not become an outage.
-void ConnectionDrill::rescue_if_stranded() {
+void ConnectionDrill::heal_if_no_path_left() {
   if (description_.empty() || !session_.suspended()) reached_at_ = reactor_.now();
   if (description_.empty()) return;
   // A link that is silently dead stays up, since nothing else answers either.
@@ -183,7 +183,7 @@ void ConnectionDrill::rescue_if_stranded() {
   for (std::size_t index = 0; index < paths_.size() && !silent; ++index) {
     if (!active_faults_[index].fault && session_.has_link(index)) return;
   }
-  tally_->rescue = "a connection lost its last healthy path during " + description_;
+  sample_->rescue = "a connection lost its last healthy path during " + description_;
   heal();
 }
 

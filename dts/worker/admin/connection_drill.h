@@ -18,16 +18,16 @@ namespace dts::runtime {
 
 class ConnectionDrill {
  public:
-  // `tally` is added to until dismiss(). `on_change` follows each change of a fault.
+  // `tally` is added to until detach(). `on_change` follows each change of a fault.
   ConnectionDrill(Reactor& reactor, core::Session& session, std::vector<Path>& paths,
-                  const SwitchHistory& history, control::DrillTarget subject,
-                  control::Sample& tally, std::function<void()> on_change);
+                  const SwitchHistory& history, control::DrillTarget target,
+                  control::Sample& sample, std::function<void()> on_change);
 
   // Whether a path with no fault would be left to carry the connection.
-  bool can_spare(std::size_t index) const;
+  bool has_other_healthy_path(std::size_t index) const;
   void inject(std::size_t index, const transport::Fault& fault);
   void heal();
-  void dismiss();
+  void detach();
   // Dismissed, and with every link as it was.
   bool is_over() const;
   std::string_view description() const { return description_; }
@@ -48,14 +48,14 @@ class ConnectionDrill {
   void wrap_link(std::size_t index, bool changed);
   void count_hit();
   void count_switches();
-  void rescue_if_stranded();
+  void heal_if_no_path_left();
 
   Reactor& reactor_;
   core::Session& session_;
   std::vector<Path>& paths_;
   const SwitchHistory& history_;
-  control::DrillTarget subject_;
-  control::Sample* tally_;
+  control::DrillTarget target_;
+  control::Sample* sample_;
   std::function<void()> on_change_;
   std::vector<ActiveFault> active_faults_;  // By path.
   std::string description_;

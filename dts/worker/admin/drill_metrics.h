@@ -28,23 +28,24 @@ class DrillMetrics {
     waiting_since_ = std::min(waiting_since_, now);
   }
 
-  void read(TimePoint now, const Reading& reading, control::Sample& tally) {
+  void read(TimePoint now, const Reading& reading, control::Sample& sample) {
     const bool progress = reading.retired != last_.retired || reading.bytes != last_.bytes;
-    tally.operations += reading.retired - last_.retired;
-    tally.bytes += reading.bytes - last_.bytes;
+    sample.operations += reading.retired - last_.retired;
+    sample.bytes += reading.bytes - last_.bytes;
 
     // A post of receives alone waits for nothing.
     if (tentative_ && reading.posted == last_.posted) waiting_since_ = kNever;
     if (timed_ && reading.posted < timed_->number) timed_.reset();
     tentative_ = false;
 
-    if (waiting_since_ != kNever) tally.stall_max = std::max(tally.stall_max, now - waiting_since_);
+    if (waiting_since_ != kNever)
+      sample.stall_max = std::max(sample.stall_max, now - waiting_since_);
     if (progress) moved_at_ = now;
     waiting_since_ = !reading.waiting ? kNever : progress ? now : std::min(waiting_since_, now);
 
     if (timed_ && reading.retired >= timed_->number) {
-      if (tally.latencies.size() < control::kSampledEventsMax) {
-        tally.latencies.push_back(now - timed_->posted_at);
+      if (sample.latencies.size() < control::kSampledEventsMax) {
+        sample.latencies.push_back(now - timed_->posted_at);
       }
       time_next_at_ = timed_->posted_at + kTimingInterval;
       timed_.reset();

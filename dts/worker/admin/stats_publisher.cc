@@ -24,7 +24,7 @@ StatsPublisher::StatsPublisher(WorkerResources& resources, std::unique_ptr<stats
   on_timer();
 }
 
-void StatsPublisher::on_tended(ConnectionImpl& connection, bool news) {
+void StatsPublisher::on_update(ConnectionImpl& connection, bool state_changed) {
   const auto [entry, added] = entries_.try_emplace(&connection);
   if (added) {
     try {
@@ -35,8 +35,8 @@ void StatsPublisher::on_tended(ConnectionImpl& connection, bool news) {
     }
   }
   // At once, so that a process that then gets stuck shows its last state.
-  if (added || news) publish(connection, entry->second);
-  warm_.insert(&connection);
+  if (added || state_changed) publish(connection, entry->second);
+  maybe_changed_.insert(&connection);
 }
 
 void StatsPublisher::on_gone(ConnectionImpl& connection) {
@@ -44,7 +44,7 @@ void StatsPublisher::on_gone(ConnectionImpl& connection) {
   if (!entry) return;
   if_memory_allows([&] { publish(connection, entry.mapped()); });
   writer_->remove(entry.mapped().row);
-  warm_.erase(&connection);
+  maybe_changed_.erase(&connection);
 }
 
 void StatsPublisher::publish(ConnectionImpl& connection, Entry& entry) {
@@ -52,7 +52,7 @@ void StatsPublisher::publish(ConnectionImpl& connection, Entry& entry) {
   stats::Extras extras{.bytes_moved = connection.session().bytes_moved()};
   if (const PathOverride* path_override = connection.path_override()) {
     extras.pin = path_override->pinned();
-    if (path_override->is_overruled()) extras.pin_until = pin_until_;
+    if (path_override->has_operator_pin()) extras.pin_until = pin_until_;
   }
   if (const ConnectionDrill* drill = connection.drill()) extras.fault = drill->description();
   writer_->publish(entry.row, info, extras, resources_.now());
@@ -64,7 +64,7 @@ void StatsPublisher::on_timer() {
   static_assert(stats::kPublishInterval <= stats::kBeatInterval);
   timer_.arm(resources_.now() + stats::kPublishInterval);
   writer_->beat(resources_.now());
-  std::erase_if(warm_, [this](ConnectionImpl* connection) {
+  std::erase_if(maybe_changed_, [this](ConnectionImpl* connection) {
     Entry& entry = entries_.at(connection);
     const core::Session& session = connection->session();
     const bool active = entry.activity != activity_of(session);
@@ -73,7 +73,7 @@ void StatsPublisher::on_timer() {
       publish(*connection, entry);
     }
     if (active || entry.moving) return false;
-    connection->remind();
+    connection->request_update();
     return true;
   });
 }

@@ -19,7 +19,7 @@ class StatsPublisher {
   void set_pin_until(TimePoint until) { pin_until_ = until; }
 
   // As in ConnectionObserver.
-  void on_tended(ConnectionImpl& connection, bool news);
+  void on_update(ConnectionImpl& connection, bool state_changed);
   void on_gone(ConnectionImpl& connection);
 
  private:
@@ -38,7 +38,7 @@ class StatsPublisher {
   std::unique_ptr<stats::Writer> writer_;
   std::unordered_map<ConnectionImpl*, Entry> entries_;
   std::unordered_set<ConnectionImpl*>
-      warm_;  // Those that may have changed since they were published.
+      maybe_changed_;  // Those that may have changed since they were published.
   TimePoint pin_until_ = kNever;
   Timer timer_;
 };

@@ -9,9 +9,9 @@ namespace dts::runtime {
 namespace {
 
 // The one drill that a process may be under, whichever contexts its workers belong to.
-class Holder {
+class DrillLock {
  public:
-  Result<> session_request(std::uint64_t token, const std::string& name) {
+  Result<> acquire(std::uint64_t token, const std::string& name) {
     const std::lock_guard lock(mutex_);
     if (workers_ != 0 && token != token_) {
       return Error{Errc::kRefused, "the drill \"" + name_ + "\" is running on it already"};
@@ -34,9 +34,9 @@ class Holder {
 };
 
 // Never destroyed, because workers may outlive main().
-Holder& holder() {
-  static auto* const kHolder = new Holder;
-  return *kHolder;
+DrillLock& drill_lock() {
+  static auto* const kLock = new DrillLock;
+  return *kLock;
 }
 
 }  // namespace
@@ -46,9 +46,9 @@ Result<std::unique_ptr<WorkerDrill>> WorkerDrill::begin(WorkerResources& resourc
                                                         const Connections& connections,
                                                         const control::Request& request) {
   Connections chosen;
-  for (const control::DrillTarget& subject : request.subjects) {
-    const auto found = connections.find(ConnectionId{subject.id});
-    if (subject.worker != worker || found == connections.end()) continue;
+  for (const control::DrillTarget& target : request.subjects) {
+    const auto found = connections.find(ConnectionId{target.id});
+    if (target.worker != worker || found == connections.end()) continue;
     if (resources.config().drills != Permission::kAllow) {
       return Error{Errc::kNoPermission, "its config does not say `drills: allow`"};
     }
@@ -56,13 +56,12 @@ Result<std::unique_ptr<WorkerDrill>> WorkerDrill::begin(WorkerResources& resourc
   }
   const std::string name = log::printable(request.drill);
   std::unique_ptr<WorkerDrill> drill(new WorkerDrill(resources, connections, name));
-  if (auto claimed = holder().session_request(request.token, name); !claimed)
-    return claimed.error();
-  drill->holds_ = true;
+  if (auto acquired = drill_lock().acquire(request.token, name); !acquired) return acquired.error();
+  drill->holds_lock_ = true;
 
   for (const auto& [id, connection] : chosen) {
     drill->enlisted_.push_back(id);
-    connection->begin_drill({worker, static_cast<std::uint64_t>(id)}, drill->tally_);
+    connection->begin_drill({worker, static_cast<std::uint64_t>(id)}, drill->sample_);
   }
   if (!chosen.empty()) log::info("drill \"{}\": watching (connections: {})", name, chosen.size());
   return drill;
@@ -79,12 +78,12 @@ WorkerDrill::WorkerDrill(WorkerResources& resources, const Connections& connecti
 
 WorkerDrill::~WorkerDrill() { end("the drill has gone"); }
 
-template <typename PendingHandshake>
-void WorkerDrill::for_each_drill(PendingHandshake pending) const {
+template <typename Visitor>
+void WorkerDrill::for_each_drill(Visitor visitor) const {
   for (const ConnectionId id : enlisted_) {
     const auto found = connections_.find(id);
     if (found == connections_.end() || found->second->drill() == nullptr) continue;
-    pending(*found->second, *found->second->drill());
+    visitor(*found->second, *found->second->drill());
   }
 }
 
@@ -94,7 +93,7 @@ Result<std::size_t> WorkerDrill::check(std::string_view path) const {
     const auto index = find_path(connection.session_params().paths, path);
     if (!count || !index || !connection.connected()) return;
     ++*count;
-    if (drill.can_spare(*index)) return;
+    if (drill.has_other_healthy_path(*index)) return;
     count = Error{Errc::kNoPath, fmt::format("{} is the last healthy path of its connection to {}",
                                              path, connection.session_params().peer.to_string())};
   });
@@ -123,16 +122,16 @@ void WorkerDrill::heal(std::string_view why) {
 control::Sample WorkerDrill::sample() {
   lease_.arm(resources_.now() + control::kLease);
   for_each_drill([](const ConnectionImpl&, ConnectionDrill& drill) { drill.observe(); });
-  if (!tally_.rescue.empty()) heal(tally_.rescue);
-  return std::exchange(tally_, {});
+  if (!sample_.rescue.empty()) heal(sample_.rescue);
+  return std::exchange(sample_, {});
 }
 
 void WorkerDrill::end(std::string_view why) {
-  if (!std::exchange(holds_, false)) return;
+  if (!std::exchange(holds_lock_, false)) return;
   heal(why);
-  for_each_drill([](const ConnectionImpl&, ConnectionDrill& drill) { drill.dismiss(); });
+  for_each_drill([](const ConnectionImpl&, ConnectionDrill& drill) { drill.detach(); });
   enlisted_.clear();
-  holder().release();
+  drill_lock().release();
 }
 
 }  // namespace dts::runtime

@@ -22,7 +22,7 @@ class WorkerDrill {
                                                     const control::Request& request);
   ~WorkerDrill();
 
-  bool has_lapsed() const { return !holds_; }
+  bool has_lapsed() const { return !holds_lock_; }
   // These two return how many of its connections have the path.
   Result<std::size_t> check(std::string_view path) const;
   Result<std::size_t> inject(std::string_view path, const transport::Fault& fault);
@@ -31,17 +31,17 @@ class WorkerDrill {
 
  private:
   WorkerDrill(WorkerResources& resources, const Connections& connections, std::string name);
-  template <typename PendingHandshake>
-  void for_each_drill(PendingHandshake pending) const;
+  template <typename Visitor>
+  void for_each_drill(Visitor visitor) const;
   void end(std::string_view why);
 
   WorkerResources& resources_;
   const Connections& connections_;
   std::string name_;
   std::vector<ConnectionId> enlisted_;
-  control::Sample tally_;
+  control::Sample sample_;
   bool faulted_ = false;
-  bool holds_ = false;  // Its claim on the process.
+  bool holds_lock_ = false;  // Its claim on the process.
   Timer lease_;
 };
 

@@ -1,4 +1,4 @@
-#include "dts/cm/nics.h"
+#include "dts/cm/nic_lookup.h"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@ namespace {
 
 constexpr Duration kLifetime = std::chrono::seconds(2);
 
-std::string holder_of(const Address& local) {
+std::string interface_with(const Address& local) {
   const auto addresses = interface_addresses();
   if (!addresses) return {};
   const auto found = std::ranges::find_if(
@@ -17,28 +17,28 @@ std::string holder_of(const Address& local) {
 
 }  // namespace
 
-void Nics::expire(TimePoint now) {
+void NicLookup::expire(TimePoint now) {
   if (now < expires_at_) return;
   interfaces_.reset();
-  ways_out_.clear();
+  egress_.clear();
   expires_at_ = now + kLifetime;
 }
 
-std::string Nics::interface_of(const Path& route, TimePoint now) {
-  const auto& [local, remote] = route.linked;
-  if (!route.spec.interface.empty() || remote.empty()) return route.spec.interface;
+std::string NicLookup::interface_of(const Path& path, TimePoint now) {
+  const auto& [local, remote] = path.last_pair;
+  if (!path.spec.interface.empty() || remote.empty()) return path.spec.interface;
   expire(now);
   // An RDMA device sends from the interface that has its address, whatever the routes say.
-  const bool routed = route.transport == TransportKind::kTcp ||
-                      (route.transport == TransportKind::kDatagram && !route.spec.over_ud);
+  const bool routed = path.transport == TransportKind::kTcp ||
+                      (path.transport == TransportKind::kDatagram && !path.spec.over_ud);
   const std::string key = local.host() + ' ' + (routed ? remote.host() : "");
-  if (const auto known = ways_out_.find(key); known != ways_out_.end()) return known->second;
-  return ways_out_[key] =
-             routed ? look_up_route(remote, local).value_or(KernelRoute{}).interface : holder_of(local);
+  if (const auto known = egress_.find(key); known != egress_.end()) return known->second;
+  return egress_[key] =
+             routed ? look_up_route(remote, local).value_or(KernelRoute{}).interface : interface_with(local);
 }
 
-std::optional<std::string> Nics::shared_by(const std::string& one, const std::string& other,
-                                           TimePoint now) {
+std::optional<std::string> NicLookup::shared_by(const std::string& one, const std::string& other,
+                                                TimePoint now) {
   if (one.empty() || other.empty() || one == "lo" || other == "lo") return std::nullopt;
   expire(now);
   if (!interfaces_) {

@@ -12,7 +12,7 @@
 
 namespace dts::runtime {
 
-class Nics {
+class NicLookup {
  public:
   // The interface of the path's latest link. Empty if that cannot be found out.
   std::string interface_of(const Path& path, TimePoint now);
@@ -24,7 +24,7 @@ class Nics {
   void expire(TimePoint now);
 
   std::optional<std::vector<NetworkInterface>> interfaces_;
-  std::map<std::string, std::string> ways_out_;  // By transport and pair of hosts.
+  std::map<std::string, std::string> egress_;  // By transport and pair of hosts.
   TimePoint expires_at_{};
 };
 

@@ -1,4 +1,4 @@
-#include "dts/worker/alarms.h"
+#include "dts/worker/health_log.h"
 
 #include <utility>
 
@@ -21,23 +21,23 @@ bool has_lasted(bool present, Duration delay, TimePoint now, TimePoint& at) {
 
 }  // namespace
 
-bool Alarms::review(const SessionParams& session_params, const core::Session& session,
-                    const Protection& protection, TimePoint now) {
-  bool changed = review_suspension(session_params.peer, session, now);
+bool HealthLog::review(const SessionParams& params, const core::Session& session,
+                       const Protection& protection, TimePoint now) {
+  bool changed = review_suspension(params.peer, session, now);
   if (session.active() != nullptr &&
       std::exchange(congested_, session.congested()) != session.congested()) {
     changed = true;
     log::write(congested_ ? log::Level::kWarning : log::Level::kInfo,
-               session_params.peer.to_string() + ": " +
-                   session_params.paths[session.active()->index].name +
+               params.peer.to_string() + ": " + params.paths[session.active()->index].name +
                    (congested_ ? " is congested" : " is congested no more"));
   }
-  return review_protection(session_params, session, protection, now) || changed;
+  return review_protection(params, session, protection, now) || changed;
 }
 
 // The cause is looked at again and again: a path can die just after its host has answered, or while
 // the peer is paused.
-bool Alarms::review_suspension(const Address& peer, const core::Session& session, TimePoint now) {
+bool HealthLog::review_suspension(const Address& peer, const core::Session& session,
+                                  TimePoint now) {
   const auto cause = session.suspended() ? std::optional(session.condition()) : std::nullopt;
   if (!cause && suspension_) {
     log::info("{}: resumed", peer.to_string());
@@ -55,8 +55,8 @@ bool Alarms::review_suspension(const Address& peer, const core::Session& session
   return std::exchange(suspension_, cause) != cause;
 }
 
-bool Alarms::review_protection(const SessionParams& session_params, const core::Session& session,
-                               const Protection& protection, TimePoint now) {
+bool HealthLog::review_protection(const SessionParams& params, const core::Session& session,
+                                  const Protection& protection, TimePoint now) {
   const bool settled = !session.suspended() && session.phase() == core::Session::Phase::kRunning &&
                        !session.closing() && !session.peer_closed();
   // A standby whose answer is late either answers, or is dropped soon.
@@ -65,14 +65,14 @@ bool Alarms::review_protection(const SessionParams& session_params, const core::
   if (has_lasted(settled && !has_standby && !logged_unprotected_,
                  ever_had_standby_ ? kWarningDelay : kFirstStandbyWait, now,
                  warn_unprotected_at_)) {
-    log::warning("{}: unprotected: {}", session_params.peer.to_string(),
-                 protection.why_not(session_params, session));
+    log::warning("{}: unprotected: {}", params.peer.to_string(),
+                 protection.explain_unprotected(params, session));
     logged_unprotected_ = true;
   }
   if (!settled) return false;
-  const bool holds = protection.holds(session);
+  const bool holds = protection.is_protected(session);
   if (holds && std::exchange(logged_unprotected_, false)) {
-    log::info("{}: protected", session_params.peer.to_string());
+    log::info("{}: protected", params.peer.to_string());
   }
   return std::exchange(protected_, holds) != holds;
 }

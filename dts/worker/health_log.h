@@ -11,17 +11,17 @@ namespace dts::runtime {
 
 // A warning waits until its cause has lasted a moment. On a busy host, answers that are merely late
 // and links that close a little apart look the same at first.
-class Alarms {
+class HealthLog {
  public:
   // Logs what has changed, and returns whether anything has.
-  bool review(const SessionParams& session_params, const core::Session& session,
+  bool review(const SessionParams& params, const core::Session& session,
               const Protection& protection, TimePoint now);
   // When to review again, even if nothing happens.
   TimePoint next_review() const { return std::min(warn_unreachable_at_, warn_unprotected_at_); }
 
  private:
   bool review_suspension(const Address& peer, const core::Session& session, TimePoint now);
-  bool review_protection(const SessionParams& session_params, const core::Session& session,
+  bool review_protection(const SessionParams& params, const core::Session& session,
                          const Protection& protection, TimePoint now);
 
   std::optional<Condition> suspension_;  // While suspended: the cause, as last seen.
