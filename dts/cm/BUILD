@@ -33,3 +33,13 @@ cc_library(
         "//dts/context",
     ],
 )
+
+cc_test(
+    name = "path_manager_test",
+    size = "small",
+    srcs = ["path_manager_test.cc"],
+    deps = [
+        ":cm",
+        "//third_party:gtest_main",
+    ],
+)

@@ -12,10 +12,6 @@ namespace {
 using core::PathIndex;
 using Phase = core::Session::Phase;
 
-// A peer that dials faster than links are fenced is told to wait.
-constexpr std::size_t kLinksFencingMax = 2 * kPathsMax;
-// How long a new connection waits for a better path that has lately been dead.
-constexpr Duration kDeadPathWait = std::chrono::milliseconds(100);
 constexpr Duration kMemoryWait = std::chrono::milliseconds(5);
 
 core::Session::Setup setup_for(const Config& config, bool leads, std::uint64_t listener) {
@@ -41,7 +37,8 @@ ConnectionImpl::ConnectionImpl(ConnectionTable& table, ConnectionId id, bool lea
                {table.events, id}, table.resources.reactor().now()),
       timer_(table.resources.reactor(), [this] { wake(); }),
       start_limit_(table.resources.now(), table.resources.config().connect_timeout),
-      review_timer_(table.resources.reactor(), [this] { schedule_maintenance(); }) {
+      review_timer_(table.resources.reactor(), [this] { schedule_maintenance(); }),
+      path_manager_(table.resources, table.listen_ports, session_params_, session_, leads, *this) {
   review_timer_.arm(start_limit_.next_look());
 }
 
@@ -66,47 +63,23 @@ void ConnectionImpl::begin(Result<SessionParams> session_params,
   if (session_.ending()) return connector_->discard(std::move(handshake_link));
   session_params_ = std::move(*session_params);
   session_id_ = session_id(session_params_.secret, leads_);
-  table_.sessions[*session_id_] = this;
+  table_.sessions[*session_id_] = &path_manager_;
   session_.on_handshake(
       session_params_.peer_limits,
       peer_group_entry_.emplace(table_.peer_groups, session_params_, session_).shared_states());
-  if (const auto index = session_params_.handshake_path) {
-    Path& path = session_params_.paths[*index];
-    path.last_pair =
-        leads_ ? path.pairs.front() : AddressPair{session_params_.local, session_params_.peer};
-    on_dialled(*index, std::move(handshake_link));
-  }
-  check_peer_listen_port();
-  handshake_done_at_ = table_.resources.now();
-
-  const Config& config = table_.resources.config();
+  path_manager_.start(std::move(handshake_link), start_limit_.left());
+  if (!connector_ || !connector_->has_dialled()) path_manager_.check_peer_port(table_.port_checks);
   if (!leads_) {
-    // The leader may wait for its first choice, by settings of its own.
-    start_limit_ = {handshake_done_at_, config.connect_timeout + config.session_timeout};
-    return;
-  }
-  fall_back_at_ = handshake_done_at_ + std::min(config.first_path_wait, start_limit_.left() / 2);
-  diallers_.resize(session_params_.paths.size());
-  for (PathIndex index = 0; index < diallers_.size(); ++index) {
-    diallers_[index] = std::make_unique<PathDialler>(
-        table_.resources, session_params_, session_, index,
-        [this, index](auto link) { on_dialled(index, std::move(link)); });
+    // The leader may wait for its first choice of path, for as long as its own config says.
+    const Config& config = table_.resources.config();
+    start_limit_ = {table_.resources.now(), config.connect_timeout + config.session_timeout};
   }
 } catch (const std::bad_alloc&) {
   // No path of a session that has not met its peer can be asked about.
   if (session_.phase() == Phase::kHandshake) session_params_.paths.clear();
-  diallers_.clear();
+  path_manager_.stop();
   session_.fail_out_of_memory();
   if (connector_) connector_->discard(std::move(handshake_link));
-}
-
-void ConnectionImpl::check_peer_listen_port() {
-  const bool has_answered = connector_ && connector_->has_dialled();
-  if (has_answered || session_params_.peer_listen_port.empty()) return;
-  const SessionRequest ask{RequestKind::kAsk, session_id(session_params_.secret, !leads_), 0,
-                           random_u64()};
-  port_check_ = table_.port_checks.share(table_.resources, session_params_.peer_listen_port,
-                                         ask.encode(session_params_.secret));
 }
 
 void ConnectionImpl::wake() {
@@ -187,15 +160,7 @@ void ConnectionImpl::maintain() try {
     table_.observer.on_update(
         *this, std::exchange(pending_update_, Update::kNone) == Update::kStateChange);
   }
-  apply_path_updates();
-  if (has_links() && !session_.suspended()) {
-    liveness_query_.reset();
-  } else if (!liveness_query_) {
-    liveness_query_ =
-        std::make_unique<LivenessQuery>(table_.resources, session_params_, leads_, port_check_,
-                                        [this](auto status) { on_peer_status(status); });
-  }
-  if (leads_ && session_.epoch() == 0) try_to_start();
+  if (const TimePoint next = path_manager_.maintain(); next != kNever) review_by(next);
 } catch (const std::bad_alloc&) {
   if (!history_.path() && !session_.ending()) return session_.fail_out_of_memory();
   // Once it has started, all of this can wait.
@@ -204,8 +169,7 @@ void ConnectionImpl::maintain() try {
 }
 
 void ConnectionImpl::on_ending() {
-  diallers_.clear();
-  liveness_query_.reset();
+  path_manager_.stop();
   if (session_id_) table_.sessions.erase(*std::exchange(session_id_, std::nullopt));
   if (session_.phase() != Phase::kClosed) return;
   closed_ = true;
@@ -225,46 +189,12 @@ void ConnectionImpl::on_ending() {
 }
 
 void ConnectionImpl::on_note(Bytes bytes) {
-  if (auto note = PathUpdate::decode(bytes); note && note->path < session_params_.paths.size()) {
-    path_updates_[note->path] = std::move(note->params);
-    schedule_maintenance();
+  if (auto update = PathUpdate::decode(bytes)) {
+    path_manager_.on_path_update(std::move(*update));
   } else if (const auto sharing = NicSharing::decode(bytes)) {
     protection_.on_note(*sharing);
     schedule_maintenance();
   }
-}
-
-void ConnectionImpl::apply_path_updates() {
-  for (const auto& [index, params] : std::exchange(path_updates_, {})) {
-    if (leads_) {
-      diallers_[index]->on_answer(params);
-      continue;
-    }
-    const PathParams answer = answer_path(table_.resources, table_.listen_ports, session_params_,
-                                          params, Offer::kRepeated, session_params_.paths[index]);
-    session_.send_note(PathUpdate{static_cast<std::uint8_t>(index), answer}.encode());
-  }
-}
-
-void ConnectionImpl::try_to_start() {
-  const TimePoint now = table_.resources.now();
-  bool may_still_connect = false;
-  for (PathIndex index = 0; index < diallers_.size(); ++index) {
-    const Path& path = session_params_.paths[index];
-    if (!may_start_on(session_params_, path)) continue;
-    if (session_.has_link(index)) return session_.start(index);
-    if (diallers_[index]->has_failed()) continue;
-    const Address& host = path.pairs.front().remote;
-    const bool was_dead = peer_cache::is_unreachable(host, path.transport, now) ||
-                          peer_cache::is_unreachable(host, TransportKind::kTcp, now);
-    const TimePoint until =
-        was_dead ? std::min(fall_back_at_, handshake_done_at_ + kDeadPathWait) : fall_back_at_;
-    if (now < until) return review_by(until);
-    if (until > handshake_done_at_ + kDeadPathWait)
-      peer_cache::note_reachable(host, path.transport, false, now);
-    may_still_connect = true;
-  }
-  if (!may_still_connect) session_.end(no_path_error(session_params_));
 }
 
 void ConnectionImpl::review_start() {
@@ -275,43 +205,18 @@ void ConnectionImpl::review_start() {
       {Errc::kTimedOut, "no answer from " + info().peer.to_string() + " within connect_timeout"});
 }
 
-void ConnectionImpl::on_dialled(PathIndex index, std::unique_ptr<transport::Link>&& link) {
-  if (link) {
-    session_.join(index, std::move(link));
-    protection_.on_links_changed();
-    Path& path = session_params_.paths[index];
-    peer_cache::note_reachable(path.last_pair.remote, path.transport, true, table_.resources.now());
-    path.problem = {Errc::kClosed, "the connection has ended"};
-    if (connected()) log::info("{}: {} is up", session_params_.peer.to_string(), path.name);
-    if (drill_) drill_->observe();
-    pending_update_ = Update::kStateChange;
+void ConnectionImpl::on_link_up(PathIndex index) {
+  protection_.on_links_changed();
+  pending_update_ = Update::kStateChange;
+  if (connected()) {
+    log::info("{}: {} is up", session_params_.peer.to_string(), session_params_.paths[index].name);
   }
-  schedule_maintenance();
-}
-
-void ConnectionImpl::on_peer_status(LivenessQuery::PeerStatus status) {
-  if (status == LivenessQuery::PeerStatus::kAlive) {
-    session_.on_peer_alive();
-  } else if (status == LivenessQuery::PeerStatus::kPaused ||
-             status == LivenessQuery::PeerStatus::kSilent) {
-    session_.on_host_checked(status == LivenessQuery::PeerStatus::kPaused);
-  } else if (status == LivenessQuery::PeerStatus::kRestarted) {
-    session_.end({Errc::kPeerLost, "the peer has restarted, or has dropped the connection"});
-  } else if (!has_links()) {  // While a link stands, a refusal may be a firewall's.
-    session_.end({Errc::kPeerLost, "the peer has died: every address of it refuses"});
-  }
-}
-
-bool ConnectionImpl::has_links() const {
-  for (PathIndex index = 0; index < session_params_.paths.size(); ++index) {
-    if (session_.has_link(index)) return true;
-  }
-  return false;
+  if (drill_) drill_->observe();
 }
 
 void ConnectionImpl::on_link_down(PathIndex index, const Error& why) {
   pending_update_ = Update::kStateChange;
-  if (index < diallers_.size()) diallers_[index]->on_link_down();
+  path_manager_.on_link_down(index);
   if (peer_group_entry_ && why.code == Errc::kUnreachable) {
     peer_group_entry_->alert(index, table_.resources.now());
     const Path& path = session_params_.paths[index];
@@ -339,32 +244,6 @@ void ConnectionImpl::set_on_socket(bool on_socket) {
   if (on_socket) ++table_.on_sockets;
 }
 
-transport::ConnectReply ConnectionImpl::on_session_request(const SessionRequest& session_request,
-                                                           ByteView request,
-                                                           TransportKind listen_port) {
-  if (!same_bytes(request, session_request.encode(session_params_.secret)))
-    return refusal(Reply::kWrongProof);
-  if (session_request.kind == RequestKind::kAsk)
-    return {false, session_request.yes(session_params_.secret)};
-  if (leads_ || session_request.path >= session_params_.paths.size())
-    return refusal(Reply::kMalformed);
-  Path& path = session_params_.paths[session_request.path];
-  if (!path.possible() || path.transport != listen_port) return refusal(Reply::kMalformed);
-  if (session_request.generation <= path.generation) return refusal(Reply::kStale);
-  if (path.cut || session_.links_fencing() >= kLinksFencingMax) return refusal(Reply::kBusy);
-  transport::ConnectReply answer{true, session_request.yes(session_params_.secret)};
-  // Last, so that a dial that found no memory can be repeated.
-  path.generation = session_request.generation;
-  return answer;
-}
-
-void ConnectionImpl::on_join(const SessionRequest& session_request,
-                             std::unique_ptr<transport::Link> link, const AddressPair& ends) {
-  if (session_request.generation != session_params_.paths[session_request.path].generation) return;
-  session_params_.paths[session_request.path].last_pair = ends;
-  on_dialled(session_request.path, std::move(link));
-}
-
 Result<PathOverride*> ConnectionImpl::make_path_override() {
   if (!connected()) {
     return Error{Errc::kInvalidArgument,
@@ -380,9 +259,7 @@ Result<PathOverride*> ConnectionImpl::make_path_override() {
 
 void ConnectionImpl::begin_drill(control::DrillTarget target, control::Sample& sample) {
   const auto on_change = [this] {
-    for (PathIndex index = 0; index < diallers_.size(); ++index) {
-      if (!session_params_.paths[index].cut) diallers_[index]->on_fault_healed();
-    }
+    path_manager_.on_faults_changed();
     pending_update_ = Update::kStateChange;
     schedule_maintenance();
   };

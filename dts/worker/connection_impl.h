@@ -2,15 +2,13 @@
 #pragma once
 
 #include <algorithm>
-#include <map>
 #include <memory>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "dts/cm/connector.h"
-#include "dts/cm/liveness_query.h"
-#include "dts/cm/path_dialler.h"
+#include "dts/cm/path_manager.h"
 #include "dts/cm/paths.h"
 #include "dts/cm/peer_groups.h"
 #include "dts/connection_info.h"
@@ -47,14 +45,14 @@ struct ConnectionTable {
   ConnectionObserver& observer;
   core::EventQueue events;
   std::vector<ConnectionImpl*> ready;
-  std::unordered_map<std::uint64_t, ConnectionImpl*> sessions;  // By session id.
+  std::unordered_map<std::uint64_t, PathManager*> sessions;  // By session id.
   PeerGroups peer_groups;
   PortChecks port_checks;
   NicLookup nics;
   std::size_t on_sockets = 0;  // Connections whose active path needs the reactor.
 };
 
-class ConnectionImpl final : private core::SessionOwner {
+class ConnectionImpl final : private core::SessionOwner, private PathManager::Owner {
  public:
   // `listener` is 0 for a connection that the application opened, and so already knows of.
   ConnectionImpl(ConnectionTable& table, ConnectionId id, bool leads, std::uint64_t listener);
@@ -79,12 +77,6 @@ class ConnectionImpl final : private core::SessionOwner {
   bool has_sends_to_report() const { return !closed_ && session_.count_unconfirmed() != 0; }
   bool is_queued() const { return queued_; }
 
-  // A JOIN or ASK that names this session.
-  transport::ConnectReply on_session_request(const SessionRequest& session_request,
-                                             ByteView request, TransportKind listen_port);
-  void on_join(const SessionRequest& session_request, std::unique_ptr<transport::Link> link,
-               const AddressPair& ends);
-
   Result<PathOverride*> make_path_override();
   const PathOverride* path_override() const {
     return path_override_.get();
@@ -101,19 +93,14 @@ class ConnectionImpl final : private core::SessionOwner {
   void on_link_down(core::PathIndex index, const Error& why) override;
   void on_running(core::PathIndex index, core::Cause cause) override;
   void on_note(Bytes bytes) override;
+  void on_link_up(core::PathIndex index) override;
+  void schedule_maintenance() override;
 
-  void on_dialled(core::PathIndex index, std::unique_ptr<transport::Link>&& link);
-  void schedule_maintenance();
   void maintain();
   void on_ending();
-  void apply_path_updates();
   void maintain_drill();
-  void check_peer_listen_port();
-  void try_to_start();
   void review_start();
   void review_by(TimePoint time) { review_timer_.arm(std::min(review_timer_.due(), time)); }
-  void on_peer_status(LivenessQuery::PeerStatus status);
-  bool has_links() const;
   void set_on_socket(bool on_socket);
 
   ConnectionTable& table_;
@@ -138,19 +125,13 @@ class ConnectionImpl final : private core::SessionOwner {
   std::optional<PeerGroupEntry> peer_group_entry_;
   std::unique_ptr<PathOverride> path_override_;
   std::unique_ptr<ConnectionDrill> drill_;
-  std::map<core::PathIndex, PathParams>
-      path_updates_;  // The latest for each path, until maintain().
   Protection protection_;
   HealthLog health_log_;
   std::optional<Linger> linger_;
   WaitLimit start_limit_;
-  TimePoint handshake_done_at_{};
-  TimePoint fall_back_at_ = kNever;  // When a lesser path will do for the start.
-  Timer review_timer_;               // For the alarms, the linger and the start.
-  std::shared_ptr<const PortCheck> port_check_;
+  Timer review_timer_;  // For the health log, the linger and the start.
   std::unique_ptr<Connector> connector_;
-  std::vector<std::unique_ptr<PathDialler>> diallers_;  // The leader's, by path.
-  std::unique_ptr<LivenessQuery> liveness_query_;
+  PathManager path_manager_;
 };
 
 }  // namespace dts::runtime

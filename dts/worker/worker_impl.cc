@@ -28,7 +28,7 @@ WorkerImpl::WorkerImpl(std::shared_ptr<ContextImpl> context, std::unique_ptr<Rea
       listen_ports_(resources_, acceptor_),
       admin_handler_(resources_),
       table_{resources_, listen_ports_, regions_, admin_handler_},
-      acceptor_(resources_, table_, *this),
+      acceptor_(resources_, listen_ports_, *this),
       last_poll_(resources_.now()) {
   table_.events.room_for(kEventsReserved);
 }
@@ -71,6 +71,16 @@ Result<ConnectionId> WorkerImpl::open(bool leads,
 
 bool WorkerImpl::has_room() const {
   return !abandoned_ && slots_.size() - free_slots_.size() < resources_.config().connections_max;
+}
+
+void WorkerImpl::admit(std::uint64_t listener, SessionParams params,
+                       std::unique_ptr<transport::Link> link) {
+  add(false, listener).begin(std::move(params), std::move(link));
+}
+
+PathManager* WorkerImpl::find_session(std::uint64_t session) const {
+  const auto found = table_.sessions.find(session);
+  return found != table_.sessions.end() ? found->second : nullptr;
 }
 
 ConnectionImpl& WorkerImpl::add(bool leads, std::uint64_t listener) {

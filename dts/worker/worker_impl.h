@@ -7,10 +7,10 @@
 #include <span>
 #include <vector>
 
+#include "dts/cm/acceptor.h"
 #include "dts/cm/worker_resources.h"
 #include "dts/context/region_table.h"
 #include "dts/worker.h"
-#include "dts/worker/acceptor.h"
 #include "dts/worker/admin/admin_handler.h"
 #include "dts/worker/call_gate.h"
 #include "dts/worker/connection_impl.h"
@@ -77,7 +77,9 @@ class WorkerImpl final : private Acceptor::Host {
   static constexpr std::uint64_t kSlotsMax = std::uint64_t{1} << 20;
 
   bool has_room() const override;
-  ConnectionImpl& admit(std::uint64_t listener) override { return add(false, listener); }
+  void admit(std::uint64_t listener, SessionParams params,
+             std::unique_ptr<transport::Link> link) override;
+  PathManager* find_session(std::uint64_t session) const override;
   ConnectionImpl& add(bool leads, std::uint64_t listener);
   void remove(ConnectionId id);
   static void note_post(ConnectionDrill& drill);

@@ -9,7 +9,7 @@
 #include "base/unproven.h"
 #include "dts/cm/handshake.h"
 #include "dts/cm/listen_ports.h"
-#include "dts/worker/connection_impl.h"
+#include "dts/cm/path_manager.h"
 
 namespace dts::runtime {
 
@@ -17,14 +17,19 @@ class Acceptor final : public PortHandler {
  public:
   class Host {
    public:
+    // Whether the worker can take one more connection.
     virtual bool has_room() const = 0;
-    virtual ConnectionImpl& admit(std::uint64_t listener) = 0;
+    // Makes a connection from a finished handshake. `link` is as in Handshake::Done.
+    virtual void admit(std::uint64_t listener, SessionParams params,
+                       std::unique_ptr<transport::Link> link) = 0;
+    // Null if no live connection has this session id.
+    virtual PathManager* find_session(std::uint64_t session) const = 0;
 
    protected:
     ~Host() = default;
   };
 
-  Acceptor(WorkerResources& resources, ConnectionTable& table, Host& host);
+  Acceptor(WorkerResources& resources, ListenPorts& listen_ports, Host& host);
 
   transport::ConnectReply on_request(const ListenPort& listen_port, ByteView request) override;
   void on_link(ListenPort& listen_port, ByteView request, std::unique_ptr<transport::Link> link,
@@ -43,13 +48,11 @@ class Acceptor final : public PortHandler {
   };
 
   std::shared_ptr<ListenPort> listener_for(const ListenPort& listen_port, ByteView request) const;
-
-  ConnectionImpl* find(const SessionRequest& session_request) const;
   void log_refusal(const Address& peer, const Error& why);
   void sweep();
 
   WorkerResources& resources_;
-  ConnectionTable& table_;
+  ListenPorts& listen_ports_;
   Host& host_;
   std::list<PendingHandshake> pending_;  // Oldest first.
   TimePoint warned_at_{};

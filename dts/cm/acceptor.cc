@@ -1,30 +1,26 @@
-#include "dts/worker/acceptor.h"
+#include "dts/cm/acceptor.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "base/log.h"
 #include "base/out_of_memory.h"
+#include "dts/cm/connector.h"
 
 namespace dts::runtime {
 
-Acceptor::Acceptor(WorkerResources& resources, ConnectionTable& table, Host& host)
+Acceptor::Acceptor(WorkerResources& resources, ListenPorts& listen_ports, Host& host)
     : resources_(resources),
-      table_(table),
+      listen_ports_(listen_ports),
       host_(host),
       timer_(resources.reactor(), [this] { sweep(); }) {}
-
-ConnectionImpl* Acceptor::find(const SessionRequest& session_request) const {
-  const auto found = table_.sessions.find(session_request.session);
-  return found != table_.sessions.end() ? found->second : nullptr;
-}
 
 std::shared_ptr<ListenPort> Acceptor::listener_for(const ListenPort& listen_port,
                                                    ByteView request) const {
   const std::uint64_t named = Hello::decode(request).value_or(Hello{}).listener;
   const std::uint64_t token = named != 0 ? named : listen_port.token;
   return token != 0 && listen_port.kind() == TransportKind::kTcp
-             ? table_.listen_ports.find_listener(token)
+             ? listen_ports_.find_listener(token)
              : nullptr;
 }
 
@@ -35,9 +31,9 @@ TimePoint Acceptor::busy_until() const {
 
 transport::ConnectReply Acceptor::on_request(const ListenPort& listen_port, ByteView request) {
   if (const auto session_request = SessionRequest::decode(request)) {
-    ConnectionImpl* connection = find(*session_request);
-    if (connection == nullptr) return refusal(Reply::kUnknownSession);
-    return connection->on_session_request(*session_request, request, listen_port.kind());
+    PathManager* manager = host_.find_session(session_request->session);
+    if (manager == nullptr) return refusal(Reply::kUnknownSession);
+    return manager->on_request(*session_request, request, listen_port.kind());
   }
   if (!listener_for(listen_port, request)) return refusal(Reply::kNotListening);
   if (!host_.has_room()) return refusal(Reply::kBusy);
@@ -48,8 +44,9 @@ void Acceptor::on_link(ListenPort& listen_port, ByteView request,
                        std::unique_ptr<transport::Link> link, const Address& local,
                        const Address& remote) {
   if (const auto session_request = SessionRequest::decode(request)) {
-    if (ConnectionImpl* connection = find(*session_request))
-      connection->on_join(*session_request, std::move(link), {local, remote});
+    if (PathManager* manager = host_.find_session(session_request->session)) {
+      manager->on_join(*session_request, std::move(link), {local, remote});
+    }
     return;
   }
   std::shared_ptr<ListenPort> listening = listener_for(listen_port, request);
@@ -58,9 +55,9 @@ void Acceptor::on_link(ListenPort& listen_port, ByteView request,
                         Result<SessionParams> session_params, auto handshake_link) {
     if (!session_params) return log_refusal(remote, session_params.error());
     if (!host_.has_room()) return log_refusal(remote, {Errc::kExhausted, "at connections_max"});
-    host_.admit(listener).begin(std::move(session_params), std::move(handshake_link));
+    host_.admit(listener, std::move(*session_params), std::move(handshake_link));
   };
-  auto handshake = std::make_unique<Handshake>(resources_, table_.listen_ports, done);
+  auto handshake = std::make_unique<Handshake>(resources_, listen_ports_, done);
   PendingHandshake& pending = pending_.emplace_back();
   pending.handshake = std::move(handshake);
   pending.began_at = resources_.now();
