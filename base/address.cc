@@ -155,53 +155,53 @@ Result<std::vector<Address>> look_up(std::string_view text) {
 
 }  // namespace
 
-Result<Address> Address::parse(std::string_view text) try {
-  const auto parts = split(text);
-  if (!parts) return parts.error();
-  if (is_host_name(parts->host)) {
-    return malformed(text, "not an IP address; a host name needs Address::resolve()");
-  }
-  const auto address = parse_ip(parts->host.empty() ? "::" : parts->host, text);
-  if (!address) return address.error();
-  return address->with_port(parts->port);
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+Result<Address> Address::parse(std::string_view text) {
+  return catch_out_of_memory([&]() -> Result<Address> {
+    const auto parts = split(text);
+    if (!parts) return parts.error();
+    if (is_host_name(parts->host)) {
+      return malformed(text, "not an IP address; a host name needs Address::resolve()");
+    }
+    const auto address = parse_ip(parts->host.empty() ? "::" : parts->host, text);
+    if (!address) return address.error();
+    return address->with_port(parts->port);
+  });
 }
 
-Result<Address> Address::resolve(std::string_view text) try {
-  const auto found = look_up(text);
-  if (!found) return found.error();
-  return found->front();
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+Result<Address> Address::resolve(std::string_view text) {
+  return catch_out_of_memory([&]() -> Result<Address> {
+    const auto found = look_up(text);
+    if (!found) return found.error();
+    return found->front();
+  });
 }
 
 bool Address::needs_lookup(std::string_view text) {
   return std::ranges::any_of(items_of(text), has_host_name);
 }
 
-Result<std::vector<Address>> Address::resolve_all(std::string_view text) try {
-  std::vector<Address> all;
-  std::optional<Error> unresolved;
-  for (const std::string_view item : items_of(text)) {
-    const auto found = look_up(item);
-    if (found.code() == Errc::kInvalidArgument) return found.error();
-    if (found) all.insert(all.end(), found->begin(), found->end());
-    if (!found && !unresolved) unresolved = found.error();
-  }
-  if (all.empty()) return unresolved.value();
-  return all;
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+Result<std::vector<Address>> Address::resolve_all(std::string_view text) {
+  return catch_out_of_memory([&]() -> Result<std::vector<Address>> {
+    std::vector<Address> all;
+    std::optional<Error> unresolved;
+    for (const std::string_view item : items_of(text)) {
+      const auto found = look_up(item);
+      if (found.code() == Errc::kInvalidArgument) return found.error();
+      if (found) all.insert(all.end(), found->begin(), found->end());
+      if (!found && !unresolved) unresolved = found.error();
+    }
+    if (all.empty()) return unresolved.value();
+    return all;
+  });
 }
 
-Result<Address> Address::parse_host(std::string_view text) try {
-  const bool has_port =
-      std::count(text.begin(), text.end(), ':') == 1 || text.find("]:") != std::string_view::npos;
-  if (has_port) return malformed(text, "expected an IP address with no port");
-  return parse_ip(text, text);
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+Result<Address> Address::parse_host(std::string_view text) {
+  return catch_out_of_memory([&]() -> Result<Address> {
+    const bool has_port =
+        std::count(text.begin(), text.end(), ':') == 1 || text.find("]:") != std::string_view::npos;
+    if (has_port) return malformed(text, "expected an IP address with no port");
+    return parse_ip(text, text);
+  });
 }
 
 Address Address::from_sockaddr(const sockaddr* address) {

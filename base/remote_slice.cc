@@ -22,20 +22,21 @@ std::array<std::byte, RemoteSlice::kEncodedBytes> RemoteSlice::encode() const {
   return bytes;
 }
 
-Result<RemoteSlice> RemoteSlice::decode(std::span<const std::byte> bytes) try {
-  if (bytes.size() != kEncodedBytes) {
-    return not_a_slice(std::to_string(bytes.size()) + " bytes instead of " +
-                       std::to_string(kEncodedBytes));
-  }
-  RemoteSlice slice;
-  std::uint8_t format = 0;
-  ByteReader(bytes).get(format, slice.rights, slice.region, slice.token, slice.offset, slice.size);
-  if (format != kFormat) return not_a_slice("unknown format " + std::to_string(format));
-  if (!allows(Rights::kAll, slice.rights)) return not_a_slice("unknown rights");
-  if (!fits(slice.offset, slice.size, UINT64_MAX)) return not_a_slice("its range overflows");
-  return slice;
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+Result<RemoteSlice> RemoteSlice::decode(std::span<const std::byte> bytes) {
+  return catch_out_of_memory([&]() -> Result<RemoteSlice> {
+    if (bytes.size() != kEncodedBytes) {
+      return not_a_slice(std::to_string(bytes.size()) + " bytes instead of " +
+                         std::to_string(kEncodedBytes));
+    }
+    RemoteSlice slice;
+    std::uint8_t format = 0;
+    ByteReader(bytes).get(format, slice.rights, slice.region, slice.token, slice.offset,
+                          slice.size);
+    if (format != kFormat) return not_a_slice("unknown format " + std::to_string(format));
+    if (!allows(Rights::kAll, slice.rights)) return not_a_slice("unknown rights");
+    if (!fits(slice.offset, slice.size, UINT64_MAX)) return not_a_slice("its range overflows");
+    return slice;
+  });
 }
 
 }  // namespace dts

@@ -21,13 +21,17 @@ Error wrong_key(bool leader_has_key, bool follower_has_key) {
 
 }  // namespace
 
+// Every entry point runs through this, so that running out of memory fails only this handshake.
+template <typename Work>
+void Handshake::guarded(Work work) {
+  if (!if_memory_allows(work)) fail(out_of_memory());
+}
+
 Handshake::Handshake(WorkerResources& resources, ListenPorts& listen_ports, Done done)
     : resources_(resources),
       listen_ports_(listen_ports),
       done_(std::move(done)),
-      timer_(resources.reactor(), [this] {
-        if (!if_memory_allows(std::exchange(next_, nullptr))) fail(out_of_memory());
-      }) {}
+      timer_(resources.reactor(), [this] { guarded(std::exchange(next_, nullptr)); }) {}
 
 Handshake::~Handshake() = default;
 
@@ -35,46 +39,46 @@ Bytes Handshake::hello(const Target& target) const {
   return Hello{.public_key = keys_.public_key(), .listener = target.listener}.encode();
 }
 
-void Handshake::lead(transport::DialResult dialled, const Target& target) try {
-  const Reply reply = reply_of(dialled.answer);
-  if (!dialled.link || reply != Reply::kYes) {
-    return fail({reply == Reply::kWrongVersion ? Errc::kProtocol : Errc::kRefused,
-                 std::string(describe(reply))});
-  }
-  link_ = std::move(dialled.link);
-  link_->set_handler(*this);
-  const auto version = static_cast<std::uint8_t>(dialled.answer.back());
-  if (dialled.answer.size() != 2 || version < kWireVersionMin || version > kWireVersionMax) {
-    return fail(out_of_turn());
-  }
-  transcript_ = hello(target);
-  transcript_.push_back(std::byte{version});
-  session_params_.local = dialled.local;
-  session_params_.peer = target.address;
-  session_params_.named = target.named;
-  listener_ = target.listener;
-  step_ = Step::kAwaitChallenge;
-} catch (const std::bad_alloc&) {
-  fail(out_of_memory());
+void Handshake::lead(transport::DialResult dialled, const Target& target) {
+  guarded([&] {
+    const Reply reply = reply_of(dialled.answer);
+    if (!dialled.link || reply != Reply::kYes) {
+      return fail({reply == Reply::kWrongVersion ? Errc::kProtocol : Errc::kRefused,
+                   std::string(describe(reply))});
+    }
+    link_ = std::move(dialled.link);
+    link_->set_handler(*this);
+    const auto version = static_cast<std::uint8_t>(dialled.answer.back());
+    if (dialled.answer.size() != 2 || version < kWireVersionMin || version > kWireVersionMax) {
+      return fail(out_of_turn());
+    }
+    transcript_ = hello(target);
+    transcript_.push_back(std::byte{version});
+    session_params_.local = dialled.local;
+    session_params_.peer = target.address;
+    session_params_.named = target.named;
+    listener_ = target.listener;
+    step_ = Step::kAwaitChallenge;
+  });
 }
 
 void Handshake::follow(std::unique_ptr<transport::Link> link, ByteView hello,
                        const AddressPair& ends, std::shared_ptr<ListenPort> listen_port,
-                       std::shared_ptr<ListenPort> listener) try {
-  link_ = std::move(link);
-  link_->set_handler(*this);
-  session_params_.local = ends.local;
-  session_params_.peer = ends.remote;
-  session_params_.listen_port = std::move(listen_port);
-  session_params_.listener = std::move(listener);
-  const Hello theirs = Hello::decode(hello).value_or(Hello{});
-  transcript_.assign(hello.begin(), hello.end());
-  transcript_.push_back(std::byte{theirs.version().value_or(0)});
-  if (!derive_secret(theirs.public_key, keys_.public_key())) return fail(out_of_turn());
-  step_ = Step::kAwaitOffer;
-  send(Type::kChallenge, keys_.public_key());
-} catch (const std::bad_alloc&) {
-  fail(out_of_memory());
+                       std::shared_ptr<ListenPort> listener) {
+  guarded([&] {
+    link_ = std::move(link);
+    link_->set_handler(*this);
+    session_params_.local = ends.local;
+    session_params_.peer = ends.remote;
+    session_params_.listen_port = std::move(listen_port);
+    session_params_.listener = std::move(listener);
+    const Hello theirs = Hello::decode(hello).value_or(Hello{});
+    transcript_.assign(hello.begin(), hello.end());
+    transcript_.push_back(std::byte{theirs.version().value_or(0)});
+    if (!derive_secret(theirs.public_key, keys_.public_key())) return fail(out_of_turn());
+    step_ = Step::kAwaitOffer;
+    send(Type::kChallenge, keys_.public_key());
+  });
 }
 
 bool Handshake::derive_secret(const Key& peer, const Key& follower) {
@@ -85,45 +89,45 @@ bool Handshake::derive_secret(const Key& peer, const Key& follower) {
 }
 
 // A frame's header is its type and 32 bytes: a public key, or the proof of its body.
-void Handshake::on_header(ByteView header, std::size_t payload_size) try {
-  if (step_ >= Step::kClosing) return;
-  if (frame_deferred_ || header.size() != 1 + sizeof(Key) || payload_size > kParamsBytesMax) {
-    return fail(out_of_turn());
-  }
-  type_ = static_cast<Type>(header[0]);
-  std::ranges::copy(header.subspan(1), tag_.begin());
-  body_.resize(payload_size);
-  if (payload_size == 0) on_payload();
-} catch (const std::bad_alloc&) {
-  fail(out_of_memory());
+void Handshake::on_header(ByteView header, std::size_t payload_size) {
+  guarded([&] {
+    if (step_ >= Step::kClosing) return;
+    if (frame_deferred_ || header.size() != 1 + sizeof(Key) || payload_size > kParamsBytesMax) {
+      return fail(out_of_turn());
+    }
+    type_ = static_cast<Type>(header[0]);
+    std::ranges::copy(header.subspan(1), tag_.begin());
+    body_.resize(payload_size);
+    if (payload_size == 0) on_payload();
+  });
 }
 
 ByteSpan Handshake::receive_buffer(std::size_t offset) {
   return step_ >= Step::kClosing ? ByteSpan() : ByteSpan(body_).subspan(offset);
 }
 
-void Handshake::on_payload() try {
-  if (step_ >= Step::kClosing) return;
-  if (step_ == Step::kAwaitChallenge && type_ == Type::kChallenge) {
-    frame_deferred_ = true;
-    defer([this] { send_offer(); });
-  } else if (step_ == Step::kAwaitOffer && type_ == Type::kOffer) {
-    frame_deferred_ = true;
-    defer([this] { take_offer(); });
-  } else if (step_ == Step::kAwaitWelcome && type_ == Type::kWelcome) {
-    take_welcome();  // At once, because the session's frames may follow it.
-  } else {
-    fail(type_ == Type::kRefuse ? decode_refusal(body_) : out_of_turn());
-  }
-} catch (const std::bad_alloc&) {
-  fail(out_of_memory());
+void Handshake::on_payload() {
+  guarded([&] {
+    if (step_ >= Step::kClosing) return;
+    if (step_ == Step::kAwaitChallenge && type_ == Type::kChallenge) {
+      frame_deferred_ = true;
+      defer([this] { send_offer(); });
+    } else if (step_ == Step::kAwaitOffer && type_ == Type::kOffer) {
+      frame_deferred_ = true;
+      defer([this] { take_offer(); });
+    } else if (step_ == Step::kAwaitWelcome && type_ == Type::kWelcome) {
+      take_welcome();  // At once, because the session's frames may follow it.
+    } else {
+      fail(type_ == Type::kRefuse ? decode_refusal(body_) : out_of_turn());
+    }
+  });
 }
 
-void Handshake::on_failed(const Error& error) try {
-  if (step_ >= Step::kClosing) return;
-  fail({error.code, "the handshake was cut short: " + error.message});
-} catch (const std::bad_alloc&) {
-  fail(out_of_memory());
+void Handshake::on_failed(const Error& error) {
+  guarded([&] {
+    if (step_ >= Step::kClosing) return;
+    fail({error.code, "the handshake was cut short: " + error.message});
+  });
 }
 
 void Handshake::on_fenced() {

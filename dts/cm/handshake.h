@@ -67,6 +67,8 @@ class Handshake final : private transport::LinkHandler {
   void on_failed(const Error& error) override;
   void on_fenced() override;
 
+  template <typename Work>
+  void guarded(Work work);
   void defer(std::function<void()> step);
   void send(Type type, const Key& tag, ByteView body = {});
   void send_params(Type type, const HandshakeParams& params);

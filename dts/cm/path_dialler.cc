@@ -14,6 +14,14 @@ constexpr unsigned kTriesPerOffer = 4;
 
 }  // namespace
 
+// Running out of memory counts as a failed dial, unless the session already has the new link.
+template <typename Work>
+void PathDialler::guarded(Work work) {
+  if (if_memory_allows(work) || session_.has_link(index_)) return;
+  path_.problem = out_of_memory();
+  try_again(Errc::kExhausted);
+}
+
 PathDialler::PathDialler(WorkerResources& resources, SessionParams& params, core::Session& session,
                          std::size_t index, Callback callback)
     : resources_(resources),
@@ -24,7 +32,7 @@ PathDialler::PathDialler(WorkerResources& resources, SessionParams& params, core
       index_(index),
       callback_(std::move(callback)),
       was_impossible_(!path_.possible()),
-      timer_(resources.reactor(), [this] { on_timer(); }) {
+      timer_(resources.reactor(), [this] { guarded([this] { on_timer(); }); }) {
   // The configs cannot change, but a device or an address may yet appear.
   if (session.has_link(index) || path_.problem.code == Errc::kConfig) return;
   timer_.arm(resources.now() + (path_.possible() ? Duration() : kOfferInterval));
@@ -42,7 +50,7 @@ void PathDialler::on_fault_healed() {
   timer_.arm(std::min(timer_.due(), resources_.now() + backoff_.next()));
 }
 
-void PathDialler::on_timer() try {
+void PathDialler::on_timer() {
   if (dial_) return failed({Errc::kTimedOut, "no answer from " + pair_.remote.to_string()});
   if (!path_.possible()) {
     offer_again();
@@ -56,14 +64,13 @@ void PathDialler::on_timer() try {
   auto dial = resources_.transport_worker(path_.transport)
                   .dial(path_.spec, pair_.local, pair_.remote, request.encode(secret_),
                         [this, request](Result<transport::DialResult> dialled) {
-                          on_dialled(SessionRequest(request), std::move(dialled));
+                          // The request is copied, because on_dialled() destroys this callback.
+                          guarded([&] { on_dialled(SessionRequest(request), std::move(dialled)); });
                         });
   if (!dial) return failed(dial.error());
   dial_ = std::move(*dial);
   resources_.reactor().update_now();  // The first dial opens the device, which can be slow.
   timer_.arm(resources_.now() + dial_limit());
-} catch (const std::bad_alloc&) {
-  on_out_of_memory();
 }
 
 // Pairs take turns. But one that has worked is most likely to work again, and gets most tries.
@@ -90,8 +97,7 @@ Duration PathDialler::dial_limit() const {
   return kDialTimeout / (tries_ == 1 && joined_at_ != TimePoint() ? 8 : 2);
 }
 
-void PathDialler::on_dialled(const SessionRequest& request,
-                             Result<transport::DialResult> dialled) try {
+void PathDialler::on_dialled(const SessionRequest& request, Result<transport::DialResult> dialled) {
   if (!dialled) return failed(dialled.error());
   if (!dialled->link || !same_bytes(dialled->answer, request.yes(secret_))) {
     return failed({Errc::kRefused, std::string(describe(reply_of(dialled->answer)))});
@@ -102,8 +108,6 @@ void PathDialler::on_dialled(const SessionRequest& request,
   tries_ = 0;
   path_.last_pair = pair_;
   callback_(std::move(dialled->link));
-} catch (const std::bad_alloc&) {
-  on_out_of_memory();
 }
 
 void PathDialler::offer_again() {
@@ -128,12 +132,6 @@ void PathDialler::failed(const Error& why) {
     peer_cache::note_reachable(pair_.remote, path_.transport, false, resources_.now());
   }
   try_again(why.code);
-}
-
-void PathDialler::on_out_of_memory() {
-  if (session_.has_link(index_)) return;
-  path_.problem = out_of_memory();
-  try_again(Errc::kExhausted);
 }
 
 // A try that timed out proves nothing, and has done its waiting. A shortage would stop every pair.

@@ -28,13 +28,14 @@ class PathDialler {
   bool has_failed() const { return refusals_ >= path_.pairs.size() || was_impossible_; }
 
  private:
+  template <typename Work>
+  void guarded(Work work);
   void on_timer();
   AddressPair next_pair();
   Duration dial_limit() const;
   bool is_preferred() const;
   void on_dialled(const SessionRequest& request, Result<transport::DialResult> dialled);
   void failed(const Error& why);
-  void on_out_of_memory();
   void try_again(Errc why);
   void offer_again();
 

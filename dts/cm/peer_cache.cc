@@ -46,11 +46,17 @@ auto& entry_of(Map& map, const Address& key) {
   return map[key];
 }
 
+// The cache holds only hints, so a change that runs out of memory is dropped.
+template <typename Change>
+void update(Change change) {
+  const auto lock = lock_process();
+  if_memory_allows(change);
+}
+
 }  // namespace
 
 void remember(const Address& named, const Alternates& alternates) {
-  const auto lock = lock_process();
-  if_memory_allows([&] {
+  update([&] {
     if (alternates.listener == 0 || alternates.endpoints.empty()) {
       cache().alternates.erase(named);
     } else {
@@ -66,8 +72,7 @@ Alternates alternates_of(const Address& named) {
 }
 
 void note_reachable(const Address& host, TransportKind transport, bool reachable, TimePoint now) {
-  const auto lock = lock_process();
-  if_memory_allows([&] {
+  update([&] {
     auto& hosts = cache().unreachable_until;
     if (!reachable) {
       entry_of(hosts, host.with_port(0))[transport] = now + kUnreachableFor;
@@ -88,8 +93,7 @@ bool is_unreachable(const Address& host, std::optional<TransportKind> transport,
 }
 
 void note_paused(const Address& port, TimePoint now) {
-  const auto lock = lock_process();
-  if_memory_allows([&] { entry_of(cache().paused_until, port) = now + kPausedFor; });
+  update([&] { entry_of(cache().paused_until, port) = now + kPausedFor; });
 }
 
 bool is_paused(const Address& port, TimePoint now) {

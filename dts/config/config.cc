@@ -40,34 +40,30 @@ Result<Config> from_yaml(const Result<Yaml>& root) {
 
 }  // namespace
 
-Result<Config> Config::parse(std::string_view yaml, std::string_view origin) try {
-  return from_yaml(Yaml::parse(yaml, origin));
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+Result<Config> Config::parse(std::string_view yaml, std::string_view origin) {
+  return catch_out_of_memory([&] { return from_yaml(Yaml::parse(yaml, origin)); });
 }
 
-Result<Config> Config::load(const std::string& file) try {
-  return from_yaml(Yaml::load(file));
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+Result<Config> Config::load(const std::string& file) {
+  return catch_out_of_memory([&] { return from_yaml(Yaml::load(file)); });
 }
 
-Result<Config> Config::from_environment() try {
-  const char* file = std::getenv("DTS_CONFIG");
-  if (file == nullptr || *file == '\0') return Config{};
-  Result<Config> loaded = load(file);
-  if (loaded) return loaded;
-  return Error{loaded.code(), loaded.error().message + " (the file comes from DTS_CONFIG)"};
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+Result<Config> Config::from_environment() {
+  return catch_out_of_memory([&]() -> Result<Config> {
+    const char* file = std::getenv("DTS_CONFIG");
+    if (file == nullptr || *file == '\0') return Config{};
+    Result<Config> loaded = load(file);
+    if (loaded) return loaded;
+    return Error{loaded.code(), loaded.error().message + " (the file comes from DTS_CONFIG)"};
+  });
 }
 
-Result<> Config::validate() const try {
-  const auto problem = first_problem(*this);
-  if (problem) return Error{Errc::kConfig, problem->place + ": " + problem->cause};
-  return {};
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+Result<> Config::validate() const {
+  return catch_out_of_memory([&]() -> Result<> {
+    const auto problem = first_problem(*this);
+    if (problem) return Error{Errc::kConfig, problem->place + ": " + problem->cause};
+    return {};
+  });
 }
 
 }  // namespace dts

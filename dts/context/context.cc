@@ -28,66 +28,66 @@ std::string_view name_of(MemoryKind kind) {
 
 }  // namespace
 
-Result<Context> Context::create() try {
-  const auto config = Config::from_environment();
-  if (!config) return config.error();
-  return create(*config);
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+Result<Context> Context::create() {
+  return catch_out_of_memory([&]() -> Result<Context> {
+    const auto config = Config::from_environment();
+    if (!config) return config.error();
+    return create(*config);
+  });
 }
 
-Result<Context> Context::create(const Config& config) try {
-  if (auto valid = config.validate(); !valid) return valid.error();
-  if (auto ready = runtime::init_secrets(); !ready) return ready.error();
-  std::optional<runtime::Key> key;
-  if (!config.key_file.empty()) {
-    const auto loaded = runtime::load_key_file(config.key_file);
-    if (!loaded) return loaded.error();
-    key = *loaded;
-  }
-  serve_forked_children();
-  return Context({new runtime::ContextImpl(config, key),
-                  runtime::delete_unless_inherited<runtime::ContextImpl>});
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+Result<Context> Context::create(const Config& config) {
+  return catch_out_of_memory([&]() -> Result<Context> {
+    if (auto valid = config.validate(); !valid) return valid.error();
+    if (auto ready = runtime::init_secrets(); !ready) return ready.error();
+    std::optional<runtime::Key> key;
+    if (!config.key_file.empty()) {
+      const auto loaded = runtime::load_key_file(config.key_file);
+      if (!loaded) return loaded.error();
+      key = *loaded;
+    }
+    serve_forked_children();
+    return Context({new runtime::ContextImpl(config, key),
+                    runtime::delete_unless_inherited<runtime::ContextImpl>});
+  });
 }
 
 const Config& Context::config() const { return impl_->config; }
 
-Result<Region> Context::register_region(Buffer memory, const RegionOptions& options) const try {
-  if (impl_->process.is_inherited()) return runtime::inherited_error();
-  if (options.kind != MemoryKind::kHost) {
-    return Error{Errc::kUnsupported, std::string(name_of(options.kind)) +
-                                         " memory is not supported; only host memory is"};
-  }
-  if (memory.data() == nullptr || memory.size() == 0) {
-    return Error{Errc::kInvalidArgument, "a region needs at least one byte of memory"};
-  }
-  const bool peers_write = (options.rights & (Rights::kWrite | Rights::kAtomic)) != Rights::kNone;
-  if (auto mapped = check_mapping({memory.data(), memory.size()}, peers_write); !mapped) {
-    return mapped.error();
-  }
-  const auto id = impl_->regions.reserve();
-  if (!id) return id.error();
+Result<Region> Context::register_region(Buffer memory, const RegionOptions& options) const {
+  return catch_out_of_memory([&]() -> Result<Region> {
+    if (impl_->process.is_inherited()) return runtime::inherited_error();
+    if (options.kind != MemoryKind::kHost) {
+      return Error{Errc::kUnsupported, std::string(name_of(options.kind)) +
+                                           " memory is not supported; only host memory is"};
+    }
+    if (memory.data() == nullptr || memory.size() == 0) {
+      return Error{Errc::kInvalidArgument, "a region needs at least one byte of memory"};
+    }
+    const bool peers_write = (options.rights & (Rights::kWrite | Rights::kAtomic)) != Rights::kNone;
+    if (auto mapped = check_mapping({memory.data(), memory.size()}, peers_write); !mapped) {
+      return mapped.error();
+    }
+    const auto id = impl_->regions.reserve();
+    if (!id) return id.error();
 
-  runtime::RegionTable::Slot& slot = *impl_->regions.slot(*id);
-  slot.token = runtime::random_u64();
-  slot.memory.data = memory.data();
-  slot.memory.size = memory.size();
-  slot.memory.rights = options.rights & Rights::kAll;
-  slot.memory.relaxed_ordering = options.relaxed_ordering;
-  // Aligned to the largest page, and far from overflow.
-  slot.memory.remote_base = runtime::random_u64() >> 32 << 30;
+    runtime::RegionTable::Slot& slot = *impl_->regions.slot(*id);
+    slot.token = runtime::random_u64();
+    slot.memory.data = memory.data();
+    slot.memory.size = memory.size();
+    slot.memory.rights = options.rights & Rights::kAll;
+    slot.memory.relaxed_ordering = options.relaxed_ordering;
+    // Aligned to the largest page, and far from overflow.
+    slot.memory.remote_base = runtime::random_u64() >> 32 << 30;
 
-  Region region;  // It gives the slot back if a transport runs out of memory.
-  region.impl_ = impl_;
-  region.memory_ = &slot.memory;
-  region.slice_ = {*id, slot.token, 0, memory.size(), slot.memory.rights};
-  for (const auto& [kind, transport] : impl_->transports) transport->attach(slot.memory);
-  slot.id.store(*id);
-  return region;
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+    Region region;  // It gives the slot back if a transport runs out of memory.
+    region.impl_ = impl_;
+    region.memory_ = &slot.memory;
+    region.slice_ = {*id, slot.token, 0, memory.size(), slot.memory.rights};
+    for (const auto& [kind, transport] : impl_->transports) transport->attach(slot.memory);
+    slot.id.store(*id);
+    return region;
+  });
 }
 
 Region::Region(Region&& other) noexcept { *this = std::move(other); }

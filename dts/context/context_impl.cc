@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/out_of_memory.h"
 #include "dts/config/paths.h"
 #include "transports/datagram/datagram.h"
 #include "transports/tcp/tcp.h"
@@ -10,12 +11,12 @@
 
 namespace dts::runtime {
 
-Error inherited_error() try {
-  return {Errc::kUnsupported,
-          "this handle was inherited through fork() and belongs to the parent; a child needs a "
-          "context, and an engine or worker, of its own"};
-} catch (const std::bad_alloc&) {
-  return {Errc::kUnsupported, "after fork()"};
+Error inherited_error() {
+  return error_with_fallback(
+      Errc::kUnsupported,
+      "this handle was inherited through fork() and belongs to the parent; a child needs a "
+      "context, and an engine or worker, of its own",
+      "after fork()");
 }
 
 transport::PathSpec spec_of(const PathConfig& path) {

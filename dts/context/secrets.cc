@@ -24,25 +24,25 @@ const unsigned char* raw(ByteView bytes) {
 
 }  // namespace
 
-Result<> generate_key_file(const std::string& file) try {
-  if (auto ready = runtime::init_secrets(); !ready) return ready;
-  runtime::Key key;
-  randombytes_buf(key.data(), key.size());
-  std::array<char, 2 * sizeof(key) + 1> hex{};
-  sodium_bin2hex(hex.data(), hex.size(), raw(key), key.size());
-  const std::string text = std::string(kKeyTag) + hex.data() + "\n";
+Result<> generate_key_file(const std::string& file) {
+  return catch_out_of_memory([&]() -> Result<> {
+    if (auto ready = runtime::init_secrets(); !ready) return ready;
+    runtime::Key key;
+    randombytes_buf(key.data(), key.size());
+    std::array<char, 2 * sizeof(key) + 1> hex{};
+    sodium_bin2hex(hex.data(), hex.size(), raw(key), key.size());
+    const std::string text = std::string(kKeyTag) + hex.data() + "\n";
 
-  const Fd fd(::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!fd) return error_from_errno("cannot create " + file, errno);
-  errno = ENOSPC;  // What a short write means.
-  if (::write(fd.get(), text.data(), text.size()) != std::ssize(text) || ::fsync(fd.get()) != 0) {
-    const int error_number = errno;
-    ::unlink(file.c_str());
-    return error_from_errno("cannot write " + file, error_number);
-  }
-  return {};
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+    const Fd fd(::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    if (!fd) return error_from_errno("cannot create " + file, errno);
+    errno = ENOSPC;  // What a short write means.
+    if (::write(fd.get(), text.data(), text.size()) != std::ssize(text) || ::fsync(fd.get()) != 0) {
+      const int error_number = errno;
+      ::unlink(file.c_str());
+      return error_from_errno("cannot write " + file, error_number);
+    }
+    return {};
+  });
 }
 
 namespace runtime {

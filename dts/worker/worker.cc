@@ -12,10 +12,9 @@ namespace {
 
 using runtime::CallGate;
 
-[[gnu::noinline]] Error unknown_connection() try {
-  return {Errc::kClosed, "this worker has no such connection; it may have closed"};
-} catch (const std::bad_alloc&) {
-  return {Errc::kClosed, "closed"};
+[[gnu::noinline]] Error unknown_connection() {
+  return error_with_fallback(Errc::kClosed,
+                             "this worker has no such connection; it may have closed", "closed");
 }
 
 bool is_inherited(runtime::WorkerImpl& worker) {
@@ -54,12 +53,12 @@ class Call {
 
 // For the calls that are not on an operation's path.
 template <typename Body>
-auto guarded(runtime::WorkerImpl& worker, Body body) -> decltype(body()) try {
-  const Call call(worker);
-  if (!call) return why_refused(worker);
-  return body();
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+auto guarded(runtime::WorkerImpl& worker, Body body) -> decltype(body()) {
+  return catch_out_of_memory([&]() -> decltype(body()) {
+    const Call call(worker);
+    if (!call) return why_refused(worker);
+    return body();
+  });
 }
 
 Result<runtime::PathOverride*> path_override_of(runtime::WorkerImpl& worker,
@@ -107,16 +106,16 @@ void destroy(std::unique_ptr<runtime::WorkerImpl> worker) {
 
 }  // namespace
 
-Result<Worker> Worker::create(const Context& context) try {
-  if (context.impl_->process.is_inherited()) return runtime::inherited_error();
-  context.impl_->process.claim();
-  auto reactor = Reactor::create(Reactor::InChild::kClose);
-  if (!reactor) return reactor.error();
-  auto worker = std::make_unique<runtime::WorkerImpl>(context.impl_, std::move(*reactor));
-  runtime::live_workers::add(*worker);
-  return Worker(std::move(worker));
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
+Result<Worker> Worker::create(const Context& context) {
+  return catch_out_of_memory([&]() -> Result<Worker> {
+    if (context.impl_->process.is_inherited()) return runtime::inherited_error();
+    context.impl_->process.claim();
+    auto reactor = Reactor::create(Reactor::InChild::kClose);
+    if (!reactor) return reactor.error();
+    auto worker = std::make_unique<runtime::WorkerImpl>(context.impl_, std::move(*reactor));
+    runtime::live_workers::add(*worker);
+    return Worker(std::move(worker));
+  });
 }
 
 Worker::Worker(std::unique_ptr<runtime::WorkerImpl> worker) : impl_(std::move(worker)) {}

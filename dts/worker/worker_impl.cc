@@ -62,8 +62,7 @@ Result<ConnectionId> WorkerImpl::open(bool leads,
   }
   resources_.reactor().update_now();
   ConnectionImpl& connection = add(leads, 0);
-  Result<> begun = out_of_memory();
-  if_memory_allows([&] { begun = begin(connection.open()); });
+  const Result<> begun = catch_out_of_memory([&] { return begin(connection.open()); });
   if (begun) return connection.id();
   remove(connection.id());
   return begun.error();

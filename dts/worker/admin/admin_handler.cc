@@ -54,14 +54,16 @@ Result<> AdminHandler::open() {
   return {};
 }
 
-void AdminHandler::on_update(ConnectionImpl& connection, bool state_changed) try {
-  if (connection.connected() && !connections_.contains(connection.id())) {
-    apply_pin(connection);
-    connections_.emplace(connection.id(), &connection);
-  }
-  if (stats_publisher_) stats_publisher_->on_update(connection, state_changed);
-} catch (const std::bad_alloc&) {
-  connection.request_update();  // The operator's view may lag, but it must cost no connection.
+void AdminHandler::on_update(ConnectionImpl& connection, bool state_changed) {
+  const bool done = if_memory_allows([&] {
+    if (connection.connected() && !connections_.contains(connection.id())) {
+      apply_pin(connection);
+      connections_.emplace(connection.id(), &connection);
+    }
+    if (stats_publisher_) stats_publisher_->on_update(connection, state_changed);
+  });
+  // The operator's view may lag for lack of memory, but that must not end the connection.
+  if (!done) connection.request_update();
 }
 
 void AdminHandler::on_gone(ConnectionImpl& connection) {

@@ -25,25 +25,19 @@ StatsPublisher::StatsPublisher(WorkerResources& resources, std::unique_ptr<stats
 }
 
 void StatsPublisher::on_update(ConnectionImpl& connection, bool state_changed) {
-  const auto [entry, added] = entries_.try_emplace(&connection);
-  if (added) {
-    try {
-      entry->second.row = writer_->add(static_cast<std::uint64_t>(connection.id()));
-    } catch (const std::bad_alloc&) {
-      entries_.erase(entry);
-      throw;
-    }
-  }
+  Entry& entry = entries_[&connection];
+  const bool added = !entry.row;
+  if (added) entry.row = writer_->add(static_cast<std::uint64_t>(connection.id()));
   // At once, so that a process that then gets stuck shows its last state.
-  if (added || state_changed) publish(connection, entry->second);
+  if (added || state_changed) publish(connection, entry);
   maybe_changed_.insert(&connection);
 }
 
 void StatsPublisher::on_gone(ConnectionImpl& connection) {
   auto entry = entries_.extract(&connection);
-  if (!entry) return;
+  if (!entry || !entry.mapped().row) return;
   if_memory_allows([&] { publish(connection, entry.mapped()); });
-  writer_->remove(entry.mapped().row);
+  writer_->remove(*entry.mapped().row);
   maybe_changed_.erase(&connection);
 }
 
@@ -55,7 +49,7 @@ void StatsPublisher::publish(ConnectionImpl& connection, Entry& entry) {
     if (path_override->has_operator_pin()) extras.pin_until = pin_until_;
   }
   if (const ConnectionDrill* drill = connection.drill()) extras.fault = drill->description();
-  writer_->publish(entry.row, info, extras, resources_.now());
+  writer_->publish(*entry.row, info, extras, resources_.now());
   entry = {entry.row, resources_.now(), activity_of(connection.session()), info.condition,
            info.bytes_per_s != 0};
 }

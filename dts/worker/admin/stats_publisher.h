@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -24,7 +25,7 @@ class StatsPublisher {
 
  private:
   struct Entry {
-    stats::Writer::Row row;
+    std::optional<stats::Writer::Row> row;  // Empty if adding the row ran out of memory.
     TimePoint published_at;
     std::uint64_t activity = 0;
     Condition condition = Condition::kHealthy;
