@@ -10,7 +10,8 @@ namespace dts {
 // Guards the small tables that a whole process shares. Take no other lock under it.
 std::unique_lock<std::mutex> lock_process();
 
-// Remembers which process has used something, and tells with no system call.
+// Remembers which process has used an object, so that a forked child can tell, with no system call,
+// that the object is its parent's. Any thread may call.
 class ProcessTag {
  public:
   void claim();
@@ -21,10 +22,10 @@ class ProcessTag {
   std::atomic<std::uint64_t> generation_ = 0;
 };
 
-// From this call on, lock_process() is held across fork(), so that a child finds the tables whole.
-// And a child closes the descriptors that are marked: its copies would keep the parent's ports open
-// after the parent had died, and peers would wait for ever. A thread with a descriptor table of its
-// own must not call it.
+// After this call, fork() does two things. It holds lock_process(), so that the child finds the
+// tables consistent. And the child closes every descriptor marked with close_in_child(). Otherwise
+// the child's copies would keep the parent's ports open after the parent had died, and peers would
+// wait for ever. A thread with a descriptor table of its own must not call this.
 void serve_forked_children();
 void close_in_child(int fd, bool marked);
 

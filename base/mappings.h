@@ -7,7 +7,7 @@
 namespace dts {
 
 // Fails, naming the cause, unless all of `memory` is mapped for reading and, if asked, for writing.
-// A process that has no /proc cannot tell, and is believed.
+// Without /proc there is no way to check, and the call succeeds.
 Result<> check_mapping(ByteView memory, bool for_writing);
 
 }  // namespace dts

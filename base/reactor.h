@@ -11,8 +11,12 @@
 
 namespace dts {
 
-// Only post() and wake() may be called from another thread. Watches and timers must not outlive
-// their reactor. A callback may destroy any watch or timer; its own only as its last act.
+// An event loop. Each worker owns one, and runs it from poll(). Only post() and wake() may be
+// called from another thread.
+//
+// Watches and timers must not outlive their reactor. A callback may destroy any watch or timer, but
+// may destroy its own only as its last act. If a callback throws std::bad_alloc, the reactor drops
+// the exception and goes on with the next callback.
 class Reactor {
  public:
   // What a forked child does with the reactor's descriptors, and with those that it watches.
@@ -63,7 +67,8 @@ class Reactor {
   TimePoint no_timer_before_ = kNever;
 };
 
-// A level-triggered interest in a descriptor. Stop it before closing the descriptor.
+// Runs a callback on the reactor's thread while a descriptor is ready (level-triggered). Stop the
+// watch before closing the descriptor.
 class Watch {
  public:
   using Callback = std::function<void(std::uint32_t epoll_events)>;
@@ -85,7 +90,8 @@ class Watch {
   std::uint32_t events_ = 0;
 };
 
-// A one-shot timer. Arming it does not allocate.
+// A one-shot timer, whose callback runs on the reactor's thread. Arming it does not allocate, and
+// destroying it cancels it.
 class Timer {
  public:
   Timer(Reactor& reactor, std::function<void()> callback);

@@ -13,7 +13,8 @@
 
 namespace dts {
 
-// The owner enforces the bound. push() may move the elements.
+// A FIFO queue on a power-of-two array, which grows on demand. push() does not check `size_max`, so
+// the owner must check full(). push() may move the elements. Not thread-safe.
 template <typename T>
 class Ring {
  public:
@@ -45,8 +46,9 @@ class Ring {
   T& back() { return at(tail_ - 1); }
   const T& back() const { return at(tail_ - 1); }
 
-  // For work on many at once, each as far as it lies in one piece: the elements from `position` on,
-  // and the slots that can be filled and then pushed without growing.
+  // For batches. run_from() gives the elements from `position` on. spare_run() gives the free
+  // slots, which can be filled and then added with push_filled(). Each span stops where the array
+  // wraps.
   std::span<T> run_from(std::uint64_t position) { return run(position, tail_ - position); }
   std::span<T> spare_run() { return run(tail_, usable_ - size()); }
   void push_filled(std::size_t count) { tail_ += count; }
@@ -57,7 +59,7 @@ class Ring {
     if (!full()) grow();
     return !full();
   }
-  // Makes runs of this length seldom meet the end of the slots.
+  // Grows the array until a run of this length is seldom split by the wrap.
   void expect_runs(std::size_t length) {
     while (usable_ < 8 * length && usable_ < size_max_) [[unlikely]]
       grow();

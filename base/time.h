@@ -18,9 +18,9 @@ constexpr TimePoint after(TimePoint now, Duration wait) {
   return wait >= kNever - now ? kNever : now + wait;
 }
 
-// A time limit that counts only the time in which its owner could act. The owner looks at it by
-// next_look(); a later look means that the owner was stopped or busy, and the excess is not
-// counted.
+// A time limit that counts only the time in which its owner was running. The owner should call
+// has_run_out() by next_look(). A later call means that the process was stopped or busy, so the
+// delay is not counted against the limit.
 class WaitLimit {
  public:
   WaitLimit() = default;  // Never runs out.

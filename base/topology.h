@@ -1,5 +1,4 @@
-// What this network namespace's interfaces rest on, and where its routes lead. It asks only the
-// kernel.
+// Asks the kernel what this network namespace's interfaces depend on, and where its routes lead.
 #pragma once
 
 #include <optional>
@@ -17,7 +16,7 @@ struct NetworkInterface {
   bool carrier = false;
   unsigned mtu = 0;
   std::vector<std::string> lower;  // The parent of a VLAN or macvlan; a bond's or bridge's members.
-  // What it hangs on besides, for a person: a PCI card, or a parent in another namespace.
+  // What else it depends on, in words for a person: a PCI card, or a parent in another namespace.
   std::string hardware;
 };
 

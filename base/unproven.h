@@ -1,4 +1,4 @@
-// The share of a process's descriptors that peers may hold before they have proved anything.
+// Limits the share of a process's descriptors that unauthenticated peers may hold.
 #pragma once
 
 #include <sys/resource.h>
@@ -11,8 +11,8 @@
 
 namespace dts {
 
-// A peer keeps its place for this long, however many others wait, so that a burst of honest ones
-// waits its turn.
+// A pending socket is kept for at least this long, however many others wait. So a burst of honest
+// peers is served in turn, instead of each new one evicting an earlier one.
 inline constexpr Duration kUnprovenWaitMin = std::chrono::milliseconds(250);
 
 // Counts one socket, for as long as it lives, against 1/`Divisor` of RLIMIT_NOFILE. The count is
@@ -20,7 +20,7 @@ inline constexpr Duration kUnprovenWaitMin = std::chrono::milliseconds(250);
 template <typename Stage, std::size_t Divisor>
 class UnprovenSocket {
  public:
-  // Every listener or worker may hold this many, so that a crowded one does not shut the others.
+  // Every listener or worker may hold this many, so that a flooded one cannot starve the others.
   static constexpr std::size_t kOwnMin = 8;
   static constexpr std::size_t kOwnMax = 1024;
 
@@ -29,7 +29,7 @@ class UnprovenSocket {
   UnprovenSocket& operator=(const UnprovenSocket&) = delete;
   ~UnprovenSocket() { --count; }
 
-  // Whether a holder of `own` of them may take no more.
+  // Whether a listener or worker that already holds `own` such sockets may take no more.
   static bool is_full(std::size_t own) {
     rlimit limit{};
     return own >= kOwnMax || (own >= kOwnMin && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&

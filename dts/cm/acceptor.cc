@@ -69,7 +69,7 @@ void Acceptor::on_link(ListenPort& listen_port, ByteView request,
                  : std::min(timer_.due(), resources_.now() + resources_.config().connect_timeout));
 }
 
-// Strangers must not be able to flood the log.
+// Warnings are rate-limited, so that unauthenticated peers cannot flood the log.
 void Acceptor::log_refusal(const Address& peer, const Error& why) {
   // A peer that dials several addresses at once hangs up on all but one.
   const bool warn =

@@ -1,5 +1,4 @@
-// What comes in at a worker's listen ports: handshakes of new connections, and claims on existing
-// ones.
+// Handles the connect requests that arrive at a worker's listen ports.
 #pragma once
 
 #include <functional>
@@ -13,8 +12,11 @@
 
 namespace dts::runtime {
 
+// Runs the follower's handshake for each HELLO, and passes each JOIN or ASK to the PathManager of
+// the session that it names. Each worker owns one, and only the worker's thread calls it.
 class Acceptor final : public PortHandler {
  public:
+  // What the acceptor needs from the worker.
   class Host {
    public:
     // Whether the worker can take one more connection.
@@ -37,8 +39,8 @@ class Acceptor final : public PortHandler {
   TimePoint busy_until() const override;
 
  private:
-  // A handshake lasts for connect_timeout at most. When there are too many, new ones wait in the
-  // kernel until the oldest has had kUnprovenWaitMin, and then that one gives way.
+  // A handshake lasts for connect_timeout at most. When too many are pending, new dials wait in the
+  // kernel until the oldest handshake has had kUnprovenWaitMin. That handshake is then dropped.
   struct PendingHandshake;
   using Share = UnprovenSocket<PendingHandshake, 4>;
   struct PendingHandshake {

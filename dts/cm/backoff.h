@@ -10,6 +10,7 @@
 
 namespace dts::runtime {
 
+// Exponential backoff. Each wait is random, between half of the current step and all of it.
 class Backoff {
  public:
   Duration next() {
@@ -25,7 +26,8 @@ class Backoff {
   Duration wait_ = kFirst;
 };
 
-// One dial's time limit. It is short, since a fresh try beats the stack's own slow retries.
+// One dial's time limit. It is short, because a new dial gets through sooner than the network
+// stack's own slow retries do.
 inline constexpr Duration kDialTimeout = std::chrono::seconds(2);
 
 }  // namespace dts::runtime

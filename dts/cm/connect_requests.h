@@ -1,4 +1,4 @@
-// What a dial says first, and what it is told. docs/protocol.md gives the bytes.
+// The connect request that a dial carries, and the reply to it. docs/protocol.md gives the bytes.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +22,7 @@ enum class RequestKind : std::uint8_t {
   kAsk = 3,    // Only asks whether a session is still there.
 };
 
-// The first byte of every answer.
+// The first byte of every reply.
 enum class Reply : std::uint8_t {
   kYes = 0,
   kMalformed = 1,
@@ -36,22 +36,25 @@ enum class Reply : std::uint8_t {
 Reply reply_of(ByteView answer);
 std::string_view describe(Reply reply);
 
+// The connect request of a new connection.
 struct Hello {
   std::uint8_t version_min = kWireVersionMin;
   std::uint8_t version_max = kWireVersionMax;
   Key public_key{};
-  std::uint64_t listener = 0;  // The one that it is for, if it goes to an alternate address.
+  // The token of the wanted listener. Set only when dialling an alternate address.
+  std::uint64_t listener = 0;
 
   Bytes encode() const;
   static std::optional<Hello> decode(ByteView request);
-  // The newest version that both speak.
+  // The newest wire version that both this build and the sender speak.
   std::optional<std::uint8_t> version() const;
 };
 
 // Names one end of a session, since both may live in one worker.
 std::uint64_t session_id(const Key& secret, bool leader);
 
-// A JOIN or an ASK. It proves the session's secret, and a JOIN's generation is good only once.
+// A JOIN or an ASK. Its encoding proves that the sender has the session's secret. The follower
+// accepts each generation of a path once, so a recorded JOIN cannot be replayed.
 struct SessionRequest {
   RequestKind kind = RequestKind::kJoin;
   std::uint64_t session = 0;
@@ -61,7 +64,7 @@ struct SessionRequest {
   Bytes encode(const Key& secret) const;
   // Does not check the proof, since the secret is found through `session`.
   static std::optional<SessionRequest> decode(ByteView request);
-  // The answer that only the session's other end can give.
+  // The positive reply, with a proof that only the session's other end can compute.
   Bytes yes(const Key& secret) const;
 };
 

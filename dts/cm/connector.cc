@@ -65,8 +65,8 @@ void Connector::on_handshake_done(Result<SessionParams> params,
                                   std::unique_ptr<transport::Link> link) {
   if (!params) return race_ ? race_->resume(params.error()) : on_all_failed(params.error());
   peer_ = params->peer;
-  // Only what was learned at a named address is complete: a listener does not list the address
-  // where it is met among its alternates.
+  // Cache the alternates only after a handshake at an address that the application named. A
+  // listener leaves the handshake's own address out of its list, so any other list is incomplete.
   if (race_ && params->named.empty()) peer_cache::remember(peer_, params->alternates);
   params->alternates = {};
   finished_ = true;
@@ -83,7 +83,7 @@ void Connector::on_all_failed(const Error& why) {
 }
 
 Result<> Connector::adopt(Fd socket, Role role) {
-  // If this fails, so does the driver's own check, with a better message.
+  // A failure is ignored here. The TCP transport makes the same check below, with a better message.
   sockaddr_storage name{};
   socklen_t size = sizeof(name);
   if (::getpeername(socket.get(), reinterpret_cast<sockaddr*>(&name), &size) == 0) {

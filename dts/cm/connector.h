@@ -1,5 +1,4 @@
-// The start of a connection that the application asked for: a dial or an adopted socket, then the
-// handshake.
+// Opens a connection that the application asked for with connect() or adopt().
 #pragma once
 
 #include <list>
@@ -14,13 +13,17 @@
 
 namespace dts::runtime {
 
-// The answer to a HELLO that may be accepted.
+// The reply to a HELLO for which there is room: yes, unless it is malformed or has no common
+// version.
 transport::ConnectReply answer_hello(ByteView request);
 transport::ConnectReply refusal(Reply reply);
 
+// Gets a TCP link to the peer, through a DialRace or over an adopted socket, and runs the handshake
+// on it. If a handshake fails, the race goes on with the remaining addresses. The connection owns
+// its connector until is_closed(), and only the worker's thread calls it.
 class Connector final : private transport::AcceptHandler, private DialRace::Owner {
  public:
-  // `on_closed` is as in Handshake.
+  // `done` and `on_closed` follow the rules of Handshake::Done and Handshake::on_closed.
   Connector(WorkerResources& resources, ListenPorts& listen_ports, Handshake::Done done,
             std::function<void()> on_closed);
 

@@ -8,7 +8,8 @@ namespace dts::runtime {
 namespace {
 
 constexpr Duration kAttemptDelay = std::chrono::milliseconds(250);
-// A crowded listener hangs up on its oldest callers, so one that is cut short dials again.
+// An overloaded listener closes its oldest pending sockets, so a dial that is hung up on is
+// repeated.
 constexpr unsigned kHangUpsMax = 4;
 // Once every named address has refused, the listener is most likely gone.
 constexpr Duration kAlternatesWaitAfterRefusal = std::chrono::seconds(1);
@@ -92,7 +93,8 @@ void DialRace::on_dialled(Attempt& attempt, Result<transport::DialResult> dialle
   }
   timer_.cancel();
   for (Attempt& other : attempts_) {
-    // A host that holds the dial is alive, and only slow to take it.
+    // An earlier dial that lost the race marks its host unreachable, unless that host's kernel has
+    // accepted the dial. Such a host is alive, and only its process is slow.
     if (other.dial && other.began_at < attempt.began_at && !other.dial->host_answers()) {
       peer_cache::note_reachable(other.target.address, TransportKind::kTcp, false,
                                  resources_.now());
@@ -127,7 +129,8 @@ bool DialRace::has_failed() const {
          });
 }
 
-// The application hears only of the addresses that it named. An answer says more than a silence.
+// The error mentions only the addresses that the application named. Its code is the most telling
+// one: a specific failure ranks above a refusal or a silence.
 Error DialRace::combined_error() const {
   Error all;
   for (const Attempt& attempt : attempts_) {

@@ -11,10 +11,12 @@
 
 namespace dts::runtime {
 
-// Its owner sets the time limit.
+// Finds the first address at which a listener answers. The Connector owns it, and only the worker's
+// thread calls it. The race has no time limit of its own: the connection destroys it at
+// connect_timeout.
 class DialRace {
  public:
-  // No call may destroy the race.
+  // None of these calls may destroy the race.
   class Owner {
    public:
     virtual Bytes hello(const Handshake::Target& target) = 0;
@@ -26,12 +28,13 @@ class DialRace {
     ~Owner() = default;
   };
 
-  // It also tries each address's alternates, and puts off the addresses that are known to be dead.
+  // The race also tries the cached alternates of each address, and tries last the addresses that
+  // have lately been unreachable.
   DialRace(WorkerResources& resources, Owner& owner, std::span<const Address> addresses);
 
   // Fails, with no call to the owner, if no dial can even begin.
   Result<> start();
-  // The handshake at the address that answered has failed. The owner hears more from a later poll.
+  // The handshake at the address that answered has failed. The race goes on in a later poll.
   void resume(const Error& why);
 
  private:

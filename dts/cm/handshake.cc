@@ -12,7 +12,7 @@ Error out_of_turn() {
   return {Errc::kProtocol, "the peer's handshake is malformed or out of turn"};
 }
 
-// Worded for both ends' logs.
+// The follower also sends this text to the leader, so it must read correctly in both logs.
 Error wrong_key(bool leader_has_key, bool follower_has_key) {
   if (leader_has_key == follower_has_key) return {Errc::kWrongKey, "the two ends' keys differ"};
   return {Errc::kWrongKey, leader_has_key ? "only the connecting end has a key_file"
@@ -135,7 +135,7 @@ void Handshake::on_fenced() {
   if (on_closed) on_closed();
 }
 
-// A handler may not use its path inside a call from it.
+// Runs `step` from the timer, because a link's handler may not use the link inside a callback.
 void Handshake::defer(std::function<void()> step) {
   next_ = std::move(step);
   timer_.arm(resources_.now());
@@ -146,7 +146,8 @@ void Handshake::send(Type type, const Key& tag, ByteView body) {
   ByteWriter writer(header);
   writer.put(type);
   writer.put_bytes(tag);
-  // The path is all but empty, so it says no only when it has failed, which it will report.
+  // The link's buffer is nearly empty, so send() fails only on a failed link. The link reports that
+  // through on_failed().
   if (link_->send(header, body)) link_->flush();
 }
 

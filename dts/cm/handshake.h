@@ -13,10 +13,16 @@
 
 namespace dts::runtime {
 
+// One end of one handshake. It agrees on the session's secret, proves the shared key, and
+// negotiates the paths. The leader is the end that connects, and the follower is the end that
+// accepts.
+//
+// A Connector or the Acceptor owns it, and only the worker's thread calls it. It has no time limit
+// of its own.
 class Handshake final : private transport::LinkHandler {
  public:
-  // Called once, with the socket if it is to be a link, which must get its new handler at once. It
-  // may not destroy the handshake.
+  // Called once. The link is the handshake's socket if that becomes a path's link, and otherwise
+  // null. The callback must give the link a new handler at once, and may not destroy the handshake.
   using Done = std::function<void(Result<SessionParams>, std::unique_ptr<transport::Link>)>;
 
   Handshake(WorkerResources& resources, ListenPorts& listen_ports, Done done);
@@ -30,10 +36,11 @@ class Handshake final : private transport::LinkHandler {
     std::uint64_t listener = 0;
   };
 
-  // The leader dials with hello(), and passes on what it gets.
+  // The leader dials with hello() as its connect request, and passes the result to lead().
   Bytes hello(const Target& target) const;
   void lead(transport::DialResult dialled, const Target& target);
-  // `listen port` is the one that the peer dialled, and `listener` the one that it is for, if any.
+  // Begins the follower's side. `listen_port` is the port that the peer dialled, and `listener` is
+  // the port of the application's listener that the peer wants. Both are null on an adopted socket.
   void follow(std::unique_ptr<transport::Link> link, ByteView hello, const AddressPair& ends,
               std::shared_ptr<ListenPort> listen_port, std::shared_ptr<ListenPort> listener);
 
@@ -42,9 +49,10 @@ class Handshake final : private transport::LinkHandler {
     if (link) link_ = std::move(link);
   }
 
-  // Its last word is written, and destroying it loses nothing.
+  // True once the last frame is written and the socket is fenced or handed on. Destroying the
+  // handshake then loses nothing.
   bool is_closed() const { return step_ == Step::kClosed; }
-  // Called when it becomes is_closed(). It may not destroy the handshake either.
+  // Called when is_closed() becomes true. It may not destroy the handshake.
   std::function<void()> on_closed;
 
  private:
@@ -95,7 +103,7 @@ class Handshake final : private transport::LinkHandler {
   Type type_{};  // The frame that is arriving.
   Key tag_{};
   Bytes body_;
-  bool frame_deferred_ = false;  // And it waits to be handled.
+  bool frame_deferred_ = false;  // That frame is complete, and waits for the timer to handle it.
 
   std::unique_ptr<transport::Link> link_;
   std::function<void()> next_;

@@ -46,7 +46,7 @@ std::string get_text(ByteReader& reader) {
   return log::printable(text_of(get_block(reader)).substr(0, kTextBytesMax));
 }
 
-// An IPv6 scope means nothing on another host, so it stays behind.
+// An IPv6 scope means nothing on another host, so it is not sent.
 void put_address(ByteWriter& writer, const Address& address) {
   put_text(writer, address.empty() ? "" : address.with_scope(0).host());
   writer.put(address.port());

@@ -18,18 +18,19 @@ namespace dts::runtime {
 inline constexpr std::size_t kParamsBytesMax = 8192;
 inline constexpr std::size_t kAddressesMax = 8;
 
+// One path in the leader's offer or in the follower's answer.
 struct PathParams {
   std::string name;
   TransportKind transport = TransportKind::kTcp;
   // The path is TCP with no interface or address, so this end's side is the address of the
   // handshake.
   bool at_handshake = false;
-  // The leader's candidates; or the follower's listener, the candidate that it chose, and then its
-  // listeners at that interface's other addresses.
+  // From the leader: its candidate addresses. From the follower: the address where it listens, then
+  // the leader's candidate that it chose, then its other listening addresses on that interface.
   std::vector<Address> addresses;
   Error problem;  // Why this end cannot have the path.
   std::optional<std::uint8_t> traffic_class;
-  // From the follower: a TCP port at the first address, where its listener can be met too.
+  // From the follower: a TCP port on the first address, where its listener also takes handshakes.
   std::uint16_t alternate_port = 0;
 };
 
@@ -42,7 +43,7 @@ struct PathUpdate {
   static std::optional<PathUpdate> decode(ByteView bytes);
 };
 
-// For each path, a bit for every other one that leaves its sender over the same NIC.
+// For each path, one bit for every other path that uses the same NIC on the sender's host.
 struct NicSharing {
   std::array<std::uint8_t, kPathsMax> paths{};
 
@@ -57,8 +58,8 @@ struct HandshakeParams {
   bool has_key = false;
   bool default_paths = false;  // Then the paths match by transport, not by name.
   std::optional<TransportKind> require;
-  Address
-      listen_port;  // Where this end answers ASK. Empty if that is the dialled address, or nowhere.
+  // Where this end answers ASK. Empty if that is the dialled address, or if it has no such port.
+  Address listen_port;
   std::vector<PathParams> paths;
   std::uint64_t listener = 0;  // From the follower: random, and the same for all of one listen().
 

@@ -62,7 +62,8 @@ Result<std::shared_ptr<ListenPort>> ListenPorts::share_for_path(const PathConfig
     if (listen_port || listen_port.code() == Errc::kExhausted) return listen_port;
     why = listen_port.error();
   }
-  // If any port fails too, the fault is not the ports'.
+  // If a free port fails as well, the configured numbers were not the cause, so do not warn of
+  // them.
   auto listen_port = share(path.transport, spec, host);
   if (!listen_port) return listen_port;
   if (std::exchange(taken_until, resources_.now() + kPortRetryInterval) == TimePoint()) {
@@ -80,7 +81,8 @@ Result<std::shared_ptr<ListenPort>> ListenPorts::open_for_application(const Addr
     return each.for_application_ && each.listener_id == 0 && each.address_ == address;
   });
   if (!listen_port) {
-    // The number in a link-local address changes if its interface is made again; the name does not.
+    // Bind by the interface's name. The index in a link-local address changes if the interface is
+    // created again.
     std::array<char, IF_NAMESIZE> interface {};
     if (address.scope() != 0) if_indextoname(address.scope(), interface.data());
     auto opened = open(TransportKind::kTcp, {.interface = interface.data()}, address);
@@ -114,8 +116,8 @@ Result<std::shared_ptr<ListenPort>> ListenPorts::open(TransportKind kind,
   return listen_port;
 }
 
-// A listener dies with its device or interface. Peers keep dialling the same port, so it comes back
-// there.
+// A transport's listener dies with its device or interface. Peers keep dialling the same port, so
+// this reopens the listener there.
 bool ListenPorts::is_open(ListenPort& listen_port) {
   if (listen_port.listener_ && listen_port.listener_->alive()) return true;
   listen_port.listener_.reset();

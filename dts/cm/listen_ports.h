@@ -13,7 +13,7 @@ namespace dts::runtime {
 
 class ListenPort;
 
-// Decides on what comes through any listen port.
+// Handles the connect requests of all of a worker's listen ports. See transport::AcceptHandler.
 class PortHandler {
  public:
   virtual transport::ConnectReply on_request(const ListenPort& listen_port, ByteView request) = 0;
@@ -26,7 +26,9 @@ class PortHandler {
   ~PortHandler() = default;
 };
 
-// Open while anything holds it.
+// One listening port of one transport. The application's listeners and the connections that peers
+// may dial through it share ownership, and the port closes with its last owner. Only the worker's
+// thread uses it.
 class ListenPort final : public transport::AcceptHandler,
                          public std::enable_shared_from_this<ListenPort> {
  public:
@@ -36,12 +38,13 @@ class ListenPort final : public transport::AcceptHandler,
   TransportKind kind() const { return kind_; }
   const Address& address() const { return address_; }
 
-  // Set while the application listens here. Another listen port takes a new connection only for a
-  // peer that names such a listener by its token.
+  // Both are non-zero while the application listens here. Any other port takes a new connection
+  // only if the peer's HELLO names such a listener by its token.
   std::uint64_t listener_id = 0;
   std::uint64_t token = 0;
 
-  // Keeps a listen port open at which this listener can be met too, for as long as it listens.
+  // Keeps another port open for as long as the application listens here, so that peers can reach
+  // this listener through it.
   void keep_alternate(const std::shared_ptr<ListenPort>& listen_port);
   void stop_listening() {
     listener_id = token = 0;
@@ -70,6 +73,9 @@ class ListenPort final : public transport::AcceptHandler,
   std::unique_ptr<transport::LinkListener> listener_;
 };
 
+// Opens listen ports, or finds an open one that fits, and reopens those whose device or interface
+// has gone and returned. It holds only weak references. Each worker owns one, and only the worker's
+// thread calls it.
 class ListenPorts {
  public:
   ListenPorts(WorkerResources& resources, PortHandler& port_handler)
@@ -77,14 +83,16 @@ class ListenPorts {
         port_handler_(port_handler),
         timer_(resources.reactor(), [this] { revive(); }) {}
 
-  // At any port of `address`, which has none.
+  // A port with any number on `address`, whose own port must be 0.
   Result<std::shared_ptr<ListenPort>> share(TransportKind kind, const transport::PathSpec& spec,
                                             const Address& address);
-  // At one of the path's ports. If all are taken, it warns and picks a free one.
+  // A port in the path's configured range. If all of those are taken, this warns and picks a free
+  // one.
   Result<std::shared_ptr<ListenPort>> share_for_path(const PathConfig& path,
                                                      const transport::PathSpec& spec,
                                                      const Address& host);
-  // For the application's listen(). It takes back a port that only connections still hold.
+  // For the application's listen(). It reuses a stopped listener's port if connections still hold
+  // it.
   Result<std::shared_ptr<ListenPort>> open_for_application(const Address& address);
   std::shared_ptr<ListenPort> find_listener(std::uint64_t token);
 

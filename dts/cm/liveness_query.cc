@@ -42,8 +42,9 @@ void LivenessQuery::on_timer() {
   for (Target& target : targets_) {
     const Duration age = now - target.asked_at;
     const bool is_held = target.dial && age >= kHeldMin && target.dial->host_answers();
-    // A paused peer's accept queue keeps every question until it is full. So one that has a place
-    // is never replaced, and speaks for those that find none.
+    // A paused peer's accept queue keeps every ASK until the queue is full. So a dial that has a
+    // place there is never replaced. It is noted in the peer cache, for the connections whose dials
+    // find the queue full.
     if (is_held) peer_cache::note_paused(target.addresses.remote, now);
     held |= is_held || peer_cache::is_paused(target.addresses.remote, now);
     if (!is_held && asks_again) ask(target);

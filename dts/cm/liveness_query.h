@@ -1,4 +1,4 @@
-// Asks after a peer that no link can reach, at every TCP address that it is known by.
+// Finds out whether a peer that no link can reach still has the session.
 #pragma once
 
 #include <functional>
@@ -12,20 +12,22 @@
 
 namespace dts::runtime {
 
-// Repeats until it is destroyed. Asking changes nothing at the peer, which may only be stopped.
+// Sends ASK requests to every known TCP address of the peer, again and again until it is destroyed.
+// An ASK changes nothing at the peer, so it is harmless to a peer that is only stopped. The
+// PathManager owns the query, and only the worker's thread calls it.
 class LivenessQuery {
  public:
   enum class PeerStatus : std::uint8_t {
-    kAlive,      // Its software answered, and has the session.
-    kRestarted,  // What answers at its listen port does not have the session.
-    kRefused,    // Every port of it that has ever answered now refuses.
-    kPaused,     // Its host holds a question, which its software has not read.
-    kSilent,     // Not even that.
+    kAlive,      // The peer's process answered, and has the session.
+    kRestarted,  // The process at the peer's listen port does not have the session.
+    kRefused,    // Every port of the peer that has ever answered now refuses.
+    kPaused,     // The peer's kernel has accepted an ASK, but its process has not read it.
+    kSilent,     // Not even the peer's kernel answers.
   };
-  // It may not destroy the liveness query.
+  // The callback may not destroy the query.
   using Callback = std::function<void(PeerStatus)>;
 
-  // `port_check` is null if the peers met at that listen port.
+  // `port_check` is null if the handshake itself showed that the peer's listen port answers.
   LivenessQuery(WorkerResources& resources, const SessionParams& params, bool leads,
                 std::shared_ptr<const PortCheck> port_check, Callback callback);
 

@@ -1,4 +1,4 @@
-// Which NIC a link leaves by. A worker's connections share the answers for a few seconds.
+// Finds out which local NIC a link uses.
 #pragma once
 
 #include <map>
@@ -12,6 +12,8 @@
 
 namespace dts::runtime {
 
+// Asks the kernel about routes and interfaces, and caches the answers for a few seconds so that a
+// worker's connections share them. Only the worker's thread calls it.
 class NicLookup {
  public:
   // The interface of the path's latest link. Empty if that cannot be found out.

@@ -9,7 +9,7 @@ namespace dts::runtime {
 namespace {
 
 constexpr Duration kOfferInterval = std::chrono::seconds(3);
-// Every so many tries, in case the addresses have changed.
+// The path is offered again after this many dials, in case the addresses have changed.
 constexpr unsigned kTriesPerOffer = 4;
 
 }  // namespace
@@ -73,7 +73,7 @@ void PathDialler::on_timer() {
   timer_.arm(resources_.now() + dial_limit());
 }
 
-// Pairs take turns. But one that has worked is most likely to work again, and gets most tries.
+// Pairs take turns, but the pair of the latest link is the most likely to work and gets most dials.
 AddressPair PathDialler::next_pair() {
   const std::vector<AddressPair>& pairs = path_.pairs;
   const bool has_worked = std::ranges::count(pairs, path_.last_pair) != 0;
@@ -81,7 +81,8 @@ AddressPair PathDialler::next_pair() {
   return pairs[other_pairs_tried_++ % pairs.size()];
 }
 
-// Whether the latest try speaks for the path.
+// Whether the latest dial used the best pair or the one that last worked. Only such a dial's error
+// is shown as the path's problem.
 bool PathDialler::is_preferred() const {
   return !path_.possible() || pair_ == path_.pairs.front() || pair_ == path_.last_pair;
 }
@@ -134,7 +135,8 @@ void PathDialler::failed(const Error& why) {
   try_again(why.code);
 }
 
-// A try that timed out proves nothing, and has done its waiting. A shortage would stop every pair.
+// A dial that timed out is not counted as a refusal, and needs no backoff because it has already
+// waited. A shortage of local resources would stop every pair, so it counts against all of them.
 void PathDialler::try_again(Errc why) {
   const bool timed_out = why == Errc::kTimedOut;
   dial_.reset();

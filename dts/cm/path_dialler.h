@@ -11,16 +11,19 @@
 
 namespace dts::runtime {
 
+// Sends JOIN requests for one path, with backoff, and rotates through the path's address pairs. Now
+// and then it offers the path to the follower again, in case either end's addresses have changed.
+// The leader's PathManager owns one for each path, and only the worker's thread calls it.
 class PathDialler {
  public:
-  // With the new link, or null after a try that failed, whose cause is then the path's problem.
+  // Gets the new link, or null after a failed dial. Path::problem then holds the cause.
   using Callback = std::function<void(std::unique_ptr<transport::Link>)>;
 
   PathDialler(WorkerResources& resources, SessionParams& params, core::Session& session,
               std::size_t index, Callback callback);
 
   void on_link_down();
-  // A drill's cut has ended.
+  // No drill cuts the path any longer, so dialling may go on.
   void on_fault_healed();
   // The follower's answer to a new offer.
   void on_answer(const PathParams& answer);

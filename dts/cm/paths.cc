@@ -48,7 +48,8 @@ HandshakeParams own_params(const WorkerResources& resources) {
           .require = resources.config().require};
 }
 
-// A connection works without one: the peer then learns of this end's death only by timeout.
+// Opens the port where this end answers ASK. A connection works without one, but the peer then
+// learns of this end's death only by a timeout.
 Address open_listen_port(ListenPorts& listen_ports, SessionParams& params) {
   auto listen_port = listen_ports.share(TransportKind::kTcp, {}, params.local.with_port(0));
   if (!listen_port) return {};
@@ -75,7 +76,8 @@ Result<const PathConfig*> match(const WorkerResources& resources, const Handshak
   return configured;
 }
 
-// Where the listener can be met at a path's address, if the network of the handshake fails.
+// Returns a TCP port on a path's address at which the listener also takes handshakes, or 0. Peers
+// use it for new connections if the network of this handshake fails.
 std::uint16_t open_alternate(ListenPorts& listen_ports, const SessionParams& params,
                              const Address& host, std::shared_ptr<ListenPort> listen_port) {
   if (!params.listener || host.same_host(params.local)) return 0;
@@ -91,7 +93,7 @@ std::uint16_t open_alternate(ListenPorts& listen_ports, const SessionParams& par
   return listen_port->address().port();
 }
 
-// Listens for a path, and says where.
+// Opens the follower's listen ports for a path, and puts their addresses in `answer`.
 Result<> listen_for_path(WorkerResources& resources, ListenPorts& listen_ports,
                          const PathParams& offered, Offer which, const SessionParams& params,
                          Path& path, PathParams& answer) {
@@ -121,7 +123,8 @@ Result<> listen_for_path(WorkerResources& resources, ListenPorts& listen_ports,
   answer.addresses = {best.own.address.with_port((*first)->address().port()), best.theirs};
   answer.alternate_port = open_alternate(listen_ports, params, best.own.address, *first);
 
-  // Only a TCP listener is cheap, so the others wait until the best pair is in doubt.
+  // Only a TCP listener is cheap. Other transports listen on further addresses only if the best
+  // pair is routed or has failed before.
   const bool lists_all = configured.transport == TransportKind::kTcp || which == Offer::kRepeated ||
                          best.rank != RankedPair::Rank::kSameSubnet;
   std::vector<Address> hosts = {best.own.address};
@@ -139,7 +142,7 @@ Result<> listen_for_path(WorkerResources& resources, ListenPorts& listen_ports,
   return {};
 }
 
-// Both ends reach the same result, from the same two terms.
+// Both ends run this on the same offer and welcome, and so reach the same result.
 Result<> finish_negotiation(const HandshakeParams& offer, const HandshakeParams& welcome,
                             SessionParams& params) {
   params.require = offer.require ? offer.require : welcome.require;
@@ -267,8 +270,8 @@ Result<HandshakeParams> answer_offer(WorkerResources& resources, ListenPorts& li
   if (!params.listen_port) welcome.listen_port = open_listen_port(listen_ports, params);
   if (params.listener) welcome.listener = params.listener->token;
   params.peer_limits = offer.limits;
-  // Behind address translation the peer's listen port is out of reach, and no other host is ever
-  // dialled.
+  // Use the peer's listen port only if it is on the host that the socket came from. Behind address
+  // translation it is out of reach, and a peer must not be able to make this end dial a third host.
   if (offer.listen_port.same_host(params.peer)) {
     params.peer_listen_port = params.peer.with_port(offer.listen_port.port());
   }
@@ -306,7 +309,8 @@ Result<> accept_welcome(const HandshakeParams& offer, const HandshakeParams& wel
   }
   params.alternates.listener = welcome.listener;
   auto usable = finish_negotiation(offer, welcome, params);
-  // The socket to an alternate address is not on the network that such a path stands for.
+  // A socket to an alternate address is on another network than the path that uses the dialled
+  // address, so it cannot become that path's link.
   if (!params.named.empty()) params.handshake_path.reset();
   return usable;
 }

@@ -14,41 +14,41 @@
 
 namespace dts::runtime {
 
-// One path of one connection. Both ends hold them in the leader's order.
+// One path of one connection. Both ends hold the paths in the leader's order.
 struct Path {
   std::string name;
   TransportKind transport = TransportKind::kTcp;
   const PathConfig* config = nullptr;  // Null if this end has no such path.
   transport::PathSpec spec;
-  // The leader's ways to dial it, best first. None when the path cannot be had.
+  // The address pairs that the leader can dial, best first. Empty if the path is not possible.
   std::vector<AddressPair> pairs;
-  std::vector<InterfaceAddress> offered;                  // By the leader.
+  std::vector<InterfaceAddress> offered;                  // The addresses that the leader offered.
   std::vector<std::shared_ptr<ListenPort>> listen_ports;  // The follower's listeners.
   bool at_handshake = false;     // The follower's side is the address of the handshake.
-  AddressPair last_pair;         // Of its latest link, if it has had one.
+  AddressPair last_pair;         // The addresses of the latest link, if there has been one.
   Error problem;                 // Why it has no link.
   std::uint64_t generation = 0;  // Of the newest dial.
-  bool cut = false;              // By a drill, so that no dial over it may succeed.
-  std::string selection_note;    // The pinned GID, if any, and the other choices.
+  bool cut = false;              // A drill has cut the path, so no dial over it may succeed.
+  std::string selection_note;    // Names the configured GID, if any, and the other choices.
 
   bool possible() const { return !pairs.empty() || !listen_ports.empty() || at_handshake; }
-  // A wrong pin shows only as a peer out of reach, so such an error must name it.
+  // A wrong `gid_index` looks just like an unreachable peer, so such an error must name the GID.
   Error with_selection_note(const Error& error) const {
     return {error.code, error.message + selection_note};
   }
 };
 
-// What a handshake settles.
+// The result of a handshake. The connection keeps it, and updates the paths as links come and go.
 struct SessionParams {
   Key secret{};
   core::Limits peer_limits;
   Address local;
   Address peer;
   Address peer_listen_port;                 // Empty if the peer cannot be asked.
-  std::shared_ptr<ListenPort> listen_port;  // Where the peer asks this end.
+  std::shared_ptr<ListenPort> listen_port;  // Where this end answers the peer's ASK.
   std::shared_ptr<ListenPort> listener;     // The follower's, unless the socket was adopted.
-  Address named;  // What the leader's application dialled, if the peers met at an alternate of it.
-  Alternates alternates;  // The leader's: where else that listener can be met.
+  Address named;  // The address that the application gave, if the handshake used an alternate.
+  Alternates alternates;  // On the leader: the listener's other addresses.
   std::optional<TransportKind> require;
   std::vector<Path> paths;
   std::optional<std::size_t> handshake_path;  // The handshake's socket becomes this path's link.
@@ -57,8 +57,9 @@ struct SessionParams {
 std::optional<std::size_t> find_path(const std::vector<Path>& paths, std::string_view name);
 core::Limits limits_of(const Config& config);
 
-// Each fills in `agreement`, whose `local` and `peer` must be set. The follower's `listen port` and
-// `listener` are set if the peer dialled it.
+// The three steps of the negotiation: the leader offers, the follower answers, and the leader
+// accepts. Each fills in `params`, whose `local` and `peer` must be set. On a follower that was
+// dialled, `listen_port` and `listener` must be set too.
 HandshakeParams make_offer(WorkerResources& resources, ListenPorts& listen_ports,
                            SessionParams& params);
 Result<HandshakeParams> answer_offer(WorkerResources& resources, ListenPorts& listen_ports,

@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kPeersMax = 16384;
 // A wrong mark costs a new connection only the hold-down before it fails back.
 constexpr Duration kUnreachableFor = std::chrono::minutes(1);
-// Longer than the time between two looks at a held dial.
+// Longer than the time between two of LivenessQuery's checks on a held dial.
 constexpr Duration kPausedFor = std::chrono::seconds(1);
 
 struct ByBytes {
@@ -36,7 +36,7 @@ Cache& cache() {
   return *kCache;
 }
 
-// The neighbour of a new key is as good as a random one to forget.
+// A full map evicts the new key's neighbour, which is as good as a random entry.
 template <typename Map>
 auto& entry_of(Map& map, const Address& key) {
   if (map.size() >= kPeersMax && !map.contains(key)) {

@@ -12,26 +12,27 @@
 
 namespace dts::runtime {
 
-// Where else a listener can be met.
+// The other addresses at which a listener takes handshakes.
 struct Alternates {
   struct Endpoint {
     std::string interface;
     AddressPair addresses;
   };
 
-  std::uint64_t listener = 0;  // Its token, which tells it from any other at those addresses.
+  std::uint64_t listener = 0;  // The token that tells this listener from others at those addresses.
   std::vector<Endpoint> endpoints;
 };
 
-// Thread-safe. It is only ever a hint, so it forgets what it has no room or no memory for.
+// One cache for the process, which any thread may call. Its entries are only hints, so it drops
+// those for which it has no room or no memory.
 namespace peer_cache {
 
 void remember(const Address& named, const Alternates& alternates);
 Alternates alternates_of(const Address& named);
 
-// Whether `host` has lately failed to answer over `transport`.
+// Records whether `host` has just answered over `transport`.
 void note_reachable(const Address& host, TransportKind transport, bool reachable, TimePoint now);
-// With no transport, whether it has over any.
+// Whether `host` has lately failed to answer over `transport`, or over any if none is given.
 bool is_unreachable(const Address& host, std::optional<TransportKind> transport, TimePoint now);
 
 // Whether the host behind `port` is holding a dial that its software has not read.

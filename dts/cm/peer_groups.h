@@ -12,6 +12,7 @@
 
 namespace dts::runtime {
 
+// The sessions of one worker that use the same path to the same host.
 struct PeerGroup {
   policy::SharedPathState shared;
   std::map<core::Session*, core::PathIndex> members;
@@ -19,14 +20,16 @@ struct PeerGroup {
 };
 using PeerGroups = std::map<std::pair<std::string, std::string>, PeerGroup>;
 
-// One session's place in the peer group of each of its paths.
+// One session's membership in the peer group of each of its paths. A group is created with its
+// first member and erased with its last. The connection owns the entry, and only the worker's
+// thread calls it.
 class PeerGroupEntry {
  public:
   PeerGroupEntry(PeerGroups& all, const SessionParams& params, core::Session& session)
       : PeerGroupEntry(all, session) {
     groups_.reserve(params.paths.size());
     for (const Path& path : params.paths) {
-      // A peer could repeat a name, so the place in the order is part of it.
+      // A peer could repeat a name, so the path's index is part of the key.
       const auto group =
           all.try_emplace({params.peer.host(), std::to_string(groups_.size()) + path.name}).first;
       ++group->second.shared.members;
@@ -50,7 +53,8 @@ class PeerGroupEntry {
     return each;
   }
 
-  // This session's link has died, so idle neighbours probe theirs now, not at their next heartbeat.
+  // This session's link on `path` has died. Makes the group's other sessions probe their links now,
+  // instead of at their next heartbeat.
   void alert(core::PathIndex path, TimePoint now) const {
     PeerGroup& group = groups_[path]->second;
     if (now - group.alerted_at < kAlertInterval) return;
@@ -63,7 +67,7 @@ class PeerGroupEntry {
  private:
   static constexpr Duration kAlertInterval = std::chrono::milliseconds(500);
 
-  // Once this has returned, the destructor runs even if the other constructor throws.
+  // The public constructor delegates to this one, so that the destructor runs if its body throws.
   PeerGroupEntry(PeerGroups& all, core::Session& session) : all_(all), session_(session) {}
 
   PeerGroups& all_;

@@ -10,8 +10,9 @@
 
 namespace dts::runtime {
 
-// A firewall refuses as a dead process does. So a refusal shows the peer's death only at a port
-// that has answered while the peer lived.
+// Dials a peer's listen port once, while the peer is known to be alive. A firewall refuses a dial
+// just as a dead process does, so LivenessQuery takes a refusal as the peer's death only at a port
+// that has answered before. Connections share ownership, and only the worker's thread calls it.
 class PortCheck {
  public:
   PortCheck(WorkerResources& resources, const Address& port, ByteView request)
@@ -39,7 +40,7 @@ class PortCheck {
   Timer timer_;
 };
 
-// A worker's connections to one peer's worker share one check.
+// Lets a worker's connections to the same port share one PortCheck. Each worker owns one.
 class PortChecks {
  public:
   std::shared_ptr<const PortCheck> share(WorkerResources& resources, const Address& port,

@@ -9,17 +9,22 @@
 
 namespace dts::runtime {
 
-// Each end works out which of its own paths share a NIC, and tells the other in a note.
+// Tracks which of a connection's paths share a NIC, at either end. Each end works that out for its
+// own host, and sends it to the peer as NicSharing. The connection owns this, and only the worker's
+// thread calls it.
 class Protection {
  public:
-  // After a new link or a switch. A note can be lost in a switch.
+  // Call it after a new link, and after a switch, which can lose the note that was sent to the
+  // peer.
   void on_links_changed() { stale_ = true; }
   void on_note(const NicSharing& note) { at_peer_ = note; }
-  // Returns whether it had anything to do.
+  // Recomputes this end's sharing and tells the peer, if the links have changed. Returns whether
+  // they had.
   bool refresh(NicLookup& nics, const SessionParams& params, core::Session& session, TimePoint now);
 
+  // Whether a standby is ready, and shares no NIC with the active path.
   bool is_protected(const core::Session& session) const;
-  // Whether a standby has a link and a NIC of its own, even if its answer is late.
+  // The same, but the standby need only have a link. Its answer to a heartbeat may be late.
   bool has_standby(const core::Session& session) const;
   std::string explain_unprotected(const SessionParams& params, const core::Session& session) const;
 

@@ -13,6 +13,8 @@
 
 namespace dts::runtime {
 
+// A worker's reactor, its TransportWorker for each transport, and a reference to its context. The
+// worker owns it, and it outlives the worker's other parts. Only the worker's thread uses it.
 class WorkerResources {
  public:
   WorkerResources(std::shared_ptr<ContextImpl> context, std::unique_ptr<Reactor> reactor)
@@ -37,6 +39,8 @@ class WorkerResources {
     return static_cast<transport::TcpWorker&>(transport_worker(TransportKind::kTcp));
   }
 
+  // Returns whether any transport found work. One that runs out of memory counts as having found
+  // some, so that the worker polls again instead of sleeping.
   bool poll_transports() const try {
     bool found = false;
     for (transport::TransportWorker* transport_worker : polled_) found |= transport_worker->poll();

@@ -1,4 +1,4 @@
-// The two settings that speak of paths, `paths` and `require`, as parts of a Setting.
+// Reads, checks and shows the `paths` and `require` settings. See Setting.
 #pragma once
 
 #include "dts/config/settings.h"

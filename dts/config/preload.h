@@ -1,4 +1,4 @@
-// The `preload` setting, as parts of a Setting.
+// Reads, checks and shows the `preload` setting. See Setting.
 #pragma once
 
 #include "dts/config/settings.h"
@@ -16,7 +16,7 @@ Result<> read_preload(const Yaml& value, Config& config);
 std::optional<Problem> check_preload(const Config& config);
 std::string show_preload(const Config& config);
 
-// What the socket shim lacks in a valid config, if anything.
+// Fails if a valid config lacks something that the socket shim needs.
 Result<> check_fit_for_shim(const Config& config);
 
 }  // namespace dts::config

@@ -12,12 +12,14 @@
 
 namespace dts::config {
 
-// A broken limit. It has no line, since a config need not come from a file.
+// A value that is outside its limits. It has no line number, since a config need not come from a
+// file.
 struct Problem {
   std::string place;  // As Yaml::place() spells it.
   std::string cause;
 };
 
+// One top-level key: its help text, and how to read, check and show its value.
 struct Setting {
   std::string_view name;
   std::string limits;  // For a person.

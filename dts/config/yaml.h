@@ -16,7 +16,8 @@ inline constexpr std::size_t kYamlBytesMax = std::size_t{1} << 20;
 inline constexpr std::size_t kYamlNodesMax = 100'000;  // With every alias expanded.
 inline constexpr std::size_t kYamlDepthMax = 32;
 
-// A value, with the place to blame for it. Copies share the tree.
+// One value of a YAML document, with the file, line and key that an error about it should name.
+// Copies share the parsed tree, which never changes, so any thread may read them.
 class Yaml {
  public:
   struct Node;
@@ -28,7 +29,7 @@ class Yaml {
 
   // In lower case, for a field of a mapping.
   const std::string& key() const { return key_; }
-  // The whole way from the root, such as "paths[1].name".
+  // The full path from the root, such as "paths[1].name".
   const std::string& place() const { return place_; }
 
   // Each fails on another kind of value. A blank is an empty mapping or list, but not a text.

@@ -80,7 +80,7 @@ Result<Region> Context::register_region(Buffer memory, const RegionOptions& opti
     // Aligned to the largest page, and far from overflow.
     slot.memory.remote_base = runtime::random_u64() >> 32 << 30;
 
-    Region region;  // It gives the slot back if a transport runs out of memory.
+    Region region;  // Its destructor frees the slot if a transport runs out of memory.
     region.impl_ = impl_;
     region.memory_ = &slot.memory;
     region.slice_ = {*id, slot.token, 0, memory.size(), slot.memory.rights};

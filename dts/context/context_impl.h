@@ -16,17 +16,19 @@ namespace dts::runtime {
 
 transport::PathSpec spec_of(const PathConfig& path);
 
-// What a call on a handle gets in a forked child.
+// The error of a call, in a forked child, on a handle that the parent made.
 Error inherited_error();
 
-// For a handle's shared state. A forked child leaves its parent's alone: it lacks the threads, and
-// the sockets and devices are still the parent's.
+// The deleter of a handle's shared state. A forked child must not destroy its parent's state: the
+// child lacks the threads, and the sockets and devices are still the parent's.
 template <typename T>
 void delete_unless_inherited(T* object) {
   if (!object->process.is_inherited()) delete object;
 }
 
-// Fixed once created, but for the regions and the transports, which are thread-safe.
+// The config, key, regions and transports that the workers of one context share. Context handles,
+// regions and workers share ownership. Any thread may use it: the regions and transports are
+// thread-safe, and the rest does not change after construction.
 class ContextImpl {
  public:
   // The config must be valid. It opens no device and starts no thread.
@@ -36,8 +38,9 @@ class ContextImpl {
   std::vector<PathConfig> paths;  // The config's, or the defaults.
   std::optional<Key> key;
   RegionTable regions;
-  ProcessTag process;  // Claimed by the first worker. Until then a forked child may have it too.
-  // TCP, where peers meet, and whatever the paths use.
+  // Claimed by the first worker. Until then, a forked child may use the context too.
+  ProcessTag process;
+  // Always has TCP, for handshakes, and also each transport that a path uses.
   std::map<TransportKind, std::unique_ptr<transport::Transport>> transports;
 };
 

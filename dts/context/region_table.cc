@@ -69,7 +69,7 @@ const transport::Memory* RegionRefs::find(std::uint64_t region, std::uint64_t to
   if (held_.empty() || held_.back() != slot) {
     held_.push_back(slot);
     empty_ = false;
-    // Either close() sees this pin, or the check below sees its store.
+    // Either close() sees this reference, or the check below sees its store.
     slot->refs.fetch_add(1);
     if (slot->id.load() != region) return nullptr;
   }

@@ -16,11 +16,14 @@
 
 namespace dts::runtime {
 
+// Maps a region's id to its memory. The context owns it, and any thread may call it. Workers look
+// regions up through RegionRefs, and close() waits until they have released their references.
 class RegionTable {
  public:
   static constexpr std::size_t kRegionsMax = std::size_t{1} << 20;
 
-  // Never freed before the table, so a stale id or pointer finds a slot that is merely not its own.
+  // A slot is never freed before the table. So a stale id or pointer is safe to follow, and finds
+  // that the slot's `id` no longer matches.
   struct Slot {
     std::atomic<std::uint64_t> id{0};  // 0 unless it is open to peers.
     std::atomic<std::uint32_t> refs{0};
@@ -37,7 +40,7 @@ class RegionTable {
   Slot* slot(std::uint64_t id) const;
   std::vector<std::uint64_t> open_ids();
 
-  // Hears of a region's close(), once, on the thread that closes it.
+  // Is called once when a watched region closes, on the thread that closes it.
   class Watcher {
    public:
     virtual void on_closed(std::uint64_t id) = 0;
@@ -45,7 +48,7 @@ class RegionTable {
    protected:
     ~Watcher() = default;
   };
-  // While the region is pinned.
+  // The caller must hold a reference to the region, so that close() cannot miss the watcher.
   void watch(std::uint64_t id, Watcher& watcher);
   void forget(const Watcher& watcher);
 
@@ -61,8 +64,9 @@ class RegionTable {
   std::uint64_t serial_ = 0;
 };
 
-// One worker's hold on the regions that it is touching. It lets go before it sleeps or returns, so
-// a revocation waits for no peer.
+// One worker's references to the regions that it is touching. Only that worker's thread uses it.
+// The worker releases them before it sleeps or returns to the application, so a revocation never
+// waits for a peer.
 class RegionRefs {
  public:
   explicit RegionRefs(const RegionTable& table) : table_(table) {}

@@ -20,10 +20,10 @@ Result<Key> load_key_file(const std::string& file);
 
 // HMAC-SHA-256 of the parts, joined.
 Key authenticate(const Key& key, std::initializer_list<ByteView> parts);
-// In constant time.
+// Compares in constant time.
 bool same_bytes(ByteView a, ByteView b);
 
-// One end of an X25519 exchange.
+// One end of an X25519 exchange, with a fresh key pair. Each Handshake owns one.
 class KeyExchange {
  public:
   KeyExchange();

@@ -1,4 +1,4 @@
-// What another thread can tell a worker, which has no lock, at the start of its next call.
+// How another thread signals to a worker, which has no lock.
 #pragma once
 
 #include <atomic>
@@ -6,13 +6,17 @@
 
 namespace dts::runtime {
 
-// A call costs two plain stores and a load. A thread that wants the worker for itself raises an
-// alert, makes every processor order its accesses with membarrier(), and then waits for the caller
-// to leave: either it sees the caller inside, or the caller sees the alert.
+// Marks a worker as being inside a public call, and holds alerts that the next call must act on.
+// The worker owns it. The worker's thread calls enter() and leave(), and any thread may call
+// raise().
+//
+// A call costs two plain stores and a load. A thread that wants to take the worker over raises an
+// alert, orders every processor's accesses with membarrier(), and then waits until is_in_use() is
+// false. Either that thread sees the caller inside, or the caller sees the alert.
 class CallGate {
  public:
   enum Alert : std::uint8_t {
-    kRevoked = 1,    // A region is gone, whose key a peer holds.
+    kRevoked = 1,    // A region has been revoked, and a peer holds its key.
     kInherited = 2,  // This is a forked child.
     kExiting = 4,    // The thread that has called exit() takes the worker over.
   };

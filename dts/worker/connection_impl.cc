@@ -59,7 +59,7 @@ Connector& ConnectionImpl::open() {
 void ConnectionImpl::begin(Result<SessionParams> session_params,
                            std::unique_ptr<transport::Link> handshake_link) try {
   if (!session_params) return session_.end(session_params.error());
-  // The caller is inside the socket's own poll, so even an unwanted one must outlive this call.
+  // The caller is inside the link's own callback, so even an unwanted link must outlive this call.
   if (session_.ending()) return connector_->discard(std::move(handshake_link));
   session_params_ = std::move(*session_params);
   session_id_ = session_id(session_params_.secret, leads_);
@@ -75,7 +75,7 @@ void ConnectionImpl::begin(Result<SessionParams> session_params,
     start_limit_ = {table_.resources.now(), config.connect_timeout + config.session_timeout};
   }
 } catch (const std::bad_alloc&) {
-  // No path of a session that has not met its peer can be asked about.
+  // Before on_handshake() the session has no paths, so info() must not list any.
   if (session_.phase() == Phase::kHandshake) session_params_.paths.clear();
   path_manager_.stop();
   session_.fail_out_of_memory();
@@ -95,7 +95,8 @@ void ConnectionImpl::run() {
   queued_ = false;
   if (closed_) return;
   const bool supervised = session_.run();
-  // Data moves the deadline too often to put the timer back each time.
+  // Traffic postpones the deadline too often to re-arm the timer each time. A timer that fires
+  // early is harmless.
   if (supervised || session_.deadline() < timer_.due()) timer_.arm(session_.deadline());
   if (supervised || std::exchange(maintenance_due_, false)) [[unlikely]]
     maintain();
@@ -125,7 +126,7 @@ void ConnectionImpl::abandon(Duration limit) {
   if (!linger_ && !will_close && session_.count_unconfirmed() == 0) {
     abort("its worker was destroyed");
   }
-  // It says goodbye before a link that holds buffers is destroyed.
+  // Run the session now, so that it sends BYE before a link that holds buffers is destroyed.
   if (session_.ending()) session_.run();
   if (session_.error().code != Errc::kAborted) linger(limit, will_close);
   mark_linger_awaited();
@@ -138,7 +139,7 @@ void ConnectionImpl::maintain() try {
   if (linger_) {
     linger_->review(session_, table_.resources.now());
     review_timer_.arm(linger_->next_review(table_.resources.now()));
-    maintenance_due_ = true;  // Every acknowledgement may be the last that it waits for.
+    maintenance_due_ = true;  // Any acknowledgement may be the last that the linger needs.
   }
   if (!history_.path() && !session_.ending()) review_start();
   if (connector_ && connector_->is_closed()) {
@@ -163,7 +164,7 @@ void ConnectionImpl::maintain() try {
   if (const TimePoint next = path_manager_.maintain(); next != kNever) review_by(next);
 } catch (const std::bad_alloc&) {
   if (!history_.path() && !session_.ending()) return session_.fail_out_of_memory();
-  // Once it has started, all of this can wait.
+  // For a connection that has started, maintenance can wait until there is memory again.
   maintenance_due_ = true;
   timer_.arm(std::min(timer_.due(), table_.resources.now() + kMemoryWait));
 }
@@ -175,7 +176,7 @@ void ConnectionImpl::on_ending() {
   closed_ = true;
   table_.observer.on_gone(*this);
   set_on_socket(false);
-  // The application never heard of it, so it does not hear of its end either.
+  // The application never got kConnected for this connection, so take back its kClosed.
   if (from_listener_ && !history_.path()) table_.events.pop_back();
   review_timer_.cancel();
   const Error& error = session_.error();
@@ -270,7 +271,7 @@ void ConnectionImpl::begin_drill(control::DrillTarget target, control::Sample& s
   schedule_maintenance();
 }
 
-// Asking to be tended after every run lets a connection with no trial pay nothing for this.
+// A drill observes every run by keeping maintenance due. That way run() needs no check for a drill.
 void ConnectionImpl::maintain_drill() {
   drill_->observe();
   if (drill_->is_over()) {

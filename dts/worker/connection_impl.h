@@ -1,4 +1,4 @@
-// One connection: a session, and the dialling, asking and timers that keep it supplied.
+// The state behind a ConnectionId.
 #pragma once
 
 #include <algorithm>
@@ -24,26 +24,27 @@ namespace dts::runtime {
 
 class ConnectionImpl;
 
-// Follows a worker's connections for its operator.
+// Is told of changes to a worker's connections, on the worker's thread. AdminHandler implements it.
 class ConnectionObserver {
  public:
-  // Comes when the connection's state has changed, which `news` says, and once after each
-  // request_update(), when it has next done more than move data.
+  // Called when the connection's state has changed. After request_update(), it is also called once
+  // with `state_changed` false, the next time that the connection does more than move data.
   virtual void on_update(ConnectionImpl& connection, bool state_changed) = 0;
-  // It may come more than once, and for one that was never tended.
+  // May be called more than once, and for a connection that never had an on_update().
   virtual void on_gone(ConnectionImpl& connection) = 0;
 
  protected:
   ~ConnectionObserver() = default;
 };
 
-// What a worker's connections share with its loop.
+// The state that a worker shares with its connections. The worker owns it.
 struct ConnectionTable {
   WorkerResources& resources;
   ListenPorts& listen_ports;
   WorkerRegions& regions;
   ConnectionObserver& observer;
   core::EventQueue events;
+  // The connections to run in the worker's next turn.
   std::vector<ConnectionImpl*> ready;
   std::unordered_map<std::uint64_t, PathManager*> sessions;  // By session id.
   PeerGroups peer_groups;
@@ -52,13 +53,19 @@ struct ConnectionTable {
   std::size_t on_sockets = 0;  // Connections whose active path needs the reactor.
 };
 
+// Joins a core::Session, which does no I/O, to the worker. The connection runs the session when it
+// is woken or its timer is due. It owns the parts around the session: the Connector and the
+// PathManager that supply links, and those that log, report and drill.
+//
+// The worker owns its connections, and only the worker's thread calls them.
 class ConnectionImpl final : private core::SessionOwner, private PathManager::Owner {
  public:
-  // `listener` is 0 for a connection that the application opened, and so already knows of.
+  // `listener` is the id of the listener that accepted it, or 0 after connect() or adopt().
   ConnectionImpl(ConnectionTable& table, ConnectionId id, bool leads, std::uint64_t listener);
   ~ConnectionImpl();
 
-  // Begins either with open(), or with the agreement of a handshake at a listener.
+  // A connection from connect() or adopt() starts with open(), and its Connector calls begin(). For
+  // an accepted connection, the worker calls begin() with the result of the Acceptor's handshake.
   Connector& open();
   void begin(Result<SessionParams> session_params, std::unique_ptr<transport::Link> handshake_link);
 
@@ -67,24 +74,26 @@ class ConnectionImpl final : private core::SessionOwner, private PathManager::Ow
   const SessionParams& session_params() const { return session_params_; }
   bool connected() const { return history_.path() && !session_.ending(); }
   bool closed() const { return closed_; }
+  // One turn of the connection. The worker calls it for each entry of ConnectionTable::ready.
   void run();
   void abort(const char* why);
-  // The application has left it. It ends as Linger says, and logs what it leaves unconfirmed.
+  // The application has dropped its handle. The connection ends as Linger says, and logs any sends
+  // that remain unconfirmed.
   void linger(Duration limit, bool will_close);
   void mark_linger_awaited();
-  // The same, for an application that has left its buffers too.
+  // As linger(), when the application's buffers may be gone too.
   void abandon(Duration limit);
   bool has_sends_to_report() const { return !closed_ && session_.count_unconfirmed() != 0; }
   bool is_queued() const { return queued_; }
 
   Result<PathOverride*> make_path_override();
-  const PathOverride* path_override() const {
-    return path_override_.get();
-  }  // Null until it has been taken.
+  // Null until make_path_override() has been called.
+  const PathOverride* path_override() const { return path_override_.get(); }
   ConnectionInfo info() const;
   void request_update() { pending_update_ = std::max(pending_update_, Update::kActivity); }
 
-  // Puts it under a drill, until the trial is dismissed and has cleared up after itself.
+  // Puts the connection under a drill. That lasts until the drill is detached and has unwrapped its
+  // links.
   void begin_drill(control::DrillTarget target, control::Sample& sample);
   ConnectionDrill* drill() const { return drill_.get(); }
 
@@ -96,6 +105,7 @@ class ConnectionImpl final : private core::SessionOwner, private PathManager::Ow
   void on_link_up(core::PathIndex index) override;
   void schedule_maintenance() override;
 
+  // The slow path: everything that a turn does besides running the session.
   void maintain();
   void on_ending();
   void maintain_drill();
@@ -109,11 +119,8 @@ class ConnectionImpl final : private core::SessionOwner, private PathManager::Ow
   bool from_listener_;
   bool queued_ = false;
   bool maintenance_due_ = false;
-  enum class Update : std::uint8_t {
-    kNone,
-    kActivity,
-    kStateChange
-  } pending_update_ = Update::kActivity;  // The observer.
+  enum class Update : std::uint8_t { kNone, kActivity, kStateChange };
+  Update pending_update_ = Update::kActivity;  // What the observer has yet to be told.
   bool on_socket_ = false;
   bool closed_ = false;
   core::Session session_;

@@ -34,8 +34,8 @@ bool HealthLog::review(const SessionParams& params, const core::Session& session
   return review_protection(params, session, protection, now) || changed;
 }
 
-// The cause is looked at again and again: a path can die just after its host has answered, or while
-// the peer is paused.
+// The cause can change during a suspension, so each review checks it. A path can die just after the
+// peer's host has answered, or while the peer is paused.
 bool HealthLog::review_suspension(const Address& peer, const core::Session& session,
                                   TimePoint now) {
   const auto cause = session.suspended() ? std::optional(session.condition()) : std::nullopt;
@@ -43,7 +43,7 @@ bool HealthLog::review_suspension(const Address& peer, const core::Session& sess
     log::info("{}: resumed", peer.to_string());
     logged_paused_ = logged_unreachable_ = false;
   }
-  // A peer that is only busy would fill the log with warnings.
+  // Only at info level, because a peer that is merely busy would fill the log with warnings.
   if (cause == Condition::kPausedPeer && !std::exchange(logged_paused_, true)) {
     log::info("{}: suspended: paused peer", peer.to_string());
   }
@@ -59,7 +59,7 @@ bool HealthLog::review_protection(const SessionParams& params, const core::Sessi
                                   const Protection& protection, TimePoint now) {
   const bool settled = !session.suspended() && session.phase() == core::Session::Phase::kRunning &&
                        !session.closing() && !session.peer_closed();
-  // A standby whose answer is late either answers, or is dropped soon.
+  // A standby whose answer is late still counts, because it will soon either answer or be dropped.
   const bool has_standby = protection.has_standby(session);
   ever_had_standby_ |= has_standby;
   if (has_lasted(settled && !has_standby && !logged_unprotected_,

@@ -1,4 +1,4 @@
-// The log's lines on how a running connection is doing.
+// Logs changes in a running connection's health.
 #pragma once
 
 #include <optional>
@@ -9,8 +9,11 @@
 
 namespace dts::runtime {
 
-// A warning waits until its cause has lasted a moment. On a busy host, answers that are merely late
-// and links that close a little apart look the same at first.
+// Writes a line when a connection becomes suspended, congested or unprotected, and when it
+// recovers. The connection owns it, and only the worker's thread calls it.
+//
+// A warning waits until its cause has lasted a moment. On a busy host, a late answer or links that
+// close a little apart would otherwise be reported as failures.
 class HealthLog {
  public:
   // Logs what has changed, and returns whether anything has.

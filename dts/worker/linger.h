@@ -1,4 +1,4 @@
-// Keeps a connection that its application has left, until the peer has what was reported sent.
+// Decides when to end a connection that the application has dropped.
 #pragma once
 
 #include <algorithm>
@@ -7,6 +7,8 @@
 
 namespace dts::runtime {
 
+// Keeps the session open until the peer has every send that was reported as complete, or until a
+// time limit. The connection owns it, and only the worker's thread calls it.
 class Linger {
  public:
   // `will_close` says that a close has been posted, or will be as soon as there is room. Otherwise
@@ -16,7 +18,8 @@ class Linger {
         close_limit_(now, std::min(limit, kCloseWait)),
         will_close_(will_close) {}
 
-  // A thread now waits for the end, which must not depend on the peer's application.
+  // A thread now waits for the connection to end, so the end must not depend on the peer's
+  // application posting a receive.
   void mark_awaited() { awaited_ = true; }
   // Call it whenever the session has run, and by next_review(). It ends the session in time.
   void review(core::Session& session, TimePoint now) {
@@ -27,7 +30,7 @@ class Linger {
     const Error why{Errc::kAborted, "left"};  // Short enough to need no memory.
     if (session.ending()) {
       if (session.phase() == core::Session::Phase::kEnded)
-        session.end(why);  // Nobody will receive.
+        session.end(why);  // Drops the messages that nobody will receive.
     } else if (session.count_unconfirmed() == 0 && !close_may_finish) {
       session.end(why);
     } else if (too_late || ((!will_close_ || session.closing()) && session.is_left_with_host())) {
@@ -42,7 +45,7 @@ class Linger {
  private:
   // How long a close waits when no reported send depends on it.
   static constexpr Duration kCloseWait = std::chrono::seconds(5);
-  // No event says that the peer's host has acknowledged everything.
+  // The linger polls, because no event says that the peer's host has acknowledged everything.
   static constexpr Duration kReviewInterval = std::chrono::milliseconds(50);
 
   WaitLimit limit_;

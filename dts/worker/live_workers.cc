@@ -20,7 +20,7 @@ namespace {
 constexpr Duration kHoldAfterDelivery = std::chrono::seconds(1);
 // A worker can change threads, so a call that seems to be the exiting thread's own may yet return.
 constexpr Duration kOwnCallWait = std::chrono::milliseconds(100);
-// With several workers, none may wait longer for its turn.
+// With several workers to deliver for, each waits for input this long at most before the next runs.
 constexpr Duration kTurn = std::chrono::milliseconds(1);
 
 // All under lock_process(). The list is never destroyed, since it is needed after every static is.
@@ -69,11 +69,12 @@ bool take_over(WorkerImpl& worker, TimePoint began) {
   syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
   const TimePoint began = Clock::now();
   if (std::erase_if(all, [&](WorkerImpl* worker) { return !take_over(*worker, began); }) != 0) {
-    // Not the log, since that call may be inside it.
+    // This avoids the log, because the interrupted call may hold its mutex.
     std::fputs("dts: exit interrupted a worker's call; its unconfirmed sends are lost\n", stderr);
   } else {
-    // Static destructors may have freed a region's memory, and exit() destroys no local handle.
-    // This waits for every worker of the context, so it is not done beside an interrupted one.
+    // Close the regions, because static destructors may have freed their memory, and exit()
+    // destroys no Region on a stack. Closing waits for every worker of the context, so it is
+    // skipped if a worker was interrupted.
     for (WorkerImpl* worker : all) {
       if (worker->has_unconfirmed_sends()) if_memory_allows([worker] { worker->close_regions(); });
     }

@@ -5,15 +5,16 @@
 
 namespace dts::runtime::live_workers {
 
-// In a forked child, a worker's gate has kInherited. When the process exits, it has kExiting, and
-// the exiting thread delivers what the worker has reported sent.
+// Registers a worker. In a forked child, its gate then has kInherited. When the process exits, its
+// gate has kExiting, and the exiting thread delivers the sends that the worker has reported as
+// complete. Any thread may call.
 void add(WorkerImpl& worker);
-// Before the loop is destroyed.
+// Call it before the worker is destroyed.
 void remove(WorkerImpl& worker);
 
-// For a caller that finds kExiting. Another thread than the exiting one would meet errors that it
-// may not survive, so it is held while the process ends. It returns if that takes long, since a
-// library's destructor may be waiting for it.
+// For a caller that finds kExiting. Any thread but the exiting one is blocked here while the
+// process ends, because its calls would fail with errors that the application may not survive. The
+// call returns if the exit takes long, since a library's destructor may be waiting for this thread.
 void hold_unless_exiting_thread(CallGate& gate);
 
 }  // namespace dts::runtime::live_workers

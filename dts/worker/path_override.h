@@ -1,4 +1,4 @@
-// Turns an operator's pin, or else the application's pin or policy, into a session's wish.
+// Lets an operator or the application override dts's choice of path.
 #pragma once
 
 #include <functional>
@@ -15,6 +15,9 @@
 
 namespace dts::runtime {
 
+// Sets the session's path preference from the operator's pin if there is one, and otherwise from
+// the application's pin or policy. The connection creates and owns it on first use. Only the
+// worker's thread calls it, and the policy runs there too.
 class PathOverride {
  public:
   PathOverride(Reactor& reactor, core::Session& session, const std::vector<Path>& paths,
@@ -38,16 +41,16 @@ class PathOverride {
     set(std::move(policy), {kind});
   }
 
-  // What the policy uses may be gone.
+  // Stops calling the policy, because the application may have destroyed what the policy uses.
   void stop_asking() { timer_.cancel(); }
 
-  // Overrules the application for as long as it stands. Null ends it.
+  // The operator's pin takes precedence over the application's choice. An empty `path` removes it.
   void set_operator_pin(std::optional<std::size_t> path) {
     operator_pin_ = path;
     apply();
   }
 
-  // The path that it is pinned to from this end, if any.
+  // The path to which this end has pinned the connection, if any.
   std::string_view pinned() const {
     if (operator_pin_) return paths_[*operator_pin_].name;
     return preference_.kind == Kind::kPin ? paths_[preference_.path].name : std::string_view();

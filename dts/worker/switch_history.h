@@ -14,9 +14,11 @@
 
 namespace dts::runtime {
 
+// Records and logs a connection's first path and each switch, with the reason, and builds
+// ConnectionInfo from them. The connection owns it, and only the worker's thread calls it.
 class SwitchHistory {
  public:
-  // The present path's link has ended. Later dials will overwrite the path's own problem.
+  // Keeps the reason why the active link ended, because later dials overwrite Path::problem.
   void on_link_down(std::size_t index, const Error& why) {
     if (path_ == index && !left_because_) left_because_ = why.message;
   }

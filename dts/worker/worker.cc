@@ -51,7 +51,7 @@ class Call {
   bool allowed_;
 };
 
-// For the calls that are not on an operation's path.
+// Runs a public call that is not on the data path, inside the gate and with bad_alloc handled.
 template <typename Body>
 auto guarded(runtime::WorkerImpl& worker, Body body) -> decltype(body()) {
   return catch_out_of_memory([&]() -> decltype(body()) {
@@ -74,7 +74,8 @@ Result<runtime::PathOverride*> path_override_of(runtime::WorkerImpl& worker,
   return entered ? unknown_connection() : why_refused(worker);
 }
 
-// An empty span would leave a child that polls in a loop waiting for ever.
+// Returns a kClosed event, because an empty span would leave a child that polls in a loop waiting
+// for ever.
 [[gnu::cold, gnu::noinline]] std::span<const Event> refuse_poll(runtime::WorkerImpl& worker) {
   static constexpr Event kRefusal{Event::Kind::kClosed, Errc::kUnsupported};
   static std::atomic<bool> warned = false;
@@ -89,7 +90,8 @@ void destroy(std::unique_ptr<runtime::WorkerImpl> worker) {
     std::ignore = worker.release();  // Its sockets and queue pairs are still the parent's.
     return;
   }
-  // The waits of workers that are destroyed in a row must not add up.
+  // After one worker has run out of time, those destroyed just after it get a much shorter limit,
+  // so that their waits do not add up.
   static thread_local TimePoint gave_up_at{};
   const TimePoint began = Clock::now();
   const bool follows_failure = began - gave_up_at < std::chrono::seconds(1);

@@ -1,4 +1,4 @@
-// What the engine may ask of a worker, and applications may not.
+// Worker calls that the blocking engine needs, and that are not part of the public API.
 #pragma once
 
 #include "base/time.h"

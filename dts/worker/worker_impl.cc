@@ -11,9 +11,11 @@ namespace {
 
 // While every connection is on a polled path, the standbys' sockets are checked this often.
 constexpr Duration kSocketCheckInterval = std::chrono::microseconds(100);
-// While one socket is read directly, each look at the others may delay its input.
+// While the TCP transport busy-polls one socket, the others are checked only this often, because
+// each check may delay that socket's input.
 constexpr Duration kSpinCheckInterval = std::chrono::microseconds(10);
-// A poll that cannot get more room can still end connections, a part at a time.
+// With this much room reserved, a poll that is out of memory can still report the end of
+// connections, a few events at a time.
 constexpr std::size_t kEventsReserved = 32;
 
 }  // namespace
@@ -38,7 +40,7 @@ WorkerImpl::~WorkerImpl() {
   for (const auto& connection : slots_) {
     if (connection) connection->abort("its worker was destroyed");
   }
-  run_ready();  // Says goodbye. Destroying the paths then fences them.
+  run_ready();  // Sends each BYE. Destroying the links then fences them.
 }
 
 Result<ListenerInfo> WorkerImpl::listen(const Address& address) {
@@ -84,7 +86,7 @@ PathManager* WorkerImpl::find_session(std::uint64_t session) const {
 
 ConnectionImpl& WorkerImpl::add(bool leads, std::uint64_t listener) {
   if (free_slots_.empty()) {
-    // So that waking, closing and removing a connection need no memory.
+    // Reserve now, so that waking, closing and removing a connection need no memory.
     const std::size_t room = std::bit_ceil(slots_.size() + 1);
     const auto reserve = [room](auto&... lists) { (lists.reserve(room), ...); };
     reserve(slots_, free_slots_, table_.ready, running_, closed_);
@@ -109,14 +111,14 @@ void WorkerImpl::note_post(ConnectionDrill& drill) {
   if_memory_allows([&] { drill.before_post(); });
 }
 
-// Their events went out with the last poll, or they ended unannounced.
+// Frees the closed connections. The last poll returned their kClosed, if they had one.
 void WorkerImpl::remove_closed() {
   for (const ConnectionId id : closed_) remove(id);
   closed_.clear();
   any_closed_ = false;
 }
 
-// The rest of a poll. `found` says whether the polled paths had news.
+// The slow part of poll(). `found` says whether the polled links had work.
 void WorkerImpl::work(bool found, Duration timeout) {
   Reactor& reactor = resources_.reactor();
   const TimePoint deadline = after(reactor.now(), timeout);
@@ -136,7 +138,8 @@ bool WorkerImpl::has_work() const {
          woken_.load(std::memory_order_relaxed);
 }
 
-// Paths are polled before sessions run, so a session never judges a path with news still unread.
+// Links are polled before sessions run, so a session never declares a link dead while its input is
+// still unread.
 void WorkerImpl::turn(bool found, TimePoint deadline) {
   Reactor& reactor = resources_.reactor();
   if (deadline > reactor.now() && !found && !has_work() && resources_.transports_may_sleep()) {
@@ -150,7 +153,8 @@ void WorkerImpl::turn(bool found, TimePoint deadline) {
   run_ready();
 }
 
-// Events do not wait for the system call, unless it was put off already or a timer needs news.
+// When events are ready, the epoll call is put off so that they reach the application sooner. It is
+// never put off twice in a row, nor when a timer is due, since timers must see the latest input.
 void WorkerImpl::check_sockets() {
   Reactor& reactor = resources_.reactor();
   const bool has_input =
@@ -207,7 +211,7 @@ bool WorkerImpl::deliver(Duration timeout) {
     });
   };
   if (is_over()) {
-    run_ready();  // Those that have just ended say goodbye.
+    run_ready();  // Connections that have just ended send their BYE.
     return false;
   }
   resources_.reactor().update_now();

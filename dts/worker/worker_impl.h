@@ -17,6 +17,12 @@
 
 namespace dts::runtime {
 
+// Owns a worker's connections and everything that they share, and runs them from poll(). A poll
+// reads the transports and the sockets, runs the due timers, and then runs each connection that has
+// been woken.
+//
+// A Worker handle owns it, or the socket shim's engine does. One thread at a time may call it. Only
+// wake() and gate() are safe from other threads.
 class WorkerImpl final : private Acceptor::Host {
  public:
   WorkerImpl(std::shared_ptr<ContextImpl> context, std::unique_ptr<Reactor> reactor);
@@ -60,17 +66,17 @@ class WorkerImpl final : private Acceptor::Host {
   Duration session_timeout() const { return resources_.config().session_timeout; }
 
   CallGate& gate() { return gate_; }
-  // Acts on CallGate::kRevoked.
+  // Tells peers of the regions that have been revoked. Call it when the gate has kRevoked.
   void notify_revocations();
 
   // As ConnectionImpl::linger().
   void linger(ConnectionId id, Duration limit, bool will_close);
-  // The application has gone, with its buffers. Call deliver() until it returns false, which it
-  // does within `limit`; each call waits for `timeout` at most.
+  // The application has gone, and its buffers may have too. After abandon(), call deliver() until
+  // it returns false, which happens within `limit`. Each call waits for `timeout` at most.
   void abandon(Duration limit);
   bool deliver(Duration timeout);
   bool has_unconfirmed_sends() const;
-  // Of the whole context. Their handles can still be revoked and destroyed.
+  // Closes every region of the context. Their handles can still be revoked and destroyed.
   void close_regions();
 
  private:
@@ -84,7 +90,7 @@ class WorkerImpl final : private Acceptor::Host {
   void remove(ConnectionId id);
   static void note_post(ConnectionDrill& drill);
   bool has_work() const;
-  // Whether a poll has more to do than to serve the polled paths.
+  // Whether a poll has more to do than to serve the polled links.
   bool needs_full_turn() const {
     return !table_.ready.empty() || table_.on_sockets != 0 || !regions_.pins().empty() ||
            resources_.now() >= check_sockets_at_ || resources_.reactor().may_have_timers_due() ||
@@ -96,7 +102,7 @@ class WorkerImpl final : private Acceptor::Host {
   void check_sockets();
   void run_ready();
 
-  // Declared in the order of their dependence.
+  // Each member may use those above it, so the order matters for destruction.
   CallGate gate_;
   WorkerResources resources_;
   WorkerRegions regions_;
@@ -106,7 +112,7 @@ class WorkerImpl final : private Acceptor::Host {
   Acceptor acceptor_;
   std::map<std::uint64_t, std::shared_ptr<ListenPort>> listeners_;
   std::vector<std::unique_ptr<ConnectionImpl>> slots_;
-  std::size_t slot_count_ = 0;  // Its size, which every post needs.
+  std::size_t slot_count_ = 0;  // slots_.size(), cached because every post needs it.
   std::vector<std::size_t> free_slots_;
   std::uint64_t serial_ = 0;
 

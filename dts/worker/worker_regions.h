@@ -1,4 +1,4 @@
-// One worker's use of its context's regions: which it is touching, and whose peers hold their keys.
+// One worker's use of its context's regions.
 #pragma once
 
 #include <functional>
@@ -13,8 +13,12 @@
 
 namespace dts::runtime {
 
-// A peer that is told of a revocation stops using the key, which would end its RDMA link. Telling
-// it only saves a switch, so it is skipped when memory is short.
+// Looks regions up for a worker's sessions, and remembers which connections' peers were given each
+// region's key. The worker owns it and calls it from its thread. Only on_closed() runs on the
+// thread that revokes.
+//
+// A peer that is told of a revocation stops using the key. Otherwise its next access would end its
+// RDMA link. Telling the peer only saves that switch, so it is skipped when memory is short.
 class WorkerRegions final : public core::RegionLookup, private RegionTable::Watcher {
  public:
   // `alert` runs on the thread that revokes, and must lead to take_revoked().
@@ -47,7 +51,7 @@ class WorkerRegions final : public core::RegionLookup, private RegionTable::Watc
     }
   }
 
-  // Calls `tell(connection, region)` for each key that has been revoked since the last call.
+  // Calls `notify(connection, region)` for each key that has been revoked since the last call.
   template <typename Notify>
   void take_revoked(Notify notify) {
     std::unique_lock lock(mutex_);

@@ -24,7 +24,8 @@ void run(EngineThread& engine_thread, Work work) {
   engine_thread.run(*new Owned(std::move(work)));
 }
 
-// Runs `call` on the engine's thread, with a deadline that only the result can bring about.
+// Runs `call` on the engine's thread. Its deadline never expires, unless the returned Cancel is
+// called.
 template <typename Done, typename Call>
 Callbacks::Cancel start(EngineThread& engine_thread, Done done, Call call) {
   if (engine_thread.process.is_inherited()) {

@@ -7,6 +7,8 @@
 
 namespace dts::blocking {
 
+// Matches a listener's new connections with the callers of accept(), each in order. The Listener
+// handle and the EngineThread share it, and only the engine's thread calls it.
 class AcceptQueue {
  public:
   AcceptQueue(const ListenerInfo& info, std::size_t size_max, Timers& timers)
@@ -19,7 +21,8 @@ class AcceptQueue {
     serve();
   }
   void offer(std::shared_ptr<PendingCalls> calls) {
-    // The worker bounds the live ones. One that has ended holds no message.
+    // connections_max bounds the live connections, so only ended ones can overfill the queue. Those
+    // hold no message, and can be dropped.
     if (queue_.size() >= size_max_) std::erase_if(queue_, std::mem_fn(&PendingCalls::has_ended));
     queue_.push_back(std::move(calls));
     serve();

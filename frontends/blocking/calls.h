@@ -44,7 +44,7 @@ inline Result<std::shared_ptr<std::byte[]>> allocate(std::size_t size) {
   return bytes;
 }
 
-// When one call gives up. It also names the call, which so can be made to give up early.
+// When one call times out. It also identifies the call, so that the call can be cancelled early.
 struct Deadline {
   static Deadline in(Duration wait) {
     static std::atomic<std::uint64_t> calls = 0;
@@ -56,7 +56,8 @@ struct Deadline {
   std::uint64_t call = 0;  // 0 for one that never gives up.
 };
 
-// A call has one action at a time. Replacing it needs no memory.
+// The timeout action of each pending call. A call has one action at a time, and replacing it needs
+// no memory. The EngineThread owns this, and only its thread calls it.
 class Timers {
  public:
   void add(Deadline deadline, std::function<void()> action) {
@@ -75,7 +76,8 @@ class Timers {
   std::map<Deadline, std::function<void()>> actions_;
 };
 
-// Callers that wait their turn, each until its deadline. Only local callers can lengthen it.
+// A queue of waiting calls, each of which leaves at its deadline. Only local callers add to it, so
+// a peer cannot make it grow. Only the engine's thread calls it.
 template <typename T, typename Options = std::nullptr_t>
 class Waiters {
  public:

@@ -1,4 +1,4 @@
-// The engine's thread: it alone touches the worker, and routes events to channels and backlogs.
+// The thread behind an Engine.
 #pragma once
 
 #include <mutex>
@@ -11,9 +11,12 @@
 
 namespace dts::blocking {
 
+// Owns a Worker and the one thread that uses it. Other threads queue tasks with run(). The thread
+// runs those, polls the worker, and passes each event to a PendingCalls or an AcceptQueue. Every
+// Engine, Listener and Connection handle shares ownership.
 class EngineThread : public std::enable_shared_from_this<EngineThread> {
  public:
-  // Queuing one needs no memory, so that a connection can always be ended.
+  // Queuing a task needs no memory, so that a connection can always be ended.
   struct Task {
     virtual void run() = 0;  // The task may be gone before this returns.
     Task* next = nullptr;
@@ -25,7 +28,7 @@ class EngineThread : public std::enable_shared_from_this<EngineThread> {
   static Result<std::shared_ptr<EngineThread>> start(const Context& context);
   EngineThread(Context context, Worker worker)
       : context_(std::move(context)), worker_(std::move(worker)) {}
-  // It joins the thread, so no task or callback may own the driver. Connections that linger get
+  // Joins the thread, so no task or callback may own the EngineThread. Connections that linger get
   // the rest of their time.
   ~EngineThread();
 
@@ -40,8 +43,8 @@ class EngineThread : public std::enable_shared_from_this<EngineThread> {
                Callback<std::shared_ptr<PendingCalls>> done);
   void adopt(int socket, Role role, Deadline deadline,
              Callback<std::shared_ptr<PendingCalls>> done);
-  // Closes a channel that has no handle any more. `done`, if any, runs when it has ended, or sooner
-  // if that takes long.
+  // Closes a connection that has no handle any more. `done`, if any, runs when it has ended, or
+  // sooner if that takes long.
   void linger(PendingCalls& calls, Callback<> done);
   void give_up(Deadline call) { timers_.expire_early(call); }
 
@@ -57,7 +60,7 @@ class EngineThread : public std::enable_shared_from_this<EngineThread> {
   Timers timers_;
   std::unordered_map<ConnectionId, std::shared_ptr<PendingCalls>> connections_;
   std::unordered_map<std::uint64_t, std::shared_ptr<AcceptQueue>> accept_queues_;
-  Worker worker_;  // Dies before the channels, whose buffers it may hold.
+  Worker worker_;  // Destroyed before `connections_`, whose buffers it may hold.
   std::size_t lingering_ = 0;
   // Set when a destructor's wait times out. Until then, other destructors return at once.
   TimePoint slow_peer_until_{};

@@ -9,14 +9,17 @@
 
 namespace dts::blocking {
 
-// It outlives its connection, to tell later calls how that ended.
+// Posts one connection's calls in order, and completes each from the worker's events or at its
+// deadline. The Connection handle and the EngineThread share it, and only the engine's thread calls
+// it. It outlives the worker's connection, so that later calls can be told how that ended.
 class PendingCalls {
  public:
   PendingCalls(Worker& worker, ConnectionId id, Timers& timers);
 
   void wait_until_connected(Deadline deadline, Callback<> done);
-  // Any operation but a receive or a close. It yields the event's value. Only an abort can give
-  // the caller's memory back, so that is what the deadline of a posted request in place does.
+  // Takes any operation but a receive or a close, and yields the event's value. If a request that
+  // uses the caller's memory times out after it is posted, the connection is aborted, because
+  // nothing else can give that memory back.
   void submit(Request request, Deadline deadline, Callback<std::uint64_t> done);
   ReceiveWaiters& receives() { return receives_; }
   // Both finish when the connection has ended.
@@ -24,7 +27,8 @@ class PendingCalls {
   void abort(Callback<> done);
   void wait_until_ended(Deadline deadline, Callback<> done);
   bool has_ended() const { return final_.has_value(); }
-  // Its handle has gone: it closes, as WorkerAccess::linger() says. `on_ended` must need no memory.
+  // The handle has been destroyed, so close as WorkerAccess::linger() says. `on_ended` must need no
+  // memory.
   void linger(Duration limit, std::function<void()> on_ended);
   void mark_linger_awaited();
   Result<ConnectionInfo> info() const;

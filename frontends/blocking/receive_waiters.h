@@ -6,8 +6,9 @@
 
 namespace dts::blocking {
 
-// It takes a message from the worker only while a caller waits, and holds one at most, so a peer
-// that sends too much meets the connection's own backpressure.
+// Gives a connection's messages to the callers of receive(), in order. It takes a message from the
+// worker only while a caller waits, and holds one at most, so a peer that sends too much meets the
+// connection's own backpressure. PendingCalls owns it, and only the engine's thread calls it.
 class ReceiveWaiters {
  public:
   struct ReceiveOptions {

@@ -10,7 +10,8 @@ namespace dts::blocking {
 
 struct Request {
   static Request in_place_of(const Operation& operation) { return {operation, nullptr, true}; }
-  // With one buffer of its own, which can stay with dts when the caller leaves.
+  // Copies the operation's bytes into a buffer that the request owns, so that the operation can
+  // stay pending after its caller has timed out.
   static Result<Request> copy_of(const Operation& operation);
 
   Operation operation;

@@ -1,4 +1,4 @@
-// The easy level for Boost.Asio 1.81 or later: callbacks, futures and coroutines.
+// The calls of dts/engine.h for Boost.Asio 1.81 or later: callbacks, futures and coroutines.
 //
 // A handler runs on its associated executor, or else the object's, and never inside the call that
 // started it. Both executors have work until then. Its first argument is an error_code that holds

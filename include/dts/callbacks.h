@@ -1,5 +1,5 @@
-// The easy level's calls with no waiting. dts/asio.h is built on them, which keeps Boost out of the
-// library's ABI. Applications use that header instead.
+// The calls of dts/engine.h, with callbacks instead of blocking. dts/asio.h is built on them, which
+// keeps Boost out of the library's ABI. Applications use that header instead.
 #pragma once
 
 #include <cstddef>
@@ -12,9 +12,9 @@
 
 namespace dts {
 
-// Any thread may call. Each call runs its `done` exactly once, as a rule on the engine's thread.
-// There it must not wait, throw, make a blocking call of dts, or destroy a handle. Keep an Engine
-// until it has run.
+// Any thread may call. Each call runs its `done` exactly once, usually on the engine's thread.
+// There `done` must not wait, throw, make a blocking call of dts, or destroy a handle. The caller
+// must keep an Engine handle until `done` has run.
 class Callbacks {
  public:
   template <typename T = void>
@@ -24,7 +24,7 @@ class Callbacks {
 
   struct Outcome {
     std::uint64_t value = 0;            // The word before an atomic.
-    std::shared_ptr<std::byte[]> copy;  // What a read brought, unless it went to a Region.
+    std::shared_ptr<std::byte[]> copy;  // The bytes of a read, unless they went to a Region.
   };
 
   static Engine engine(const Connection& connection);
@@ -47,7 +47,7 @@ class Callbacks {
   static void release(Connection connection);
 
  private:
-  // Turns a channel into a handle.
+  // Adapts `done` to take a connection's internal state, which it wraps in a Connection handle.
   static Done<std::shared_ptr<blocking::PendingCalls>> wrap(blocking::EngineThread& engine_thread,
                                                             Done<Connection> done);
 };

@@ -6,7 +6,7 @@
 
 namespace dts {
 
-// A dead path is not among them, since it leads to a switch, whose reason names it.
+// A dead path is not a condition. It leads to a switch, and the switch's reason names it.
 enum class Condition : std::uint8_t {
   kHealthy,
   kCongestedPath,  // Delay is up and goodput down, and no other path has promised better yet.

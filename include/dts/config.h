@@ -32,7 +32,7 @@ struct PathConfig {
   std::string interface;
   Address address;         // The local address, with no port.
   std::uint16_t port = 0;  // Where the accepting end listens for this path; 0 picks a free one.
-  // For RoCE. Left alone, each is chosen by itself.
+  // For RoCE. dts chooses any of these three that is left at its default.
   std::optional<std::uint8_t> traffic_class;
   std::uint16_t mtu = 0;
   std::optional<std::uint8_t> gid_index;

@@ -48,7 +48,7 @@ struct ConnectionInfo {
   ConnectionState state = ConnectionState::kConnecting;
   Condition condition = Condition::kHealthy;
   bool is_protected = false;  // A standby is ready to take over.
-  Address local;              // The addresses over which the peers met. No switch changes them.
+  Address local;              // The addresses of the handshake. No switch changes them.
   Address peer;
   std::string path;    // The path that carries the traffic, or did last.
   std::string reason;  // Why it is that one.

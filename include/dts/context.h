@@ -39,9 +39,10 @@ class Region {
   Region& operator=(Region&& other) noexcept;
   ~Region();  // Revokes.
 
-  // A part of it for this end's own operations, cut short at the region's end. Good until revoke().
+  // A part of the region for this end's own operations, cut short at the region's end. Good until
+  // revoke().
   Buffer buffer(std::size_t offset = 0, std::size_t size = SIZE_MAX) const;
-  // The whole of it, for a peer's operations.
+  // The whole region, for a peer's operations.
   RemoteSlice share() const { return slice_; }
 
   // Returns once no peer can touch the memory; later accesses fail with kRevoked. It needs neither

@@ -1,4 +1,4 @@
-// The easy level: blocking calls, served by a worker on a thread of its own.
+// Blocking calls, served by a worker on a thread of its own.
 //
 // Any thread may make any call, also while others wait in theirs. Only moving or destroying a
 // handle must not overlap a call on it, and a moved-from handle can only be assigned or destroyed.
@@ -30,7 +30,7 @@ class EngineThread;
 class ReceiveWaiters;
 }  // namespace blocking
 
-// Without one, a call waits until it is done or its connection has ended.
+// Without a timeout, a call waits until it is done or its connection has ended.
 using Timeout = std::optional<std::chrono::nanoseconds>;
 
 // A message, or the notice of a write, which has no bytes. It owns its bytes, shares them with its
@@ -53,7 +53,7 @@ class Message {
 // place, so one from a Region moves with no copy. A call with a timeout works on a private copy.
 //
 // After kTimedOut the connection lives on. The error's message says whether the operation was never
-// posted, or is still pending; a pending one keeps its place in the order, and nobody hears its
+// posted, or is still pending; a pending one keeps its place in the order, but no call reports its
 // result.
 class Connection {
  public:
@@ -93,7 +93,7 @@ class Connection {
   // make no blocking call of dts.
   Result<> pin(std::string_view path);
   Result<> set_policy(PathPolicy policy);
-  // Calls `listener` there too, for each kPathChanged and kSuspended.
+  // Calls `listener` on the engine's thread, for each kPathChanged and kSuspended.
   void on_path_change(std::function<void(const ConnectionInfo&)> listener);
 
  private:
@@ -108,16 +108,17 @@ class Connection {
   std::shared_ptr<blocking::PendingCalls> calls_;
 };
 
+// A port that accepts connections. The handle owns the port, and keeps its engine alive.
 class Listener {
  public:
   Listener(Listener&& other) noexcept = default;
   Listener& operator=(Listener&& other) noexcept;
   ~Listener();  // Closes.
 
-  // Connections wait for this in order, as many as `connections_max` allows.
+  // Returns the oldest connection that is waiting. As many may wait as `connections_max` allows.
   Result<Connection> accept(Timeout timeout = {});
   const Address& address() const { return address_; }  // With the port that was picked.
-  // Aborts the backlog and makes accept() fail with kClosed. Accepted connections go on.
+  // Aborts waiting connections and makes accept() fail with kClosed. Accepted connections go on.
   void close();
 
  private:

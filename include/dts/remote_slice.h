@@ -11,8 +11,9 @@
 
 namespace dts {
 
-// A plain value, valid on every path and every connection to the context that shared it. Cutting
-// it guards against mistakes; it is the region's own bounds and rights that a peer cannot exceed.
+// A plain value, valid on every path and every connection to the context that shared it. cut() only
+// guards against mistakes, because a peer can edit a slice. What the target enforces is the bounds
+// and rights of the whole region.
 struct RemoteSlice {
   static constexpr std::size_t kEncodedBytes = 34;
 

@@ -46,7 +46,7 @@ class Worker {
   Worker& operator=(Worker&& other) noexcept;
   ~Worker();
 
-  // `address` is a TCP port where peers meet; port 0 picks a free one.
+  // `address` is the TCP port that peers dial for the handshake; port 0 picks a free one.
   Result<ListenerInfo> listen(const Address& address);
   // Accepts no new connections. The port stays open while accepted ones may need it to redial.
   void stop_listening(std::uint64_t listener);
@@ -60,10 +60,13 @@ class Worker {
   Result<ConnectionId> adopt(int socket, Role role);
 
   // Starts operations in order, under one doorbell, and returns how many it took. Fewer than all
-  // means "full": kWritable will follow. Each one taken yields exactly one event, a wrong one too.
-  // Fails, taking none, when the connection has ended or is closing; but receives are taken until
-  // kClosed, which waits for the messages that had arrived.
-  // The bytes of each operation taken are dts's until poll() has yielded its event.
+  // means that the connection is full, and kWritable will follow. Each operation taken yields
+  // exactly one event, even if it is invalid.
+  //
+  // Fails, taking none, when the connection has ended or is closing. Receives are still taken until
+  // kClosed, which comes only after the messages that had arrived have been received.
+  //
+  // dts owns the bytes of each operation taken until poll() has yielded its event.
   Result<std::size_t> post(ConnectionId connection, std::span<const Operation> operations);
   Result<std::size_t> post(ConnectionId connection, const Operation& operation) {
     return post(connection, {&operation, 1});
@@ -75,7 +78,7 @@ class Worker {
   // Each replaces failback and congestion switching for a connected connection, from either end;
   // the latest call holds. Failover goes on, and the connection returns after the hold-down.
   //
-  // Keeps it on the named path. "auto" gives the choice back to dts.
+  // Keeps the connection on the named path. "auto" gives the choice back to dts.
   Result<> pin(ConnectionId connection, std::string_view path);
   // Asks `policy` every 100 ms, inside poll(). An empty one gives the choice back to dts.
   Result<> set_policy(ConnectionId connection, PathPolicy policy);

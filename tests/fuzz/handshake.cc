@@ -1,5 +1,5 @@
-// What is read before a session runs: the TCP opening, rdma_cm's private data, requests and terms.
-// The credit headers of SENDs are here too.
+// What is read before a session runs: the TCP preamble, rdma_cm's private data, connect requests
+// and the handshake's parameters. The credit headers of SENDs are here too.
 #include <sys/types.h>
 
 #include <cstring>

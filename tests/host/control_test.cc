@@ -140,7 +140,7 @@ class Starved : public Control {
       if (!famine.has_begun()) break;
     }
   }
-  // It calls anew, since a starved worker hangs up on its callers.
+  // This opens a new client, since a worker that is out of memory hangs up on its callers.
   std::optional<control::DrillTarget> listed(ConnectionId id) {
     const Address peer = client->worker->info(id).value().peer;
     for (const auto& view : ask([&] { return open().list().value().connections; })) {
@@ -160,7 +160,7 @@ TEST_F(Starved, ADrillLeavesNothingBehind) {
               drill_client.enlist("a drill with a long name", {&subject, 1})) {
             (void)drill_client.inject("spare", {.kind = Fault::Kind::kDelay, .delay = 1ms});
           }
-          // By its answer, the workers have seen the driller go.
+          // Once this is answered, the workers have seen the drill's client go.
           return open().heal();
         });
       },
@@ -317,7 +317,7 @@ TEST_P(SpareFails, AndTheFaultHealsItself) {
     const std::string host =
         getsockname(fd, name, &size) == 0 ? Address::from_sockaddr(name).host() : "";
     if (host == "127.0.0.3" && !silently) shutdown(fd, SHUT_RDWR);
-    // Also where the peers met, or they would ask there and find the spare dead.
+    // Also the handshake's address, or the peers would send ASK there and find the spare dead.
     if ((host == "127.0.0.3" || host == "127.0.0.1") && silently) {
       setsockopt(fd, IPPROTO_IP, IP_MINTTL, &hops_min, sizeof(hops_min));
     }

@@ -5,7 +5,7 @@
 
 namespace dts::test {
 
-// One runs at a time.
+// A simulated shortage of memory. Only one may be inside run() at a time.
 class Famine {
  public:
   // Counting only what happens inside run(): `spared` allocations succeed, and `refused` then fail.
@@ -13,7 +13,7 @@ class Famine {
   explicit Famine(std::size_t spared, std::size_t calls = 0, std::size_t refused = 1)
       : spared_(spared), calls_(calls), refused_(refused) {}
 
-  // It starves the calling thread, and those that have enlisted.
+  // Runs `call`. Allocations fail on the calling thread, and on threads that have enlisted.
   template <typename Call>
   decltype(auto) run(Call call) {
     const Scope scope(*this);

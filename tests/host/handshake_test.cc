@@ -46,7 +46,7 @@ class Handshake : public Rig {
     EXPECT_EQ(client.count(Kind::kConnected), 0);
     return client.info().error;
   }
-  // What the listener says to a ticket.
+  // The listener's reply to a connect request.
   runtime::Reply reply_to(const runtime::Bytes& request) {
     const auto reactor = Reactor::create().value();
     transport::TcpWorker tcp_worker(*reactor);

@@ -278,7 +278,7 @@ TEST_F(Limits, SilentStrangersLeaveDescriptorsForOthers) {
   expect_connection_goes_on();
   connect(add_end(config_of("connect_timeout: 1h")), address_, *server_);
   also_poll_ = nullptr;
-  EXPECT_LT(most, 640);  // For a moment, sockets that greet count as handshakes too.
+  EXPECT_LT(most, 640);  // For a moment, sockets that send a HELLO count as handshakes too.
 }
 
 TEST_F(Limits, AFrameThatClaimsTooMuchIsRefusedAtItsPrefix) {

@@ -1,4 +1,4 @@
-// Recorded TCP connections, played over loopback to a live worker: the opening, the handshake with
+// Recorded TCP connections, played over loopback to a live worker: the preamble, the handshake with
 // fixed keys, a message each way, a JOIN and an ASK. A channel is a socket, in the order of
 // dialling.
 #include <poll.h>
@@ -57,7 +57,8 @@ Key secret_of(const Tape& tape) {
               fuzz::Script().add(hello).choose(1).add(follower).bytes);
 }
 
-// The listen port's port is a free one, and a later version may add to the terms and to each path.
+// The listen port's number differs from run to run, and a later version may append fields to the
+// parameters and to each path.
 bool params_extend(ByteView live_bytes, ByteView recorded_bytes) {
   if (!fuzz::starts_with(live_bytes, recorded_bytes.first(11))) return false;
   fuzz::Input live(live_bytes.subspan(11)), recorded(recorded_bytes.subspan(11));
@@ -68,7 +69,7 @@ bool params_extend(ByteView live_bytes, ByteView recorded_bytes) {
   return same;
 }
 
-// The test's end of a connection. It cuts what arrives into an opening and frames.
+// The test's end of a connection. It cuts what arrives into a preamble and frames.
 struct Tap {
   std::vector<Bytes> read() {
     std::array<std::byte, 4096> bytes;
@@ -204,7 +205,7 @@ class RecordedHandshake : public test::Rig {
   }
 
  private:
-  // Type 0 is the opening.
+  // Type 0 is the preamble.
   Bytes await(End& end, Side live, Tap& tap, int type) {
     const auto find = [&] {
       return std::ranges::find_if(tap.unmatched, [&](const Bytes& bytes) {

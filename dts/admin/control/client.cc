@@ -40,7 +40,7 @@ void merge(Sample& into, Sample& part) {
   if (into.rescue.empty()) into.rescue = std::move(part.rescue);
 }
 
-// The first error stands for all.
+// The merged reply keeps only the first error.
 void merge(Reply& into, Reply& part) {
   if (into.error.code == Errc::kOk) into.error = std::move(part.error);
   into.count += part.count;
@@ -114,7 +114,7 @@ Result<Reply> Client::State::ask(const Request& request) {
   const std::string line = encode(request);
   const TimePoint deadline = after(Clock::now(), patience);
   for (const Fd& worker : workers) {
-    // One that has gone shows again below.
+    // A worker that has gone is noticed again when its reply is read below.
     const auto sent = send_line(worker.get(), line, deadline);
     if (sent.code() == Errc::kTimedOut) return give_up(sent.error());
   }

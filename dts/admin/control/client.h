@@ -13,9 +13,11 @@
 
 namespace dts::control {
 
-// Each call blocks until every worker has answered. One that does not poll within `patience` gives
-// kTimedOut, and one that has gone gives kPeerLost if it was the last. After either the client is
-// of no more use. Destroying it ends its drill, and heals its faults.
+// The tools' end of the control sockets. Its creator owns it, and one thread at a time may call it.
+//
+// Each call blocks until every worker has answered. It fails with kTimedOut if a worker does not
+// poll within `patience`, and with kPeerLost if the process's last worker has gone. After either
+// error the client is of no more use. Destroying the client ends its drill, and heals the faults.
 class Client {
  public:
   // `pid` may be the caller's own, if the workers run on other threads.
@@ -27,17 +29,17 @@ class Client {
   // Changes nothing.
   Result<Listing> list();
 
-  // Keeps every connection that has `path` on it, new ones too, for `hold` (kForever for no limit).
-  // "auto" ends that. Returns how many connections it applies to now, and refuses a name that none
-  // of the process's paths has.
+  // Pins to `path` every connection that has it, including new ones, for `hold` (kForever for no
+  // limit). "auto" removes the pin. Returns how many connections it applies to now. Refuses a name
+  // that none of the process's paths has.
   Result<std::size_t> pin(std::string_view path, Duration hold);
 
   // Begins a drill on these connections. Refuses unless the config allows drills (kNoPermission),
   // and while another drill holds the process (kRefused).
   Result<> enlist(std::string_view drill, std::span<const DrillTarget> subjects);
-  // For the enlisted connections that have the path. It replaces that path's fault. Refuses, with
-  // nothing changed, if it would leave one of them without a healthy path (kNoPath), or if none
-  // has the path (kInvalidArgument).
+  // Puts `fault` on `path` of every enlisted connection that has the path, in place of any earlier
+  // fault there. Refuses, with nothing changed, if that would leave a connection without a healthy
+  // path (kNoPath), or if none has the path (kInvalidArgument).
   Result<> inject(std::string_view path, const transport::Fault& fault);
   Result<> heal();
   // Also renews the lease. Fails with kAborted once the lease has lapsed.

@@ -9,9 +9,10 @@
 
 namespace dts::control {
 
-// Without a sample for this long, a drill's faults lapse. So they do when its socket closes.
+// A worker heals a drill's faults if the drill takes no sample for this long, or closes its socket.
 inline constexpr Duration kLease = std::chrono::seconds(3);
-// Of each kind in one sample. Older ones are dropped, but still counted in `switch_count`.
+// The most events of each kind in one sample. The rest are dropped, but `switch_count` still counts
+// them.
 inline constexpr std::size_t kSampledEventsMax = 4096;
 
 // Names a connection within its process.
@@ -37,7 +38,7 @@ struct ConnectionView {
 };
 
 struct Listing {
-  bool drills_allowed = false;  // By the config of every worker that has a connection.
+  bool drills_allowed = false;  // True if every worker that has a connection allows drills.
   std::vector<ConnectionView> connections;
 };
 
@@ -60,9 +61,10 @@ struct SampledEnd {
 struct Sample {
   std::uint64_t operations = 0;  // Posted at this end and finished.
   std::uint64_t bytes = 0;       // Payload that crossed, either way.
-  // From the post until the peer has it, of one operation at a time on each connection.
+  // The time from a post until the peer has the operation. Each connection times one at a time.
   std::vector<Duration> latencies;
-  // The longest that a connection with work waiting made no progress, up to now if it still is so.
+  // The longest time for which a connection had work waiting and made no progress. A stall that is
+  // still going on counts up to now.
   Duration stall_max{};
   // How often a fault held back, dropped or cut off the traffic of a connection that had some.
   // Probes are not traffic, so a fault on an idle connection or on a standby has no hits.

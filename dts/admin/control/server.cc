@@ -13,7 +13,8 @@
 namespace dts::control {
 namespace {
 
-// With no room for a caller, or no descriptor, the socket would poll readable for ever.
+// Accepting pauses for this long when there is no room or no descriptor for a caller. Otherwise the
+// socket would stay readable, and the worker would spin.
 constexpr Duration kAcceptPause = std::chrono::milliseconds(100);
 
 bool is_same_user(int socket) {
@@ -113,7 +114,8 @@ bool Server::receive(Caller& caller) {
   if (size <= 0) return size < 0 && errno == EAGAIN;
   caller.request.append(part.data(), size);
   if (!caller.request.ends_with('\n')) return caller.request.size() < kRequestBytesMax;
-  // A caller that has tired of waiting has reported failure, so its request must not take effect.
+  // A caller that has timed out and hung up has reported failure, so its request must not take
+  // effect.
   if (recv(caller.socket.get(), part.data(), 1, MSG_PEEK) == 0) return false;
   const auto request = decode_request(std::exchange(caller.request, {}));
   caller.reply =

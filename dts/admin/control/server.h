@@ -16,6 +16,7 @@ namespace dts::control {
 
 using CallerId = std::uint64_t;
 
+// Answers a Server's requests, on the worker's thread.
 class Handler {
  public:
   virtual Reply on_request(CallerId caller, const Request& request) = 0;
@@ -25,9 +26,11 @@ class Handler {
   ~Handler() = default;
 };
 
+// Accepts callers on a Unix socket in the run directory, and passes each request to its Handler.
+// The worker's AdminHandler owns it, and only the worker's thread calls it.
 class Server {
  public:
-  // At once. More wait their turn.
+  // How many callers are served at once. Others wait in the socket's backlog.
   static constexpr std::size_t kCallersMax = 16;
 
   static Result<std::unique_ptr<Server>> open(Reactor& reactor, std::uint32_t worker,

@@ -39,7 +39,7 @@ struct Reply {
   Sample sample;
 };
 
-// Each ends in its only newline.
+// Each returns one line, with its newline.
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);
 Result<Request> decode_request(std::string_view line);

@@ -15,9 +15,10 @@
 
 namespace dts::stats {
 
-// The one for a process that starts now, made if need be. A later call may give another.
+// The directory for a process that starts now, created if need be. A later call may give another.
 Result<std::string> run_directory();
-// Every one where a process may be. Processes that start together may each have made their own.
+// Every directory that may hold a process's files. Processes that start together may each have
+// created their own.
 Result<std::vector<std::string>> run_directories();
 bool is_run_directory(const std::string& path);
 

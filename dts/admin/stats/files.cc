@@ -23,8 +23,8 @@ constexpr std::chrono::milliseconds kClaimPause{2};
 
 // Each is a lock on one byte.
 enum class Lock : std::uint8_t {
-  kLife,     // The owner's, once the stats file can be read.
-  kCustody,  // The owner's from the start, or else that of whoever is removing the stats file.
+  kLife,     // Held by the owner once the stats file can be read.
+  kCustody,  // Held by the owner from the start, or by whoever is removing the file.
 };
 
 struct flock range_of(Lock lock) {

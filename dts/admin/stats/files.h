@@ -1,8 +1,8 @@
-// Who owns each file of the run directory, and the clearing away of those that nobody does.
+// Tracks which process owns each file in the run directory, and removes the files of dead ones.
 //
-// A stats file's owner holds two locks on it. The kernel drops them however the process ends, so a
-// pid that is used again fools nobody. They belong to the open file, not to the process, so a
-// process may open and close its own stats file as any reader does.
+// A process holds two locks on its stats file. The kernel drops them however the process ends, so a
+// reused pid is never mistaken for the owner. The locks belong to the open file, not to the
+// process, so a process may open and close its own stats file as any reader does.
 #pragma once
 
 #include <sys/types.h>
@@ -17,10 +17,10 @@ namespace dts::stats {
 
 std::string stats_file_path(const std::string& directory, pid_t pid);
 
-// Makes this process's stats file, empty. Readers pass over it until announce().
+// Makes this process's stats file, empty. Readers skip it until announce().
 Result<Fd> claim_stats_file(const std::string& directory);
 Result<> announce(const Fd& stats_file);
-// Whether it still has its name.
+// Whether the file is still in its directory.
 bool is_linked(const Fd& stats_file);
 // Removes this process's stats file and sockets.
 void retire_stats_file(const std::string& directory, const Fd& stats_file);

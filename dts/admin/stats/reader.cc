@@ -16,13 +16,14 @@
 #include "dts/admin/stats/files.h"
 #include "dts/admin/stats/record.h"
 
-// StatsFiles are read with pread(), since a mapping of a file that is then truncated is a SIGBUS.
+// Stats files are read with pread(), since a mapping of a file that is then truncated is a SIGBUS.
 namespace dts::stats {
 namespace {
 
 constexpr std::size_t kBatchRows = 64;
 constexpr int kTriesMax = 20;
-// For a writer that lost its CPU within a row. One that was stopped there never finishes.
+// How often to pause for a writer that was preempted in the middle of a row. A writer that was
+// stopped there never finishes.
 constexpr int kPausesMax = 50;
 constexpr std::chrono::milliseconds kPause{1};
 
@@ -95,7 +96,8 @@ class StatsFileReader {
     return header;
   }
 
-  // A copy has no order within it, so the sequence numbers come from one before and one after.
+  // The bytes of one copy are read in no fixed order, so the sequence numbers are taken from a copy
+  // made before it and one made after it.
   std::size_t read_batch(std::size_t first, std::size_t count, std::vector<std::size_t>& changing) {
     for (std::vector<layout::Row>& copy : copies_) {
       copy.resize(count);

@@ -1,5 +1,4 @@
-// Reads the stats files of this user's dts processes. It needs nothing from them, so they may be
-// stuck.
+// Reads the stats files of this user's dts processes. This works even if a process is stuck.
 #pragma once
 
 #include <sys/types.h>
@@ -22,7 +21,7 @@ struct Process {
   std::string name;  // Of its program, with no directory.
 };
 
-// The live ones, by pid. It also clears away what dead ones left.
+// The live processes, in order of pid. This also removes the files of dead ones.
 Result<std::vector<Process>> find_processes();
 
 struct Connection {
@@ -47,11 +46,13 @@ struct Snapshot {
   std::size_t workers = 0;
   std::vector<Connection> connections;  // By worker and id.
   std::vector<Socket> plain;            // The shim's sockets that are on plain TCP, by descriptor.
-  // Those that are missing: the stats file was full, or their rows are damaged or half written.
+  // How many connections are not listed, because the stats file was full or their rows are damaged
+  // or half written.
   std::uint64_t unlisted = 0;
 };
 
-// Of every live process by pid, or of `only` if that is one. Clears away as find_processes() does.
+// A snapshot of every live process in order of pid, or of `only` if it is live. This also removes
+// the files of dead processes.
 Result<std::vector<Snapshot>> read_stats_files(std::optional<pid_t> only = std::nullopt);
 
 }  // namespace dts::stats

@@ -13,7 +13,7 @@ namespace dts::stats {
 layout::Record encode(std::uint32_t worker, std::uint64_t connection, const ConnectionInfo& info,
                       const Extras& extras, TimePoint now);
 
-// Nothing, if encode() cannot have made it.
+// Empty if the record is not one that encode() can have made.
 std::optional<Connection> decode(const layout::Record& record);
 
 layout::Record encode(const Socket& socket);

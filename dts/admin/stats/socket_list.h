@@ -12,7 +12,9 @@ namespace dts::stats {
 
 class StatsFile;
 
-// For a thread with a descriptor table of its own. Open it before any worker is made.
+// Keeps one row of the stats file for each of the shim's sockets. The shim's engine owns it, and
+// calls it from its own thread, which has a private descriptor table. Open it before any worker is
+// made.
 class SocketList {
  public:
   static Result<SocketList> open();

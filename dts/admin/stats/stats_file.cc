@@ -98,7 +98,7 @@ Result<> StatsFile::start() {
 Result<> StatsFile::grow() {
   const std::size_t from = rows_ == 0 ? 0 : layout::offset_of_row(rows_);
   const std::size_t to = layout::offset_of_row(rows_ + kGrowthRows);
-  rlimit limit{};  // To pass it is a SIGXFSZ.
+  rlimit limit{};  // Growing the file past this limit would raise SIGXFSZ.
   int failure = EFBIG;
   if (to <= kMappedBytes && getrlimit(RLIMIT_FSIZE, &limit) == 0 && to <= limit.rlim_cur) {
     failure = posix_fallocate(file_.get(), static_cast<off_t>(from), static_cast<off_t>(to - from));

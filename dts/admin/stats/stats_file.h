@@ -13,12 +13,14 @@
 
 namespace dts::stats {
 
-// Any thread may call, but only the one that took a row writes it. The stats file lasts until the
-// process exits. In a forked child the parent's stats file ignores every call.
+// A file of shared memory that `dts stat` reads. The process's writers share it, and it lasts until
+// the process exits. Any thread may call, but only the thread that took a row may write that row.
+// In a forked child, the parent's stats file ignores every call.
 class StatsFile {
  public:
-  // Made in run_directory() if need be. It is kept when that would give another directory, so that
-  // readers find the process once.
+  // The process's stats file, created in run_directory() on first use. The file stays where it is
+  // even if run_directory() would now give another directory, so that readers find the process
+  // once.
   static Result<std::shared_ptr<StatsFile>> of_process();
 
   // For a process whose workers have a descriptor table of their own, which no fork() copies and
@@ -32,7 +34,7 @@ class StatsFile {
   // The process's control sockets go here too, and are removed with the stats file.
   const std::string& directory() const { return directory_; }
 
-  // Nothing, if the stats file is at its limit or its file system is full.
+  // Empty if the stats file is at its limit or its file system is full.
   std::optional<std::uint32_t> take_row();
   void give_back(std::uint32_t row);
 

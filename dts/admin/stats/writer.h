@@ -24,7 +24,8 @@ struct Extras {
   std::string_view fault;  // Such as "blackhole on fast", while a drill has one in place.
 };
 
-// One per worker, for that worker's thread. No call blocks on a reader.
+// Writes one worker's rows. The worker's StatsPublisher owns it, and only the worker's thread calls
+// it. No call blocks on a reader.
 class Writer {
  public:
   using Row = std::uint32_t;
@@ -32,7 +33,7 @@ class Writer {
   static Result<std::unique_ptr<Writer>> open();
   virtual ~Writer() = default;  // Removes the rows that are left.
 
-  // Never used twice in a process.
+  // The worker's number, which is never used twice in a process.
   virtual std::uint32_t worker() const = 0;
   virtual void beat(TimePoint now) = 0;
 

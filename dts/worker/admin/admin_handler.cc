@@ -159,7 +159,8 @@ std::size_t AdminHandler::pin(const std::string& path, TimePoint until, std::str
   std::size_t count = 0;
   for (const auto& [id, connection] : connections_) {
     if (!connection->connected()) continue;
-    // Even with no pin of its own, since the peer's operator may have set one.
+    // A connection that this pin does not apply to is unpinned even if this end never pinned it,
+    // because the peer's operator may have.
     const bool pinned = apply_pin(*connection);
     if (!pinned) connection->make_path_override().value()->set_operator_pin(std::nullopt);
     count += pinned || path.empty() ? 1 : 0;

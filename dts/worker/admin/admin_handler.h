@@ -1,4 +1,4 @@
-// A worker's front admin handler for `dts stat`, `dts switch` and `dts drill`.
+// A worker's side of `dts stat`, `dts switch` and `dts drill`.
 #pragma once
 
 #include <memory>
@@ -12,8 +12,11 @@
 
 namespace dts::runtime {
 
-// It outlives the worker's connections. Without a usable run directory it says so once, and the
-// worker goes on unseen.
+// Answers the requests on a worker's control socket, applies the operator's pin, and has the
+// connections published in the stats file. Without a usable run directory it warns once, and the
+// worker runs on without those tools.
+//
+// The worker owns it, and it outlives the worker's connections. Only the worker's thread calls it.
 class AdminHandler final : public ConnectionObserver, private control::Handler {
  public:
   explicit AdminHandler(WorkerResources& resources);
@@ -33,7 +36,7 @@ class AdminHandler final : public ConnectionObserver, private control::Handler {
   bool apply_pin(ConnectionImpl& connection) const;
 
   WorkerResources& resources_;
-  Connections connections_;  // From when they are connected.
+  Connections connections_;  // Each is added once it is connected.
   std::optional<StatsPublisher> stats_publisher_;
   std::string pin_;  // The operator's path, if any.
   Timer hold_;

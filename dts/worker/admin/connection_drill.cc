@@ -12,8 +12,8 @@ namespace {
 using transport::Fault;
 using transport::FaultyLink;
 
-// A fault that begins between two signs of a steady flow has hit that flow. A peer's pings tell of
-// its direct transfers more often than this.
+// Traffic seen this recently counts as still flowing when a fault begins. A peer's pings report its
+// direct transfers more often than this.
 constexpr Duration kRecent = std::chrono::milliseconds(150);
 constexpr Duration kSilenceMax = std::chrono::seconds(2);
 
@@ -107,7 +107,8 @@ void ConnectionDrill::update_faults() {
   on_change_();
 }
 
-// The injector is around a link only while it has work there, so at other times it costs nothing.
+// A link is wrapped in a FaultyLink only while it has a fault or data held back by one, so at other
+// times the drill costs it nothing.
 void ConnectionDrill::wrap_link(std::size_t index, bool changed) {
   const std::optional<Fault>& fault = active_faults_[index].present;
   FaultyLink* injector = injector_of(session_, index);
@@ -157,7 +158,7 @@ void ConnectionDrill::count_hit() {
   const bool has_traffic =
       session_.waiting() || moved_here || (cuts(fault) && metrics_.moved_since(now - kRecent));
   if (cuts(fault)) cut_at_ = now;
-  // What the peer began under a cut shows only now, on the new path.
+  // Work that the peer began during a cut becomes visible only afterwards, on the new path.
   if (has_traffic && (fault || now < cut_at_ + kRecent)) ++sample_->hits;
   cut_off_ = cuts(fault) && fault->kind != Fault::Kind::kDropAcks && (cut_off_ || has_traffic);
 }
@@ -177,7 +178,8 @@ void ConnectionDrill::count_switches() {
 void ConnectionDrill::heal_if_no_path_left() {
   if (description_.empty() || !session_.suspended()) reached_at_ = reactor_.now();
   if (description_.empty()) return;
-  // A link that is silently dead stays up, since nothing else answers either.
+  // When no path answers, the failure detector drops no link. So a long silence also counts as
+  // having lost the last path.
   const bool silent = reactor_.now() - reached_at_ >= kSilenceMax &&
                       session_.condition() == Condition::kUnreachable;
   for (std::size_t index = 0; index < paths_.size() && !silent; ++index) {

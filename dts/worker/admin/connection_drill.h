@@ -1,4 +1,4 @@
-// One connection under a drill: it keeps the faults on its links, and measures what they do.
+// One connection's part in a drill.
 #pragma once
 
 #include <functional>
@@ -16,9 +16,13 @@
 
 namespace dts::runtime {
 
+// Keeps a drill's faults on a connection's links, including links that are dialled later, and
+// measures their effect. It heals the faults by itself if the connection loses its last healthy
+// path. The connection owns it, a WorkerDrill directs it, and only the worker's thread calls it.
 class ConnectionDrill {
  public:
-  // `tally` is added to until detach(). `on_change` follows each change of a fault.
+  // Measurements are added to `sample` until detach(). `on_change` is called after each change of a
+  // fault.
   ConnectionDrill(Reactor& reactor, core::Session& session, std::vector<Path>& paths,
                   const SwitchHistory& history, control::DrillTarget target,
                   control::Sample& sample, std::function<void()> on_change);
@@ -27,20 +31,22 @@ class ConnectionDrill {
   bool has_other_healthy_path(std::size_t index) const;
   void inject(std::size_t index, const transport::Fault& fault);
   void heal();
+  // Heals the faults and stops measuring.
   void detach();
-  // Dismissed, and with every link as it was.
+  // Whether the drill is detached and has unwrapped every link, so that it can be destroyed.
   bool is_over() const;
   std::string_view description() const { return description_; }
 
   void before_post();
-  // After anything has happened to the session.
+  // Call it after anything has happened to the session.
   void observe();
 
  private:
   struct ActiveFault {
     std::optional<transport::Fault> fault;
     TimePoint since{};
-    std::optional<transport::Fault> present;  // A flap is a blackhole or nothing.
+    // The fault in effect now. A flap alternates between a blackhole and nothing.
+    std::optional<transport::Fault> present;
   };
 
   DrillMetrics::Reading reading() const;
@@ -65,11 +71,11 @@ class ConnectionDrill {
   TimePoint reached_at_{};  // When the peer was last in reach.
   DrillMetrics metrics_;
   std::uint64_t switches_seen_;
-  std::uint64_t own_bytes_;  // That had passed this end's software when it last looked.
+  std::uint64_t own_bytes_;  // The session's bytes_moved counter at the last observe().
   Timer flap_timer_;
 };
 
-// Up, and active or ready.
+// Whether the path has a link that is active or is a ready standby.
 bool is_healthy(const core::Session& session, std::size_t index, TimePoint now);
 
 }  // namespace dts::runtime

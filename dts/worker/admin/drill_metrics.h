@@ -10,6 +10,8 @@
 
 namespace dts::runtime {
 
+// Turns readings of a session's counters into the numbers of a control::Sample. It times one
+// operation at a time. The ConnectionDrill owns it, and only the worker's thread calls it.
 class DrillMetrics {
  public:
   struct Reading {

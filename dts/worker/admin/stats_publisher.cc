@@ -28,7 +28,7 @@ void StatsPublisher::on_update(ConnectionImpl& connection, bool state_changed) {
   Entry& entry = entries_[&connection];
   const bool added = !entry.row;
   if (added) entry.row = writer_->add(static_cast<std::uint64_t>(connection.id()));
-  // At once, so that a process that then gets stuck shows its last state.
+  // Publish at once, so that a process that then gets stuck shows its last state.
   if (added || state_changed) publish(connection, entry);
   maybe_changed_.insert(&connection);
 }

@@ -11,6 +11,9 @@
 
 namespace dts::runtime {
 
+// Publishes a connection at once when its state changes, and on a timer while it moves data. Idle
+// connections are left out of the timer's work until they next do something. The AdminHandler owns
+// it, and only the worker's thread calls it.
 class StatsPublisher {
  public:
   StatsPublisher(WorkerResources& resources, std::unique_ptr<stats::Writer> writer);
@@ -38,8 +41,7 @@ class StatsPublisher {
   WorkerResources& resources_;
   std::unique_ptr<stats::Writer> writer_;
   std::unordered_map<ConnectionImpl*, Entry> entries_;
-  std::unordered_set<ConnectionImpl*>
-      maybe_changed_;  // Those that may have changed since they were published.
+  std::unordered_set<ConnectionImpl*> maybe_changed_;  // The connections that the timer checks.
   TimePoint pin_until_ = kNever;
   Timer timer_;
 };

@@ -8,7 +8,8 @@
 namespace dts::runtime {
 namespace {
 
-// The one drill that a process may be under, whichever contexts its workers belong to.
+// Allows one drill at a time in a process, whichever contexts its workers belong to. All workers of
+// that drill hold the lock with the same token. Any thread may call.
 class DrillLock {
  public:
   Result<> acquire(std::uint64_t token, const std::string& name) {

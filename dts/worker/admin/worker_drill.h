@@ -1,4 +1,4 @@
-// A worker's part in a drill: the rails, the lease, and the connections that it holds.
+// A worker's part in a drill.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,9 @@ namespace dts::runtime {
 
 using Connections = std::map<ConnectionId, ConnectionImpl*>;
 
-// Destroying it heals its faults.
+// Applies a drill's requests to the enlisted connections of one worker, after the safety checks.
+// The faults are healed when the drill's lease lapses, and when this object is destroyed. The
+// AdminHandler owns it, and only the worker's thread calls it.
 class WorkerDrill {
  public:
   static Result<std::unique_ptr<WorkerDrill>> begin(WorkerResources& resources,
@@ -41,7 +43,7 @@ class WorkerDrill {
   std::vector<ConnectionId> enlisted_;
   control::Sample sample_;
   bool faulted_ = false;
-  bool holds_lock_ = false;  // Its claim on the process.
+  bool holds_lock_ = false;  // The process-wide lock, which allows one drill at a time.
   Timer lease_;
 };
 
