@@ -66,10 +66,10 @@ TEST_F(Asio, ACoroutineRunsEveryOperation) {
   const RemoteSlice slice = region.share();
   std::string plain(5, '?'), in_place(5, '?');
   const Region local = near.context().register_region(in_place).value();
-  AsyncListener door(executor(), std::move(listener));
+  AsyncListener listening(executor(), std::move(listener));
   const auto script = [&]() -> net::awaitable<void> {
-    auto one = co_await async_connect(executor(), near, door.address(), use_awaitable);
-    auto other = co_await door.async_accept(use_awaitable);
+    auto one = co_await async_connect(executor(), near, listening.address(), use_awaitable);
+    auto other = co_await listening.async_accept(use_awaitable);
     co_await one.async_send("hello", use_awaitable);
     co_await one.async_write("bytes", slice.cut(8), 7, use_awaitable);
     co_await one.async_read(plain, slice.cut(8), use_awaitable);
@@ -151,36 +151,36 @@ TEST_F(Asio, ACancelledReceiveLosesNothingEvenInARace) {
 }
 
 TEST_F(Asio, ACancelledAcceptLeavesTheConnectionToTheNext) {
-  auto door = std::make_unique<AsyncListener>(executor(), std::move(listener));
-  door->async_accept(Note{&first, signal.slot()});
+  auto listening = std::make_unique<AsyncListener>(executor(), std::move(listener));
+  listening->async_accept(Note{&first, signal.slot()});
   signal.emit(net::cancellation_type::total);
-  Connection dialled = near.connect(door->address()).value();
-  door->async_accept(Note{&second});
+  Connection dialled = near.connect(listening->address()).value();
+  listening->async_accept(Note{&second});
   run();
   EXPECT_EQ(first, kCancelled);
   EXPECT_EQ(second, error_code());
   EXPECT_EQ(dialled.receive(kPatience).code(), Errc::kClosed);
 
-  door->async_accept(Note{&second});
-  door.reset();
+  listening->async_accept(Note{&second});
+  listening.reset();
   run();
   EXPECT_EQ(second, kCancelled);
 }
 
 TEST_F(Asio, SocketsAreAdoptedAndAConnectToASilentPeerIsCancelled) {
-  net::ip::tcp::acceptor door(*io, {net::ip::address_v4::loopback(), 0});
+  net::ip::tcp::acceptor listening(*io, {net::ip::address_v4::loopback(), 0});
   net::ip::tcp::socket dialled(*io);
-  dialled.connect(door.local_endpoint());
+  dialled.connect(listening.local_endpoint());
   async_adopt(executor(), near, dialled.release(), Role::kConnecting,
               [&](error_code, AsyncConnection adopted) {
                 client = std::move(adopted);
                 client.async_send("adopted", Note{&first});
               });
-  server = far.adopt(door.accept().release(), Role::kAccepting, kPatience).value();
+  server = far.adopt(listening.accept().release(), Role::kAccepting, kPatience).value();
   run();
   EXPECT_EQ(next_text(), "adopted");
 
-  async_connect(executor(), near, Address::from_sockaddr(door.local_endpoint().data()),
+  async_connect(executor(), near, Address::from_sockaddr(listening.local_endpoint().data()),
                 Note{&first, signal.slot()});
   signal.emit(net::cancellation_type::total);
   listener.close();

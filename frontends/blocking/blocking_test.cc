@@ -228,23 +228,24 @@ TEST_F(Blocking, ClosingAListenerEndsAcceptButNotItsConnections) {
 
 TEST_F(Blocking, AdoptsSocketsAndTimesOutOnASilentPeer) {
   const Address any = Address::parse("127.0.0.1:0").value();
-  const int door = socket(AF_INET, SOCK_STREAM, 0);
+  const int listening = socket(AF_INET, SOCK_STREAM, 0);
   sockaddr_in bound{};
   socklen_t size = sizeof(bound);
   auto* name = reinterpret_cast<sockaddr*>(&bound);
-  ASSERT_EQ(bind(door, any.data(), any.size()) | listen(door, 4) | getsockname(door, name, &size),
+  ASSERT_EQ(bind(listening, any.data(), any.size()) | listen(listening, 4) |
+                getsockname(listening, name, &size),
             0);
   const int dialled = socket(AF_INET, SOCK_STREAM, 0);
   ASSERT_EQ(connect(dialled, name, size), 0);
   std::jthread other([&] { client = near.adopt(dialled, Role::kConnecting).value(); });
-  Connection adopted = far.adopt(accept(door, nullptr, nullptr), Role::kAccepting).value();
+  Connection adopted = far.adopt(accept(listening, nullptr, nullptr), Role::kAccepting).value();
   other.join();
   ASSERT_TRUE(client.send("adopted"));
   EXPECT_EQ(adopted.receive().value().text(), "adopted");
 
   EXPECT_EQ(near.connect(Address::from_sockaddr(name), 1ms).code(), Errc::kTimedOut);
   EXPECT_EQ(near.connect("no port").code(), Errc::kInvalidArgument);
-  close(door);
+  close(listening);
 }
 
 TEST_F(Blocking, TheEngineThreadsTakeNoSignals) {

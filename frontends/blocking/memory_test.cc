@@ -99,8 +99,8 @@ TEST_P(ShortOfMemory, TimeoutsAndQueriesStillAnswer) {
 TEST_P(ShortOfMemory, OpeningFailsAlone) {
   const Address any = listener.address().with_port(0);
   sweep([&] {
-    const auto door = starved([&] { return near.listen(any); });
-    EXPECT_TRUE(door || door.code() == Errc::kExhausted);
+    const auto listening = starved([&] { return near.listen(any); });
+    EXPECT_TRUE(listening || listening.code() == Errc::kExhausted);
   });
   sweep([&] {
     auto opened = starved([&] { return near.connect(listener.address(), kPatience); });

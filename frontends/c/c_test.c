@@ -152,20 +152,21 @@ static void sockets_are_adopted_or_else_closed(void) {
   struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   struct sockaddr* name = (struct sockaddr*)&address;
   socklen_t size = sizeof address;
-  int door = socket(AF_INET, SOCK_STREAM, 0), dialled = socket(AF_INET, SOCK_STREAM, 0);
+  int listening = socket(AF_INET, SOCK_STREAM, 0), dialled = socket(AF_INET, SOCK_STREAM, 0);
   pthread_t other;
   dts_connection* adopted;
-  CHECK(!bind(door, name, size) && !listen(door, 1) && !getsockname(door, name, &size));
+  CHECK(!bind(listening, name, size) && !listen(listening, 1) &&
+        !getsockname(listening, name, &size));
   CHECK(!connect(dialled, name, size) && !pthread_create(&other, NULL, adopt_and_greet, &dialled));
-  OK(dts_adopt(engine, accept(door, NULL, NULL), DTS_ROLE_ACCEPTING, kPatienceMs, &adopted));
+  OK(dts_adopt(engine, accept(listening, NULL, NULL), DTS_ROLE_ACCEPTING, kPatienceMs, &adopted));
   expect_text(adopted, "adopted");
   CHECK(pthread_join(other, NULL) == 0);
   dts_connection_destroy(adopted);
 
   /* Far above the numbers that the engine's thread may be given meanwhile. */
-  dialled = fcntl(door, F_DUPFD, 500);
+  dialled = fcntl(listening, F_DUPFD, 500);
   REFUSED(dts_adopt(engine, dialled, 2, 0, &adopted), "role");
-  CHECK(dialled >= 0 && fcntl(dialled, F_GETFD) == -1 && close(door) == 0);
+  CHECK(dialled >= 0 && fcntl(dialled, F_GETFD) == -1 && close(listening) == 0);
 }
 
 static void bad_arguments_are_errors(void) {
