@@ -43,10 +43,10 @@ cc_library(
     hdrs = [
         "device.h",
         "devices.h",
-        "rdma_protocol.h",
         "handles.h",
         "locate.h",
         "monitor.h",
+        "rdma_protocol.h",
         "registrations.h",
     ],
     visibility = ["//transports/verbs/ud:__pkg__"],
@@ -72,12 +72,12 @@ cc_library(
 cc_library(
     name = "counters",
     srcs = [
-        "counters.cc",
         "counter_sampler.cc",
+        "counters.cc",
     ],
     hdrs = [
-        "counters.h",
         "counter_sampler.h",
+        "counters.h",
     ],
     deps = [
         ":background",
@@ -91,34 +91,48 @@ cc_library(
     name = "links",
     srcs = [
         "completion_queue.cc",
+        "connect.cc",
         "connect_thread.cc",
         "connect_thread.h",
         "dial.cc",
-        "verbs_worker.cc",
         "iwarp_link.cc",
         "iwarp_link.h",
         "listener.cc",
         "queue_pair.cc",
-        "queue_pair.h",
         "rc_link.cc",
         "rc_link.h",
-        "rc_link_end.cc",
+        "roce_link.cc",
+        "roce_link.h",
         "send_queue.cc",
+        "verbs_worker.cc",
     ],
     hdrs = [
         "completion_queue.h",
         "connect.h",
-        "verbs_worker.h",
+        "queue_pair.h",
+        "rc_queues.h",
         "receive_queue.h",
         "send_queue.h",
+        "verbs_worker.h",
     ],
     copts = HOT_COPTS,
     visibility = ["//transports/verbs/ud:__pkg__"],
     deps = [
         ":devices",
+        ":qp_teardown",
         ":wire",
         "//base:log",
         "//third_party:fmt",
+    ],
+)
+
+cc_library(
+    name = "qp_teardown",
+    srcs = ["qp_teardown.cc"],
+    hdrs = ["qp_teardown.h"],
+    deps = [
+        "//base",
+        "//transports:link",
     ],
 )
 
@@ -141,6 +155,16 @@ cc_test(
     srcs = ["counters_test.cc"],
     deps = [
         ":counters",
+        "//third_party:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "qp_teardown_test",
+    size = "small",
+    srcs = ["qp_teardown_test.cc"],
+    deps = [
+        ":qp_teardown",
         "//third_party:gtest_main",
     ],
 )

@@ -6,8 +6,7 @@
 #include "base/log.h"
 #include "base/out_of_memory.h"
 #include "transports/verbs/connect.h"
-#include "transports/verbs/connect_thread.h"
-#include "transports/verbs/iwarp_link.h"
+#include "transports/verbs/rc_link.h"
 #include "transports/verbs/wire.h"
 
 namespace dts::transport::verbs {
@@ -100,21 +99,12 @@ class CmDial final : public Dial, private CmClient {
     const auto mtu = port_.mtu();
     if (!mtu) return mtu.error();
     mtu_max_ = static_cast<std::uint8_t>(*mtu);
-    auto link = RcLink::create(verbs_worker_, port_, unconnected_);
+    auto link = make_rc_link(verbs_worker_, port_, unconnected_);
     if (!link) return link.error();
     link_ = std::move(*link);
     const auto private_data = PrivateData{PrivateData::Kind::kDial, port_.device->probe_key(),
                                           request_, mtu_max_, port_.device->probe_address()}
                                   .encode();
-    if (protocol().over_tcp) return connect_elsewhere(private_data);
-    rdma_conn_param parameters = link_->pair()->parameters(private_data);
-    if (rdma_connect(id_, &parameters) != 0) return failed("rdma_connect");
-    return {};
-  }
-
-  Result<> connect_elsewhere(const std::vector<std::byte>& private_data) {
-    auto permit = verbs_worker_.permit_connect(remote_);
-    if (!permit) return permit.error();
     const auto on_failed = [worker_queue = verbs_worker_.worker_queue(),
                             self = std::weak_ptr(self_)](int error_number) {
       // Failing that, the dial times out.
@@ -124,11 +114,7 @@ class CmDial final : public Dial, private CmClient {
         });
       });
     };
-    auto connect_thread = ConnectThread::start(
-        {std::move(*permit), link_->queue().keep_alive(), link_->pair(), private_data, on_failed});
-    if (!connect_thread) return connect_thread.error();
-    connect_thread_ = std::move(*connect_thread);
-    return {};
+    return link_->connect(remote_, private_data, on_failed);
   }
 
   void on_connect_failed(int error_number) {
@@ -150,11 +136,7 @@ class CmDial final : public Dial, private CmClient {
   }
 
   Result<DialResult> establish(CmEvent& event) {
-    if (connect_thread_) {
-      // The kernel has settled these, and not every driver says how.
-      event.reads_in_max = event.reads_out_max = UINT8_MAX;
-      connect_thread_.reset();
-    }
+    link_->on_accepted(event);
     const auto private_data = PrivateData::decode(event.private_data());
     if (!private_data || private_data->kind != PrivateData::Kind::kAccept) return not_dts();
     if (private_data->mtu < IBV_MTU_256 || private_data->mtu > mtu_max_) return not_dts();
@@ -163,12 +145,7 @@ class CmDial final : public Dial, private CmClient {
             link_->start(event, {private_data->probe_address, private_data->probe_key}, mtu);
         !started)
       return started.error();
-    if (protocol().over_tcp) {
-      if (auto said = static_cast<IwarpLink&>(*link_).send_first_message(); !said)
-        return said.error();
-    } else if (rdma_establish(id_) != 0) {
-      return failed("rdma_establish");
-    }
+    if (auto confirmed = link_->confirm(); !confirmed) return confirmed.error();
     verbs_worker_.route(std::exchange(id_, nullptr), *link_);
     return DialResult{
         {private_data->body.begin(), private_data->body.end()}, std::move(link_), local_};
@@ -209,9 +186,7 @@ class CmDial final : public Dial, private CmClient {
 
   void drop_attempt() {
     if (id_ != nullptr) verbs_worker_.forget(std::exchange(id_, nullptr));
-    if (connect_thread_) static_cast<IwarpLink&>(*link_).abandon();
     link_.reset();
-    connect_thread_.reset();
     unconnected_.reset();
   }
 
@@ -226,7 +201,6 @@ class CmDial final : public Dial, private CmClient {
   rdma_cm_id* id_ = nullptr;
   CmId unconnected_;  // Owns the id until the link does.
   std::unique_ptr<RcLink> link_;
-  std::unique_ptr<ConnectThread> connect_thread_;  // On iWARP, until the peer has answered.
   int port_tries_ = 0;
   std::shared_ptr<CmDial*> self_ = std::make_shared<CmDial*>(this);  // Lets its news find this.
 };

@@ -7,8 +7,7 @@
 #include <span>
 
 #include "transports/verbs/locate.h"
-#include "transports/verbs/receive_queue.h"
-#include "transports/verbs/send_queue.h"
+#include "transports/verbs/rc_queues.h"
 
 namespace dts::transport::verbs {
 namespace {
@@ -69,7 +68,7 @@ Inventory take_inventory() {
       (survey.obstacle.code == Errc::kOk || survey.obstacle.message == kRoce.no_device)) {
     survey.obstacle = iwarp.obstacle;
   }
-  constexpr std::size_t kBytes = ReceiveQueue::kBufferBytes + SendQueue::kBufferBytes;
+  constexpr std::size_t kBytes = RcQueues::kBufferBytes;
   Inventory inventory{read_ports(), survey.obstacle,
                       (kBytes + page_bytes() - 1) / page_bytes() * page_bytes()};
   for (PortListing& listed : inventory.ports) {

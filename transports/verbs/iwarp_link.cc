@@ -1,5 +1,7 @@
 #include "transports/verbs/iwarp_link.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <utility>
@@ -23,34 +25,61 @@ constexpr std::size_t kUsedKeysMax = 256;
 IwarpLink::IwarpLink(VerbsWorker& verbs_worker, const Port& port, CompletionQueue& queue,
                      std::shared_ptr<QueuePair> pair)
     : RcLink(verbs_worker, port, queue, std::move(pair)), software_(port.device->is_siw()) {
-  credits_.keep_slot();
-  sends_.keep_room(2);  // For a proof and a goodbye.
+  queues_.keep_slot();
+  sends().keep_room(2);  // For a proof and a goodbye.
 }
 
 IwarpLink::~IwarpLink() {
-  sends_.close();
+  if (connect_thread_) {
+    // Destroying the queue pair could block now, so the connect thread is left to do it. Nothing
+    // was posted, so no completion can reach the next holder of the slot.
+    leave();
+    pair_.reset();
+  }
+  sends().close();
   before_stop();
 }
 
-Result<> IwarpLink::send_first_message() {
+Result<> IwarpLink::connect(const Address& remote, const std::vector<std::byte>& private_data,
+                            OnConnectFailed on_failed) {
+  auto permit = verbs_worker_.permit_connect(remote);
+  if (!permit) return permit.error();
+  auto thread = ConnectThread::start(
+      {std::move(*permit), queue_->keep_alive(), pair_, private_data, std::move(on_failed)});
+  if (!thread) return thread.error();
+  connect_thread_ = std::move(*thread);
+  return {};
+}
+
+void IwarpLink::on_accepted(CmEvent& reply) {
+  // The kernel has settled the limits on READs, and not every driver reports them.
+  reply.reads_in_max = reply.reads_out_max = UINT8_MAX;
+  connect_thread_.reset();
+}
+
+std::string IwarpLink::on_started(ibv_mtu /*mtu*/) {
+  return fmt::format("{}, {} iWARP from {}", port_.device->port_name(port_.number),
+                     software_ ? "software" : "hardware", port_.local.address.host());
+}
+
+Result<> IwarpLink::confirm() {
   owes_goodbye_ = true;
-  sends_.send_nothing();
-  const int status = sends_.flush();
+  sends().send_nothing();
+  const int status = sends().flush();
   if (status == 0) return {};
   return call_error("ibv_post_send", port_.device->name(), std::abs(status));
 }
 
-// Nothing was posted, so no completion can reach the slot's next holder.
-void IwarpLink::abandon() {
-  leave();
-  pair_.reset();
+bool IwarpLink::await_first_message(std::function<void()> then) {
+  on_first_message_ = std::move(then);
+  return true;
 }
 
 // If it cannot leave at once it is lost, and the peer may take the close for a refusal.
 void IwarpLink::before_stop() {
   if (!std::exchange(owes_goodbye_, false)) return;
-  sends_.send_nothing();
-  sends_.flush();
+  sends().send_nothing();
+  sends().flush();
 }
 
 std::optional<RemoteKey> IwarpLink::remote_key(const Memory& memory) {
@@ -72,7 +101,7 @@ Started IwarpLink::transfer(Direction direction, std::span<const Transfer> batch
 std::size_t IwarpLink::start_put(const Segment& local, RemoteKey remote) {
   const std::size_t taken = start_transfer(IBV_WR_RDMA_WRITE, local, remote);
   if (taken == 0) return 0;
-  if (software_ && taken >= kLentBytesMin) sends_.signal_last();
+  if (software_ && taken >= kLentBytesMin) sends().signal_last();
   unproven_weight_ += kPutWeight + taken;
   if (unproven_weight_ >= kProofWeight) read_probe();
   return taken;
@@ -85,7 +114,7 @@ std::size_t IwarpLink::start_get(const Segment& local, RemoteKey remote) {
   const std::size_t taken =
       start_transfer(IBV_WR_RDMA_READ, in_place ? local : Segment{local.data, local.size}, remote);
   if (taken == 0) return 0;
-  sends_.signal_last();
+  sends().signal_last();
   note_read();
   return taken;
 }
@@ -94,8 +123,8 @@ std::size_t IwarpLink::start_transfer(ibv_wr_opcode opcode, const Segment& local
                                       RemoteKey remote) {
   std::size_t taken = 0;
   if (admits(remote.key)) {
-    taken = software_ ? sends_.transfer<SendQueue::Addresses::kVirtual>(opcode, local, remote)
-                      : sends_.transfer(opcode, local, remote);
+    taken = software_ ? sends().transfer<SendQueue::Addresses::kVirtual>(opcode, local, remote)
+                      : sends().transfer(opcode, local, remote);
   }
   if (taken == 0) on_refused();
   return taken;
@@ -107,7 +136,7 @@ bool IwarpLink::admits(std::uint32_t key) {
   if (used_keys_.size() == kUsedKeysMax) return true;
   const auto place = std::ranges::lower_bound(used_keys_, key);
   if (place != used_keys_.end() && *place == key) return true;
-  if (sends_.has_unfinished_directs()) return false;
+  if (sends().has_unfinished_directs()) return false;
   used_keys_.insert(place, key);
   return true;
 }
@@ -116,8 +145,8 @@ bool IwarpLink::admits(std::uint32_t key) {
 // it sent last, which ends the connection (Linux 6.1.195).
 std::uint32_t IwarpLink::read_probe() {
   note_read();
-  sends_.cover_directs();
-  return sends_.read_byte(peer_probe_);
+  sends().cover_directs();
+  return sends().read_byte(peer_probe_);
 }
 
 void IwarpLink::note_read() {
@@ -126,11 +155,11 @@ void IwarpLink::note_read() {
 }
 
 void IwarpLink::flush() {
-  if (unproven_weight_ != 0 && reads_out_ < kEagerReadsMax && stage_ == Stage::kUp) read_probe();
+  if (unproven_weight_ != 0 && reads_out_ < kEagerReadsMax && teardown_.is_up()) read_probe();
   // The device takes no requests while the connection closes.
-  if (const int status = sends_.flush()) {
-    fail({Errc::kClosed,
-          call_error("ibv_post_send", port_.device->name(), std::abs(status)).message});
+  if (const int status = sends().flush()) {
+    teardown_.fail({Errc::kClosed,
+                    call_error("ibv_post_send", port_.device->name(), std::abs(status)).message});
   }
 }
 
@@ -160,10 +189,10 @@ void IwarpLink::on_sent(const ibv_wc& completion) {
 
 void IwarpLink::on_received(const ibv_wc& completion) {
   const bool empty = completion.status == IBV_WC_SUCCESS && completion.byte_len == 0;
-  if (on_first_message_ && stage_ == Stage::kUp) {
-    if (!receives_.complete(completion)) return on_unusual_receive(completion);
-    if (!receives_.read().empty()) return fail_protocol("hello");
-    if (const int status = receives_.post()) return fail_call("ibv_post_recv", status);
+  if (on_first_message_ && teardown_.is_up()) {
+    if (!queues_.receives().complete(completion)) return on_unusual_receive(completion);
+    if (!queues_.receives().read().empty()) return fail_protocol("hello");
+    if (const int status = queues_.receives().post()) return fail_call("ibv_post_recv", status);
     owes_goodbye_ = true;
     return std::exchange(on_first_message_, nullptr)();
   }
@@ -190,7 +219,7 @@ void IwarpLink::classify_failure(Error& failure) const {
   if (failure.code != Errc::kClosed || heard_goodbye_) return;
   if (auto fault = local_fault()) {
     failure = std::move(*fault);
-  } else if (sends_.has_unfinished_directs()) {
+  } else if (sends().has_unfinished_directs()) {
     failure = {Errc::kRemoteAccess,
                "the peer's device refused a direct access, or the connection broke during one"};
   }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "transports/verbs/connect_thread.h"
 #include "transports/verbs/rc_link.h"
 
 namespace dts::transport::verbs {
@@ -25,11 +26,11 @@ class IwarpLink final : public RcLink {
             std::shared_ptr<QueuePair> pair);
   ~IwarpLink() override;
 
-  // One of these follows start(). `then` runs inside a poll.
-  Result<> send_first_message();
-  void await_first_message(std::function<void()> then) { on_first_message_ = std::move(then); }
-  // For a link that has not started. Whoever else holds the queue pair destroys it.
-  void abandon();
+  Result<> connect(const Address& remote, const std::vector<std::byte>& private_data,
+                   OnConnectFailed on_failed) override;
+  void on_accepted(CmEvent& reply) override;
+  Result<> confirm() override;
+  bool await_first_message(std::function<void()> then) override;
 
   void flush() override;
   std::optional<RemoteKey> remote_key(const Memory& memory) override;
@@ -41,6 +42,7 @@ class IwarpLink final : public RcLink {
   void on_device_event(const DeviceEvent& event) override;
 
  private:
+  std::string on_started(ibv_mtu mtu) override;
   void on_sent(const ibv_wc& completion) override;
   void on_received(const ibv_wc& completion) override;
   std::uint32_t read_probe() override;
@@ -55,7 +57,8 @@ class IwarpLink final : public RcLink {
   void note_read();
 
   const bool software_;
-  bool owes_goodbye_ = false;  // From the hello to the goodbye.
+  std::unique_ptr<ConnectThread> connect_thread_;  // From connect() until the peer accepts.
+  bool owes_goodbye_ = false;                      // From the hello to the goodbye.
   bool heard_goodbye_ = false;
   std::function<void()> on_first_message_;
 

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/out_of_memory.h"
 #include "transports/verbs/connect.h"
-#include "transports/verbs/iwarp_link.h"
+#include "transports/verbs/rc_link.h"
 #include "transports/verbs/wire.h"
 
 namespace dts::transport::verbs {
@@ -84,7 +84,7 @@ class CmListener final : public LinkListener, private CmClient {
 
     void on_cm_event(CmEvent& event) override {
       if (event.type != RDMA_CM_EVENT_ESTABLISHED) return drop();
-      if (!listener.protocol().over_tcp) listener.hand_over(*this);
+      if (!awaits_first_message) listener.hand_over(*this);
     }
     void on_device_event(const DeviceEvent& event) override {
       if (event.ends(listener.port_)) drop();
@@ -96,6 +96,7 @@ class CmListener final : public LinkListener, private CmClient {
     std::vector<std::byte> request;
     Address remote;
     std::unique_ptr<RcLink> link;
+    bool awaits_first_message = false;
     Timer limit;
     Timer confirmed;  // On iWARP the last word is the hello, which arrives inside a poll.
   };
@@ -154,14 +155,12 @@ class CmListener final : public LinkListener, private CmClient {
     const auto own_mtu = port_.mtu();
     if (!own_mtu) return own_mtu.error();
     const std::uint8_t mtu = std::min(dial.mtu, static_cast<std::uint8_t>(*own_mtu));
-    auto created = RcLink::create(verbs_worker_, port_, event.request);
+    auto created = make_rc_link(verbs_worker_, port_, event.request);
     if (!created) return created.error();
     const auto& link = pending.link = std::move(*created);
     verbs_worker_.route(&id, pending);
-    if (protocol().over_tcp) {
-      static_cast<IwarpLink&>(*link).await_first_message(
-          [this, &pending] { pending.confirmed.arm(verbs_worker_.reactor().now()); });
-    }
+    pending.awaits_first_message = link->await_first_message(
+        [this, &pending] { pending.confirmed.arm(verbs_worker_.reactor().now()); });
     if (auto started =
             link->start(event, {dial.probe_address, dial.probe_key}, static_cast<ibv_mtu>(mtu));
         !started)
@@ -169,7 +168,7 @@ class CmListener final : public LinkListener, private CmClient {
     const auto private_data = PrivateData{PrivateData::Kind::kAccept, device.probe_key(), answer,
                                           mtu, device.probe_address()}
                                   .encode();
-    rdma_conn_param parameters = link->pair()->parameters(private_data);
+    rdma_conn_param parameters = link->pair().parameters(private_data);
     if (rdma_accept(&id, &parameters) != 0) return call_error("rdma_accept", device.name(), errno);
     return {};
   }
@@ -187,7 +186,7 @@ class CmListener final : public LinkListener, private CmClient {
     const std::vector<std::byte> request = std::move(pending.request);
     const Address remote = pending.remote;
     pending.drop();
-    verbs_worker_.route(link->pair()->id(), *link);
+    verbs_worker_.route(link->pair().id(), *link);
     accept_handler_.on_link(request, std::move(link), address_, remote);
   }
 

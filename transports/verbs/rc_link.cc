@@ -4,65 +4,68 @@
 
 #include <cassert>
 #include <cstdlib>
+#include <thread>
 #include <utility>
 
-#include "transports/verbs/iwarp_link.h"
+#include "base/out_of_memory.h"
 
 namespace dts::transport::verbs {
+namespace {
 
-Result<std::unique_ptr<RcLink>> RcLink::create(VerbsWorker& verbs_worker, const Port& port,
-                                               CmId& id) {
-  const auto queue = verbs_worker.queue_for(port.device, SendQueue::kDepth + kSlots);
-  if (!queue) return queue.error();
-  auto pair =
-      QueuePair::create(port.device, *id, *(*queue)->get(),
-                        {.sends = SendQueue::kDepth,
-                         .receives = kSlots,
-                         .buffer_bytes = ReceiveQueue::kBufferBytes + SendQueue::kBufferBytes + 1,
-                         .sink_offset = ReceiveQueue::kBufferBytes,
-                         .inline_bytes = port.inline_limit});
-  if (!pair) return pair.error();
-  std::unique_ptr<RcLink> link(port.device->protocol().over_tcp
-                                   ? new IwarpLink(verbs_worker, port, **queue, std::move(*pair))
-                                   : new RcLink(verbs_worker, port, **queue, std::move(*pair)));
-  link->pair_->adopt(std::move(id));
-  return link;
+using Stage = QpTeardown::Stage;
+using Received = RcQueues::Received;
+
+constexpr int kDestructorTries = 20;
+
+// An exception in a poll would break the completion queue, and with it every link that shares it.
+template <typename Explain>
+Error in_words(Explain explain) {
+  Error error = out_of_memory();
+  if_memory_allows([&] { error = explain(); });
+  return error;
 }
+
+// The code survives even if there is no memory for the message.
+Error error_with_code(Errc code, const char* message) {
+  return {code, in_words([&] { return Error{code, message}; }).message};
+}
+
+}  // namespace
 
 RcLink::RcLink(VerbsWorker& verbs_worker, const Port& port, CompletionQueue& queue,
                std::shared_ptr<QueuePair> pair)
-    : verbs_worker_(verbs_worker),
+    : teardown_(*this),
+      verbs_worker_(verbs_worker),
       port_(port),
       counter_sampler_(verbs_worker.devices().counter_sampler(port)),
       keys_(port.device->keys()),
-      timer_(verbs_worker.reactor(), [this] { on_timer(); }),
+      timer_(verbs_worker.reactor(), [this] { teardown_.on_timer(); }),
       self_(std::make_shared<RcLink*>(this)),
       queue_(&queue),
       cq_slot_(queue.take_slot(*this)),
       pair_(std::move(pair)),
-      receives_(pair_->get(), cq_slot_, pair_->buffer(), pair_->buffer_key()),
-      sends_(*pair_, *port.device, cq_slot_, pair_->buffer() + ReceiveQueue::kBufferBytes,
-             credits_) {}
+      queues_(*pair_, *port.device, cq_slot_) {}
+
+RcLink::~RcLink() {
+  if (teardown_.stage() == Stage::kGone) return;
+  pair_->destroy();
+  for (int tries = 1; !pair_->is_destroyed() && tries < kDestructorTries; ++tries) {
+    std::this_thread::sleep_for(QpTeardown::kDestroyRetryInterval);
+    pair_->destroy();
+  }
+  release();
+}
 
 Result<> RcLink::start(const CmEvent& peer, RemoteKey peer_probe, ibv_mtu mtu) {
-  if (failure_) return *failure_;
+  if (teardown_.failure()) return *teardown_.failure();
   peer_probe_ = peer_probe;
-  if (const int status = receives_.post()) {
+  if (const int status = queues_.receives().post()) {
     return call_error("ibv_post_recv", port_.device->name(), std::abs(status));
   }
   if (auto started = pair_->start(peer.reads_in_max, peer.reads_out_max, mtu); !started) {
     return started;
   }
-  if (port_.device->protocol().over_tcp) {
-    description_ =
-        fmt::format("{}, {} iWARP from {}", port_.device->port_name(port_.number),
-                    port_.device->is_siw() ? "software" : "hardware", port_.local.address.host());
-    return {};
-  }
-  packet_bytes_ = bytes_in(mtu);
-  description_ = fmt::format("{}, GID {} ({}), MTU {}, traffic class {}",
-                             port_.device->port_name(port_.number), pair_->gid_index(),
-                             port_.local.address.host(), bytes_in(mtu), pair_->traffic_class());
+  description_ = on_started(mtu);
   return {};
 }
 
@@ -71,77 +74,46 @@ LinkCaps RcLink::caps() const {
 }
 
 void RcLink::set_handler(LinkHandler& handler) {
-  reader_.set_handler(handler);
-  if (std::exchange(handler_, &handler) != nullptr) return;
-  if (receives_.has_unread() || failure_) queue_->catch_up(cq_slot_);
-  if (stage_ == Stage::kStopping) offload(&QueuePair::stop, &RcLink::on_stopped);
+  queues_.set_handler(handler);
+  const bool is_first = std::exchange(handler_, &handler) == nullptr;
+  if (is_first && (queues_.receives().has_unread() || teardown_.failure())) {
+    queue_->catch_up(cq_slot_);
+  }
+  teardown_.set_handler(handler);
 }
+
+// Data. The functions for failures are not inlined here, so that these stay short.
 
 bool RcLink::send(ByteView header, ByteView payload) {
   assert(!header.empty() && header.size() <= kHeaderBytesMax);
   assert(payload.size() <= kFramePayloadBytesMax);
-  if (sends_.send(header, payload)) [[likely]]
+  if (sends().send(header, payload)) [[likely]]
     return true;
   on_refused();
   return false;
 }
 
-[[gnu::flatten]] Started RcLink::transfer(Direction direction, std::span<const Transfer> batch,
-                                          std::uint32_t key) {
-  const bool puts = direction == Direction::kPut;
-  const std::size_t count = puts ? sends_.transfer_run<IBV_WR_RDMA_WRITE>(batch, key)
-                                 : sends_.transfer_run<IBV_WR_RDMA_READ>(batch, key);
-  if (count != 0) [[likely]]
-    return {count, batch[count - 1].local.size};
-  return transfer_part(puts ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, batch.front(), key);
-}
-
-// For a transfer that must be staged or cut, or that has found the queue full.
-[[gnu::noinline]] Started RcLink::transfer_part(ibv_wr_opcode opcode, const Transfer& first,
-                                                std::uint32_t key) {
-  const std::size_t size = sends_.transfer(opcode, first.local, {first.remote_address, key});
-  if (size != 0) return {1, size};
-  on_refused();
-  return {};
-}
-
-// Only requests that have been posted can make room.
+// Only requests that have been posted can complete and make room.
 void RcLink::on_refused() {
   refused_ = true;
   flush();
 }
 
-[[gnu::noinline]] void RcLink::flush() {
-  if (const int status = sends_.flush()) [[unlikely]]
-    fail_call("ibv_post_send", status);
-}
-
 std::optional<RemoteKey> RcLink::remote_key(const Memory& memory) {
-  // A link that has ended may have given up its device, and with it the slot for keys.
-  const std::uint64_t keys = stage_ == Stage::kUp ? keys_.of(memory) : 0;
+  // A link that has ended may have given up its device, and with it the device's slot for keys.
+  const std::uint64_t keys = teardown_.is_up() ? keys_.of(memory) : 0;
   if (keys == 0 || (memory.rights & (Rights::kRead | Rights::kWrite)) == Rights::kNone) return {};
   return RemoteKey{keys_.address(memory, memory.data), Keys::remote(keys)};
 }
 
 void RcLink::probe() {
-  if (stage_ != Stage::kUp || probe_) return;
+  if (!teardown_.is_up() || probe_) return;
   probe_ = read_probe();
   flush();
 }
 
-bool RcLink::test_largest_packet() {
-  if (packet_bytes_ <= kSlotBytes || sends_.read_packet(peer_probe_, packet_bytes_)) return true;
-  on_refused();
-  return false;
-}
-
-// Over TCP, even a SEND that has completed may not have arrived.
-bool RcLink::all_acked() const {
-  return stage_ == Stage::kUp && sends_.idle() && !port_.device->protocol().over_tcp;
-}
-
 [[gnu::flatten]] void RcLink::on_sent(const ibv_wc& completion) {
-  if (completion.status != IBV_WC_SUCCESS || stage_ != Stage::kUp) [[unlikely]] {
+  if (completion.status != IBV_WC_SUCCESS || !teardown_.is_up()) [[unlikely]] {
     return on_unusual_send(completion);
   }
   report_done_before(WorkId::number(completion.wr_id) + 1);
@@ -149,64 +121,231 @@ bool RcLink::all_acked() const {
 }
 
 void RcLink::report_done_before(std::uint32_t end) {
-  if (const std::uint32_t count = sends_.complete_before(end)) handler_->on_direct_done(count);
+  if (const std::uint32_t count = sends().complete_before(end)) handler_->on_direct_done(count);
   if (probe_ && SendQueue::precedes(*probe_, end)) [[unlikely]] {
     probe_.reset();
     handler_->on_probe_answered();
   }
 }
 
-// The update goes first, so that a busy handler cannot starve the peer of slots.
+// The credit update goes first, so that a busy handler cannot starve the peer of slots.
 void RcLink::use_new_room() {
-  if (credits_.update_is_due() && sends_.send_update()) [[unlikely]]
+  if (queues_.queue_update()) [[unlikely]]
     flush();
-  if (refused_ && stage_ == Stage::kUp) [[unlikely]] {
+  if (refused_ && teardown_.is_up()) [[unlikely]] {
     refused_ = false;
     handler_->on_writable();
   }
 }
 
-void RcLink::on_received(const ibv_wc& completion) {
-  if (!receives_.complete(completion)) [[unlikely]]
+[[gnu::flatten]] void RcLink::on_received(const ibv_wc& completion) {
+  if (!queues_.receives().complete(completion)) [[unlikely]]
     return on_unusual_receive(completion);
   if (handler_ == nullptr) [[unlikely]] {
     // The data shows that the peer is connected, even if its last handshake message is lost.
-    if (stage_ == Stage::kUp) rdma_notify(pair_->id(), IBV_EVENT_COMM_EST);
+    if (teardown_.is_up()) rdma_notify(pair_->id(), IBV_EVENT_COMM_EST);
     return;
   }
   read_receives();
 }
 
 void RcLink::read_receives() {
-  while (receives_.has_unread()) {
-    if (stage_ != Stage::kUp && !(may_report() && receives_valid_)) [[unlikely]]
+  while (queues_.receives().has_unread()) {
+    if (!teardown_.is_up() && !(may_report() && receives_valid_)) [[unlikely]]
       return;
-    const ByteView send = receives_.read();
-    SendKind kind{};
-    if (!credits_.read_header(send, kind)) [[unlikely]]
-      return fail_protocol("credit header");
-    if (kind == SendKind::kUpdate) {
-      // At once: any frame that spends these credits must return the update's slot.
-      post_receives(1);
-    } else if (!reader_.feed(send.subspan(kSendHeaderBytes))) [[unlikely]] {
-      return fail_protocol("frame prefix");
-    }
+    const Received received = queues_.read();
+    if (received == Received::kFrames) continue;
+    if (received == Received::kBadCreditHeader) return fail_protocol("credit header");
+    if (received == Received::kBadFramePrefix) return fail_protocol("frame prefix");
+    // At once, because any frame that spends the update's credits must return the update's slot.
+    post_receives(1);
   }
 }
 
 void RcLink::post_receives(std::uint32_t updates) {
-  const std::uint32_t slots = receives_.postable();
-  if (slots == 0 || stage_ != Stage::kUp) return;
-  if (const int status = receives_.post()) [[unlikely]]
-    return fail_call("ibv_post_recv", status);
-  credits_.owe(slots - updates, updates);
+  if (!teardown_.is_up()) return;
+  if (const int status = queues_.repost(updates)) [[unlikely]]
+    fail_call("ibv_post_recv", status);
 }
 
-void RcLink::after_receives() {
-  if (stage_ != Stage::kUp) [[unlikely]]
-    return advance();
+[[gnu::flatten]] void RcLink::after_receives() {
+  if (!teardown_.is_up()) [[unlikely]]
+    return teardown_.advance();
   post_receives(0);
   if (handler_ != nullptr) use_new_room();
+}
+
+void RcLink::on_caught_up() {
+  if (handler_ != nullptr) {
+    read_receives();
+    after_receives();
+  }
+  teardown_.report_failure();
+}
+
+// Failures.
+
+void RcLink::on_cm_event(CmEvent& event) try {
+  if (event.type == RDMA_CM_EVENT_ESTABLISHED || event.type == RDMA_CM_EVENT_TIMEWAIT_EXIT) return;
+  Error error = event.failure(port_);
+  if (error.code != Errc::kClosed) error.code = Errc::kPathFailed;
+  teardown_.fail(std::move(error));
+} catch (const std::bad_alloc&) {
+  teardown_.fail(out_of_memory());
+}
+
+void RcLink::on_device_event(const DeviceEvent& event) {
+  if (event.kind == DeviceEvent::Kind::kPairBroken) {
+    if (event.pair_number == pair_->number()) teardown_.fail({Errc::kPathFailed, event.cause});
+  } else if (auto error = event.ends(port_)) {
+    teardown_.fail(std::move(*error));
+  }
+}
+
+void RcLink::on_queue_broken(const Error& error) {
+  teardown_.fail(error);
+  teardown_.advance();
+}
+
+// For a request that has failed, and for any completion once the link is no longer up.
+[[gnu::noinline]] void RcLink::on_unusual_send(const ibv_wc& completion) {
+  const std::uint32_t number = WorkId::number(completion.wr_id);
+  const bool counts = may_report() && sends_valid_;
+  if (completion.status == IBV_WC_SUCCESS && counts) {
+    report_done_before(number + 1);
+    return teardown_.advance();
+  }
+  sends_valid_ = false;
+  if (completion.status == IBV_WC_REM_ACCESS_ERR && counts && sends().is_direct(number)) {
+    // The peer executes in order, and this is the first failure, so every earlier request is done.
+    // No other status says that much. The refusal is also the cause of any failure seen so far.
+    report_done_before(number);
+    teardown_.fail_instead(
+        error_with_code(Errc::kRemoteAccess, "the peer's device refused a direct access"));
+  } else if (completion.status != IBV_WC_SUCCESS && teardown_.stage() < Stage::kStopping) {
+    teardown_.fail(in_words([&] { return explain(completion); }));
+  }
+  sends().abandon(number);
+  teardown_.advance();
+}
+
+[[gnu::noinline]] void RcLink::on_unusual_receive(const ibv_wc& completion) {
+  if (teardown_.stage() >= Stage::kStopping) return;
+  if (completion.status == IBV_WC_SUCCESS || completion.status == IBV_WC_LOC_LEN_ERR) {
+    return teardown_.fail(
+        error_with_code(Errc::kProtocol, "the peer sent something that fits no receive slot"));
+  }
+  teardown_.fail(in_words([&] { return explain(completion); }));
+}
+
+// A port that is down, or a device that is removed, often fails a request before its event arrives.
+Error RcLink::explain(const ibv_wc& completion) const {
+  const std::string port = port_.device->port_name(port_.number);
+  if (completion.status == IBV_WC_RETRY_EXC_ERR) {
+    return {Errc::kPathFailed, fmt::format("the peer stopped acknowledging on port {}", port)};
+  }
+  if (auto fault = local_fault()) return *fault;
+  return {Errc::kPathFailed,
+          fmt::format("the queue pair on port {} failed: {} (vendor code {})", port,
+                      ibv_wc_status_str(completion.status), completion.vendor_err)};
+}
+
+std::optional<Error> RcLink::local_fault() const {
+  const Device& device = *port_.device;
+  if (!device.is_present()) {
+    return Error{Errc::kPathFailed, fmt::format("device {} was removed", device.name())};
+  }
+  if (device.port_is_active(port_.number)) return std::nullopt;
+  return Error{Errc::kPathFailed, fmt::format("port {} is down", device.port_name(port_.number))};
+}
+
+// Between on_failed() and fence() the handler expects no calls. A completion that is dropped then
+// leaves a gap in the stream, so none that follows it may be reported either.
+[[gnu::noinline]] bool RcLink::may_report() {
+  if (teardown_.awaits_fence()) sends_valid_ = receives_valid_ = false;
+  return handler_ != nullptr && !teardown_.awaits_fence();
+}
+
+[[gnu::noinline]] void RcLink::fail_call(std::string_view call, int status) {
+  Error error = in_words([&] { return call_error(call, port_.device->name(), std::abs(status)); });
+  teardown_.fail({Errc::kPathFailed, std::move(error.message)});
+}
+
+// A malformed message says more than the close that came after it, so it replaces that failure.
+[[gnu::noinline]] void RcLink::fail_protocol(std::string_view what) {
+  receives_valid_ = false;
+  Error error = in_words([&] {
+    return Error{Errc::kProtocol, fmt::format("the peer sent a malformed {}", what)};
+  });
+  const std::optional<Error>& earlier = teardown_.failure();
+  if (earlier && earlier->code == Errc::kClosed) return teardown_.fail_instead(std::move(error));
+  teardown_.fail(std::move(error));
+}
+
+// The steps that QpTeardown asks for.
+
+bool RcLink::flush_last_sends() {
+  flush();
+  if (all_acked() || !teardown_.is_up()) return false;
+  // The last SENDs may be unsignalled, so a READ behind them shows that they have arrived.
+  read_probe();
+  if (sends().flush() != 0) return false;
+  sends().close();
+  return true;
+}
+
+void RcLink::close_sends() {
+  sends().close();
+  before_stop();
+}
+
+bool RcLink::start_job(QpTeardown::Job job) {
+  return if_memory_allows([&] {
+    verbs_worker_.offload(
+        [pair = pair_, job] { job == QpTeardown::Job::kStop ? pair->stop() : pair->destroy(); },
+        [self = std::weak_ptr(self_), job] {
+          if (const auto link = self.lock()) (*link)->teardown_.on_job_done(job);
+        });
+  });
+}
+
+bool RcLink::is_drained() const {
+  // siw flushes its sends before its receives, and never those posted after the peer closed.
+  const bool sends_settled = sends().settled() || port_.device->is_siw();
+  return (sends_settled && queues_.receives().settled()) || queue_->broken();
+}
+
+bool RcLink::awaits_first_flush() const {
+  return queues_.receives().has_flushed_none() && !port_.device->is_gone();
+}
+
+// Outside a poll the reactor's time may be old, so a real delay counts from the clock.
+void RcLink::set_timer(Duration delay) {
+  if (delay == kForever) return timer_.cancel();
+  timer_.arm(delay == Duration() ? verbs_worker_.reactor().now() : Clock::now() + delay);
+}
+
+bool RcLink::release_if_destroyed() {
+  if (!pair_->is_destroyed()) return false;
+  after_destroy();
+  release();
+  return true;
+}
+
+void RcLink::give_up_fence() {
+  if (teardown_.stage() != Stage::kGone) release();
+}
+
+void RcLink::release() {
+  leave();
+  verbs_worker_.devices().background().dispose(std::move(pair_));
+}
+
+void RcLink::leave() {
+  teardown_.on_released();
+  verbs_worker_.forget(pair_->id());
+  verbs_worker_.leave_slot(*std::exchange(queue_, nullptr), cq_slot_);
+  port_.device.reset();
 }
 
 }  // namespace dts::transport::verbs

@@ -1,140 +1,146 @@
-// A link over one reliable connection. rc_link.cc carries its data, and rc_link_end.cc ends it.
+// What RoceLink and IwarpLink have in common.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
 
-#include "transports/frame_stream.h"
 #include "transports/link.h"
-#include "transports/verbs/credits.h"
-#include "transports/verbs/queue_pair.h"
-#include "transports/verbs/receive_queue.h"
-#include "transports/verbs/send_queue.h"
+#include "transports/verbs/qp_teardown.h"
+#include "transports/verbs/rc_queues.h"
 #include "transports/verbs/verbs_worker.h"
 
 namespace dts::transport::verbs {
 
-// As it stands it serves RoCE. IwarpLink overrides what differs, so RoCE pays nothing for that.
-class RcLink : public Link, public CmClient, protected CompletionHandler {
+// A link over one reliable-connection queue pair. RcQueues carries its data and QpTeardown ends it.
+// This class gives completions and events to those two, and decides which of them are failures.
+//
+// make_rc_link() makes one for a dial or a listener, which connects it and then hands it to the
+// session. Only the worker's thread calls it; the background thread sees just the QueuePair.
+class RcLink : public Link,
+               protected CompletionHandler,
+               public CmClient,
+               private QpTeardown::Delegate {
  public:
-  // Takes `id` only if it succeeds. The id's client stays the same until the caller routes it here.
-  // On an iWARP device it makes an IwarpLink.
-  static Result<std::unique_ptr<RcLink>> create(VerbsWorker& verbs_worker, const Port& port,
-                                                CmId& id);
+  // Runs on another thread.
+  using OnConnectFailed = std::function<void(int error_number)>;
+
   ~RcLink() override;
 
-  // These two only before set_handler().
-  const std::shared_ptr<QueuePair>& pair() const { return pair_; }
-  const CompletionQueue& queue() const { return *queue_; }
-  // Before the last message of this end's handshake. What arrives before set_handler() waits.
+  // Connecting, all of which comes before set_handler(). The dialling end calls connect(),
+  // on_accepted(), start() and confirm(). The accepting end calls await_first_message() and
+  // start(), and then rdma_accept().
+  //
+  // Sends the connect request without blocking. A failure that shows only later comes as an
+  // rdma_cm event, or through `on_failed`.
+  virtual Result<> connect(const Address& remote, const std::vector<std::byte>& private_data,
+                           OnConnectFailed on_failed) = 0;
+  // May correct the event that brought the peer's reply.
+  virtual void on_accepted(CmEvent& /*reply*/) {}
+  // Readies the queue pair. What arrives before set_handler() waits.
   Result<> start(const CmEvent& peer, RemoteKey peer_probe, ibv_mtu mtu);
+  // Sends the last message of the handshake.
+  virtual Result<> confirm() = 0;
+  // Returns true if the peer confirms with a first message, for which `then` runs inside a poll.
+  // Otherwise it confirms with rdma_cm's ESTABLISHED event.
+  virtual bool await_first_message(std::function<void()> /*then*/) { return false; }
+  QueuePair& pair() const { return *pair_; }
 
-  LinkCaps caps() const override;
-  void set_handler(LinkHandler& handler) override;
-  bool send(ByteView header, ByteView payload) override;
-  ByteSpan frame_room(std::size_t size) override { return sends_.frame_room(size); }
-  void commit_frames(std::size_t size) override { sends_.commit_frames(size); }
-  void flush() override;
+  LinkCaps caps() const final;
+  void set_handler(LinkHandler& handler) final;
+  bool send(ByteView header, ByteView payload) final;
+  ByteSpan frame_room(std::size_t size) final { return sends().frame_room(size); }
+  void commit_frames(std::size_t size) final { sends().commit_frames(size); }
   std::optional<RemoteKey> remote_key(const Memory& memory) override;
-  Started transfer(Direction direction, std::span<const Transfer> batch,
-                   std::uint32_t key) override;
-  void probe() override;
-  bool test_largest_packet() override;
-  bool all_acked() const override;
-  CongestionCounters congestion_counters() const override { return counter_sampler_.read(); }
-  std::string describe() const override { return description_; }
-  void set_drop_input(bool drop_input) override;
-  void fence(FenceWhen when) override;
-  bool may_have_lost_puts() const override { return lossy_; }
-  void give_up_fence() override;
+  void probe() final;
+  CongestionCounters congestion_counters() const final { return counter_sampler_.read(); }
+  std::string describe() const final { return description_; }
+  void fence(FenceWhen when) final { teardown_.fence(when); }
+  void give_up_fence() final;
 
-  void on_cm_event(CmEvent& event) override;
+  void on_cm_event(CmEvent& event) final;
   void on_device_event(const DeviceEvent& event) override;
 
  protected:
-  // A failure starts these steps as fence() does, so that a failed link never holds its device.
-  enum class Stage : std::uint8_t {
-    kUp,
-    kFlushing,    // Waits for what was flushed to arrive.
-    kStopping,    // The background thread moves the queue pair to the error state.
-    kDraining,    // Waits for the last completions.
-    kDestroying,  // The background thread destroys the queue pair.
-    kGone,
-  };
-  // What the handler knows.
-  enum class Reported : std::uint8_t { kNothing, kFailed, kFencing, kFenced };
-
   RcLink(VerbsWorker& verbs_worker, const Port& port, CompletionQueue& queue,
          std::shared_ptr<QueuePair> pair);
 
+  // The queue pair has started with this MTU. Returns the text for describe().
+  virtual std::string on_started(ibv_mtu mtu) = 0;
+  // Queues a READ of the peer's probe page, and returns the request's number.
+  virtual std::uint32_t read_probe() = 0;
+  // The send queue is closed, and the queue pair still runs.
+  virtual void before_stop() {}
+  // The queue pair is destroyed, and the link still has its device and its completion queue.
+  virtual void after_destroy() {}
+  virtual Error explain(const ibv_wc& completion) const;
+
   void on_sent(const ibv_wc& completion) override;
   void on_received(const ibv_wc& completion) override;
-  void after_receives() override;
-  void on_caught_up() override;
-  void on_queue_broken(const Error& error) override;
 
-  virtual std::uint32_t read_probe() { return sends_.read_nothing(peer_probe_.key); }
-  virtual void before_stop() {}  // The send queue is closed, and the queue pair still runs.
-  virtual Error explain(const ibv_wc& completion) const;
-  // May change a failure that the handler is about to hear of. All that had completed is known by
-  // then.
-  virtual void classify_failure(Error& /*failure*/) const {}
+  SendQueue& sends() { return queues_.sends(); }
+  const SendQueue& sends() const { return queues_.sends(); }
+  // Call when the link turns a request down.
+  void on_refused();
+  void on_unusual_receive(const ibv_wc& completion);
+  std::optional<Error> local_fault() const;
+  void fail_call(std::string_view call, int status);
+  void fail_protocol(std::string_view what);
+  // Gives up the id's events, the slot in the completion queue and the device, but not pair_.
+  void leave();
 
-  Started transfer_part(ibv_wr_opcode opcode, const Transfer& first, std::uint32_t key);
+  QpTeardown teardown_;
+  RemoteKey peer_probe_;
+  VerbsWorker& verbs_worker_;
+  Port port_;
+
+ private:
+  void after_receives() final;
+  void on_caught_up() final;
+  void on_queue_broken(const Error& error) final;
+
+  bool flush_last_sends() final;
+  void close_sends() final;
+  bool start_job(QpTeardown::Job job) final;
+  bool release_if_destroyed() final;
+  bool sends_are_done() const final { return sends().idle(); }
+  bool is_drained() const final;
+  bool awaits_first_flush() const final;
+  void set_timer(Duration delay) final;
+  void schedule_failure_report() final { queue_->catch_up(cq_slot_); }
+
   void report_done_before(std::uint32_t end);
   void read_receives();
   void post_receives(std::uint32_t updates);
   void use_new_room();
-  void on_refused();
-
   void on_unusual_send(const ibv_wc& completion);
-  void on_unusual_receive(const ibv_wc& completion);
-  std::optional<Error> local_fault() const;
   bool may_report();
-  void fail(Error error);
-  void fail_call(std::string_view call, int status);
-  void fail_protocol(std::string_view what);
-  void stop();
-  void advance();
-  void destroy();
   void release();
-  void leave();
-  void on_timer();
-  void offload(void (QueuePair::*work)(), void (RcLink::*then)());
-  void on_stopped();
-  void on_destroyed();
 
-  Stage stage_ = Stage::kUp;
-  Reported reported_ = Reported::kNothing;
+  LinkHandler* handler_ = nullptr;
   bool refused_ = false;  // The handler waits for on_writable().
-  bool drops_input_ = false;
-  bool drain_extended_ = false;
-  bool lossy_ = false;
-  std::uint32_t packet_bytes_ = 0;  // On RoCE.
   // Once a completion has failed or gone unreported, later ones of that queue mean nothing.
   bool sends_valid_ = true;
   bool receives_valid_ = true;
-  std::optional<std::uint32_t> probe_;  // The request that is out.
-  RemoteKey peer_probe_;
-  LinkHandler* handler_ = nullptr;
-
-  VerbsWorker& verbs_worker_;
-  Port port_;
+  std::optional<std::uint32_t> probe_;  // The number of the probe's READ, while it is out.
   CounterSampler& counter_sampler_;
   std::string description_;
   const Keys keys_;
   Timer timer_;
-  std::shared_ptr<RcLink*> self_;  // Lets news from the background thread find it, or not.
-  CompletionQueue* queue_;         // Null when kGone, as is pair_.
-  const std::uint32_t cq_slot_;    // No later member may throw as it is made, or the slot is lost.
-  std::shared_ptr<QueuePair> pair_;
-  std::optional<Error> failure_;
+  // Jobs on the background thread hold it weakly, since they may finish after this link is gone.
+  std::shared_ptr<RcLink*> self_;
 
-  Credits credits_;
-  FrameReader reader_;
-  ReceiveQueue receives_;
-  SendQueue sends_;
+ protected:
+  CompletionQueue* queue_;  // Null once the teardown is over, as is pair_.
+  // This link's slot in the shared completion queue. If a later member's constructor threw, the
+  // destructor would not run and the slot would leak.
+  const std::uint32_t cq_slot_;
+  std::shared_ptr<QueuePair> pair_;
+  RcQueues queues_;
 };
 
 }  // namespace dts::transport::verbs

@@ -1,0 +1,65 @@
+#include "transports/verbs/roce_link.h"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+
+namespace dts::transport::verbs {
+
+Result<> RoceLink::connect(const Address& /*remote*/, const std::vector<std::byte>& private_data,
+                           OnConnectFailed /*on_failed*/) {
+  rdma_conn_param parameters = pair_->parameters(private_data);
+  if (rdma_connect(pair_->id(), &parameters) == 0) return {};
+  return call_error("rdma_connect", port_.device->name(), errno);
+}
+
+Result<> RoceLink::confirm() {
+  if (rdma_establish(pair_->id()) == 0) return {};
+  return call_error("rdma_establish", port_.device->name(), errno);
+}
+
+std::string RoceLink::on_started(ibv_mtu mtu) {
+  packet_bytes_ = bytes_in(mtu);
+  return fmt::format("{}, GID {} ({}), MTU {}, traffic class {}",
+                     port_.device->port_name(port_.number), pair_->gid_index(),
+                     port_.local.address.host(), bytes_in(mtu), pair_->traffic_class());
+}
+
+[[gnu::flatten]] Started RoceLink::transfer(Direction direction, std::span<const Transfer> batch,
+                                            std::uint32_t key) {
+  const bool puts = direction == Direction::kPut;
+  const std::size_t count = puts ? sends().transfer_run<IBV_WR_RDMA_WRITE>(batch, key)
+                                 : sends().transfer_run<IBV_WR_RDMA_READ>(batch, key);
+  if (count != 0) [[likely]]
+    return {count, batch[count - 1].local.size};
+  return transfer_part(puts ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, batch.front(), key);
+}
+
+// For a transfer that must be staged or cut, or that has found the queue full.
+[[gnu::noinline]] Started RoceLink::transfer_part(ibv_wr_opcode opcode, const Transfer& first,
+                                                  std::uint32_t key) {
+  const std::size_t size = sends().transfer(opcode, first.local, {first.remote_address, key});
+  if (size != 0) return {1, size};
+  on_refused();
+  return {};
+}
+
+[[gnu::flatten]] void RoceLink::flush() {
+  if (const int status = sends().flush()) [[unlikely]]
+    fail_call("ibv_post_send", status);
+}
+
+bool RoceLink::test_largest_packet() {
+  if (packet_bytes_ <= kSlotBytes || sends().read_packet(peer_probe_, packet_bytes_)) return true;
+  on_refused();
+  return false;
+}
+
+// A NIC may acknowledge a put before it has placed it. So one that crashed, or that did not flush
+// its receives in good order, may have lost puts that the peer takes to be done.
+void RoceLink::after_destroy() {
+  const bool unflushed = queues_.receives().has_flushed_none() && !queue_->broken();
+  may_have_lost_puts_ = unflushed || pair_->has_faulted() || port_.device->has_failed();
+}
+
+}  // namespace dts::transport::verbs
