@@ -3,8 +3,8 @@ load("//tools/bazel:copts.bzl", "HOT_COPTS")
 cc_library(
     name = "link",
     hdrs = [
-        "memory.h",
         "link.h",
+        "memory.h",
     ],
     visibility = ["//:transports_and_above"],
     deps = ["//base"],
@@ -14,6 +14,7 @@ cc_library(
     name = "transport",
     hdrs = [
         "connect_request.h",
+        "or_out_of_memory.h",
         "transport.h",
     ],
     visibility = ["//:io_users"],

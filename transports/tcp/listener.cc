@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "base/log.h"
-#include "base/out_of_memory.h"
+#include "transports/or_out_of_memory.h"
 #include "transports/tcp/preamble.h"
 #include "transports/tcp/socket.h"
 
@@ -98,31 +98,27 @@ void TcpListener::admit(Fd socket, const Address& remote) {
   if (is_full()) pending_.front().acceptor->expire();
   const auto entry = pending_.emplace(pending_.end());
   const auto remove = [this, entry](const Result<>& outcome) {
-    if (!outcome)
-      if_memory_allows([&] { log::debug("dropped a dial: {}", outcome.error().message); });
+    if (!outcome) log::debug("dropped a dial: {}", outcome.error().message);
     pending_.erase(entry);
   };
   entry->deadline = after(pool_.reactor.now(), limits_.wait_max);
   // The time that it has spent in the kernel's queue counts.
   entry->silent_since = pool_.reactor.now() - silence_of(socket);
-  Result<> started = out_of_memory();
-  if_memory_allows([&] {
-    started =
-        entry->acceptor.emplace(pool_, std::move(socket), remote, accept_handler_, remove).start();
+  const Result<> started = or_out_of_memory([&] {
+    return entry->acceptor.emplace(pool_, std::move(socket), remote, accept_handler_, remove)
+        .start();
   });
   if (!started) return remove(started);
   if (expiry_.due() == kNever) expiry_.arm(entry->deadline);
 }
 
-void TcpListener::on_accept_failed(int error_number) try {
+void TcpListener::on_accept_failed(int error_number) {
   if (try_again(error_number) || error_number == ECONNABORTED) return;
   // Silent strangers must not keep a real peer out by using up the descriptors.
   if ((error_number == EMFILE || error_number == ENFILE) && !pending_.empty()) {
     return pending_.front().acceptor->expire();
   }
-  pause(error_from_errno("accept", error_number));
-} catch (const std::bad_alloc&) {
-  pause(out_of_memory());
+  pause(or_out_of_memory([&] { return error_from_errno("accept", error_number); }));
 }
 
 // The socket stays readable, so watching it now would spin.
@@ -134,10 +130,9 @@ void TcpListener::pause(const Error& why) {
   }
 }
 
-void TcpListener::resume() try {
-  if (const auto started = start(); !started) pause(started.error());
-} catch (const std::bad_alloc&) {
-  pause(out_of_memory());
+void TcpListener::resume() {
+  const Result<> started = or_out_of_memory([this] { return start(); });
+  if (!started) pause(started.error());
 }
 
 void TcpListener::expire_pending() {

@@ -3,7 +3,9 @@
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 
-#include "base/out_of_memory.h"
+#include <optional>
+
+#include "transports/or_out_of_memory.h"
 #include "transports/tcp/socket.h"
 #include "transports/tcp/tcp_link.h"
 
@@ -43,17 +45,15 @@ class TcpDial final : public Dial {
 
  private:
   void on_ready() {
-    Result<DialResult> outcome = DialResult{};
-    try {
+    auto outcome = or_out_of_memory([this]() -> std::optional<Result<DialResult>> {
       Result<bool> step = preamble_.write();  // This also reports a failure to connect.
       if (complete(step)) step = preamble_.read(kAnswerKinds);
-      if (pending(step)) return;
-      outcome = step ? conclude() : explain(step.error());
-    } catch (const std::bad_alloc&) {
-      outcome = out_of_memory();
-    }
+      if (pending(step)) return std::nullopt;
+      return step ? conclude() : explain(step.error());
+    });
+    if (!outcome) return;
     preamble_.close();
-    std::exchange(callback_, nullptr)(std::move(outcome));
+    std::exchange(callback_, nullptr)(std::move(*outcome));
   }
 
   Result<DialResult> conclude() {
@@ -162,34 +162,22 @@ Result<std::unique_ptr<Dial>> start_dial(BufferPool& pool, Fd socket, const Addr
 
 PreambleAcceptor::PreambleAcceptor(BufferPool& pool, Fd socket, const Address& remote,
                                    AcceptHandler& accept_handler, Callback callback)
-    : preamble_(pool, std::move(socket), remote, [this] { on_ready(); }),
+    : preamble_(pool, std::move(socket), remote, [this] { proceed(/*may_wait=*/true); }),
       accept_handler_(accept_handler),
       callback_(std::move(callback)) {}
 
 Result<> PreambleAcceptor::start() { return preamble_.start(EPOLLIN); }
 
-void PreambleAcceptor::on_ready() {
-  Result<> outcome;
-  try {
+void PreambleAcceptor::proceed(bool may_wait) {
+  auto outcome = or_out_of_memory([&]() -> std::optional<Result<>> {
     const Result<bool> step = advance();
-    if (pending(step)) return;
-    if (!step) outcome = step.error();
-  } catch (const std::bad_alloc&) {
-    outcome = out_of_memory();
-  }
-  finish(std::move(outcome));
-}
-
-void PreambleAcceptor::expire() {
-  Result<> outcome = out_of_memory();
-  if_memory_allows([&] {
-    Result<bool> step = advance();
-    if (pending(step)) {
-      step = Error{Errc::kTimedOut, preamble_.remote().to_string() + " sent no ticket in time"};
-    }
-    outcome = step ? Result<>() : step.error();
+    if (!pending(step)) return step ? Result<>() : step.error();
+    if (may_wait) return std::nullopt;
+    return Error{Errc::kTimedOut, preamble_.remote().to_string() + " sent no ticket in time"};
   });
-  finish(std::move(outcome));
+  if (!outcome) return;
+  preamble_.close();
+  std::exchange(callback_, nullptr)(std::move(*outcome));
 }
 
 // Returns whether the gate has its link.
@@ -209,11 +197,6 @@ Result<bool> PreambleAcceptor::advance() {
   if (!link) return link.error();
   accept_handler_.on_link(preamble_.body(), std::move(*link), local, preamble_.remote());
   return true;
-}
-
-void PreambleAcceptor::finish(Result<> outcome) {
-  preamble_.close();
-  std::exchange(callback_, nullptr)(std::move(outcome));
 }
 
 }  // namespace dts::transport::tcp

@@ -64,14 +64,13 @@ class PreambleAcceptor final : public Dial {
 
   Result<> start();
   // Ends it now, after a last look: the request may have come while this process was not running.
-  void expire();
+  void expire() { proceed(/*may_wait=*/false); }
 
  private:
   enum class Verdict { kNone, kAccepted, kRefused };
 
-  void on_ready();
+  void proceed(bool may_wait);
   Result<bool> advance();
-  void finish(Result<> outcome);
 
   Preamble preamble_;
   AcceptHandler& accept_handler_;

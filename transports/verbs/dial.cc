@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/out_of_memory.h"
+#include "transports/or_out_of_memory.h"
 #include "transports/verbs/connect.h"
 #include "transports/verbs/rc_link.h"
 #include "transports/verbs/wire.h"
@@ -51,8 +52,7 @@ class CmDial final : public Dial, private CmClient {
   // The callback may destroy this, so it runs after the step, and only once.
   template <typename Step>
   void take(Step step) {
-    Outcome outcome = out_of_memory();
-    if_memory_allows([&] { outcome = step(); });
+    Outcome outcome = or_out_of_memory(step);
     if (!outcome) return;
     release();
     std::exchange(callback_, nullptr)(std::move(*outcome));

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/out_of_memory.h"
+#include "transports/or_out_of_memory.h"
 
 namespace dts::transport::verbs {
 namespace {
@@ -17,17 +18,9 @@ using Received = RcQueues::Received;
 
 constexpr int kDestructorTries = 20;
 
-// An exception in a poll would break the completion queue, and with it every link that shares it.
-template <typename Explain>
-Error in_words(Explain explain) {
-  Error error = out_of_memory();
-  if_memory_allows([&] { error = explain(); });
-  return error;
-}
-
 // The code survives even if there is no memory for the message.
 Error error_with_code(Errc code, const char* message) {
-  return {code, in_words([&] { return Error{code, message}; }).message};
+  return {code, or_out_of_memory([&] { return Error{code, message}; }).message};
 }
 
 }  // namespace
@@ -183,15 +176,16 @@ void RcLink::on_caught_up() {
   teardown_.report_failure();
 }
 
-// Failures.
+// Failures. An exception in a poll would break the completion queue, and with it every link that
+// shares it. So each message is built inside or_out_of_memory().
 
-void RcLink::on_cm_event(CmEvent& event) try {
+void RcLink::on_cm_event(CmEvent& event) {
   if (event.type == RDMA_CM_EVENT_ESTABLISHED || event.type == RDMA_CM_EVENT_TIMEWAIT_EXIT) return;
-  Error error = event.failure(port_);
-  if (error.code != Errc::kClosed) error.code = Errc::kPathFailed;
-  teardown_.fail(std::move(error));
-} catch (const std::bad_alloc&) {
-  teardown_.fail(out_of_memory());
+  teardown_.fail(or_out_of_memory([&] {
+    Error error = event.failure(port_);
+    if (error.code != Errc::kClosed) error.code = Errc::kPathFailed;
+    return error;
+  }));
 }
 
 void RcLink::on_device_event(const DeviceEvent& event) {
@@ -223,7 +217,7 @@ void RcLink::on_queue_broken(const Error& error) {
     teardown_.fail_instead(
         error_with_code(Errc::kRemoteAccess, "the peer's device refused a direct access"));
   } else if (completion.status != IBV_WC_SUCCESS && teardown_.stage() < Stage::kStopping) {
-    teardown_.fail(in_words([&] { return explain(completion); }));
+    teardown_.fail(or_out_of_memory([&] { return explain(completion); }));
   }
   sends().abandon(number);
   teardown_.advance();
@@ -235,7 +229,7 @@ void RcLink::on_queue_broken(const Error& error) {
     return teardown_.fail(
         error_with_code(Errc::kProtocol, "the peer sent something that fits no receive slot"));
   }
-  teardown_.fail(in_words([&] { return explain(completion); }));
+  teardown_.fail(or_out_of_memory([&] { return explain(completion); }));
 }
 
 // A port that is down, or a device that is removed, often fails a request before its event arrives.
@@ -267,14 +261,15 @@ std::optional<Error> RcLink::local_fault() const {
 }
 
 [[gnu::noinline]] void RcLink::fail_call(std::string_view call, int status) {
-  Error error = in_words([&] { return call_error(call, port_.device->name(), std::abs(status)); });
+  Error error =
+      or_out_of_memory([&] { return call_error(call, port_.device->name(), std::abs(status)); });
   teardown_.fail({Errc::kPathFailed, std::move(error.message)});
 }
 
 // A malformed message says more than the close that came after it, so it replaces that failure.
 [[gnu::noinline]] void RcLink::fail_protocol(std::string_view what) {
   receives_valid_ = false;
-  Error error = in_words([&] {
+  Error error = or_out_of_memory([&] {
     return Error{Errc::kProtocol, fmt::format("the peer sent a malformed {}", what)};
   });
   const std::optional<Error>& earlier = teardown_.failure();

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/out_of_memory.h"
 #include "base/thread.h"
+#include "transports/or_out_of_memory.h"
 
 namespace dts::transport::verbs {
 
@@ -73,7 +74,9 @@ Result<> Registrations::detach(Memory& memory) {
     const std::size_t slot = held - region.by_slot.begin();
     memory.keys[slot].store(0, std::memory_order_relaxed);
     Result<> freed;
-    call_unlocked(lock, region, slot, [&] { freed = deregister(slots_[slot].device, *held); });
+    call_unlocked(lock, region, slot, [&] {
+      freed = or_out_of_memory([&] { return deregister(slots_[slot].device, *held); });
+    });
     if (!freed) return freed;
   }
   attached_.erase(&memory);
@@ -82,7 +85,7 @@ Result<> Registrations::detach(Memory& memory) {
   return {};
 }
 
-Result<> Registrations::deregister(const DeviceView& device, Owned<ibv_mr>& mr) try {
+Result<> Registrations::deregister(const DeviceView& device, Owned<ibv_mr>& mr) {
   for (int tries = 1;; ++tries) {
     const int status = ibv_dereg_mr(mr.get());
     if (status == 0 || device.is_gone()) break;
@@ -91,8 +94,6 @@ Result<> Registrations::deregister(const DeviceView& device, Owned<ibv_mr>& mr) 
   }
   std::ignore = mr.release();
   return {};
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
 }
 
 // siw does not wait for a segment that another processor is placing. It places with preemption off,

@@ -7,8 +7,6 @@
 #include <string>
 #include <utility>
 
-#include "base/out_of_memory.h"
-
 namespace dts::transport::datagram {
 namespace {
 
@@ -58,15 +56,11 @@ bool DatagramLink::takes_work(bool has_room) {
   return false;
 }
 
-bool DatagramLink::send(ByteView header, ByteView payload) try {
+bool DatagramLink::send(ByteView header, ByteView payload) {
   assert(!header.empty() && header.size() <= kHeaderBytesMax);
   assert(payload.size() <= kFramePayloadBytesMax);
   if (!takes_work(unsent_.takes_frames())) return false;
-  unsent_.add_frame(header, payload);
-  return true;
-} catch (const std::bad_alloc&) {
-  fail(out_of_memory());
-  return false;
+  return guard([&] { unsent_.add_frame(header, payload); });
 }
 
 Started DatagramLink::transfer(Direction direction, std::span<const Transfer> batch,
@@ -76,17 +70,16 @@ Started DatagramLink::transfer(Direction direction, std::span<const Transfer> ba
   });
 }
 
-std::size_t DatagramLink::start_transfer(bool is_get, Segment local, RemoteKey remote) try {
+std::size_t DatagramLink::start_transfer(bool is_get, Segment local, RemoteKey remote) {
   if (!takes_work(!transfers_.full())) return 0;
   local.size = std::min(local.size, kTransferBytesMax);
   const auto size = static_cast<std::uint32_t>(local.size);
-  const std::uint32_t back = transfers_.add(is_get, local, remote);
-  unsent_.add(is_get ? Fragment{Type::kGet, 0, remote.key, size, remote.address}
-                     : Fragment{Type::kPut, size, remote.key, back, remote.address, local.data});
-  return size;
-} catch (const std::bad_alloc&) {
-  fail(out_of_memory());
-  return 0;
+  const bool added = guard([&] {
+    const std::uint32_t back = transfers_.add(is_get, local, remote);
+    unsent_.add(is_get ? Fragment{Type::kGet, 0, remote.key, size, remote.address}
+                       : Fragment{Type::kPut, size, remote.key, back, remote.address, local.data});
+  });
+  return added ? size : 0;
 }
 
 void DatagramLink::probe() {
@@ -95,13 +88,12 @@ void DatagramLink::probe() {
   probe_at_ = {};
 }
 
-void DatagramLink::flush() try {
+void DatagramLink::flush() {
   if (stage_ == Stage::kEnded) return;
-  const TimePoint now = read_clock();
-  pump(now);
-  schedule();
-} catch (const std::bad_alloc&) {
-  fail(out_of_memory());
+  guard([this] {
+    pump(read_clock());
+    schedule();
+  });
 }
 
 void DatagramLink::pump(TimePoint now) {
@@ -211,7 +203,11 @@ void DatagramLink::send_unreliable(Type type, ByteView fields, std::size_t paddi
   if (!drops_input_) transmit(recovery_.lanes().for_acks(), {&packet, 1});
 }
 
-void DatagramLink::on_timer(TimePoint now) try {
+void DatagramLink::on_timer(TimePoint now) {
+  guard([&] { run_due_work(now); });
+}
+
+void DatagramLink::run_due_work(TimePoint now) {
   if (now >= trim_at_) [[unlikely]]
     trim();
   if (stage_ != Stage::kEnded) {
@@ -235,8 +231,6 @@ void DatagramLink::on_timer(TimePoint now) try {
   }
   tell_handler();
   schedule();
-} catch (const std::bad_alloc&) {
-  fail(out_of_memory());
 }
 
 void DatagramLink::after_packets(TimePoint now) {

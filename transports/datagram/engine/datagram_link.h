@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 
+#include "base/out_of_memory.h"
 #include "transports/datagram/engine/key_table.h"
 #include "transports/datagram/engine/loss_recovery.h"
 #include "transports/datagram/engine/mtu_discovery.h"
@@ -86,9 +87,20 @@ class DatagramLink : public Link {
   // What the handler has yet to hear.
   enum class Owed : std::uint8_t { kNothing, kFailure, kFence };
 
+  // Every call that can allocate runs its work through this: with no memory, only this link fails.
+  // Returns whether the work was done.
+  template <typename Work>
+  bool guard(Work work) {
+    if (if_memory_allows(work)) [[likely]]
+      return true;
+    fail(out_of_memory());
+    return false;
+  }
+
   // datagram_link.cc
   bool takes_work(bool has_room);
   std::size_t start_transfer(bool is_get, Segment local, RemoteKey remote);
+  void run_due_work(TimePoint now);
   void pump(TimePoint now);
   void send_burst(std::size_t allowance, TimePoint now);
   Packet pack(Seq seq, Fragment& fragment, ByteSpan head);
@@ -100,6 +112,7 @@ class DatagramLink : public Link {
   void tell_handler();
 
   // datagram_link_in.cc
+  void dispatch(Type type, ByteView rest, TimePoint now);
   void on_reliable(Type type, ByteView rest, TimePoint now);
   void on_out_of_order(Seq seq, Type type, const Label& label, ByteView body);
   bool take(Type type, const Label& label, ByteView body);

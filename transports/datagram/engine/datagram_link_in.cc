@@ -3,12 +3,15 @@
 #include <string>
 #include <utility>
 
-#include "base/out_of_memory.h"
 #include "transports/datagram/engine/datagram_link.h"
 
 namespace dts::transport::datagram {
 
-void DatagramLink::on_packet(Type type, ByteView rest, TimePoint now) try {
+void DatagramLink::on_packet(Type type, ByteView rest, TimePoint now) {
+  guard([&] { dispatch(type, rest, now); });
+}
+
+inline void DatagramLink::dispatch(Type type, ByteView rest, TimePoint now) {
   if (drops_input_ || handler_ == nullptr || stage_ == Stage::kEnded) [[unlikely]] {
     shared_.drops.stale += stage_ == Stage::kEnded ? 1 : 0;
   } else if (is_reliable(type)) [[likely]] {
@@ -26,8 +29,6 @@ void DatagramLink::on_packet(Type type, ByteView rest, TimePoint now) try {
   } else {
     ++shared_.drops.stray;
   }
-} catch (const std::bad_alloc&) {
-  fail(out_of_memory());
 }
 
 void DatagramLink::on_reliable(Type type, ByteView rest, TimePoint now) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/out_of_memory.h"
+#include "transports/or_out_of_memory.h"
 #include "transports/verbs/ud/ah_cache.h"
 #include "transports/verbs/ud/receiver.h"
 #include "transports/verbs/ud/sender.h"
@@ -38,8 +39,10 @@ class UdCarrier final : public datagram::Carrier {
  private:
   class Peer;
 
-  void check(const Result<>& result) {
-    if (!result) [[unlikely]]
+  // Runs a call of the sender's, which needs memory only for the message of a failure.
+  template <typename Call>
+  void check(Call call) {
+    if (const Result<> result = or_out_of_memory(call); !result) [[unlikely]]
       fail(result.error());
   }
   void on_device_event(const DeviceEvent& event);
@@ -76,7 +79,8 @@ class UdCarrier::Peer final : public datagram::Destination {
   void send(std::size_t lane, std::span<const datagram::Packet> packets) override {
     if (carrier_.failure_) [[unlikely]]
       return;
-    carrier_.check(carrier_.sender_->send(lane, host_->second.handles, number_, packets));
+    carrier_.check(
+        [&] { return carrier_.sender_->send(lane, host_->second.handles, number_, packets); });
   }
 
  private:
@@ -168,13 +172,14 @@ Result<std::unique_ptr<datagram::Destination>> UdCarrier::reach(const Address& h
 bool UdCarrier::poll() {
   if (failure_) [[unlikely]]
     return false;
-  if (sender_->awaits_completions()) check(sender_->reap());
+  if (sender_->awaits_completions()) check([this] { return sender_->reap(); });
   return receiver_->poll();
 }
 
 // A completed send wakes nobody, since its buffer is wanted only by a later one.
 bool UdCarrier::prepare_to_sleep() {
-  if (!failure_) check(sender_->reap());  // One that asked for no completion may have failed.
+  // A send that asked for no completion still gets one if it fails.
+  if (!failure_) check([this] { return sender_->reap(); });
   return failure_ || receiver_->prepare_to_sleep();
 }
 

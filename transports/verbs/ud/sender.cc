@@ -6,8 +6,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "base/out_of_memory.h"
-
 namespace dts::transport::verbs::ud {
 namespace {
 
@@ -51,7 +49,7 @@ bool Sender::has_pair(std::uint32_t number) const {
 }
 
 Result<> Sender::send(std::size_t lane_index, const std::shared_ptr<const AhSet>& handles,
-                      std::uint32_t number, std::span<const datagram::Packet> packets) try {
+                      std::uint32_t number, std::span<const datagram::Packet> packets) {
   assert(lane_index < kLanes && packets.size() <= datagram::kBurstPacketsMax);
   Lane& lane = lanes_[lane_index];
   if (std::min(lane.room(), free_.size()) < packets.size()) [[unlikely]] {
@@ -111,11 +109,9 @@ Result<> Sender::send(std::size_t lane_index, const std::shared_ptr<const AhSet>
     return call_error("ibv_post_send", pinned_->device->name(), std::abs(status));
   }
   return {};
-} catch (const std::bad_alloc&) {
-  return out_of_memory();  // Only the message of a failure takes memory.
 }
 
-Result<> Sender::reap() try {
+Result<> Sender::reap() {
   std::array<ibv_wc, kReapBatch> batch;
   // It ends, because nothing is posted meanwhile.
   for (int count = kReapBatch; count == kReapBatch;) {
@@ -131,8 +127,6 @@ Result<> Sender::reap() try {
     }
   }
   return {};
-} catch (const std::bad_alloc&) {
-  return out_of_memory();
 }
 
 void Sender::release(Lane& lane, std::uint32_t end) {
