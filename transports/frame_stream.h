@@ -32,7 +32,8 @@ struct FramePrefix {
   }
 };
 
-// Turns bytes, cut anywhere, into calls to a handler.
+// Parses a stream of frames, which may arrive cut at any byte, into calls to a handler. Each link
+// owns one, and calls it from its worker's poll.
 class FrameReader {
  public:
   void set_handler(LinkHandler& handler) { handler_ = &handler; }

@@ -19,18 +19,20 @@ inline constexpr std::size_t kPayloadBytesMax = std::size_t{1} << 20;
 // Every link takes payloads of at least this size.
 inline constexpr std::size_t kPayloadBytesMin = 4096;
 
-// What a link reports. Calls come from the worker's poll, never from inside a call to the link.
-// Inside them the handler may call set_handler() between frames, and nothing else on that link.
+// Receives what a link reports. The link's owner implements it. Calls come from the worker's poll,
+// never from inside a call to the link. Inside them the handler may call set_handler() between
+// frames, and nothing else on that link.
 class LinkHandler {
  public:
-  // Between frames, a link may offer what it holds, in the form of frame_stream.h. Returns the size
-  // of the whole frames that the handler took. The next three report the rest.
+  // Between frames, a link may offer the bytes that it holds, in the format of frame_stream.h. The
+  // handler takes whole frames from the front, and returns their size. The link reports the others
+  // through the next three calls.
   virtual std::size_t take_frames(ByteView /*stream*/) { return 0; }
   // A frame begins. With no payload this is the whole frame.
   virtual void on_header(ByteView header, std::size_t payload_size) = 0;
-  // Where the payload goes from `offset` on. The span may be shorter than the rest, so ask again;
-  // an empty one means "discard the rest". It is good only until the link next calls the handler or
-  // returns from its poll.
+  // Where the payload goes from `offset` on. The span may be shorter than the rest, and then the
+  // link asks again; an empty one means "discard the rest". The span is valid only until the link
+  // next calls the handler or returns from its poll.
   virtual ByteSpan receive_buffer(std::size_t offset) = 0;
   // The whole payload has landed or been discarded.
   virtual void on_payload() = 0;
@@ -38,12 +40,12 @@ class LinkHandler {
   // The oldest `count` puts and gets are done at the target, and their local bytes are free.
   virtual void on_direct_done(std::size_t count) = 0;
   virtual void on_probe_answered() = 0;
-  // A send, put or get that was turned down may now succeed.
+  // A send() or transfer() that was turned down may now succeed.
   virtual void on_writable() = 0;
 
-  // At most once, and not after fence(). kRemoteAccess blames the oldest put or get that is not
-  // done, and kAccessDenied one of the peer's; kClosed says that the peer's host closed or reset
-  // the link. The handler must still fence.
+  // Called at most once, and not after fence(). kRemoteAccess says that the peer refused the oldest
+  // put or get that is not done, and kAccessDenied that this end refused one of the peer's. kClosed
+  // says that the peer's host closed or reset the link. The handler must still call fence().
   virtual void on_failed(const Error& error) = 0;
   // The last call. Nothing touches local memory through this link any more.
   virtual void on_fenced() = 0;
@@ -70,10 +72,12 @@ struct Started {
 
 struct LinkCaps {
   std::size_t payload_bytes_max = kPayloadBytesMin;
-  bool direct = false;  // Offers remote_key(), put(), get() and probe().
-  bool polled =
-      false;  // TransportWorker::poll() serves it with no system call; else the reactor does.
-  bool dials_quickly = false;  // A new one takes a few round trips, and nothing from a device.
+  // Offers remote_key(), transfer() and probe().
+  bool direct = false;
+  // TransportWorker::poll() serves it, with no system call. Otherwise the reactor does.
+  bool polled = false;
+  // A new link takes only a few round trips to make, and nothing from a device.
+  bool dials_quickly = false;
 };
 
 // Cumulative counts for a whole port. Only their rise means anything.
@@ -82,23 +86,28 @@ struct CongestionCounters {
   std::uint64_t pauses = 0;             // Flow control.
 };
 
-// Ordered and reliable until it fails. Frames, puts and gets take effect at the target in the order
-// of the calls, except that a get may see later ones, and that a put may land ahead of frames and
-// of puts that it does not overlap. A link never waits for its handler, and belongs to one thread.
-// Destroying it fences it, blocking if need be, with no call to the handler.
+// One connection over a path, ordered and reliable until it fails. Frames, puts and gets take
+// effect at the target in the order of the calls, except that a get may see later ones, and that a
+// put may land ahead of frames and of puts that it does not overlap.
+//
+// A dial or a listener makes it, and then its caller owns it. Only the thread that runs its worker
+// calls it, and it never waits for its handler. Destroying it fences it, blocking if need be, with
+// no call to the handler.
 class Link {
  public:
   virtual ~Link() = default;
 
   virtual LinkCaps caps() const = 0;
-  // Set it before the next poll. The rest of a frame that has begun goes to the new handler.
+  // A new link needs a handler before the next poll. If the handler changes in the middle of a
+  // frame, the rest of that frame goes to the new one.
   virtual void set_handler(LinkHandler& handler) = 0;
 
   // Takes a whole frame and keeps no reference to it, or returns false and later reports
   // on_writable(). After a failure it returns false.
   virtual bool send(ByteView header, ByteView payload) = 0;
-  // Instead of send(): room for at least `size` bytes of whole frames in the form of
-  // frame_stream.h, or none. Before any other call, commit_frames() may take its first bytes.
+  // An alternative to send() that saves a copy. Returns room for at least `size` bytes of whole
+  // frames in the format of frame_stream.h, or an empty span. To send what it wrote there, the
+  // caller gives commit_frames() the size, before any other call.
   virtual ByteSpan frame_room(std::size_t /*size*/) { return {}; }
   virtual void commit_frames(std::size_t /*size*/) {}
   // Starts everything taken so far, with one doorbell or system call.
@@ -106,9 +115,9 @@ class Link {
 
   // The key with which the peer's end of this link reaches the first byte of `memory`, if any.
   virtual std::optional<RemoteKey> remote_key(const Memory& /*memory*/) { return std::nullopt; }
-  // Starts the leading transfers of a batch, which the target's handler has no part in. If it
-  // starts none, on_writable() follows as for send(). Their local bytes stay in use until
-  // on_direct_done() or on_fenced().
+  // Starts the leading transfers of a batch, all of which use the remote `key`. The target's
+  // handler has no part in them. If it starts none, on_writable() follows as for send(). The local
+  // bytes stay in use until on_direct_done() or on_fenced().
   virtual Started transfer(Direction /*direction*/, std::span<const Transfer> /*batch*/,
                            std::uint32_t /*key*/) {
     return {};
@@ -122,8 +131,8 @@ class Link {
     const Transfer one{local, remote.address};
     return transfer(Direction::kGet, {&one, 1}, remote.key).last_size;
   }
-  // Asks the peer's NIC, or what stands for it, for a sign of life, even when the link is full. One
-  // probe is out at a time.
+  // Asks the peer's NIC, or the software that stands in for one, for a sign of life. It works even
+  // when the link is full. Only one probe is out at a time.
   virtual void probe() {}
 
   // For a link whose frames travel in smaller packets than its puts and gets: has the peer send one
@@ -144,11 +153,12 @@ class Link {
 
   // For drills: this host ignores the peer's packets, as if they were lost. A link that cannot
   // survive that reports a failure, but tells the peer nothing until it is fenced or hears again.
-  virtual void set_drop_input(bool /*deaf*/) {}
+  virtual void set_drop_input(bool /*drop_input*/) {}
 
   // Stops the link without the peer's help. Frames and completions that had already arrived may
-  // still be reported; on_fenced() follows unless the device refuses. Frames that were flushed just
-  // before get a fair chance to arrive only with kAfterFlush, which may take a moment longer.
+  // still be reported, and then on_fenced() follows, unless the device refuses to stop. With
+  // kAfterFlush, frames that were just flushed get a fair chance to arrive, which may take a moment
+  // longer.
   enum class FenceWhen { kNow, kAfterFlush };
   virtual void fence(FenceWhen when) = 0;
   // After on_fenced(): the device did not stop in good order, so it may have acknowledged puts of

@@ -13,7 +13,8 @@ namespace dts::transport {
 // The most devices that one context uses.
 inline constexpr std::size_t kDevicesMax = 16;
 
-// Lives as long as its context, and is reused for another region after Transport::detach().
+// The context owns it, and keeps it until the context itself is destroyed. After
+// Transport::detach() it is reused for another region.
 struct Memory {
   std::byte* data = nullptr;
   std::size_t size = 0;
@@ -25,7 +26,7 @@ struct Memory {
   // For the transport's use, by device; 0 means "not registered there". Any thread may read them.
   mutable std::array<std::atomic<std::uint64_t>, kDevicesMax> keys{};
   mutable std::atomic<std::uint32_t> software_key = 0;  // The same, for a transport with no device.
-  mutable std::atomic<std::uint32_t> keys_to_come = 0;  // From devices that are registering it.
+  mutable std::atomic<std::uint32_t> keys_to_come = 0;  // How many devices have yet to register it.
 };
 
 // Contiguous local bytes. `memory` is the region that holds them, or null for plain memory.
@@ -36,7 +37,7 @@ struct Segment {
   const Memory* memory;
 };
 
-// Where a direct put or get aims. It has meaning only on the link that granted it.
+// The target of a put or get. It is valid only on the link whose other end gave it out.
 struct RemoteKey {
   std::uint64_t address = 0;
   std::uint32_t key = 0;

@@ -1,4 +1,4 @@
-// How links come to be: a Transport per context, a TransportWorker per worker.
+// How links are made: a Transport for each context, and a TransportWorker for each worker.
 #pragma once
 
 #include <cstdint>
@@ -18,10 +18,10 @@
 
 namespace dts::transport {
 
-// A dial carries a request and draws an answer, each of 1 to this many bytes, before any frame.
+// Before any frame, a dial sends a connect request and gets a reply. Each has 1 to this many bytes.
 inline constexpr std::size_t kRequestBytesMax = 48;
 
-// Which local port a link may use. Empty fields leave the choice to the transport.
+// Which local port a path may use. Empty fields leave the choice to the transport.
 struct PathSpec {
   std::string interface;
   Address address;
@@ -41,7 +41,8 @@ struct ConnectReply {
   std::vector<std::byte> bytes;
 };
 
-// Decides on dials. Must outlive its listeners, and not destroy one inside these calls.
+// Accepts or refuses connect requests. Calls come from the worker's poll. It must outlive its
+// listeners, and must not destroy one inside these calls.
 class AcceptHandler {
  public:
   // The request is untrusted. A transport sets nothing costly aside before it is accepted.
@@ -56,7 +57,8 @@ class AcceptHandler {
   ~AcceptHandler() = default;
 };
 
-// Destroying it stops the listening, and drops dials that have not become links.
+// A listening port. The caller of listen() owns it, and uses it on the worker's thread. Destroying
+// it stops the listening, and drops dials that have not become links.
 class LinkListener {
  public:
   virtual ~LinkListener() = default;
@@ -67,7 +69,7 @@ class LinkListener {
 
 struct DialResult {
   std::vector<std::byte> answer;
-  std::unique_ptr<Link> link;  // Null when the gate said no.
+  std::unique_ptr<Link> link;  // Null if the peer's AcceptHandler refused.
   Address local;
 };
 
@@ -75,17 +77,18 @@ struct DialResult {
 // answered and nothing listens there.
 using DialCallback = std::function<void(Result<DialResult>)>;
 
-// Destroying it cancels the dial. The caller sets the time limit that way.
+// An attempt to make a link. The caller of dial() owns it, and uses it on the worker's thread. It
+// has no time limit of its own: the caller cancels it by destroying it.
 class Dial {
  public:
   virtual ~Dial() = default;
-  // For a dial that draws no answer: whether the peer's host has taken it, and still answers. The
-  // first call starts asking it every second.
+  // For a dial that gets no reply: whether the peer's host has taken the request, and still
+  // answers. After the first call the transport probes that host every second.
   virtual bool host_answers() { return false; }
 };
 
-// One worker's share of a transport. It outlives its listeners, dials and links, and no call
-// waits for the network.
+// A transport's state for one worker, which owns it and is the only thread to call it. It outlives
+// its listeners, dials and links, and no call waits for the network.
 class TransportWorker {
  public:
   virtual ~TransportWorker() = default;
@@ -104,14 +107,14 @@ class TransportWorker {
   virtual bool prepare_to_sleep() { return true; }
 };
 
-// Thread-safe. Outlives its drivers.
+// A transport's state for a whole context, such as its devices and memory registrations. The
+// context owns it, and it outlives its TransportWorkers. Any thread may call it.
 class Transport {
  public:
   virtual ~Transport() = default;
 
-  // The local addresses that can carry such a link, best first; never none. `near` is the local
-  // address over which the peers met. The error tells no device, no permission and no address
-  // apart.
+  // The local addresses that the path can use, best first; never none. `near` is the local address
+  // of the handshake. The error's code tells no device, no permission and no address apart.
   virtual Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec,
                                                        const Address& near) = 0;
   virtual std::unique_ptr<TransportWorker> make_worker(Reactor& reactor) = 0;

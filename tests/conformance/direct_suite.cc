@@ -1,4 +1,5 @@
-// What path.h promises about grants, puts, gets and probes. End A acts and end B is the target.
+// What link.h promises about remote keys, puts, gets and probes. End A acts and end B is the
+// target.
 #include <algorithm>
 #include <array>
 

@@ -11,6 +11,7 @@ namespace dts::conformance {
 
 enum class End { kA, kB };
 
+// Makes pairs of links and drives both ends, all on the test's thread.
 class LinkHarness {
  public:
   struct Pair {
@@ -21,10 +22,10 @@ class LinkHarness {
   // The links are destroyed first, and all memory is detached.
   virtual ~LinkHarness() = default;
 
-  // Two connected links, with these sinks set.
+  // Two connected links, with these handlers set.
   virtual Pair connect(transport::LinkHandler& a, transport::LinkHandler& b) = 0;
-  // One round of that end's software, which may wait a moment; the other end's handler hears
-  // nothing. Simulated time moves on with every call.
+  // Polls that end once, and may wait a moment. The other end's handler is not called. Simulated
+  // time moves on with every call.
   virtual void poll(End end) = 0;
 
   // Only direct links need these.
@@ -38,7 +39,7 @@ class LinkHarness {
 };
 
 // The harness for any transport that has a TransportWorker. Each end has its own reactor and
-// driver. End B listens on `host`, and end A dials from it.
+// TransportWorker. End B listens on `host`, and end A dials from it.
 class TransportHarness : public LinkHarness {
  public:
   TransportHarness(std::unique_ptr<transport::Transport> transport, transport::PathSpec spec,
@@ -75,7 +76,7 @@ class TransportHarness : public LinkHarness {
 // These poll both ends, or `only` one. run_until() throws, naming `what`, after a generous limit.
 void run_until(LinkHarness& harness, std::string_view what, const std::function<bool()>& done,
                std::optional<End> only = {});
-// Gives whatever must not happen a chance to happen.
+// Polls for a while, so that a test can check that something does not happen.
 void settle(LinkHarness& harness, std::optional<End> only = {});
 
 }  // namespace dts::conformance

@@ -1,4 +1,4 @@
-// What path.h promises about frames, failure and fences.
+// What link.h promises about frames, failure and fences.
 #include <algorithm>
 
 #include "tests/conformance/rig.h"
@@ -273,7 +273,7 @@ TEST_P(LinkSuite, ThePeersTeardownIsNoticedOrHarmless) {
   for (const Frame& frame : make_frames(3, 100)) {
     const bool failed = rig.a.failure.has_value();
     const bool taken = rig.a.send(frame);
-    EXPECT_FALSE(failed && taken) << "a failed path took a frame";
+    EXPECT_FALSE(failed && taken) << "a failed link took a frame";
     rig.a.flush();
     rig.settle();
   }

@@ -7,7 +7,7 @@
 namespace dts::conformance {
 namespace {
 
-// Every whole landing is longer than its payload by this much, which must stay zero.
+// A buffer for a whole payload is longer than the payload by this much, which must stay zero.
 constexpr std::size_t kGuardBytes = 16;
 
 class Raised {
@@ -48,7 +48,7 @@ Frames make_frames(std::size_t count, std::size_t payload_size) {
 }
 
 void Recorder::begin_call(const char* name) {
-  EXPECT_FALSE(inside_link_call_) << name << " came from inside a call to the path";
+  EXPECT_FALSE(inside_link_call_) << name << " came from inside a call to the link";
   EXPECT_FALSE(fenced) << name << " came after on_fenced";
   if (piece_.empty()) return;
   std::copy(piece_.begin(), piece_.end(), current_->payload.data() + piece_offset_);
@@ -87,7 +87,7 @@ void Recorder::on_payload() {
 void Recorder::finish_frame() {
   Bytes& payload = current_->payload;
   EXPECT_TRUE(std::ranges::equal(ByteView(payload).last(kGuardBytes), Bytes(kGuardBytes)))
-      << "the path wrote past the payload";
+      << "the link wrote past the payload";
   payload.resize(payload_size_);
   frames.push_back(std::move(*current_));
   current_.reset();

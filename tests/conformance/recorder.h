@@ -1,4 +1,5 @@
-// A handler and a gate that keep what they are told, and fail the test when a link breaks a rule.
+// A LinkHandler and an AcceptHandler that record their calls, and fail the test when a link breaks
+// a rule.
 #pragma once
 
 #include <cstdint>
@@ -46,7 +47,7 @@ class Recorder : public transport::LinkHandler {
   // The payload that is landing; empty between frames.
   ByteView unfinished() const { return current_ ? ByteView(current_->payload) : ByteView(); }
 
-  // If not 0, payloads land in separate pieces of this size, each freed as early as path.h allows.
+  // If not 0, payloads land in separate pieces of this size, each freed as early as link.h allows.
   std::size_t piece_bytes = 0;
   std::size_t discard_from = SIZE_MAX;  // Discarded bytes read as zeros.
   std::function<void()> after_frame;
@@ -72,8 +73,8 @@ class Recorder : public transport::LinkHandler {
   std::size_t piece_offset_ = 0;
 };
 
-// A link with its handler. It passes calls on, so that it knows when the handler must be left
-// alone.
+// A link with its handler. Calls to the link go through it, so that it can tell when the link calls
+// the handler from inside one.
 class Endpoint : public Recorder {
  public:
   ~Endpoint() override { destroy(); }

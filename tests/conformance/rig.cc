@@ -86,7 +86,7 @@ Frames Rig::fill() {
     if (!accepted) return taken;
     taken.push_back(std::move(frame));
   }
-  throw std::runtime_error("the path never pushed back");
+  throw std::runtime_error("the link never pushed back");
 }
 
 void Rig::fence_and_wait(End end, transport::Link::FenceWhen when) {

@@ -37,12 +37,12 @@ class Listening {
   RecordingAcceptHandler::Arrival& wait_for_link(const RecordingDialler& dialler,
                                                  std::string_view request) {
     wait_for(dialler);
-    if (!dialler.endpoint.link) throw std::runtime_error("no path: " + dialler.error.message);
+    if (!dialler.endpoint.link) throw std::runtime_error("no link: " + dialler.error.message);
     const auto find = [&] {
       return std::ranges::find(accept_handler.arrivals, request,
                                &RecordingAcceptHandler::Arrival::request);
     };
-    run_until(*harness, "on_path", [&] { return find() != accept_handler.arrivals.end(); });
+    run_until(*harness, "on_link", [&] { return find() != accept_handler.arrivals.end(); });
     return *find();
   }
   void expect_carries(Endpoint& from, Endpoint& to, const Frame& frame) {
@@ -165,7 +165,7 @@ TEST_P(TransportSuite, ACancelledDialIsNeverReportedAndHarmsNoOther) {
   RecordingDialler late;
   net.dial(late, "late");
   // End B is polled last, so end A has yet to see the answer.
-  run_until(*net.harness, "the ticket",
+  run_until(*net.harness, "the request",
             [&] { return std::ranges::count(net.accept_handler.requests, "late"); });
   late.dial.reset();
 
@@ -191,7 +191,7 @@ TEST_P(TransportSuite, ADestroyedListenerReportsNoLinkForAnAcceptedRequest) {
   Listening net(GetParam());
   RecordingDialler dialler;
   net.dial(dialler, "ticket");
-  run_until(*net.harness, "the ticket", [&] { return !net.accept_handler.requests.empty(); });
+  run_until(*net.harness, "the request", [&] { return !net.accept_handler.requests.empty(); });
   const std::size_t arrivals = net.accept_handler.arrivals.size();
   net.listener.reset();
   net.wait_for(dialler);

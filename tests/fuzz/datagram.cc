@@ -1,4 +1,4 @@
-// The datagram path's packets: those of a dial, and those of a channel that is at work.
+// The datagram transport's packets: those of a dial, and those of a link that is at work.
 #include <deque>
 
 #include "tests/fuzz/datagram_end.h"
@@ -34,10 +34,11 @@ void check_handshake(ByteView packet) {
   if (!handshake) return;
   const auto again = handshake->encode(envelope.type, envelope.id);
   require(again.size() <= packet.size(), "an answer is no longer than what drew it");
-  require(handshake->note.size() <= transport::kRequestBytesMax, "a ticket has a documented size");
+  require(handshake->note.size() <= transport::kRequestBytesMax,
+          "a connect request has a documented size");
   const std::size_t used = handshake->note.data() + handshake->note.size() - rest.data();
   require(starts_with(ByteView(again).subspan(datagram::Envelope::kBytes), rest.first(used)),
-          "a greeting survives a round trip");
+          "a handshake packet survives a round trip");
 }
 
 class PacketRig {

@@ -1,4 +1,4 @@
-// A real datagram channel whose packets stay in memory.
+// A real datagram link whose packets stay in memory.
 #pragma once
 
 #include <array>
@@ -28,7 +28,7 @@ struct DatagramMemory {
   DatagramMemory(const DatagramMemory&) = delete;
   DatagramMemory& operator=(const DatagramMemory&) = delete;
   ~DatagramMemory() {
-    require(shared.held_bytes == 0, "a channel gives back what it held");
+    require(shared.held_bytes == 0, "a link gives back what it held");
     require(holds_only(all.bytes().subspan(kPartBytes), std::byte{'r'}),
             "only the writable region changes");
   }
@@ -92,7 +92,7 @@ class DatagramEnd final : public datagram::DatagramLink, transport::LinkHandler 
   }
 
   void on_header(ByteView header, std::size_t payload_size) override {
-    require(!fenced && !failure, "an ended path reports no frames");
+    require(!fenced && !failure, "an ended link reports no frames");
     require(!header.empty() && header.size() <= transport::kHeaderBytesMax &&
                 payload_size <= transport::kPayloadBytesMax,
             "a frame has possible sizes");
@@ -112,10 +112,10 @@ class DatagramEnd final : public datagram::DatagramLink, transport::LinkHandler 
   void on_probe_answered() override { ++probes_answered; }
   void on_writable() override {}
   void on_failed(const Error& error) override {
-    require(!fenced && !failure, "a path fails once, before its fence");
+    require(!fenced && !failure, "a link fails once, before its fence");
     failure = error;
   }
-  void on_fenced() override { require(!std::exchange(fenced, true), "a path is fenced once"); }
+  void on_fenced() override { require(!std::exchange(fenced, true), "a link is fenced once"); }
 
   DatagramMemory& memory_;
   std::size_t packet_bytes_max_;

@@ -88,7 +88,7 @@ class Allocation : public testing::TestWithParam<std::size_t> {
   Allocation() { set_logger(std::make_shared<spdlog::logger>("silent")); }
   ~Allocation() override { set_logger(nullptr); }
 
-  // Runs `attempt` with each allocation failing in turn, until one run is spared.
+  // Runs `attempt` with each allocation failing in turn, until a run makes too few for one to fail.
   void starve_in_turn(const std::function<std::string(Famine&)>& attempt) {
     std::set<std::string> outcomes;
     for (std::size_t spared = 0; !HasFailure(); ++spared) {

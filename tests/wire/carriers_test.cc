@@ -1,4 +1,4 @@
-// Recorded packets of a datagram channel, SENDs of a queue pair, and messages of the shim.
+// Recorded packets of a datagram link, SENDs of a queue pair, and messages of the shim.
 #include <set>
 
 #include "tests/fuzz/datagram_end.h"
@@ -88,7 +88,7 @@ TEST(RecordedDatagrams, HaveEveryTypeOfPacketAndRunAgainstEitherLiveEnd) {
             (std::set{1, 2, 3, 4, 5, 16, 17, 18, 19}));
 }
 
-// Each end in turn sends until its credit is gone. The other returns it, as a path does.
+// Each end in turn sends until its credit is gone. The other returns it, as a link does.
 class SendActor final : public Actor {
  public:
   explicit SendActor(Side side) : leads_(side == Side::kLeader) {}

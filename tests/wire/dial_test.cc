@@ -1,4 +1,4 @@
-// The recorded dial of a datagram path, played over loopback. The path's id, the cookie and the
+// The recorded dial of a datagram link, played over loopback. The link's id, the cookie and the
 // port differ in every dial, so they are written into the recorded packets.
 #include <gtest/gtest.h>
 #include <sys/socket.h>

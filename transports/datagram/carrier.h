@@ -1,4 +1,4 @@
-// What carries a endpoint's packets, unreliably: UDP sockets, or UD queue pairs.
+// What carries an endpoint's packets, unreliably: UDP sockets, or UD queue pairs.
 #pragma once
 
 #include <cstdint>
@@ -19,8 +19,9 @@ struct Arrival {
   Address from;     // The port is 0 if the carrier has none.
 };
 
-// Calls come from the worker's poll, never from inside a call to the carrier. Inside them it may
-// send and make or drop destinations, but not destroy the carrier.
+// Receives what a carrier reports. Calls come from the worker's poll, never from inside a call to
+// the carrier. Inside them the handler may send, and make or drop destinations, but must not
+// destroy the carrier.
 class CarrierHandler {
  public:
   // The packets are good only during the call.
@@ -33,7 +34,8 @@ class CarrierHandler {
   ~CarrierHandler() = default;
 };
 
-// A peer's carrier, as this one reaches it. It must be small, and must not outlive its carrier.
+// The way from a carrier to one peer's. Each link owns one, so it must be small. It must not
+// outlive its carrier.
 class Destination {
  public:
   virtual ~Destination() = default;
@@ -45,7 +47,9 @@ class Destination {
   virtual void send(std::size_t lane, std::span<const Packet> packets) = 0;
 };
 
-// Its descriptors, queue pairs and pinned memory do not grow with the number of peers.
+// Sends and receives packets on one local address, for any number of peers: its descriptors, queue
+// pairs and pinned memory do not grow with them. An Endpoint owns it, and only the worker's thread
+// calls it.
 class Carrier {
  public:
   virtual ~Carrier() = default;
@@ -64,7 +68,8 @@ class Carrier {
   virtual bool prepare_to_sleep() { return true; }
 };
 
-// Makes carriers of UD queue pairs. Thread-safe; it outlives them.
+// Makes carriers of UD queue pairs. The datagram Transport owns it, and it outlives its carriers.
+// Any thread may call it.
 class UdProvider {
  public:
   virtual ~UdProvider() = default;

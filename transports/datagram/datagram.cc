@@ -22,7 +22,8 @@ using datagram::WorkerState;
 
 Error no_ud() { return {Errc::kUnsupported, "this transport was made without the ud carrier"}; }
 
-// Every worker's yard, so that a revocation can wait for each.
+// Lists the state of every worker, so that revoking a region can wait until none of them is
+// touching it. The transport owns it, and any thread may call it.
 class WorkerStates {
  public:
   void add(WorkerState& worker) {
@@ -43,6 +44,7 @@ class WorkerStates {
   std::set<WorkerState*> workers_;
 };
 
+// Makes an endpoint accept dials, for as long as this object lives.
 class EndpointListener final : public LinkListener {
  public:
   EndpointListener(std::shared_ptr<Endpoint> endpoint, AcceptHandler& accept_handler)
@@ -58,6 +60,8 @@ class EndpointListener final : public LinkListener {
   std::shared_ptr<Endpoint> endpoint_;
 };
 
+// Owns one worker's endpoints, and shares each among the listeners and dials that can use it. Only
+// the worker's thread calls it.
 class DatagramWorker final : public TransportWorker {
  public:
   DatagramWorker(Reactor& reactor, WorkerStates& workers, datagram::UdProvider* ud)
@@ -133,7 +137,8 @@ class DatagramWorker final : public TransportWorker {
     return share(*endpoints_.emplace_back(std::move(endpoint)));
   }
 
-  // The last holder may let go inside the endpoint's own poll, so it is destroyed later.
+  // The last holder may drop an endpoint from inside that endpoint's own poll, so a timer destroys
+  // it later.
   std::shared_ptr<Endpoint> share(Endpoint& endpoint) {
     if (auto held = endpoint.weak_from_this().lock()) return held;
     return {&endpoint, [this](Endpoint*) { sweeper_.arm(TimePoint()); }};
@@ -149,6 +154,8 @@ class DatagramWorker final : public TransportWorker {
   std::vector<std::unique_ptr<Endpoint>> endpoints_;
 };
 
+// Gives each region a key in software, and registers nothing with a device. Its owner and its
+// threads are as for any Transport.
 class DatagramTransport final : public Transport {
  public:
   explicit DatagramTransport(std::unique_ptr<datagram::UdProvider> ud) : ud_(std::move(ud)) {}

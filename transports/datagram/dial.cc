@@ -31,6 +31,8 @@ Error explain(Refusal refusal, const Address& remote) {
   }
 }
 
+// Repeats a kHello, with back-off, until the peer answers. The caller of dial() owns it, and only
+// the worker's thread calls it.
 class EndpointDial final : public Dial, private PacketHandler {
  public:
   EndpointDial(std::shared_ptr<Endpoint> endpoint, const Address& remote, ByteView request,
@@ -65,7 +67,8 @@ class EndpointDial final : public Dial, private PacketHandler {
     timer_.arm(Clock::now() + wait_);
   }
 
-  // Anything else has overtaken the welcome, and will be sent again.
+  // A packet of any other type is data that has overtaken the kWelcome. The peer will send it
+  // again.
   void on_packet(Type type, ByteView rest, TimePoint /*now*/) override {
     if (type < Type::kRetry || type > Type::kNobody) return;
     const auto reply = HandshakePacket::decode(rest);

@@ -56,7 +56,8 @@ void Endpoint::on_arrivals(std::span<const Arrival> arrivals) try {
   const TimePoint now = Clock::now();
   Drops& drops = worker_.shared.drops;
   last_closed_ = 0;
-  // Packets come in runs for one link. Only a greeting can make or end an packet handler.
+  // Packets come in runs for one link, so the handler is looked up once for each run. Only a
+  // handshake packet can add or remove a handler.
   PacketHandler* handler = nullptr;
   for (const Arrival& arrival : arrivals) {
     ByteView rest = arrival.packet;
@@ -105,7 +106,8 @@ void Endpoint::on_unknown(const Envelope& envelope, ByteView rest, const Address
       std::exchange(last_closed_, envelope.id) == envelope.id) {
     return;
   }
-  // Its own kClose was lost. No packet is shorter than this one.
+  // The link has ended here, and the peer has missed its kClose. No packet is shorter than a
+  // kClose, so this answer amplifies nothing.
   std::array<std::byte, Envelope::kBytes> close;
   ByteWriter writer(close);
   Envelope{Type::kClose, other_end(envelope.id), Envelope::kBytes}.write(writer);
@@ -113,8 +115,8 @@ void Endpoint::on_unknown(const Envelope& envelope, ByteView rest, const Address
   udp_->send(0, from, {&packet, 1});
 }
 
-// Nothing is kept, and the gate is not asked, until the dialler has shown that the address is its
-// own.
+// No state is kept, and the AcceptHandler is not asked, until the dialler has returned a cookie and
+// so shown that the address is its own.
 void Endpoint::on_hello(LinkId id, ByteView rest, const Address& from) {
   const auto hello = HandshakePacket::decode(rest);
   if (!hello || hello->note.empty()) {
@@ -140,7 +142,8 @@ void Endpoint::on_hello(LinkId id, ByteView rest, const Address& from) {
   if (!answer.accepted) return send_handshake(from, reply.encode(Type::kDeclined, other_end(id)));
   const HandshakePacket::Bytes welcome = reply.encode(Type::kWelcome, other_end(id));
   std::unique_ptr<Link> link;
-  // The request is spent, so a repeated hello would be declined for the wrong reason.
+  // The AcceptHandler has used up the request, and would decline a repeated kHello for the wrong
+  // reason. So the dialler is told now if there is no memory.
   const bool had_memory = if_memory_allows([&] {
     if (auto destination = carrier().reach(from.with_port(0), hello->number)) {
       link = make_link(shared_from_this(), id, from, std::move(*destination),

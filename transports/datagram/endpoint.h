@@ -13,17 +13,17 @@
 
 namespace dts::transport::datagram {
 
-// What a worker's endpoints share.
+// What a worker's endpoints share. The DatagramWorker owns it.
 struct WorkerState {
   Reactor& reactor;
   UdProvider* ud;
-  // Held while a channel may touch a region, so that another thread can revoke one.
+  // Held while a link may touch a region. A thread that revokes a region takes it to wait for that.
   std::recursive_mutex region_mutex;
   SharedLinkState shared;
   UdpScratch scratch;
 };
 
-// Whoever waits for packets with one id: a link or a dial.
+// Receives the packets that bear one id. It is a link or a dial.
 class PacketHandler {
  public:
   virtual void on_packet(Type type, ByteView rest, TimePoint now) = 0;
@@ -38,7 +38,9 @@ class PacketHandler {
   ~PacketHandler() = default;
 };
 
-// Its links, dials and listener each hold it. It must not be destroyed from inside its own poll.
+// Owns the carriers of one address, gives each packet to the handler of its id, and answers dials.
+// The DatagramWorker destroys it once no link, dial or listener holds it, and never from inside its
+// own poll. Only the worker's thread calls it.
 class Endpoint final : public std::enable_shared_from_this<Endpoint>, private CarrierHandler {
  public:
   Endpoint(WorkerState& worker, PathSpec spec);
@@ -55,7 +57,7 @@ class Endpoint final : public std::enable_shared_from_this<Endpoint>, private Ca
   AcceptHandler* accept_handler = nullptr;  // While it listens.
 
   void enter(LinkId id, PacketHandler& handler) { handlers_[id] = &handler; }
-  // Unless another has taken its place.
+  // Does nothing if another handler has taken the id, as a link does from its dial.
   void leave(LinkId id, const PacketHandler& handler);
   // `attempt` varies the source port.
   void send_handshake(const Address& to, const HandshakePacket::Bytes& packet,
@@ -76,7 +78,7 @@ class Endpoint final : public std::enable_shared_from_this<Endpoint>, private Ca
   bool broken_ = false;
   std::unordered_map<LinkId, PacketHandler*> handlers_;
   std::vector<LinkId> touched_;
-  LinkId last_closed_ = 0;  // In this batch.
+  LinkId last_closed_ = 0;  // The id that last got a kClose in this batch.
   std::unique_ptr<UdpCarrier> udp_;
   std::unique_ptr<Carrier> ud_;
 };

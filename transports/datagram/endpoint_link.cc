@@ -11,6 +11,7 @@ namespace {
 // RoCE's smallest MTU. A peer that claims less gets this.
 constexpr std::size_t kPacketBytesMin = 256;
 
+// The DatagramLink that does real I/O. Its owner and its thread are as for any Link.
 class EndpointLink final : public DatagramLink, private PacketHandler {
  public:
   EndpointLink(std::shared_ptr<Endpoint> endpoint, LinkId id, const Address& remote,

@@ -1,4 +1,4 @@
-// Gives a channel its endpoint's carrier, a clock and a timer.
+// Gives a DatagramLink its endpoint's carrier, a clock and a timer.
 #pragma once
 
 #include <memory>

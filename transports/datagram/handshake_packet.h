@@ -16,7 +16,8 @@ enum class Refusal : std::uint8_t { kNoListener, kVersion, kCarrier, kNoRoom, kN
 // Every kind has the same fields, and leaves those that it does not need at zero.
 struct HandshakePacket {
   static constexpr std::uint8_t kVersion = 1;
-  // Every one is padded to this, so an answer is never longer than what drew it.
+  // Every handshake packet is padded to this, so an answer is never longer than the packet that it
+  // answers.
   static constexpr std::size_t kBytes = 80;
   using Bytes = std::array<std::byte, kBytes>;
 
@@ -26,7 +27,7 @@ struct HandshakePacket {
   std::uint32_t number = 0;            // The sender's Carrier::number().
   std::uint16_t packet_bytes_max = 0;  // And its Carrier::arrival_bytes_max().
   std::uint64_t cookie = 0;  // From a kRetry. It shows that the dialler receives at its address.
-  ByteView note;             // A request or an answer.
+  ByteView note;             // The connect request, or the reply to it.
 
   Bytes encode(Type type, LinkId to) const {
     Bytes bytes{};

@@ -188,7 +188,8 @@ void UdpCarrier::send(std::size_t lane, const Address& to, std::span<const Packe
     }
   }
 
-  // A failure may be the kernel's late word on a packet to some other peer, so each gets two tries.
+  // A failure may report an ICMP error for an earlier packet to some other peer, so each message
+  // gets two tries.
   bool retried = false;
   for (std::size_t done = 0; done < count;) {
     const int sent = sendmmsg(sockets_[lane].get(), &messages[done], count - done, 0);
@@ -249,7 +250,8 @@ void UdpCarrier::read_icmp_errors(int socket) {
                            Address::from_sockaddr(reinterpret_cast<sockaddr*>(&to)));
     }
   }
-  // One that found the queue full has left only this, which would keep the socket ready for ever.
+  // An ICMP error that found the error queue full has only set SO_ERROR. Unless that is read, the
+  // socket stays ready for ever.
   int pending = 0;
   socklen_t size = sizeof pending;
   getsockopt(socket, SOL_SOCKET, SO_ERROR, &pending, &size);

@@ -20,13 +20,15 @@ struct UdpScratch {
   std::vector<Arrival> arrivals;
 };
 
+// It has a socket for each lane, and uses GSO and GRO where the kernel has them. An Endpoint owns
+// it, and the worker's reactor runs it.
 class UdpCarrier final : public Carrier {
  public:
   struct Setup {
     PathSpec spec;
     Address local;
     std::size_t lanes = 1;
-    // Nothing has the port that this packet was sent to. The packet may be cut short.
+    // Called for an ICMP "port unreachable", with the start of the packet that caused it.
     std::function<void(ByteView packet, const Address& to)> on_port_unreachable;
   };
 

@@ -9,6 +9,7 @@
 
 namespace dts::transport {
 
+// One fault and its settings. A plain value.
 struct Fault {
   enum class Kind : std::uint8_t {
     kBlackhole,  // Silence, both ways.
@@ -29,7 +30,7 @@ struct Fault {
   Kind kind = Kind::kBlackhole;
   Duration delay{};
   std::uint64_t bytes_per_s = 0;  // For each connection.
-  Duration down{};                // A flap begins with it.
+  Duration down{};                // A flap begins with its time down.
   Duration up{};
 
   std::string_view name() const { return kNames[static_cast<std::size_t>(kind)]; }

@@ -13,7 +13,8 @@ using Kind = Fault::Kind;
 
 // A throttled link moves data in pieces that take it about this long.
 constexpr Duration kPieceTime = 1ms;
-// Its queue builds up slowly, since all that it holds is heard of at once, after a silence.
+// The queue of a throttled link may grow only slowly. What it holds is all reported at once, after
+// a silence as long as the queue, and a sudden long silence would look like a failure.
 constexpr Duration kQueueMax = 100ms;
 constexpr int kQueueGrowth = 3;  // Times slower than the clock.
 

@@ -13,8 +13,11 @@
 
 namespace dts::transport {
 
-// Faults work by refusing what this end sends and by holding back what it hears, so the order of
-// everything is kept, and what a real network would deliver late is delivered late.
+// Injects a fault by turning down what this end sends, and by holding back what the real link
+// reports. So everything keeps its order, and what a real network would deliver late is delivered
+// late.
+//
+// It owns the real link, and takes its place in the session. Only the worker's thread calls it.
 class FaultyLink final : public Link, private LinkHandler {
  public:
   // Beyond this much held back, the link fails.
@@ -23,11 +26,12 @@ class FaultyLink final : public Link, private LinkHandler {
   // `handler` is the one that `inner` has had so far. If this throws, the caller keeps `inner`.
   FaultyLink(Reactor& reactor, std::unique_ptr<Link>&& inner, LinkHandler& handler);
 
-  // Not a flap, which is a blackhole that the owner sets and clears. Null heals the link.
+  // Null ends the fault. It must not be a flap: for one of those, the caller sets and clears a
+  // blackhole.
   void set_fault(const Fault* fault);
-  // Healed, with nothing left to deliver.
+  // Whether the fault is over, and nothing is left to deliver.
   bool is_spent() const { return !fault_ && held_.empty() && !refused_ && !has_dropped_events_; }
-  // Once it is spent. The real link reports to the handler again.
+  // Only once is_spent(). The real link then reports to the handler again.
   std::unique_ptr<Link> take_inner();
 
   LinkCaps caps() const override;
@@ -98,11 +102,12 @@ class FaultyLink final : public Link, private LinkHandler {
   std::deque<HeldEvent> held_;
   std::size_t held_bytes_ = 0;
   HeldEvent* unfinished_ = nullptr;  // The held frame whose payload is arriving.
-  bool passing_ = true;  // The latest frame goes straight on. It may have begun before the fault.
+  // Whether the current frame goes straight to the handler. It may have begun before the fault.
+  bool passing_ = true;
   TimePoint since_{};
   TimePoint free_at_{};              // When a throttled link will have sent what it has.
   bool refused_ = false;             // The handler waits for on_writable().
-  bool has_dropped_events_ = false;  // News has been dropped, so none may follow.
+  bool has_dropped_events_ = false;  // An event was dropped, so no later one may be delivered.
   bool fencing_ = false;
   Timer timer_;
 };

@@ -19,7 +19,8 @@ inline iovec to_iovec(ByteView bytes) {
   return {const_cast<std::byte*>(bytes.data()), bytes.size()};
 }
 
-// Call it straight after the system call, with arguments that need none.
+// Builds an error from errno. So call it straight after the system call, with arguments that make
+// no system call themselves.
 Error failed(std::string_view action, const Address& address);
 
 // Returns false if this process may not, as before Linux 5.7 without CAP_NET_RAW.

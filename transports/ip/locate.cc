@@ -58,7 +58,7 @@ Result<Addresses> locate(const PathSpec& spec, const Address& near) {
   auto listed = interface_addresses();
   if (spec.interface.empty() && spec.address.empty()) {
     if (near.empty()) return Error{Errc::kNoAddress, "the path names no interface or address"};
-    // The peers met over it, so it works even where the interfaces cannot be listed.
+    // The handshake used this address, so it works even where the interfaces cannot be listed.
     const auto entry = listed ? find(*listed, near) : std::nullopt;
     return Addresses{entry.value_or(InterfaceAddress{.address = near.with_port(0)})};
   }

@@ -22,11 +22,11 @@ cc_library(
     ],
     hdrs = [
         "buffers.h",
+        "busy_poll.h",
         "listener.h",
         "preamble.h",
         "socket.h",
         "tcp_link.h",
-        "busy_poll.h",
     ],
     deps = [
         "//base:io",

@@ -1,4 +1,4 @@
-// The buffers of TCP links. The large ones belong to the driver, so an idle link holds little.
+// The buffers of TCP links. The large ones belong to the worker, so an idle link holds little.
 #pragma once
 
 #include <cstddef>
@@ -20,7 +20,7 @@ struct Block {
   std::size_t size = 0;
 };
 
-// What the links of one driver have in common.
+// What the TCP links of one worker share. The TcpWorker owns it, and only its thread uses it.
 struct BufferPool {
   static constexpr std::size_t kScratchBytes = 64 << 10;
 
@@ -30,7 +30,7 @@ struct BufferPool {
   BusyPoll busy_poll;
 };
 
-// Bytes that wait for the kernel. The owner enforces the bound.
+// One link's bytes that the kernel has yet to take. The TcpLink that owns it bounds their size.
 class Output {
  public:
   explicit Output(Block& spare) : spare_(spare) {}

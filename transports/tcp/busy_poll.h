@@ -9,9 +9,12 @@
 
 namespace dts::transport::tcp {
 
+// Picks that socket, takes it out of the reactor, and puts it back after a lull. It is part of the
+// BufferPool, and only the worker's thread calls it.
 class BusyPoll {
  public:
-  // Inputs in a row, with no sleep or lull between them, that earn the two calls to epoll_ctl.
+  // A socket is read directly after this many inputs in a row, with no sleep or lull between them.
+  // Fewer would not pay for the two calls to epoll_ctl.
   static constexpr int kStreak = 16;
   static constexpr Duration kLull = std::chrono::milliseconds(1);
 

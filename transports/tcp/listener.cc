@@ -17,6 +17,8 @@ constexpr int kAcceptsPerTurn = 64;
 constexpr Duration kRoomCheckInterval = std::chrono::milliseconds(2);
 constexpr Duration kPause = std::chrono::milliseconds(50);
 
+// Accepts sockets, and runs a PreambleAcceptor on each until it becomes a link or is dropped. The
+// caller of listen() owns it, and the worker's reactor runs it.
 class TcpListener final : public LinkListener {
  public:
   TcpListener(BufferPool& pool, Fd socket, AcceptHandler& accept_handler,
@@ -63,7 +65,7 @@ class TcpListener final : public LinkListener {
   AcceptHandler& accept_handler_;
   PendingLimits limits_;
   std::list<PendingSocket> pending_;  // Oldest first.
-  bool warned_ = false;               // About the present run of failures.
+  bool warned_ = false;  // A warning has been logged since the last accept that worked.
   Watch watch_;
   Timer resume_;
   Timer expiry_;
@@ -80,7 +82,8 @@ void TcpListener::accept_some() {
     auto* const from = reinterpret_cast<sockaddr*>(&storage);
     Fd accepted(accept4(socket_.get(), from, &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!accepted) {
-      // With no descriptor free it fails even if nobody waits, so only the first failure counts.
+      // With no descriptor free, accept4() fails even if nobody waits. So only a failure on the
+      // first try shows that somebody does.
       if (count == 0) on_accept_failed(errno);
       return;
     }
@@ -114,7 +117,7 @@ void TcpListener::admit(Fd socket, const Address& remote) {
 
 void TcpListener::on_accept_failed(int error_number) {
   if (try_again(error_number) || error_number == ECONNABORTED) return;
-  // Silent strangers must not keep a real peer out by using up the descriptors.
+  // Sockets that send nothing must not keep a real peer out by using up the descriptors.
   if ((error_number == EMFILE || error_number == ENFILE) && !pending_.empty()) {
     return pending_.front().acceptor->expire();
   }

@@ -11,8 +11,10 @@
 
 namespace dts::transport::tcp {
 
+// Limits on the accepted sockets whose connect request has not arrived.
 struct PendingLimits {
-  // Fewer when descriptors are few. One more displaces the oldest, once that has had `wait_min`.
+  // The limit is lower when the process has few descriptors. One socket more displaces the oldest,
+  // once that has waited for `wait_min`.
   std::size_t count_max = 1024;
   Duration wait_max = std::chrono::seconds(10);
   Duration wait_min = kUnprovenWaitMin;

@@ -21,6 +21,8 @@ constexpr char kAnswerKinds[] = {kAccepted, kRefused, 0};
 bool pending(const Result<bool>& step) { return step && !*step; }
 bool complete(const Result<bool>& step) { return step && *step; }
 
+// Writes the connect request and reads the reply. The caller of dial() owns it, and the worker's
+// reactor runs it.
 class TcpDial final : public Dial {
  public:
   TcpDial(BufferPool& pool, Fd socket, const Address& remote, DialCallback callback)
@@ -32,7 +34,7 @@ class TcpDial final : public Dial {
     return preamble_.start(EPOLLOUT);
   }
 
-  // The request is all that may be sent, so keepalive probes do the asking.
+  // No more data may be sent before the reply, so keepalive probes test the peer's host.
   bool host_answers() override {
     const Fd& socket = preamble_.socket();
     if (!std::exchange(keeps_alive_, true)) {
@@ -173,14 +175,15 @@ void PreambleAcceptor::proceed(bool may_wait) {
     const Result<bool> step = advance();
     if (!pending(step)) return step ? Result<>() : step.error();
     if (may_wait) return std::nullopt;
-    return Error{Errc::kTimedOut, preamble_.remote().to_string() + " sent no ticket in time"};
+    return Error{Errc::kTimedOut,
+                 preamble_.remote().to_string() + " sent no connect request in time"};
   });
   if (!outcome) return;
   preamble_.close();
   std::exchange(callback_, nullptr)(std::move(*outcome));
 }
 
-// Returns whether the gate has its link.
+// Returns whether the AcceptHandler has been given the link.
 Result<bool> PreambleAcceptor::advance() {
   if (verdict_ == Verdict::kNone) {
     if (auto step = preamble_.read(kRequestKinds); !complete(step)) return step;
@@ -190,7 +193,8 @@ Result<bool> PreambleAcceptor::advance() {
   }
   if (auto step = preamble_.write(); !complete(step)) return step;
   if (verdict_ == Verdict::kRefused) {
-    return Error{Errc::kRefused, "refused the ticket of " + preamble_.remote().to_string()};
+    return Error{Errc::kRefused,
+                 "refused the connect request of " + preamble_.remote().to_string()};
   }
   const Address local = preamble_.local();
   auto link = preamble_.become_link();

@@ -1,4 +1,4 @@
-// How a TCP stream opens: a request one way, an answer the other, and then frames.
+// How a TCP stream opens: a connect request one way, a reply the other, and then frames.
 //
 // Each is "dts1", a kind ('?' request, '+' accepted, '-' refused), a length byte of 1 to
 // kRequestBytesMax, and that many bytes.
@@ -14,14 +14,15 @@
 
 namespace dts::transport::tcp {
 
-// A socket that writes one greeting and reads one. It reads nothing beyond, since frames follow.
+// A socket that writes one of those messages and reads one. It reads no further, since frames
+// follow. A TcpDial or a PreambleAcceptor owns it, on the worker's thread.
 class Preamble {
  public:
   Preamble(BufferPool& pool, Fd socket, const Address& remote, std::function<void()> on_ready);
 
   Result<> start(std::uint32_t epoll_events) { return watch_.start(socket_.get(), epoll_events); }
   void compose(char kind, ByteView body);
-  // Each returns whether its greeting is whole. If not, `on_ready` is called when it can go on.
+  // Each returns whether its message is complete. If not, `on_ready` is called when it can go on.
   Result<bool> write();
   Result<bool> read(std::string_view allowed_kinds);
 
@@ -53,7 +54,8 @@ class Preamble {
 Result<std::unique_ptr<Dial>> start_dial(BufferPool& pool, Fd socket, const Address& remote,
                                          ByteView request, DialCallback callback);
 
-// The accepting end.
+// The accepting end: reads the request, asks the AcceptHandler, replies, and hands over the link. A
+// listener or the caller of accept_over() owns it, and the worker's reactor runs it.
 class PreambleAcceptor final : public Dial {
  public:
   // Called once, after AcceptHandler::on_link() or in its place. It may destroy the acceptor.
@@ -63,7 +65,7 @@ class PreambleAcceptor final : public Dial {
                    AcceptHandler& accept_handler, Callback callback);
 
   Result<> start();
-  // Ends it now, after a last look: the request may have come while this process was not running.
+  // Ends it now, but reads first: the request may have come while this process was not running.
   void expire() { proceed(/*may_wait=*/false); }
 
  private:

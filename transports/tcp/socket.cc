@@ -15,10 +15,10 @@ using ip::set_option;
 using ip::with_local_scope;
 
 constexpr int kBacklog = 65535;  // The kernel lowers it to net.core.somaxconn.
-constexpr int kEstablished =
-    1;  // Only libc's header names it, and that one's tcp_info is cut short.
-// Unsent bytes in the kernel delay every frame behind them. But what the kernel turns down must be
-// copied, so the bound leaves room for a good part of a large payload.
+// TCP_ESTABLISHED. Only libc's header names it, and that header's tcp_info lacks fields used here.
+constexpr int kEstablished = 1;
+// Unsent bytes in the kernel delay every frame behind them, so they are bounded. But the link must
+// copy what the kernel turns down, so the bound leaves room for much of a large payload.
 constexpr int kUnsentBytesMax = 256 << 10;
 
 // Accepted sockets inherit these from their listener.
@@ -137,7 +137,7 @@ Duration silence_of(const Fd& socket) {
 bool is_answered(const Fd& socket) {
   const tcp_info info = info_of(socket);
   // A host whose buffer is full answers window probes, and answers retransmissions that it drops
-  // with a closed window. Other packets may be its own retransmissions, over a link that is dead
+  // with a closed window. Other packets may be its own retransmissions, over a route that is dead
   // one way.
   const bool answers_retries = info.tcpi_ca_state == TCP_CA_Loss && info.tcpi_snd_wnd == 0 &&
                                info.tcpi_last_ack_recv <= info.tcpi_last_data_sent;

@@ -13,6 +13,8 @@ namespace tcp {
 struct BufferPool;
 }
 
+// One worker's TCP transport. Its links are served by the reactor, and share one BufferPool. The
+// worker owns it, and is the only thread to call it.
 class TcpWorker final : public TransportWorker {
  public:
   explicit TcpWorker(Reactor& reactor);
@@ -24,7 +26,8 @@ class TcpWorker final : public TransportWorker {
   Result<std::unique_ptr<Dial>> dial(const PathSpec& spec, const Address& local,
                                      const Address& remote, ByteView request,
                                      DialCallback callback) override;
-  // Only speeds up what the reactor would do. A caller that polls must also prepare to sleep.
+  // Busy-polls one socket, which only speeds up what the reactor would do. That socket is out of
+  // the reactor meanwhile, so a caller of poll() must call prepare_to_sleep() before it sleeps.
   bool poll() override;
   bool prepare_to_sleep() override;
   bool spinning() const;  // Whether poll() is reading a socket.

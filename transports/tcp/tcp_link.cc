@@ -22,7 +22,8 @@ using namespace std::chrono_literals;
 constexpr std::size_t kLargeBytes = 16 << 10;
 // Small frames are written without a flush() once this many bytes wait.
 constexpr std::size_t kBatchBytesMax = 64 << 10;
-// How much is read beyond a large landing: the next header, and little of its payload.
+// How much is read past a large payload that goes straight into place: the next header, and little
+// of its payload.
 constexpr std::size_t kLookaheadBytes = 4 << 10;
 // A wake-up starts no further read after this many bytes, so that other links get their turn.
 constexpr std::size_t kTurnBytes = 256 << 10;
@@ -30,6 +31,8 @@ constexpr std::size_t kTurnBytes = 256 << 10;
 constexpr Duration kLingerMax = 200ms;
 constexpr Duration kLingerCheckInterval = 1ms;  // No event announces an acknowledgement.
 
+// Frames on a non-blocking socket. Small frames are batched in output_, and large payloads go
+// straight between the kernel and the caller's memory. Its owner and thread are as for any Link.
 class TcpLink final : public Link, private BusyPoll::Socket {
  public:
   TcpLink(BufferPool& pool, Fd socket, const Address& remote)
@@ -64,7 +67,8 @@ class TcpLink final : public Link, private BusyPoll::Socket {
     return state_ == State::kOpen && output_.empty() && unacknowledged() == 0;
   }
   void set_drop_input(bool drop_input) override {
-    // The kernel then drops every packet with fewer hops left. A filter would need privileges.
+    // The kernel then drops every packet whose TTL is below 255, which is all of them. A socket
+    // filter would need privileges.
     const int hops_min = drop_input ? 255 : 0;
     ::setsockopt(socket_.get(), IPPROTO_IP, IP_MINTTL, &hops_min, sizeof(hops_min));
     ::setsockopt(socket_.get(), IPPROTO_IPV6, IPV6_MINHOPCOUNT, &hops_min, sizeof(hops_min));
@@ -184,7 +188,7 @@ void TcpLink::on_ready(std::uint32_t events) {
   }
 }
 
-// Returns whether it told the handler anything.
+// Returns whether it called the handler.
 bool TcpLink::receive() try {
   for (std::size_t total = 0; total < kTurnBytes;) {
     ByteSpan scratch(pool_.scratch.data.get(), pool_.scratch.size);
@@ -203,7 +207,8 @@ bool TcpLink::receive() try {
       const int error_number = result == 0 ? 0 : errno;
       if (try_again(error_number)) return total != 0;
       Error error = stream_error(remote_, write_error_ != 0 ? write_error_ : error_number);
-      // On an open connection that comes from a firewall's ICMP, and says nothing of the peer.
+      // On an open connection, ECONNREFUSED comes from a firewall's ICMP message, and says nothing
+      // about the peer.
       if (error.code == Errc::kRefused) error.code = Errc::kUnreachable;
       fail(error);
       break;

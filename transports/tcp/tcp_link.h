@@ -1,4 +1,4 @@
-// A link over a connected socket whose opening is over.
+// A link over a connected socket whose preamble is over.
 #pragma once
 
 #include <memory>

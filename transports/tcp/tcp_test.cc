@@ -219,7 +219,7 @@ TEST_F(Tcp, AdoptedSocketsBecomeALink) {
       transport_worker.dial_over(std::move(near), bytes_of("ab"), dialler.callback()).value();
   auto accepting =
       transport_worker.accept_over(std::move(far), accept_handler, [](Error) { FAIL(); }).value();
-  wait("the path", [&] { return dialler.done; });
+  wait("the link", [&] { return dialler.done; });
   accepting.reset();
   EXPECT_EQ(dialler.answer, "ba");
   EXPECT_NE(fcntl(fd, F_GETFL) & O_NONBLOCK, 0);

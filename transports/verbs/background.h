@@ -12,6 +12,8 @@
 
 namespace dts::transport::verbs {
 
+// Runs a reactor on a thread of its own, so that no worker waits for a verbs call that blocks.
+// Devices owns it. Any thread may post to it.
 class Background {
  public:
   Background() = default;
@@ -24,7 +26,7 @@ class Background {
 
   Reactor& reactor() { return *reactor_; }
   void post(std::function<void()> task) { reactor_->post(std::move(task)); }
-  // Drops a reference there, behind everything posted so far.
+  // Drops a reference on that thread, after everything posted so far, since a destructor may block.
   void dispose(std::shared_ptr<void> object);
 
  private:
@@ -35,14 +37,15 @@ class Background {
   std::atomic<bool> stopping_ = false;
 };
 
-// The way back to a worker, which may be gone by then.
+// Posts tasks from other threads to a worker's reactor. It is shared, because a thread may still
+// hold it when the worker is gone; tasks are then dropped.
 class WorkerQueue : public std::enable_shared_from_this<WorkerQueue> {
  public:
   explicit WorkerQueue(Reactor& reactor) : reactor_(&reactor) {}
 
   // From any thread. A task must own no verbs object: it may outlive the transport, unrun.
   void post(std::function<void()> task);
-  // The same, but it waits for as long as memory is short. Not from the worker.
+  // As post(), but it tries again for as long as memory is short. Not from the worker's thread.
   void post_patiently(const std::function<void()>& task);
   // From the worker. No task runs afterwards.
   void close();

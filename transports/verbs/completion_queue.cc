@@ -39,7 +39,7 @@ CompletionQueue::CompletionQueue(Reactor& reactor, Background& background,
       background_(background),
       handles_(std::move(handles)),
       watch_(reactor, [this](auto) { on_notified(); }) {
-  // So that a link can fail and leave with no memory to be had.
+  // Reserved now, so that a link can fail and leave its slot when there is no memory.
   vacated_.reserve(slots);
   waiting_.reserve(2 * std::size_t{slots});
   for (std::uint32_t slot = slots; slot > 0; --slot) free_.push_back(slot - 1);
@@ -104,12 +104,12 @@ void CompletionQueue::dispatch(int count) try {
   on_out_of_memory();
 }
 
-// A completion is lost, and the rest of its batch.
+// A handler has thrown, so its completion and the rest of the batch are lost.
 void CompletionQueue::on_out_of_memory() { mark_broken(out_of_memory().message); }
 
 bool CompletionQueue::poll_with_deferred_work() try {
   has_deferred_work_ = false;
-  // Those that join meanwhile wait for the next time.
+  // Slots that the handlers add to these lists during this poll wait for the next one.
   const auto vacated = std::ssize(vacated_);
   const auto waiting = std::ssize(waiting_);
   dispatch(std::exchange(unreported_, 0));

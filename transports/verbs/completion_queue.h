@@ -14,8 +14,8 @@
 
 namespace dts::transport::verbs {
 
-// A failed completion keeps little but its wr_id, so that holds the slot, the queue, and the
-// request's number in that queue.
+// The layout of a wr_id. A failed completion has little else that is valid, so the wr_id holds the
+// CQ slot, whether it is a receive, and the request's number in its queue.
 struct WorkId {
   static constexpr std::uint64_t kReceive = std::uint64_t{1} << 32;
 
@@ -24,7 +24,7 @@ struct WorkId {
   static std::uint32_t number(std::uint64_t id) { return static_cast<std::uint32_t>(id); }
 };
 
-// These calls come only from CompletionQueue::poll().
+// The user of one slot of a CompletionQueue. These calls come only from CompletionQueue::poll().
 class CompletionHandler {
  public:
   virtual void on_sent(const ibv_wc& completion) = 0;
@@ -40,8 +40,9 @@ class CompletionHandler {
   ~CompletionHandler() = default;
 };
 
-// It has a fixed number of slots, each with room for every request of one queue pair, so not even
-// a flush of them all overruns it.
+// Polls one CQ and gives each completion to the handler of its slot. The number of slots is fixed,
+// and each has room for every request of one queue pair, so not even a flush of them all overruns
+// the CQ. A VerbsWorker or a UD receiver owns it, and only that worker's thread calls it.
 class CompletionQueue {
  public:
   static Result<std::unique_ptr<CompletionQueue>> create(Reactor& reactor, Background& background,
@@ -52,7 +53,7 @@ class CompletionQueue {
 
   ibv_cq* get() const { return cq_; }
   const std::shared_ptr<Device>& device() const { return handles_->device; }
-  // For a queue pair on another thread.
+  // Keeps the CQ from being destroyed, for a queue pair that another thread will destroy.
   std::shared_ptr<void> keep_alive() const { return handles_; }
   std::uint32_t slots() const { return static_cast<std::uint32_t>(handlers_.size()); }
   bool has_slot() const { return !free_.empty() && !broken(); }
@@ -61,6 +62,7 @@ class CompletionQueue {
 
   std::uint32_t take_slot(CompletionHandler& handler);
   void leave_slot(std::uint32_t slot);  // Its queue pair must be destroyed.
+  // Asks for on_caught_up() from the next poll.
   void catch_up(std::uint32_t slot);
   void mark_broken(std::string cause);
 

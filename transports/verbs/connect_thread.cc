@@ -13,7 +13,7 @@ struct ConnectThread::State {
   std::mutex mutex;
   std::condition_variable changed;
   bool calling = false;
-  bool over = false;  // Until then the thread lives, so its handle is good.
+  bool over = false;  // The thread lives until this is set, so it can be cancelled.
 };
 
 Result<std::unique_ptr<ConnectThread>> ConnectThread::start(Job job) {
@@ -26,7 +26,8 @@ Result<std::unique_ptr<ConnectThread>> ConnectThread::start(Job job) {
   return connect_thread;
 }
 
-// Only a signal ends the handshake early, and cancellation is the one that a library may send.
+// Only a signal interrupts rdma_connect(), and thread cancellation is the only signal that a
+// library may send without disturbing the application.
 ConnectThread::~ConnectThread() {
   const std::lock_guard lock(state_->mutex);
   state_->over = true;

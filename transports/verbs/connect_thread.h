@@ -12,9 +12,10 @@
 
 namespace dts::transport::verbs {
 
-// siw's rdma_connect() blocks for the TCP handshake, two minutes if the peer is dark. After it, and
-// until the peer's software answers, destroying the id or the queue pair blocks for up to ten
-// seconds. So the thread also holds them until the dial is over, and nobody ever waits for it.
+// siw's rdma_connect() blocks for the TCP handshake, which takes two minutes if the peer is silent.
+// After it, and until the peer's software answers, destroying the id or the queue pair blocks for
+// up to ten seconds. So the thread also holds those two until the dial is over, and nobody ever
+// waits for it. An IwarpLink owns this handle, and uses it on the worker's thread.
 class ConnectThread {
  public:
   struct Job {
@@ -26,7 +27,8 @@ class ConnectThread {
   };
 
   static Result<std::unique_ptr<ConnectThread>> start(Job job);
-  // Interrupts the call, and lets go of the job. To be rid of the pair, drop it before this.
+  // Interrupts the call, and lets the thread drop the job. A caller that wants the thread to
+  // destroy the queue pair must drop its own reference first.
   ~ConnectThread();
 
  private:

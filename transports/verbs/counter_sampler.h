@@ -12,14 +12,16 @@
 
 namespace dts::transport::verbs {
 
-// Destroy it after the background thread has stopped.
+// Reading the counters may block, so the background thread samples them and workers read the latest
+// sample. Sampling stops a second after the last read(). Devices owns one for each port, and
+// destroys it after the background thread has stopped.
 class CounterSampler {
  public:
   CounterSampler(Background& background, std::string directory)
       : background_(background), directory_(std::move(directory)) {}
 
-  // From any thread. Zeros until the first sample after a rest, so that what happened during the
-  // rest does not look like a sudden rise.
+  // Any thread may call it. After sampling has stopped it returns zeros until the next sample, so
+  // that what happened meanwhile does not look like a sudden rise.
   CongestionCounters read();
 
  private:

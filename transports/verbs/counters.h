@@ -15,7 +15,8 @@ namespace dts::transport::verbs {
 // Whether an ethtool statistic counts PFC or link-level pause frames, in either direction.
 bool counts_pause_frames(std::string_view name);
 
-// Finds the counters once. Its calls may block.
+// Finds a port's counters in sysfs and through ethtool, and sums them. A CounterSampler owns it,
+// and calls it on the background thread because its calls may block.
 class PortCounters {
  public:
   // `directory` is such as /sys/class/infiniband/rxe0/ports/1.

@@ -9,6 +9,8 @@
 
 namespace dts::transport::verbs {
 
+// The peer's slots that this end may fill, and this end's slots that it has yet to return. The
+// header of each SEND carries the returns; see wire.h. RcQueues owns it, on the worker's thread.
 class Credits {
  public:
   std::uint32_t data_slots() const { return data_slots_; }
@@ -17,14 +19,15 @@ class Credits {
   // Sets one slot aside for good, for a SEND that carries no header.
   void keep_slot() { --data_slots_; }
 
-  // Spends a slot of that kind, and returns all that is owed.
+  // Spends one of the peer's slots of that kind, and writes a header that returns all that is owed.
   void write_header(SendKind kind, std::byte* header) {
     --(kind == SendKind::kData ? data_slots_ : update_slots_);
     ByteWriter({header, kSendHeaderBytes})
         .put(kind, std::exchange(data_owed_, 0), std::exchange(update_owed_, 0), std::uint8_t{0});
   }
 
-  // Takes what a received SEND returns. False if it is malformed or returns what was never spent.
+  // Adds the slots that a received SEND returns. False if its header is malformed, or returns slots
+  // that were never spent.
   [[nodiscard]] bool read_header(ByteView send, SendKind& kind) {
     std::uint8_t data = 0, updates = 0, zero = 0;
     ByteReader reader(send);
@@ -38,7 +41,7 @@ class Credits {
     return true;
   }
 
-  // Slots that are posted again.
+  // These slots have been posted again, so the next header returns them.
   void owe(std::uint32_t data, std::uint32_t updates) {
     data_owed_ += data;
     update_owed_ += updates;

@@ -29,7 +29,9 @@ struct Gid {
   unsigned index = 0;
 };
 
-// Thread-safe. The context is dts's own, so its events are nobody else's.
+// An open device, with its protection domain. Devices opens it, and each user shares ownership. Any
+// thread may call it. dts opens a verbs context of its own, so it never competes with the
+// application for asynchronous events.
 class Device {
  public:
   static Result<std::shared_ptr<Device>> open(ibv_device& device, Registrations& registrations);
@@ -56,19 +58,21 @@ class Device {
   // It has reported a fatal error.
   bool has_failed() const { return failed_; }
   void note_failure() { failed_ = true; }
-  // Either way it will touch no more memory, though its verbs may fail.
+  // A device that has failed or been removed touches no more memory, though its verbs may fail.
   bool is_gone() const { return has_failed() || !is_present(); }
 
-  // A new queue reaches the thread that reads its events only through the kernel, and the memory
-  // model knows no such order. So its maker publishes it, and the reader acquires it.
+  // The monitor thread learns a new queue's address from a kernel event, which is no
+  // synchronisation in the C++ memory model. So the thread that makes a queue calls
+  // publish_queue(), and the monitor calls acquire_queues() before it reads one.
   void publish_queue() { queues_made_.fetch_add(1, std::memory_order_release); }
   void acquire_queues() const { (void)queues_made_.load(std::memory_order_acquire); }
 
-  // Readies it for links, once. `local` is any of its addresses. The rest needs this first.
+  // Readies the device for links; later calls do nothing. `local` is any of its addresses. The
+  // calls below need this first.
   Result<> activate(const Address& local);
   ibv_pd* domain() const { return active_->domain.get(); }
   Keys keys() const { return Keys(active_->slot); }
-  // Opens a page of zeros, for peers to read. It is at address 0, except on siw.
+  // The key of a page of zeros that peers read as a probe. The page is at address 0, except on siw.
   std::uint32_t probe_key() const { return active_->probe_region->rkey; }
   std::uint64_t probe_address() const { return active_->probe_address; }
   // Reports DEVICE_REMOVAL, even while there is no link.
@@ -96,7 +100,8 @@ class Device {
   std::shared_ptr<Registrations> registrations_;  // A dial's thread may outlast the transport.
   Owned<ibv_context> context_;
   std::string name_;
-  ino_t node_;  // Of its directory in sysfs, whose name a later device may take.
+  // The inode of its directory in sysfs. A later device may take the same name, but not the inode.
+  ino_t node_;
   std::atomic<bool> removed_ = false;
   std::atomic<bool> failed_ = false;
   ibv_device_attr limits_{};

@@ -54,7 +54,7 @@ Devices::Survey Devices::survey(Age age) {
 
 Devices::Survey Devices::take_survey() {
   const Error no_device{Errc::kNoDevice, std::string(protocol_.no_device)};
-  // Asked first, because libibverbs may print warnings as it starts.
+  // sysfs is checked first, because libibverbs may print warnings as it starts.
   if (!kernel_has_devices()) return {.obstacle = no_device};
   if (const auto node = check_node("rdma_cm"); !node) return {.obstacle = node.error()};
   const auto addresses = interface_addresses();
@@ -115,7 +115,8 @@ Result<std::shared_ptr<Device>> Devices::open(ibv_device& listed) {
     monitor_ = std::make_unique<Monitor>(background_.reactor(),
                                          [this](const DeviceEvent& event) { on_event(event); });
   }
-  // It counts as open only if it will be watched, and merging needs no memory.
+  // A device may enter open_ only if it will be watched. So the entry is allocated before the post,
+  // and merged after it, which cannot fail.
   decltype(open_) entry{{&listed, {*device}}};
   background_.post([this, opened = *device] { monitor_->watch(opened); });
   open_.merge(entry);

@@ -16,13 +16,14 @@
 
 namespace dts::transport::verbs {
 
-// Thread-safe. It opens nothing, and starts no thread, until a survey finds a device.
+// Finds and opens devices, and passes their events on to subscribers. A Transport owns it, and any
+// thread may call it. It opens nothing, and starts no thread, until survey() finds a device.
 class Devices {
  public:
   struct Survey {
     std::vector<Port> ports;         // Every address of this network namespace that has a GID.
-    std::vector<std::string> names;  // Of the devices that could be asked.
-    Error obstacle;                  // Why some device, or every one, could not; else kOk.
+    std::vector<std::string> names;  // Of the devices that could be queried.
+    Error obstacle;                  // Why some device, or every one, could not be; else kOk.
   };
   enum class Age { kRecent, kFresh };
 

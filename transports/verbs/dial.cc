@@ -17,6 +17,8 @@ constexpr int kResolveLimitMs = 5000;
 // The InfiniBand CM's reason for rejecting a port that has no listener.
 constexpr int kRejectNoService = 8;
 
+// Follows rdma_cm's events until the peer accepts or refuses. The caller of dial() owns it, and
+// only the worker's thread calls it.
 class CmDial final : public Dial, private CmClient {
  public:
   CmDial(VerbsWorker& verbs_worker, const Port& port, const Address& remote,
@@ -49,7 +51,8 @@ class CmDial final : public Dial, private CmClient {
 
   static Outcome if_failed(const Result<>& step) { return step ? Outcome() : step.error(); }
 
-  // The callback may destroy this, so it runs after the step, and only once.
+  // Runs one step, and ends the dial if the step has an outcome. The callback may destroy this
+  // object, so it comes last.
   template <typename Step>
   void take(Step step) {
     Outcome outcome = or_out_of_memory(step);
@@ -73,7 +76,7 @@ class CmDial final : public Dial, private CmClient {
       case RDMA_CM_EVENT_ROUTE_RESOLVED:
         return if_failed(connect());
       case RDMA_CM_EVENT_CONNECT_RESPONSE:
-      case RDMA_CM_EVENT_ESTABLISHED:  // iWARP's answer.
+      case RDMA_CM_EVENT_ESTABLISHED:  // On iWARP the reply comes in this one.
         return establish(event);
       case RDMA_CM_EVENT_REJECTED:
         return read_rejection(event);
@@ -107,7 +110,7 @@ class CmDial final : public Dial, private CmClient {
                                   .encode();
     const auto on_failed = [worker_queue = verbs_worker_.worker_queue(),
                             self = std::weak_ptr(self_)](int error_number) {
-      // Failing that, the dial times out.
+      // This runs on iWARP's connect thread. With no memory for the post, the dial times out.
       if_memory_allows([&] {
         worker_queue->post([self, error_number] {
           if (const auto dial = self.lock()) (*dial)->on_connect_failed(error_number);
@@ -202,7 +205,8 @@ class CmDial final : public Dial, private CmClient {
   CmId unconnected_;  // Owns the id until the link does.
   std::unique_ptr<RcLink> link_;
   int port_tries_ = 0;
-  std::shared_ptr<CmDial*> self_ = std::make_shared<CmDial*>(this);  // Lets its news find this.
+  // A task from the connect thread holds it weakly, since the dial may be gone when the task runs.
+  std::shared_ptr<CmDial*> self_ = std::make_shared<CmDial*>(this);
 };
 
 }  // namespace

@@ -49,7 +49,7 @@ std::size_t page_bytes();
 
 void set_nonblocking(int fd);
 
-// "<call> on <device>: <strerror>". Never kRefused, which would speak of the peer.
+// "<call> on <device>: <strerror>". The code is never kRefused, which would blame the peer.
 Error call_error(std::string_view call, std::string_view device, int error_number);
 // For a call that pins about `size` bytes: it also explains a locked-memory limit.
 Error pinning_error(std::string_view call, std::string_view device, int error_number,

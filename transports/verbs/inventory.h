@@ -38,7 +38,7 @@ struct Inventory {
   std::size_t link_pinned_bytes = 0;
 };
 
-// Where a path would be.
+// The local address and port that a path would use.
 struct Placement {
   InterfaceAddress local;
   std::string port;     // As PortListing::name(). Empty for a path with no RDMA device.
@@ -47,7 +47,7 @@ struct Placement {
 
 // None of these sends anything, or keeps anything open.
 Inventory take_inventory();
-// These choose as such a path does, and then prove that the device can be made ready.
+// These choose a port as the transport would, and then check that its device can be activated.
 Result<Placement> place_roce(const PathSpec& spec, const Address& near);
 Result<Placement> place_iwarp(const PathSpec& spec, const Address& near);
 

@@ -9,8 +9,8 @@
 namespace dts::transport::verbs {
 namespace {
 
-// A proof follows this many bytes or a quarter of the queue, so that a long run completes in parts
-// and the connection never runs dry.
+// A proof is added after this many bytes or a quarter of the queue, so that a long series of puts
+// completes in parts and the connection never runs dry.
 constexpr std::size_t kProofWeight = 256 << 10;
 constexpr std::size_t kPutWeight = kProofWeight / (SendQueue::kDepth / 4);
 // With this many READs out, a flush leaves its puts to share the next proof.
@@ -75,7 +75,8 @@ bool IwarpLink::await_first_message(std::function<void()> then) {
   return true;
 }
 
-// If it cannot leave at once it is lost, and the peer may take the close for a refusal.
+// Sends the goodbye. If it cannot leave at once it is lost, and the peer may take the close for a
+// refusal.
 void IwarpLink::before_stop() {
   if (!std::exchange(owes_goodbye_, false)) return;
   sends().send_nothing();
@@ -108,7 +109,8 @@ std::size_t IwarpLink::start_put(const Segment& local, RemoteKey remote) {
 }
 
 std::size_t IwarpLink::start_get(const Segment& local, RemoteKey remote) {
-  // A NIC places the answer as it would a peer's WRITE, so it needs that right. Others are staged.
+  // A NIC places a READ's data as it would a peer's WRITE, so the region needs the right to be
+  // written. A get into any other region is staged.
   const bool in_place =
       software_ || local.memory == nullptr || allows(local.memory->rights, Rights::kWrite);
   const std::size_t taken =
@@ -130,8 +132,9 @@ std::size_t IwarpLink::start_transfer(ibv_wr_opcode opcode, const Segment& local
   return taken;
 }
 
-// A refusal takes the proofs of earlier transfers down with it, and the oldest of those is blamed.
-// So a key's first use waits for them. Only a key that is revoked in use can then blame another.
+// When the peer refuses a transfer, the proofs of earlier ones are lost too, and the oldest of
+// those would be blamed. So the first use of a key waits until earlier transfers are done. After
+// that, only a key that is revoked while in use can get another transfer blamed.
 bool IwarpLink::admits(std::uint32_t key) {
   if (used_keys_.size() == kUsedKeysMax) return true;
   const auto place = std::ranges::lower_bound(used_keys_, key);
@@ -202,7 +205,8 @@ void IwarpLink::on_received(const ibv_wc& completion) {
   RcLink::on_received({.wr_id = completion.wr_id, .status = IBV_WC_WR_FLUSH_ERR});
 }
 
-// siw also raises these when the peer has closed, and always flushes the queues with them.
+// siw also reports a broken queue pair when the peer has merely closed. It always flushes the
+// queues too, so the completions report the failure instead.
 void IwarpLink::on_device_event(const DeviceEvent& event) {
   if (event.kind != DeviceEvent::Kind::kPairBroken || !software_) RcLink::on_device_event(event);
 }
@@ -214,7 +218,8 @@ Error IwarpLink::explain(const ibv_wc& completion) const {
   return RcLink::explain(completion);
 }
 
-// Whatever ends the connection looks like the peer's close at first.
+// Whatever ends an iWARP connection looks at first like a close by the peer. This runs once all
+// earlier completions are in, and so can tell which it was.
 void IwarpLink::classify_failure(Error& failure) const {
   if (failure.code != Errc::kClosed || heard_goodbye_) return;
   if (auto fault = local_fault()) {

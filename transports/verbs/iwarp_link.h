@@ -1,4 +1,4 @@
-// What iWARP changes about a reliable connection.
+// A reliable connection over iWARP.
 #pragma once
 
 #include <cstdint>
@@ -11,15 +11,19 @@
 
 namespace dts::transport::verbs {
 
-// Only a READ is answered. The completion of a SEND or a WRITE says that local TCP has the bytes,
-// and may overtake an earlier READ's. So puts are done when a READ behind them is: a get, a probe,
-// or one of a single byte that is added as their proof.
+// On iWARP only a READ gets an answer from the peer. The completion of a SEND or a WRITE says just
+// that local TCP has the bytes, and may overtake an earlier READ's. So a put is done only when a
+// READ behind it has completed. That READ is the put's proof: a get, a probe, or a READ of one byte
+// that is added for the purpose.
 //
-// A refused access just closes the connection. So an end that closes on purpose says goodbye first,
-// and a close with no goodbye counts as a refusal if a transfer is unfinished.
+// A device that refuses an access just closes the connection. So an end that closes on purpose
+// first sends a goodbye, and a close with no goodbye counts as a refusal if a transfer is
+// unfinished.
 //
-// The dialling end must send first, so it says hello. Both words are empty SENDs, for which one
-// receive slot is kept out of the credits.
+// iWARP requires the dialling end to send first. That first message and the goodbye are empty
+// SENDs, for which one receive slot is kept out of the credits.
+//
+// Its owner and its thread are as for any RcLink.
 class IwarpLink final : public RcLink {
  public:
   IwarpLink(VerbsWorker& verbs_worker, const Port& port, CompletionQueue& queue,
@@ -36,9 +40,10 @@ class IwarpLink final : public RcLink {
   std::optional<RemoteKey> remote_key(const Memory& memory) override;
   Started transfer(Direction direction, std::span<const Transfer> batch,
                    std::uint32_t key) override;
-  // Every way to stop the queue pair closes its connection, which would tell the peer. So it runs
-  // on: the caller holds back what arrives, but the peer's puts, gets and probes are still served.
-  void set_drop_input(bool /*deaf*/) override {}
+  // Does nothing, because every way to stop the queue pair closes its connection, which would tell
+  // the peer. The caller holds back what arrives, but the peer's puts, gets and probes are still
+  // served.
+  void set_drop_input(bool /*drop_input*/) override {}
   void on_device_event(const DeviceEvent& event) override;
 
  private:
@@ -58,7 +63,7 @@ class IwarpLink final : public RcLink {
 
   const bool software_;
   std::unique_ptr<ConnectThread> connect_thread_;  // From connect() until the peer accepts.
-  bool owes_goodbye_ = false;                      // From the hello to the goodbye.
+  bool owes_goodbye_ = false;  // From the first message until either end's goodbye.
   bool heard_goodbye_ = false;
   std::function<void()> on_first_message_;
 

@@ -1,4 +1,5 @@
-// The passive side: ask the gate, make the queue pair, accept, and wait for the peer's last word.
+// The passive side: ask the AcceptHandler, make the queue pair, accept, and wait for the peer to
+// confirm.
 #include <algorithm>
 #include <cassert>
 #include <cerrno>
@@ -29,6 +30,8 @@ void reject(rdma_cm_id& id, ByteView private_data) {
   rdma_reject(&id, private_data.data(), static_cast<std::uint8_t>(private_data.size()));
 }
 
+// Listens on one address of one port. The caller of listen() owns it, and only the worker's thread
+// calls it.
 class CmListener final : public LinkListener, private CmClient {
  public:
   CmListener(VerbsWorker& verbs_worker, const Port& port, AcceptHandler& accept_handler)
@@ -76,6 +79,7 @@ class CmListener final : public LinkListener, private CmClient {
 
   const RdmaProtocol& protocol() const { return verbs_worker_.devices().protocol(); }
 
+  // A dial that has been accepted, and that the peer has yet to confirm.
   struct PendingLink final : CmClient {
     explicit PendingLink(CmListener& owner)
         : listener(owner),
@@ -98,7 +102,9 @@ class CmListener final : public LinkListener, private CmClient {
     std::unique_ptr<RcLink> link;
     bool awaits_first_message = false;
     Timer limit;
-    Timer confirmed;  // On iWARP the last word is the hello, which arrives inside a poll.
+    // On iWARP the peer's first message confirms. That arrives inside a poll of the completion
+    // queue, so this timer puts the hand-over off until the poll is over.
+    Timer confirmed;
   };
 
   void on_cm_event(CmEvent& event) override {
@@ -108,14 +114,16 @@ class CmListener final : public LinkListener, private CmClient {
     }
   }
 
-  // It outlasts a port that is down, and accepts again when the port is back.
+  // The listener survives a port that goes down, and accepts again when the port is back.
   void on_device_event(const DeviceEvent& event) override {
     if (event.kind != DeviceEvent::Kind::kPortDown && event.ends(port_)) release();
   }
 
   void on_request(CmEvent& event) {
     rdma_cm_id& id = *event.request;
-    std::list<PendingLink> added;  // Its link may own the id, which a rejection needs.
+    // The new entry is kept out here because its link may own the id, which a rejection still
+    // needs.
+    std::list<PendingLink> added;
     if (!if_memory_allows([&] { answer_request(event, added); })) reject(id, no_memory_);
   }
 
@@ -173,7 +181,8 @@ class CmListener final : public LinkListener, private CmClient {
     return {};
   }
 
-  // The gate never hears of it, and only this host's operator can mend it.
+  // The AcceptHandler is never told of this failure, and only this host's operator can mend it, so
+  // it is logged.
   void report(const Error& error, const Address& remote) {
     const bool repeated = std::exchange(warned_of_, error.code) == error.code;
     log::write(repeated ? log::Level::kDebug : log::Level::kWarning,
@@ -204,7 +213,7 @@ class CmListener final : public LinkListener, private CmClient {
   CmId id_;
   std::list<PendingLink> pending_;
   const std::vector<std::byte> no_memory_ = failure(out_of_memory().message);
-  bool port_taken_ = false;  // By TCP, at the last try.
+  bool port_taken_ = false;  // The last try found the port in use by a TCP socket.
   Errc warned_of_ = Errc::kOk;
 };
 

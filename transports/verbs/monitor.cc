@@ -14,7 +14,7 @@ namespace {
 using Kind = DeviceEvent::Kind;
 
 // Depending on the order in which its modules were loaded, the kernel may wait for our context to
-// close before it sends any event about a removal. So we also look.
+// close before it sends any event about a removal. So the monitor also checks sysfs this often.
 constexpr Duration kPresenceInterval = std::chrono::milliseconds(250);
 
 // Empty for an event that changes nothing.
@@ -105,7 +105,8 @@ void Monitor::read_device_event(const std::shared_ptr<Device>& device) {
   }
   device->acquire_queues();
   std::optional<DeviceEvent> event;
-  // Destroying a queue blocks until its events are acknowledged.
+  // Nothing may throw before the acknowledgement, since destroying a queue blocks until its events
+  // are acknowledged.
   if_memory_allows([&] { event = describe(raw, *device); });
   ibv_ack_async_event(&raw);
   if (raw.event_type == IBV_EVENT_DEVICE_FATAL) {
@@ -128,7 +129,7 @@ void Monitor::read_removal(const std::shared_ptr<Device>& device) {
 }
 
 void Monitor::check_presence() {
-  // First, so that a loss that finds no memory is reported the next time.
+  // The timer is armed first, so that if lose() runs out of memory the next check tries again.
   if (!watched_.empty()) presence_.arm(reactor_.now() + kPresenceInterval);
   for (auto next = watched_.begin(); next != watched_.end();) {
     const std::shared_ptr<Device>& device = (next++)->first;

@@ -14,7 +14,8 @@
 
 namespace dts::transport::verbs {
 
-// Its pointers only name things, which may be gone.
+// An asynchronous event of a device. Its pointers are only for comparing: their objects may be
+// gone.
 struct DeviceEvent {
   enum class Kind { kGone, kPortDown, kPortUp, kGidsChanged, kQueueBroken, kPairBroken };
 
@@ -34,7 +35,8 @@ struct DeviceEvent {
   std::optional<Error> ends(const Port& on) const;
 };
 
-// Lives on the background thread.
+// Watches the open devices for asynchronous events and for removal. Devices owns it, and only the
+// background thread calls it.
 class Monitor {
  public:
   using Report = std::function<void(const DeviceEvent&)>;

@@ -12,11 +12,15 @@
 
 namespace dts::transport::verbs {
 
-// Makes a silent link fail after about four seconds. The core notices silence long before.
+// Makes the queue pair fail after about four seconds without an acknowledgement. The failure
+// detector notices silence long before.
 Result<> set_ack_timeout(rdma_cm_id& id, const Device& device);
 
-// It lives in dts's own context, so dts and not librdmacm moves it from state to state. On iWARP
-// the kernel takes over once it is initialised.
+// The queue pair is in dts's own verbs context, so dts and not librdmacm moves it from state to
+// state. On iWARP the kernel takes over once it is initialised.
+//
+// An RcLink shares ownership with the threads that make its blocking calls. The worker's thread
+// makes every call that is not marked otherwise.
 class QueuePair {
  public:
   struct Shape {
@@ -53,7 +57,7 @@ class QueuePair {
   void destroy();  // The device may refuse.
   // The device touches no memory on its behalf any more.
   bool is_destroyed() const { return destroyed_; }
-  // One of those two has failed.
+  // stop() or destroy() has failed.
   bool has_faulted() const { return faulted_; }
 
  private:

@@ -14,6 +14,7 @@
 namespace dts::transport {
 namespace {
 
+// Chooses the port for each listener and dial, and leaves the rest to its VerbsWorker.
 class RcWorker final : public TransportWorker {
  public:
   RcWorker(Reactor& reactor, verbs::Devices& devices) : verbs_worker_(reactor, devices) {}
@@ -45,6 +46,7 @@ class RcWorker final : public TransportWorker {
   verbs::VerbsWorker verbs_worker_;
 };
 
+// Owns the devices of one protocol. Its owner and its threads are as for any Transport.
 class RcTransport final : public Transport {
  public:
   explicit RcTransport(const verbs::RdmaProtocol& protocol,

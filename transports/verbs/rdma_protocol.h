@@ -5,8 +5,7 @@
 
 namespace dts::transport::verbs {
 
-// Beyond this they differ in how a connection is made (dial.cc, listener.cc) and in what a
-// completion proves (iwarp_link.h).
+// The rest of their differences are in RoceLink and IwarpLink.
 struct RdmaProtocol {
   bool over_tcp;  // Its ports are TCP's, and the kernel moves its queue pairs from state to state.
   std::string_view name;

@@ -10,6 +10,8 @@
 
 namespace dts::transport::verbs {
 
+// Each slot is posted, filled by a SEND, read, and posted again; the four counters say how far each
+// step has come. RcQueues owns it, on the worker's thread.
 class ReceiveQueue {
  public:
   static constexpr std::size_t kBufferBytes = kSlots * kSlotBytes;
@@ -30,6 +32,7 @@ class ReceiveQueue {
 
   // Whether every receive that was posted has completed, well or not.
   bool settled() const { return completed_ == posted_; }
+  // Whether receives are still posted, and none has completed with an error.
   bool has_flushed_none() const { return !settled() && completed_ == filled_; }
   bool has_unread() const { return read_ != filled_; }
   std::uint32_t postable() const { return read_ + kSlots - posted_; }

@@ -20,7 +20,8 @@
 
 namespace dts::transport::verbs {
 
-// One device's view of regions. It is good while that device has its slot.
+// Looks up a region's keys and addresses on one device. It is a plain value, valid for as long as
+// that device has its slot in Memory::keys.
 class Keys {
  public:
   explicit Keys(std::size_t slot) : slot_(slot), page_mask_(~(page_bytes() - 1)) {}
@@ -45,7 +46,8 @@ class Keys {
   std::uintptr_t page_mask_;
 };
 
-// Thread-safe. Transports may share it, and then each may attach and detach the same region.
+// Owns the memory registrations of a context. Any thread may call it. Transports may share it, and
+// then each may attach and detach the same region.
 //
 // Pinning a large region takes seconds, so no worker does it or waits for it: a new device gets the
 // earlier regions from a thread of its own, and no region is pinned under the lock.
@@ -61,6 +63,7 @@ class Registrations : public std::enable_shared_from_this<Registrations> {
   // As in Transport.
   void attach(Memory& memory);
   Result<> detach(Memory& memory);
+  // A peer may now write the region through siw, so detach() must wait for siw too.
   void note_remote_key_on_siw(const Memory& memory);
 
   // Returns the device's slot in Memory::keys. A device gives it back only after its last link has
@@ -74,7 +77,7 @@ class Registrations : public std::enable_shared_from_this<Registrations> {
   struct Slot {
     DeviceView device;
     bool leaving = false;
-    unsigned calls = 0;  // Under way on its domain, outside the lock.
+    unsigned calls = 0;  // Verbs calls that are under way on its domain, outside the lock.
     std::thread registrar;
   };
   struct Region {
@@ -95,7 +98,7 @@ class Registrations : public std::enable_shared_from_this<Registrations> {
   std::array<Slot, kDevicesMax> slots_;
   std::unordered_map<const Memory*, Region> attached_;
   std::atomic<Errc> warned_of_ = Errc::kOk;
-  std::mutex siw_mutex_;  // Workers take this one.
+  std::mutex siw_mutex_;  // Apart from mutex_, because workers take it.
   std::unordered_set<const Memory*> written_by_siw_;
 };
 

@@ -7,7 +7,8 @@
 
 namespace dts::transport {
 
-// Cheap and silent, also on a host with no RDMA: Transport::locate() then gives the reason.
+// It opens no device and logs nothing. On a host with no RDMA, Transport::locate() gives the
+// reason.
 std::unique_ptr<Transport> make_roce_transport();
 
 }  // namespace dts::transport

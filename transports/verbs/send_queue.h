@@ -16,8 +16,9 @@
 
 namespace dts::transport::verbs {
 
-// Requests are numbered, and a completion stands for every request before it. Frames and staged
-// bytes pass through a registered ring.
+// Collects work requests until flush() posts them with one doorbell. Requests are numbered and only
+// some are signalled, so a completion stands for every request before it. Frames and staged bytes
+// pass through a registered ring. RcQueues owns it, on the worker's thread.
 class SendQueue {
  public:
   // Devices add a spare entry to a queue and round it up to a power of two. With the receives, this
@@ -35,7 +36,7 @@ class SendQueue {
   SendQueue(const SendQueue&) = delete;
   SendQueue& operator=(const SendQueue&) = delete;
 
-  // These take what they can, as their namesakes in Link do. A refusal after flush() means that a
+  // These take what they can, as the calls of Link do. If one is turned down after flush(), a
   // completion or a credit is on its way.
   bool send(ByteView header, ByteView payload);
   template <Addresses Kind = Addresses::kRegistered>
@@ -47,11 +48,13 @@ class SendQueue {
   bool send_update();
   // A READ of no bytes. Room is kept for two: a probe, and the one that ends a link.
   std::uint32_t read_nothing(std::uint32_t remote_key);
-  std::uint32_t read_byte(RemoteKey remote);  // Instead of that. It lands just past the buffer.
-  void send_nothing();                        // An empty SEND, which spends no credit.
+  // Used in place of read_nothing(). The byte lands just past the buffer.
+  std::uint32_t read_byte(RemoteKey remote);
+  void send_nothing();  // An empty SEND, which spends no credit.
   // Reads that many bytes and drops them. No later request starts until they have come.
   bool read_packet(RemoteKey remote, std::uint32_t size);
-  void keep_room(std::uint32_t more) { depth_ -= more; }  // For more of those two.
+  // Keeps room for more requests that cannot be turned down.
+  void keep_room(std::uint32_t more) { depth_ -= more; }
   // Signals the put or get that was just taken.
   void signal_last() { last_direct_->send_flags |= IBV_SEND_SIGNALED; }
   // A signalled request is about to follow, so flush() need not signal a put for its own sake.
@@ -149,7 +152,7 @@ class SendQueue {
   std::array<Request, kDepth> chain_{};
 };
 
-// The healthy link is here so that it compiles into RcLink's functions.
+// The functions that every operation runs through are here, so that they compile into the link's.
 
 inline ibv_send_wr& SendQueue::append(ibv_wr_opcode opcode, ibv_sge piece, unsigned flags,
                                       std::size_t weight) {

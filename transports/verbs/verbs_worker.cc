@@ -14,7 +14,7 @@ constexpr std::uint32_t kSlotsMin = 8;
 constexpr std::uint32_t kSlotsMax = 1024;
 // Handled in one turn of the reactor.
 constexpr int kCmEventsMax = 16;
-// For each host, so that a dark one cannot use up the threads of the others.
+// Connect threads for each host, so that a silent host cannot use up the threads of the others.
 constexpr long kConnectsMax = 256;
 
 }  // namespace
@@ -152,7 +152,7 @@ void VerbsWorker::on_device_event(const DeviceEvent& event) {
     }
     return;
   }
-  // A client may destroy others.
+  // The ids are copied first, because a client may destroy other clients.
   std::vector<rdma_cm_id*> ids;
   if (event.kind == DeviceEvent::Kind::kPairBroken) {
     ids.push_back(event.id);

@@ -17,8 +17,9 @@
 
 namespace dts::transport::verbs {
 
-// A copy of an event that has been acknowledged, so a handler may destroy its id. Making one
-// needs no memory, for destroying an id blocks until its events are acknowledged.
+// A copy of an rdma_cm event that has already been acknowledged, so a handler may destroy its id.
+// Making one does not allocate: destroying an id blocks until its events are acknowledged, so
+// nothing may throw before that.
 struct CmEvent {
   rdma_cm_event_type type{};
   int status = 0;
@@ -34,6 +35,7 @@ struct CmEvent {
   Error failure(const Port& port) const;
 };
 
+// Receives the events of one rdma_cm id, and of its device: a dial, a listener or a link.
 class CmClient {
  public:
   virtual void on_cm_event(CmEvent& event) = 0;
@@ -43,6 +45,8 @@ class CmClient {
   ~CmClient() = default;
 };
 
+// Owns one worker's completion queues and its rdma_cm channel, and routes events to their clients.
+// The transport's TransportWorker owns it, and only the worker's thread calls it.
 class VerbsWorker {
  public:
   VerbsWorker(Reactor& reactor, Devices& devices);

@@ -13,14 +13,14 @@
 
 namespace dts::transport::verbs {
 
-// It covers the sizes below, too.
+// A change to any size in this file needs a new version too.
 inline constexpr std::uint8_t kWireVersion = 1;
 
 // The private data of rdma_cm: version, kind, body size, MTU, probe key, body, and then the probe
 // address unless it is zero.
 struct PrivateData {
   enum class Kind : std::uint8_t {
-    kDial = 1,     // In a request. The body is the request.
+    kDial = 1,     // In a CM request. The body is the connect request.
     kAccept = 2,   // In a reply. The body is the answer.
     kRefuse = 3,   // In a reject. The body is the answer.
     kFailure = 4,  // In a reject. The body is text that says why no link could be made.
@@ -79,7 +79,7 @@ inline constexpr std::uint32_t kFrameSlotsMax =
     (kFramePrefixBytes + kHeaderBytesMax + kFramePayloadBytesMax - 1) / kSlotStreamBytes + 1;
 
 // An end that owes this many data slots, and has no data to carry them, sends an update. Only data
-// makes an update due, so updates cannot draw each other. Each gives its receiver room for any
+// makes an update due, so one update never causes another. Each gives its receiver room for any
 // frame, and that frame returns the update's slot, so neither end can be stuck.
 inline constexpr std::uint32_t kUpdateSlotsMin = 5;
 // An iWARP link keeps one data slot aside.

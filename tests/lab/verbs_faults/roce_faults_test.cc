@@ -64,7 +64,7 @@ struct Attempt {
     run_until(harness, "the dial's outcome", [&] { return dialler.done; });
     error = dialler.error;
     if (error.code == Errc::kOk)
-      run_until(harness, "a path", [&] { return !accept_handler.arrivals.empty(); });
+      run_until(harness, "a link", [&] { return !accept_handler.arrivals.empty(); });
   }
 
   RecordingAcceptHandler accept_handler;

@@ -1,4 +1,4 @@
-// The RoCE transport across a real link. Run it in both lab guests at once.
+// The RoCE transport between two hosts. Run it in both lab guests at once.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
@@ -33,7 +33,7 @@ class RoceLink : public testing::TestWithParam<std::string> {
       RecordingAcceptHandler accept_handler;
       accept_handler.adopt = [&](auto link) { end_.adopt(std::move(link)); };
       const auto listener = transport_worker.listen({}, address("SELF"), accept_handler).value();
-      return until("a path", [&] { return end_.link != nullptr; });
+      return until("a link", [&] { return end_.link != nullptr; });
     }
     std::unique_ptr<transport::Dial> dial;
     const auto on_dialled = [&](Result<transport::DialResult> result) {

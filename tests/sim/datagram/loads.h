@@ -1,4 +1,4 @@
-// Applications that keep a channel busy, from the client's side.
+// Applications that keep a datagram link busy, from the client's side.
 #pragma once
 
 #include <algorithm>

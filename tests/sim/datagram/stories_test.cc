@@ -1,4 +1,4 @@
-// What a channel does with packets that are late, wrong or too large.
+// What a datagram link does with packets that are late, wrong or too large.
 #include <gtest/gtest.h>
 #include <malloc.h>
 
@@ -54,7 +54,7 @@ struct Story : HostPair {
     return owner.link->remote_key(memory).value();
   }
 
-  // Drops every copy of each path's next packet of that type, until mend().
+  // Drops every copy of each link's next packet of that type, until mend().
   void lose_next(Type type) {
     fabric.tap = [type, victims = std::map<datagram::LinkId, std::uint32_t>()](
                      Side, Datagram& packet) mutable {
@@ -214,7 +214,7 @@ TEST(Order, WhatWaitsIsBoundedForEachLinkAndForTheWorker) {
     ASSERT_LE(held, ReorderBuffer::kWorkerHeldBytesMax);
   }
 
-  // With no room to wait in, a path still gets its frames through.
+  // With no room to wait in, a link still gets its frames through.
   story.fabric.hop(0, kClient).jitter = 100us;
   const auto sent = make_frames(20, 10'000);
   for (const auto& frame : sent) ASSERT_TRUE(story.a.send(frame));
@@ -387,7 +387,7 @@ TEST(Size, GrowsToWhatTheRouteCarriesWithNoDataLost) {
   }
 }
 
-// It must, since it would go on answering the core's probes.
+// The link must fail by itself, since it would go on answering the failure detector's probes.
 TEST(Size, ALinkWhoseMtuShrinksFailsSoon) {
   for (const bool chatter : {false, true}) {
     Story story(datagram::kPacketBytesMax);
@@ -409,7 +409,7 @@ TEST(Idle, ALinkGivesItsBuffersBackAndStopsItsTimer) {
   constexpr std::size_t kLinks = 200;
   constexpr std::size_t kEndBytesMax = 1400;
   EXPECT_LE(sizeof(datagram::DatagramLink), kEndBytesMax);
-  RecordProperty("channel_bytes", sizeof(datagram::DatagramLink));
+  RecordProperty("link_bytes", sizeof(datagram::DatagramLink));
   HostPair hosts({.jitter = 50us, .loss = 0.05});
   const conformance::Frame frame = make_frame(8, 20'000, 1);
   std::deque<Ends> links;

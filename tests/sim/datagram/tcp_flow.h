@@ -18,7 +18,7 @@ class TcpFlow {
 
   double bytes_done() const { return arrived_ * kEthernetPacketBytes; }
 
-  // Runs the duet too.
+  // Runs the two hosts too.
   void run_for(Duration time) {
     for (const TimePoint end = hosts_.now + time; hosts_.now < end;) {
       const bool defers = static_cast<double>(out_.size()) > window_ * (1 - burst_);

@@ -10,6 +10,7 @@
 
 namespace dts::transport::datagram {
 
+// LossRecovery owns it, on the worker's thread.
 class Cubic {
  public:
   explicit Cubic(std::size_t packet_bytes);
@@ -24,7 +25,7 @@ class Cubic {
   void on_loss(bool has_queue);
   // Nothing has been acknowledged for several timeouts.
   void collapse();
-  // The last loss, and any collapse since, was none.
+  // The last loss was spurious, so this takes back its cut and any collapse since.
   void undo();
 
  private:

@@ -1,4 +1,4 @@
-// A channel's sending side, its timers and its end.
+// A datagram link's sending side, its timers and its end.
 #include "transports/datagram/engine/datagram_link.h"
 
 #include <algorithm>
@@ -17,7 +17,7 @@ constexpr std::size_t kTransferBytesMax = std::size_t{1} << 20;
 // An acknowledgement that nothing waits for may ride with a reply that comes within this time.
 constexpr Duration kAckDelay = 200us;
 constexpr Duration kLingerMax = 200ms;
-// An idle channel gives its buffers back after this long.
+// An idle link frees its buffers after this long.
 constexpr Duration kTrimAfter = 100ms;
 
 }  // namespace
@@ -184,7 +184,7 @@ void DatagramLink::send_ack(bool delayed) {
   ack_at_ = kNever;
 }
 
-// One of size 0 asks only for a sign of life.
+// A probe of size 0 asks only for a sign of life. Any other tests the MTU.
 void DatagramLink::send_probe(std::size_t size) {
   std::array<std::byte, 4> fields;
   ByteWriter(fields).put(probe_serial_, static_cast<std::uint16_t>(size));

@@ -18,15 +18,16 @@
 
 namespace dts::transport::datagram {
 
-// What a worker's channels have in common.
+// What a worker's datagram links share.
 struct SharedLinkState {
   std::uint64_t address_salt = 0;
   std::size_t held_bytes = 0;
   Drops drops;
 };
 
-// It is `direct`, though in software: a put or get names its own place in every packet, so it needs
-// no order to land, and no copy to be sent again.
+// Numbers, sends, repairs and reorders packets. It is `direct`, though in software: every packet of
+// a put or get names its own address, so it can land out of order, and can be sent again without a
+// copy. Its owner and its thread are as for any Link.
 class DatagramLink : public Link {
  public:
   struct Setup {
@@ -136,7 +137,7 @@ class DatagramLink : public Link {
   AckDue ack_due_ = AckDue::kNo;
   bool drops_input_ = false;
   bool refused_ = false;      // The handler waits for on_writable().
-  bool has_refused_ = false;  // An access of the peer's, which therefore closes the link.
+  bool has_refused_ = false;  // This end has refused an access, so the peer will close the link.
   bool fenced_ = false;
   std::uint16_t probe_serial_ = 0;
   std::uint16_t heard_serial_ = 0;

@@ -1,4 +1,4 @@
-// A channel's receiving side. Every field of a packet is untrusted.
+// A datagram link's receiving side. Every field of a packet is untrusted.
 #include <cstring>
 #include <string>
 #include <utility>
@@ -82,9 +82,10 @@ void DatagramLink::on_out_of_order(Seq seq, Type type, const Label& label, ByteV
   }
 }
 
-// For the packet that is next in order. False stops everything behind it.
+// Applies the packet that is next in order. If it returns false, no later packet is applied.
 bool DatagramLink::take(Type type, const Label& label, ByteView body) {
-  // A fenced link's handler hears no more. The peer must not take a put for placed, though.
+  // A fenced link delivers nothing more. It still acknowledges frames and replies, but not a put,
+  // which the peer would take to be placed.
   if (stage_ != Stage::kUp) [[unlikely]]
     return type == Type::kBytes || type == Type::kReply;
   switch (type) {
@@ -178,7 +179,7 @@ void DatagramLink::on_probe(ByteView rest) {
   std::uint16_t size = 0;
   reader.get(serial, size);
   if (reader.ok()) {
-    // One that is asked again may have had its answer lost.
+    // A repeated probe suggests that the answer was lost, so answers move to another lane.
     if (size == 0 && std::exchange(heard_serial_, serial) == serial) recovery_.lanes().move_acks();
     send_unreliable(Type::kProbed, rest.first(sizeof serial + sizeof size));
   } else {

@@ -1,4 +1,5 @@
-// What a reliable packet carries. Before it is cut to size, it stands for a run of them.
+// What a reliable packet carries. Until UnsentData cuts it to size, a fragment may stand for many
+// packets.
 #pragma once
 
 #include <cstdint>

@@ -11,8 +11,10 @@
 
 namespace dts::transport::datagram {
 
-// A region is open from when its Memory::software_key is set until that is cleared. Whoever clears
-// it must then wait for any call into a link that is under way.
+// Checks the peer's puts and gets, as a NIC would. A DatagramLink owns it, on the worker's thread.
+//
+// A region is open for as long as its Memory::software_key is set. The thread that clears the key
+// must then wait for any call into a link that is under way.
 class KeyTable {
  public:
   // Peers address memory by its true place plus `salt`, so that they can tell when two regions

@@ -13,12 +13,13 @@ constexpr float kWeightMin = 1.0F / 256;
 constexpr float kAvoidedBelow = 0.25F;
 constexpr float kDoesWell = 0.75F;
 
-// What a round trip does to a weight. It follows the lane's delay against the link's, and less so
-// where jitter or the hosts' own noise could explain the difference.
+// How much one round trip changes a weight. The change follows the lane's delay against the mean of
+// all lanes, and is smaller where jitter or the hosts' own noise could explain the difference.
 constexpr float kGain = 0.35F;
 constexpr float kJitters = 2;
 constexpr float kNoiseNs = 20000;
-// One that keeps up is drawn towards the mean, which brings a healed route back.
+// The weight of a lane that keeps up is drawn towards the mean, which brings a healed route back
+// into use.
 constexpr float kKeepsUp = 0.9F;
 constexpr float kPull = 0.005F;
 constexpr float kPullMax = 0.5F;
@@ -96,7 +97,8 @@ void Lanes::on_loss(Lane lane, std::size_t bytes) {
   scale(lane, bytes, again ? kAfterLosses : kAfterLoss);
 }
 
-// A burst has as much say as it had of the lane's flight, so `factor` is about a round trip's.
+// A burst counts in proportion to its share of the lane's bytes in flight, so a whole round trip
+// changes the weight by about `factor`.
 void Lanes::scale(Lane lane, std::size_t bytes, float factor) {
   State& state = lanes_[lane];
   const float share = static_cast<float>(bytes) / static_cast<float>(bytes + state.bytes_out);

@@ -11,7 +11,8 @@ using namespace std::chrono_literals;
 using Seconds = std::chrono::duration<double>;
 using State = LossRecovery::Entry::State;
 
-// Well below the core's patience, so that a lost tail is repaired before the link is left.
+// Well below the failure detector's timeout, so that a lost tail is repaired before the session
+// leaves the link.
 constexpr Duration kTimeoutMin = 1ms;
 constexpr Duration kTimeoutUnknown = 5ms;
 constexpr Duration kBackOffMax = 250ms;
@@ -28,9 +29,9 @@ constexpr Duration kBurstTime = 1ms;
 constexpr std::size_t kBurstBytesMin = 2 * kPacketBytesBase;
 constexpr Duration kShortRoute = 5ms;
 
-// On a short link Linux's TCP sends large bursts. A flow that replaced each packet as it left would
-// keep a drop-tail queue full, and leave the drops to those bursts. So it waits for room for one of
-// its own, if the queue is long enough to keep the link busy meanwhile.
+// On a short route Linux's TCP sends large bursts. A flow that replaced each packet as it left
+// would keep a drop-tail queue full, so that only TCP's bursts were dropped. So this flow waits for
+// room for a burst of its own, if the queue is long enough to keep the bottleneck busy meanwhile.
 bool has_room(std::size_t bytes_out, std::size_t window, const RttEstimator& rtt) {
   const bool defers = rtt.smoothed() > 2 * kBurstTime && rtt.base() < kShortRoute;
   return bytes_out + (defers ? std::min(window / 4, kBurstBytesMax) : 0) < window;
@@ -38,7 +39,7 @@ bool has_room(std::size_t bytes_out, std::size_t window, const RttEstimator& rtt
 
 }  // namespace
 
-// The latest sample ends at once what a pause has done to the smoothed one.
+// A pause inflates the smoothed RTT for a while, so the pace uses at most twice the latest sample.
 double LossRecovery::bytes_per_s() const {
   const double gain = cubic_.in_slow_start() ? 2 : kPaceGain;
   return gain * static_cast<double>(cubic_.window()) /
@@ -82,7 +83,7 @@ void LossRecovery::on_burst(Entry& last, std::size_t bytes, TimePoint now) {
   lanes_.on_sent(last.lane, bytes);
   if (!rtt_.known()) return;
   // The slack makes up for a timer that was late. A host that waits for a processor shows as
-  // variation beyond the link's own delay, and would otherwise send only for as long as it runs.
+  // variation beyond the route's own delay, and would otherwise send only for as long as it runs.
   const Duration slack = std::max(std::clamp<Duration>(rtt_.smoothed() / 4, 50us, kBurstTime),
                                   4 * (rtt_.variation() - rtt_.base()));
   pace_at_ =
@@ -100,7 +101,8 @@ void LossRecovery::time_ack(const Entry& entry, TimePoint now, bool timely) {
   if (entry.sends > 1) {
     // Too soon for the last copy, so it is an earlier one that has arrived.
     if (sample >= rtt_.base()) arrived_sent_at_ = std::max(arrived_sent_at_, entry.sent_at);
-    // Just when the last copy was due, so the link is as quick as it was.
+    // The acknowledgement came just when the last copy's was due, so the route is as quick as it
+    // was.
     if (std::chrono::abs(sample - rtt_.smoothed()) < rtt_.variation() + kReorderMin) back_off_ = 0;
     return;
   }
@@ -112,7 +114,8 @@ void LossRecovery::time_ack(const Entry& entry, TimePoint now, bool timely) {
   const bool counts = !lanes_.is_avoided(entry.lane);
   lanes_.on_sample(entry.lane, entry.burst_bytes, sample, rtt_);
   if (!counts) return;
-  // Either end may have paused, or the link may have slowed. So it counts once, and within limits.
+  // A very long sample may mean that either end paused, or that the route has slowed. So only one
+  // counts in each round trip, and it is capped.
   if (outlier) [[unlikely]] {
     if (entry.sent_at < outlier_at_) return;
     outlier_at_ = now;
@@ -152,7 +155,8 @@ void LossRecovery::on_duplicates(std::uint32_t total) {
   true_losses_ = 0;
 }
 
-// The route is open, so there is no reason to back off. If only probes pass, it is of no use.
+// The peer answers, so there is no reason to back off. If only probes get through, time after time,
+// the route drops packets of the size that data needs.
 void LossRecovery::on_sign_of_life() {
   if (!std::exchange(awaits_answer_, false)) return;
   back_off_ -= back_off_ != 0 ? 1 : 0;
@@ -199,16 +203,17 @@ void LossRecovery::find_losses(TimePoint now) {
       search_at_ = std::min(search_at_, std::max(due, now + smoothed / 8));
       continue;
     }
-    // Any but the oldest may have been dropped for want of room, and while the round trip is in
-    // doubt it may only be late.
+    // Only losses of the oldest packet count towards a blackhole. The peer may have dropped any
+    // other for want of room, and while the timeout is backed off a packet may only be late.
     if (seq == first_ && back_off_ == 0 && ++entry.losses >= kLossesMax)
       blackholed_bytes_ = entry.bytes();
     lose(seq, now);
   }
 }
 
-// The newest is sent again, since its arrival shows every other loss. If the peer hears probes and
-// not that, it may have no room for what is out of order, so then the oldest goes.
+// The newest packet is sent again, since its acknowledgement shows every other loss. If the peer
+// answers probes but not that packet, it may have no room for what is out of order, so then the
+// oldest is sent.
 void LossRecovery::on_timeout(TimePoint now) {
   const bool oldest = answered_ != 0;
   Seq seq = oldest ? first_ : end() - 1;

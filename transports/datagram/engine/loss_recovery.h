@@ -14,8 +14,9 @@
 
 namespace dts::transport::datagram {
 
-// Loss is found by time, as in RACK-TLP (RFC 8985), and never by counting packets: one is lost when
-// a later one has arrived and it is overdue by more than the link is known to reorder.
+// Loss is found by time, as in RACK-TLP (RFC 8985), and never by counting packets: a packet is lost
+// when a later one has arrived and it is overdue by more than the routes are known to reorder. This
+// class also paces the bursts. A DatagramLink owns it, on the worker's thread.
 class LossRecovery {
  public:
   struct Entry {
@@ -26,8 +27,9 @@ class LossRecovery {
     State state;
     Lane lane;
     std::uint8_t sends;
-    std::uint8_t losses;        // While later packets were arriving.
-    std::uint16_t burst_bytes;  // Zero but for the last of a burst, which speaks for it.
+    std::uint8_t losses;  // While later packets were arriving.
+    // The size of the burst, in its last packet, which times the whole burst. Zero in the others.
+    std::uint16_t burst_bytes;
 
     std::size_t bytes() const { return kHeadBytes + fragment.size; }
   };
@@ -61,10 +63,10 @@ class LossRecovery {
     entry.burst_bytes = 0;
   }
   void on_burst(Entry& last, std::size_t bytes, TimePoint now);
-  // Whether something is left waiting.
+  // The link has sent all that it may for now. `more_waits` says that it has more to send.
   void on_sent_all(bool more_waits, TimePoint now);
 
-  // `next` is at most end(). `release` is given each piece that leaves.
+  // `next` is at most end(). `release` is called with each fragment that is no longer needed.
   template <typename Release>
   void on_ack(Seq next, TimePoint now, bool timely, Release release) {
     for (; first_ < next; ++first_, entries_.pop()) {
@@ -77,12 +79,14 @@ class LossRecovery {
       release(entry.fragment);
     }
   }
-  // The words of an acknowledgement that began at `next`. False if they name what was never sent.
+  // Takes the bitmap of an acknowledgement that began at `next`. False if it names a packet that
+  // was never sent.
   bool on_selective_acks(Seq next, ByteReader words, TimePoint now, bool timely);
   void on_duplicates(std::uint32_t total);
   // The peer has answered a probe.
   void on_sign_of_life();
-  // After a batch of acknowledgements, and at deadline(). True asks for a probe.
+  // Updates the window and looks for losses. Call it after a batch of acknowledgements, and at
+  // deadline(). True asks the link to send a probe.
   [[nodiscard]] bool update(TimePoint now);
   TimePoint deadline() const;
 
@@ -128,7 +132,7 @@ class LossRecovery {
   bool waiting_ = false;
   bool probing_ = false;  // A timeout lets one packet past the window.
 
-  // An older packet than these may be lost.
+  // The send time and the number of the newest packet that has arrived. An older one may be lost.
   TimePoint arrived_sent_at_{};
   Seq arrived_end_ = kFirstSeq;
   TimePoint search_at_ = kNever;
@@ -136,14 +140,15 @@ class LossRecovery {
   std::uint16_t timeouts_ = 0;  // In a row.
   std::uint16_t answered_ = 0;  // Those of them after which the peer answered a probe.
   bool awaits_answer_ = false;
-  // Doublings of the timeout. They last until a packet arrives in the usual time, or a link that
-  // has slowed would never be measured again (Karn).
+  // Doublings of the timeout. They last until a packet arrives in the usual time; otherwise a route
+  // that has slowed would never be measured again (Karn).
   std::uint8_t back_off_ = 0;
   std::uint8_t tolerance_ = 1;  // For reordering, in quarters of a round trip.
   std::uint8_t true_losses_ = 0;
 
-  TimePoint recovery_at_{};        // A loss of what was sent before this is no news.
-  std::uint32_t unconfirmed_ = 0;  // Repairs since then that were not found to be in vain.
+  // Losing a packet that was sent before this does not cut the window again.
+  TimePoint recovery_at_{};
+  std::uint32_t unconfirmed_ = 0;  // Repairs since then that have not proved needless.
   std::uint32_t duplicates_ = 0;
   std::uint64_t repairs_ = 0;
   std::size_t blackholed_bytes_ = 0;

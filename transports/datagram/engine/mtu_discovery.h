@@ -1,4 +1,4 @@
-// Finds the largest packet that a link carries, by probes that no data depends on (RFC 8899).
+// Finds the largest packet that the route carries, by probes that no data depends on (RFC 8899).
 #pragma once
 
 #include <algorithm>
@@ -11,6 +11,7 @@
 
 namespace dts::transport::datagram {
 
+// The size only grows. A DatagramLink owns it, on the worker's thread.
 class MtuDiscovery {
  public:
   // `limit` is what the local interface takes.
@@ -20,7 +21,8 @@ class MtuDiscovery {
 
   std::size_t size() const { return size_; }
 
-  // Something waits that would fill a larger packet. Calls `probe` with each size to try now.
+  // Call it when data waits that would fill a larger packet. It calls `probe` with each size to try
+  // now.
   template <typename Probe>
   void on_need(TimePoint now, Duration timeout, Probe probe) {
     if (size_ == limit_ || now < next_at_) [[likely]]

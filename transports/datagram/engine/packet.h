@@ -10,12 +10,12 @@ namespace dts::transport::datagram {
 
 // Numbers a direction's reliable packets. Only its low 32 bits travel.
 using Seq = std::uint64_t;
-// Just short of where those bits wrap, so that every link goes through it.
+// Just short of where those bits wrap, so that every link exercises the wrap.
 inline constexpr Seq kFirstSeq = (Seq{1} << 32) - 128;
 // How far ahead of the oldest unacknowledged packet one may be.
 inline constexpr Seq kWindow = 4032;
 
-// Every IPv6 link, and so in practice every link, carries this much in a UDP datagram.
+// Every IPv6 route, and so in practice every route, carries this much in a UDP datagram.
 inline constexpr std::size_t kPacketBytesBase = 1200;
 inline constexpr std::size_t kPacketBytesMax = 8972;
 
@@ -93,7 +93,7 @@ struct Ack {
 
   std::uint32_t next = 0;
   std::uint32_t duplicates = 0;  // So far. They show that a packet was sent again in vain.
-  std::uint8_t delayed = 0;      // It has waited, so it does not time the round trip.
+  std::uint8_t delayed = 0;      // The receiver delayed it, so it does not time the round trip.
 
   void write(ByteWriter& writer) const { writer.put(next, duplicates, delayed); }
   void read(ByteReader& reader) { reader.get(next, duplicates, delayed); }
@@ -121,7 +121,7 @@ struct Drops {
   std::uint64_t truncated = 0;  // Shorter than it says.
   std::uint64_t stale = 0;      // For a link that has ended, or outside its window.
   std::uint64_t duplicate = 0;
-  std::uint64_t overflow = 0;  // It had to wait, and there was no room.
+  std::uint64_t overflow = 0;  // It was out of order, and there was no room to hold it.
 };
 
 }  // namespace dts::transport::datagram

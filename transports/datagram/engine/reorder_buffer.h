@@ -12,6 +12,8 @@
 
 namespace dts::transport::datagram {
 
+// A packet that arrives beyond a gap is either placed at once and only marked here, or copied and
+// held until its turn. A DatagramLink owns it, on the worker's thread.
 class ReorderBuffer {
  public:
   static constexpr std::size_t kHeldBytesMax = std::size_t{4} << 20;
@@ -33,14 +35,14 @@ class ReorderBuffer {
   bool has_gap() const { return end_ > next_; }
   bool has(Seq seq) const { return seq < next_ || arrived_.test(seq); }
 
-  // The next one has been taken.
+  // The packet next() has been applied.
   void advance() { ++next_; }
-  // One beyond it has been placed.
+  // A packet beyond next() has been placed.
   void mark(Seq seq) {
     arrived_.set(seq);
     end_ = std::max(end_, seq + 1);
   }
-  // One beyond it must wait. False if there is no room.
+  // Keeps a packet beyond next() until its turn. False if there is no room.
   bool hold(Seq seq, Type type, const Label& label, ByteView body) {
     const std::size_t weight = kOverheadBytes + body.size();
     if (held_bytes_ + weight > kHeldBytesMax || worker_held_bytes_ + weight > kWorkerHeldBytesMax) {
@@ -53,7 +55,8 @@ class ReorderBuffer {
     return true;
   }
 
-  // Passes those that a gap kept out of order, for as long as `take` accepts the held ones.
+  // Once a gap is filled, moves next() past the packets that had arrived behind it. It gives the
+  // held ones to `take`, and stops if that returns false.
   template <typename Take>
   void catch_up(Take take) {
     for (; has_gap() && arrived_.test(next_); ++next_) {
@@ -66,7 +69,7 @@ class ReorderBuffer {
     }
   }
 
-  // As many words of an acknowledgement as there are, and as fit.
+  // Writes the bitmap of an acknowledgement, or as much of it as fits.
   void write_selective_acks(ByteWriter& writer, std::size_t words_max) const {
     for (Seq index = next_ / 64; has_gap() && index * 64 < end_ && words_max-- > 0; ++index) {
       writer.put(arrived_.word(index));

@@ -1,4 +1,4 @@
-// What a link's round trips say of its delay, its jitter and its queue.
+// Estimates a link's delay, jitter and queue from its round trips.
 #pragma once
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 
 namespace dts::transport::datagram {
 
+// LossRecovery owns it, on the worker's thread.
 class RttEstimator {
  public:
   // `previous` is the last sample over the same lane, or zero. A queue changes little from one

@@ -11,6 +11,8 @@
 
 namespace dts::transport::datagram {
 
+// Completes them in order, and finds which of them overlap, so that only those wait for each other.
+// A DatagramLink owns it, on the worker's thread.
 class Transfers {
  public:
   static constexpr std::size_t kCountMax = 512;
@@ -29,7 +31,8 @@ class Transfers {
   bool empty() const { return transfers_.empty(); }
   bool full() const { return transfers_.size() >= kCountMax; }
 
-  // Returns how many transfers back the latest one is that it must not overtake, or 0.
+  // Returns how many transfers back the latest one is that the new one must not overtake, or 0 if
+  // there is none.
   std::uint32_t add(bool is_get, const Segment& local, RemoteKey remote) {
     const Transfer added{
         .is_get = is_get,
@@ -42,7 +45,7 @@ class Transfers {
     return back;
   }
 
-  // The packets of each transfer are cut in turn. These are about the one whose turn it is.
+  // Transfers are cut into packets in order. These two calls are about the one that is being cut.
   void on_cut(Seq end) { transfers_[cut_++].sent_end = end; }
   // Past the last packet of the transfer that is `back` before it, unless that is done.
   std::optional<Seq> end_of_earlier(std::uint32_t back) const {
@@ -50,7 +53,7 @@ class Transfers {
     return transfers_[cut_ - back].sent_end;
   }
 
-  // The get that this packet asked for.
+  // The get that was sent in packet `request`, or null.
   [[gnu::always_inline]] Transfer* find_get(Seq request) {
     const auto is_it = [&](std::size_t index) {
       return index < cut_ && transfers_[index].sent_end == request + 1 && transfers_[index].is_get;
@@ -86,8 +89,9 @@ class Transfers {
   // Anything older is taken to overlap, which bounds the search.
   static constexpr std::uint32_t kSearchMax = 64;
 
-  // How many of the latest it is clear of with no search: those that ascend, if it lies beyond the
-  // last and before the first. Addresses wrap, so this holds for a walk round a ring of buffers.
+  // How many of the latest transfers `added` is known not to overlap, with no search. If their
+  // addresses ascend, it is clear of them all when it lies beyond the last and before the first.
+  // The arithmetic wraps, so this also holds for a walk round a ring of buffers.
   std::uint32_t count_cleared(const Transfer& added) {
     const auto count = std::min(ascending_, static_cast<std::uint32_t>(transfers_.size()));
     if (count == 0) return 0;

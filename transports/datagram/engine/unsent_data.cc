@@ -42,7 +42,7 @@ void UnsentData::append(ByteView bytes) {
   }
 }
 
-// No piece spans the ring's end. That stays true, since each capacity divides the next.
+// No fragment spans the ring's end. That stays true, since each capacity divides the next.
 void UnsentData::grow(std::size_t needed) {
   const std::size_t old_capacity =
       std::exchange(capacity_, std::bit_ceil(std::max(needed, kCapacityMin)));

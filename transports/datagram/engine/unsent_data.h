@@ -11,6 +11,9 @@
 
 namespace dts::transport::datagram {
 
+// A queue of fragments, from which packets are cut in order. Frames are copied, and kept until they
+// are acknowledged; puts and replies only point at their bytes. A DatagramLink owns it, on the
+// worker's thread.
 class UnsentData {
  public:
   // No frame is taken while this much of earlier ones is unacknowledged.
@@ -46,7 +49,7 @@ class UnsentData {
     if (rest.data != nullptr) rest.data += fragment.size;
     return fragment;
   }
-  // The body of a kBytes piece, until it is released.
+  // The body of a kBytes fragment, until it is released.
   ByteView frame_bytes(const Fragment& fragment) const {
     return {bytes_.get() + (fragment.address & (capacity_ - 1)), fragment.size};
   }
@@ -71,7 +74,7 @@ class UnsentData {
   Transfers& transfers_;
   Ring<Fragment> fragments_;
   std::size_t replies_ = 0;
-  Seq front_seq_ = kFirstSeq;     // Of the front piece's first packet.
+  Seq front_seq_ = kFirstSeq;     // Of the front fragment's first packet.
   std::uint32_t extra_step_ = 0;  // What each packet adds to its `extra`.
   // A ring that holds the stream of frames from `kept_from_` to `end_`.
   std::unique_ptr<std::byte[]> bytes_;

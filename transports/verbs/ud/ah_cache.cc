@@ -10,8 +10,9 @@ namespace dts::transport::verbs::ud {
 namespace {
 
 constexpr std::size_t kHostsMax = 16'384;
-// A handle keeps the next hop's link address for good, and a new link may be the sign that it has
-// changed. So only a burst of new links shares old handles; a later one renews them for all.
+// A handle keeps the next hop's MAC address for good, and a new link may be the sign that the
+// address has changed. So only a burst of new links shares old handles; a later link renews them
+// for all.
 constexpr Duration kRenewAfter = std::chrono::seconds(1);
 constexpr std::uint8_t kHopLimit = 64;
 

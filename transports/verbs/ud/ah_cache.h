@@ -27,9 +27,11 @@ constexpr std::uint32_t flow_label(std::uint32_t seed, std::size_t lane) {
   return kPorts | ((seed * kGoldenRatio >> 18) + static_cast<std::uint32_t>(lane)) % kPorts;
 }
 
+// Keeps an AhSet for each host that has a destination. A UD carrier owns it, on the worker's
+// thread.
 class AhCache {
   struct Host {
-    std::shared_ptr<const AhSet> handles;  // Null once the book is closed.
+    std::shared_ptr<const AhSet> handles;  // Null after close().
     TimePoint made_at;
     std::size_t users = 0;
   };

@@ -19,6 +19,8 @@ namespace {
 constexpr std::uint32_t kPairNumberMin = 2;
 constexpr std::uint32_t kPairNumberMax = 0xfffffe;
 
+// Joins a Sender, a Receiver and an AhCache, and gives up the device as soon as it fails. A
+// datagram Endpoint owns it, and only the worker's thread calls it.
 class UdCarrier final : public datagram::Carrier {
  public:
   UdCarrier(Reactor& reactor, Devices& devices, Port port, datagram::CarrierHandler& handler);
@@ -46,7 +48,8 @@ class UdCarrier final : public datagram::Carrier {
       fail(result.error());
   }
   void on_device_event(const DeviceEvent& event);
-  // Stops all use of the queues at once. They go, and the handler hears, when no call is under way.
+  // Stops all use of the queues at once. A timer then destroys them and tells the handler, because
+  // a call into them may be under way.
   void fail(Error error);
   void release_device();
 
@@ -113,7 +116,8 @@ UdCarrier::~UdCarrier() {
 }
 
 Result<> UdCarrier::open(std::uint8_t traffic_class) {
-  // Asked after subscribing, so that no loss falls between the two.
+  // The device is checked after the constructor has subscribed to its events, so that no failure
+  // falls between the two.
   const std::string name = port_.device->port_name(port_.number);
   if (!port_.device->is_present()) {
     return Error{Errc::kNoDevice, fmt::format("device {} was removed", port_.device->name())};
@@ -125,7 +129,8 @@ Result<> UdCarrier::open(std::uint8_t traffic_class) {
   if (!mtu) return mtu.error();
   packet_bytes_max_ = static_cast<std::uint16_t>(bytes_in(*mtu));
 
-  // In one piece, so that a limit that is too low is told the whole need.
+  // One registration for both sides, so that the error for a locked-memory limit states the whole
+  // need.
   const auto pinned = Pinned::create(port_.device, Sender::kPinnedBytes + Receiver::kPinnedBytes);
   if (!pinned) return pinned.error();
   std::byte* memory = (*pinned)->pages.get();
@@ -155,7 +160,7 @@ Result<std::unique_ptr<datagram::Destination>> UdCarrier::reach(const Address& h
     return Error{Errc::kNoAddress, fmt::format("GID {} ({}) cannot reach {}", port_.gid_index,
                                                local.host(), host.host())};
   }
-  // It may have changed since the buffers were cut to size.
+  // The MTU may have changed since the buffers were sized.
   const auto mtu = port_.mtu();
   if (!mtu) return mtu.error();
   const auto entry = ah_cache_->acquire(port_, host, reactor_.now());

@@ -10,10 +10,11 @@
 namespace dts::transport::verbs::ud {
 
 inline constexpr std::size_t kLanes = 8;
-// A queue pair drops packets that bear another, so it never hears another program's.
+// The Q_Key. A queue pair drops packets that bear any other, so it never receives another
+// program's.
 inline constexpr std::uint32_t kQueueKey = 0x64747301;
 
-// Only this host's device may touch it.
+// Registered memory for a carrier's packets. Peers have no access to it.
 struct Pinned {
   static Result<std::shared_ptr<const Pinned>> create(std::shared_ptr<Device> device,
                                                       std::size_t size);
@@ -28,7 +29,7 @@ struct Pair {
   std::uint32_t inline_bytes_max = 0;
 };
 
-// One that is ready to send and receive. A send has at most two pieces.
+// Makes a queue pair that is ready to send and receive. A send has at most two SGEs.
 Result<Pair> create_pair(const Port& port, ibv_cq& cq, std::uint32_t sends, std::uint32_t receives);
 
 // For a completion whose status is not success.

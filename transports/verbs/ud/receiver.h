@@ -13,6 +13,8 @@
 
 namespace dts::transport::verbs::ud {
 
+// Keeps the receive slots posted, and gives each batch of packets to the handler. A UD carrier owns
+// it, and only the worker's thread calls it.
 class Receiver final : private CompletionHandler {
   static constexpr std::uint32_t kDepth = 256;
   // Room for the largest packet of any MTU, since one that did not fit would end the queue pair.
@@ -22,7 +24,7 @@ class Receiver final : private CompletionHandler {
 
  public:
   static constexpr std::size_t kPinnedBytes = kDepth * kSlotBytes;
-  // It must not destroy the receiver, and may be called again.
+  // The callback must not destroy the receiver, and may be called more than once.
   using OnFailure = std::function<void(Error)>;
 
   // `memory` is kPinnedBytes of `pinned`.

@@ -113,7 +113,7 @@ Result<> Sender::send(std::size_t lane_index, const std::shared_ptr<const AhSet>
 
 Result<> Sender::reap() {
   std::array<ibv_wc, kReapBatch> batch;
-  // It ends, because nothing is posted meanwhile.
+  // The loop ends, because nothing is posted meanwhile.
   for (int count = kReapBatch; count == kReapBatch;) {
     count = ibv_poll_cq(cq_.get(), kReapBatch, batch.data());
     if (count < 0) [[unlikely]]

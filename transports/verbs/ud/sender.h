@@ -14,8 +14,9 @@
 
 namespace dts::transport::verbs::ud {
 
-// It has no part in a reactor, so any thread may destroy it. After a failure, that is all that may
-// be done with it.
+// Copies packets into pinned buffers and posts them. A UD carrier owns it, and calls it on the
+// worker's thread. It uses no reactor, so the background thread may destroy it. After a failure it
+// must not be called again.
 class Sender {
  public:
   static constexpr std::size_t kPinnedBytes = 512 << 10;

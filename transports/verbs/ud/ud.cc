@@ -6,7 +6,8 @@
 namespace dts::transport {
 namespace {
 
-// Its devices are its own, so that a user's regions are not pinned for a link that only copies.
+// It opens the devices for itself, apart from the RoCE transport, so that the application's regions
+// are not pinned for a carrier that only copies.
 class Provider final : public datagram::UdProvider {
  public:
   Result<std::vector<InterfaceAddress>> locate(const PathSpec& spec, const Address& near) override {
