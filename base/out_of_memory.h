@@ -11,7 +11,8 @@ namespace dts {
 // The message fits inside a std::string, so neither making nor copying it allocates.
 inline Error out_of_memory() { return {Errc::kExhausted, "out of memory"}; }
 
-// For a call that returns a Result. Returns what `body` returns, or else out_of_memory().
+// For a call that returns a Result or an Error. Returns what `body` returns, or else
+// out_of_memory().
 template <typename Body>
 auto catch_out_of_memory(Body&& body) -> decltype(body()) {
   try {

@@ -19,7 +19,7 @@ constexpr TimePoint after(TimePoint now, Duration wait) {
 }
 
 // A time limit that counts only the time in which its owner was running. The owner should call
-// has_run_out() by next_look(). A later call means that the process was stopped or busy, so the
+// has_run_out() by next_check(). A later call means that the process was stopped or busy, so the
 // delay is not counted against the limit.
 class WaitLimit {
  public:
@@ -28,11 +28,11 @@ class WaitLimit {
 
   bool has_run_out(TimePoint now) {
     if (left_ == kForever) return false;
-    left_ -= std::clamp(now, looked_at_, next_look()) - looked_at_;
+    left_ -= std::clamp(now, looked_at_, next_check()) - looked_at_;
     looked_at_ = now;
     return left_ == Duration();
   }
-  TimePoint next_look() const { return after(looked_at_, std::min(step_, left_)); }
+  TimePoint next_check() const { return after(looked_at_, std::min(step_, left_)); }
   Duration left() const { return left_; }
 
  private:

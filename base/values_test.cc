@@ -108,7 +108,7 @@ TEST(Time, AWaitLimitCountsLittleOfATimeInWhichNobodyLooked) {
   WaitLimit limit(now, seconds(8));
   EXPECT_FALSE(limit.has_run_out(now += seconds(60)));
   const TimePoint resumed_at = now;
-  while (!limit.has_run_out(now)) now = limit.next_look();
+  while (!limit.has_run_out(now)) now = limit.next_check();
   EXPECT_EQ(now - resumed_at, seconds(7));
 }
 

@@ -24,7 +24,7 @@ struct BandwidthSample {
 // fail alone.
 struct SharedPathState {
   // When any member last pinged the path or heard from it. The shared heartbeat counts from here.
-  TimePoint tended_at{};
+  TimePoint last_activity_at{};
   // When any member last heard from the path.
   TimePoint heard_at{};
   // In a large group, the one HeartbeatScheduler that wakes for the shared heartbeat. Another takes
@@ -34,11 +34,11 @@ struct SharedPathState {
 
   // The longest queueing delay that a member expects, and when that estimate expires. It is shared
   // because a lightly loaded connection's pings queue behind a heavily loaded one's bytes.
-  Duration allowance{};
-  TimePoint allowance_until{};
+  Duration queue_delay{};
+  TimePoint queue_delay_until{};
 
   // One member at a time measures the path's bandwidth, and has until this time to finish.
-  TimePoint gauging_until{};
+  TimePoint measuring_until{};
   // The latest measurement, its time, and how many members have moved to the path since.
   BandwidthSample reading;
   TimePoint read_at{};

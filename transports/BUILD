@@ -14,7 +14,6 @@ cc_library(
     name = "transport",
     hdrs = [
         "connect_request.h",
-        "or_out_of_memory.h",
         "transport.h",
     ],
     visibility = ["//:io_users"],

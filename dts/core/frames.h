@@ -229,8 +229,9 @@ struct PingFrame {
 
 struct PongFrame {
   static constexpr FrameType kType = FrameType::kPong;
-  std::uint8_t vouches;  // The sender's direct transfers on the active path are completing.
-  auto fields() { return std::tie(vouches); }
+  std::uint8_t
+      has_rdma_progress;  // The sender's direct transfers on the active path are completing.
+  auto fields() { return std::tie(has_rdma_progress); }
 };
 
 struct WishFrame {

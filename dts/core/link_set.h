@@ -73,7 +73,7 @@ class LinkSet {
   // When reap() must next be called, even with no report.
   TimePoint fence_deadline() const {
     TimePoint next = kNever;
-    for (const auto& link : fencing_) next = std::min(next, link->fence_limit.next_look());
+    for (const auto& link : fencing_) next = std::min(next, link->fence_limit.next_check());
     return next;
   }
 

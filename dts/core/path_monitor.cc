@@ -46,13 +46,13 @@ void PathMonitor::on_running(PathIndex path, Cause cause) {
 
 // This end's software never sees the peer's puts and gets, so the peer's pings tell of them.
 void PathMonitor::on_ping(SessionLink& link, const PingFrame& frame) {
-  link.pending.pong = PongFrame{static_cast<std::uint8_t>(detector_.vouches(now_))};
+  link.pending.pong = PongFrame{static_cast<std::uint8_t>(detector_.has_rdma_progress(now_))};
   peer_direct_bytes_ = std::max(peer_direct_bytes_, frame.direct_bytes);
   if (frame.busy != 0) peer_busy_until_ = now_ + kPeerBusyFor;
 }
 
 void PathMonitor::on_pong(const SessionLink& link, const PongFrame& frame) {
-  detector_.on_pong(link.index, now_, frame.vouches != 0);
+  detector_.on_pong(link.index, now_, frame.has_rdma_progress != 0);
   data_plane_.queue().on_writes_proven(link.ping_proves);
 }
 

@@ -39,7 +39,7 @@ ConnectionImpl::ConnectionImpl(ConnectionTable& table, ConnectionId id, bool lea
       start_limit_(table.resources.now(), table.resources.config().connect_timeout),
       review_timer_(table.resources.reactor(), [this] { schedule_maintenance(); }),
       path_manager_(table.resources, table.listen_ports, session_params_, session_, leads, *this) {
-  review_timer_.arm(start_limit_.next_look());
+  review_timer_.arm(start_limit_.next_check());
 }
 
 ConnectionImpl::~ConnectionImpl() {
@@ -150,9 +150,10 @@ void ConnectionImpl::maintain() try {
   if (session_.ending()) return on_ending();
   if (session_.phase() == Phase::kHandshake) return;
 
-  if (protection_.refresh(table_.nics, session_params_, session_, table_.resources.now()))
-    pending_update_ = Update::kStateChange;
+  // Not before the start, when a failed allocation in these would end the connection.
   if (history_.path()) {
+    if (protection_.refresh(table_.nics, session_params_, session_, table_.resources.now()))
+      pending_update_ = Update::kStateChange;
     if (health_log_.review(session_params_, session_, protection_, table_.resources.now()))
       pending_update_ = Update::kStateChange;
     review_by(health_log_.next_review());
@@ -199,7 +200,8 @@ void ConnectionImpl::on_note(Bytes bytes) {
 }
 
 void ConnectionImpl::review_start() {
-  if (!start_limit_.has_run_out(table_.resources.now())) return review_by(start_limit_.next_look());
+  if (!start_limit_.has_run_out(table_.resources.now()))
+    return review_by(start_limit_.next_check());
   if (leads_ && session_.phase() == Phase::kWaiting)
     return session_.end(no_path_error(session_params_));
   session_.end(
@@ -279,6 +281,15 @@ void ConnectionImpl::maintain_drill() {
     return drill_.reset();
   }
   maintenance_due_ = true;
+}
+
+ConnectionImpl::LinkStatus ConnectionImpl::link_status() const {
+  LinkStatus status{.steady = session_.phase() == Phase::kRunning && !session_.suspended() &&
+                              !session_.waiting()};
+  for (std::size_t path = 0; path < session_.path_count(); ++path) {
+    status.paths_up |= session_.has_link(path) ? 1U << path : 0;
+  }
+  return status;
 }
 
 ConnectionInfo ConnectionImpl::info() const {

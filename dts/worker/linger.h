@@ -39,7 +39,7 @@ class Linger {
   }
 
   TimePoint next_review(TimePoint now) const {
-    return std::min(limit_.next_look(), now + kReviewInterval);
+    return std::min(limit_.next_check(), now + kReviewInterval);
   }
 
  private:

@@ -134,7 +134,7 @@ void WorkerImpl::work(bool found, Duration timeout) {
 }
 
 bool WorkerImpl::has_work() const {
-  return !table_.ready.empty() || !regions_.pins().empty() || !table_.events.empty() ||
+  return !table_.ready.empty() || !regions_.refs().empty() || !table_.events.empty() ||
          woken_.load(std::memory_order_relaxed);
 }
 
@@ -180,7 +180,7 @@ void WorkerImpl::run_ready() {
     }
   }
   running_.clear();
-  regions_.pins().release();
+  regions_.refs().release();
 }
 
 void WorkerImpl::notify_revocations() {

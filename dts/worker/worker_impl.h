@@ -42,8 +42,8 @@ class WorkerImpl final : private Acceptor::Host {
     if (connection.drill() != nullptr) [[unlikely]]
       note_post(*connection.drill());
     auto taken = connection.session().post(operations);
-    if (!regions_.pins().empty()) [[unlikely]]
-      regions_.pins().release();
+    if (!regions_.refs().empty()) [[unlikely]]
+      regions_.refs().release();
     return taken;
   }
 
@@ -92,7 +92,7 @@ class WorkerImpl final : private Acceptor::Host {
   bool has_work() const;
   // Whether a poll has more to do than to serve the polled links.
   bool needs_full_turn() const {
-    return !table_.ready.empty() || table_.on_sockets != 0 || !regions_.pins().empty() ||
+    return !table_.ready.empty() || table_.on_sockets != 0 || !regions_.refs().empty() ||
            resources_.now() >= check_sockets_at_ || resources_.reactor().may_have_timers_due() ||
            woken_.load(std::memory_order_relaxed);
   }

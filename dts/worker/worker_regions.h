@@ -26,8 +26,8 @@ class WorkerRegions final : public core::RegionLookup, private RegionTable::Watc
       : table_(table), refs_(table), alert_(std::move(alert)) {}
   ~WorkerRegions() { table_.forget(*this); }
 
-  RegionRefs& pins() { return refs_; }
-  const RegionRefs& pins() const { return refs_; }
+  RegionRefs& refs() { return refs_; }
+  const RegionRefs& refs() const { return refs_; }
 
   const transport::Memory* find(std::uint64_t region, std::uint64_t token) override {
     return refs_.find(region, token);

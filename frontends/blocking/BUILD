@@ -26,7 +26,7 @@ cc_test(
     srcs = ["memory_test.cc"],
     deps = [
         "//frontends",
-        "//tests/host:famine",
+        "//tests/host:allocation_failure",
         "//third_party:gtest_main",
     ],
 )

@@ -7,7 +7,7 @@
 
 #include "dts/callbacks.h"
 #include "dts/dts.h"
-#include "tests/host/famine.h"
+#include "tests/host/allocation_failure.h"
 
 namespace dts {
 namespace {
@@ -27,7 +27,7 @@ class ShortOfMemory : public testing::TestWithParam<std::size_t> {
     const auto promise = std::make_shared<std::promise<void>>();
     const std::future<void> done = promise->get_future();
     Callbacks::submit(client, Operation::flush(), [promise](const auto&) {
-      test::Famine::enlist_this_thread();
+      test::AllocationFailure::enlist_this_thread();
       promise->set_value();
     });
     done.wait();
@@ -44,9 +44,9 @@ class ShortOfMemory : public testing::TestWithParam<std::size_t> {
   }
   template <typename Call>
   auto starved(Call call) {
-    test::Famine famine(spared_, /*calls=*/0, /*refused=*/GetParam());
-    auto result = famine.run(call);
-    refused_ = famine.has_begun();
+    test::AllocationFailure failure(spared_, /*calls=*/0, /*refused=*/GetParam());
+    auto result = failure.run(call);
+    refused_ = failure.has_begun();
     return result;
   }
 

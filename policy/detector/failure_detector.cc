@@ -36,10 +36,10 @@ void FailureDetector::on_active(PathIndex path, TimePoint now) {
   timeouts_.on_path_changed();
 }
 
-void FailureDetector::on_pong(PathIndex index, TimePoint now, bool peer_vouches) {
+void FailureDetector::on_pong(PathIndex index, TimePoint now, bool peer_has_rdma_progress) {
   PathLiveness& path = paths_[index];
   if (path.ping_at == kNever) return;
-  blackhole_.on_pong(now, peer_vouches);
+  blackhole_.on_pong(now, peer_has_rdma_progress);
   path.round_trips.add(now - path.ping_at);
   path.pong_at = now;
   path.answered_ping_at = path.ping_at;
@@ -139,7 +139,7 @@ void FailureDetector::send_heartbeat(PathIndex index, TimePoint now, const Load&
 // host check if the ping is overdue. A ping or a probe that is still outstanding is not repeated.
 void FailureDetector::ask(PathIndex index, TimePoint now, DetectorActions& actions) {
   PathLiveness& path = paths_[index];
-  path.asked_at = path.shared->tended_at = now;
+  path.asked_at = path.shared->last_activity_at = now;
   if (!path.awaits_answer()) {
     path.unanswered_since = now;
     path.suspected_at = kNever;

@@ -43,8 +43,9 @@ class FailureDetector {
     paths_[path].mark_alive(now);
     peer_heard_at_ = rdma_progress_at_ = now;
   }
-  // `peer_vouches` is the result of vouches() at the peer, which the pong carries.
-  void on_pong(PathIndex path, TimePoint now, bool peer_vouches = false);
+  // `peer_has_rdma_progress` is the result of has_rdma_progress() at the peer, which the pong
+  // carries.
+  void on_pong(PathIndex path, TimePoint now, bool peer_has_rdma_progress = false);
   void on_probe_answered(PathIndex path, TimePoint now);
   // The result of checking whether the peer's host answers, which it can while the peer's software
   // is stopped. `path` is one that has no NIC probes, or empty for a check outside every path.
@@ -60,7 +61,7 @@ class FailureDetector {
 
   // Whether this end's one-sided transfers have lately shown the active path to work both ways. The
   // peer must be told, because it cannot see them and its probes may be queued behind them.
-  bool vouches(TimePoint now) const {
+  bool has_rdma_progress(TimePoint now) const {
     return now - rdma_progress_at_ < timeouts_.timeout() + timeouts_.grace();
   }
   // Whether the path is up, and not overdue with an answer.

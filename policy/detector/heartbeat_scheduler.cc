@@ -38,11 +38,11 @@ HeartbeatScheduler::HeartbeatScheduler(const DetectorSettings& settings, bool le
 TimePoint HeartbeatScheduler::next_ping(const PathLiveness& path, PathRole role, TimePoint now) {
   SharedPathState& shared = *path.shared;
   const TimePoint last = std::max(path.alive_at, path.asked_at);
-  shared.tended_at = std::max(shared.tended_at, last);
+  shared.last_activity_at = std::max(shared.last_activity_at, last);
   shared.heard_at = std::max(shared.heard_at, path.alive_at);
 
   TimePoint at = next_own_heartbeat(path, role, last);
-  if (claim_shared_heartbeat(path, now)) at = std::min(at, shared.tended_at + interval_);
+  if (claim_shared_heartbeat(path, now)) at = std::min(at, shared.last_activity_at + interval_);
   if (role == PathRole::kActiveBusy) {
     // In a large busy group a round trip is mostly the wait for the worker, and every ping makes
     // that wait longer.

@@ -49,9 +49,9 @@ TEST_F(HeartbeatSchedulerTest, ABusyPathIsSampledOftenUnlessALargeGroupIsSlow) {
 }
 
 TEST_F(HeartbeatSchedulerTest, OtherMembersPingsPostponeTheSharedHeartbeatButNotTheOwn) {
-  shared_.tended_at = now_ + 3s;
+  shared_.last_activity_at = now_ + 3s;
   EXPECT_EQ(wait(leader_), 4s);
-  shared_.tended_at = now_ + 20s;
+  shared_.last_activity_at = now_ + 20s;
   EXPECT_EQ(wait(leader_), 8s);
 }
 
@@ -73,7 +73,7 @@ TEST_F(HeartbeatSchedulerTest, AHugeGroupPingsStandbysLessOftenUnlessAPingIsOut)
 
 TEST_F(HeartbeatSchedulerTest, ALargeGroupsOwnHeartbeatsFallInto64Slots) {
   shared_.members = 200;
-  shared_.tended_at = now_ + 1h;
+  shared_.last_activity_at = now_ + 1h;
   std::set<Duration> waits;
   for (std::uint32_t i = 0; i < shared_.members; ++i) {
     HeartbeatScheduler member(kSettings, /*leads=*/true, &shared_);

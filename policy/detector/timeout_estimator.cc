@@ -33,13 +33,14 @@ void TimeoutEstimator::update(TimePoint now, const Load& load, const RttFilter& 
   // The only member of a group may lower the shared estimate at once, unless on_host_pause() set
   // it, which shows in a later expiry.
   const bool may_lower =
-      shared.members <= 1 && shared.allowance_until <= now + kSharedDelayLifetime;
-  if (own_delay >= shared.allowance || now >= shared.allowance_until || may_lower) {
-    shared.allowance = own_delay;
-    shared.allowance_until = now + kSharedDelayLifetime;
+      shared.members <= 1 && shared.queue_delay_until <= now + kSharedDelayLifetime;
+  if (own_delay >= shared.queue_delay || now >= shared.queue_delay_until || may_lower) {
+    shared.queue_delay = own_delay;
+    shared.queue_delay_until = now + kSharedDelayLifetime;
   }
-  queue_delay_ = std::min(
-      std::max({shared.allowance, round_trips.median(), 2 * round_trips.least()}), kQueueDelayMax);
+  queue_delay_ =
+      std::min(std::max({shared.queue_delay, round_trips.median(), 2 * round_trips.least()}),
+               kQueueDelayMax);
 }
 
 void TimeoutEstimator::sample_rate(TimePoint now, const Load& load) {
@@ -58,8 +59,8 @@ void TimeoutEstimator::sample_rate(TimePoint now, const Load& load) {
 // While a host is stopped its buffers overflow, and TCP backs off. So after the pause, a healthy
 // path can stay silent for as long again.
 void TimeoutEstimator::on_host_pause(Duration pause, TimePoint now, SharedPathState& shared) {
-  queue_delay_ = shared.allowance = std::min(pause + kPauseMin, kQueueDelayMax);
-  shared.allowance_until = now + queue_delay_ + kSharedDelayLifetime;
+  queue_delay_ = shared.queue_delay = std::min(pause + kPauseMin, kQueueDelayMax);
+  shared.queue_delay_until = now + queue_delay_ + kSharedDelayLifetime;
 }
 
 void TimeoutEstimator::on_nic_pauses(std::uint64_t count, TimePoint now) {

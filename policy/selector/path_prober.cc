@@ -77,13 +77,13 @@ std::optional<BandwidthSample> PathProber::measure_bandwidth(PathIndex index, Mo
   }
   if (has_round_out(index)) return std::nullopt;
   if (!path.bandwidth_probe) {
-    if (now < shared.gauging_until) {  // Another member is measuring.
+    if (now < shared.measuring_until) {  // Another member is measuring.
       schedule_tick(now + kProbeInterval, now, actions.next);
       return std::nullopt;
     }
-    shared.gauging_until = now + kMeasureTimeMax;
+    shared.measuring_until = now + kMeasureTimeMax;
     path.bandwidth_probe.emplace();
-  } else if (now >= shared.gauging_until) {
+  } else if (now >= shared.measuring_until) {
     // The path is too slow to measure. Report a very poor sample, so that the caller backs off.
     // Starting again at once would keep the path full of filler.
     stop_measuring(index);
@@ -97,7 +97,7 @@ void PathProber::stop_measuring(PathIndex index) {
   PathState& path = paths_[index];
   if (!path.bandwidth_probe) return;
   path.bandwidth_probe.reset();
-  path.shared->gauging_until = {};
+  path.shared->measuring_until = {};
 }
 
 void PathProber::stop_all_measuring() {

@@ -1,6 +1,6 @@
 package(default_testonly = True)
 
-# Real sessions, channels and loans whose peers are bytes in memory.
+# Real sessions, datagram links and borrowed streams whose peers are bytes in memory.
 cc_library(
     name = "ends",
     hdrs = glob(["*.h"]),

@@ -87,7 +87,7 @@ cc_test(
     size = "medium",
     srcs = ["control_test.cc"],
     deps = [
-        ":famine",
+        ":allocation_failure",
         ":rig",
         "//dts/admin/control:client",
         "//dts/admin/control:wire",
@@ -97,10 +97,10 @@ cc_test(
 )
 
 cc_library(
-    name = "famine",
+    name = "allocation_failure",
     testonly = True,
-    srcs = ["famine.cc"],
-    hdrs = ["famine.h"],
+    srcs = ["allocation_failure.cc"],
+    hdrs = ["allocation_failure.h"],
     visibility = [
         "//frontends/blocking:__pkg__",
         "//tests:__subpackages__",
@@ -113,7 +113,7 @@ cc_test(
     size = "medium",
     srcs = ["allocation_test.cc"],
     deps = [
-        ":famine",
+        ":allocation_failure",
         ":rig",
         "//third_party:spdlog",
     ],

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "dts/logging.h"
-#include "tests/host/famine.h"
+#include "tests/host/allocation_failure.h"
 #include "tests/host/rig.h"
 
 namespace dts::test {
@@ -19,9 +19,9 @@ TEST(Allocation, ASetUpCallFailsAloneAndSaysWhy) {
   Bytes memory(64);
   for (const std::size_t calls : {0, 1}) {
     for (std::size_t spared = 0;; ++spared) {
-      Famine famine(spared, calls);
+      AllocationFailure failure(spared, calls);
       const auto insist = [&](auto call) {
-        if (auto first = famine.run(call)) {
+        if (auto first = failure.run(call)) {
           return std::move(*first);
         } else {
           EXPECT_EQ(first.code(), Errc::kExhausted) << spared << ": " << first.error().message;
@@ -39,27 +39,27 @@ TEST(Allocation, ASetUpCallFailsAloneAndSaysWhy) {
       const ListenerInfo listener = insist([&] { return worker->listen(address); });
       const ConnectionId id = insist([&] { return worker->connect(listener.address); });
       insist([&] { return worker->info(id); });
-      famine.run([&] {
+      failure.run([&] {
         worker->abort(id);
         worker.reset();
         region.revoke();
       });
-      if (!famine.has_begun()) break;
+      if (!failure.has_begun()) break;
     }
   }
 }
 
 // One end of a connection that posts a list of operations, as far as it is let.
 struct Party {
-  void post(Famine& famine) {
+  void post(AllocationFailure& failure) {
     if (closed || id == ConnectionId{} || posted == wanted) return;
-    const auto taken = famine.run(
+    const auto taken = failure.run(
         [&] { return end.worker->post(id, std::span(operations).first(wanted).subspan(posted)); });
     if (taken) posted += *taken;
   }
 
-  void poll(Famine& famine, std::chrono::nanoseconds timeout) {
-    for (const Event& event : famine.run([&] { return end.worker->poll(timeout); })) {
+  void poll(AllocationFailure& failure, std::chrono::nanoseconds timeout) {
+    for (const Event& event : failure.run([&] { return end.worker->poll(timeout); })) {
       if (event.connection == end.connection) {
         EXPECT_NE(event.kind, Kind::kClosed) << "the idle connection has ended";
       } else if (event.kind == Kind::kConnected) {
@@ -98,7 +98,7 @@ class Life : public Rig, public testing::WithParamInterface<Shortage> {
   Life() { set_logger(std::make_shared<spdlog::logger>("silent")); }
 
   // Connects, runs each kind of operation on each of two paths, and closes. Returns how it ended.
-  Errc live(Famine& famine, End& near, End& far, const Address& address) {
+  Errc live(AllocationFailure& failure, End& near, End& far, const Address& address) {
     const std::array messages{pattern(100, 1), pattern(3000, 2), pattern(40'000, 3)};
     const Bytes written = pattern(70'000, 4);
     Bytes target(written.size());
@@ -119,17 +119,17 @@ class Life : public Rig, public testing::WithParamInterface<Shortage> {
     for (Bytes& buffer : received) server.add(Operation::receive(buffer));
     server.wanted = received.size();
 
-    const auto id = famine.run([&] { return near.worker->connect(address); });
+    const auto id = failure.run([&] { return near.worker->connect(address); });
     if (!id) return id.code();
     client.id = *id;
     bool pinned = false;
     until([&] {
       for (Party* party : {&client, &server}) {
-        party->post(famine);
-        party->poll(famine, 0s);
+        party->post(failure);
+        party->poll(failure, 0s);
       }
       if (!client.closed && client.outcomes.size() == client.operations.size() / 2) {
-        pinned = pinned || famine.run([&] { return near.worker->pin(*id, "b"); });
+        pinned = pinned || failure.run([&] { return near.worker->pin(*id, "b"); });
         if (near.worker->info(*id)->path == "b") client.wanted = client.operations.size();
       }
       return client.closed && (server.closed || server.id == ConnectionId{});
@@ -164,12 +164,12 @@ TEST_P(Life, AFailedAllocationCostsAtMostItsOwnConnection) {
   std::set<Errc> endings;
   for (std::size_t spared = 0; !HasFailure(); ++spared) {
     SCOPED_TRACE(spared);
-    Famine famine(spared, GetParam().calls);
+    AllocationFailure failure(spared, GetParam().calls);
     near.paused = far.paused = true;
-    const Errc ending = live(famine, near, far, address);
+    const Errc ending = live(failure, near, far, address);
     near.paused = far.paused = false;
     expect_message_passes(near, far);
-    if (!famine.has_begun()) {
+    if (!failure.has_begun()) {
       EXPECT_EQ(ending, Errc::kOk);
       break;
     }

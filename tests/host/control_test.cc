@@ -12,7 +12,7 @@
 #include "dts/admin/control/wire.h"
 #include "dts/admin/stats/directory.h"
 #include "dts/logging.h"
-#include "tests/host/famine.h"
+#include "tests/host/allocation_failure.h"
 #include "tests/host/rig.h"
 
 namespace dts::test {
@@ -130,14 +130,14 @@ class Starved : public Control {
   void sweep(const std::function<void()>& story, const std::function<void()>& check) {
     for (std::size_t spared = 0; !HasFailure(); ++spared) {
       SCOPED_TRACE(spared);
-      Famine famine(spared);
+      AllocationFailure failure(spared);
       client->paused = true;
-      also_poll_ = [&] { famine.run([&] { return client->worker->poll(); }); };
+      also_poll_ = [&] { failure.run([&] { return client->worker->poll(); }); };
       story();
       also_poll_ = nullptr;
       client->paused = false;
       check();
-      if (!famine.has_begun()) break;
+      if (!failure.has_begun()) break;
     }
   }
   // This opens a new client, since a worker that is out of memory hangs up on its callers.

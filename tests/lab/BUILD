@@ -18,7 +18,7 @@ cc_binary(
     testonly = True,
     srcs = ["allocation_test.cc"],
     deps = [
-        "//tests/host:famine",
+        "//tests/host:allocation_failure",
         "//tests/host:rig",
         "//tests/lab/verbs_faults",
         "//third_party:spdlog",

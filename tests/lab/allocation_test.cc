@@ -7,7 +7,7 @@
 #include <set>
 
 #include "dts/logging.h"
-#include "tests/host/famine.h"
+#include "tests/host/allocation_failure.h"
 #include "tests/host/rig.h"
 #include "tests/lab/verbs_faults/faults.h"
 
@@ -31,14 +31,14 @@ class Ends : public Rig {
   }
 
   // Makes a connection and aborts it. Returns its path and the reason for that, or its error.
-  std::string attempt(Famine& famine) {
-    const auto id = famine.run([&] { return near_.worker->connect(address_); });
+  std::string attempt(AllocationFailure& failure) {
+    const auto id = failure.run([&] { return near_.worker->connect(address_); });
     if (!id) return "failed: " + id.error().message;
     near_.paused = far_.paused = true;
     std::optional<ConnectionInfo> closed;
     std::size_t open_ends = 0;
     const auto poll = [&](End& end) {
-      for (const Event& event : famine.run([&] { return end.worker->poll(50us); })) {
+      for (const Event& event : failure.run([&] { return end.worker->poll(50us); })) {
         if (event.connection == end.connection) {
           EXPECT_NE(event.kind, Kind::kClosed) << "the established connection has ended";
         } else if (event.kind == Kind::kConnected) {
@@ -53,7 +53,7 @@ class Ends : public Rig {
     also_poll_ = [&] { poll(near_), poll(far_); };
     until([&] { return open_ends == 2 || closed; });
     const ConnectionInfo info = closed ? *closed : near_.worker->info(*id).value();
-    famine.run([&] { near_.worker->abort(*id); });
+    failure.run([&] { near_.worker->abort(*id); });
     until([&] { return closed && open_.empty(); });
     also_poll_ = nullptr;
     near_.paused = far_.paused = false;
@@ -89,13 +89,13 @@ class Allocation : public testing::TestWithParam<std::size_t> {
   ~Allocation() override { set_logger(nullptr); }
 
   // Runs `attempt` with each allocation failing in turn, until a run makes too few for one to fail.
-  void starve_in_turn(const std::function<std::string(Famine&)>& attempt) {
+  void fail_each_allocation(const std::function<std::string(AllocationFailure&)>& attempt) {
     std::set<std::string> outcomes;
     for (std::size_t spared = 0; !HasFailure(); ++spared) {
       SCOPED_TRACE(spared);
-      Famine famine(spared, GetParam());
-      const std::string outcome = attempt(famine);
-      if (!famine.has_begun()) {
+      AllocationFailure failure(spared, GetParam());
+      const std::string outcome = attempt(failure);
+      if (!failure.has_begun()) {
         EXPECT_THAT(outcome, testing::StartsWith("fast: "));
         break;
       }
@@ -112,8 +112,8 @@ TEST_P(Allocation, ASetUpFailsOrFallsBackWithTheCauseAndAnEstablishedConnectionG
   {
     Ends ends;
     ends.connect_for_good();
-    starve_in_turn([&](Famine& famine) {
-      std::string outcome = ends.attempt(famine);
+    fail_each_allocation([&](AllocationFailure& failure) {
+      std::string outcome = ends.attempt(failure);
       ends.expect_still_on_rdma();
       return outcome;
     });
@@ -122,12 +122,12 @@ TEST_P(Allocation, ASetUpFailsOrFallsBackWithTheCauseAndAnEstablishedConnectionG
 }
 
 TEST_P(Allocation, TheFirstUseOfADeviceLeavesItUsableAndTheLastLeaksNothing) {
-  starve_in_turn([&](Famine& famine) {
+  fail_each_allocation([&](AllocationFailure& failure) {
     std::optional<Ends> ends(std::in_place);
-    std::string outcome = ends->attempt(famine);
+    std::string outcome = ends->attempt(failure);
     ends->connect_for_good();
     ends->expect_still_on_rdma();
-    famine.run([&] { ends.reset(); });
+    failure.run([&] { ends.reset(); });
     EXPECT_EQ(verbs_faults::live().total(), 0) << verbs_faults::report();
     return outcome;
   });

@@ -35,7 +35,7 @@ class Fabric::End final : public datagram::DatagramLink {
     fabric_.hosts_[side_].ends.push_back(this);
   }
   ~End() override {
-    hang_up();
+    send_close();
     std::erase(fabric_.hosts_[side_].ends, this);
   }
 

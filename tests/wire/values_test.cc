@@ -12,12 +12,12 @@ namespace dts::wire {
 namespace {
 
 // Checks a live encoding against the recorded one, and returns that.
-class Pins {
+class Recording {
  public:
-  explicit Pins(std::string name) : name_(std::move(name)), records_(wants_recording(name_)) {
+  explicit Recording(std::string name) : name_(std::move(name)), records_(wants_recording(name_)) {
     if (!records_) tape_ = read_tape(name_);
   }
-  ~Pins() {
+  ~Recording() {
     if (records_) write_tape(name_, tape_);
   }
 
@@ -38,11 +38,11 @@ class Pins {
 Address at(std::string_view text) { return Address::parse(text).value(); }
 
 TEST(RecordedValues, RemoteSlices) {
-  Pins pin("v1/slices");
+  Recording recorded("v1/slices");
   for (const Rights rights : {Rights::kRead, Rights::kWrite, Rights::kAtomic}) {
     const RemoteSlice slice{0x0102030405060708, 0x1112131415161718, 4096, 1ULL << 40, rights};
     const std::string name = "rights-" + std::to_string(static_cast<int>(rights));
-    EXPECT_EQ(RemoteSlice::decode(pin(name, slice.encode())).value(), slice);
+    EXPECT_EQ(RemoteSlice::decode(recorded(name, slice.encode())).value(), slice);
   }
 }
 
@@ -57,85 +57,86 @@ TEST(RecordedValues, Refusals) {
 
 // The recorded handshake runs on loopback, so it has none of these.
 TEST(RecordedValues, PathsOfEveryTransport) {
-  Pins pin("v1/paths");
+  Recording recorded("v1/paths");
   const std::vector addresses{at("192.0.2.1:7472"), at("[2001:db8::1]:0")};
   for (const TransportKind kind : {TransportKind::kRoce, TransportKind::kTcp, TransportKind::kIwarp,
                                    TransportKind::kDatagram}) {
     const runtime::PathUpdate note{3,
                                    {"fast", kind, false, addresses, {Errc::kNoDevice, "why"}, 104}};
-    Bytes bytes = pin("note-" + std::to_string(static_cast<int>(kind)), note.encode());
+    Bytes bytes = recorded("note-" + std::to_string(static_cast<int>(kind)), note.encode());
     // A later version's field, inside the path's block.
     bytes[2] = static_cast<std::byte>(std::to_integer<int>(bytes[2]) + 1);
     bytes.push_back(std::byte{0xff});
     const runtime::PathUpdate read =
         runtime::PathUpdate::decode(bytes).value_or(runtime::PathUpdate{});
     EXPECT_EQ(read.path, 3);
-    EXPECT_EQ(read.terms.name, "fast");
-    EXPECT_EQ(read.terms.transport, kind);
-    EXPECT_EQ(read.terms.addresses, addresses);
-    EXPECT_EQ(read.terms.problem.code, Errc::kNoDevice);
-    EXPECT_EQ(read.terms.traffic_class, 104);
+    EXPECT_EQ(read.params.name, "fast");
+    EXPECT_EQ(read.params.transport, kind);
+    EXPECT_EQ(read.params.addresses, addresses);
+    EXPECT_EQ(read.params.problem.code, Errc::kNoDevice);
+    EXPECT_EQ(read.params.traffic_class, 104);
   }
-  const runtime::HandshakeParams terms{{}, false, true, TransportKind::kRoce, {}, {{"roce"}}};
-  Bytes bytes = pin("terms", terms.encode());
+  const runtime::HandshakeParams params{{}, false, true, TransportKind::kRoce, {}, {{"roce"}}};
+  Bytes bytes = recorded("terms", params.encode());
   bytes.push_back(std::byte{0xff});
   const runtime::HandshakeParams read = runtime::HandshakeParams::decode(bytes).value();
-  EXPECT_TRUE(read.default_paths && !read.has_key && read.door.empty());
+  EXPECT_TRUE(read.default_paths && !read.has_key && read.listen_port.empty());
   EXPECT_EQ(read.require, TransportKind::kRoce);
 }
 
 TEST(RecordedValues, PrivateDataOfRdmaCm) {
   using transport::verbs::PrivateData;
-  Pins pin("v1/private_data");
-  const std::pair<const char*, Greeting> cases[] = {
-      {"dial", {Greeting::Kind::kDial, 0x01020304, bytes_of("ticket"), 5}},
-      {"accept", {Greeting::Kind::kAccept, 0x05060708, bytes_of("answer"), 3}},
-      {"accept-iwarp", {Greeting::Kind::kAccept, 9, bytes_of("answer"), 0, 0x7f0000001000}},
-      {"refuse", {Greeting::Kind::kRefuse, 0, bytes_of("\4")}},
-      {"failure", {Greeting::Kind::kFailure, 0, bytes_of("no memory")}},
+  Recording recorded("v1/private_data");
+  const std::pair<const char*, PrivateData> cases[] = {
+      {"dial", {PrivateData::Kind::kDial, 0x01020304, bytes_of("ticket"), 5}},
+      {"accept", {PrivateData::Kind::kAccept, 0x05060708, bytes_of("answer"), 3}},
+      {"accept-iwarp", {PrivateData::Kind::kAccept, 9, bytes_of("answer"), 0, 0x7f0000001000}},
+      {"refuse", {PrivateData::Kind::kRefuse, 0, bytes_of("\4")}},
+      {"failure", {PrivateData::Kind::kFailure, 0, bytes_of("no memory")}},
   };
-  for (const auto& [name, greeting] : cases) {
-    Bytes bytes = pin(name, greeting.encode());
+  for (const auto& [name, value] : cases) {
+    Bytes bytes = recorded(name, value.encode());
     bytes.resize(56);  // As rdma_cm pads it.
-    const Greeting read = Greeting::decode(bytes).value_or(Greeting{});
+    const PrivateData read = PrivateData::decode(bytes).value_or(PrivateData{});
     EXPECT_EQ(std::tie(read.kind, read.probe_key, read.mtu, read.probe_address),
-              std::tie(greeting.kind, greeting.probe_key, greeting.mtu, greeting.probe_address));
-    EXPECT_EQ(text_of(read.body), text_of(greeting.body));
+              std::tie(value.kind, value.probe_key, value.mtu, value.probe_address));
+    EXPECT_EQ(text_of(read.body), text_of(value.body));
   }
 }
 
-TEST(RecordedValues, GreetingsOfADatagramDial) {
+TEST(RecordedValues, PacketsOfADatagramDial) {
   using namespace transport::datagram;
-  Pins pin("v1/datagram_dial");
-  const std::tuple<const char*, Type, Greeting> cases[] = {
+  Recording recorded("v1/datagram_dial");
+  const std::tuple<const char*, Type, HandshakePacket> cases[] = {
       {"hello", Type::kHello, {1, 0, {}, 7472, 8972, 0x1112131415161718, bytes_of("ticket")}},
       {"hello-ud", Type::kHello, {1, 1, {}, 17, 1024, 0, bytes_of("ticket")}},
       {"retry", Type::kRetry, {.cookie = 0x1112131415161718}},
       {"welcome", Type::kWelcome, {1, 0, {}, 7472, 8972, 0, bytes_of("answer")}},
       {"declined", Type::kDeclined, {.note = bytes_of("\4")}},
-      {"no-listener", Type::kNobody, {.excuse = Excuse::kNoListener}},
-      {"other-version", Type::kNobody, {.excuse = Excuse::kVersion}},
-      {"other-carrier", Type::kNobody, {.excuse = Excuse::kCarrier}},
-      {"no-room", Type::kNobody, {.excuse = Excuse::kNoRoom}},
+      {"no-listener", Type::kNobody, {.refusal = Refusal::kNoListener}},
+      {"other-version", Type::kNobody, {.refusal = Refusal::kVersion}},
+      {"other-carrier", Type::kNobody, {.refusal = Refusal::kCarrier}},
+      {"no-room", Type::kNobody, {.refusal = Refusal::kNoRoom}},
   };
-  for (const auto& [name, type, greeting] : cases) {
-    const Bytes bytes = pin(name, greeting.encode(type, 0x0123456789abcdef));
+  for (const auto& [name, type, value] : cases) {
+    const Bytes bytes = recorded(name, value.encode(type, 0x0123456789abcdef));
     ByteView rest = bytes;
     Envelope envelope;
     ASSERT_TRUE(envelope.read(rest));
     EXPECT_EQ(envelope.type, type);
     EXPECT_EQ(envelope.id, 0x0123456789abcdef);
-    const auto fields = [](const Greeting& g) {
-      return std::tuple(g.over_ud, g.excuse, g.number, g.packet_bytes_max, g.cookie,
+    const auto fields = [](const HandshakePacket& g) {
+      return std::tuple(g.over_ud, g.refusal, g.number, g.packet_bytes_max, g.cookie,
                         text_of(g.note));
     };
-    EXPECT_EQ(fields(Greeting::decode(rest).value_or(Greeting{.number = 1})), fields(greeting));
+    EXPECT_EQ(fields(HandshakePacket::decode(rest).value_or(HandshakePacket{.number = 1})),
+              fields(value));
   }
 }
 
 TEST(RecordedValues, OfferAndClaimOfTheShim) {
   using preload::Offer;
-  Pins pin("v1/offer");
+  Recording recorded("v1/offer");
   runtime::Key key;
   key.fill(std::byte{0x33});
   const Offer offer{{0x0102030405060708, 0x1112131415161718}, 7471};
@@ -144,9 +145,10 @@ TEST(RecordedValues, OfferAndClaimOfTheShim) {
       {"ipv6", {at("[fe80::1%1]:40000"), at("[fe80::2%1]:6379")}},
   };
   for (const auto& [name, ends] : cases) {
-    const auto read = Offer::decode(pin("offer-" + name, offer.encode(key, ends)), key, ends);
+    const auto read = Offer::decode(recorded("offer-" + name, offer.encode(key, ends)), key, ends);
     EXPECT_TRUE(read && read->nonce == offer.nonce && read->port == offer.port);
-    EXPECT_EQ(Offer::nonce_of_claim(pin("claim-" + name, offer.claim(key, ends))), offer.nonce);
+    EXPECT_EQ(Offer::nonce_of_claim(recorded("claim-" + name, offer.claim(key, ends))),
+              offer.nonce);
   }
 }
 

@@ -32,7 +32,7 @@ class EndpointLink final : public DatagramLink, private PacketHandler {
     endpoint_->enter(id, *this);
   }
   ~EndpointLink() override {
-    hang_up();
+    send_close();
     endpoint_->leave(id(), *this);
   }
 

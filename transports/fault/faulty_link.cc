@@ -38,7 +38,7 @@ void FaultyLink::set_fault(const Fault* fault) {
 }
 
 std::unique_ptr<Link> FaultyLink::take_inner() {
-  assert(is_spent());
+  assert(is_finished());
   inner_->set_handler(*handler_);
   return std::move(inner_);
 }

@@ -30,8 +30,8 @@ class FaultyLink final : public Link, private LinkHandler {
   // blackhole.
   void set_fault(const Fault* fault);
   // Whether the fault is over, and nothing is left to deliver.
-  bool is_spent() const { return !fault_ && held_.empty() && !refused_ && !has_dropped_events_; }
-  // Only once is_spent(). The real link then reports to the handler again.
+  bool is_finished() const { return !fault_ && held_.empty() && !refused_ && !has_dropped_events_; }
+  // Only once is_finished(). The real link then reports to the handler again.
   std::unique_ptr<Link> take_inner();
 
   LinkCaps caps() const override;

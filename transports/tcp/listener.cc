@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "base/log.h"
-#include "transports/or_out_of_memory.h"
+#include "base/out_of_memory.h"
 #include "transports/tcp/preamble.h"
 #include "transports/tcp/socket.h"
 
@@ -107,7 +107,7 @@ void TcpListener::admit(Fd socket, const Address& remote) {
   entry->deadline = after(pool_.reactor.now(), limits_.wait_max);
   // The time that it has spent in the kernel's queue counts.
   entry->silent_since = pool_.reactor.now() - silence_of(socket);
-  const Result<> started = or_out_of_memory([&] {
+  const Result<> started = catch_out_of_memory([&] {
     return entry->acceptor.emplace(pool_, std::move(socket), remote, accept_handler_, remove)
         .start();
   });
@@ -121,7 +121,7 @@ void TcpListener::on_accept_failed(int error_number) {
   if ((error_number == EMFILE || error_number == ENFILE) && !pending_.empty()) {
     return pending_.front().acceptor->expire();
   }
-  pause(or_out_of_memory([&] { return error_from_errno("accept", error_number); }));
+  pause(catch_out_of_memory([&] { return error_from_errno("accept", error_number); }));
 }
 
 // The socket stays readable, so watching it now would spin.
@@ -134,7 +134,7 @@ void TcpListener::pause(const Error& why) {
 }
 
 void TcpListener::resume() {
-  const Result<> started = or_out_of_memory([this] { return start(); });
+  const Result<> started = catch_out_of_memory([this] { return start(); });
   if (!started) pause(started.error());
 }
 

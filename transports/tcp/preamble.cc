@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "transports/or_out_of_memory.h"
+#include "base/out_of_memory.h"
 #include "transports/tcp/socket.h"
 #include "transports/tcp/tcp_link.h"
 
@@ -47,7 +47,7 @@ class TcpDial final : public Dial {
 
  private:
   void on_ready() {
-    auto outcome = or_out_of_memory([this]() -> std::optional<Result<DialResult>> {
+    auto outcome = catch_out_of_memory([this]() -> std::optional<Result<DialResult>> {
       Result<bool> step = preamble_.write();  // This also reports a failure to connect.
       if (complete(step)) step = preamble_.read(kAnswerKinds);
       if (pending(step)) return std::nullopt;
@@ -171,7 +171,7 @@ PreambleAcceptor::PreambleAcceptor(BufferPool& pool, Fd socket, const Address& r
 Result<> PreambleAcceptor::start() { return preamble_.start(EPOLLIN); }
 
 void PreambleAcceptor::proceed(bool may_wait) {
-  auto outcome = or_out_of_memory([&]() -> std::optional<Result<>> {
+  auto outcome = catch_out_of_memory([&]() -> std::optional<Result<>> {
     const Result<bool> step = advance();
     if (!pending(step)) return step ? Result<>() : step.error();
     if (may_wait) return std::nullopt;

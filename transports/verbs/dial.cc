@@ -5,7 +5,6 @@
 
 #include "base/log.h"
 #include "base/out_of_memory.h"
-#include "transports/or_out_of_memory.h"
 #include "transports/verbs/connect.h"
 #include "transports/verbs/rc_link.h"
 #include "transports/verbs/wire.h"
@@ -55,7 +54,7 @@ class CmDial final : public Dial, private CmClient {
   // object, so it comes last.
   template <typename Step>
   void take(Step step) {
-    Outcome outcome = or_out_of_memory(step);
+    Outcome outcome = catch_out_of_memory(step);
     if (!outcome) return;
     release();
     std::exchange(callback_, nullptr)(std::move(*outcome));

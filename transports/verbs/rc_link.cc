@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "base/out_of_memory.h"
-#include "transports/or_out_of_memory.h"
 
 namespace dts::transport::verbs {
 namespace {
@@ -20,7 +19,7 @@ constexpr int kDestructorTries = 20;
 
 // The code survives even if there is no memory for the message.
 Error error_with_code(Errc code, const char* message) {
-  return {code, or_out_of_memory([&] { return Error{code, message}; }).message};
+  return {code, catch_out_of_memory([&] { return Error{code, message}; }).message};
 }
 
 }  // namespace
@@ -177,11 +176,11 @@ void RcLink::on_caught_up() {
 }
 
 // Failures. An exception in a poll would break the completion queue, and with it every link that
-// shares it. So each message is built inside or_out_of_memory().
+// shares it. So each message is built inside catch_out_of_memory().
 
 void RcLink::on_cm_event(CmEvent& event) {
   if (event.type == RDMA_CM_EVENT_ESTABLISHED || event.type == RDMA_CM_EVENT_TIMEWAIT_EXIT) return;
-  teardown_.fail(or_out_of_memory([&] {
+  teardown_.fail(catch_out_of_memory([&] {
     Error error = event.failure(port_);
     if (error.code != Errc::kClosed) error.code = Errc::kPathFailed;
     return error;
@@ -217,7 +216,7 @@ void RcLink::on_queue_broken(const Error& error) {
     teardown_.fail_instead(
         error_with_code(Errc::kRemoteAccess, "the peer's device refused a direct access"));
   } else if (completion.status != IBV_WC_SUCCESS && teardown_.stage() < Stage::kStopping) {
-    teardown_.fail(or_out_of_memory([&] { return explain(completion); }));
+    teardown_.fail(catch_out_of_memory([&] { return explain(completion); }));
   }
   sends().abandon(number);
   teardown_.advance();
@@ -229,7 +228,7 @@ void RcLink::on_queue_broken(const Error& error) {
     return teardown_.fail(
         error_with_code(Errc::kProtocol, "the peer sent something that fits no receive slot"));
   }
-  teardown_.fail(or_out_of_memory([&] { return explain(completion); }));
+  teardown_.fail(catch_out_of_memory([&] { return explain(completion); }));
 }
 
 // A port that is down, or a device that is removed, often fails a request before its event arrives.
@@ -262,14 +261,14 @@ std::optional<Error> RcLink::local_fault() const {
 
 [[gnu::noinline]] void RcLink::fail_call(std::string_view call, int status) {
   Error error =
-      or_out_of_memory([&] { return call_error(call, port_.device->name(), std::abs(status)); });
+      catch_out_of_memory([&] { return call_error(call, port_.device->name(), std::abs(status)); });
   teardown_.fail({Errc::kPathFailed, std::move(error.message)});
 }
 
 // A malformed message says more than the close that came after it, so it replaces that failure.
 [[gnu::noinline]] void RcLink::fail_protocol(std::string_view what) {
   receives_valid_ = false;
-  Error error = or_out_of_memory([&] {
+  Error error = catch_out_of_memory([&] {
     return Error{Errc::kProtocol, fmt::format("the peer sent a malformed {}", what)};
   });
   const std::optional<Error>& earlier = teardown_.failure();

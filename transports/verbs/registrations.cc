@@ -13,7 +13,6 @@
 #include "base/log.h"
 #include "base/out_of_memory.h"
 #include "base/thread.h"
-#include "transports/or_out_of_memory.h"
 
 namespace dts::transport::verbs {
 
@@ -75,7 +74,7 @@ Result<> Registrations::detach(Memory& memory) {
     memory.keys[slot].store(0, std::memory_order_relaxed);
     Result<> freed;
     call_unlocked(lock, region, slot, [&] {
-      freed = or_out_of_memory([&] { return deregister(slots_[slot].device, *held); });
+      freed = catch_out_of_memory([&] { return deregister(slots_[slot].device, *held); });
     });
     if (!freed) return freed;
   }

@@ -121,7 +121,7 @@ void ConnectionDrill::wrap_link(std::size_t index, bool changed) {
                          changed = true;
                        }
                        if (changed) injector->set_fault(fault ? &*fault : nullptr);
-                       if (injector->is_spent()) link = injector->take_inner();
+                       if (injector->is_finished()) link = injector->take_inner();
                      });
 }
 

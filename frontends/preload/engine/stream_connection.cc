@@ -51,19 +51,12 @@ void StreamConnection::close() {
   on_writable();
 }
 
-void StreamConnection::abort() {
-  impl().session().end({Errc::kAborted, "the socket is back on TCP"});
-}
+void StreamConnection::abort() { impl().abort("the socket is back on TCP"); }
 
 bool StreamConnection::in_doubt() {
-  const core::Session& session = impl().session();
-  if (session.phase() != core::Session::Phase::kRunning) return true;
-  unsigned up = 0;
-  for (std::size_t path = 0; path < impl().session_params().paths.size(); ++path) {
-    up |= session.has_link(path) ? 1U << path : 0;
-  }
-  paths_seen_up_ |= up;
-  return up != paths_seen_up_ || session.suspended() || session.waiting();
+  const auto [steady, paths_up] = impl().link_status();
+  paths_seen_up_ |= paths_up;
+  return !steady || paths_up != paths_seen_up_;
 }
 
 }  // namespace dts::preload

@@ -36,7 +36,7 @@ class StreamConnection {
   // Whether a path has failed or may be failing; the kernel socket may use the same cable. A path
   // counts as failed only if an earlier call saw it up, so the owner calls this regularly.
   bool in_doubt();
-  const Error& error() const { return impl().session().error(); }
+  const Error& error() const { return impl().error(); }
 
   // 0 until the accepting end has verified the claim, and again after a release.
   UpgradeId upgrade = 0;

@@ -6,7 +6,7 @@ cc_binary(
     deps = [
         "//base:io",
         "//tests/conformance:harness",
-        "//tests/host:famine",
+        "//tests/host:allocation_failure",
         "//tests/lab/verbs_faults",
         "//third_party:gtest_main",
         "//third_party:ibverbs",

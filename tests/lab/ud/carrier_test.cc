@@ -12,7 +12,7 @@
 
 #include "base/fd.h"
 #include "tests/conformance/recorder.h"
-#include "tests/host/famine.h"
+#include "tests/host/allocation_failure.h"
 #include "tests/lab/verbs_faults/faults.h"
 #include "transports/verbs/ud/ud.h"
 
@@ -257,10 +257,10 @@ TEST_P(UdCarrierTest, AFailedSendThatFindsNoMemoryForItsMessageBreaksIt) {
   open();
   spoil_sends();
   send(pattern(1000, 1));
-  test::Famine famine(0);
-  for (const TimePoint deadline = Clock::now() + 30s; !famine.has_begun();) {
+  test::AllocationFailure failure(0);
+  for (const TimePoint deadline = Clock::now() + 30s; !failure.has_begun();) {
     ASSERT_LT(Clock::now(), deadline);
-    famine.run([&] { return carrier->prepare_to_sleep(); });
+    failure.run([&] { return carrier->prepare_to_sleep(); });
   }
   expect_broken("out of memory");
 }

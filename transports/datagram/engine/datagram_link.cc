@@ -227,7 +227,7 @@ void DatagramLink::run_due_work(TimePoint now) {
   }
   if (stage_ == Stage::kLingering &&
       (now >= linger_until_ || (recovery_.empty() && unsent_.empty()))) {
-    hang_up();
+    send_close();
   }
   tell_handler();
   schedule();
@@ -271,7 +271,7 @@ void DatagramLink::fail(Error error) {
     owed_ = Owed::kFailure;
     failure_ = std::move(error);
   }
-  hang_up();
+  send_close();
   wake_by({});
 }
 
@@ -288,12 +288,12 @@ void DatagramLink::fence(FenceWhen when) {
     probe_at_ = kNever;
     flush();
   } else {
-    hang_up();
+    send_close();
   }
   wake_by({});
 }
 
-void DatagramLink::hang_up() {
+void DatagramLink::send_close() {
   if (std::exchange(stage_, Stage::kEnded) != Stage::kEnded) send_unreliable(Type::kClose);
 }
 

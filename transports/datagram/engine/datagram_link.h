@@ -75,7 +75,7 @@ class DatagramLink : public Link {
 
   void fail(Error error);
   // For a subclass's destructor: tells the peer, unless that has been done.
-  void hang_up();
+  void send_close();
 
  private:
   enum class Stage : std::uint8_t {

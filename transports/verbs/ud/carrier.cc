@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "base/out_of_memory.h"
-#include "transports/or_out_of_memory.h"
 #include "transports/verbs/ud/ah_cache.h"
 #include "transports/verbs/ud/receiver.h"
 #include "transports/verbs/ud/sender.h"
@@ -44,7 +43,7 @@ class UdCarrier final : public datagram::Carrier {
   // Runs a call of the sender's, which needs memory only for the message of a failure.
   template <typename Call>
   void check(Call call) {
-    if (const Result<> result = or_out_of_memory(call); !result) [[unlikely]]
+    if (const Result<> result = catch_out_of_memory(call); !result) [[unlikely]]
       fail(result.error());
   }
   void on_device_event(const DeviceEvent& event);

@@ -1,4 +1,4 @@
-#include "tests/host/famine.h"
+#include "tests/host/allocation_failure.h"
 
 #include <cstdlib>
 #include <mutex>
@@ -10,26 +10,26 @@ namespace {
 thread_local bool running = false;
 thread_local bool enlisted = false;
 std::mutex mutex;
-Famine* present = nullptr;
+AllocationFailure* present = nullptr;
 
 }  // namespace
 
-Famine::Scope::Scope(Famine& famine) {
+AllocationFailure::Scope::Scope(AllocationFailure& failure) {
   const std::lock_guard lock(mutex);
-  present = &famine;
+  present = &failure;
   running = true;
 }
 
-Famine::Scope::~Scope() {
+AllocationFailure::Scope::~Scope() {
   const std::lock_guard lock(mutex);
   if (present->has_begun_ && present->calls_ != 0) --present->calls_;
   present = nullptr;
   running = false;
 }
 
-void Famine::enlist_this_thread() { enlisted = true; }
+void AllocationFailure::enlist_this_thread() { enlisted = true; }
 
-bool Famine::refuses_allocation() {
+bool AllocationFailure::refuses_allocation() {
   if (!running && !enlisted) return false;
   const std::lock_guard lock(mutex);
   if (present == nullptr) return false;
@@ -44,7 +44,8 @@ bool Famine::refuses_allocation() {
 
 // Every form is here, because a sanitizer brings its own of any that is left out.
 void* operator new(std::size_t size, const std::nothrow_t& /*unused*/) noexcept {
-  return dts::test::Famine::refuses_allocation() ? nullptr : std::malloc(size == 0 ? 1 : size);
+  return dts::test::AllocationFailure::refuses_allocation() ? nullptr
+                                                            : std::malloc(size == 0 ? 1 : size);
 }
 void* operator new(std::size_t size) {
   void* block = operator new(size, std::nothrow);

@@ -6,11 +6,11 @@
 namespace dts::test {
 
 // A simulated shortage of memory. Only one may be inside run() at a time.
-class Famine {
+class AllocationFailure {
  public:
   // Counting only what happens inside run(): `spared` allocations succeed, and `refused` then fail.
   // With `calls`, so does every later one, until that many more calls of run() have ended.
-  explicit Famine(std::size_t spared, std::size_t calls = 0, std::size_t refused = 1)
+  explicit AllocationFailure(std::size_t spared, std::size_t calls = 0, std::size_t refused = 1)
       : spared_(spared), calls_(calls), refused_(refused) {}
 
   // Runs `call`. Allocations fail on the calling thread, and on threads that have enlisted.
@@ -27,7 +27,7 @@ class Famine {
 
  private:
   struct Scope {
-    explicit Scope(Famine& famine);
+    explicit Scope(AllocationFailure& failure);
     ~Scope();
   };
 
