@@ -22,7 +22,8 @@ inline std::string_view text_of(ByteView bytes) {
 
 // Whether [offset, offset + size) lies in [0, limit), with no overflow.
 constexpr bool fits(std::uint64_t offset, std::uint64_t size, std::uint64_t limit) {
-  return offset <= limit && size <= limit - offset;
+  std::uint64_t end = 0;
+  return !__builtin_add_overflow(offset, size, &end) && end <= limit;
 }
 
 template <typename T>

@@ -51,6 +51,11 @@ class Ring {
   // wraps.
   std::span<T> run_from(std::uint64_t position) { return run(position, tail_ - position); }
   std::span<T> spare_run() { return run(tail_, usable_ - size()); }
+  // At most `wanted` of those. One spare slot always lies in one piece, which saves some checks.
+  std::span<T> spare_run(std::size_t wanted) {
+    if (wanted == 1) return size() < usable_ ? std::span(&at(tail_), 1) : std::span<T>();
+    return run(tail_, std::min(wanted, usable_ - size()));
+  }
   void push_filled(std::size_t count) { tail_ += count; }
   // Makes sure of one spare slot. False if the ring is full.
   bool make_room() {

@@ -46,8 +46,9 @@ def declared() -> list[tuple[dict[str, Any], bool]]:
     source = "".join(f'#include <dts/{header.name}>\n'
                      for header in sorted(Path("include/dts").glob("*.h"))
                      if not header.name.startswith("asio"))
-    dump = run("clang++-16", "-std=c++20", "-Iinclude", "-fsyntax-only", "-Xclang", "-ast-dump=json",
-               "-Xclang", "-ast-dump-filter=dts", "-xc++", "-", text=source)
+    dump = run("clang++-16", "-std=c++20", "-Iinclude", "-fsyntax-only",
+               "-Xclang", "-ast-dump=json", "-Xclang", "-ast-dump-filter=dts", "-xc++", "-",
+               text=source)
     trees = json.loads("[" + dump.replace("\n}\n{", "\n},{") + "]")
     return [each for tree in trees for each in functions(tree, True) if "mangledName" in each[0]]
 

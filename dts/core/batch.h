@@ -2,10 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstring>
 #include <span>
+
+#include "base/out_of_memory.h"
+#include "base/ring.h"
 
 namespace dts::core {
 
@@ -15,6 +17,13 @@ inline constexpr std::size_t kRunMax = 32;
 template <typename T>
 std::span<T> at_most(std::size_t count, std::span<T> all) {
   return all.first(std::min(count, all.size()));
+}
+
+// Grows a queue so that a batch of this size is seldom split by its wrap. That only saves time, so
+// a failed allocation is ignored.
+template <typename T>
+void prepare_for_runs(Ring<T>& queue, std::size_t batch_size) {
+  if (batch_size > 1) if_memory_allows([&] { queue.expect_runs(std::min(batch_size, kRunMax)); });
 }
 
 // memcpy for a loop. It copies 32 to 64 bytes with four overlapping moves, which cost less than the

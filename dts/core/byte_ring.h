@@ -55,7 +55,6 @@ class ByteRing {
     return {bytes_.get(), bytes_ ? std::min(end_ + room(), capacity_) : 0};
   }
   std::size_t end() const { return end_; }
-  ByteView all() const { return {bytes_.get(), capacity_}; }
 
   // The contiguous bytes at `position`, `limit` at most.
   ByteSpan at(std::size_t position, std::size_t limit) const {

@@ -68,9 +68,12 @@ std::size_t DataPlane::admit(std::span<const Operation> operations) {
 
 bool DataPlane::on_transfers_done(std::size_t count) {
   inflight_.on_done(count);
+  if (queue_.can_advance()) [[unlikely]] {
+    advance();
+    if (closed()) return true;
+  }
   // What has not left may have been waiting for these.
-  return queue_.can_advance() || !requester_.has_issued_all() || replies_due_ ||
-         freed_when_full_ != 0;
+  return !requester_.has_issued_all() || replies_due_ || freed_when_full_ != 0;
 }
 
 bool DataPlane::take_whole_messages(ByteView& stream) {

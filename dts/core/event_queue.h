@@ -2,7 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstddef>
+#include <cstring>
 #include <span>
 #include <utility>
 #include <vector>
@@ -10,6 +13,19 @@
 #include "dts/event.h"
 
 namespace dts::core {
+
+// Fills in the event of a successful operation, with one store for its first two fields.
+inline void set_success(Event& event, Event::Kind kind, ConnectionId connection, std::uint64_t id,
+                        std::size_t size) {
+  static_assert(offsetof(Event, status) == 1);
+  const auto head =
+      std::bit_cast<std::uint16_t>(std::array{kind, static_cast<Event::Kind>(Errc::kOk)});
+  std::memcpy(static_cast<void*>(&event), &head, sizeof head);
+  event.connection = connection;
+  event.id = id;
+  event.size = size;
+  event.value = 0;
+}
 
 // Unlike a vector, it lets a loop fill many places with one check for room.
 class EventQueue {

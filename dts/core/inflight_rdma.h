@@ -55,22 +55,9 @@ class InflightRdma {
   }
 
   void on_done(std::size_t count) {
-    // A record is missing if memory ran out just after its transfer started.
-    while (count != 0 && !idle()) {
-      Record& oldest = records_.front();
-      if (oldest.run == 0) [[unlikely]] {
-        finish_chunk();
-        --count;
-        continue;
-      }
-      const std::size_t done = std::min(count, oldest.run);
-      const std::uint64_t bytes = queue_.confirm_run(oldest.seq, done);
-      bytes_out_ -= bytes;
-      one_sided_bytes_ += bytes;
-      oldest.seq += done;
-      if ((oldest.run -= done) == 0) records_.pop_until(records_.head() + 1);
-      count -= done;
-    }
+    if (!idle() && count <= records_.front().run) [[likely]]
+      return finish_run(count);
+    finish_records(count);
   }
 
   void on_access_error() {
@@ -96,7 +83,30 @@ class InflightRdma {
     std::size_t run = 0;  // How many operations, from `seq` on. 0 for a chunk.
   };
 
-  [[gnu::noinline]] void finish_chunk() {
+  [[gnu::noinline]] void finish_records(std::size_t count) {
+    // A record is missing if memory ran out just after its transfer started.
+    while (count != 0 && !idle()) {
+      const std::size_t done = std::min(count, records_.front().run);
+      done != 0 ? finish_run(done) : finish_chunk();
+      count -= std::max<std::size_t>(done, 1);
+    }
+  }
+
+  void finish_run(std::size_t count) {
+    Record& oldest = records_.front();
+    const Seq seq = oldest.seq;
+    if (count == oldest.run) [[likely]] {
+      records_.pop_until(records_.head() + 1);
+    } else {
+      oldest.seq += count;
+      oldest.run -= count;
+    }
+    const std::uint64_t bytes = queue_.confirm_run(seq, count);
+    bytes_out_ -= bytes;
+    one_sided_bytes_ += bytes;
+  }
+
+  void finish_chunk() {
     const Record chunk = records_.front();
     records_.pop();
     ReplayEntry& entry = queue_.at(chunk.seq);

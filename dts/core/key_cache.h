@@ -13,7 +13,10 @@ namespace dts::core {
 
 // Whether an access lies in the region that a key is for. Rights are checked apart from this.
 inline bool covers(const KeyFrame& key, const Target& at, std::uint64_t size) {
-  return at.region == key.region && at.token == key.token && fits(at.start, size, key.size);
+  std::uint64_t end = 0;
+  if (__builtin_add_overflow(at.start, size, &end)) [[unlikely]]
+    return false;
+  return end <= key.size && at.region == key.region && at.token == key.token;
 }
 
 // A put or get needs the peer's key for the region. This asks for a key at its first use and keeps

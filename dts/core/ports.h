@@ -29,10 +29,7 @@ class EventWriter {
 
   void emit(Event::Kind kind, Errc status = Errc::kOk, std::uint64_t id = 0, std::size_t size = 0,
             std::uint64_t value = 0) const {
-    emit({kind, status, connection_, id, size, value});
-  }
-  void emit(const Event& event) const {
-    *queue_->room_for(1) = event;
+    *queue_->room_for(1) = {kind, status, connection_, id, size, value};
     queue_->push_filled(1);
   }
   EventQueue& queue() const { return *queue_; }

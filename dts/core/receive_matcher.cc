@@ -12,6 +12,7 @@ namespace {
 template <typename Receive>
 std::size_t fill_receives(std::span<const Operation> operations, Receive* first) {
   Receive* receive = first;
+#pragma GCC unroll 4
   for (const Operation& operation : operations) {
     if (operation.kind != Operation::Kind::kReceive || !SgList::has_lone_buffer(operation))
         [[unlikely]] {
@@ -51,7 +52,7 @@ void copy_messages(std::span<const Receive> receives, std::size_t left, Connecti
       break;
     }
     last = frame.seq;
-    *event++ = {Event::Kind::kMessage, Errc::kOk, connection, receive.id, size};
+    set_success(*event++, Event::Kind::kMessage, connection, receive.id, size);
     copy_short(into.data, next + kMessageOverhead, size);
     next += kMessageOverhead + size;
   }
@@ -69,10 +70,10 @@ ReceiveMatcher::ReceiveMatcher(const Limits& limits, EventWriter events)
 
 std::size_t ReceiveMatcher::post(std::span<const Operation> operations) {
   if (!has_work_for_receives()) [[likely]] {
-    if (operations.size() > 1) receives_.expect_runs(std::min(operations.size(), kRunMax));
-    const std::span<Receive> slots = receives_.spare_run();
+    prepare_for_runs(receives_, operations.size());
+    const std::span<Receive> slots = receives_.spare_run(operations.size());
     const std::size_t count =
-        loop_over<fill_receives<Receive>>(at_most(slots.size(), operations), slots.data());
+        loop_over<fill_receives<Receive>>(operations.first(slots.size()), slots.data());
     receives_.push_filled(count);
     if (count != 0) [[likely]]
       return count;
@@ -96,7 +97,9 @@ std::size_t ReceiveMatcher::post(std::span<const Operation> operations) {
 Seq ReceiveMatcher::take_whole_messages(ByteView& stream, Seq last) {
   while (!filling() && !receives_.empty() && stream.size() > kMessageOverhead) {
     const std::span<const Receive> waiting = at_most(kRunMax, receives_.run_from(receives_.head()));
-    Event* const events = events_.queue().room_for(waiting.size());
+    // Without this much room the frames are parsed one by one, which needs room for one event.
+    Event* events = nullptr;
+    if (!if_memory_allows([&] { events = events_.queue().room_for(waiting.size()); })) break;
     // No message in this much of the stream can be beyond the credit.
     const ByteView allowed = at_most(credit_left() - credit_for(0), stream);
     MessagesTaken taken{.next = allowed.data(), .last = last};

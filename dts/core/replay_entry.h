@@ -43,10 +43,16 @@ struct EntryHead {
   bool needs_ack() const { return kind == Kind::kMessage || (flags & kWithNotice) != 0; }
 };
 
-// Slots are reused without being cleared, so a field is set only for the kinds that use it.
-struct ReplayEntry : EntryHead {
+struct EntryProgress {
   std::uint32_t confirmed = 0;   // Leading bytes that need no replay.
   std::uint32_t direct_out = 0;  // Puts and gets that still hold its buffer.
+
+  // With one store.
+  void clear_progress() { std::memset(static_cast<void*>(this), 0, sizeof *this); }
+};
+
+// Slots are reused without being cleared, so a field is set only for the kinds that use it.
+struct ReplayEntry : EntryHead, EntryProgress {
   std::uint32_t size = 0;
   std::uint32_t notice = 0;
   std::uint64_t id = 0;

@@ -16,7 +16,8 @@ using Op = Operation::Kind;
 Errc set_target(ReplayEntry& entry, std::size_t size, const RemoteSlice& slice, Rights needed) {
   if (!allows(slice.rights, needed)) return Errc::kAccessDenied;
   if (size > slice.size) return Errc::kOutOfBounds;
-  entry.at = {slice.region, slice.token, slice.offset};
+  static_assert(offsetof(RemoteSlice, offset) == offsetof(Target, start), "they begin alike");
+  std::memcpy(static_cast<void*>(&entry.at), &slice, sizeof entry.at);
   return Errc::kOk;
 }
 
@@ -24,14 +25,16 @@ Errc set_target(ReplayEntry& entry, std::size_t size, const RemoteSlice& slice, 
 // `kind` is the operation's, passed apart so that a loop over one kind compiles to one case.
 Errc describe(ReplayEntry& entry, const Operation& operation, Op kind, std::size_t size,
               std::size_t eager_bytes_max) {
-  entry.confirmed = entry.direct_out = 0;
+  entry.clear_progress();
   entry.size = static_cast<std::uint32_t>(size);
-  entry.notice = 0;
   entry.id = operation.id;
   switch (kind) {
     case Op::kSend:
-      entry.set_head(size <= eager_bytes_max ? EntryHead::plain(Kind::kMessage)
-                                             : EntryHead::plain(Kind::kLargeMessage));
+      if (size > eager_bytes_max) [[unlikely]] {
+        entry.set_head(EntryHead::plain(Kind::kLargeMessage));
+        return Errc::kOk;
+      }
+      entry.set_head(EntryHead::plain(Kind::kMessage));
       return Errc::kOk;
     case Op::kWrite:
       entry.set_head(EntryHead::plain(Kind::kWrite));
@@ -73,6 +76,7 @@ bool is_plain(const Operation& operation, Op kind) {
 template <Op Direction>
 std::size_t fill_transfers(std::span<const Operation> operations, ReplayEntry* first) {
   ReplayEntry* entry = first;
+#pragma GCC unroll 4
   for (const Operation& operation : operations) {
     if (!is_plain(operation, Direction)) [[unlikely]]
       break;
@@ -93,6 +97,7 @@ struct FilledMessages {
 FilledMessages fill_messages(std::span<const Operation> operations, ReplayEntry* first,
                              std::size_t eager_bytes_max, ByteSpan ring, std::size_t place) {
   ReplayEntry* entry = first;
+#pragma GCC unroll 4
   for (const Operation& operation : operations) {
     const ConstBuffer body = operation.buffer;
     if (!is_plain(operation, Op::kSend) || place + body.size() > ring.size()) [[unlikely]]
@@ -105,10 +110,6 @@ FilledMessages fill_messages(std::span<const Operation> operations, ReplayEntry*
     place += body.size();
   }
   return {static_cast<std::size_t>(entry - first), place};
-}
-
-Event success_of(const ReplayEntry& entry, ConnectionId connection) {
-  return {Event::Kind::kDone, Errc::kOk, connection, entry.id, entry.size};
 }
 
 bool is_refusal(Errc status) {
@@ -137,11 +138,11 @@ std::size_t ReplayQueue::admit(std::span<const Operation> operations) {
 
 template <Op OfKind>
 std::size_t ReplayQueue::admit_plain(std::span<const Operation> operations) {
-  if (operations.size() > 1) entries_.expect_runs(std::min(operations.size(), kRunMax));
-  const std::span<ReplayEntry> slots = entries_.spare_run();
+  prepare_for_runs(entries_, operations.size());
+  const std::span<ReplayEntry> slots = entries_.spare_run(operations.size());
   if (slots.empty()) [[unlikely]]
     return 0;
-  operations = at_most(slots.size(), operations);
+  operations = operations.first(slots.size());
   if constexpr (OfKind == Op::kSend) {
     const ByteSpan ring = bodies_.up_to_wrap();
     const auto [count, place] = loop_over<fill_messages>(
@@ -190,6 +191,7 @@ std::size_t ReplayQueue::admit_plain(std::span<const Operation> operations) {
     close_ = seq;
   }
   entries_.push_filled(1);
+  advance_due_ |= entry.done;
   return true;
 }
 
@@ -313,24 +315,18 @@ void ReplayQueue::fail(Seq seq, Errc status) {
 
 std::uint64_t ReplayQueue::confirm_run(Seq seq, std::size_t count) {
   const std::span<ReplayEntry> run(&at(seq), count);
-  // An acknowledgement may have confirmed some of them already.
-  const bool is_next = seq == complete_next_ && seq > received_;
+  // Usually nothing is ahead of them in the queue, and the peer has confirmed or refused none.
+  if (seq != first() || seq <= received_ || seq <= last_failed_) [[unlikely]]
+    return confirm_each(run);
+  const std::uint64_t bytes = complete_run(run);
+  confirmed_bytes_ += bytes;
+  if (run.front().kind == Kind::kWrite) last_completed_write_ = complete_next_ - 1;
+  entries_.pop_until(complete_next_);
+  return bytes;
+}
+
+[[gnu::noinline]] std::uint64_t ReplayQueue::confirm_each(std::span<ReplayEntry> run) {
   std::uint64_t bytes = 0;
-  if (is_next) [[likely]] {
-    bytes = complete_run(run);
-    confirmed_bytes_ += bytes;
-    if (run.front().kind == Kind::kWrite) last_completed_write_ = complete_next_ - 1;
-    if (first() == seq) [[likely]] {
-      entries_.pop_until(complete_next_);
-      return bytes;
-    }
-    for (ReplayEntry& entry : run) {
-      entry.done = true;
-      entry.confirmed = entry.size;
-      entry.direct_out = 0;
-    }
-    return bytes;
-  }
   for (ReplayEntry& entry : run) {
     --entry.direct_out;
     confirm(entry, entry.size);
@@ -348,24 +344,20 @@ std::uint64_t ReplayQueue::complete_run(std::span<const ReplayEntry> run) {
   const ConnectionId connection = events_.connection();
   std::uint64_t bytes = 0;
   for (const ReplayEntry& entry : run) {
-    *event++ = success_of(entry, connection);
     bytes += entry.size;
+    set_success(*event++, Event::Kind::kDone, connection, entry.id, entry.size);
   }
   return bytes;
 }
 
 [[gnu::noinline]] void ReplayQueue::advance() {
+  advance_due_ = false;
   for (; complete_next_ < end(); ++complete_next_) {
     const ReplayEntry& entry = at(complete_next_);
     if (!entry.done || entry.direct_out != 0) break;
-    Event event = success_of(entry, events_.connection());
-    if (entry.failed()) {
-      event.status = entry.status;
-      event.size = 0;
-    } else if (entry.kind == Kind::kAtomic) {
-      event.value = entry.value;
-    }
-    events_.emit(event);
+    const bool ok = !entry.failed();
+    events_.emit(Event::Kind::kDone, entry.status, entry.id, ok ? entry.size : 0,
+                 ok && entry.kind == Kind::kAtomic ? entry.value : 0);
     if (entry.kind == Kind::kWrite && !entry.failed()) last_completed_write_ = complete_next_;
   }
   Seq seq = first();

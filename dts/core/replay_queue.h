@@ -24,8 +24,10 @@ class ReplayQueue {
 
   // Validates and appends the leading operations, and returns how many: none if the queue is full.
   // An invalid operation is taken too, and fails alone in its turn. If memory runs out it throws,
-  // and has taken none. Call advance() afterwards if can_advance().
+  // and has taken none.
   std::size_t admit(std::span<const Operation> operations);
+  // Whether admit() has left an operation that is done for advance() to complete.
+  bool advance_due() const { return advance_due_; }
 
   Seq first() const { return entries_.head(); }
   Seq end() const { return entries_.tail(); }
@@ -80,6 +82,7 @@ class ReplayQueue {
   std::size_t admit_plain(std::span<const Operation> operations);
   bool admit_one(const Operation& operation);
   std::uint64_t complete_run(std::span<const ReplayEntry> run);
+  std::uint64_t confirm_each(std::span<ReplayEntry> run);
   void retire_received(Seq received);
   void fail(Seq seq, Errc status);
 
@@ -97,6 +100,7 @@ class ReplayQueue {
   Seq proven_ = 0;
   Seq close_ = 0;
   Seq last_failed_ = 0;  // The newest failure. An operation that is linked to it is cancelled.
+  bool advance_due_ = false;
   std::uint64_t confirmed_bytes_ = 0;
 };
 

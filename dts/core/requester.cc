@@ -21,15 +21,15 @@ struct MessageCursor {
 };
 
 // Frames and charges the leading plain messages, while the total charge stays within `charged_max`.
-MessageCursor frame_messages(std::span<ReplayEntry> entries, ByteView bodies,
+// Their bodies lie one after another, from `body` on.
+MessageCursor frame_messages(std::span<ReplayEntry> entries, const std::byte* body,
                              std::size_t payload_bytes_max, std::uint64_t charged_max,
                              Credits::Charge* charge, MessageCursor next) {
+#pragma GCC unroll 4
   for (ReplayEntry& entry : entries) {
     const std::size_t size = entry.size;
-    const std::size_t place = entry.value;
     if (!entry.is_plain(Kind::kMessage) || size > payload_bytes_max ||
-        next.charged + credit_for(size) > charged_max || place + size > bodies.size())
-        [[unlikely]] {
+        next.charged + credit_for(size) > charged_max) [[unlikely]] {
       break;
     }
     entry.issued = true;
@@ -38,7 +38,8 @@ MessageCursor frame_messages(std::span<ReplayEntry> entries, ByteView bodies,
     ByteWriter writer({next.frame, kMessageOverhead});
     transport::put_frame_prefix(writer, kMessageHeaderBytes, size);
     encode(MessageFrame{next.seq++, 0, static_cast<std::uint32_t>(size), 0}, writer);
-    copy_short(next.frame + kMessageOverhead, bodies.data() + place, size);
+    copy_short(next.frame + kMessageOverhead, body, size);
+    body += size;
     next.frame += kMessageOverhead + size;
   }
   return next;
@@ -49,10 +50,12 @@ bool is_one_transfer(const ReplayEntry& entry, Kind kind, std::size_t chunk_byte
   return entry.is_plain(kind) && entry.local.lone_buffer().size - 1 < chunk_bytes;
 }
 
-transport::Transfer begin_transfer(ReplayEntry& entry, std::uint64_t remote_address) {
+void begin_transfer(ReplayEntry& entry, std::uint64_t remote_address,
+                    transport::Transfer& transfer) {
+  std::memcpy(&transfer.local, &entry.local.lone_buffer(), sizeof transfer.local);
+  transfer.remote_address = remote_address;
   entry.issued = true;
   entry.direct_out = 1;
-  return {entry.local.lone_buffer(), remote_address};
 }
 
 struct Selected {
@@ -67,13 +70,14 @@ template <Kind OfKind>
                                             transport::Transfer* transfers, Selected so_far) {
   transport::Transfer* next = transfers + so_far.count;
   std::uint64_t bytes = so_far.bytes;
+#pragma GCC unroll 4
   for (ReplayEntry& entry : entries) {
     const std::size_t size = entry.local.lone_buffer().size;
     if (!is_one_transfer(entry, OfKind, chunk_bytes) || !covers(key, entry.at, size) ||
         bytes >= bytes_allowed) [[unlikely]] {
       break;
     }
-    *next++ = begin_transfer(entry, key.base.address + entry.at.start);
+    begin_transfer(entry, key.base.address + entry.at.start, *next++);
     bytes += size;
   }
   return {static_cast<std::size_t>(next - transfers), bytes};
@@ -97,10 +101,7 @@ void Requester::issue(SendQuantum& quantum) try {
     mode_ = Mode::kUndecided;
   }
   for (; !has_issued_all() && !quantum.exhausted(); ++cursor_, mode_ = Mode::kUndecided) {
-    ReplayEntry& entry = queue_.at(cursor_);
-    if (!needs_issue(entry)) [[unlikely]]
-      continue;
-    if (must_wait_for_reads(entry) || !issue_entry(entry, quantum)) return;
+    if (!issue_next(queue_.at(cursor_), quantum)) return;
   }
 } catch (const std::bad_alloc&) {
   // Part of the operation may have left, so its outcome is unknown.
@@ -189,7 +190,29 @@ bool Requester::must_wait_for_reads(const ReplayEntry& entry) {
 
 // Each issue_ function returns whether the operation at the cursor has now left entirely. One that
 // sends a run first moves the cursor to the run's last operation.
+bool Requester::issue_next(ReplayEntry& entry, SendQuantum& quantum) {
+  if (entry.is_plain(Kind::kWrite)) return issue_plain<Kind::kWrite>(entry, quantum);
+  if (entry.is_plain(Kind::kMessage)) return issue_plain<Kind::kMessage>(entry, quantum);
+  if (entry.is_plain(Kind::kRead)) return issue_plain<Kind::kRead>(entry, quantum);
+  return issue_any(entry, quantum);
+}
+
+// Both of these apply the same rules. The stores here change nothing: they show the compiler what
+// is known of a plain operation, so that it leaves out the checks that cannot apply.
+template <Kind OfKind>
+bool Requester::issue_plain(ReplayEntry& entry, SendQuantum& quantum) {
+  mode_ = Mode::kUndecided;
+  entry.set_head(EntryHead::plain(OfKind));
+  return issue_entry(entry, quantum);
+}
+[[gnu::noinline]] bool Requester::issue_any(ReplayEntry& entry, SendQuantum& quantum) {
+  return issue_entry(entry, quantum);
+}
+
 bool Requester::issue_entry(ReplayEntry& entry, SendQuantum& quantum) {
+  if (!needs_issue(entry)) [[unlikely]]
+    return true;
+  if (must_wait_for_reads(entry)) return false;
   if (entry.kind == Kind::kWrite) return issue_write(entry, quantum);
   if (entry.kind == Kind::kRead) return issue_read(entry, quantum);
   return entry.kind == Kind::kMessage ? issue_message(entry, quantum) : issue_other(entry, quantum);
@@ -216,7 +239,10 @@ bool Requester::issue_entry(ReplayEntry& entry, SendQuantum& quantum) {
 bool Requester::issue_message(ReplayEntry& entry, SendQuantum& quantum) {
   if (mode_ == Mode::kUndecided) [[likely]] {
     if (!credits_.allows(entry.size)) return false;
-    if (issue_message_run(entry, quantum)) [[likely]]
+    // An empty message cannot begin a run: it holds no bytes of the ring, which may have rewound
+    // since, so the next body need not follow its place.
+    const bool begins_run = entry.is_plain(Kind::kMessage) && entry.size != 0;
+    if (begins_run && issue_message_run(entry, quantum)) [[likely]]
       return true;
     offset_ = 0;
   }
@@ -225,17 +251,17 @@ bool Requester::issue_message(ReplayEntry& entry, SendQuantum& quantum) {
 
 // Writes whole frames straight into the link's buffer, if it offers one.
 bool Requester::issue_message_run(const ReplayEntry& first, SendQuantum& quantum) {
-  if (!first.is_plain(Kind::kMessage)) [[unlikely]]
-    return false;
   const ByteSpan room = quantum.link().frame_room(kMessageOverhead + first.size);
   const std::span<Credits::Charge> charges = credits_.spare_run();
-  // A message takes more credit than it takes of the room or the quantum, so one bound serves all.
+  // The run also ends with the quantum, and where the ring of bodies wraps.
+  const ByteView bodies = queue_.bodies().at(first.value, quantum.bytes_left());
+  // A message takes more credit than it takes of the room or the bodies, so one bound serves all.
   static_assert(kItemBytes >= kMessageOverhead);
   const std::uint64_t charged_max =
       credits_.charged() + std::min({credits_.left(), room.size() + (kItemBytes - kMessageOverhead),
-                                     credit_for(quantum.bytes_left())});
+                                     credit_for(bodies.size())});
   const MessageCursor end = loop_over<frame_messages>(
-      at_most(charges.size(), run_at_cursor()), queue_.bodies().all(), quantum.payload_bytes_max(),
+      at_most(charges.size(), run_at_cursor()), bodies.data(), quantum.payload_bytes_max(),
       charged_max, charges.data(), MessageCursor{cursor_, credits_.charged(), room.data()});
   const std::size_t count = end.seq - cursor_;
   if (count == 0) [[unlikely]]
@@ -270,18 +296,20 @@ bool Requester::issue_write(ReplayEntry& entry, SendQuantum& quantum) {
     return issue_notice(entry, quantum);
   if (!goes_direct(entry, Rights::kWrite, quantum)) [[unlikely]]
     return !waits_for_key(entry, quantum) && issue_write_frames(entry, quantum);
-  return issue_direct<Kind::kWrite>(entry, quantum) && issue_notice(entry, quantum);
+  const bool has_notice = (entry.flags & kWithNotice) != 0;
+  return issue_direct<Kind::kWrite>(entry, quantum) &&
+         (!has_notice || issue_notice(entry, quantum));
 }
 
 [[gnu::noinline]] bool Requester::issue_write_frames(ReplayEntry& entry, SendQuantum& quantum) {
+  const std::uint32_t notice = (entry.flags & kWithNotice) != 0 ? entry.notice : 0;
   while (true) {
     const ByteView chunk = entry.local.bytes_at(offset_, quantum.payload_bytes_max());
     const bool last = offset_ + chunk.size() == entry.size;
     const auto flags = static_cast<std::uint8_t>(last ? entry.flags : entry.flags & ~kWithNotice);
     const bool with_notice = (flags & kWithNotice) != 0;
     if (with_notice && !credits_.allows(0)) return false;
-    if (!quantum.send(WriteFrame{cursor_, flags, entry.at, entry.size, offset_, entry.notice},
-                      chunk)) {
+    if (!quantum.send(WriteFrame{cursor_, flags, entry.at, entry.size, offset_, notice}, chunk)) {
       return false;
     }
     if (with_notice) credits_.charge(cursor_, 0);
@@ -294,7 +322,7 @@ bool Requester::issue_write(ReplayEntry& entry, SendQuantum& quantum) {
   }
 }
 
-bool Requester::issue_notice(ReplayEntry& entry, SendQuantum& quantum) {
+[[gnu::noinline]] bool Requester::issue_notice(ReplayEntry& entry, SendQuantum& quantum) {
   if ((entry.flags & kWithNotice) == 0) return true;
   if (!credits_.allows(0) || !quantum.send(NoticeFrame{cursor_, entry.notice})) return false;
   credits_.charge(cursor_, 0);
@@ -333,18 +361,22 @@ bool Requester::issue_direct_run(ReplayEntry& first, SendQuantum& quantum) {
   if (bytes_allowed == 0) [[unlikely]]
     return false;
   std::array<transport::Transfer, kRunMax> transfers;
-  transfers[0] = begin_transfer(first, key_.address);
-  Selected selected{1, first.size};
-  if (cursor_ + 1 != queue_.end()) {
-    selected = select_transfers<OfKind>(at_most(kRunMax, run_at_cursor()).subspan(1), keys_.last(),
-                                        inflight_.chunk_bytes(), bytes_allowed, transfers.data(),
-                                        selected);
-  }
-  const std::span run(transfers.data(), selected.count);
+  begin_transfer(first, key_.address, transfers[0]);
+  if (cursor_ + 1 == queue_.end())
+    return start_run<OfKind>({transfers.data(), 1}, first.size, quantum);
+  const auto [count, bytes] = select_transfers<OfKind>(
+      at_most(kRunMax, run_at_cursor()).subspan(1), keys_.last(), inflight_.chunk_bytes(),
+      bytes_allowed, transfers.data(), {1, first.size});
+  return start_run<OfKind>({transfers.data(), count}, bytes, quantum);
+}
+
+template <Kind OfKind>
+bool Requester::start_run(std::span<const transport::Transfer> run, std::uint64_t bytes,
+                          SendQuantum& quantum) {
   const transport::Started started = quantum.transfer(direction_of(OfKind), run, key_.key);
   if (started.count != run.size() || started.last_size != run.back().local.size) [[unlikely]]
     return finish_partial_run(run, started, quantum);
-  inflight_.add_run(cursor_, run.size(), selected.bytes);
+  inflight_.add_run(cursor_, run.size(), bytes);
   mark_run_issued(run.size());
   if (OfKind == Kind::kWrite) relaxed_puts_.add_ordered(cursor_);
   return true;

@@ -37,7 +37,7 @@ class Requester {
   // Issues nothing from `seq` on.
   void stop_before(Seq seq) { stop_ = seq; }
   // Everything that it will ever issue has left, in this epoch.
-  bool has_issued_all() const { return cursor_ >= std::min(queue_.end(), stop_); }
+  bool has_issued_all() const { return cursor_ >= queue_.end() || cursor_ >= stop_; }
 
   ProtocolError on_ack(const AckFrame& ack);
   ProtocolError on_key(const KeyFrame& key) { return keys_.on_key(key); }
@@ -61,6 +61,10 @@ class Requester {
   bool needs_issue(const ReplayEntry& entry) const;
   bool must_wait_for_reads(const ReplayEntry& entry);
   bool linked_to_open_write();
+  bool issue_next(ReplayEntry& entry, SendQuantum& quantum);
+  template <ReplayEntry::Kind OfKind>
+  bool issue_plain(ReplayEntry& entry, SendQuantum& quantum);
+  bool issue_any(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_entry(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_message(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_message_run(const ReplayEntry& first, SendQuantum& quantum);
@@ -75,6 +79,9 @@ class Requester {
   bool issue_direct(ReplayEntry& entry, SendQuantum& quantum);
   template <ReplayEntry::Kind OfKind>
   bool issue_direct_run(ReplayEntry& first, SendQuantum& quantum);
+  template <ReplayEntry::Kind OfKind>
+  bool start_run(std::span<const transport::Transfer> run, std::uint64_t bytes,
+                 SendQuantum& quantum);
   bool finish_partial_run(std::span<const transport::Transfer> run, transport::Started started,
                           SendQuantum& quantum);
   bool issue_direct_chunks(ReplayEntry& entry, SendQuantum& quantum);

@@ -34,11 +34,14 @@ Session::~Session() = default;
 
 // Posting and running.
 
-// The same code is compiled twice, since for one operation the compiler removes its loops.
-[[gnu::flatten]] Result<std::size_t> Session::post_one(const Operation& operation) {
+// The same code is compiled twice, since for one operation the compiler removes its loops. It
+// parses nothing from the peer, so it can do without a stack protector.
+[[gnu::flatten, gnu::no_stack_protector]] Result<std::size_t> Session::post_one(
+    const Operation& operation) {
   return post_all({&operation, 1});
 }
-[[gnu::flatten]] Result<std::size_t> Session::post_batch(std::span<const Operation> operations) {
+[[gnu::flatten, gnu::no_stack_protector]] Result<std::size_t> Session::post_batch(
+    std::span<const Operation> operations) {
   return post_all(operations);
 }
 
@@ -64,7 +67,7 @@ inline Result<std::size_t> Session::post_all(std::span<const Operation> operatio
   }
   if (!only_receives) {
     try {
-      if (data_plane_.queue().can_advance()) [[unlikely]]
+      if (data_plane_.queue().advance_due()) [[unlikely]]
         data_plane_.advance();
       pump();
     } catch (const std::bad_alloc&) {

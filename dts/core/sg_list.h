@@ -17,8 +17,11 @@ class SgList {
  public:
   // The usual case: a single buffer, which is valid and not empty.
   static bool has_lone_buffer(const Operation& operation) {
-    const transport::Segment segment = segment_of(operation.buffer);
-    return operation.list.empty() && segment.size != 0 && valid(segment);
+    if (!operation.list.empty()) [[unlikely]]
+      return false;
+    if (operation.buffer.data() == nullptr) [[unlikely]]
+      return false;
+    return operation.buffer.size() - 1 < kOperationBytesMax;
   }
   // For such a buffer.
   void assign(const ConstBuffer& buffer) { first_ = segment_of(buffer); }

@@ -134,7 +134,7 @@ class FrameRig {
     line.handler->on_direct_done(count);
   }
 
-  // A batch of like operations, so that the short cut's runs are reached.
+  // A batch of like operations, so that the loops over runs are reached.
   void post(std::uint8_t which) {
     const auto kind = static_cast<Op>(which % 8);
     const std::size_t size = input_.take();
@@ -179,7 +179,7 @@ class FrameRig {
   }
 
   Input input_;
-  std::uint8_t setup_;                     // 1 leads, 2 has direct paths, 4 has no short cut.
+  std::uint8_t setup_;                     // 1 leads, 2 has direct paths, 4 is observed.
   std::array<std::deque<Posted>, 2> out_;  // Operations, then receives.
   std::map<std::size_t, Script> queued_;
   SessionEnd end_;
@@ -292,7 +292,7 @@ std::vector<Bytes> frame_seeds() {
     rest.post(Op::kReceive, 250).say(MessageFrame{seq, 0, 250}, 250);
   rest.say(MessageFrame{37, 0, 80}, 40).then(Move::kWait, 110, Move::kWait, 110);
   seeds.push_back(rest.say(MessageFrame{37, 0, 80, 40}, 40).post(Op::kReceive, 80).bytes);
-  // Through the short cut, with an end that is not aligned.
+  // In a run, with an end that is not aligned.
   seeds.push_back(FrameScript(1).post(Op::kSend, 33).post(Op::kSend, 47, 3).bytes);
   return seeds;
 }

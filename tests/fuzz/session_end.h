@@ -42,10 +42,10 @@ struct Line {
   bool lost_its_place = false;
 };
 
-class LinePath final : public transport::Link {
+class LineLink final : public transport::Link {
  public:
-  explicit LinePath(Line& line) : line_(line) {}
-  ~LinePath() override { line_.handler = nullptr; }
+  explicit LineLink(Line& line) : line_(line) {}
+  ~LineLink() override { line_.handler = nullptr; }
 
   transport::LinkCaps caps() const override { return {.direct = line_.direct}; }
   void set_handler(transport::LinkHandler& handler) override {
@@ -129,7 +129,7 @@ class SessionEnd final : core::SessionOwner, core::RegionLookup {
 
   void join(std::size_t path, bool direct) {
     lines.emplace_back().direct = direct;
-    session.join(path, std::make_unique<LinePath>(lines.back()));
+    session.join(path, std::make_unique<LineLink>(lines.back()));
   }
   void finish_fences() {
     for (Line& line : lines) {

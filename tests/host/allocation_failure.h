@@ -21,7 +21,7 @@ class AllocationFailure {
   }
   bool has_begun() const { return has_begun_; }  // Not for use inside run().
 
-  // From now on, this thread shares every famine that another one runs.
+  // From now on, this thread shares every failure that another one runs.
   static void enlist_this_thread();
   static bool refuses_allocation();
 

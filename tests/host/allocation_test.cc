@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kLongFamineCalls = 12;
+constexpr std::size_t kLongShortageCalls = 12;
 
 TEST(Allocation, ASetUpCallFailsAloneAndSaysWhy) {
   Bytes memory(64);
@@ -181,9 +181,9 @@ TEST_P(Life, AFailedAllocationCostsAtMostItsOwnConnection) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Allocation, Life,
-                         testing::Values(Shortage{"tcp", 0}, Shortage{"tcp", kLongFamineCalls},
+                         testing::Values(Shortage{"tcp", 0}, Shortage{"tcp", kLongShortageCalls},
                                          Shortage{"datagram", 0},
-                                         Shortage{"datagram", kLongFamineCalls}));
+                                         Shortage{"datagram", kLongShortageCalls}));
 
 }  // namespace
 }  // namespace dts::test

@@ -101,7 +101,7 @@ void App::post_batch() {
   turned_away_ = !taken;
   if (turned_away_) return;
   full_ = *taken < count;
-  if (full_) network_.coverage().note(Seen::kLogFull);
+  if (full_) network_.coverage().note(Seen::kQueueFull);
   for (; history_.posted < first + *taken; ++history_.posted) {
     Record& record = history_.records[history_.posted];
     record.posted_after_revocation = record.region == kRevocable && peer_.host_.revoked();
@@ -109,7 +109,7 @@ void App::post_batch() {
     closing_ |= record.kind == Op::kClose;
     if (record.own_range() && record.size != 0) unplaced_.push_back(history_.posted);
     if (history_.posted == host_.setup().settings.limits.depth)
-      network_.coverage().note(Seen::kLogWrap);
+      network_.coverage().note(Seen::kQueueWrap);
   }
 }
 

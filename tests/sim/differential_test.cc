@@ -3,7 +3,7 @@
 
 #include <tuple>
 
-#include "tests/sim/world.h"
+#include "tests/sim/story.h"
 
 namespace dts::sim {
 namespace {
@@ -93,6 +93,20 @@ TEST(Differential, BatchesAndSingleOperationsHaveTheSameEffects) {
     EXPECT_GT(in_batches[what], kSeeds / 2);
     EXPECT_EQ(singly[what], 0U);
   }
+}
+
+// An empty message holds no bytes of the ring of bodies, so the ring can rewind while it waits.
+TEST(Runs, AMessageBehindAnEmptyOneKeepsItsOwnBytes) {
+  Story story;
+  story.client.plan({.size = 100});
+  story.client.plan({.kind = Op::kWrite, .size = 40'000});
+  story.client.plan({.size = 0});
+  ASSERT_TRUE(
+      story.run_until([&] { return story.session(kClient).counters().retired > Story::kWarmUp; }));
+  ASSERT_EQ(story.completed(kClient), 1U);
+  story.client.plan({.size = 60}, 3);
+  story.audit();
+  EXPECT_EQ(story.server.received(), 5U);
 }
 
 }  // namespace

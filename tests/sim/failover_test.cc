@@ -157,7 +157,7 @@ TEST(Failover, AFullQueueIsRebuiltFromTheLogWhenTheFenceReportsNothing) {
   story.run_for(15us);
   story.cut(kRdma, kServer);
   story.finish();
-  EXPECT_GT(story.seen(Seen::kLogFull), 0U);
+  EXPECT_GT(story.seen(Seen::kQueueFull), 0U);
   EXPECT_GT(story.seen(Seen::kLostCompletion), 0U);
   EXPECT_EQ(story.session(kClient).links_fencing(), 0U);
   EXPECT_EQ(story.server.received(), 20U);

@@ -10,10 +10,10 @@ namespace dts::sim {
 namespace {
 
 // What the user owns. The endpoint lives on, since its packets may still be under way.
-class SimPath final : public transport::Link {
+class SimLink final : public transport::Link {
  public:
-  explicit SimPath(Endpoint& end) : end_(end) {}
-  ~SimPath() override { end_.abandon(); }
+  explicit SimLink(Endpoint& end) : end_(end) {}
+  ~SimLink() override { end_.abandon(); }
 
   transport::LinkCaps caps() const override { return end_.caps(); }
   void set_handler(transport::LinkHandler& handler) override { end_.set_handler(handler); }
@@ -93,7 +93,7 @@ Network::Pair Network::connect(std::size_t route) {
   std::erase_if(wires_,
                 [](auto& wire) { return wire->client.abandoned() && wire->server.abandoned(); });
   Wire& wire = *wires_.emplace_back(std::make_unique<Wire>(*this, routes_[route], ++wires_made_));
-  return {std::make_unique<SimPath>(wire.client), std::make_unique<SimPath>(wire.server)};
+  return {std::make_unique<SimLink>(wire.client), std::make_unique<SimLink>(wire.server)};
 }
 
 TimePoint Network::next_arrival() const {

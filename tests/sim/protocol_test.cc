@@ -39,6 +39,20 @@ TEST(Order, APutWaitsForTheAcknowledgementOfAnEmulatedWrite) {
   EXPECT_EQ(peer.line(0).transfers, 1U);
 }
 
+TEST(Order, APutThatWasRefusedInFlightFailsWhenItsLinkIsDone) {
+  Bytes bytes(100);
+  Puppet peer(kClient, /*direct=*/true);
+  peer.post(Operation::write(bytes, kSlice));
+  peer.say(0, KeyFrame{kSlice.region, kSlice.token, kSlice.size, Rights::kAll});
+  peer.say(0, AckFrame{1, 1});
+  peer.settle();
+  peer.post(Operation::write(bytes, kSlice));
+  peer.say(0, ResultFrame{2, Errc::kRevoked, 0});
+  peer.line(0).handler->on_direct_done(1);
+  peer.settle();
+  EXPECT_EQ(statuses(peer, Event::Kind::kDone), (std::vector{Errc::kOk, Errc::kRevoked}));
+}
+
 TEST(Switch, ResumeCountsAnnouncementsAndEmulatedWritesAndFollowsTheRefusals) {
   Puppet peer(kServer);
   peer.say(0, WriteFrame{.seq = 1, .at = {.region = 99}});

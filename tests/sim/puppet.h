@@ -48,7 +48,7 @@ class Puppet {
 
   void join(std::size_t path) {
     current_[path] = &lines_.emplace_back();
-    session().join(path, std::make_unique<LinePath>(line(path), direct_));
+    session().join(path, std::make_unique<LineLink>(line(path), direct_));
   }
 
   // Each is one step of a poll. The session runs only in settle().
@@ -100,9 +100,9 @@ class Puppet {
   static constexpr std::byte kPayloadByte{0x5a};
 
  private:
-  class LinePath final : public transport::Link {
+  class LineLink final : public transport::Link {
    public:
-    LinePath(Line& line, bool direct) : line_(line), direct_(direct) {}
+    LineLink(Line& line, bool direct) : line_(line), direct_(direct) {}
 
     transport::LinkCaps caps() const override { return {.direct = direct_}; }
     void set_handler(transport::LinkHandler& handler) override { line_.handler = &handler; }

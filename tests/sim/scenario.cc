@@ -54,7 +54,7 @@ void add_datagrams(std::vector<Shape>& paths, Random& random) {
   }
 }
 
-// The short cut is open only while nothing waits, so this leaves room for most of what is posted.
+// Runs form mostly while nothing waits, so this leaves room for most of what is posted.
 void make_roomy(WorldSetup& setup, Random& random) {
   setup.paths[0].flavour = Flavour::kRdma;
   for (Shape& shape : setup.paths) {

@@ -18,7 +18,7 @@ struct Outcome {
 };
 
 // With datagrams, one or more of the seed's paths become the datagram transport's. Plain
-// operations are those that the core's short cut takes.
+// operations are those that the core joins into runs.
 enum class Mix : std::uint8_t { kModels, kWithDatagrams, kMostlyPlain };
 
 Outcome run_seed(std::uint64_t seed, Mix mix);

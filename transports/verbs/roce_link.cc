@@ -25,21 +25,32 @@ std::string RoceLink::on_started(ibv_mtu mtu) {
                      port_.local.address.host(), bytes_in(mtu), pair_->traffic_class());
 }
 
-[[gnu::flatten]] Started RoceLink::transfer(Direction direction, std::span<const Transfer> batch,
-                                            std::uint32_t key) {
-  const bool puts = direction == Direction::kPut;
-  const std::size_t count = puts ? sends().transfer_run<IBV_WR_RDMA_WRITE>(batch, key)
-                                 : sends().transfer_run<IBV_WR_RDMA_READ>(batch, key);
-  if (count != 0) [[likely]]
-    return {count, batch[count - 1].local.size};
-  return transfer_part(puts ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, batch.front(), key);
+Started RoceLink::transfer(Direction direction, std::span<const Transfer> batch,
+                           std::uint32_t key) {
+  if (direction == Direction::kPut) {
+    return batch.size() == 1 ? transfer_one<IBV_WR_RDMA_WRITE>(batch.front(), key)
+                             : transfer_batch<IBV_WR_RDMA_WRITE>(batch, key);
+  }
+  return batch.size() == 1 ? transfer_one<IBV_WR_RDMA_READ>(batch.front(), key)
+                           : transfer_batch<IBV_WR_RDMA_READ>(batch, key);
 }
 
-// For a transfer that must be staged or cut, or that has found the queue full.
-[[gnu::noinline]] Started RoceLink::transfer_part(ibv_wr_opcode opcode, const Transfer& first,
-                                                  std::uint32_t key) {
-  const std::size_t size = sends().transfer(opcode, first.local, {first.remote_address, key});
-  if (size != 0) return {1, size};
+template <ibv_wr_opcode Opcode>
+[[gnu::noinline, gnu::flatten]] Started RoceLink::transfer_batch(std::span<const Transfer> batch,
+                                                                 std::uint32_t key) {
+  const std::size_t count = sends().transfer_run<Opcode>(batch, key);
+  if (count != 0) [[likely]]
+    return {count, batch[count - 1].local.size};
+  // The first must be staged or cut, or the queue is full.
+  return transfer_one<Opcode>(batch.front(), key);
+}
+
+template <ibv_wr_opcode Opcode>
+[[gnu::noinline, gnu::flatten]] Started RoceLink::transfer_one(const Transfer& one,
+                                                               std::uint32_t key) {
+  const std::size_t size = sends().transfer(Opcode, one.local, {one.remote_address, key});
+  if (size != 0) [[likely]]
+    return {1, size};
   on_refused();
   return {};
 }

@@ -35,7 +35,10 @@ class RoceLink final : public RcLink {
   std::uint32_t read_probe() override { return sends().read_nothing(peer_probe_.key); }
   void after_destroy() override;
 
-  Started transfer_part(ibv_wr_opcode opcode, const Transfer& first, std::uint32_t key);
+  template <ibv_wr_opcode Opcode>
+  [[gnu::noinline]] Started transfer_batch(std::span<const Transfer> batch, std::uint32_t key);
+  template <ibv_wr_opcode Opcode>
+  [[gnu::noinline]] Started transfer_one(const Transfer& one, std::uint32_t key);
 
   std::uint32_t packet_bytes_ = 0;
   bool may_have_lost_puts_ = false;

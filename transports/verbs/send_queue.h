@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 
 #include "base/bytes.h"
@@ -255,14 +256,18 @@ inline std::size_t SendQueue::put_inline(std::span<const Transfer> run, std::uin
   constexpr auto kOneDirect = std::bit_cast<std::uint64_t>(Mark{.directs = 1});
   static_assert(kOneDirect > UINT32_MAX, "a little-endian layout");
   auto taken = std::bit_cast<std::uint64_t>(taken_);
+  // One store sets these two fields.
+  static_assert(offsetof(ibv_send_wr, send_flags) == offsetof(ibv_send_wr, opcode) + 4);
+  static constexpr std::uint64_t kOpcodeAndFlags =
+      IBV_WR_RDMA_WRITE | std::uint64_t{IBV_SEND_INLINE} << 32;
   for (const Transfer& each : run) {
     if (each.local.size > bytes_max) [[unlikely]]
       break;
     request->piece.length = static_cast<std::uint32_t>(each.local.size);
     request->piece.addr = reinterpret_cast<std::uintptr_t>(each.local.data);
     request->work.wr_id = id;
-    request->work.opcode = IBV_WR_RDMA_WRITE;
-    request->work.send_flags = IBV_SEND_INLINE;
+    std::memcpy(reinterpret_cast<std::byte*>(&request->work) + offsetof(ibv_send_wr, opcode),
+                &kOpcodeAndFlags, sizeof kOpcodeAndFlags);
     request->work.wr.rdma.remote_addr = each.remote_address;
     request->work.wr.rdma.rkey = remote_key;
     marks_[id++ % marks_.size()] = std::bit_cast<Mark>(taken += kOneDirect);

@@ -92,7 +92,7 @@ TEST_F(StatsFileTest, AReaderSeesWhatWasPublished) {
                   TimePoint(6s));
   writer->beat(TimePoint(1ms));
 
-  EXPECT_EQ(find_processes().value().at(0).name, "board_test");
+  EXPECT_EQ(find_processes().value().at(0).name, "stats_file_test");
   const Snapshot stats_file = read();
   ASSERT_EQ(stats_file.connections.size(), 1U);
   const Connection& seen = stats_file.connections[0];
@@ -218,7 +218,7 @@ TEST_F(StatsFileTest, AnUnknownVersionIsNamed) {
   open_writer()->add(1);
   overwrite(offsetof(layout::Header, version), std::uint64_t{99});
   const Snapshot stats_file = read();
-  EXPECT_EQ(stats_file.process.name, "board_test");
+  EXPECT_EQ(stats_file.process.name, "stats_file_test");
   EXPECT_NE(stats_file.problem.message.find("version 99"), std::string::npos);
 }
 

@@ -47,19 +47,18 @@ class Next {
 
 // The "safe" calls are looked up at start-up, because they may be made where dlsym() is unsafe: in
 // a signal handler, or in a child of vfork().
-#define DTS_SAFE_CALLS(X)                                                                          \
-  X(accept)                                                                                        \
-  X(accept4) X(close) X(close_range) X(connect) X(dup) X(dup2) X(dup3) X(epoll_ctl) X(epoll_pwait) \
-      X(epoll_wait) X(execve) X(execveat) X(execvpe) X(fcntl) X(fexecve) X(fork) X(_Fork) X(_exit) \
-          X(getsockopt) X(ioctl) X(listen) X(poll) X(ppoll) X(pselect) X(read) X(readv) X(recv)    \
-              X(recvfrom) X(recvmsg) X(select) X(send) X(sendmsg) X(sendto) X(setsockopt)          \
-                  X(shutdown) X(sigaction) X(signal) X(socket) X(syscall) X(write) X(writev)
-#define DTS_OTHER_CALLS(X)                                                                       \
-  X(aio_read)                                                                                    \
-  X(aio_write) X(closefrom) X(daemon) X(epoll_create) X(epoll_create1) X(epoll_pwait2) X(fdopen) \
-      X(lio_listio) X(popen) X(posix_spawn) X(posix_spawn_file_actions_adddup2) X(posix_spawnp)  \
-          X(preadv2) X(pwritev2) X(fopencookie) X(recvmmsg) X(sendfile) X(sendmmsg) X(splice)    \
-              X(system) X(sysv_signal) X(vdprintf) X(vfork)
+// clang-format off
+#define DTS_SAFE_CALLS(X) \
+  X(accept) X(accept4) X(close) X(close_range) X(connect) X(dup) X(dup2) X(dup3) X(epoll_ctl) \
+  X(epoll_pwait) X(epoll_wait) X(execve) X(execveat) X(execvpe) X(fcntl) X(fexecve) X(fork) \
+  X(_Fork) X(_exit) X(getsockopt) X(ioctl) X(listen) X(poll) X(ppoll) X(pselect) X(read) \
+  X(readv) X(recv) X(recvfrom) X(recvmsg) X(select) X(send) X(sendmsg) X(sendto) X(setsockopt) \
+  X(shutdown) X(sigaction) X(signal) X(socket) X(syscall) X(write) X(writev)
+#define DTS_OTHER_CALLS(X) \
+  X(aio_read) X(aio_write) X(closefrom) X(daemon) X(epoll_create) X(epoll_create1) \
+  X(epoll_pwait2) X(fdopen) X(lio_listio) X(popen) X(posix_spawn) \
+  X(posix_spawn_file_actions_adddup2) X(posix_spawnp) X(preadv2) X(pwritev2) X(fopencookie) \
+  X(recvmmsg) X(sendfile) X(sendmmsg) X(splice) X(system) X(sysv_signal) X(vdprintf) X(vfork)
 // clang-format on
 
 // NOLINTBEGIN(readability-identifier-naming): libc's names.

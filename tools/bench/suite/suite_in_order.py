@@ -11,7 +11,7 @@ from stats import Samples, size_name
 VERBS = ("put", "get", "send")
 SIZES = (65536, 4096, 64)
 # The most instructions per KiB that a load, such as "put 65536", may take.
-CEILINGS: dict[str, float] = {}
+CEILINGS: dict[str, float] = {"put 65536": 357, "get 65536": 387, "send 65536": 394}
 
 
 def count(shell: Shell, verb: str, size: int) -> float:
