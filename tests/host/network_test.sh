@@ -42,6 +42,16 @@ fails_over() {
   ends_with_nothing_lost
 }
 
+follows_a_renaming() {
+  for end in env on_peer; do
+    "$end" ip link set dev net1 down
+    "$end" ip link set dev net1 name renamed
+  done
+  await both_ends '.protected | not'
+  for end in env on_peer; do "$end" ip link set dev renamed up; done
+  fails_over
+}
+
 follows_an_interface() {
   cable net0 192.0.2
   two_paths "$1"
@@ -56,16 +66,29 @@ follows_an_interface() {
   cable net1 198.51.100
   await both_ends .protected
 
-  for end in env on_peer; do
-    "$end" ip link set dev net1 down
-    "$end" ip link set dev net1 name renamed
-  done
-  await both_ends '.protected | not'
-  for end in env on_peer; do "$end" ip link set dev renamed up; done
-  fails_over
+  follows_a_renaming
 }
 test_tcp_follows_an_interface_that_is_late_made_again_and_renamed() { follows_an_interface tcp; }
 test_datagrams_follow_it_too() { follows_an_interface datagram; }
+
+peer_has_socket() { [[ -n $(on_peer ss -Hnt "$@") ]]; }
+
+# The client is stopped meanwhile, so its first dial succeeds and it never offers the path again.
+test_an_interface_that_was_made_again_unnoticed_can_be_renamed() {
+  two_cables
+  two_paths tcp
+  serve
+  load
+  await both_ends .protected
+  kill -STOP "$bench"
+  ip link delete net1
+  cable net1 198.51.100
+  await peer_has_socket state listening dev net1
+  kill -CONT "$bench"
+  await peer_has_socket state established dev net1
+  await both_ends .protected
+  follows_a_renaming
+}
 
 test_a_path_tries_every_pair_of_addresses() {
   cable net0 192.0.2
