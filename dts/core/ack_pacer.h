@@ -11,9 +11,10 @@
 
 namespace dts::core {
 
-// No completion waits for the acknowledgement of a small message; only room does. So one rides with
-// other frames when it can. Alone it lets a turn pass, in case a reply follows, and keeps its
-// distance from the last one unless the peer has used a quarter of its room.
+// A small message completes without its acknowledgement, which only frees room and credit at the
+// sender. So an acknowledgement travels with other frames when it can. A lone one waits for one
+// turn, in case the application replies, and leaves at most once every kInterval unless the peer
+// has used a quarter of its room. A DataPlane owns it, on its worker's thread.
 class AckPacer {
  public:
   static constexpr Duration kInterval = std::chrono::microseconds(100);
@@ -30,7 +31,7 @@ class AckPacer {
            ack.partial != sent_.partial;
   }
 
-  // For one that would travel alone. `bytes` is the total of all messages so far.
+  // Whether a lone acknowledgement must leave now. `bytes` is the total of all messages so far.
   bool is_due(const AckFrame& ack, std::uint64_t bytes, TimePoint now) const {
     // After a backlog the peer may be out of credit, however little has arrived since.
     const bool clears_backlog = sent_.consumed != sent_.received && ack.consumed != sent_.consumed;
@@ -43,7 +44,8 @@ class AckPacer {
   void hold() { state_ = State::kHeld; }
   bool held() const { return state_ == State::kHeld; }
   TimePoint deadline() const { return held() ? rests_until_ : kNever; }
-  // A stream of replies carries one often enough that none has to travel alone.
+  // Whether to add one to frames that are leaving anyway. Doing so every half interval means that
+  // a steady stream of replies never needs a lone one.
   bool wants_ride(TimePoint now) const {
     return state_ != State::kNone && now >= rests_until_ - kInterval / 2;
   }

@@ -27,7 +27,8 @@ inline void set_success(Event& event, Event::Kind kind, ConnectionId connection,
   event.value = 0;
 }
 
-// Unlike a vector, it lets a loop fill many places with one check for room.
+// The worker owns it, and all its connections append to it on its thread. Unlike a vector, it lets
+// a loop fill many places with one check for room.
 class EventQueue {
  public:
   bool empty() const { return size_ == 0; }

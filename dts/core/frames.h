@@ -229,8 +229,8 @@ struct PingFrame {
 
 struct PongFrame {
   static constexpr FrameType kType = FrameType::kPong;
-  std::uint8_t
-      has_rdma_progress;  // The sender's direct transfers on the active path are completing.
+  // The sender's puts and gets on the active link are completing.
+  std::uint8_t has_rdma_progress;
   auto fields() { return std::tie(has_rdma_progress); }
 };
 

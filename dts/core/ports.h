@@ -1,4 +1,4 @@
-// What the core needs from around it, apart from paths.
+// What the core needs from around it, apart from links.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,8 @@
 
 namespace dts::core {
 
+// Finds the local regions that a peer names. The worker implements it, and only its thread calls
+// it.
 class RegionLookup {
  public:
   // Null unless the region is live and the token is its own. The memory may be touched until the

@@ -107,7 +107,7 @@ TEST_P(TransportSuite, AFrameSentStraightAfterTheAnswerArrives) {
     accepted.flush();
   };
   RecordingDialler dialler;
-  net.dial(dialler, "ticket");
+  net.dial(dialler, "request");
   run_until(*net.harness, "the frame", [&] { return !dialler.endpoint.frames.empty(); });
   EXPECT_EQ(dialler.endpoint.frames, Frames{frame});
 }
@@ -132,7 +132,7 @@ TEST_P(TransportSuite, TheAcceptHandlersRefusalComesWithItsAnswer) {
   net.accept_handler.accepts = false;
   net.accept_handler.answer = text_of(pattern(kRequestBytesMax, 2));
   RecordingDialler dialler;
-  net.dial(dialler, "ticket");
+  net.dial(dialler, "request");
   net.wait_for(dialler);
   settle(*net.harness);
   EXPECT_EQ(dialler.error.code, Errc::kOk) << dialler.error.message;
@@ -145,7 +145,7 @@ TEST_P(TransportSuite, ADialIsRefusedWhereNothingListens) {
   Listening net(GetParam());
   net.listener.reset();
   RecordingDialler dialler;
-  net.dial(dialler, "ticket");
+  net.dial(dialler, "request");
   net.wait_for(dialler);
   EXPECT_EQ(dialler.error.code, Errc::kRefused) << dialler.error.message;
 }
@@ -179,7 +179,7 @@ TEST_P(TransportSuite, ACancelledDialIsNeverReportedAndHarmsNoOther) {
 TEST_P(TransportSuite, DestroyingTheListenerFailsADialUnderWay) {
   Listening net(GetParam());
   RecordingDialler dialler;
-  net.dial(dialler, "ticket");
+  net.dial(dialler, "request");
   settle(*net.harness, End::kA);
   net.listener.reset();
   net.wait_for(dialler);
@@ -190,7 +190,7 @@ TEST_P(TransportSuite, DestroyingTheListenerFailsADialUnderWay) {
 TEST_P(TransportSuite, ADestroyedListenerReportsNoLinkForAnAcceptedRequest) {
   Listening net(GetParam());
   RecordingDialler dialler;
-  net.dial(dialler, "ticket");
+  net.dial(dialler, "request");
   run_until(*net.harness, "the request", [&] { return !net.accept_handler.requests.empty(); });
   const std::size_t arrivals = net.accept_handler.arrivals.size();
   net.listener.reset();

@@ -62,7 +62,7 @@ TEST(Rest, AConnectionGivesItsQueuesBackAndWorksOn) {
   Story story(setup);
   const std::size_t fresh = mapped_bytes();
   for (std::size_t round = 1; round <= 2; ++round) {
-    // The messages wait in the inbox through a rest, which must leave them alone.
+    // The messages wait for receives through a rest, which must leave them alone.
     story.server.habits().receives = 0;
     story.client.plan({.kind = Op::kSend, .size = 200}, 100);
     story.run_for(5s);

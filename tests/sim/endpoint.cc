@@ -35,7 +35,7 @@ transport::LinkCaps Endpoint::caps() const {
 }
 
 bool Endpoint::usable() const {
-  require(!polling_, "a sink called its path from inside a report");
+  require(!polling_, "a handler called its link from inside a report");
   return !failure_ && fence_ends_at_ == kNever;
 }
 
@@ -94,7 +94,7 @@ void Endpoint::commit_frames(std::size_t size) {
 }
 
 void Endpoint::flush() {
-  require(!polling_, "a sink called its path from inside a report");
+  require(!polling_, "a handler called its link from inside a report");
   const TimePoint at = travel();
   for (; unflushed_ != 0; --unflushed_) {
     Packet& packet = requests_.packets[requests_.packets.size() - unflushed_];
@@ -158,7 +158,7 @@ void Endpoint::probe() {
 }
 
 void Endpoint::fence(FenceWhen when) {
-  require(!polling_, "a sink called its path from inside a report");
+  require(!polling_, "a handler called its link from inside a report");
   if (fence_ends_at_ != kNever) return;
   fence_ends_at_ = network_.now() + shape_.fence_time;
   fence_gently_ = when == FenceWhen::kAfterFlush;
@@ -430,7 +430,7 @@ bool Endpoint::offer(const Packet& frame) {
   transport::put_frame_prefix(writer, frame.header_size, frame.size);
   writer.put_bytes(frame.bytes);
   const std::size_t taken = handler_->take_frames(stream_);
-  require(taken == 0 || taken == stream_.size(), "a sink took part of a frame");
+  require(taken == 0 || taken == stream_.size(), "a handler took part of a frame");
   if (taken != 0) network_.coverage().note(Seen::kFrameTakenWhole);
   return taken != 0;
 }

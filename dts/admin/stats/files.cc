@@ -106,7 +106,7 @@ Result<Fd> claim_stats_file(const std::string& directory) {
 }
 
 Result<> announce(const Fd& stats_file) {
-  if (!take(stats_file, Lock::kLife)) return error_from_errno("cannot lock the board", errno);
+  if (!take(stats_file, Lock::kLife)) return error_from_errno("cannot lock the stats file", errno);
   return {};
 }
 

@@ -53,7 +53,8 @@ Result<std::shared_ptr<StatsFile>> StatsFile::of_process() {
       std::atexit([] {
         if (!registry().apart) retire();
       }) == 0;
-  if (!hooked) return Error{Errc::kExhausted, "cannot register the board's fork and exit handlers"};
+  if (!hooked)
+    return Error{Errc::kExhausted, "cannot register the stats file's fork and exit handlers"};
 
   const std::lock_guard lock(registry().mutex);
   auto& stats_files = registry().stats_files;
@@ -86,7 +87,8 @@ StatsFile::~StatsFile() {
 Result<> StatsFile::start() {
   if (Result<> grown = grow(); !grown) return grown;
   void* memory = mmap(nullptr, kMappedBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
-  if (memory == MAP_FAILED) return error_from_errno("cannot map a board in " + directory_, errno);
+  if (memory == MAP_FAILED)
+    return error_from_errno("cannot map a stats file in " + directory_, errno);
   memory_ = static_cast<std::byte*>(memory);
   auto* header = new (memory) layout::Header{layout::kMagic, layout::kVersion};
   std::string_view(program_invocation_short_name)
@@ -103,7 +105,7 @@ Result<> StatsFile::grow() {
   if (to <= kMappedBytes && getrlimit(RLIMIT_FSIZE, &limit) == 0 && to <= limit.rlim_cur) {
     failure = posix_fallocate(file_.get(), static_cast<off_t>(from), static_cast<off_t>(to - from));
   }
-  if (failure != 0) return error_from_errno("no room for a board in " + directory_, failure);
+  if (failure != 0) return error_from_errno("no room for a stats file in " + directory_, failure);
   free_rows_.reserve(rows_ + kGrowthRows);  // So that give_back() needs no memory.
   rows_ += kGrowthRows;
   for (std::uint32_t i = 1; i <= kGrowthRows; ++i) free_rows_.push_back(rows_ - i);

@@ -55,7 +55,7 @@ struct Attempt {
     }
     listener = std::move(*listening);
     auto dial = harness.transport_worker(End::kA).dial({}, self(), listener->address(),
-                                                       bytes_of("ticket"), dialler.callback());
+                                                       bytes_of("request"), dialler.callback());
     if (!dial) {
       error = dial.error();
       return;
@@ -148,7 +148,7 @@ TEST_F(RoceFaults, ARefusedDialMakesNoQueuePairAtTheListener) {
   const auto listener =
       harness->transport_worker(End::kB).listen({}, self(), accept_handler).value();
   dialler.dial = harness->transport_worker(End::kA)
-                     .dial({}, {}, listener->address(), bytes_of("ticket"), dialler.callback())
+                     .dial({}, {}, listener->address(), bytes_of("request"), dialler.callback())
                      .value();
   run_until(
       *harness, "the dialler's pair", [] { return faults::live().qps == 1; }, End::kA);
