@@ -36,11 +36,11 @@ Session::~Session() = default;
 
 // The same code is compiled twice, since for one operation the compiler removes its loops. It
 // parses nothing from the peer, so it can do without a stack protector.
-[[gnu::flatten, gnu::no_stack_protector]] Result<std::size_t> Session::post_one(
+__attribute__((flatten, no_stack_protector)) Result<std::size_t> Session::post_one(
     const Operation& operation) {
   return post_all({&operation, 1});
 }
-[[gnu::flatten, gnu::no_stack_protector]] Result<std::size_t> Session::post_batch(
+__attribute__((flatten, no_stack_protector)) Result<std::size_t> Session::post_batch(
     std::span<const Operation> operations) {
   return post_all(operations);
 }
