@@ -154,7 +154,7 @@ TEST_F(RoceFaults, ARefusedDialMakesNoQueuePairAtTheListener) {
       *harness, "the dialler's pair", [] { return faults::live().qps == 1; }, End::kA);
   faults::fail_call(1);
   run_until(*harness, "the refusal", [&] { return dialler.done; });
-  EXPECT_EQ(dialler.answer, "tekcit");
+  EXPECT_EQ(dialler.answer, "tseuqer");
   EXPECT_EQ(faults::failed_call(), "");
 }
 
