@@ -53,6 +53,8 @@ std::string_view to_string(Errc code) {
       return "receive buffer too small";
     case Errc::kTimedOut:
       return "timed out";
+    case Errc::kInterrupted:
+      return "interrupted";
     case Errc::kUnsupported:
       return "unsupported";
     case Errc::kNotApplied:

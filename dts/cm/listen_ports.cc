@@ -76,7 +76,9 @@ Result<std::shared_ptr<ListenPort>> ListenPorts::share_for_path(const PathConfig
   return listen_port;
 }
 
-Result<std::shared_ptr<ListenPort>> ListenPorts::open_for_application(const Address& address) {
+Result<std::shared_ptr<ListenPort>> ListenPorts::open_for_application(const Address& address,
+                                                                      bool shared) {
+  if (shared) return Error{Errc::kUnsupported, "a port cannot be shared"};
   auto listen_port = find([&](const ListenPort& each) {
     return each.for_application_ && each.listener_id == 0 && each.address_ == address;
   });

@@ -93,7 +93,7 @@ class ListenPorts {
                                                      const Address& host);
   // For the application's listen(). It reuses a stopped listener's port if connections still hold
   // it.
-  Result<std::shared_ptr<ListenPort>> open_for_application(const Address& address);
+  Result<std::shared_ptr<ListenPort>> open_for_application(const Address& address, bool shared);
   std::shared_ptr<ListenPort> find_listener(std::uint64_t token);
 
  private:

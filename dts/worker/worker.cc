@@ -130,8 +130,8 @@ Worker& Worker::operator=(Worker&& other) noexcept {
 
 Worker::~Worker() { destroy(std::move(impl_)); }
 
-Result<ListenerInfo> Worker::listen(const Address& address) {
-  return guarded(*impl_, [&] { return impl_->listen(address); });
+Result<ListenerInfo> Worker::listen(const Address& address, const ListenOptions& options) {
+  return guarded(*impl_, [&] { return impl_->listen(address, options); });
 }
 
 void Worker::stop_listening(std::uint64_t listener) {

@@ -43,9 +43,9 @@ WorkerImpl::~WorkerImpl() {
   run_ready();  // Sends each BYE. Destroying the links then fences them.
 }
 
-Result<ListenerInfo> WorkerImpl::listen(const Address& address) {
+Result<ListenerInfo> WorkerImpl::listen(const Address& address, const ListenOptions& options) {
   if (address.empty()) return Error{Errc::kInvalidArgument, "listen needs an address"};
-  auto listen_port = listen_ports_.open_for_application(address);
+  auto listen_port = listen_ports_.open_for_application(address, options.shared);
   if (!listen_port) return listen_port.error();
   listeners_[++serial_] = *listen_port;
   (*listen_port)->listener_id = serial_;

@@ -28,7 +28,7 @@ class WorkerImpl final : private Acceptor::Host {
   WorkerImpl(std::shared_ptr<ContextImpl> context, std::unique_ptr<Reactor> reactor);
   ~WorkerImpl();
 
-  Result<ListenerInfo> listen(const Address& address);
+  Result<ListenerInfo> listen(const Address& address, const ListenOptions& options = {});
   void stop_listening(std::uint64_t listener);
   // `begin` starts the new connection's Connector.
   Result<ConnectionId> open(bool leads, const std::function<Result<>(Connector&)>& begin);

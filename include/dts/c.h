@@ -34,6 +34,7 @@ enum {
   DTS_TOO_SMALL = 6,
   DTS_TIMED_OUT = 7,
   DTS_UNSUPPORTED = 8,
+  DTS_INTERRUPTED = 9,
 
   /* The connection ended with the operation pending. */
   DTS_NOT_APPLIED = 32,

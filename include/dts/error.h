@@ -24,6 +24,7 @@ enum class Errc : std::uint8_t {
   kTooSmall = 6,      // The receive buffer is smaller than the message, which stays queued.
   kTimedOut = 7,
   kUnsupported = 8,
+  kInterrupted = 9,  // By an Interrupter.
 
   // The connection ended with the operation pending.
   kNotApplied = 32,

@@ -27,6 +27,12 @@ struct ListenerInfo {
   Address address;       // With the port that was picked.
 };
 
+struct ListenOptions {
+  // Lets other workers and engines of this process listen on the same address, if they set this
+  // too. New connections are spread among them.
+  bool shared = false;
+};
+
 // Which end of an adopted socket this is. The two ends must differ.
 enum class Role : std::uint8_t { kConnecting, kAccepting };
 
@@ -47,7 +53,7 @@ class Worker {
   ~Worker();
 
   // `address` is the TCP port that peers dial for the handshake; port 0 picks a free one.
-  Result<ListenerInfo> listen(const Address& address);
+  Result<ListenerInfo> listen(const Address& address, const ListenOptions& options = {});
   // Accepts no new connections. The port stays open while accepted ones may need it to redial.
   void stop_listening(std::uint64_t listener);
 
