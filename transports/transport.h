@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/fd.h"
 #include "base/interfaces.h"
 #include "base/reactor.h"
 #include "dts/address.h"
@@ -39,6 +40,8 @@ struct PathSpec {
 struct ConnectReply {
   bool accepted = false;
   std::vector<std::byte> bytes;
+  // Only on TCP: no reply is sent yet, and AcceptHandler::on_forward() gets the socket.
+  bool forward = false;
 };
 
 // Accepts or refuses connect requests. Calls come from the worker's poll. It must outlive its
@@ -50,6 +53,8 @@ class AcceptHandler {
   // An accepted dial has become a link; one that fails on the way is never reported.
   virtual void on_link(ByteView request, std::unique_ptr<Link> link, const Address& local,
                        const Address& remote) = 0;
+  // For a reply with `forward`. Any worker can go on with the socket, in TcpWorker::answer().
+  virtual void on_forward(ByteView /*request*/, Fd /*socket*/, const Address& /*remote*/) {}
   // A listener that holds a descriptor for each dial leaves new ones queued until this time.
   virtual TimePoint busy_until() const { return {}; }
 

@@ -6,6 +6,7 @@ cc_library(
     deps = [
         ":parts",
         "//base:io",
+        "//base:log",
         "//transports:transport",
         "//transports/ip",
     ],

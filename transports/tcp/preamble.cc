@@ -89,13 +89,19 @@ Preamble::Preamble(BufferPool& pool, Fd socket, const Address& remote,
       remote_(remote),
       watch_(pool.reactor, [on_ready = std::move(on_ready)](std::uint32_t) { on_ready(); }) {}
 
-void Preamble::compose(char kind, ByteView body) {
+ByteView Preamble::encode(char kind, ByteView body, Buffer& buffer) {
   assert(!body.empty() && body.size() <= kRequestBytesMax);
-  ByteWriter writer(outgoing_);
+  ByteWriter writer(buffer);
   writer.put_bytes(bytes_of(kMagic));
   writer.put(static_cast<std::uint8_t>(kind), static_cast<std::uint8_t>(body.size()));
   writer.put_bytes(body);
-  unwritten_ = writer.written();
+  return writer.written();
+}
+
+void Preamble::compose(char kind, ByteView body) { unwritten_ = encode(kind, body, outgoing_); }
+
+void Preamble::assume_read(char kind, ByteView body) {
+  incoming_size_ = encode(kind, body, incoming_).size();
 }
 
 Result<bool> Preamble::write() {
@@ -146,13 +152,12 @@ ByteView Preamble::body() const {
 Address Preamble::local() const { return local_address(socket_); }
 
 Result<std::unique_ptr<Link>> Preamble::become_link() {
-  watch_.stop();
-  return make_link(pool_, std::move(socket_), remote_);
+  return make_link(pool_, take_socket(), remote_);
 }
 
-void Preamble::close() {
+Fd Preamble::take_socket() {
   watch_.stop();
-  socket_.reset();
+  return std::move(socket_);
 }
 
 Result<std::unique_ptr<Dial>> start_dial(BufferPool& pool, Fd socket, const Address& remote,
@@ -170,6 +175,12 @@ PreambleAcceptor::PreambleAcceptor(BufferPool& pool, Fd socket, const Address& r
 
 Result<> PreambleAcceptor::start() { return preamble_.start(EPOLLIN); }
 
+// A socket that has sent nothing has room for the reply, so there is nothing to wait for.
+void PreambleAcceptor::answer(ByteView request) {
+  preamble_.assume_read(kRequest, request);
+  proceed(/*may_wait=*/false);
+}
+
 void PreambleAcceptor::proceed(bool may_wait) {
   auto outcome = catch_out_of_memory([&]() -> std::optional<Result<>> {
     const Result<bool> step = advance();
@@ -183,13 +194,17 @@ void PreambleAcceptor::proceed(bool may_wait) {
   std::exchange(callback_, nullptr)(std::move(*outcome));
 }
 
-// Returns whether the AcceptHandler has been given the link.
+// Returns whether the AcceptHandler has been given the link or the socket.
 Result<bool> PreambleAcceptor::advance() {
   if (verdict_ == Verdict::kNone) {
     if (auto step = preamble_.read(kRequestKinds); !complete(step)) return step;
-    const ConnectReply answer = accept_handler_.on_request(preamble_.body(), preamble_.remote());
-    verdict_ = answer.accepted ? Verdict::kAccepted : Verdict::kRefused;
-    preamble_.compose(answer.accepted ? kAccepted : kRefused, answer.bytes);
+    const ConnectReply reply = accept_handler_.on_request(preamble_.body(), preamble_.remote());
+    if (reply.forward) {
+      accept_handler_.on_forward(preamble_.body(), preamble_.take_socket(), preamble_.remote());
+      return true;
+    }
+    verdict_ = reply.accepted ? Verdict::kAccepted : Verdict::kRefused;
+    preamble_.compose(reply.accepted ? kAccepted : kRefused, reply.bytes);
   }
   if (auto step = preamble_.write(); !complete(step)) return step;
   if (verdict_ == Verdict::kRefused) {

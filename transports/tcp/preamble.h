@@ -22,6 +22,8 @@ class Preamble {
 
   Result<> start(std::uint32_t epoll_events) { return watch_.start(socket_.get(), epoll_events); }
   void compose(char kind, ByteView body);
+  // Takes `body` as the message that has been read, because another Preamble has read it.
+  void assume_read(char kind, ByteView body);
   // Each returns whether its message is complete. If not, `on_ready` is called when it can go on.
   Result<bool> write();
   Result<bool> read(std::string_view allowed_kinds);
@@ -33,12 +35,15 @@ class Preamble {
   const Address& remote() const { return remote_; }
 
   Result<std::unique_ptr<Link>> become_link();
-  void close();
+  Fd take_socket();
+  void close() { take_socket(); }
 
  private:
   static constexpr std::string_view kMagic = "dts1";
   static constexpr std::size_t kHeadBytes = kMagic.size() + 2;
   using Buffer = std::array<std::byte, kHeadBytes + kRequestBytesMax>;
+
+  static ByteView encode(char kind, ByteView body, Buffer& buffer);
 
   BufferPool& pool_;
   Fd socket_;
@@ -58,7 +63,8 @@ Result<std::unique_ptr<Dial>> start_dial(BufferPool& pool, Fd socket, const Addr
 // listener or the caller of accept_over() owns it, and the worker's reactor runs it.
 class PreambleAcceptor final : public Dial {
  public:
-  // Called once, after AcceptHandler::on_link() or in its place. It may destroy the acceptor.
+  // Called once, after AcceptHandler::on_link() or on_forward(), or in their place. It may destroy
+  // the acceptor.
   using Callback = std::function<void(Result<>)>;
 
   PreambleAcceptor(BufferPool& pool, Fd socket, const Address& remote,
@@ -67,6 +73,8 @@ class PreambleAcceptor final : public Dial {
   Result<> start();
   // Ends it now, but reads first: the request may have come while this process was not running.
   void expire() { proceed(/*may_wait=*/false); }
+  // Ends it now, for a forwarded socket whose request has been read.
+  void answer(ByteView request);
 
  private:
   enum class Verdict { kNone, kAccepted, kRefused };

@@ -1,5 +1,6 @@
 #include "transports/tcp/tcp.h"
 
+#include "base/log.h"
 #include "transports/connect_request.h"
 #include "transports/ip/locate.h"
 #include "transports/tcp/listener.h"
@@ -69,6 +70,17 @@ Result<std::unique_ptr<Dial>> TcpWorker::accept_over(Fd socket, AcceptHandler& a
                                                           accept_handler, std::move(on_done));
   if (const auto started = acceptor->start(); !started) return started.error();
   return std::unique_ptr<Dial>(std::move(acceptor));
+}
+
+void TcpWorker::answer(Fd socket, ByteView request, const Address& remote,
+                       AcceptHandler& accept_handler) {
+  const auto on_done = [](const Result<>& outcome) {
+    if (!outcome) log::debug("dropped a dial: {}", outcome.error().message);
+  };
+  tcp::PreambleAcceptor acceptor(*pool_, std::move(socket), remote, accept_handler, on_done);
+  // A forked child closes the socket only if it is watched.
+  if (const auto started = acceptor.start(); !started) return on_done(started);
+  acceptor.answer(request);
 }
 
 std::unique_ptr<Transport> make_tcp_transport() { return std::make_unique<TcpTransport>(); }

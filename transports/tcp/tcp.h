@@ -40,6 +40,10 @@ class TcpWorker final : public TransportWorker {
   Result<std::unique_ptr<Dial>> accept_over(Fd socket, AcceptHandler& accept_handler,
                                             std::function<void(Error)> on_failed);
 
+  // Goes on with a dial that another listener has given to AcceptHandler::on_forward(), as if it
+  // had arrived at a listener with `accept_handler`. The dial has ended when this returns.
+  void answer(Fd socket, ByteView request, const Address& remote, AcceptHandler& accept_handler);
+
  private:
   std::unique_ptr<tcp::BufferPool> pool_;
 };
