@@ -34,12 +34,15 @@ cc_library(
     ],
 )
 
-cc_test(
-    name = "path_manager_test",
+[cc_test(
+    name = name,
     size = "small",
-    srcs = ["path_manager_test.cc"],
+    srcs = [name + ".cc"],
     deps = [
         ":cm",
         "//third_party:gtest_main",
     ],
-)
+) for name in [
+    "dial_router_test",
+    "path_manager_test",
+]]

@@ -20,13 +20,22 @@ std::shared_ptr<ListenPort> Acceptor::listener_for(const ListenPort& listen_port
   const std::uint64_t named = Hello::decode(request).value_or(Hello{}).listener;
   const std::uint64_t token = named != 0 ? named : listen_port.token;
   return token != 0 && listen_port.kind() == TransportKind::kTcp
-             ? listen_ports_.find_listener(token)
+             ? listen_ports_.find_listener(token, listen_port)
              : nullptr;
 }
 
 TimePoint Acceptor::busy_until() const {
   return Share::is_full(pending_.size()) ? pending_.front().began_at + kUnprovenWaitMin
                                          : TimePoint();
+}
+
+Room Acceptor::room_for(const ListenPort& listen_port, ByteView request) const {
+  if (!listener_for(listen_port, request) || !host_.has_room()) return Room::kNone;
+  const std::size_t unfinished = std::ranges::count_if(
+      pending_, [](const PendingHandshake& pending) { return !pending.handshake->has_ended(); });
+  return resources_.connection_count + unfinished < resources_.config().connections_max
+             ? Room::kFree
+             : Room::kContested;
 }
 
 transport::ConnectReply Acceptor::on_request(const ListenPort& listen_port, ByteView request) {

@@ -37,6 +37,7 @@ class Acceptor final : public PortHandler {
   void on_link(ListenPort& listen_port, ByteView request, std::unique_ptr<transport::Link> link,
                const Address& local, const Address& remote) override;
   TimePoint busy_until() const override;
+  Room room_for(const ListenPort& listen_port, ByteView request) const override;
 
  private:
   // A handshake lasts for connect_timeout at most. When too many are pending, new dials wait in the

@@ -29,5 +29,7 @@ class Backoff {
 // One dial's time limit. It is short, because a new dial gets through sooner than the network
 // stack's own slow retries do.
 inline constexpr Duration kDialTimeout = std::chrono::seconds(2);
+// How often a listener that has died with its device or interface is opened again.
+inline constexpr Duration kReviveInterval = std::chrono::milliseconds(500);
 
 }  // namespace dts::runtime

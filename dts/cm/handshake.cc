@@ -91,7 +91,7 @@ bool Handshake::derive_secret(const Key& peer, const Key& follower) {
 // A frame's header is its type and 32 bytes: a public key, or the proof of its body.
 void Handshake::on_header(ByteView header, std::size_t payload_size) {
   guarded([&] {
-    if (step_ >= Step::kClosing) return;
+    if (has_ended()) return;
     if (frame_deferred_ || header.size() != 1 + sizeof(Key) || payload_size > kParamsBytesMax) {
       return fail(out_of_turn());
     }
@@ -103,12 +103,12 @@ void Handshake::on_header(ByteView header, std::size_t payload_size) {
 }
 
 ByteSpan Handshake::receive_buffer(std::size_t offset) {
-  return step_ >= Step::kClosing ? ByteSpan() : ByteSpan(body_).subspan(offset);
+  return has_ended() ? ByteSpan() : ByteSpan(body_).subspan(offset);
 }
 
 void Handshake::on_payload() {
   guarded([&] {
-    if (step_ >= Step::kClosing) return;
+    if (has_ended()) return;
     if (step_ == Step::kAwaitChallenge && type_ == Type::kChallenge) {
       frame_deferred_ = true;
       defer([this] { send_offer(); });
@@ -125,7 +125,7 @@ void Handshake::on_payload() {
 
 void Handshake::on_failed(const Error& error) {
   guarded([&] {
-    if (step_ >= Step::kClosing) return;
+    if (has_ended()) return;
     fail({error.code, "the handshake was cut short: " + error.message});
   });
 }

@@ -49,6 +49,8 @@ class Handshake final : private transport::LinkHandler {
     if (link) link_ = std::move(link);
   }
 
+  // True once Done has been called.
+  bool has_ended() const { return step_ >= Step::kClosing; }
   // True once the last frame is written and the socket is fenced or handed on. Destroying the
   // handshake then loses nothing.
   bool is_closed() const { return step_ == Step::kClosed; }

@@ -5,12 +5,12 @@
 #include <array>
 
 #include "base/log.h"
+#include "dts/cm/backoff.h"
 #include "dts/config/paths.h"
 
 namespace dts::runtime {
 namespace {
 
-constexpr Duration kReviveInterval = std::chrono::milliseconds(500);
 constexpr Duration kPortRetryInterval = std::chrono::seconds(1);
 
 }  // namespace
@@ -19,6 +19,12 @@ void ListenPort::keep_alternate(const std::shared_ptr<ListenPort>& listen_port) 
   if (listener_id == 0 || listen_port->for_application_) return;
   std::erase_if(alternates_, [](const auto& each) { return !each->listener_; });
   alternates_.insert(listen_port);
+}
+
+void ListenPort::stop_listening() {
+  listener_id = token = 0;
+  alternates_.clear();
+  if (shared_ != nullptr) shared_->stop_listening();
 }
 
 template <typename Matches>
@@ -78,28 +84,31 @@ Result<std::shared_ptr<ListenPort>> ListenPorts::share_for_path(const PathConfig
 
 Result<std::shared_ptr<ListenPort>> ListenPorts::open_for_application(const Address& address,
                                                                       bool shared) {
-  if (shared) return Error{Errc::kUnsupported, "a port cannot be shared"};
   auto listen_port = find([&](const ListenPort& each) {
-    return each.for_application_ && each.listener_id == 0 && each.address_ == address;
+    return each.for_application_ && each.listener_id == 0 && each.address_ == address &&
+           (each.shared_ != nullptr) == shared;
   });
   if (!listen_port) {
     // Bind by the interface's name. The index in a link-local address changes if the interface is
     // created again.
     std::array<char, IF_NAMESIZE> interface {};
     if (address.scope() != 0) if_indextoname(address.scope(), interface.data());
-    auto opened = open(TransportKind::kTcp, {.interface = interface.data()}, address);
+    const transport::PathSpec spec{.interface = interface.data()};
+    auto opened = shared ? open_shared(spec, address) : open(TransportKind::kTcp, spec, address);
     if (!opened) return opened;
     listen_port = std::move(*opened);
   }
   listen_port->for_application_ = true;
-  listen_port->token = random_u64() | 1;
+  listen_port->token = shared ? listen_port->shared_->start_listening() : random_u64() | 1;
   return listen_port;
 }
 
-std::shared_ptr<ListenPort> ListenPorts::find_listener(std::uint64_t token) {
+std::shared_ptr<ListenPort> ListenPorts::find_listener(std::uint64_t token,
+                                                       const ListenPort& dialled) {
   for (const auto& weak : ports_) {
-    if (auto listen_port = weak.lock(); listen_port && listen_port->token == token)
-      return listen_port;
+    auto listen_port = weak.lock();
+    if (!listen_port || listen_port->token != token) continue;
+    if (dialled.token != token || listen_port.get() == &dialled) return listen_port;
   }
   return nullptr;
 }
@@ -110,12 +119,31 @@ Result<std::shared_ptr<ListenPort>> ListenPorts::open(TransportKind kind,
   auto listen_port = std::make_shared<ListenPort>(port_handler_, kind);
   auto listener = resources_.transport_worker(kind).listen(spec, address, *listen_port);
   if (!listener) return listener.error();
-  listen_port->listener_ = std::move(*listener);
+  add(listen_port, spec, std::move(*listener));
+  return listen_port;
+}
+
+Result<std::shared_ptr<ListenPort>> ListenPorts::open_shared(const transport::PathSpec& spec,
+                                                             const Address& address) {
+  auto port = SharedPort::open(spec, address);
+  if (!port) return port.error();
+  auto listen_port = std::make_shared<ListenPort>(port_handler_, TransportKind::kTcp);
+  auto listener = std::make_unique<SharedListener>(
+      resources_, std::move(*port), *listen_port,
+      [this, &at = *listen_port](ByteView request) { return port_handler_.room_for(at, request); });
+  listen_port->shared_ = listener.get();
+  add(listen_port, spec, std::move(listener));
+  return listen_port;
+}
+
+void ListenPorts::add(const std::shared_ptr<ListenPort>& listen_port,
+                      const transport::PathSpec& spec,
+                      std::unique_ptr<transport::LinkListener> listener) {
+  listen_port->listener_ = std::move(listener);
   listen_port->address_ = listen_port->listener_->address();
   listen_port->spec_ = spec;
   ports_.push_back(listen_port);
   if (timer_.due() == kNever) timer_.arm(resources_.now() + kReviveInterval);
-  return listen_port;
 }
 
 // A transport's listener dies with its device or interface. Peers keep dialling the same port, so

@@ -7,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "dts/cm/shared_listener.h"
 #include "dts/cm/worker_resources.h"
 
 namespace dts::runtime {
@@ -21,6 +22,8 @@ class PortHandler {
                        std::unique_ptr<transport::Link> link, const Address& local,
                        const Address& remote) = 0;
   virtual TimePoint busy_until() const = 0;
+  // For a HELLO at a shared port, which another worker could take instead.
+  virtual Room room_for(const ListenPort& listen_port, ByteView request) const = 0;
 
  protected:
   ~PortHandler() = default;
@@ -37,6 +40,8 @@ class ListenPort final : public transport::AcceptHandler,
 
   TransportKind kind() const { return kind_; }
   const Address& address() const { return address_; }
+  // Null unless other workers may listen here too.
+  SharedListener* shared() const { return shared_; }
 
   // Both are non-zero while the application listens here. Any other port takes a new connection
   // only if the peer's HELLO names such a listener by its token.
@@ -46,10 +51,7 @@ class ListenPort final : public transport::AcceptHandler,
   // Keeps another port open for as long as the application listens here, so that peers can reach
   // this listener through it.
   void keep_alternate(const std::shared_ptr<ListenPort>& listen_port);
-  void stop_listening() {
-    listener_id = token = 0;
-    alternates_.clear();
-  }
+  void stop_listening();
 
  private:
   friend class ListenPorts;
@@ -71,6 +73,25 @@ class ListenPort final : public transport::AcceptHandler,
   bool for_application_ = false;
   std::set<std::shared_ptr<ListenPort>> alternates_;
   std::unique_ptr<transport::LinkListener> listener_;
+  SharedListener* shared_ = nullptr;  // The same object as `listener_`, if it is one.
+};
+
+// While this lives, a shared port gives one session's JOIN and ASK requests to this worker.
+class SessionRoute {
+ public:
+  SessionRoute(std::shared_ptr<ListenPort> listen_port, std::uint64_t session)
+      : listen_port_(std::move(listen_port)), session_(session) {
+    listen_port_->shared()->add_session(session_);
+  }
+  SessionRoute(const SessionRoute&) = delete;
+  SessionRoute& operator=(const SessionRoute&) = delete;
+  ~SessionRoute() { listen_port_->shared()->remove_session(session_); }
+
+  const std::shared_ptr<ListenPort>& listen_port() const { return listen_port_; }
+
+ private:
+  std::shared_ptr<ListenPort> listen_port_;
+  std::uint64_t session_;
 };
 
 // Opens listen ports, or finds an open one that fits, and reopens those whose device or interface
@@ -92,15 +113,20 @@ class ListenPorts {
                                                      const transport::PathSpec& spec,
                                                      const Address& host);
   // For the application's listen(). It reuses a stopped listener's port if connections still hold
-  // it.
+  // it, and `shared` is as it was then.
   Result<std::shared_ptr<ListenPort>> open_for_application(const Address& address, bool shared);
-  std::shared_ptr<ListenPort> find_listener(std::uint64_t token);
+  // The listeners of a shared port have one token. If this worker has several, `dialled` is chosen.
+  std::shared_ptr<ListenPort> find_listener(std::uint64_t token, const ListenPort& dialled);
 
  private:
   template <typename Matches>
   std::shared_ptr<ListenPort> find(Matches matches);
   Result<std::shared_ptr<ListenPort>> open(TransportKind kind, const transport::PathSpec& spec,
                                            const Address& address);
+  Result<std::shared_ptr<ListenPort>> open_shared(const transport::PathSpec& spec,
+                                                  const Address& address);
+  void add(const std::shared_ptr<ListenPort>& listen_port, const transport::PathSpec& spec,
+           std::unique_ptr<transport::LinkListener> listener);
   bool is_open(ListenPort& listen_port);
   void revive();
 

@@ -24,7 +24,11 @@ PathManager::PathManager(WorkerResources& resources, ListenPorts& listen_ports,
       params_(params),
       session_(session),
       leads_(leads),
-      owner_(owner) {}
+      owner_(owner) {
+  ++resources_.connection_count;
+}
+
+PathManager::~PathManager() { --resources_.connection_count; }
 
 void PathManager::start(std::unique_ptr<transport::Link>&& handshake_link, Duration time_left) {
   if (const auto index = params_.handshake_path) {
@@ -130,6 +134,7 @@ void PathManager::apply_path_updates() {
     }
     const PathParams answer = answer_path(resources_, listen_ports_, params_, update,
                                           Offer::kRepeated, params_.paths[index]);
+    route_session(params_);
     session_.send_note(PathUpdate{static_cast<std::uint8_t>(index), answer}.encode());
   }
 }

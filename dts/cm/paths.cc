@@ -79,12 +79,20 @@ Result<const PathConfig*> match(const WorkerResources& resources, const Handshak
 // Returns a TCP port on a path's address at which the listener also takes handshakes, or 0. Peers
 // use it for new connections if the network of this handshake fails.
 std::uint16_t open_alternate(ListenPorts& listen_ports, const SessionParams& params,
-                             const Address& host, std::shared_ptr<ListenPort> listen_port) {
+                             const Path& path, const Address& host,
+                             std::shared_ptr<ListenPort> listen_port) {
   if (!params.listener || host.same_host(params.local)) return 0;
-  if (listen_port->kind() != TransportKind::kTcp) {
+  const bool is_tcp = listen_port->kind() == TransportKind::kTcp;
+  // The path's own port leads only to this worker. A shared listener uses it only if the config
+  // gives its number, since a firewall may then block any other.
+  SharedListener* const shared = params.listener->shared();
+  if (!is_tcp || (shared != nullptr && path.config->port == 0)) {
     const Address& listening = params.listener->address();
     const bool covers = listening.family() == AF_INET6 || host.family() == AF_INET;
     if (listening.is_wildcard() && covers) return listening.port();
+    if (shared != nullptr) {
+      return shared->open_alternate(is_tcp ? path.spec : transport::PathSpec(), host);
+    }
     auto opened = listen_ports.share(TransportKind::kTcp, {}, host);
     if (!opened) return 0;
     listen_port = std::move(*opened);
@@ -121,7 +129,7 @@ Result<> listen_for_path(WorkerResources& resources, ListenPorts& listen_ports,
   if (!first) return first.error();
   std::vector<std::shared_ptr<ListenPort>> opened = {*first};
   answer.addresses = {best.own.address.with_port((*first)->address().port()), best.theirs};
-  answer.alternate_port = open_alternate(listen_ports, params, best.own.address, *first);
+  answer.alternate_port = open_alternate(listen_ports, params, path, best.own.address, *first);
 
   // Only a TCP listener is cheap. Other transports listen on further addresses only if the best
   // pair is routed or has failed before.
@@ -253,6 +261,18 @@ void accept_answer(const PathParams& offered, const PathParams& answer, const Se
   path.pairs = std::move(pairs);
 }
 
+void route_session(SessionParams& params) {
+  const auto route = [&](const std::shared_ptr<ListenPort>& listen_port) {
+    if (!listen_port || listen_port->shared() == nullptr) return;
+    if (std::ranges::count(params.routes, listen_port, &SessionRoute::listen_port) != 0) return;
+    params.routes.push_back(
+        std::make_unique<SessionRoute>(listen_port, session_id(params.secret, false)));
+  };
+  route(params.listen_port);
+  route(params.listener);
+  for (const Path& path : params.paths) std::ranges::for_each(path.listen_ports, route);
+}
+
 HandshakeParams make_offer(WorkerResources& resources, ListenPorts& listen_ports,
                            SessionParams& params) {
   HandshakeParams offer = own_params(resources);
@@ -288,6 +308,7 @@ Result<HandshakeParams> answer_offer(WorkerResources& resources, ListenPorts& li
         answer_path(resources, listen_ports, params, offered, Offer::kFirst, path));
   }
   if (auto usable = finish_negotiation(offer, welcome, params); !usable) return usable.error();
+  route_session(params);
   return welcome;
 }
 

@@ -47,6 +47,7 @@ struct SessionParams {
   Address peer_listen_port;                 // Empty if the peer cannot be asked.
   std::shared_ptr<ListenPort> listen_port;  // Where this end answers the peer's ASK.
   std::shared_ptr<ListenPort> listener;     // The follower's, unless the socket was adopted.
+  std::vector<std::unique_ptr<SessionRoute>> routes;  // One for each port that is shared.
   Address named;  // The address that the application gave, if the handshake used an alternate.
   Alternates alternates;  // On the leader: the listener's other addresses.
   std::optional<TransportKind> require;
@@ -75,6 +76,10 @@ PathParams answer_path(WorkerResources& resources, ListenPorts& listen_ports,
                        Path& path);
 void accept_answer(const PathParams& offered, const PathParams& answer, const SessionParams& params,
                    Path& path);
+
+// Claims the follower's session at each shared port that the leader may dial. Such a port answers
+// on another thread, so call this before the leader is told of the port.
+void route_session(SessionParams& params);
 
 // "a: why; b: why", for the paths that `include` picks.
 template <typename Include>

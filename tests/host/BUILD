@@ -120,6 +120,17 @@ cc_test(
 )
 
 cc_test(
+    name = "shared_port_test",
+    size = "medium",
+    srcs = ["shared_port_test.cc"],
+    deps = [
+        ":allocation_failure",
+        ":rig",
+        "//dts/cm:wire",
+    ],
+)
+
+cc_test(
     name = "rlimit_test",
     size = "medium",
     srcs = ["rlimit_test.cc"],
