@@ -31,6 +31,12 @@ unsigned count_ones(ByteView mask) {
   return ones;
 }
 
+// By name. Never destroyed, because workers may outlive main(). The caller holds lock_process().
+std::map<std::string, unsigned>& last_indexes() {
+  static auto* const kLastIndexes = new std::map<std::string, unsigned>;
+  return *kLastIndexes;
+}
+
 }  // namespace
 
 bool InterfaceAddress::shares_subnet_with(const Address& other) const {
@@ -62,16 +68,21 @@ Result<std::vector<InterfaceAddress>> interface_addresses() {
   return found;
 }
 
-std::string current_interface_name(const std::string& configured) {
-  if (configured.empty()) return configured;
-  const unsigned index = if_nametoindex(configured.c_str());
+unsigned look_up_interface(const std::string& name) {
+  const unsigned index = if_nametoindex(name.c_str());
+  if (index == 0) return 0;
   const auto lock = lock_process();
-  static auto* const kLastIndexes = new std::map<std::string, unsigned>;  // Workers outlive main().
-  unsigned& last = (*kLastIndexes)[configured];
-  if (index != 0) last = index;
+  return last_indexes()[name] = index;
+}
+
+std::string current_interface_name(const std::string& configured) {
+  if (configured.empty() || look_up_interface(configured) != 0) return configured;
+  const auto lock = lock_process();
+  const auto last = last_indexes().find(configured);
   std::array<char, IF_NAMESIZE> name{};
-  return index == 0 && last != 0 && if_indextoname(last, name.data()) != nullptr ? name.data()
-                                                                                 : configured;
+  const bool renamed =
+      last != last_indexes().end() && if_indextoname(last->second, name.data()) != nullptr;
+  return renamed ? name.data() : configured;
 }
 
 }  // namespace dts

@@ -48,12 +48,9 @@ std::optional<InterfaceAddress> find(const Addresses& addresses, const Address& 
 }  // namespace
 
 Result<std::uint32_t> interface_index(const std::string& name) {
-  if (const std::uint32_t index = if_nametoindex(name.c_str())) {
-    // Every bind comes here, so this records which interface has the name now. A later renaming can
-    // then be followed, even if the interface has been made again since the path was last located.
-    current_interface_name(name);
-    return index;
-  }
+  // Every bind comes here, so a renaming is followed even if the interface has been made again
+  // since the path was last located.
+  if (const std::uint32_t index = look_up_interface(name)) return index;
   if (errno != ENODEV) return error_from_errno("looking up interface " + name, errno);
   return Error{Errc::kNoDevice,
                fmt::format("no interface is named {}; this host has {}", name, interface_names())};
