@@ -62,8 +62,8 @@ class ByteRing {
     return {bytes_.get() + position, std::min(limit, capacity_ - position)};
   }
 
-  void copy_in(std::size_t position, const SgList& from) const {
-    each_piece(position, from, from.size(), [](ByteSpan ring, ByteSpan user) {
+  void copy_in(std::size_t position, std::size_t size, const SgList& from) const {
+    each_piece(position, from, size, [](ByteSpan ring, ByteSpan user) {
       std::memcpy(ring.data(), user.data(), user.size());
     });
   }

@@ -1,6 +1,7 @@
 #include "dts/core/data_plane.h"
 
 #include <algorithm>
+#include <cassert>
 #include <utility>
 
 namespace dts::core {
@@ -138,6 +139,25 @@ ProtocolError DataPlane::on_plain_frame(ByteView header) {
     default:
       return "a frame of an unknown type";
   }
+}
+
+void DataPlane::on_fenced() {
+  inflight_.on_fenced();
+  matcher_.forget_grants();
+}
+
+void DataPlane::substitute_buffer(Seq seq, Buffer substitute) {
+  ReplayEntry* entry = seq > queue_.completed() ? queue_.find(seq) : nullptr;
+  if (entry == nullptr || !entry->uses_buffer() || entry->size == 0) return;
+  assert(substitute.size() >= entry->size);
+  entry->local.assign(ConstBuffer(substitute.data(), entry->size));
+  inflight_.on_buffer_replaced(seq);
+}
+
+std::size_t DataPlane::withdraw_receives() {
+  const std::size_t left = matcher_.withdraw_receives();
+  if (freed_when_full_ != 0) owe_writable();
+  return left;
 }
 
 void DataPlane::release_buffers() {

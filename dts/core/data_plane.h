@@ -64,11 +64,24 @@ class DataPlane {
   bool receives_want_turn() const { return replies_due_ || freed_when_full_ != 0; }
 
   InflightRdma& inflight() { return inflight_; }
+  // The link that carried the data can touch no buffer any more.
+  void on_fenced();
   // The peer holds a key to a region of this end's that is gone.
   void on_revoked(std::uint64_t region);
 
   // Holds operations back, but no reply, until it is called again or a switch ends.
   void pause(bool paused) { requester_.pause(paused); }
+
+  // As in Session.
+  void substitute_buffer(Seq seq, Buffer substitute);
+  std::size_t withdraw_receives();
+  std::size_t matched_size(std::size_t index) const { return matcher_.matched_size(index); }
+  void substitute_receive_buffer(std::size_t index, Buffer substitute) {
+    matcher_.substitute_buffer(index, substitute);
+  }
+  bool holds_replaced_buffers() const {
+    return inflight_.holds_replaced_buffers() || matcher_.has_granted_replaced_buffers();
+  }
 
   // As in Requester.
   void begin_closing() { requester_.begin_closing(); }

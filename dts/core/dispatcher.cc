@@ -31,7 +31,7 @@ void Session::Dispatcher::note_frame() {
 void Session::Dispatcher::after_data(bool wants_turn) {
   if (session_.suspended_) [[unlikely]] {
     session_.schedule_check();
-  } else if (wants_turn || session_.observed_) {
+  } else if (wants_turn || session_.watchers_ != 0) {
     session_.owner_.wake();
   }
 }

@@ -64,14 +64,27 @@ class InflightRdma {
     if (!idle()) queue_.at(records_.front().seq).frames_only = true;
   }
 
+  // The operation has another buffer from now on, but the transfers that have started keep the old.
+  void on_buffer_replaced(Seq seq) {
+    std::uint32_t left = queue_.at(seq).direct_out;
+    if (left == 0) return;
+    std::uint64_t next = records_.head();
+    for (; left != 0 && next != records_.tail(); ++next) {
+      const Record& record = records_.at(next);
+      if (record.seq <= seq && seq < record.end_seq()) --left;
+    }
+    // If a record is missing, as in finish_records(), only the fence frees the buffer.
+    replaced_until_ = std::max(replaced_until_, left == 0 ? next : UINT64_MAX);
+  }
+  bool holds_replaced_buffers() const { return records_.head() < replaced_until_; }
+
   // The rest may or may not have happened, but their buffers are free.
   void on_fenced() {
     for (; !idle(); records_.pop()) {
       const Record& record = records_.front();
-      const Seq end = record.seq + std::max<std::size_t>(record.run, 1);
-      for (Seq seq = record.seq; seq != end; ++seq) --queue_.at(seq).direct_out;
+      for (Seq seq = record.seq; seq != record.end_seq(); ++seq) --queue_.at(seq).direct_out;
     }
-    bytes_out_ = 0;
+    bytes_out_ = replaced_until_ = 0;
   }
 
  private:
@@ -81,6 +94,8 @@ class InflightRdma {
     std::uint32_t end = 0;  // Of the chunk, within its operation.
     std::uint32_t size = 0;
     std::size_t run = 0;  // How many operations, from `seq` on. 0 for a chunk.
+
+    Seq end_seq() const { return seq + std::max<std::size_t>(run, 1); }
   };
 
   [[gnu::noinline]] void finish_records(std::size_t count) {
@@ -125,6 +140,7 @@ class InflightRdma {
   std::uint64_t bytes_max_;
   ReplayQueue& queue_;
   Ring<Record> records_;
+  std::uint64_t replaced_until_ = 0;  // Past the last record that holds a replaced buffer.
   std::uint64_t bytes_out_ = 0;
   std::uint64_t one_sided_bytes_ = 0;
   std::uint64_t message_bytes_ = 0;

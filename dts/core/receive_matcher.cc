@@ -1,6 +1,8 @@
 #include "dts/core/receive_matcher.h"
 
 #include <algorithm>
+#include <cassert>
+#include <cstring>
 #include <utility>
 
 #include "dts/core/batch.h"
@@ -128,7 +130,7 @@ ProtocolError ReceiveMatcher::begin_message(Seq seq, std::uint32_t size) {
   arriving_ = {seq, ItemKind::kMessage, size};
   if (const ProtocolError violation = check_credit(arriving_)) return violation;
   // match() leaves no free receive while an item waits, so this keeps the order.
-  arriving_in_place_ = matched_ < receives_.size() && size <= receives_[matched_].local.size();
+  arriving_in_place_ = next_receive_holds(size);
   if (!arriving_in_place_) reserve_body();
   return nullptr;
 }
@@ -186,7 +188,8 @@ ProtocolError ReceiveMatcher::add(const Item& item) {
   for (; matched_ < receives_.size(); ++matched_) {
     Receive& receive = receives_[matched_];
     receive.item = {};
-    receive.filled = 0;
+    receive.filled = receive.chunk_end = 0;
+    receive.granted = nullptr;
     if (receive.status != Errc::kOk) continue;
     if (items_.empty()) {
       if (end_status_ == Errc::kOk) break;
@@ -224,7 +227,7 @@ void ReceiveMatcher::complete() {
 
 void ReceiveMatcher::send_pulls(SendQuantum& quantum) {
   for (; pulled_ < matched_; ++pulled_) {
-    const Receive& receive = receives_[pulled_];
+    Receive& receive = receives_[pulled_];
     if (!receive.awaits_payload()) continue;
     PullFrame pull{.seq = receive.item.seq, .offset = receive.filled};
     // Only a buffer that peers may write anyway is opened to the sender's NIC.
@@ -238,15 +241,30 @@ void ReceiveMatcher::send_pulls(SendQuantum& quantum) {
       }
     }
     if (!quantum.send(pull)) return;
+    receive.granted = pull.granted != 0 ? whole.data : nullptr;
   }
+}
+
+void ReceiveMatcher::pull_again() {
+  forget_grants();
+  pulled_ = 0;
+  arriving_in_place_ = false;
+}
+
+void ReceiveMatcher::forget_grants() {
+  for (std::size_t i = 0; i < matched_; ++i) receives_[i].granted = nullptr;
 }
 
 ProtocolError ReceiveMatcher::begin_payload(const PayloadFrame& frame, std::size_t size) {
   if (pulled_ == 0) return "a payload that nobody pulled";
-  const Receive& receive = receives_.front();
+  Receive& receive = receives_.front();
   if (frame.seq != receive.item.seq || frame.offset != receive.filled ||
       !fits(frame.offset, size, receive.item.size)) {
     return "a payload out of place";
+  }
+  receive.chunk_end = frame.offset + static_cast<std::uint32_t>(size);
+  if (frame.placed != 0 && receive.has_replaced_grant()) [[unlikely]] {
+    std::memcpy(receive.local.at(frame.offset).data, receive.granted + frame.offset, size);
   }
   return nullptr;
 }
@@ -261,6 +279,39 @@ void ReceiveMatcher::finish_payload(std::size_t size) {
   receive.filled += static_cast<std::uint32_t>(size);
   bytes_arrived_ += size;
   complete();
+}
+
+std::size_t ReceiveMatcher::withdraw_receives() {
+  // A peer that breaks a message off can leave the flag set, with no receive or the wrong one.
+  if (arriving_in_place_ && next_receive_holds(arriving_.size)) {
+    reserve_body();
+    bodies_.copy_in(arriving_.value, arriving_.size, receives_[matched_].local);
+  }
+  arriving_in_place_ = false;
+  receives_.truncate(matched_);
+  return matched_;
+}
+
+std::size_t ReceiveMatcher::matched_size(std::size_t index) const {
+  assert(index < matched_);
+  return receives_[index].status == Errc::kOk ? receives_[index].item.size : 0;
+}
+
+void ReceiveMatcher::substitute_buffer(std::size_t index, Buffer substitute) {
+  const std::size_t size = matched_size(index);
+  if (size == 0) return;
+  assert(substitute.size() >= size);
+  Receive& receive = receives_[index];
+  const std::size_t arrived = receive.awaits_payload() ? receive.chunk_end : size;
+  receive.local.copy_to({substitute.data(), arrived});
+  receive.local.assign(ConstBuffer(substitute.data(), size));
+}
+
+bool ReceiveMatcher::has_granted_replaced_buffers() const {
+  for (std::size_t i = 0; i < matched_; ++i) {
+    if (receives_[i].awaits_payload() && receives_[i].has_replaced_grant()) return true;
+  }
+  return false;
 }
 
 void ReceiveMatcher::drop_receives() {

@@ -46,7 +46,9 @@ class ReceiveMatcher {
   ByteSpan payload_receive_buffer(std::size_t offset);
   void finish_payload(std::size_t size);
   // Starts an epoch: asks again for the bytes that have not arrived.
-  void pull_again() { pulled_ = 0; }
+  void pull_again();
+  // The link on which the peer was granted buffers has stopped.
+  void forget_grants();
   bool owes_pulls() const { return pulled_ < matched_; }
   bool filling() const { return matched_ != 0; }
   bool lacks_payload() const;  // Of any large message, with or without a receive.
@@ -58,6 +60,12 @@ class ReceiveMatcher {
 
   // Not while a small message is arriving.
   void shrink();
+
+  // As in Session.
+  std::size_t withdraw_receives();
+  std::size_t matched_size(std::size_t index) const;
+  void substitute_buffer(std::size_t index, Buffer substitute);
+  bool has_granted_replaced_buffers() const;
 
   // Forgets every receive, with no event, and touches their buffers no more. The payloads of large
   // messages must be kept away from it from now on.
@@ -85,7 +93,11 @@ class ReceiveMatcher {
     // Once matched.
     Item item;
     std::uint32_t filled = 0;
+    std::uint32_t chunk_end = 0;  // Of the last chunk that has begun to arrive.
+    // Where the peer's puts land in this epoch, if it was granted the buffer.
+    const std::byte* granted = nullptr;
 
+    bool has_replaced_grant() const { return granted != nullptr && granted != local.at(0).data; }
     bool awaits_payload() const {
       return status == Errc::kOk && item.kind == ItemKind::kLargeMessage && filled < item.size;
     }
@@ -93,6 +105,9 @@ class ReceiveMatcher {
 
   bool post_one(const Operation& receive);
   std::uint64_t credit_left() const { return credit_ - held_bytes_; }
+  bool next_receive_holds(std::size_t size) const {
+    return matched_ < receives_.size() && size <= receives_[matched_].local.size();
+  }
   void reserve_body();
   ProtocolError check_credit(const Item& item) const;
   ProtocolError add(const Item& item);

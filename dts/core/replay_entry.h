@@ -39,6 +39,10 @@ struct EntryHead {
   }
 
   bool failed() const { return status != Errc::kOk; }
+  // Whether it needs the application's buffer until it completes.
+  bool uses_buffer() const {
+    return kind == Kind::kLargeMessage || kind == Kind::kWrite || kind == Kind::kRead;
+  }
   // It completes early, but stays in the queue until the peer's software has acknowledged it.
   bool needs_ack() const { return kind == Kind::kMessage || (flags & kWithNotice) != 0; }
 };

@@ -183,7 +183,7 @@ std::size_t ReplayQueue::admit_plain(std::span<const Operation> operations) {
   } else if (entry.kind == Kind::kMessage) {
     entry.value = bodies_.reserve();
     if (entry.size > bodies_.room()) return false;
-    bodies_.copy_in(entry.value, entry.local);
+    bodies_.copy_in(entry.value, entry.size, entry.local);
     bodies_.push(entry.size);
   } else if (entry.kind == Kind::kLargeMessage) {
     last_large_ = seq;
@@ -212,10 +212,7 @@ std::size_t ReplayQueue::count_unconfirmed() const {
 
 Seq ReplayQueue::first_with_buffer() const {
   Seq seq = complete_next_;
-  for (; seq < end(); ++seq) {
-    const Kind kind = entries_.at(seq).kind;
-    if (kind == Kind::kLargeMessage || kind == Kind::kWrite || kind == Kind::kRead) break;
-  }
+  while (seq < end() && !entries_.at(seq).uses_buffer()) ++seq;
   return seq;
 }
 

@@ -125,10 +125,11 @@ void Session::supervise() {
     if (SessionLink* late = switch_.drain()) {
       drop(*late, {Errc::kTimedOut, "it did not drain in time"});
     }
+    free_replaced_buffers();
   }
   if (life_ == Life::kOpen) {
     consult_monitor();
-    deadline_ = std::min(deadline_, data_plane_.shrink_at_rest());
+    deadline_ = std::min({deadline_, stop_holder_at_, data_plane_.shrink_at_rest()});
   }
   if (!ending()) {
     links_.for_each([this](SessionLink& link) { link.send_pending(now_); });
@@ -170,6 +171,50 @@ void Session::set_suspended(bool suspended) {
   events_.emit(suspended ? Event::Kind::kSuspended : Event::Kind::kPathChanged);
 }
 
+// Taking buffers back.
+
+void Session::substitute_buffer(Seq seq, Buffer substitute) {
+  const bool held_before = holds_replaced_buffers();
+  data_plane_.substitute_buffer(seq, substitute);
+  watch_replaced_buffers(held_before);
+}
+
+std::size_t Session::withdraw_receives() {
+  const std::size_t left = data_plane_.withdraw_receives();
+  if (data_plane_.receives_want_turn()) owner_.wake();
+  return left;
+}
+
+void Session::substitute_receive_buffer(std::size_t index, Buffer substitute) {
+  const bool held_before = holds_replaced_buffers();
+  data_plane_.substitute_receive_buffer(index, substitute);
+  watch_replaced_buffers(held_before);
+}
+
+// The next run starts the grace period, because outside a poll the time may be old.
+void Session::watch_replaced_buffers(bool held_before) {
+  if (held_before || !holds_replaced_buffers()) return;
+  set_watcher(kReplacedBuffers, true);
+  stop_holder_at_ = kNever;
+  schedule_check();
+}
+
+// Only a fence stops transfers that have started, or the puts of a peer that was granted a buffer.
+void Session::free_replaced_buffers() {
+  SessionLink* const holder = links_.last_data_link();
+  if (!holds_replaced_buffers() || holder == nullptr || holder->state != SessionLink::State::kUp) {
+    set_watcher(kReplacedBuffers, holds_replaced_buffers());
+    stop_holder_at_ = kNever;
+  } else if (stop_holder_at_ == kNever) {
+    stop_holder_at_ = now_ + detection_timeout();
+  } else if (now_ >= stop_holder_at_) {
+    // As with a refused access, the path is not at fault.
+    if (holder == active()) switch_.on_failed(*holder, Errc::kAccessDenied);
+    drop(*holder, {Errc::kAborted, "it held the buffer of a call that gave up"});
+    stop_holder_at_ = kNever;
+  }
+}
+
 // Links and switches.
 
 void Session::on_handshake(const Limits& peer, std::span<policy::SharedPathState* const> paths) {
@@ -204,7 +249,7 @@ void Session::reap() {
       end(timed_out("a failed device could not be stopped within ",
                     setup_.detector.session_timeout));
     }
-    if (&link == links_.last_data_link()) data_plane_.inflight().on_fenced();
+    if (&link == links_.last_data_link()) data_plane_.on_fenced();
   });
 }
 

@@ -94,12 +94,30 @@ class Session final : private SwitchProtocol::Owner {
   void send_note(ByteView note);
   // For a drill's measurements: the owner is woken after every completion and every message. The
   // data takes the same route either way.
-  void set_observed(bool observed) { observed_ = observed; }
+  void set_observed(bool observed) { set_watcher(kDrill, observed); }
 
   // Takes the leading operations, sends what it can of them, and returns how many it took.
   Result<std::size_t> post(std::span<const Operation> operations) {
     return operations.size() == 1 ? post_one(operations[0]) : post_batch(operations);
   }
+
+  // These let a call that gives up take its buffer back, while the connection goes on. The old
+  // buffer must stay as it is until holds_replaced_buffers() is false.
+  //
+  // If operation `seq` is a pending large send, write or read, it goes on with `substitute`, which
+  // has its whole size and, for a send or write, the same bytes. What a read yields is undefined.
+  void substitute_buffer(Seq seq, Buffer substitute);
+  // Removes the receives that have no message yet, with no event, and returns how many are left. If
+  // memory runs out it throws, and has removed none.
+  std::size_t withdraw_receives();
+  // The bytes that one of the receives that are left holds or awaits.
+  std::size_t matched_size(std::size_t index) const { return data_plane_.matched_size(index); }
+  // That receive goes on in `substitute`, of at least that size, with a copy of what has arrived.
+  void substitute_receive_buffer(std::size_t index, Buffer substitute);
+  // Whether a link or the peer's NIC can still touch a buffer that was replaced. A link that can
+  // after one detection timeout is stopped. The owner is woken when this turns false.
+  bool holds_replaced_buffers() const { return data_plane_.holds_replaced_buffers(); }
+
   // Nothing more will be posted but a close, so messages stop waiting for the peer's application.
   void begin_closing();
   // For an application that has gone: its buffers are free when this returns, which may block. Its
@@ -162,6 +180,12 @@ class Session final : private SwitchProtocol::Owner {
   // While the session is open, the SwitchProtocol's state says more.
   enum class Life : std::uint8_t { kHandshake, kOpen, kEnding, kEnded, kClosed };
   enum class Bye : std::uint8_t { kNone, kOwed, kOwedInOrder };
+  // Reasons to wake the owner after every completion and every message.
+  enum Watcher : std::uint8_t { kDrill = 1, kReplacedBuffers = 2 };
+
+  void set_watcher(Watcher watcher, bool watches) {
+    watchers_ = watches ? watchers_ | watcher : watchers_ & ~watcher;
+  }
 
   Duration silence(PathIndex path) const override { return detector().silence(path, now_); }
   Duration detection_timeout() const override { return detector().timeout(); }
@@ -179,6 +203,8 @@ class Session final : private SwitchProtocol::Owner {
   void on_bye(const ByeFrame& frame);
 
   void supervise();
+  void watch_replaced_buffers(bool held_before);
+  void free_replaced_buffers();
   void consult_monitor();
   void set_suspended(bool suspended);
   void reap();
@@ -198,13 +224,14 @@ class Session final : private SwitchProtocol::Owner {
 
   Life life_ = Life::kHandshake;
   bool needs_check_ = false;  // Something besides data has happened.
-  bool observed_ = false;
+  std::uint8_t watchers_ = 0;
   bool connected_ = false;
   bool suspended_ = false;
   Bye bye_ = Bye::kNone;
   bool keep_messages_ = true;  // Those that had arrived can be received after the end.
   std::uint32_t left_unconfirmed_ = 0;
   TimePoint deadline_ = kNever;
+  TimePoint stop_holder_at_ = kNever;  // The link that holds replaced buffers.
   Error error_;
 };
 

@@ -61,6 +61,14 @@ class SgList {
     const transport::Segment segment = at(offset, limit);
     return {segment.data, segment.size};
   }
+  // Fills `to` with the leading bytes, of which there must be enough.
+  void copy_to(ByteSpan to) const {
+    for (std::size_t done = 0; done < to.size();) {
+      const ByteSpan piece = bytes_at(done, to.size() - done);
+      std::memcpy(to.data() + done, piece.data(), piece.size());
+      done += piece.size();
+    }
+  }
 
  private:
   // Only reads and receives write through it, and those are built from writable buffers.

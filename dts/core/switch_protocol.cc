@@ -109,7 +109,8 @@ void SwitchProtocol::on_dropped(const SessionLink& link, Errc code) {
   cause_ = access_error_                ? Cause::kAccessError
            : code == Errc::kUnreachable ? Cause::kSilence
                                         : Cause::kError;
-  if (access_error_ && &link == links_.last_data_link() && link.caps.dials_quickly) {
+  const bool waits = link.caps.dials_quickly || links_.path_count() == 1;
+  if (access_error_ && &link == links_.last_data_link() && waits) {
     redial_path_ = link.index;
     redial_until_ = now_ + kRedialWait;
   }

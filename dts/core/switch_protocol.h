@@ -86,8 +86,8 @@ class SwitchProtocol {
   bool switching() const { return state_ > State::kWaiting && state_ < State::kRunning; }
   std::uint64_t epoch() const { return epoch_; }
   const Timeline& timeline() const { return timeline_; }
-  // After a refused access has ended a link that is quick to dial, traffic waits until this time
-  // for the new link, which comes sooner than a switch and a failback would.
+  // After a refused access has ended the only link, or one that is quick to dial, traffic waits
+  // until this time for the new link, which comes sooner than a switch and a failback would.
   TimePoint redial_until() const { return redial_until_; }
   bool awaits_redial(PathIndex path) const { return now_ < redial_until_ && path == redial_path_; }
 
