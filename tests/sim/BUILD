@@ -76,6 +76,7 @@ cc_test(
         "economy_test.cc",
         "failover_test.cc",
         "garbage_test.cc",
+        "give_up_test.cc",
         "liveness_test.cc",
         "protocol_test.cc",
         "puppet.h",

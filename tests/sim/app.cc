@@ -53,8 +53,58 @@ void App::abort() {
 }
 
 bool App::finished() const {
+  if (awaits_buffers()) return false;
   if (closing_ || aborted_ || turned_away_ || closed_ || peer_.closed_) return closed_.has_value();
   return completed_ == history_.records.size() && peer_.received_ >= deliveries_due_;
+}
+
+// Giving up.
+
+void App::give_up_operations() {
+  take_events();
+  if (tracing()) trace(network_, host_.side(), "gives up its operations");
+  // The last one that has completed must be left alone.
+  if (completed_ != 0) host_.session().substitute_buffer(completed_, {});
+  for (std::size_t index = completed_; index < history_.posted; ++index) {
+    Record& record = history_.records[index];
+    record.given_up = true;
+    const Buffer substitute = replace(blocks_[index], blocks_[index]->size());
+    if (!record.data.empty()) blocks_[index]->store(record.data);
+    host_.session().substitute_buffer(index + 1, substitute);
+  }
+  if (host_.session().holds_replaced_buffers()) network_.coverage().note(Seen::kReplacedInFlight);
+  take_buffers_back();
+}
+
+void App::give_up_receives() {
+  take_events();
+  if (tracing()) trace(network_, host_.side(), "gives up its receives");
+  core::Session& session = host_.session();
+  const std::size_t left = session.withdraw_receives();
+  require(receives_completed_ + left <= receives_.size(), "more receives were left than posted");
+  for (; receives_.size() > receives_completed_ + left; receives_.pop_back()) {
+    receives_.back().block->scribble();
+    taken_back_.push_back(receives_.back().block);
+  }
+  for (std::size_t index = 0; index < left; ++index) {
+    Block*& block = receives_[receives_completed_ + index].block;
+    session.substitute_receive_buffer(index, replace(block, session.matched_size(index)));
+    network_.coverage().note(Seen::kReplacedReceive);
+  }
+  take_buffers_back();
+}
+
+Buffer App::replace(Block*& block, std::size_t size) {
+  replaced_.push_back(std::exchange(block, &make_block(size, 1, false)));
+  return block->first_piece();
+}
+
+void App::take_buffers_back() {
+  if (host_.session().holds_replaced_buffers()) return;
+  for (Block* block : std::exchange(replaced_, {})) {
+    block->scribble();
+    taken_back_.push_back(block);
+  }
 }
 
 // Posting.
@@ -66,7 +116,7 @@ bool App::wants_to_post() const {
 bool App::wants_to_receive() const {
   const std::size_t window =
       std::min<std::size_t>(habits_.receives, host_.setup().settings.limits.depth);
-  return receives_posted_ - receives_completed_ < window && !receives_failed_ && !closed_;
+  return receives_.size() - receives_completed_ < window && !receives_failed_ && !closed_;
 }
 
 TimePoint App::next_turn() const {
@@ -76,9 +126,15 @@ TimePoint App::next_turn() const {
 
 void App::take_turn() {
   const TimePoint now = network_.now();
+  // Only after a run, so that a missed wake-up shows.
+  if (std::exchange(runs_seen_, host_.runs()) != host_.runs()) take_buffers_back();
+  if (habits_.give_up_percent != 0 && give_ups_ < habits_.give_ups_max &&
+      network_.random().percent(habits_.give_up_percent)) {
+    ++give_ups_;
+    network_.random().percent(50) ? give_up_operations() : give_up_receives();
+  }
   do {
-    for (const Event& event : host_.events()) on_event(event);
-    host_.events().clear();
+    take_events();
     if (wants_to_receive() && now >= receive_at_) {
       post_receive();
       receive_at_ = now + network_.random().up_to(habits_.receive_gap);
@@ -116,9 +172,9 @@ void App::post_batch() {
 Operation App::build(std::size_t index) {
   const Record& record = history_.records[index];
   if (index == blocks_.size()) {
-    blocks_.emplace_back(record.atomic() ? 0 : record.size, record.pieces, record.registered,
-                         network_.random());
-    if (!record.data.empty()) blocks_.back().store(record.data);
+    blocks_.push_back(
+        &make_block(record.atomic() ? 0 : record.size, record.pieces, record.registered));
+    if (!record.data.empty()) blocks_.back()->store(record.data);
   }
   Operation operation{.kind = record.kind,
                       .fence = record.fence,
@@ -128,7 +184,7 @@ Operation App::build(std::size_t index) {
                       .id = index,
                       .operand = record.operand,
                       .expected = record.expected};
-  blocks_[index].lend_to(operation);
+  blocks_[index]->lend_to(operation);
   if (!record.one_sided()) return operation;
 
   RemoteSlice& slice = operation.remote = peer_.host_.slice(record.region).cut(record.start);
@@ -146,14 +202,19 @@ void App::post_receive() {
   const std::size_t size = odd() ? random.below(habits_.receive_bytes) : habits_.receive_bytes;
   const std::size_t pieces = odd() ? 3 : 1;
   const bool registered = !odd();
-  Operation receive{.kind = Op::kReceive, .id = receives_posted_};
-  receive_blocks_.emplace_back(size, pieces, registered, random).lend_to(receive);
+  Operation receive{.kind = Op::kReceive, .id = receives_.size()};
+  receives_.push_back({&make_block(size, pieces, registered), size});
+  receives_.back().block->lend_to(receive);
   const Result<std::size_t> taken = host_.session().post({&receive, 1});
   require(taken && *taken == 1, "a receive was turned down");
-  ++receives_posted_;
 }
 
 // Events.
+
+void App::take_events() {
+  for (const Event& event : host_.events()) on_event(event);
+  host_.events().clear();
+}
 
 void App::on_event(const Event& event) {
   if (tracing()) {
@@ -185,7 +246,7 @@ void App::on_done(const Event& event) {
   require(event.id == completed_ && completed_ < history_.posted,
           "a completion came twice or out of order");
   Record& record = history_.records[completed_];
-  Block& block = blocks_[completed_++];
+  Block& block = *blocks_[completed_++];
   record.status = event.status;
   record.value = event.value;
   record.posted_by_completion = history_.posted;
@@ -200,9 +261,10 @@ void App::on_done(const Event& event) {
 }
 
 void App::on_received(const Event& event) {
-  require(event.id == receives_completed_ && receives_completed_ < receives_posted_,
+  require(event.id == receives_completed_ && receives_completed_ < receives_.size(),
           "a receive completed twice or out of order");
-  Block& block = receive_blocks_[receives_completed_++];
+  const Receive receive = receives_[receives_completed_++];
+  Block& block = *receive.block;
   if (event.status != Errc::kOk && event.status != Errc::kTooSmall) {
     receives_failed_ = true;
     return block.scribble();
@@ -211,7 +273,7 @@ void App::on_received(const Event& event) {
   History& incoming = peer_.history_;
   peer_.look_for_writes();
   Delivery& delivery = incoming.deliveries.emplace_back(
-      Delivery{.event = event, .room = block.size(), .posted = incoming.posted});
+      Delivery{.event = event, .room = receive.room, .posted = incoming.posted});
   if (event.status == Errc::kTooSmall) return;  // The audit finds its buffer untouched.
   ++received_;
   delivery.arenas = host_.arenas();
@@ -225,7 +287,7 @@ void App::on_received(const Event& event) {
 
 void App::on_closed(Errc status) {
   closed_ = status;
-  require(completed_ == history_.posted && receives_completed_ == receives_posted_,
+  require(completed_ == history_.posted && receives_completed_ == receives_.size(),
           "kClosed came while operations were pending");
   if (status == Errc::kProtocol)
     throw Violation("protocol error: " + host_.session().error().message);
@@ -271,7 +333,7 @@ void App::audit(bool cut_short) {
             "a region was touched after its revocation, or after the connection had closed");
   }
   for (std::size_t index = 0; index < completed_; ++index) {
-    require(blocks_[index].scribbled(), "an operation's buffer was touched after its completion");
+    require(blocks_[index]->scribbled(), "an operation's buffer was touched after its completion");
     Record& record = history_.records[index];
     if (!record.own_range()) continue;
     require(!record.overwritten || holds_only(range_of(record), kScribble),
@@ -279,8 +341,12 @@ void App::audit(bool cut_short) {
     if (!record.placed_by && !holds_only(range_of(record), std::byte{0}))
       record.placed_by = SIZE_MAX;
   }
-  for (const Block& block : receive_blocks_) {
-    require(block.scribbled(), "a receive's buffer was touched when it should not have been");
+  for (const Receive& receive : receives_) {
+    require(receive.block->scribbled(),
+            "a receive's buffer was touched when it should not have been");
+  }
+  for (const Block* block : taken_back_) {
+    require(block->scribbled(), "a buffer was touched after it had been taken back");
   }
   history_.last_arenas = peer_.host_.arenas();
   history_.revoked = peer_.host_.revoked();

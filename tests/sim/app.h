@@ -17,6 +17,8 @@ struct Habits {
   Duration receive_gap{};
   std::size_t receive_bytes = 8192;
   unsigned odd_receive_percent = 0;  // Smaller, scattered or not registered.
+  unsigned give_up_percent = 0;      // Of its turns, as calls with a timeout would,
+  std::size_t give_ups_max = 12;     // until it has done it this often.
 };
 
 // It overwrites every buffer and range the moment that it may, so that a late access shows. What
@@ -32,6 +34,11 @@ class App {
   Habits& habits() { return habits_; }
   void revoke();
   void abort();
+  // Take back the buffers of all pending operations, or receives. The old ones are overwritten as
+  // soon as the session allows.
+  void give_up_operations();
+  void give_up_receives();
+  bool awaits_buffers() const { return !replaced_.empty(); }
 
   TimePoint next_turn() const;
   void take_turn();
@@ -52,6 +59,18 @@ class App {
   void audit(bool cut_short);
 
  private:
+  struct Receive {
+    Block* block;
+    std::size_t room;  // As it was posted.
+  };
+
+  Block& make_block(std::size_t size, std::size_t pieces, bool registered) {
+    return all_blocks_.emplace_back(size, pieces, registered, network_.random());
+  }
+  Buffer replace(Block*& block, std::size_t size);
+  void take_buffers_back();
+  void take_events();
+
   bool wants_to_post() const;
   bool wants_to_receive() const;
   void post_batch();
@@ -76,7 +95,12 @@ class App {
   History history_;  // From this end to the peer.
   Arenas planned_arenas_;
   std::size_t next_range_ = 0;
-  std::deque<Block> blocks_;  // By operation.
+  std::deque<Block> all_blocks_;
+  std::vector<Block*> blocks_;      // By operation.
+  std::vector<Block*> replaced_;    // The session may still hold these,
+  std::vector<Block*> taken_back_;  // but not these.
+  std::size_t give_ups_ = 0;
+  std::size_t runs_seen_ = 0;
   std::size_t completed_ = 0;
   std::size_t deliveries_due_ = 0;
   std::vector<std::size_t> unplaced_;  // Posted writes to ranges of their own.
@@ -86,8 +110,7 @@ class App {
   bool closing_ = false;
   bool aborted_ = false;
 
-  std::deque<Block> receive_blocks_;
-  std::size_t receives_posted_ = 0;
+  std::vector<Receive> receives_;
   std::size_t receives_completed_ = 0;
   std::size_t received_ = 0;
   TimePoint receive_at_{};

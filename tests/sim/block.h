@@ -37,6 +37,7 @@ class Block {
   }
 
   std::size_t size() const { return bytes_.size(); }
+  Buffer first_piece() const { return pieces_[0]; }
 
   void lend_to(Operation& operation) const {
     if (pieces_.size() == 1) {

@@ -50,6 +50,7 @@ struct Record : Step {
   Bytes data;             // Sent, written or read.
   std::uint64_t expected = 0;
   bool posted_after_revocation = false;
+  bool given_up = false;  // Its buffer was replaced, so a read yields nothing certain.
 
   std::optional<Errc> status;
   std::uint64_t value = 0;

@@ -48,7 +48,9 @@ void Host::take_turn() {
   turn_at_ = kNever;
   lag_ = 100ns + network_.random().up_to(setup_.poll_lag);
   network_.poll(side_);
-  if (std::exchange(woken_, false) || network_.now() >= session_.deadline()) session_.run();
+  if (!std::exchange(woken_, false) && network_.now() < session_.deadline()) return;
+  ++runs_;
+  session_.run();
 }
 
 RemoteSlice Host::slice(RegionName name) const {
@@ -79,6 +81,7 @@ void Host::revoke() {
 void Host::on_link_down(policy::PathIndex path, const Error& why) {
   if (tracing()) trace(network_, side_, "loses path " + std::to_string(path) + ": " + why.message);
   ++links_lost_;
+  if (why.code == Errc::kAborted) network_.coverage().note(Seen::kStoppedForBuffer);
   path_lost_ |= path == path_;
 }
 

@@ -44,6 +44,7 @@ class Host final : core::SessionOwner, core::RegionLookup {
   policy::Cause cause() const { return cause_; }
   std::size_t switches() const { return switches_; }
   std::size_t links_lost() const { return links_lost_; }
+  std::size_t runs() const { return runs_; }
 
   // Stops the software, but not the NIC.
   void pause_for(Duration time) { paused_until_ = std::max(paused_until_, network_.now() + time); }
@@ -89,6 +90,7 @@ class Host final : core::SessionOwner, core::RegionLookup {
   std::uint64_t epoch_ = 0;
   std::size_t switches_ = 0;
   std::size_t links_lost_ = 0;
+  std::size_t runs_ = 0;
   std::vector<policy::SharedPathState> shared_;
   core::Session session_;
 };

@@ -121,6 +121,7 @@ class Oracle {
   }
 
   void check_read(const Record& op) {
+    if (op.given_up) return;
     const Match found = match(op.data, op.region, op.start, index_, op.posted_by_completion, true);
     expect(found.ok, "the read missed an earlier operation, or saw a later one with a fence");
     if (found.later) coverage_.note(Seen::kReadSawLaterWrite);

@@ -192,7 +192,8 @@ class Scenario {
                       .receives = random_.pick<std::size_t>({1, 2, 6}),
                       .receive_gap = random_.pick<Duration>({0us, 0us, 200us, 5ms}),
                       .receive_bytes = kBytesMax,
-                      .odd_receive_percent = random_.pick({0U, 25U})};
+                      .odd_receive_percent = random_.pick({0U, 25U}),
+                      .give_up_percent = random_.pick({0U, 0U, 2U, 10U})};
       const Taste taste(random_);
       const bool plain = mix_ == Mix::kMostlyPlain;
       const std::size_t steps =
@@ -258,6 +259,12 @@ class Scenario {
             std::string("FAULT ") + what + ", path " + std::to_string(path) + ", " +
                 std::to_string(time / 1us) + " us");
     };
+    // Mostly the fault then keeps the link from letting go of the buffers.
+    if (random_.percent(10)) {
+      App& app = world_.app(draw_side());
+      app.give_up_operations();
+      app.give_up_receives();
+    }
     switch (random_.below(20)) {
       case 0:
       case 1:
