@@ -14,6 +14,7 @@ constexpr std::uint8_t kAtHandshake = 1;
 constexpr std::uint8_t kHasTrafficClass = 2;
 constexpr std::size_t kTextBytesMax = 512;
 constexpr std::uint8_t kTakesClosing = 1;
+constexpr std::uint8_t kTakesHeads = 2;
 constexpr std::uint8_t kPathUpdate = 1;
 constexpr std::uint8_t kNicSharing = 2;
 
@@ -114,7 +115,8 @@ Bytes HandshakeParams::encode() const {
         require.value_or(TransportKind{}), static_cast<std::uint8_t>(paths.size()));
     put_address(writer, listen_port);
     for (const PathParams& path : paths) put_path(writer, path);
-    const std::uint8_t features = limits.takes_closing ? kTakesClosing : 0;
+    const auto features = static_cast<std::uint8_t>((limits.takes_closing ? kTakesClosing : 0) |
+                                                    (limits.takes_heads ? kTakesHeads : 0));
     if (features != 0 || listener != 0) writer.put(features, listener);
   });
 }
@@ -143,6 +145,7 @@ Result<HandshakeParams> HandshakeParams::decode(ByteView bytes) {
   std::uint8_t features = 0;
   reader.get(features, params.listener);  // Zeros from a peer that sends neither.
   params.limits.takes_closing = (features & kTakesClosing) != 0;
+  params.limits.takes_heads = (features & kTakesHeads) != 0;
   return params;
 }
 

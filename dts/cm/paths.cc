@@ -174,8 +174,10 @@ std::optional<std::size_t> find_path(const std::vector<Path>& paths, std::string
 }
 
 core::Limits limits_of(const Config& config) {
-  return {static_cast<std::uint32_t>(config.queue_depth),
-          static_cast<std::uint32_t>(config.message_buffer), true};
+  return {.depth = static_cast<std::uint32_t>(config.queue_depth),
+          .message_buffer = static_cast<std::uint32_t>(config.message_buffer),
+          .takes_closing = true,
+          .takes_heads = true};
 }
 
 bool may_start_on(const SessionParams& params, const Path& path) {

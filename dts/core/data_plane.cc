@@ -37,14 +37,16 @@ DataPlane::DataPlane(const Settings& settings, RegionLookup& regions, EventWrite
       now_(now),
       queue_(settings_, events),
       inflight_(settings_, queue_),
-      requester_(queue_, inflight_),
-      rendezvous_sender_(queue_, inflight_),
+      heads_(settings_, queue_),
+      requester_(queue_, inflight_, heads_),
+      rendezvous_sender_(queue_, inflight_, heads_),
       matcher_(settings_.limits, events),
       responder_(regions, matcher_, events.connection()) {}
 
 void DataPlane::set_peer(const Limits& peer) {
   requester_.set_limits(settings_.limits, peer);
   peer_closing_credit_ = closing_credit(peer);
+  heads_.set_peer(peer);
   responder_.set_peer(peer);
   acks_.set_limits(settings_.limits, peer);
 }
@@ -98,6 +100,7 @@ ProtocolError DataPlane::on_header(ByteView header, std::size_t payload_size) {
     case FrameType::kWrite:
     case FrameType::kReadData:
     case FrameType::kPayload:
+    case FrameType::kHead:
       // Set only here, since a result on a new link can arrive amid a payload on the old one.
       chunk_type_ = type;
       chunk_size_ = payload_size;
@@ -129,6 +132,8 @@ ProtocolError DataPlane::on_plain_frame(ByteView header) {
     case FrameType::kPull:
       return buffers_released_ ? nullptr
                                : deliver(header, rendezvous_sender_, &RendezvousSender::on_pull);
+    case FrameType::kDecline:
+      return deliver(header, heads_, &HeadSender::on_decline);
     case FrameType::kKeyAsk:
       return deliver(header, responder_, &Responder::on_key_ask);
     case FrameType::kKey:
@@ -183,6 +188,8 @@ ProtocolError DataPlane::begin_chunk(ByteView header) {
       return deliver(header, responder_, &Responder::begin_write, chunk_size_);
     case FrameType::kReadData:
       return deliver(header, *this, &DataPlane::begin_read_data);
+    case FrameType::kHead:
+      return deliver(header, *this, &DataPlane::begin_head);
     case FrameType::kFill:
       return nullptr;
     default: {
@@ -192,6 +199,14 @@ ProtocolError DataPlane::begin_chunk(ByteView header) {
       return matcher_.begin_payload(frame, chunk_size_);
     }
   }
+}
+
+// A head that is taken arrives as any other chunk of a large message does.
+ProtocolError DataPlane::begin_head(const HeadFrame& frame) {
+  if (!settings_.limits.takes_heads) return "a head, which was not agreed";
+  const bool taken = matcher_.takes_head(frame.seq);
+  chunk_type_ = taken ? FrameType::kPayload : FrameType::kFill;
+  return taken ? matcher_.begin_head(frame, chunk_size_) : nullptr;
 }
 
 ProtocolError DataPlane::begin_read_data(const ReadDataFrame& frame) {

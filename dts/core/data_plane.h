@@ -5,6 +5,7 @@
 
 #include "dts/core/ack_pacer.h"
 #include "dts/core/frames.h"
+#include "dts/core/head_sender.h"
 #include "dts/core/inflight_rdma.h"
 #include "dts/core/ports.h"
 #include "dts/core/receive_matcher.h"
@@ -138,6 +139,7 @@ class DataPlane {
   ProtocolError on_plain_frame(ByteView header);
   void discard_if_released();
   ProtocolError begin_chunk(ByteView header);
+  ProtocolError begin_head(const HeadFrame& frame);
   ProtocolError begin_read_data(const ReadDataFrame& frame);
   bool send_with_replies();
   bool review_ack();
@@ -149,6 +151,7 @@ class DataPlane {
   const TimePoint& now_;
   ReplayQueue queue_;
   InflightRdma inflight_;
+  HeadSender heads_;
   Requester requester_;
   RendezvousSender rendezvous_sender_;
   ReceiveMatcher matcher_;

@@ -37,6 +37,8 @@ enum class FrameType : std::uint8_t {
   kKeyAsk = 21,
   kKey = 22,
   kClosing = 23,
+  kHead = 24,
+  kDecline = 25,
   // Control, on any link.
   kPing = 32,
   kPong = 33,
@@ -87,7 +89,24 @@ struct AnnounceFrame {
   Seq seq;
   std::uint8_t flags;
   std::uint32_t size;
+  std::uint32_t head = 0;  // So many leading bytes follow in HEAD frames, with no PULL.
   auto fields() { return std::tie(seq, flags, size); }
+  auto optional_fields() { return std::tie(head); }
+};
+
+// A chunk of a large message that is sent on the guess that its receive is waiting.
+struct HeadFrame {
+  static constexpr FrameType kType = FrameType::kHead;
+  Seq seq;
+  std::uint32_t offset;
+  auto fields() { return std::tie(seq, offset); }
+};
+
+// The guess was wrong, so that message's head is being discarded.
+struct DeclineFrame {
+  static constexpr FrameType kType = FrameType::kDecline;
+  Seq seq;
+  auto fields() { return std::tie(seq); }
 };
 
 struct WriteFrame {
@@ -163,7 +182,9 @@ struct PullFrame {
   std::uint32_t offset;
   std::uint8_t granted;
   transport::RemoteKey buffer;
+  std::uint8_t was_waiting = 0;  // The receive was there before the announcement.
   auto fields() { return std::tie(seq, offset, granted, buffer.address, buffer.key); }
+  auto optional_fields() { return std::tie(was_waiting); }
 };
 
 // A chunk of a large message: its own payload, or `placed` bytes that puts have just delivered.

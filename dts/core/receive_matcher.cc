@@ -10,6 +10,8 @@
 namespace dts::core {
 namespace {
 
+constexpr ProtocolError kOutOfPlace = "a payload out of place";
+
 // Fills a slot for each of the leading receives that has a single buffer.
 template <typename Receive>
 std::size_t fill_receives(std::span<const Operation> operations, Receive* first) {
@@ -167,9 +169,25 @@ void ReceiveMatcher::finish_message() {
   match();
 }
 
-ProtocolError ReceiveMatcher::add_announcement(Seq seq, std::uint32_t size) {
-  if (size == 0 || size > kOperationBytesMax) return "a large message of an impossible size";
-  return add({seq, ItemKind::kLargeMessage, size});
+ProtocolError ReceiveMatcher::add_announcement(const AnnounceFrame& frame) {
+  const std::uint32_t head = limits_.takes_heads ? frame.head : 0;
+  if (frame.size == 0 || frame.size > kOperationBytesMax || head > frame.size) {
+    return "a large message of an impossible size";
+  }
+  // match() leaves no free receive while an item waits, so the next receive is this message's.
+  const bool was_waiting = next_receive_holds(frame.size);
+  const std::uint64_t position = receives_.head() + matched_;
+  if (const ProtocolError violation = add({frame.seq, ItemKind::kLargeMessage, frame.size})) {
+    return violation;
+  }
+  if (was_waiting) {
+    receives_.at(position).was_waiting = true;
+    receives_.at(position).head = head;
+    head_at_ = position;
+  } else if (head != 0) {
+    declined_ = frame.seq;
+  }
+  return nullptr;
 }
 
 ProtocolError ReceiveMatcher::add_notice(Seq seq, std::uint32_t notice) {
@@ -188,7 +206,8 @@ ProtocolError ReceiveMatcher::add(const Item& item) {
   for (; matched_ < receives_.size(); ++matched_) {
     Receive& receive = receives_[matched_];
     receive.item = {};
-    receive.filled = receive.chunk_end = 0;
+    receive.filled = receive.chunk_end = receive.head = 0;
+    receive.was_waiting = false;
     receive.granted = nullptr;
     if (receive.status != Errc::kOk) continue;
     if (items_.empty()) {
@@ -228,8 +247,10 @@ void ReceiveMatcher::complete() {
 void ReceiveMatcher::send_pulls(SendQuantum& quantum) {
   for (; pulled_ < matched_; ++pulled_) {
     Receive& receive = receives_[pulled_];
-    if (!receive.awaits_payload()) continue;
-    PullFrame pull{.seq = receive.item.seq, .offset = receive.filled};
+    if (!receive.awaits_payload() || receive.head == receive.item.size) continue;
+    PullFrame pull{.seq = receive.item.seq,
+                   .offset = std::max(receive.filled, receive.head),
+                   .was_waiting = static_cast<std::uint8_t>(receive.was_waiting)};
     // Only a buffer that peers may write anyway is opened to the sender's NIC.
     const transport::Segment whole = receive.local.at(0);
     if (whole.size >= receive.item.size && whole.memory != nullptr &&
@@ -243,11 +264,13 @@ void ReceiveMatcher::send_pulls(SendQuantum& quantum) {
     if (!quantum.send(pull)) return;
     receive.granted = pull.granted != 0 ? whole.data : nullptr;
   }
+  if (declined_ != 0 && quantum.send(DeclineFrame{declined_})) declined_ = 0;
 }
 
 void ReceiveMatcher::pull_again() {
   forget_grants();
-  pulled_ = 0;
+  for (std::size_t i = 0; i < matched_; ++i) receives_[i].head = 0;
+  pulled_ = declined_ = 0;
   arriving_in_place_ = false;
 }
 
@@ -255,28 +278,45 @@ void ReceiveMatcher::forget_grants() {
   for (std::size_t i = 0; i < matched_; ++i) receives_[i].granted = nullptr;
 }
 
+bool ReceiveMatcher::takes_head(Seq seq) const {
+  if (head_at_ - receives_.head() >= matched_) return false;
+  const Receive& receive = receives_.at(head_at_);
+  return receive.awaits_payload() && receive.item.seq == seq && receive.filled < receive.head;
+}
+
+ProtocolError ReceiveMatcher::begin_head(const HeadFrame& frame, std::size_t size) {
+  return begin_chunk(head_at_, frame.offset, size, receives_.at(head_at_).head);
+}
+
 ProtocolError ReceiveMatcher::begin_payload(const PayloadFrame& frame, std::size_t size) {
   if (pulled_ == 0) return "a payload that nobody pulled";
-  Receive& receive = receives_.front();
-  if (frame.seq != receive.item.seq || frame.offset != receive.filled ||
-      !fits(frame.offset, size, receive.item.size)) {
-    return "a payload out of place";
-  }
-  receive.chunk_end = frame.offset + static_cast<std::uint32_t>(size);
-  if (frame.placed != 0 && receive.has_replaced_grant()) [[unlikely]] {
+  const Receive& receive = receives_.front();
+  if (frame.seq != receive.item.seq) return kOutOfPlace;
+  const ProtocolError violation =
+      begin_chunk(receives_.head(), frame.offset, size, receive.item.size);
+  if (violation == nullptr && frame.placed != 0 && receive.has_replaced_grant()) [[unlikely]] {
     std::memcpy(receive.local.at(frame.offset).data, receive.granted + frame.offset, size);
   }
+  return violation;
+}
+
+// The chunk must continue the receive at `position`, and reach no further than `end`.
+ProtocolError ReceiveMatcher::begin_chunk(std::uint64_t position, std::uint32_t offset,
+                                          std::size_t size, std::uint32_t end) {
+  Receive& receive = receives_.at(position);
+  if (offset != receive.filled || !fits(offset, size, end)) return kOutOfPlace;
+  receive.chunk_end = offset + static_cast<std::uint32_t>(size);
+  chunk_at_ = position;
   return nullptr;
 }
 
 ByteSpan ReceiveMatcher::payload_receive_buffer(std::size_t offset) {
-  const Receive& receive = receives_.front();
+  const Receive& receive = receives_.at(chunk_at_);
   return receive.local.bytes_at(receive.filled + offset);
 }
 
 void ReceiveMatcher::finish_payload(std::size_t size) {
-  Receive& receive = receives_.front();
-  receive.filled += static_cast<std::uint32_t>(size);
+  receives_.at(chunk_at_).filled += static_cast<std::uint32_t>(size);
   bytes_arrived_ += size;
   complete();
 }

@@ -35,13 +35,16 @@ class ReceiveMatcher {
   ByteSpan message_receive_buffer(std::size_t offset);
   void finish_message();
 
-  ProtocolError add_announcement(Seq seq, std::uint32_t size);
+  ProtocolError add_announcement(const AnnounceFrame& frame);
   ProtocolError add_notice(Seq seq, std::uint32_t notice);
 
   void set_credit(std::uint32_t bytes) { credit_ = bytes; }
 
-  // Large messages: pulled once they have a receive, and filled one at a time.
+  // Large messages: pulled once they have a receive, and filled one at a time. Only the latest one
+  // can take a head, and only if its receive was waiting when it was announced.
   void send_pulls(SendQuantum& quantum);
+  bool takes_head(Seq seq) const;
+  ProtocolError begin_head(const HeadFrame& frame, std::size_t size);
   ProtocolError begin_payload(const PayloadFrame& frame, std::size_t size);
   ByteSpan payload_receive_buffer(std::size_t offset);
   void finish_payload(std::size_t size);
@@ -49,7 +52,7 @@ class ReceiveMatcher {
   void pull_again();
   // The link on which the peer was granted buffers has stopped.
   void forget_grants();
-  bool owes_pulls() const { return pulled_ < matched_; }
+  bool owes_pulls() const { return pulled_ < matched_ || declined_ != 0; }
   bool filling() const { return matched_ != 0; }
   bool lacks_payload() const;  // Of any large message, with or without a receive.
 
@@ -94,6 +97,8 @@ class ReceiveMatcher {
     Item item;
     std::uint32_t filled = 0;
     std::uint32_t chunk_end = 0;  // Of the last chunk that has begun to arrive.
+    std::uint32_t head = 0;       // The leading bytes that come with no PULL, in this epoch.
+    bool was_waiting = false;     // When its large message was announced.
     // Where the peer's puts land in this epoch, if it was granted the buffer.
     const std::byte* granted = nullptr;
 
@@ -111,6 +116,8 @@ class ReceiveMatcher {
   void reserve_body();
   ProtocolError check_credit(const Item& item) const;
   ProtocolError add(const Item& item);
+  ProtocolError begin_chunk(std::uint64_t position, std::uint32_t offset, std::size_t size,
+                            std::uint32_t end);
   void match();
   void complete();
 
@@ -124,7 +131,10 @@ class ReceiveMatcher {
   // The first `matched_` have their items, and the first of those always awaits a payload.
   Ring<Receive> receives_;
   std::size_t matched_ = 0;
-  std::size_t pulled_ = 0;  // Of the matched, in this epoch.
+  std::size_t pulled_ = 0;      // Of the matched, in this epoch.
+  std::uint64_t head_at_ = 0;   // The position of the receive that was last given a head,
+  std::uint64_t chunk_at_ = 0;  // and of the one whose chunk is arriving.
+  Seq declined_ = 0;            // The message for which DECLINE has yet to leave, if any.
   Item arriving_;
   bool arriving_in_place_ = false;  // Straight into the next receive, with no copy in the ring.
   Errc end_status_ = Errc::kOk;

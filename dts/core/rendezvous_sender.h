@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/ring.h"
+#include "dts/core/head_sender.h"
 #include "dts/core/inflight_rdma.h"
 #include "dts/core/replay_queue.h"
 #include "dts/core/send_quantum.h"
@@ -12,11 +13,12 @@ namespace dts::core {
 
 // A large message is announced by the Requester, and waits in the replay queue until the peer has a
 // receive for it and sends PULL. This sends the pulled payloads in order: as puts where the peer
-// gave a key for its buffer, and as frames otherwise. A DataPlane owns it, on its worker's thread.
+// gave a key for its buffer, and as frames otherwise. A PULL can come while the message's head is
+// still leaving, which then goes first. A DataPlane owns it, on its worker's thread.
 class RendezvousSender {
  public:
-  RendezvousSender(ReplayQueue& queue, InflightRdma& inflight)
-      : queue_(queue), inflight_(inflight) {}
+  RendezvousSender(ReplayQueue& queue, InflightRdma& inflight, HeadSender& heads)
+      : queue_(queue), inflight_(inflight), heads_(heads) {}
 
   ProtocolError on_pull(const PullFrame& pull) {
     const ReplayEntry* entry = queue_.find(pull.seq);
@@ -27,6 +29,7 @@ class RendezvousSender {
     }
     last_pull_ = pull.seq;
     pulls_.push(pull);
+    heads_.on_pull(pull);
     return nullptr;
   }
 
@@ -37,7 +40,7 @@ class RendezvousSender {
       if (entry == nullptr || entry->done || pull.offset == entry->size) {
         pulls_.pop();
         placed_ = 0;
-      } else if (!feed_chunk(pull, *entry, quantum)) {
+      } else if (!heads_.send(pull.seq, quantum) || !feed_chunk(pull, *entry, quantum)) {
         return;
       }
     }
@@ -70,6 +73,7 @@ class RendezvousSender {
 
   ReplayQueue& queue_;
   InflightRdma& inflight_;
+  HeadSender& heads_;
   Ring<PullFrame> pulls_;
   Seq last_pull_ = 0;
   std::uint32_t placed_ = 0;  // Put, but the frame that says so has not left.

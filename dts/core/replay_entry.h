@@ -61,7 +61,8 @@ struct ReplayEntry : EntryHead, EntryProgress {
   std::uint32_t notice = 0;
   std::uint64_t id = 0;
   Target at;
-  std::uint64_t value = 0;  // An atomic's operand, then its result; a message's place in the ring.
+  // An atomic's operand, then its result; a small message's place in the ring; a large one's head.
+  std::uint64_t value = 0;
   std::uint64_t expected = 0;
   SgList local;
 };

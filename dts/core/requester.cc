@@ -126,6 +126,7 @@ void Requester::rewind() {
   paused_ = false;
   keys_.clear();
   credits_.refund_after(queue_.received());
+  heads_.rewind(queue_.received());
 }
 
 ProtocolError Requester::on_ack(const AckFrame& ack) {
@@ -151,7 +152,7 @@ bool Requester::waits_for_large_receive(Seq last_pull) const {
   const Seq oldest = queue_.completed() + 1;
   const ReplayEntry* entry = queue_.find(oldest);
   return entry != nullptr && entry->kind == Kind::kLargeMessage && oldest <= queue_.received() &&
-         oldest > last_pull;
+         oldest > last_pull && !heads_.is_taken(oldest, *entry);
 }
 
 bool Requester::waits_for_receiver(Seq last_pull) const {
@@ -166,7 +167,9 @@ bool Requester::needs_issue(const ReplayEntry& entry) const {
   if (entry.failed()) return false;
   // `received` says nothing of a read's data, which travels the other way.
   if (entry.kind == Kind::kRead) return !entry.done;
-  return cursor_ > queue_.received();
+  // Nor does it cover the head that follows an announcement.
+  return cursor_ > queue_.received() ||
+         (entry.kind == Kind::kLargeMessage && mode_ == Mode::kFrames);
 }
 
 // A read can still fail after the target has moved on, so an operation linked to one waits for it.
@@ -219,12 +222,8 @@ bool Requester::issue_entry(ReplayEntry& entry, SendQuantum& quantum) {
 }
 
 [[gnu::noinline]] bool Requester::issue_other(ReplayEntry& entry, SendQuantum& quantum) {
-  if (entry.kind == Kind::kLargeMessage) {
-    if (!credits_.allows(0) || !quantum.send(AnnounceFrame{cursor_, entry.flags, entry.size})) {
-      return false;
-    }
-    credits_.charge(cursor_, 0);
-  } else if (entry.kind == Kind::kAtomic) {
+  if (entry.kind == Kind::kLargeMessage) return issue_large_message(entry, quantum);
+  if (entry.kind == Kind::kAtomic) {
     if (!quantum.send(AtomicFrame{cursor_, entry.flags, entry.at, entry.value, entry.expected})) {
       return false;
     }
@@ -234,6 +233,18 @@ bool Requester::issue_entry(ReplayEntry& entry, SendQuantum& quantum) {
   }
   mark_issued(entry);
   return true;
+}
+
+bool Requester::issue_large_message(ReplayEntry& entry, SendQuantum& quantum) {
+  if (mode_ == Mode::kUndecided) {
+    const AnnounceFrame announce{cursor_, entry.flags, entry.size, heads_.size_for(entry, quantum)};
+    if (!credits_.allows(0) || !quantum.send(announce)) return false;
+    credits_.charge(cursor_, 0);
+    mark_issued(entry);
+    heads_.on_announced(cursor_, entry, announce.head);
+    mode_ = Mode::kFrames;
+  }
+  return heads_.send(cursor_, quantum);
 }
 
 bool Requester::issue_message(ReplayEntry& entry, SendQuantum& quantum) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "dts/core/credits.h"
+#include "dts/core/head_sender.h"
 #include "dts/core/inflight_rdma.h"
 #include "dts/core/key_cache.h"
 #include "dts/core/relaxed_puts.h"
@@ -21,7 +22,8 @@ namespace dts::core {
 // the same kind behind it leave with it as one run, as far as the credit or its key covers them.
 class Requester {
  public:
-  Requester(ReplayQueue& queue, InflightRdma& inflight) : queue_(queue), inflight_(inflight) {}
+  Requester(ReplayQueue& queue, InflightRdma& inflight, HeadSender& heads)
+      : queue_(queue), inflight_(inflight), heads_(heads) {}
 
   void set_limits(const Limits& own, const Limits& peer);
 
@@ -69,6 +71,7 @@ class Requester {
   bool issue_message(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_message_run(const ReplayEntry& first, SendQuantum& quantum);
   bool issue_message_chunks(ReplayEntry& entry, SendQuantum& quantum);
+  bool issue_large_message(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_other(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_write(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_write_frames(ReplayEntry& entry, SendQuantum& quantum);
@@ -93,6 +96,7 @@ class Requester {
 
   ReplayQueue& queue_;
   InflightRdma& inflight_;
+  HeadSender& heads_;
   Credits credits_;
   KeyCache keys_;
 

@@ -98,7 +98,7 @@ ProtocolError Responder::finish_write(std::size_t payload_size) {
 ProtocolError Responder::on_announce(const AnnounceFrame& frame) {
   if (!admit(frame.seq, frame.flags)) return nullptr;
   finish(frame.seq);
-  return matcher_.add_announcement(frame.seq, frame.size);
+  return matcher_.add_announcement(frame);
 }
 
 ProtocolError Responder::on_notice(const NoticeFrame& frame) {

@@ -16,6 +16,7 @@ struct Limits {
   std::uint32_t depth = 256;                 // Operations in its replay queue.
   std::uint32_t message_buffer = 256 << 10;  // Credit for messages that nobody has received yet.
   bool takes_closing = false;                // It knows the CLOSING frame.
+  bool takes_heads = false;                  // It knows the HEAD and DECLINE frames.
 };
 
 struct Settings {
@@ -23,6 +24,8 @@ struct Settings {
   std::size_t eager_bytes_max = 8 << 10;  // With kItemBytes, it fits the peer's message buffer.
   std::size_t chunk_bytes = 256 << 10;
   std::size_t direct_bytes_max = 1 << 20;  // In flight.
+  // Of large messages, how much is copied ahead of any PULL on a link that has puts.
+  std::size_t head_bytes_max = 64 << 10;
 };
 
 // The credit that a message, announcement or notice takes, on top of any payload.

@@ -28,7 +28,8 @@ enum class Move : std::uint8_t {
 
 class FrameRig {
  public:
-  explicit FrameRig(Input input) : input_(input), setup_(input_.take()), end_((setup_ & 1) != 0) {
+  explicit FrameRig(Input input)
+      : input_(input), setup_(input_.take()), end_((setup_ & 1) != 0, (setup_ & 8) != 0) {
     end_.session.set_observed((setup_ & 4) != 0);
     for (std::size_t path = 0; path < SessionEnd::kPaths; ++path) join(path);
     if ((setup_ & 1) != 0) end_.session.start(0);
@@ -179,7 +180,7 @@ class FrameRig {
   }
 
   Input input_;
-  std::uint8_t setup_;                     // 1 leads, 2 has direct paths, 4 is observed.
+  std::uint8_t setup_;  // 1 leads, 2 has direct paths, 4 is observed, 8 sends heads.
   std::array<std::deque<Posted>, 2> out_;  // Operations, then receives.
   std::map<std::size_t, Script> queued_;
   SessionEnd end_;
@@ -285,6 +286,15 @@ std::vector<Bytes> frame_seeds() {
       s.say(FillFrame{}, 500).say(MarkFrame{}).say(MarkedFrame{}).say(PongFrame{});
       s.say(WishFrame{1, {policy::PathPreference::Kind::kPin, 2}}).then(Move::kWait, 255);
     });
+  }
+  // Heads that are taken, followed by a rest, and declined, in each direction.
+  for (const int setup : {8, 11}) {
+    FrameScript s(setup);
+    s.post(Op::kReceive, 128, 2).say(AnnounceFrame{1, 0, 100, 100}).say(HeadFrame{1}, 100);
+    s.say(AnnounceFrame{2, 0, 100, 40}).say(HeadFrame{2}, 40).say(PayloadFrame{2, 40}, 60);
+    s.say(AnnounceFrame{3, 0, 100, 40}).say(HeadFrame{3}, 40).post(Op::kSend, 100, 2);
+    s.say(DeclineFrame{1}).say(PullFrame{1}).say(AckFrame{2, 1}).move_on(false, {2, 1});
+    seeds.push_back(s.bytes);
   }
   // Enough use that the queues are given back at rest, here in the middle of a message.
   FrameScript rest(0);

@@ -101,12 +101,15 @@ class SessionEnd final : core::SessionOwner, core::RegionLookup {
   // A region's token and its key follow from its number.
   static constexpr std::uint64_t kWritable = 1;
   static constexpr std::uint64_t kReadOnly = 2;
-  static constexpr core::Settings kSettings{.limits = {.depth = 8, .message_buffer = 512},
-                                            .eager_bytes_max = 64,
-                                            .chunk_bytes = 40,
-                                            .direct_bytes_max = 256};
+  static constexpr core::Settings kSettings{
+      .limits = {.depth = 8, .message_buffer = 512, .takes_heads = true},
+      .eager_bytes_max = 64,
+      .chunk_bytes = 40,
+      .direct_bytes_max = 256,
+      .head_bytes_max = 80};
 
-  explicit SessionEnd(bool leads)
+  // Unless `peer_takes_heads`, its peer is of the first release.
+  explicit SessionEnd(bool leads, bool peer_takes_heads = false)
       : session({.settings = kSettings, .leads = leads}, *this, *this,
                 core::EventWriter(events, ConnectionId{1}), now) {
     for (const std::uint64_t region : {kWritable, kReadOnly}) {
@@ -119,7 +122,9 @@ class SessionEnd final : core::SessionOwner, core::RegionLookup {
     }
     std::array<policy::SharedPathState*, kPaths> each{};
     for (std::size_t path = 0; path < kPaths; ++path) (each[path] = &shared[path])->members = 1;
-    session.on_handshake(kSettings.limits, each);
+    core::Limits peer = kSettings.limits;
+    peer.takes_heads = peer_takes_heads;
+    session.on_handshake(peer, each);
   }
 
   static RemoteSlice slice(std::uint64_t region) {

@@ -1,4 +1,4 @@
-// Stories of what a connection must not waste: bytes at a switch, and memory at rest.
+// Stories of what a connection must not waste: round trips, bytes at a switch, and memory at rest.
 #include <gtest/gtest.h>
 #include <unistd.h>
 
@@ -8,6 +8,98 @@
 
 namespace dts::sim {
 namespace {
+
+constexpr Duration kOneWay = 1ms;
+constexpr std::size_t kHead = HostSetup().settings.head_bytes_max;
+constexpr std::size_t kLarge = 30'000;
+
+// One path whose delay is far longer than its time to carry a message.
+WorldSetup far_apart(Flavour flavour) {
+  WorldSetup setup{.paths = {{.flavour = flavour,
+                              .latency = kOneWay,
+                              .packet_time = 100ns,
+                              .buffer_bytes = 1 << 20,
+                              .transfers_max = 1024}},
+                   .habits = {.batch_max = 1, .receive_bytes = kLarge}};
+  for (HostSetup& host : setup.hosts) host.settings.direct_bytes_max = 1 << 20;
+  return setup;
+}
+
+// From the post of some sends to the completion of the last.
+std::int64_t round_trips(Story& story, std::size_t size, std::size_t count = 1) {
+  const TimePoint start = story.net().now();
+  story.client.plan({.kind = Op::kSend, .size = size}, count);
+  story.finish();
+  return (story.net().now() - start + kOneWay) / (2 * kOneWay);
+}
+
+std::uint64_t framed_bytes(Story& story) { return story.session(kClient).counters().framed_bytes; }
+
+TEST(RoundTrips, ALargeMessageWhoseReceiveIsWaitingTakesOne) {
+  for (const auto& [flavour, size] :
+       {std::pair{Flavour::kStream, kLarge}, {Flavour::kRdma, kHead}}) {
+    Story story(far_apart(flavour));
+    for (int message = 0; message < 3; ++message) EXPECT_EQ(round_trips(story, size), 1);
+    EXPECT_EQ(round_trips(story, size / 4, 4), 1);
+    story.audit();
+  }
+}
+
+TEST(RoundTrips, PutsMoveAllButOneHeadOfAStreamOfMessages) {
+  for (const std::size_t size : {kHead / 2, kLarge}) {
+    Story story(far_apart(Flavour::kRdma));
+    const std::uint64_t before = framed_bytes(story);
+    EXPECT_EQ(round_trips(story, size, 8), 2);
+    EXPECT_EQ(framed_bytes(story) - before, kHead);
+    story.audit();
+  }
+}
+
+TEST(RoundTrips, OnlyTheFirstOfSeveralLateReceivesCostsAHead) {
+  Story story(far_apart(Flavour::kStream));
+  story.server.habits().receives = 0;
+  story.server.give_up_receives();
+  for (const std::size_t copies : {2, 1, 1}) {
+    const std::uint64_t before = framed_bytes(story);
+    story.client.plan({.kind = Op::kSend, .size = kLarge});
+    story.run_for(4 * kOneWay);
+    EXPECT_TRUE(story.session(kClient).waits_for_large_receive());
+    story.server.habits().receives = 1;
+    story.run_for(kOneWay);
+    story.server.habits().receives = 0;
+    story.finish();
+    EXPECT_EQ(framed_bytes(story) - before, copies * kLarge);
+  }
+  story.server.habits().receives = 1;
+  EXPECT_EQ(round_trips(story, kLarge), 2);
+  EXPECT_EQ(round_trips(story, kLarge), 1);
+  story.audit();
+}
+
+TEST(RoundTrips, AHeadGoesOnUntilItIsDeclined) {
+  for (const std::size_t receives : {0, 1}) {
+    Story story({.paths = {{.flavour = Flavour::kStream, .buffer_bytes = 1024}},
+                 .habits = {.receives = receives, .receive_bytes = kLarge}});
+    const std::uint64_t before = framed_bytes(story);
+    story.client.plan({.kind = Op::kSend, .size = kLarge});
+    EXPECT_EQ(story.run_until([&] { return story.session(kClient).waits_for_large_receive(); }, 1s),
+              receives == 0);
+    story.run_for(1s);
+    EXPECT_EQ(framed_bytes(story) - before < kLarge / 4, receives == 0);
+    story.server.habits().receives = 1;
+    story.audit();
+  }
+}
+
+TEST(RoundTrips, APeerThatKnowsNoHeadsNeedsTwo) {
+  for (const Side released : kSides) {
+    WorldSetup setup = far_apart(Flavour::kStream);
+    setup.hosts[released].settings.limits.takes_heads = false;
+    Story story(setup);
+    EXPECT_EQ(round_trips(story, kLarge), 2);
+    story.audit();
+  }
+}
 
 // 256 chunks, as 64 MiB is with the default settings. Each cut falls inside an operation.
 TEST(Resends, ASwitchSendsNoConfirmedByteAgain) {

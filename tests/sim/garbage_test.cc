@@ -15,7 +15,10 @@ class Garbler {
   explicit Garbler(std::uint64_t seed)
       : random_(seed),
         peer_(random_.percent(50) ? kClient : kServer, random_.percent(50),
-              {.settings = {.limits = {8, 256}, .eager_bytes_max = 8, .chunk_bytes = 8},
+              {.settings = {.limits = {8, 256, false, true},
+                            .eager_bytes_max = 8,
+                            .chunk_bytes = 8,
+                            .head_bytes_max = 12},
                .arena_bytes = 0,
                .region_bytes = 16}) {}
 
@@ -25,6 +28,7 @@ class Garbler {
       speak();
       if (random_.percent(30)) peer_.settle(random_.pick<Duration>({10us, 10us, 20ms}));
       take_events();
+      if (random_.percent(3)) withdraw_receives();
     }
     peer_.session().end({Errc::kAborted, "enough"});
     peer_.settle();
@@ -55,6 +59,11 @@ class Garbler {
     } else {
       blocks_[receive].pop_back();
     }
+  }
+
+  void withdraw_receives() {
+    posted_[1] = completed_[1] + peer_.session().withdraw_receives();
+    while (blocks_[1].size() > posted_[1]) blocks_[1].pop_back();
   }
 
   void take_events() {
@@ -108,7 +117,9 @@ class Garbler {
       case 1:
         return say(WriteFrame{own_seq(), flags(), target(), bytes, offset()}, payload);
       case 2:
-        return say(AnnounceFrame{own_seq(), flags(), bytes + 4});
+        say(AnnounceFrame{own_seq(), flags(), bytes + 4, random_.percent(50) ? bytes : offset()});
+        if (random_.percent(50)) say(HeadFrame{seq_, offset()}, payload);
+        return;
       case 3:
         return say(NoticeFrame{own_seq()});
       case 4:
@@ -122,7 +133,7 @@ class Garbler {
 
   void speak_reply() {
     const Seq seq = its_seq();
-    switch (random_.below(8)) {
+    switch (random_.below(10)) {
       case 0:
         return say(ResultFrame{seq, random_.pick({Errc::kOk, Errc::kRevoked})});
       case 1:
@@ -135,6 +146,10 @@ class Garbler {
         return say(KeyAskFrame{1, Host::token(kStable)});
       case 5:
         return say(KeyFrame{1, 1, 16, Rights::kAll});
+      case 6:
+        return say(HeadFrame{seq_ - random_.below(2), offset()}, size() % 64);
+      case 7:
+        return say(DeclineFrame{seq});
       default:
         return say(AckFrame{seq, seq - std::min(seq, random_.below(2)), offset()});
     }

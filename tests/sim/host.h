@@ -12,10 +12,11 @@
 namespace dts::sim {
 
 struct HostSetup {
-  core::Settings settings{.limits = {.depth = 32, .message_buffer = 4096},
+  core::Settings settings{.limits = {.depth = 32, .message_buffer = 4096, .takes_heads = true},
                           .eager_bytes_max = 256,
                           .chunk_bytes = 1024,
-                          .direct_bytes_max = 4096};
+                          .direct_bytes_max = 4096,
+                          .head_bytes_max = 2048};
   policy::DetectorSettings detector;
   policy::HoldDown hold_down;
   Duration poll_lag = 2us;  // The longest that news waits for a poll.

@@ -215,6 +215,8 @@ std::vector<Offence> offences() {
       saying("beyond the credit", MessageFrame{.seq = 1, .size = UINT32_MAX}, 1),
       saying("impossible size", AnnounceFrame{.seq = 1, .size = 0}),
       saying("impossible size", AnnounceFrame{.seq = 1, .size = UINT32_MAX}),
+      saying("impossible size", AnnounceFrame{.seq = 1, .size = 9, .head = 10}),
+      saying("head that was never sent", DeclineFrame{.seq = 4}),
       saying("write longer than", WriteFrame{.seq = 1, .at = kAt, .size = 4, .offset = 4}, 1),
       saying("impossible read", ReadFrame{.seq = 1, .at = kAt, .size = 4, .offset = 5}),
       saying("never sent", AckFrame{.received = 5}),
@@ -250,6 +252,16 @@ std::vector<Offence> offences() {
          peer.say(0, AnnounceFrame{.seq = 1, .size = 1000});
          peer.settle();
          peer.say(0, PayloadFrame{.seq = 1}, 1001);
+       }},
+      {"payload out of place",
+       [](Puppet& peer) {
+         peer.say(0, AnnounceFrame{.seq = 1, .size = 1000, .head = 100});
+         peer.say(0, HeadFrame{.seq = 1}, 101);
+       }},
+      {"payload out of place",
+       [](Puppet& peer) {
+         peer.say(0, AnnounceFrame{.seq = 1, .size = 1000, .head = 100});
+         peer.say(0, HeadFrame{.seq = 1, .offset = 1}, 10);
        }},
       {"after END",
        [](Puppet& peer) {

@@ -87,6 +87,8 @@ WorldSetup draw_world(Random& random, Mix mix) {
   if (mix == Mix::kMostlyPlain) make_roomy(setup, random);
   for (HostSetup& host : setup.hosts) {
     host.settings.limits.takes_closing = random.percent(70);
+    host.settings.limits.takes_heads = random.percent(85);
+    host.settings.head_bytes_max = random.pick<std::size_t>({20, 100, 400});
     host.relaxed_ordering = random.percent(20);
     host.tells_of_revocation = random.percent(50);
   }

@@ -12,11 +12,11 @@ std::string fields_if(const char* name, ByteView header) {
   Frame frame{};
   if (core::type_of(header) != Frame::kType || !core::decode(header, frame)) return {};
   std::string text = name;
-  std::apply(
-      [&](auto... field) {
-        ((text += " " + std::to_string(static_cast<std::uint64_t>(field))), ...);
-      },
-      frame.fields());
+  const auto append = [&](auto... field) {
+    ((text += " " + std::to_string(static_cast<std::uint64_t>(field))), ...);
+  };
+  std::apply(append, frame.fields());
+  if constexpr (requires { frame.optional_fields(); }) std::apply(append, frame.optional_fields());
   return text;
 }
 
@@ -37,6 +37,7 @@ std::string describe_frame(ByteView header, std::size_t payload_size) {
       fields_if<FlushFrame>("FLUSH", header) + fields_if<AckFrame>("ACK", header) +
       fields_if<ResultFrame>("RESULT", header) + fields_if<ReadDataFrame>("READ_DATA", header) +
       fields_if<PullFrame>("PULL", header) + fields_if<PayloadFrame>("PAYLOAD", header) +
+      fields_if<HeadFrame>("HEAD", header) + fields_if<DeclineFrame>("DECLINE", header) +
       fields_if<KeyAskFrame>("KEY_ASK", header) + fields_if<KeyFrame>("KEY", header) +
       fields_if<PingFrame>("PING", header) + fields_if<PongFrame>("PONG", header) +
       fields_if<SuspectFrame>("SUSPECT", header) + fields_if<SwitchFrame>("SWITCH", header) +

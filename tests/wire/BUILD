@@ -12,6 +12,7 @@ cc_test(
     ],
     data = glob(["v*/*.hex"]),
     deps = [
+        "//dts/cm:wire",
         "//frontends/preload/engine:offer",
         "//tests/fuzz:ends",
         "//tests/host:rig",

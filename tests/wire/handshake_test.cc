@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "dts/cm/connect_requests.h"
+#include "dts/cm/handshake_params.h"
 #include "tests/host/relay.h"
 #include "tests/host/rig.h"
 #include "tests/wire/tape.h"
@@ -249,6 +250,19 @@ class RecordedHandshake : public test::Rig {
   Key secret_{};
   bool answered_ = false;
 };
+
+TEST(RecordedParameters, HaveNoLaterFeature) {
+  for (const Entry& entry : read_tape("v1/meeting")) {
+    if (is_preamble(entry.bytes) || Frame(entry.bytes).type() != 65) continue;
+    runtime::HandshakeParams params =
+        runtime::HandshakeParams::decode(Frame(entry.bytes).payload).value();
+    EXPECT_FALSE(params.limits.takes_heads);
+    params.limits.takes_heads = true;
+    EXPECT_TRUE(runtime::HandshakeParams::decode(params.encode()).value().limits.takes_heads);
+    return;
+  }
+  FAIL() << "the recording has no OFFER";
+}
 
 TEST_F(RecordedHandshake, IsThere) {
   if (wants_recording("v1/meeting")) record("v1/meeting", true);
