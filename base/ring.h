@@ -46,12 +46,11 @@ class Ring {
   T& back() { return at(tail_ - 1); }
   const T& back() const { return at(tail_ - 1); }
 
-  // For batches. run_from() gives the elements from `position` on. spare_run() gives the free
-  // slots, which can be filled and then added with push_filled(). Each span stops where the array
-  // wraps.
+  // For batches. run_from() gives the elements from `position` on. spare_run() gives at most
+  // `wanted` free slots, which can be filled and then added with push_filled(). Each span stops
+  // where the array wraps.
   std::span<T> run_from(std::uint64_t position) { return run(position, tail_ - position); }
-  std::span<T> spare_run() { return run(tail_, usable_ - size()); }
-  // At most `wanted` of those. One spare slot always lies in one piece, which saves some checks.
+  // One spare slot always lies in one piece, which saves some checks.
   std::span<T> spare_run(std::size_t wanted) {
     if (wanted == 1) return size() < usable_ ? std::span(&at(tail_), 1) : std::span<T>();
     return run(tail_, std::min(wanted, usable_ - size()));

@@ -85,7 +85,7 @@ TEST(Ring, GrowingForRunsKeepsTheElementsAndTheBound) {
   Ring<int> ring(20, 3);
   for (const int value : {1, 2, 3}) ring.push(value);
   ring.expect_runs(16);
-  EXPECT_EQ(ring.spare_run().size(), 17U);
+  EXPECT_EQ(ring.spare_run(100).size(), 17U);
   const std::span<const int> run = ring.run_from(3);
   EXPECT_EQ(std::vector(run.begin(), run.end()), (std::vector{1, 2, 3}));
 }
@@ -97,7 +97,7 @@ TEST(Ring, ShrinksOnlyWhenEmptyAndKeepsItsPosition) {
   EXPECT_EQ(ring.front(), 1);
   ring.pop();
   ring.shrink();
-  EXPECT_TRUE(ring.spare_run().empty());
+  EXPECT_TRUE(ring.spare_run(100).empty());
   ring.push(2);
   EXPECT_EQ(ring.at(1), 2);
 }

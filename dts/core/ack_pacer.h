@@ -46,7 +46,7 @@ class AckPacer {
   TimePoint deadline() const { return held() ? rests_until_ : kNever; }
   // Whether to add one to frames that are leaving anyway. Doing so every half interval means that
   // a steady stream of replies never needs a lone one.
-  bool wants_ride(TimePoint now) const {
+  bool wants_ride(const TimePoint& now) const {
     return state_ != State::kNone && now >= rests_until_ - kInterval / 2;
   }
 

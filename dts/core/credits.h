@@ -32,7 +32,7 @@ class Credits {
   }
 
   // For a run: fill some of the spare charges, then push them.
-  std::span<Charge> spare_run() { return charges_.spare_run(); }
+  std::span<Charge> spare_run(std::size_t wanted) { return charges_.spare_run(wanted); }
   std::uint64_t charged() const { return charged_; }
   void push_filled(std::size_t count, std::uint64_t total) {
     charges_.push_filled(count);

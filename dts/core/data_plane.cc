@@ -289,7 +289,7 @@ bool DataPlane::pump() {
   // Short replies go first, so that no operation of this end's can hold them up.
   responder_.send_results(quantum_);
   responder_.send_keys(quantum_);
-  matcher_.send_pulls(quantum_);
+  if (matcher_.owes_pulls()) matcher_.send_pulls(quantum_);
   bool ack_waits = acks_.urgent() && review_ack();
 
   if (rendezvous_sender_.idle() && !responder_.serving_reads()) [[likely]] {

@@ -28,14 +28,15 @@ class InflightRdma {
   // The part of those that the peer's software never saw.
   std::uint64_t one_sided_bytes() const { return one_sided_bytes_; }
   std::size_t chunk_bytes() const { return chunk_bytes_; }
-  // Another transfer may start while fewer bytes than this have been added.
-  std::uint64_t bytes_allowed() const { return bytes_max_ - std::min(bytes_out_, bytes_max_); }
+  bool full() const { return bytes_out_ >= bytes_max_; }
+  // Unless it is full, another transfer may start while fewer bytes than this have been added.
+  std::uint64_t bytes_allowed() const { return bytes_max_ - bytes_out_; }
 
   // Starts the chunk of an entry at `offset`, where `start` is the key for its first byte. Returns
   // its size, or 0 to wait for the link or for earlier chunks.
   std::uint32_t start_chunk(Seq seq, ReplayEntry& entry, std::uint32_t offset,
                             transport::RemoteKey start, SendQuantum& quantum) {
-    if (bytes_allowed() == 0) return 0;
+    if (full()) return 0;
     const transport::Transfer chunk{entry.local.at(offset, chunk_bytes_), start.address + offset};
     const auto size = static_cast<std::uint32_t>(
         quantum.transfer(direction_of(entry.kind), {&chunk, 1}, start.key).last_size);
@@ -55,9 +56,10 @@ class InflightRdma {
   }
 
   void on_done(std::size_t count) {
-    if (!idle() && count <= records_.front().run) [[likely]]
-      return finish_run(count);
-    finish_records(count);
+    if (idle() || count > records_.front().run) [[unlikely]]
+      return finish_records(count);
+    // For one, the compiler removes the loops.
+    count == 1 ? finish_run(1) : finish_run(count);
   }
 
   void on_access_error() {

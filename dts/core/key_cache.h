@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <unordered_map>
 
 #include "dts/core/frames.h"
@@ -13,34 +12,23 @@ namespace dts::core {
 
 // Whether an access lies in the region that a key is for. Rights are checked apart from this.
 inline bool covers(const KeyFrame& key, const Target& at, std::uint64_t size) {
-  std::uint64_t end = 0;
-  if (__builtin_add_overflow(at.start, size, &end)) [[unlikely]]
+  if (!fits(at.start, size, key.size)) [[unlikely]]
     return false;
-  return end <= key.size && at.region == key.region && at.token == key.token;
+  return at.region == key.region && at.token == key.token;
 }
 
 // A put or get needs the peer's key for the region. This asks for a key at its first use and keeps
 // it until the next switch. Until a key comes, the Requester, which owns this, sends frames.
 class KeyCache {
  public:
-  // The key for an access that the peer's NIC will allow. Asks for an unknown region's key.
-  std::optional<transport::RemoteKey> find(const Target& at, std::uint64_t size, Rights needed,
-                                           SendQuantum& quantum) {
-    if (at.region != last_.region && !recall(at.region)) [[unlikely]] {
-      ask(at, quantum);
-      return std::nullopt;
-    }
-    const Rights rights = is_relaxed() ? last_.rights | Rights::kWrite : last_.rights;
-    if (!covers(last_, at, size) || !allows(rights, needed)) [[unlikely]] {
-      // A slice with a wrong token must not keep the right one from its key.
-      if (at.token != last_.token && last_.size == 0) {
-        ask(at, quantum);
-      } else if (last_.rights == kKeyLater) {
-        ask(at, quantum, kAskedAgain);
-      }
-      return std::nullopt;
-    }
-    return transport::RemoteKey{last_.base.address + at.start, last_.base.key};
+  // Whether the peer's NIC will allow an access, which needs one right, with the key in last().
+  // Asks for an unknown region's key.
+  bool find(const Target& at, std::uint64_t size, Rights needed, SendQuantum& quantum) {
+    if (last_opens(at, size, needed)) [[likely]]
+      return true;
+    if (at.region != last_.region && recall(at.region) && last_opens(at, size, needed)) return true;
+    ask_if_useful(at, quantum);
+    return false;
   }
 
   // The key that find() last found.
@@ -72,12 +60,24 @@ class KeyCache {
   static constexpr std::uint64_t kAsked = UINT64_MAX;  // As the size of an entry with no rights.
   static constexpr std::uint64_t kAskedAgain = kAsked - 1;  // The same, but nothing waits for it.
 
+  bool last_opens(const Target& at, std::uint64_t size, Rights needed) const {
+    const Rights any_of = needed == Rights::kWrite ? needed | kRelaxedWrite : needed;
+    return covers(last_, at, size) && (last_.rights & any_of) != Rights::kNone;
+  }
+  [[gnu::noinline]] void ask_if_useful(const Target& at, SendQuantum& quantum) {
+    // A slice with a wrong token must not keep the right one from its key.
+    if (at.region != last_.region || (at.token != last_.token && last_.size == 0)) {
+      ask(at, quantum);
+    } else if (last_.rights == kKeyLater) {
+      ask(at, quantum, kAskedAgain);
+    }
+  }
   [[gnu::noinline]] bool recall(std::uint64_t region) {
     const auto found = keys_.find(region);
     if (found != keys_.end()) last_ = found->second;
     return found != keys_.end();
   }
-  [[gnu::noinline]] void ask(const Target& at, SendQuantum& quantum, std::uint64_t mark = kAsked) {
+  void ask(const Target& at, SendQuantum& quantum, std::uint64_t mark = kAsked) {
     if (asks_ == kKeyAsksMax || !quantum.send(KeyAskFrame{at.region, at.token})) return;
     ++asks_;
     remember({.region = at.region, .token = at.token, .size = mark});

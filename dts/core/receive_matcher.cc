@@ -99,29 +99,47 @@ std::size_t ReceiveMatcher::post(std::span<const Operation> operations) {
 
 // match() leaves no receive free while an item waits, so this keeps the order of messages.
 Seq ReceiveMatcher::take_whole_messages(ByteView& stream, Seq last) {
-  while (!filling() && !receives_.empty() && stream.size() > kMessageOverhead) {
-    const std::span<const Receive> waiting = at_most(kRunMax, receives_.run_from(receives_.head()));
-    // Without this much room the frames are parsed one by one, which needs room for one event.
-    Event* events = nullptr;
-    if (!if_memory_allows([&] { events = events_.queue().room_for(waiting.size()); })) break;
-    // No message in this much of the stream can be beyond the credit.
-    const ByteView allowed = at_most(credit_left() - credit_for(0), stream);
-    MessagesTaken taken{.next = allowed.data(), .last = last};
-    loop_over<copy_messages<Receive>>(waiting, allowed.size(), events_.connection(), events,
-                                      &taken);
-    const std::size_t bytes = taken.next - stream.data();
-    stream = stream.subspan(bytes);
-    last = taken.last;
-    events_.queue().push_filled(taken.count);
-    receives_.pop_until(receives_.head() + taken.count);
-    completed_ += taken.count;
-    bytes_arrived_ += bytes - taken.count * kMessageOverhead;
-    // An invalid receive fails as soon as it is the oldest.
-    if (!receives_.empty() && receives_.front().status != Errc::kOk) [[unlikely]]
-      match();
-    if (taken.count != waiting.size()) break;
+  if (!may_take_whole(stream)) return last;
+  Taken taken{0, last};
+  // For a single frame, the compiler removes the loops.
+  if (transport::FramePrefix(stream).payload_size == stream.size() - kMessageOverhead) {
+    take_run({&receives_.front(), 1}, stream, taken);
+  } else {
+    taken = take_runs(stream, last);
   }
-  return last;
+  stream = stream.subspan(taken.bytes);
+  return taken.last;
+}
+
+ReceiveMatcher::Taken ReceiveMatcher::take_runs(ByteView stream, Seq last) {
+  Taken taken{0, last};
+  while (take_run(at_most(kRunMax, receives_.run_from(receives_.head())),
+                  stream.subspan(taken.bytes), taken) &&
+         may_take_whole(stream.subspan(taken.bytes))) {
+  }
+  return taken;
+}
+
+// Adds what it takes to `total`. Returns whether each of the receives has got a message.
+bool ReceiveMatcher::take_run(std::span<const Receive> waiting, ByteView stream, Taken& total) {
+  // Without this much room the frames are parsed one by one, which needs room for one event.
+  Event* events = nullptr;
+  if (!if_memory_allows([&] { events = events_.queue().room_for(waiting.size()); })) return false;
+  // No message in this much of the stream can be beyond the credit.
+  const ByteView allowed = at_most(credit_left() - credit_for(0), stream);
+  MessagesTaken taken{.next = allowed.data(), .last = total.last};
+  loop_over<copy_messages<Receive>>(waiting, allowed.size(), events_.connection(), events, &taken);
+  if (taken.count == 0) return false;
+  const std::size_t bytes = taken.next - stream.data();
+  total = {total.bytes + bytes, taken.last};
+  events_.queue().push_filled(taken.count);
+  receives_.pop_until(receives_.head() + taken.count);
+  completed_ += taken.count;
+  bytes_arrived_ += bytes - taken.count * kMessageOverhead;
+  // An invalid receive fails as soon as it is the oldest.
+  if (!receives_.empty() && receives_.front().status != Errc::kOk) [[unlikely]]
+    match();
+  return taken.count == waiting.size();
 }
 
 ProtocolError ReceiveMatcher::check_credit(const Item& item) const {

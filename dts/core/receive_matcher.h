@@ -108,7 +108,18 @@ class ReceiveMatcher {
     }
   };
 
+  // Of a stream of frames: its leading bytes, and the number of the last message in them.
+  struct Taken {
+    std::size_t bytes;
+    Seq last;
+  };
+
   bool post_one(const Operation& receive);
+  bool may_take_whole(ByteView stream) const {
+    return !filling() && !receives_.empty() && stream.size() > kMessageOverhead;
+  }
+  Taken take_runs(ByteView stream, Seq last);
+  bool take_run(std::span<const Receive> waiting, ByteView stream, Taken& total);
   std::uint64_t credit_left() const { return credit_ - held_bytes_; }
   bool next_receive_holds(std::size_t size) const {
     return matched_ < receives_.size() && size <= receives_[matched_].local.size();

@@ -147,6 +147,8 @@ std::size_t ReplayQueue::admit_plain(std::span<const Operation> operations) {
     const ByteSpan ring = bodies_.up_to_wrap();
     const auto [count, place] = loop_over<fill_messages>(
         operations, slots.data(), settings_.eager_bytes_max, ring, bodies_.end());
+    if (count == 0) [[unlikely]]
+      return 0;
     // The events come first, since they may find no memory.
     if (complete_next_ == end()) complete_run(slots.first(count));
     bodies_.push(place - bodies_.end());
@@ -340,6 +342,7 @@ std::uint64_t ReplayQueue::complete_run(std::span<const ReplayEntry> run) {
   complete_next_ += run.size();
   const ConnectionId connection = events_.connection();
   std::uint64_t bytes = 0;
+#pragma GCC unroll 4
   for (const ReplayEntry& entry : run) {
     bytes += entry.size;
     set_success(*event++, Event::Kind::kDone, connection, entry.id, entry.size);

@@ -63,11 +63,13 @@ struct Selected {
   std::uint64_t bytes;
 };
 
-// Adds the leading entries that `key` covers to the transfers that are selected `so_far`.
+// Adds the leading entries that the key covers to the transfers that are selected `so_far`.
 template <Kind OfKind>
-[[gnu::noinline]] Selected select_transfers(std::span<ReplayEntry> entries, const KeyFrame key,
-                                            std::size_t chunk_bytes, std::uint64_t bytes_allowed,
+[[gnu::noinline]] Selected select_transfers(std::span<ReplayEntry> entries,
+                                            const KeyFrame& last_key, std::size_t chunk_bytes,
+                                            std::uint64_t bytes_allowed,
                                             transport::Transfer* transfers, Selected so_far) {
+  const KeyFrame key = last_key;  // A copy can stay in registers.
   transport::Transfer* next = transfers + so_far.count;
   std::uint64_t bytes = so_far.bytes;
 #pragma GCC unroll 4
@@ -94,8 +96,9 @@ void Requester::set_limits(const Limits& own, const Limits& peer) {
 }
 
 void Requester::issue(SendQuantum& quantum) try {
-  if (paused_ || ((closing_ || queue_.closing()) && !announce_closing(quantum))) [[unlikely]]
-    return;
+  if (paused_ || closing_ || queue_.closing()) [[unlikely]] {
+    if (paused_ || !announce_closing(quantum)) return;
+  }
   if (cursor_ < queue_.first()) [[unlikely]] {  // The operation there failed and was dropped.
     cursor_ = queue_.first();
     mode_ = Mode::kUndecided;
@@ -204,8 +207,8 @@ bool Requester::issue_next(ReplayEntry& entry, SendQuantum& quantum) {
 // is known of a plain operation, so that it leaves out the checks that cannot apply.
 template <Kind OfKind>
 bool Requester::issue_plain(ReplayEntry& entry, SendQuantum& quantum) {
-  mode_ = Mode::kUndecided;
   entry.set_head(EntryHead::plain(OfKind));
+  mode_ = Mode::kUndecided;
   return issue_entry(entry, quantum);
 }
 [[gnu::noinline]] bool Requester::issue_any(ReplayEntry& entry, SendQuantum& quantum) {
@@ -260,10 +263,19 @@ bool Requester::issue_message(ReplayEntry& entry, SendQuantum& quantum) {
   return issue_message_chunks(entry, quantum);
 }
 
+bool Requester::issue_message_run(ReplayEntry& first, SendQuantum& quantum) {
+  // For a run of one, the compiler removes the loop and most of its bounds.
+  if (cursor_ + 1 == queue_.end()) return frame_run({&first, 1}, quantum);
+  return frame_run(run_at_cursor(), quantum);
+}
+
 // Writes whole frames straight into the link's buffer, if it offers one.
-bool Requester::issue_message_run(const ReplayEntry& first, SendQuantum& quantum) {
+bool Requester::frame_run(std::span<ReplayEntry> run, SendQuantum& quantum) {
+  const ReplayEntry& first = run.front();
   const ByteSpan room = quantum.link().frame_room(kMessageOverhead + first.size);
-  const std::span<Credits::Charge> charges = credits_.spare_run();
+  const std::span<Credits::Charge> charges = credits_.spare_run(run.size());
+  if (charges.empty()) [[unlikely]]
+    return false;
   // The run also ends with the quantum, and where the ring of bodies wraps.
   const ByteView bodies = queue_.bodies().at(first.value, quantum.bytes_left());
   // A message takes more credit than it takes of the room or the bodies, so one bound serves all.
@@ -271,10 +283,11 @@ bool Requester::issue_message_run(const ReplayEntry& first, SendQuantum& quantum
   const std::uint64_t charged_max =
       credits_.charged() + std::min({credits_.left(), room.size() + (kItemBytes - kMessageOverhead),
                                      credit_for(bodies.size())});
-  const MessageCursor end = loop_over<frame_messages>(
-      at_most(charges.size(), run_at_cursor()), bodies.data(), quantum.payload_bytes_max(),
-      charged_max, charges.data(), MessageCursor{cursor_, credits_.charged(), room.data()});
-  const std::size_t count = end.seq - cursor_;
+  const MessageCursor start{cursor_, credits_.charged(), room.data()};
+  const MessageCursor end =
+      loop_over<frame_messages>(run.first(charges.size()), bodies.data(),
+                                quantum.payload_bytes_max(), charged_max, charges.data(), start);
+  const std::size_t count = end.seq - start.seq;
   if (count == 0) [[unlikely]]
     return false;
   const std::size_t size = end.frame - room.data();
@@ -368,8 +381,7 @@ bool Requester::issue_direct(ReplayEntry& entry, SendQuantum& quantum) {
 
 template <Kind OfKind>
 bool Requester::issue_direct_run(ReplayEntry& first, SendQuantum& quantum) {
-  const std::uint64_t bytes_allowed = inflight_.bytes_allowed();
-  if (bytes_allowed == 0) [[unlikely]]
+  if (inflight_.full()) [[unlikely]]
     return false;
   std::array<transport::Transfer, kRunMax> transfers;
   begin_transfer(first, key_.address, transfers[0]);
@@ -377,7 +389,7 @@ bool Requester::issue_direct_run(ReplayEntry& first, SendQuantum& quantum) {
     return start_run<OfKind>({transfers.data(), 1}, first.size, quantum);
   const auto [count, bytes] = select_transfers<OfKind>(
       at_most(kRunMax, run_at_cursor()).subspan(1), keys_.last(), inflight_.chunk_bytes(),
-      bytes_allowed, transfers.data(), {1, first.size});
+      inflight_.bytes_allowed(), transfers.data(), {1, first.size});
   return start_run<OfKind>({transfers.data(), count}, bytes, quantum);
 }
 
@@ -451,9 +463,9 @@ bool Requester::goes_direct(const ReplayEntry& entry, Rights needed, SendQuantum
   if (mode_ != Mode::kUndecided) return mode_ == Mode::kDirect;
   offset_ = entry.confirmed;
   if (!quantum.direct() || entry.frames_only || entry.size == 0) return false;
-  const auto key = keys_.find(entry.at, entry.size, needed, quantum);
-  if (key) key_ = *key;
-  return key.has_value();
+  if (!keys_.find(entry.at, entry.size, needed, quantum)) return false;
+  key_ = {keys_.last().base.address + entry.at.start, keys_.last().base.key};
+  return true;
 }
 
 // A short operation goes as frames at once, which is quicker than waiting for the key. A long one

@@ -69,7 +69,8 @@ class Requester {
   bool issue_any(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_entry(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_message(ReplayEntry& entry, SendQuantum& quantum);
-  bool issue_message_run(const ReplayEntry& first, SendQuantum& quantum);
+  bool issue_message_run(ReplayEntry& first, SendQuantum& quantum);
+  bool frame_run(std::span<ReplayEntry> run, SendQuantum& quantum);
   bool issue_message_chunks(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_large_message(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_other(ReplayEntry& entry, SendQuantum& quantum);
@@ -103,11 +104,11 @@ class Requester {
   RelaxedPuts relaxed_puts_;
   // The credit after CLOSING, or 0 if the peer lacks that frame.
   std::uint32_t closing_window_ = 0;
+  bool paused_ = false;
   bool closing_ = false;
   bool closing_sent_ = false;  // In this epoch.
   Seq stop_ = UINT64_MAX;
   Seq cursor_ = 1;
-  bool paused_ = false;
   Mode mode_ = Mode::kUndecided;
   std::uint32_t offset_ = 0;  // Into the operation at the cursor.
   transport::RemoteKey key_;

@@ -74,7 +74,7 @@ inline Result<std::size_t> Session::post_all(std::span<const Operation> operatio
       fail_out_of_memory();
     }
   }
-  if (taken != operations.size() || ending()) [[unlikely]] {
+  if (taken != operations.size() || (only_receives && ending())) [[unlikely]] {
     needs_check_ |= ending();
     owner_.wake();
   } else if (only_receives && data_plane_.receives_want_turn()) [[unlikely]] {
