@@ -50,7 +50,7 @@ LinkHarness::Pair TransportHarness::connect(transport::LinkHandler& a, transport
     }
   };
   const auto dial =
-      transport_worker(End::kA).dial(spec_, host_, dialled_, bytes_of("?"), on_dialled).value();
+      transport_worker(End::kA).dial(spec_, host_, dialled_, bytes_of(request), on_dialled).value();
   run_until(*this, "a connected pair", [&] { return failure || (pair.a && pair.b); });
   if (failure) throw Exception(*failure);
   return pair;

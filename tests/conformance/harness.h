@@ -3,6 +3,7 @@
 
 #include <array>
 #include <memory>
+#include <string>
 
 #include "transports/link.h"
 #include "transports/transport.h"
@@ -59,6 +60,8 @@ class TransportHarness : public LinkHarness {
   const Address& host() const { return host_; }
   // The address that end A dialled in the last connect().
   const Address& dialled() const { return dialled_; }
+
+  std::string request = "?";  // What connect() dials with.
 
  private:
   struct Worker {

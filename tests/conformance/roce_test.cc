@@ -18,7 +18,15 @@ std::unique_ptr<TransportHarness> make_harness(const std::string& variable) {
 
 const TransportCase kIpv4{"ipv4", [] { return make_harness("SELF0"); }};
 const TransportCase kIpv6{"ipv6", [] { return make_harness("SELF0_V6"); }};
-const auto kLinkCases = testing::Values(link_case(kIpv4), link_case(kIpv6));
+// A request this long leaves no room to offer adaptive windows, so the link runs as it does with a
+// peer that has only fixed ones.
+const TransportCase kFixedWindows{"fixed_windows", [] {
+                                    auto harness = make_harness("SELF0");
+                                    harness->request.assign(transport::kRequestBytesMax, '?');
+                                    return harness;
+                                  }};
+const auto kLinkCases =
+    testing::Values(link_case(kIpv4), link_case(kIpv6), link_case(kFixedWindows));
 
 INSTANTIATE_TEST_SUITE_P(Roce, LinkSuite, kLinkCases, CaseName());
 INSTANTIATE_TEST_SUITE_P(Roce, DirectSuite, kLinkCases, CaseName());

@@ -72,7 +72,7 @@ void check_sends(Input input) {
     const Bytes send = input.block();
     if (!credits.read_header(send, kind)) return;
     require(send.size() >= header.size(), "a SEND has a whole header");
-    require(credits.data_slots() <= verbs::kDataSlots, "a peer cannot grant slots that it lacks");
+    require(credits.data_slots() <= verbs::kFixedWindow, "a peer cannot grant slots that it lacks");
     credits.owe(kind == verbs::SendKind::kData, kind == verbs::SendKind::kUpdate);
   }
 }

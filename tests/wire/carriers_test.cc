@@ -120,8 +120,8 @@ class SendActor final : public Actor {
 
 TEST(RecordedSends, RunAgainstEitherLiveEnd) {
   EXPECT_EQ(first_bytes(play_both_roles<SendActor>("v1/sends", 2)), (std::set{1, 2}));
-  EXPECT_EQ(transport::verbs::kSlots, 16);
-  EXPECT_EQ(transport::verbs::kSlotBytes, 3072);
+  EXPECT_EQ(transport::verbs::kFixedWindow + 1, 16);
+  EXPECT_EQ(transport::verbs::kFixedSlotBytes, 3072);
 }
 
 class BorrowedStreamActor final : public Actor {

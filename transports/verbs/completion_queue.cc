@@ -13,15 +13,15 @@ Result<std::unique_ptr<CompletionQueue>> CompletionQueue::create(Reactor& reacto
                                                                  Background& background,
                                                                  std::shared_ptr<Device> device,
                                                                  std::uint32_t slots,
-                                                                 std::uint32_t entries_per_slot) {
+                                                                 std::uint32_t entries) {
   constexpr std::size_t kEntryBytes = 64;
-  const auto entries = static_cast<int>(slots * entries_per_slot);
   auto handles = std::make_shared<Handles>(Handles{device});
   handles->channel.reset(ibv_create_comp_channel(device->context()));
   if (!handles->channel) return call_error("ibv_create_comp_channel", device->name(), errno);
   const int fd = handles->channel->fd;
   set_nonblocking(fd);
-  handles->cq.reset(ibv_create_cq(device->context(), entries, nullptr, handles->channel.get(), 0));
+  handles->cq.reset(ibv_create_cq(device->context(), static_cast<int>(entries), nullptr,
+                                  handles->channel.get(), 0));
   if (!handles->cq) {
     return pinning_error("ibv_create_cq", device->name(), errno, entries * kEntryBytes);
   }
@@ -41,7 +41,7 @@ CompletionQueue::CompletionQueue(Reactor& reactor, Background& background,
       watch_(reactor, [this](auto) { on_notified(); }) {
   // Reserved now, so that a link can fail and leave its slot when there is no memory.
   vacated_.reserve(slots);
-  waiting_.reserve(2 * std::size_t{slots});
+  waiting_.reserve(4 * std::size_t{slots});
   for (std::uint32_t slot = slots; slot > 0; --slot) free_.push_back(slot - 1);
 }
 
@@ -138,6 +138,7 @@ bool CompletionQueue::poll_with_deferred_work() try {
 }
 
 bool CompletionQueue::prepare_to_sleep() {
+  if (has_unread_event_) read_event();
   if (has_deferred_work_) return false;
   // Once armed, any later completion wakes the reactor, even one that has been polled since.
   if (armed_ || broken()) return true;
@@ -153,7 +154,14 @@ bool CompletionQueue::prepare_to_sleep() {
   return !has_deferred_work_;
 }
 
+// Reading the event takes a system call, which can wait until the completion has been answered. A
+// worker that does not go back to sleep is called here again, since the channel is still readable.
 void CompletionQueue::on_notified() {
+  if (std::exchange(has_unread_event_, true)) read_event();
+}
+
+void CompletionQueue::read_event() {
+  has_unread_event_ = false;
   ibv_cq* cq = nullptr;
   void* context = nullptr;
   if (ibv_get_cq_event(handles_->channel.get(), &cq, &context) == 0) {

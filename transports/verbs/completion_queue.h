@@ -41,23 +41,23 @@ class CompletionHandler {
 };
 
 // Polls one CQ and gives each completion to the handler of its slot. The number of slots is fixed,
-// and each has room for every request of one queue pair, so not even a flush of them all overruns
-// the CQ. A VerbsWorker or a UD receiver owns it, and only that worker's thread calls it.
+// and the owner asks for an entry for every request that they can have posted, so not even a flush
+// of them all overruns the CQ. A LinkGroup or a UD receiver owns it, and only that worker's thread
+// calls it.
 class CompletionQueue {
  public:
   static Result<std::unique_ptr<CompletionQueue>> create(Reactor& reactor, Background& background,
                                                          std::shared_ptr<Device> device,
                                                          std::uint32_t slots,
-                                                         std::uint32_t entries_per_slot);
+                                                         std::uint32_t entries);
   ~CompletionQueue();
 
   ibv_cq* get() const { return cq_; }
   const std::shared_ptr<Device>& device() const { return handles_->device; }
   // Keeps the CQ from being destroyed, for a queue pair that another thread will destroy.
   std::shared_ptr<void> keep_alive() const { return handles_; }
-  std::uint32_t slots() const { return static_cast<std::uint32_t>(handlers_.size()); }
   bool has_slot() const { return !free_.empty() && !broken(); }
-  bool unused() const { return occupied_ == 0; }
+  std::uint32_t occupied() const { return occupied_; }
   bool broken() const { return error_.code != Errc::kOk; }
 
   std::uint32_t take_slot(CompletionHandler& handler);
@@ -105,10 +105,12 @@ class CompletionQueue {
   void on_out_of_memory();
   bool poll_with_deferred_work();
   void on_notified();
+  void read_event();
 
   ibv_cq* cq_;
   bool has_deferred_work_ = false;
   bool armed_ = false;
+  bool has_unread_event_ = false;
   int unreported_ = 0;  // What prepare_to_sleep() found, in batch_.
   std::vector<CompletionHandler*> handlers_;
   std::array<ibv_wc, kBatch> batch_;

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 
@@ -132,6 +134,17 @@ Result<ibv_mtu> Device::port_mtu(std::uint8_t port) const {
     return call_error("ibv_query_port", name_, status);
   }
   return attributes.active_mtu;
+}
+
+unsigned Device::port_gbps(std::uint8_t port) const {
+  // Each of the two fields has one bit set, whose position is an index into these.
+  constexpr std::array<unsigned, 5> kLanes = {1, 4, 8, 12, 2};
+  constexpr std::array<unsigned, 8> kLaneGbps = {2, 5, 10, 10, 14, 25, 50, 100};
+  ibv_port_attr attributes{};
+  if (ibv_query_port(context(), port, &attributes) != 0) return 0;
+  const std::size_t width = std::countr_zero(attributes.active_width);
+  const std::size_t speed = std::countr_zero(attributes.active_speed);
+  return width < kLanes.size() && speed < kLaneGbps.size() ? kLanes[width] * kLaneGbps[speed] : 0;
 }
 
 std::string Device::port_name(std::uint8_t port) const { return fmt::format("{}:{}", name_, port); }

@@ -50,6 +50,7 @@ class Device {
   Result<std::vector<Gid>> gids() const;
   bool port_is_active(std::uint8_t port) const;
   Result<ibv_mtu> port_mtu(std::uint8_t port) const;
+  unsigned port_gbps(std::uint8_t port) const;     // Zero if it is not known.
   std::string port_name(std::uint8_t port) const;  // Such as "rxe0:1".
   // False from the moment that the kernel starts to remove it.
   bool is_present() const;

@@ -104,8 +104,15 @@ class CmDial final : public Dial, private CmClient {
     auto link = make_rc_link(verbs_worker_, port_, unconnected_);
     if (!link) return link.error();
     link_ = std::move(*link);
-    const auto private_data = PrivateData{PrivateData::Kind::kDial, port_.device->probe_key(),
-                                          request_, mtu_max_, port_.device->probe_address()}
+    if (request_.size() <= PrivateData::kBodyBytesMaxBesideWindow) {
+      offered_window_ = link_->resting_window();
+    }
+    const auto private_data = PrivateData{PrivateData::Kind::kDial,
+                                          port_.device->probe_key(),
+                                          request_,
+                                          mtu_max_,
+                                          port_.device->probe_address(),
+                                          offered_window_}
                                   .encode();
     const auto on_failed = [worker_queue = verbs_worker_.worker_queue(),
                             self = std::weak_ptr(self_)](int error_number) {
@@ -143,10 +150,8 @@ class CmDial final : public Dial, private CmClient {
     if (!private_data || private_data->kind != PrivateData::Kind::kAccept) return not_dts();
     if (private_data->mtu < IBV_MTU_256 || private_data->mtu > mtu_max_) return not_dts();
     const auto mtu = static_cast<ibv_mtu>(private_data->mtu);
-    if (auto started =
-            link_->start(event, {private_data->probe_address, private_data->probe_key}, mtu);
-        !started)
-      return started.error();
+    if (offered_window_ == 0 && private_data->resting_window != 0) return not_dts();
+    if (auto started = link_->start(event, *private_data, mtu); !started) return started.error();
     if (auto confirmed = link_->confirm(); !confirmed) return confirmed.error();
     verbs_worker_.route(std::exchange(id_, nullptr), *link_);
     return DialResult{
@@ -198,6 +203,7 @@ class CmDial final : public Dial, private CmClient {
   Address remote_;
   std::optional<std::uint8_t> traffic_class_;
   std::uint8_t mtu_max_ = 0;
+  std::uint8_t offered_window_ = 0;
   std::vector<std::byte> request_;
   DialCallback callback_;
   rdma_cm_id* id_ = nullptr;

@@ -48,6 +48,9 @@ void Destroy::operator()(ibv_comp_channel* channel) const noexcept {
 void Destroy::operator()(ibv_cq* queue) const noexcept {
   note_failure("ibv_destroy_cq", ibv_destroy_cq(queue));
 }
+void Destroy::operator()(ibv_srq* queue) const noexcept {
+  note_failure("ibv_destroy_srq", ibv_destroy_srq(queue));
+}
 void Destroy::operator()(ibv_qp* pair) const noexcept {
   note_failure("ibv_destroy_qp", ibv_destroy_qp(pair));
 }

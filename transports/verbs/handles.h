@@ -20,6 +20,7 @@ struct Destroy {
   void operator()(ibv_mr* region) const noexcept;
   void operator()(ibv_comp_channel* channel) const noexcept;
   void operator()(ibv_cq* queue) const noexcept;
+  void operator()(ibv_srq* queue) const noexcept;
   void operator()(ibv_qp* pair) const noexcept;
   void operator()(ibv_ah* handle) const noexcept;
 };

@@ -6,8 +6,9 @@
 #include <fstream>
 #include <span>
 
+#include "transports/verbs/link_group.h"
 #include "transports/verbs/locate.h"
-#include "transports/verbs/rc_queues.h"
+#include "transports/verbs/window_policy.h"
 
 namespace dts::transport::verbs {
 namespace {
@@ -46,6 +47,11 @@ std::vector<PortListing> read_ports() {
   return ports;
 }
 
+std::size_t resting_bytes(bool over_tcp) {
+  const std::size_t slots = WindowLimits::of(0, false, over_tcp).resting + 1;
+  return slots * kBlockBytes / ReceivePool::kBuffersPerBlock;
+}
+
 Result<Placement> place(const RdmaProtocol& protocol, const PathSpec& spec, const Address& near) {
   Devices devices(protocol);
   const auto ports = locate(devices, spec, near);
@@ -68,9 +74,8 @@ Inventory take_inventory() {
       (survey.obstacle.code == Errc::kOk || survey.obstacle.message == kRoce.no_device)) {
     survey.obstacle = iwarp.obstacle;
   }
-  constexpr std::size_t kBytes = RcQueues::kBufferBytes;
-  Inventory inventory{read_ports(), survey.obstacle,
-                      (kBytes + page_bytes() - 1) / page_bytes() * page_bytes()};
+  Inventory inventory{read_ports(), survey.obstacle, resting_bytes(false),
+                      resting_bytes(true) + LinkGroup::kIwarpSendBlockBytes, 2 * kBlockBytes};
   for (PortListing& listed : inventory.ports) {
     for (const Port& port : survey.ports) {
       if (port.device->name() != listed.device || port.number != listed.number) continue;

@@ -34,8 +34,11 @@ struct PortListing {
 struct Inventory {
   std::vector<PortListing> ports;  // Also those that this user cannot open.
   Error obstacle;                  // Why some device, or every one, cannot be used; else kOk.
-  // What dts pins for one link. A NIC's provider pins its queues besides.
+  // The least that dts pins for a link, and for a worker's first link on a device. A NIC's provider
+  // pins its queues besides.
   std::size_t link_pinned_bytes = 0;
+  std::size_t iwarp_link_pinned_bytes = 0;
+  std::size_t first_link_pinned_bytes = 0;
 };
 
 // The local address and port that a path would use.

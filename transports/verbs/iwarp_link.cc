@@ -12,7 +12,7 @@ namespace {
 // A proof is added after this many bytes or a quarter of the queue, so that a long series of puts
 // completes in parts and the connection never runs dry.
 constexpr std::size_t kProofWeight = 256 << 10;
-constexpr std::size_t kPutWeight = kProofWeight / (SendQueue::kDepth / 4);
+constexpr std::size_t kPutWeight = kProofWeight / (SendChain::kDepth / 4);
 // With this many READs out, a flush leaves its puts to share the next proof.
 constexpr std::uint32_t kEagerReadsMax = 2;
 // siw lends TCP the pages of an unsignalled request of this size, and TCP may read them even after
@@ -22,10 +22,9 @@ constexpr std::size_t kUsedKeysMax = 256;
 
 }  // namespace
 
-IwarpLink::IwarpLink(VerbsWorker& verbs_worker, const Port& port, CompletionQueue& queue,
-                     std::shared_ptr<QueuePair> pair)
-    : RcLink(verbs_worker, port, queue, std::move(pair)), software_(port.device->is_siw()) {
-  queues_.keep_slot();
+IwarpLink::IwarpLink(VerbsWorker& verbs_worker, const Port& port, Parts parts)
+    : RcLink(verbs_worker, port, std::move(parts)), software_(port.device->is_siw()) {
+  if (software_) sends().signal_sends_from(kLentBytesMin);
   sends().keep_room(2);  // For a proof and a goodbye.
 }
 
@@ -33,7 +32,7 @@ IwarpLink::~IwarpLink() {
   if (connect_thread_) {
     // Destroying the queue pair could block now, so the connect thread is left to do it. Nothing
     // was posted, so no completion can reach the next holder of the slot.
-    leave();
+    leave(true);
     pair_.reset();
   }
   sends().close();
@@ -58,6 +57,7 @@ void IwarpLink::on_accepted(CmEvent& reply) {
 }
 
 std::string IwarpLink::on_started(ibv_mtu /*mtu*/) {
+  queues_.keep_slot();
   return fmt::format("{}, {} iWARP from {}", port_.device->port_name(port_.number),
                      software_ ? "software" : "hardware", port_.local.address.host());
 }
@@ -193,9 +193,12 @@ void IwarpLink::on_sent(const ibv_wc& completion) {
 void IwarpLink::on_received(const ibv_wc& completion) {
   const bool empty = completion.status == IBV_WC_SUCCESS && completion.byte_len == 0;
   if (on_first_message_ && teardown_.is_up()) {
-    if (!queues_.receives().complete(completion)) return on_unusual_receive(completion);
-    if (!queues_.receives().read().empty()) return fail_protocol("hello");
-    if (const int status = queues_.receives().post()) return fail_call("ibv_post_recv", status);
+    ReceiveBuffer* const hello = queues_.receives().complete(completion);
+    if (hello == nullptr) return on_unusual_receive(completion);
+    if (const int status = queues_.receives().repost(*hello)) {
+      return fail_call("ibv_post_recv", status);
+    }
+    if (!empty) return fail_protocol("hello");
     owes_goodbye_ = true;
     return std::exchange(on_first_message_, nullptr)();
   }

@@ -26,8 +26,7 @@ namespace dts::transport::verbs {
 // Its owner and its thread are as for any RcLink.
 class IwarpLink final : public RcLink {
  public:
-  IwarpLink(VerbsWorker& verbs_worker, const Port& port, CompletionQueue& queue,
-            std::shared_ptr<QueuePair> pair);
+  IwarpLink(VerbsWorker& verbs_worker, const Port& port, Parts parts);
   ~IwarpLink() override;
 
   Result<> connect(const Address& remote, const std::vector<std::byte>& private_data,

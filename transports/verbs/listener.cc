@@ -169,12 +169,15 @@ class CmListener final : public LinkListener, private CmClient {
     verbs_worker_.route(&id, pending);
     pending.awaits_first_message = link->await_first_message(
         [this, &pending] { pending.confirmed.arm(verbs_worker_.reactor().now()); });
-    if (auto started =
-            link->start(event, {dial.probe_address, dial.probe_key}, static_cast<ibv_mtu>(mtu));
-        !started)
+    if (auto started = link->start(event, dial, static_cast<ibv_mtu>(mtu)); !started)
       return started;
-    const auto private_data = PrivateData{PrivateData::Kind::kAccept, device.probe_key(), answer,
-                                          mtu, device.probe_address()}
+    const std::uint8_t window = dial.resting_window != 0 ? link->resting_window() : 0;
+    const auto private_data = PrivateData{PrivateData::Kind::kAccept,
+                                          device.probe_key(),
+                                          answer,
+                                          mtu,
+                                          device.probe_address(),
+                                          window}
                                   .encode();
     rdma_conn_param parameters = link->pair().parameters(private_data);
     if (rdma_accept(&id, &parameters) != 0) return call_error("rdma_accept", device.name(), errno);

@@ -15,6 +15,7 @@ constexpr std::uint8_t kAckTimeout = 17;
 constexpr std::uint8_t kRetries = 6;  // On rxe, 7 means for ever.
 // Credits rule out a missing receive, so these only bound the wait for a faulty peer.
 constexpr std::uint8_t kRnrRetries = 3;
+constexpr std::uint8_t kRnrRetriesEndless = 7;
 constexpr std::uint8_t kRnrTimer = 12;  // 0.64 ms.
 // With only 16 outstanding, small reads reach half the rate of a device that allows more.
 constexpr int kReadsMax = 64;
@@ -44,30 +45,17 @@ QueuePair::QueuePair(std::shared_ptr<Device> device)
       reads_out_max_(std::min(kReadsMax, device_->limits().max_qp_init_rd_atom)) {}
 
 Result<> QueuePair::allocate(rdma_cm_id& id, ibv_cq& cq, const Shape& shape) {
-  const std::size_t size = (shape.buffer_bytes + page_bytes() - 1) / page_bytes() * page_bytes();
-  auto pages = map_pages(size);
-  if (!pages) return pages.error();
-  buffer_ = std::move(*pages);
-  // An iWARP NIC places a READ's answer as it would a WRITE. The rest stays closed to the peer.
-  const std::size_t closed = device_->protocol().over_tcp ? shape.sink_offset : size;
-  auto region = register_part(0, closed, IBV_ACCESS_LOCAL_WRITE);
-  if (!region) return region.error();
-  region_ = std::move(*region);
-  if (closed < size) {
-    region = register_part(closed, size - closed, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
-    if (!region) return region.error();
-    sink_region_ = std::move(*region);
-  }
-
+  shares_receives_ = shape.shared_receives != nullptr;
   for (const std::uint32_t cap : kInlineBytesCaps) {
     const std::uint32_t inline_bytes = std::min(cap, shape.inline_bytes);
     ibv_qp_init_attr attributes{.qp_context = &id,
                                 .send_cq = &cq,
                                 .recv_cq = &cq,
+                                .srq = shape.shared_receives,
                                 .cap = {.max_send_wr = shape.sends,
-                                        .max_recv_wr = shape.receives,
+                                        .max_recv_wr = shares_receives_ ? 0 : shape.receives,
                                         .max_send_sge = 1,
-                                        .max_recv_sge = 1,
+                                        .max_recv_sge = shares_receives_ ? 0U : 1U,
                                         .max_inline_data = inline_bytes},
                                 .qp_type = IBV_QPT_RC,
                                 // With 1, mlx5 returns a small READ in its completion, and its
@@ -85,16 +73,6 @@ Result<> QueuePair::allocate(rdma_cm_id& id, ibv_cq& cq, const Shape& shape) {
   return pinning_error("ibv_create_qp", device_->name(), errno, shape.sends * kRequestBytes);
 }
 
-Result<Owned<ibv_mr>> QueuePair::register_part(std::size_t offset, std::size_t size,
-                                               unsigned access) {
-  // At its real address, because mlx5's library copies small receives there as to a pointer.
-  std::byte* const start = buffer() + offset;
-  Owned<ibv_mr> region(ibv_reg_mr_iova2(device_->domain(), start, size,
-                                        reinterpret_cast<std::uintptr_t>(start), access));
-  if (!region) return pinning_error("ibv_reg_mr_iova2", device_->name(), errno, size);
-  return region;
-}
-
 rdma_conn_param QueuePair::parameters(ByteView private_data) const {
   return {.private_data = private_data.data(),
           .private_data_len = static_cast<std::uint8_t>(private_data.size()),
@@ -102,6 +80,7 @@ rdma_conn_param QueuePair::parameters(ByteView private_data) const {
           .initiator_depth = reads_out_max_,
           .retry_count = kRetries,
           .rnr_retry_count = kRnrRetries,
+          .srq = static_cast<std::uint8_t>(shares_receives_),
           .qp_num = number_};
 }
 
@@ -130,7 +109,7 @@ Result<> QueuePair::move_to(ibv_qp_state state, rdma_cm_id& id) {
   attributes.max_rd_atomic = reads_out_max_;
   attributes.min_rnr_timer = kRnrTimer;
   attributes.retry_cnt = kRetries;
-  attributes.rnr_retry = kRnrRetries;
+  attributes.rnr_retry = waits_for_receives_ ? kRnrRetriesEndless : kRnrRetries;
   if (const int status = ibv_modify_qp(qp_.get(), &attributes, mask)) {
     return call_error("ibv_modify_qp", device_->name(), status);
   }

@@ -1,4 +1,4 @@
-// The kernel's objects behind one link: an RC queue pair, its buffers and its rdma_cm id.
+// The kernel's objects behind one link: an RC queue pair and its rdma_cm id.
 #pragma once
 
 #include <cstddef>
@@ -25,9 +25,8 @@ class QueuePair {
  public:
   struct Shape {
     std::uint32_t sends;
-    std::uint32_t receives;
-    std::size_t buffer_bytes;
-    std::size_t sink_offset;     // READs land only in the buffer from here on.
+    std::uint32_t receives;  // Unless they come from a shared queue.
+    ibv_srq* shared_receives;
     std::uint32_t inline_bytes;  // At most.
   };
 
@@ -40,12 +39,11 @@ class QueuePair {
   rdma_cm_id* id() const { return id_.get(); }
   std::uint32_t number() const { return number_; }
   std::uint32_t inline_bytes_max() const { return inline_bytes_max_; }
-  std::byte* buffer() const { return buffer_.get(); }
-  std::uint32_t buffer_key() const { return region_->lkey; }
-  std::uint32_t sink_key() const { return (sink_region_ ? sink_region_ : region_)->lkey; }
 
   // For rdma_connect() or rdma_accept(). It points into `private_data`.
   rdma_conn_param parameters(ByteView private_data) const;
+  // Call before start(). A SEND that finds no receive is then repeated until it does.
+  void wait_for_receives() { waits_for_receives_ = true; }
   // Readies it to receive and to send, within the peer's limits on READs.
   Result<> start(std::uint8_t reads_in_max, std::uint8_t reads_out_max, ibv_mtu mtu);
   // What rdma_cm chose, once it has started.
@@ -63,15 +61,11 @@ class QueuePair {
  private:
   explicit QueuePair(std::shared_ptr<Device> device);
   Result<> allocate(rdma_cm_id& id, ibv_cq& cq, const Shape& shape);
-  Result<Owned<ibv_mr>> register_part(std::size_t offset, std::size_t size, unsigned access);
   void note_fault(std::string_view call, int status);
   Result<> move_to(ibv_qp_state state, rdma_cm_id& id);
 
   // Destroyed from the bottom up. Destroying the id tells the peer, and never waits for it.
   std::shared_ptr<Device> device_;
-  Pages buffer_;
-  Owned<ibv_mr> region_;
-  Owned<ibv_mr> sink_region_;  // Only on iWARP.
   CmId id_;
   Owned<ibv_qp> qp_;
 
@@ -79,6 +73,8 @@ class QueuePair {
   std::atomic<bool> running_ = false;  // On RoCE, from start() until stop() has succeeded.
   std::atomic<bool> destroyed_ = false;
   std::atomic<bool> faulted_ = false;
+  bool shares_receives_ = false;
+  bool waits_for_receives_ = false;
   std::uint32_t number_ = 0;
   std::uint32_t inline_bytes_max_ = 0;
   ibv_mtu mtu_ = IBV_MTU_256;

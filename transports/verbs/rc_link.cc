@@ -16,6 +16,8 @@ using Stage = QpTeardown::Stage;
 using Received = RcQueues::Received;
 
 constexpr int kDestructorTries = 20;
+// A link that makes fewer requests in a rest period is at rest. Its heartbeats make a few.
+constexpr std::uint32_t kBusyRequestsMin = 8;
 
 // The code survives even if there is no memory for the message.
 Error error_with_code(Errc code, const char* message) {
@@ -24,19 +26,21 @@ Error error_with_code(Errc code, const char* message) {
 
 }  // namespace
 
-RcLink::RcLink(VerbsWorker& verbs_worker, const Port& port, CompletionQueue& queue,
-               std::shared_ptr<QueuePair> pair)
+RcLink::RcLink(VerbsWorker& verbs_worker, const Port& port, Parts parts)
     : teardown_(*this),
       verbs_worker_(verbs_worker),
       port_(port),
       counter_sampler_(verbs_worker.devices().counter_sampler(port)),
       keys_(port.device->keys()),
       timer_(verbs_worker.reactor(), [this] { teardown_.on_timer(); }),
+      rest_timer_(verbs_worker.reactor(), [this] { on_rest_timer(); }),
       self_(std::make_shared<RcLink*>(this)),
-      queue_(&queue),
-      cq_slot_(queue.take_slot(*this)),
-      pair_(std::move(pair)),
-      queues_(*pair_, *port.device, cq_slot_) {}
+      group_(&parts.group),
+      queue_(&group_->completions()),
+      cq_slot_(queue_->take_slot(*this)),
+      pair_(std::move(parts.pair)),
+      queues_(*group_, *pair_, cq_slot_, parts.limits,
+              SendBuffers(std::move(parts.send_pool), *this, parts.limits.send_blocks_max)) {}
 
 RcLink::~RcLink() {
   if (teardown_.stage() == Stage::kGone) return;
@@ -48,13 +52,17 @@ RcLink::~RcLink() {
   release();
 }
 
-Result<> RcLink::start(const CmEvent& peer, RemoteKey peer_probe, ibv_mtu mtu) {
+Result<> RcLink::start(const CmEvent& event, const PrivateData& peer, ibv_mtu mtu) {
   if (teardown_.failure()) return *teardown_.failure();
-  peer_probe_ = peer_probe;
-  if (const int status = queues_.receives().post()) {
-    return call_error("ibv_post_recv", port_.device->name(), std::abs(status));
+  if (peer.resting_window == 1 && port_.device->protocol().over_tcp) {
+    return Error{Errc::kProtocol, "the peer's window has no slot beside the one that iWARP needs"};
   }
-  if (auto started = pair_->start(peer.reads_in_max, peer.reads_out_max, mtu); !started) {
+  peer_probe_ = {peer.probe_address, peer.probe_key};
+  if (auto started = queues_.start(peer.resting_window, *this); !started) return started;
+  // Such a peer may share its receives, and then a third party that overruns its window can take
+  // the one that was meant for this link. The peer's next poll replaces it.
+  if (peer.resting_window != 0) pair_->wait_for_receives();
+  if (auto started = pair_->start(event.reads_in_max, event.reads_out_max, mtu); !started) {
     return started;
   }
   description_ = on_started(mtu);
@@ -68,7 +76,7 @@ LinkCaps RcLink::caps() const {
 void RcLink::set_handler(LinkHandler& handler) {
   queues_.set_handler(handler);
   const bool is_first = std::exchange(handler_, &handler) == nullptr;
-  if (is_first && (queues_.receives().has_unread() || teardown_.failure())) {
+  if (is_first && (queues_.receives().has_held() || teardown_.failure())) {
     queue_->catch_up(cq_slot_);
   }
   teardown_.set_handler(handler);
@@ -120,59 +128,99 @@ void RcLink::report_done_before(std::uint32_t end) {
   }
 }
 
-// The credit update goes first, so that a busy handler cannot starve the peer of slots.
 void RcLink::use_new_room() {
-  if (queues_.queue_update()) [[unlikely]]
-    flush();
-  if (refused_ && teardown_.is_up()) [[unlikely]] {
+  if (queues_.update_is_due() || refused_) [[unlikely]]
+    serve_waiting_sends();
+}
+
+// The credit update goes first, so that a busy handler cannot starve the peer of slots.
+[[gnu::noinline]] void RcLink::serve_waiting_sends() {
+  if (queues_.queue_update()) flush();
+  if (refused_ && teardown_.is_up()) {
     refused_ = false;
     handler_->on_writable();
   }
 }
 
 [[gnu::flatten]] void RcLink::on_received(const ibv_wc& completion) {
-  if (!queues_.receives().complete(completion)) [[unlikely]]
+  ReceiveBuffer* const buffer = queues_.receives().complete(completion);
+  if (buffer == nullptr) [[unlikely]]
     return on_unusual_receive(completion);
-  if (handler_ == nullptr) [[unlikely]] {
-    // The data shows that the peer is connected, even if its last handshake message is lost.
-    if (teardown_.is_up()) rdma_notify(pair_->id(), IBV_EVENT_COMM_EST);
-    return;
-  }
-  read_receives();
+  if (handler_ != nullptr && teardown_.is_up() && !queues_.receives().has_held()) [[likely]]
+    return read(*buffer);
+  hold(*buffer);
 }
 
-void RcLink::read_receives() {
-  while (queues_.receives().has_unread()) {
-    if (!teardown_.is_up() && !(may_report() && receives_valid_)) [[unlikely]]
+[[gnu::noinline]] void RcLink::hold(ReceiveBuffer& buffer) {
+  queues_.receives().hold(buffer);
+  if (handler_ != nullptr) return read_held_receives();
+  // The data shows that the peer is connected, even if its last handshake message is lost.
+  if (teardown_.is_up()) rdma_notify(pair_->id(), IBV_EVENT_COMM_EST);
+}
+
+[[gnu::noinline]] void RcLink::read_held_receives() {
+  while (queues_.receives().has_held() && may_read()) read(queues_.receives().take_held());
+}
+
+bool RcLink::may_read() { return teardown_.is_up() || (may_report() && receives_valid_); }
+
+void RcLink::read(ReceiveBuffer& buffer) {
+  if (const Received received = queues_.read(buffer); received != Received::kRead) [[unlikely]]
+    on_unusual_read(received);
+}
+
+[[gnu::noinline]] void RcLink::on_unusual_read(Received received) {
+  switch (received) {
+    case Received::kRead:
       return;
-    const Received received = queues_.read();
-    if (received == Received::kFrames) continue;
-    if (received == Received::kBadCreditHeader) return fail_protocol("credit header");
-    if (received == Received::kBadFramePrefix) return fail_protocol("frame prefix");
-    // At once, because any frame that spends the update's credits must return the update's slot.
-    post_receives(1);
+    case Received::kWindowGrew:
+      return watch_for_rest();
+    case Received::kBadCreditHeader:
+      return fail_protocol("credit header");
+    case Received::kBadFramePrefix:
+      return fail_protocol("frame prefix");
+    case Received::kPostFailed:
+      return fail_call("ibv_post_recv", queues_.post_status());
   }
-}
-
-void RcLink::post_receives(std::uint32_t updates) {
-  if (!teardown_.is_up()) return;
-  if (const int status = queues_.repost(updates)) [[unlikely]]
-    fail_call("ibv_post_recv", status);
 }
 
 [[gnu::flatten]] void RcLink::after_receives() {
   if (!teardown_.is_up()) [[unlikely]]
     return teardown_.advance();
-  post_receives(0);
   if (handler_ != nullptr) use_new_room();
 }
 
 void RcLink::on_caught_up() {
+  catches_up_for_block_ = false;
   if (handler_ != nullptr) {
-    read_receives();
+    read_held_receives();
     after_receives();
   }
   teardown_.report_failure();
+}
+
+// Rest: what the link took while it was busy goes back to the pools, at both ends.
+
+void RcLink::on_block_granted() {
+  if (!std::exchange(catches_up_for_block_, true)) queue_->catch_up(cq_slot_);
+  watch_for_rest();  // In case the handler no longer has anything to send.
+}
+
+void RcLink::watch_for_rest() {
+  if (rest_timer_.due() != kNever) return;
+  requests_at_rest_check_ = sends().requests_made();
+  rest_timer_.arm(verbs_worker_.reactor().now() + kRestPeriod);
+}
+
+void RcLink::on_rest_timer() {
+  if (!teardown_.is_up()) return;
+  if (sends().requests_made() - requests_at_rest_check_ < kBusyRequestsMin) {
+    queues_.release_window();
+    // The last SENDs may be unsignalled, so a READ behind them shows when their block is free.
+    if (sends().rest()) read_probe();
+    flush();
+  }
+  if (queues_.holds_extra()) watch_for_rest();
 }
 
 // Failures. An exception in a poll would break the completion queue, and with it every link that
@@ -290,6 +338,7 @@ bool RcLink::flush_last_sends() {
 
 void RcLink::close_sends() {
   sends().close();
+  queues_.receives().close();
   before_stop();
 }
 
@@ -298,9 +347,26 @@ bool RcLink::start_job(QpTeardown::Job job) {
     verbs_worker_.offload(
         [pair = pair_, job] { job == QpTeardown::Job::kStop ? pair->stop() : pair->destroy(); },
         [self = std::weak_ptr(self_), job] {
-          if (const auto link = self.lock()) (*link)->teardown_.on_job_done(job);
+          if (const auto link = self.lock()) (*link)->on_job_done(job);
         });
   });
+}
+
+// A queue pair flushes no receives of a shared queue, and not every device reports that it has
+// taken its last one. So a READ is posted to the stopped pair, and its flush stands in for those.
+void RcLink::on_job_done(QpTeardown::Job job) {
+  if (teardown_.stage() == Stage::kStopping && queues_.receives().is_shared()) {
+    has_drain_marker_ = true;
+    read_probe();
+    sends().flush();
+  }
+  teardown_.on_job_done(job);
+}
+
+bool RcLink::has_flushed_none() const {
+  const ReceiveQueue& receives = queues_.receives();
+  return receives.is_shared() ? !(has_drain_marker_ && sends().idle())
+                              : receives.has_flushed_none();
 }
 
 bool RcLink::is_drained() const {
@@ -309,9 +375,7 @@ bool RcLink::is_drained() const {
   return (sends_settled && queues_.receives().settled()) || queue_->broken();
 }
 
-bool RcLink::awaits_first_flush() const {
-  return queues_.receives().has_flushed_none() && !port_.device->is_gone();
-}
+bool RcLink::awaits_first_flush() const { return has_flushed_none() && !port_.device->is_gone(); }
 
 // Outside a poll the reactor's time may be old, so a real delay counts from the clock.
 void RcLink::set_timer(Duration delay) {
@@ -331,14 +395,17 @@ void RcLink::give_up_fence() {
 }
 
 void RcLink::release() {
-  leave();
+  leave(pair_->is_destroyed());
   verbs_worker_.devices().background().dispose(std::move(pair_));
 }
 
-void RcLink::leave() {
+void RcLink::leave(bool buffers_are_free) {
   teardown_.on_released();
   verbs_worker_.forget(pair_->id());
-  verbs_worker_.leave_slot(*std::exchange(queue_, nullptr), cq_slot_);
+  queues_.receives().leave(buffers_are_free, !has_flushed_none());
+  sends().leave(buffers_are_free);
+  queue_ = nullptr;
+  verbs_worker_.leave_slot(*std::exchange(group_, nullptr), cq_slot_);
   port_.device.reset();
 }
 

@@ -24,8 +24,15 @@ namespace dts::transport::verbs {
 class RcLink : public Link,
                protected CompletionHandler,
                public CmClient,
-               private QpTeardown::Delegate {
+               private QpTeardown::Delegate,
+               private SendBuffers::Owner {
  public:
+  struct Parts {
+    LinkGroup& group;
+    std::shared_ptr<QueuePair> pair;
+    std::shared_ptr<SendPool> send_pool;
+    WindowLimits limits;
+  };
   // Runs on another thread.
   using OnConnectFailed = std::function<void(int error_number)>;
 
@@ -42,13 +49,14 @@ class RcLink : public Link,
   // May correct the event that brought the peer's reply.
   virtual void on_accepted(CmEvent& /*reply*/) {}
   // Readies the queue pair. What arrives before set_handler() waits.
-  Result<> start(const CmEvent& peer, RemoteKey peer_probe, ibv_mtu mtu);
+  Result<> start(const CmEvent& event, const PrivateData& peer, ibv_mtu mtu);
   // Sends the last message of the handshake.
   virtual Result<> confirm() = 0;
   // Returns true if the peer confirms with a first message, for which `then` runs inside a poll.
   // Otherwise it confirms with rdma_cm's ESTABLISHED event.
   virtual bool await_first_message(std::function<void()> /*then*/) { return false; }
   QueuePair& pair() const { return *pair_; }
+  std::uint8_t resting_window() const { return queues_.limits().resting; }
 
   LinkCaps caps() const final;
   void set_handler(LinkHandler& handler) final;
@@ -66,8 +74,7 @@ class RcLink : public Link,
   void on_device_event(const DeviceEvent& event) override;
 
  protected:
-  RcLink(VerbsWorker& verbs_worker, const Port& port, CompletionQueue& queue,
-         std::shared_ptr<QueuePair> pair);
+  RcLink(VerbsWorker& verbs_worker, const Port& port, Parts parts);
 
   // The queue pair has started with this MTU. Returns the text for describe().
   virtual std::string on_started(ibv_mtu mtu) = 0;
@@ -90,8 +97,11 @@ class RcLink : public Link,
   std::optional<Error> local_fault() const;
   void fail_call(std::string_view call, int status);
   void fail_protocol(std::string_view what);
-  // Gives up the id's events, the slot in the completion queue and the device, but not pair_.
-  void leave();
+  // Whether the queue pair has requests to flush, and the device has flushed none.
+  bool has_flushed_none() const;
+  // Gives up the id's events, the place in the group and the device, but not pair_. The buffers go
+  // to other links only if the device can no longer touch them.
+  void leave(bool buffers_are_free);
 
   QpTeardown teardown_;
   RemoteKey peer_probe_;
@@ -113,16 +123,28 @@ class RcLink : public Link,
   void set_timer(Duration delay) final;
   void schedule_failure_report() final { queue_->catch_up(cq_slot_); }
 
+  void on_block_granted() final;
+  void on_block_kept() final { watch_for_rest(); }
+
   void report_done_before(std::uint32_t end);
-  void read_receives();
-  void post_receives(std::uint32_t updates);
+  void hold(ReceiveBuffer& buffer);
+  void read_held_receives();
+  bool may_read();
+  void read(ReceiveBuffer& buffer);
+  void on_unusual_read(RcQueues::Received received);
+  void watch_for_rest();
+  void on_rest_timer();
+  void on_job_done(QpTeardown::Job job);
   void use_new_room();
+  void serve_waiting_sends();
   void on_unusual_send(const ibv_wc& completion);
   bool may_report();
   void release();
 
   LinkHandler* handler_ = nullptr;
   bool refused_ = false;  // The handler waits for on_writable().
+  bool catches_up_for_block_ = false;
+  bool has_drain_marker_ = false;
   // Once a completion has failed or gone unreported, later ones of that queue mean nothing.
   bool sends_valid_ = true;
   bool receives_valid_ = true;
@@ -131,11 +153,15 @@ class RcLink : public Link,
   std::string description_;
   const Keys keys_;
   Timer timer_;
+  Timer rest_timer_;  // Runs while the link holds more than it needs at rest.
+  std::uint32_t requests_at_rest_check_ = 0;
   // Jobs on the background thread hold it weakly, since they may finish after this link is gone.
   std::shared_ptr<RcLink*> self_;
 
  protected:
-  CompletionQueue* queue_;  // Null once the teardown is over, as is pair_.
+  // These two are null once the teardown is over, as is pair_.
+  LinkGroup* group_;
+  CompletionQueue* queue_;
   // This link's slot in the shared completion queue. If a later member's constructor threw, the
   // destructor would not run and the slot would leak.
   const std::uint32_t cq_slot_;

@@ -6,76 +6,86 @@
 
 #include "transports/frame_stream.h"
 #include "transports/verbs/credits.h"
+#include "transports/verbs/link_group.h"
 #include "transports/verbs/queue_pair.h"
 #include "transports/verbs/receive_queue.h"
 #include "transports/verbs/send_queue.h"
+#include "transports/verbs/window_policy.h"
 
 namespace dts::transport::verbs {
 
-// Turns received SENDs into credits and frames, and returns their slots to the peer. An RcLink owns
-// it, and only that link's worker calls it. It reports problems to its caller and never ends the
-// link itself. All of it is inline, because every message passes through it.
+// Turns received SENDs into credits and frames, returns their slots to the peer, and grows this
+// end's window when the peer keeps running out. An RcLink owns it, and only that link's worker
+// calls it. It reports problems to its caller and never ends the link itself.
 class RcQueues {
  public:
-  // The receive slots, and then the send ring.
-  static constexpr std::size_t kBufferBytes = ReceiveQueue::kBufferBytes + SendQueue::kBufferBytes;
-  static constexpr std::uint32_t kCompletionsMax = SendQueue::kDepth + kSlots;
+  enum class Received {
+    kRead,
+    kWindowGrew,  // Read too. The peer's window has grown, so release_window() will be due.
+    kBadCreditHeader,
+    kBadFramePrefix,
+    kPostFailed
+  };
 
-  enum class Received { kFrames, kUpdate, kBadCreditHeader, kBadFramePrefix };
-
-  static QueuePair::Shape shape(std::uint32_t inline_bytes) {
-    return {.sends = SendQueue::kDepth,
-            .receives = kSlots,
-            .buffer_bytes = kBufferBytes + 1,  // SendQueue::read_byte() lands in the last one.
-            .sink_offset = ReceiveQueue::kBufferBytes,
-            .inline_bytes = inline_bytes};
-  }
-
+  static QueuePair::Shape shape(LinkGroup& group, const WindowLimits& limits,
+                                std::uint32_t inline_bytes);
   // `pair` has that shape.
-  RcQueues(const QueuePair& pair, const Device& device, std::uint32_t cq_slot)
-      : receives_(pair.get(), cq_slot, pair.buffer(), pair.buffer_key()),
-        sends_(pair, device, cq_slot, pair.buffer() + ReceiveQueue::kBufferBytes, credits_) {}
+  RcQueues(LinkGroup& group, const QueuePair& pair, std::uint32_t cq_slot,
+           const WindowLimits& limits, SendBuffers buffers);
 
   SendQueue& sends() { return sends_; }
   const SendQueue& sends() const { return sends_; }
   ReceiveQueue& receives() { return receives_; }
   const ReceiveQueue& receives() const { return receives_; }
+  const WindowLimits& limits() const { return limits_; }
 
+  // Posts the receives. If the peer has given no resting window, both windows are fixed.
+  Result<> start(std::uint8_t peer_resting_window, CompletionHandler& link);
   void set_handler(LinkHandler& handler) { reader_.set_handler(handler); }
   // Keeps one of the peer's receive slots out of the credits, for SendQueue::send_nothing().
   void keep_slot() { credits_.keep_slot(); }
 
-  // Takes the credits of the oldest unread SEND, and gives its frames to the handler.
-  Received read() {
-    const ByteView send = receives_.read();
-    SendKind kind{};
-    if (!credits_.read_header(send, kind)) [[unlikely]]
-      return Received::kBadCreditHeader;
-    if (kind == SendKind::kUpdate) return Received::kUpdate;
-    if (!reader_.feed(send.subspan(kSendHeaderBytes))) [[unlikely]]
-      return Received::kBadFramePrefix;
-    return Received::kFrames;
+  // Takes the credits of a SEND, gives its frames to the handler, and posts its slot again.
+  Received read(ReceiveBuffer& buffer) {
+    if (!credits_.read_plain_header(buffer.bytes())) [[unlikely]]
+      return read_unusual(buffer);
+    return read_data(buffer);
   }
+  int post_status() const { return post_status_; }  // After kPostFailed.
 
-  // Posts again the slots that have been read, `updates` of which held an update, and owes them to
-  // the peer. Returns the status of the call.
-  int repost(std::uint32_t updates) {
-    const std::uint32_t slots = receives_.postable();
-    if (slots == 0) return 0;
-    if (const int status = receives_.post()) [[unlikely]]
-      return status;
-    credits_.owe(slots - updates, updates);
-    return 0;
-  }
-
+  bool update_is_due() const { return credits_.update_is_due(); }
   // Queues a credit update if one is due and has room. Returns whether it did.
-  bool queue_update() { return credits_.update_is_due() && sends_.send_update(); }
+  bool queue_update() { return credits_.update_is_due() && sends_.send_header(SendKind::kUpdate); }
+
+  // Queues releases for the slots that the peer's window has beyond its resting size.
+  void release_window();
+  bool holds_extra() const { return credits_.peer_window_has_grown() || sends_.holds_block(); }
 
  private:
+  Received read_data(ReceiveBuffer& buffer) {
+    if (!reader_.feed(buffer.bytes().subspan(kSendHeaderBytes))) [[unlikely]]
+      return refuse(buffer, Received::kBadFramePrefix);
+    credits_.owe(1, 0);
+    return check_post(receives_.repost(buffer));
+  }
+  Received check_post(int status) {
+    if (status == 0) [[likely]]
+      return Received::kRead;
+    post_status_ = status;
+    return Received::kPostFailed;
+  }
+  Received refuse(ReceiveBuffer& buffer, Received why);
+  Received read_unusual(ReceiveBuffer& buffer);
+  Received grow_window();
+
   Credits credits_;
   FrameReader reader_;
   ReceiveQueue receives_;
   SendQueue sends_;
+  const WindowLimits limits_;
+  const Reactor& reactor_;
+  BurstDetector shortages_;
+  int post_status_ = 0;
 };
 
 }  // namespace dts::transport::verbs

@@ -1,83 +1,83 @@
-// A link's receive slots, which are filled and posted again in a circle.
+// A link's receive slots.
 #pragma once
 
-#include <array>
 #include <cstdint>
 
-#include "base/bytes.h"
 #include "transports/verbs/completion_queue.h"
-#include "transports/verbs/wire.h"
+#include "transports/verbs/link_group.h"
+#include "transports/verbs/receive_pool.h"
+#include "transports/verbs/shared_receive_queue.h"
 
 namespace dts::transport::verbs {
 
-// Each slot is posted, filled by a SEND, read, and posted again; the four counters say how far each
-// step has come. RcQueues owns it, on the worker's thread.
+// Keeps a buffer of the group's pool posted for each slot: on the group's shared queue if it has
+// one, and otherwise on the queue pair's own. RcQueues owns it, on the worker's thread.
 class ReceiveQueue {
  public:
-  static constexpr std::size_t kBufferBytes = kSlots * kSlotBytes;
-
-  ReceiveQueue(ibv_qp* qp, std::uint32_t cq_slot, std::byte* buffer, std::uint32_t key)
-      : qp_(qp), buffer_(buffer) {
-    for (std::uint32_t slot = 0; slot < kSlots; ++slot) {
-      pieces_[slot] = {reinterpret_cast<std::uintptr_t>(buffer + slot * kSlotBytes), kSlotBytes,
-                       key};
-      requests_[slot] = {.wr_id = WorkId::base(cq_slot) | WorkId::kReceive | slot,
-                         .next = &requests_[(slot + 1) % kSlots],
-                         .sg_list = &pieces_[slot],
-                         .num_sge = 1};
-    }
-  }
+  ReceiveQueue(LinkGroup& group, ibv_qp* qp, std::uint32_t cq_slot)
+      : pool_(group.receive_pool()), shared_(group.shared_receives()), qp_(qp), cq_slot_(cq_slot) {}
   ReceiveQueue(const ReceiveQueue&) = delete;
   ReceiveQueue& operator=(const ReceiveQueue&) = delete;
 
-  // Whether every receive that was posted has completed, well or not.
-  bool settled() const { return completed_ == posted_; }
+  bool is_shared() const { return shared_ != nullptr; }
+  // Whether every completion that is certain to come has come.
+  bool settled() const { return is_shared() || posted_ == 0; }
   // Whether receives are still posted, and none has completed with an error.
-  bool has_flushed_none() const { return !settled() && completed_ == filled_; }
-  bool has_unread() const { return read_ != filled_; }
-  std::uint32_t postable() const { return read_ + kSlots - posted_; }
+  bool has_flushed_none() const { return posted_ != 0 && !has_gap_; }
 
-  // Returns false for a completion that does not continue the stream.
-  bool complete(const ibv_wc& completion) {
-    const std::uint32_t slot = filled_ % kSlots;
-    if (completed_++ != filled_ || completion.status != IBV_WC_SUCCESS ||
-        WorkId::number(completion.wr_id) != slot || completion.opcode != IBV_WC_RECV ||
-        completion.byte_len > kSlotBytes) [[unlikely]] {
-      return false;
+  // Posts the first slots, whose completions go to `link`.
+  Result<> start(std::uint32_t slots, CompletionHandler& link);
+  // Adds as many of `slots` as memory allows, and leaves that number there. Like repost(), it
+  // returns the status of the call.
+  int grow(std::uint32_t& slots);
+  void close() { is_closed_ = true; }  // Posts no more.
+  // The last call. A queue pair that was drained has had all its receives polled.
+  void leave(bool buffers_are_free, bool was_drained);
+
+  // Returns null for a completion that does not continue the stream. The caller passes any other
+  // buffer on to one of the next three.
+  ReceiveBuffer* complete(const ibv_wc& completion) {
+    ReceiveBuffer& buffer = pool_.at(WorkId::number(completion.wr_id));
+    if (is_shared()) shared_->note_completed(buffer);
+    if (completion.status != IBV_WC_SUCCESS || completion.opcode != IBV_WC_RECV ||
+        completion.byte_len > kSlotBytes || posted_ == 0 || has_gap_) [[unlikely]] {
+      discard(buffer);
+      return nullptr;
     }
-    sizes_[slot] = completion.byte_len;
-    ++filled_;
-    return true;
+    --posted_;
+    buffer.size = completion.byte_len;
+    return &buffer;
   }
+  int repost(ReceiveBuffer& buffer) {
+    if (!is_shared() || is_closed_) return repost_unshared(buffer);
+    ++posted_;
+    return shared_->repost(buffer);
+  }
+  void remove(ReceiveBuffer& buffer) { pool_.give_back(buffer); }
+  void hold(ReceiveBuffer& buffer);  // Until it can be read.
 
-  // The oldest unread SEND, which stays in place until the next post().
-  ByteView read() {
-    const std::uint32_t slot = read_++ % kSlots;
-    return {buffer_ + slot * kSlotBytes, sizes_[slot]};
-  }
-
-  // Posts the postable slots, of which there must be some. Returns the status of the call.
-  int post() {
-    ibv_recv_wr& first = requests_[posted_ % kSlots];
-    posted_ += postable();
-    ibv_recv_wr& last = requests_[(posted_ - 1) % kSlots];
-    ibv_recv_wr* const after_last = std::exchange(last.next, nullptr);
-    ibv_recv_wr* refused;
-    const int status = ibv_post_recv(qp_, &first, &refused);
-    last.next = after_last;
-    return status;
-  }
+  bool has_held() const { return first_held_ != nullptr; }
+  ReceiveBuffer& take_held() { return *std::exchange(first_held_, first_held_->next_held); }
 
  private:
-  ibv_qp* qp_;
-  std::byte* buffer_;
+  std::uint32_t shortfall(std::uint32_t slots) const {
+    return is_shared() ? shared_->shortfall(slots) : slots;
+  }
+  int add(std::uint32_t slots);
+  int post(ReceiveBuffer& buffer);
+  int repost_unshared(ReceiveBuffer& buffer);
+  void discard(ReceiveBuffer& buffer);
+
+  ReceivePool& pool_;
+  SharedReceiveQueue* const shared_;
+  ibv_qp* const qp_;
+  const std::uint32_t cq_slot_;
   std::uint32_t posted_ = 0;
-  std::uint32_t completed_ = 0;
-  std::uint32_t filled_ = 0;
-  std::uint32_t read_ = 0;
-  std::array<std::uint32_t, kSlots> sizes_{};
-  std::array<ibv_sge, kSlots> pieces_;
-  std::array<ibv_recv_wr, kSlots> requests_;
+  bool has_gap_ = false;
+  bool is_closed_ = false;
+  ReceiveBuffer* first_held_ = nullptr;
+  ReceiveBuffer* last_held_ = nullptr;
+  const CompletionHandler* link_ = nullptr;  // From start() on.
 };
 
 }  // namespace dts::transport::verbs

@@ -48,9 +48,19 @@ template <ibv_wr_opcode Opcode>
 template <ibv_wr_opcode Opcode>
 [[gnu::noinline, gnu::flatten]] Started RoceLink::transfer_one(const Transfer& one,
                                                                std::uint32_t key) {
+  if (!sends().is_ready()) [[unlikely]]
+    return transfer_once_ready<Opcode>(one, key);
   const std::size_t size = sends().transfer(Opcode, one.local, {one.remote_address, key});
   if (size != 0) [[likely]]
     return {1, size};
+  on_refused();
+  return {};
+}
+
+// Apart from transfer_one(), so that it need not save its registers for this call.
+template <ibv_wr_opcode Opcode>
+[[gnu::noinline]] Started RoceLink::transfer_once_ready(const Transfer& one, std::uint32_t key) {
+  if (sends().make_ready()) return transfer_one<Opcode>(one, key);
   on_refused();
   return {};
 }
@@ -61,15 +71,16 @@ template <ibv_wr_opcode Opcode>
 }
 
 bool RoceLink::test_largest_packet() {
-  if (packet_bytes_ <= kSlotBytes || sends().read_packet(peer_probe_, packet_bytes_)) return true;
+  if (packet_bytes_ <= kFixedSlotBytes || sends().read_packet(peer_probe_, packet_bytes_))
+    return true;
   on_refused();
   return false;
 }
 
 // A NIC may acknowledge a put before it has placed it. So one that crashed, or that did not flush
-// its receives in good order, may have lost puts that the peer takes to be done.
+// its requests in good order, may have lost puts that the peer takes to be done.
 void RoceLink::after_destroy() {
-  const bool unflushed = queues_.receives().has_flushed_none() && !queue_->broken();
+  const bool unflushed = has_flushed_none() && !queue_->broken();
   may_have_lost_puts_ = unflushed || pair_->has_faulted() || port_.device->has_failed();
 }
 

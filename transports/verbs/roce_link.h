@@ -14,9 +14,8 @@ namespace dts::transport::verbs {
 // owner and its thread are as for any RcLink.
 class RoceLink final : public RcLink {
  public:
-  RoceLink(VerbsWorker& verbs_worker, const Port& port, CompletionQueue& queue,
-           std::shared_ptr<QueuePair> pair)
-      : RcLink(verbs_worker, port, queue, std::move(pair)) {}
+  RoceLink(VerbsWorker& verbs_worker, const Port& port, Parts parts)
+      : RcLink(verbs_worker, port, std::move(parts)) {}
 
   Result<> connect(const Address& remote, const std::vector<std::byte>& private_data,
                    OnConnectFailed on_failed) override;
@@ -39,6 +38,8 @@ class RoceLink final : public RcLink {
   [[gnu::noinline]] Started transfer_batch(std::span<const Transfer> batch, std::uint32_t key);
   template <ibv_wr_opcode Opcode>
   [[gnu::noinline]] Started transfer_one(const Transfer& one, std::uint32_t key);
+  template <ibv_wr_opcode Opcode>
+  [[gnu::noinline]] Started transfer_once_ready(const Transfer& one, std::uint32_t key);
 
   std::uint32_t packet_bytes_ = 0;
   bool may_have_lost_puts_ = false;

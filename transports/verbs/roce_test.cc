@@ -8,6 +8,7 @@
 #include <random>
 
 #include "transports/verbs/credits.h"
+#include "transports/verbs/window_policy.h"
 #include "transports/verbs/wire.h"
 
 namespace dts::transport::verbs {
@@ -56,48 +57,132 @@ TEST(PrivateData, RefusesOtherVersionsAndImpossibleSizes) {
   EXPECT_FALSE(PrivateData::decode({}));
 }
 
+TEST(PrivateData, CarriesARestingWindowWhereAReleasedPeerReadsNothing) {
+  const std::string body(PrivateData::kBodyBytesMaxBesideWindow, 'x');
+  auto bytes = PrivateData{PrivateData::Kind::kDial, 7, bytes_of(body), 5, 0, 15}.encode();
+  ASSERT_EQ(bytes.size(), 56U);
+  EXPECT_EQ(text_of(bytes).substr(8), body + std::string(8, '\0') + '\17');
+  EXPECT_EQ(PrivateData::decode(bytes).value().resting_window, 15);
+  bytes.back() = std::byte{kWindowMax + 1};
+  EXPECT_FALSE(PrivateData::decode(bytes));
+  bytes.pop_back();
+  EXPECT_EQ(PrivateData::decode(bytes).value().resting_window, 0);
+}
+
 // One end, which uses Credits as a link does.
 struct End {
   void send(SendKind kind, End& peer) {
     std::vector<std::byte> bytes(kSendHeaderBytes + (kind == SendKind::kData ? 1 : 0));
     credits.write_header(kind, bytes.data());
     peer.arriving.push_back(std::move(bytes));
-    ASSERT_LE(peer.arriving.size(), kSlots);
+    ASSERT_LE(peer.arriving.size(), peer.credits.window() + 1);
   }
   void receive(End& peer) {
     SendKind kind{};
-    ASSERT_TRUE(credits.read_header(arriving.front(), kind));
+    if (credits.read_plain_header(arriving.front())) {
+      kind = SendKind::kData;
+    } else {
+      ASSERT_TRUE(credits.read_header(arriving.front(), kind));
+    }
+    const bool ran_out = (Credits::window_news(arriving.front()) & kOutOfSlots) != 0;
     arriving.pop_front();
     credits.owe(kind == SendKind::kData, kind == SendKind::kUpdate);
+    if (ran_out) credits.grow(std::min(growth, kWindowMax - credits.window()));
     if (credits.update_is_due()) send(SendKind::kUpdate, peer);
+  }
+  void release(End& peer) {
+    while (credits.may_release()) send(SendKind::kRelease, peer);
   }
 
   Credits credits;
+  std::uint32_t growth = 0;
   std::deque<std::vector<std::byte>> arriving;
 };
+
+// Frames of up to `slots_max` slots cross at random, until nothing is on its way.
+void run(std::array<End, 2>& ends, std::mt19937& random, unsigned steps, std::uint32_t slots_max) {
+  const unsigned bias = random() % 9;
+  for (; steps > 0; --steps) {
+    const bool sender = random() % 8 < bias;
+    const bool receiver = random() % 2 == 0;
+    const std::uint32_t slots = 1 + random() % slots_max;
+    if (random() % 40 == 0) ends[sender].release(ends[!sender]);
+    if (random() % 2 == 0 && ends[sender].credits.data_slots() >= slots) {
+      for (std::uint32_t i = 0; i < slots; ++i) ends[sender].send(SendKind::kData, ends[!sender]);
+    } else if (!ends[receiver].arriving.empty()) {
+      ends[receiver].receive(ends[!receiver]);
+    }
+  }
+  for (unsigned round = 0; !ends[0].arriving.empty() || !ends[1].arriving.empty(); ++round) {
+    ASSERT_LT(round, 8 * (std::max(ends[0].credits.window(), ends[1].credits.window()) + 1) +
+                         (slots_max == 1 ? 2 * kWindowMax : 0));
+    if (End& end = ends[round % 2]; !end.arriving.empty()) end.receive(ends[1 - round % 2]);
+  }
+  for (const End& end : ends) ASSERT_GE(end.credits.data_slots(), slots_max);
+}
 
 TEST(Credits, NeverOverfillAndAlwaysSettleWithRoomForAFrame) {
   for (unsigned seed = 0; seed < 500; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     std::array<End, 2> ends;
-    const unsigned bias = random() % 9;
-    for (unsigned step = random() % 400; step > 0; --step) {
-      const bool sender = random() % 8 < bias;
-      const bool receiver = random() % 2 == 0;
-      const std::uint32_t slots = 1 + random() % kFrameSlotsMax;
-      if (random() % 2 == 0 && ends[sender].credits.data_slots() >= slots) {
-        for (std::uint32_t i = 0; i < slots; ++i) ends[sender].send(SendKind::kData, ends[!sender]);
-      } else if (!ends[receiver].arriving.empty()) {
-        ends[receiver].receive(ends[!receiver]);
-      }
-    }
-    for (unsigned round = 0; !ends[0].arriving.empty() || !ends[1].arriving.empty(); ++round) {
-      ASSERT_LT(round, 8 * kSlots);
-      if (End& end = ends[round % 2]; !end.arriving.empty()) end.receive(ends[1 - round % 2]);
-    }
-    for (const End& end : ends) ASSERT_GE(end.credits.data_slots(), kFrameSlotsMax);
+    run(ends, random, random() % 400, kFixedFrameSlotsMax);
   }
+}
+
+TEST(Credits, AdaptiveWindowsNeverOverfillOrStickAndReturnToTheirRestingSize) {
+  for (unsigned seed = 0; seed < 2000 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    const bool keeps_a_slot = seed % 2 == 0;
+    const std::array resting{WindowLimits::of(0, random() % 2 == 0, keeps_a_slot).resting,
+                             WindowLimits::of(0, random() % 2 == 0, keeps_a_slot).resting};
+    std::array<End, 2> ends;
+    for (const int i : {0, 1}) {
+      ends[i].credits = Credits(resting[i], resting[1 - i]);
+      if (keeps_a_slot) ends[i].credits.keep_slot();
+      ends[i].growth = random() % 4 * (random() % 20);
+    }
+    run(ends, random, random() % 600, 1);
+    for (int period = 0; period < 12; ++period) {
+      for (const int i : {0, 1}) {
+        ends[i].growth = 0;
+        ends[i].release(ends[1 - i]);
+        ends[i].send(SendKind::kData, ends[1 - i]);  // A heartbeat.
+      }
+      run(ends, random, 0, 1);
+    }
+    for (const int i : {0, 1}) EXPECT_EQ(ends[i].credits.window(), resting[i]);
+  }
+}
+
+TEST(Credits, RefuseWhatNoSoundPeerSends) {
+  const auto accepts = [](Credits credits, std::string_view send) {
+    SendKind kind{};
+    return credits.read_plain_header(bytes_of(send)) || credits.read_header(bytes_of(send), kind);
+  };
+  using namespace std::string_view_literals;
+  Credits adaptive(1, 15);
+  EXPECT_TRUE(accepts(adaptive, "\1\x70\0\x70x"sv));
+  EXPECT_FALSE(accepts(adaptive, "\1\x71\0\x71x"sv)) << "a window beyond the limit";
+  EXPECT_FALSE(accepts(adaptive, "\1\2\0\1x"sv)) << "a slot that is neither new nor spent";
+  EXPECT_FALSE(accepts(adaptive, "\3\0\0\0"sv)) << "a release below the resting window";
+  EXPECT_FALSE(accepts(Credits(), "\1\1\0\1x"sv)) << "growth of a fixed window";
+  EXPECT_FALSE(accepts(Credits(), "\3\0\0\0"sv)) << "a release from a fixed window";
+  adaptive.owe(1, 1);
+  EXPECT_FALSE(accepts(adaptive, "\1\0\0\0x"sv)) << "data with no slot";
+  EXPECT_FALSE(accepts(adaptive, "\2\0\0\0"sv)) << "an update with no slot";
+}
+
+TEST(WindowLimits, RiseWithThePortsSpeed) {
+  const auto at = [](unsigned gbps) { return WindowLimits::of(gbps, false, false); };
+  EXPECT_EQ(at(0).most, 31);
+  EXPECT_EQ(at(50).most, 75);
+  EXPECT_EQ(at(800).most, 95);
+  EXPECT_EQ(at(0).send_blocks_max, 8);
+  EXPECT_EQ(at(100).send_blocks_max, 19);
+  EXPECT_EQ(at(0).after(1), 7U);
+  EXPECT_EQ(at(0).after(31), 31U);
 }
 
 }  // namespace

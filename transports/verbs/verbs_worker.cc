@@ -9,9 +9,9 @@
 namespace dts::transport::verbs {
 namespace {
 
-// A NIC pins its queues, so the first is small, and each new one doubles the slots.
-constexpr std::uint32_t kSlotsMin = 8;
-constexpr std::uint32_t kSlotsMax = 1024;
+// A NIC pins its queues, so the first group is small, and each new one doubles the room.
+constexpr std::uint32_t kGroupLinksMin = 8;
+constexpr std::uint32_t kGroupLinksMax = 1024;
 // Handled in one turn of the reactor.
 constexpr int kCmEventsMax = 16;
 // Connect threads for each host, so that a silent host cannot use up the threads of the others.
@@ -46,7 +46,7 @@ VerbsWorker::VerbsWorker(Reactor& reactor, Devices& devices)
       devices_(devices),
       worker_queue_(std::make_shared<WorkerQueue>(reactor)),
       channel_watch_(reactor, [this](auto) { on_cm_readable(); }),
-      sweep_(reactor, [this] { std::erase_if(queues_, [](auto& q) { return q->unused(); }); }) {
+      sweep_(reactor, [this] { std::erase_if(groups_, [](auto& g) { return g->links() == 0; }); }) {
   devices_.subscribe(this, [this](const DeviceEvent& event) {
     worker_queue_->post([this, event] { on_device_event(event); });
   });
@@ -69,26 +69,31 @@ Result<CmId> VerbsWorker::create_id() {
   return create_cm_id(channel_);
 }
 
-Result<CompletionQueue*> VerbsWorker::queue_for(const std::shared_ptr<Device>& device,
-                                                std::uint32_t entries_per_slot) {
-  std::uint32_t slots = 0;
-  for (const auto& queue : queues_) {
-    if (queue->device() != device) continue;
-    if (queue->has_slot()) return queue.get();
-    slots += queue->slots();
+Result<LinkGroup*> VerbsWorker::group_for(const std::shared_ptr<Device>& device) {
+  std::uint32_t room = 0;
+  for (const auto& group : groups_) {
+    if (group->completions().device() != device) continue;
+    if (group->has_room()) return group.get();
+    room += group->links_max();
   }
-  const std::uint32_t fit = std::max(device->limits().max_cqe / entries_per_slot, 1U);
-  slots = std::min(std::clamp(slots, kSlotsMin, kSlotsMax), fit);
-  auto queue =
-      CompletionQueue::create(reactor_, devices_.background(), device, slots, entries_per_slot);
-  if (!queue) return queue.error();
+  auto group = LinkGroup::create(reactor_, devices_.background(), device,
+                                 std::clamp(room, kGroupLinksMin, kGroupLinksMax));
+  if (!group) return group.error();
   sweep_.arm(reactor_.now());
-  return queues_.emplace_back(std::move(*queue)).get();
+  return groups_.emplace_back(std::move(*group)).get();
 }
 
-void VerbsWorker::leave_slot(CompletionQueue& queue, std::uint32_t slot) {
-  queue.leave_slot(slot);
-  if (queue.unused()) sweep_.arm(reactor_.now());
+void VerbsWorker::leave_slot(LinkGroup& group, std::uint32_t slot) {
+  group.completions().leave_slot(slot);
+  if (group.links() == 0) sweep_.arm(reactor_.now());
+}
+
+std::uint32_t VerbsWorker::links_on(const Device& device) const {
+  std::uint32_t links = 0;
+  for (const auto& group : groups_) {
+    if (group->completions().device().get() == &device) links += group->links();
+  }
+  return links;
 }
 
 void VerbsWorker::offload(std::function<void()> work, std::function<void()> then) {
@@ -112,7 +117,8 @@ Result<std::shared_ptr<void>> VerbsWorker::permit_connect(const Address& remote)
 }
 
 bool VerbsWorker::prepare_to_sleep() {
-  return std::ranges::all_of(queues_, [](const auto& queue) { return queue->prepare_to_sleep(); });
+  return std::ranges::all_of(
+      groups_, [](const auto& group) { return group->completions().prepare_to_sleep(); });
 }
 
 std::optional<CmEvent> VerbsWorker::read_cm_event(rdma_cm_id*& owner_id) {
@@ -147,8 +153,8 @@ void VerbsWorker::on_cm_readable() {
 
 void VerbsWorker::on_device_event(const DeviceEvent& event) {
   if (event.kind == DeviceEvent::Kind::kQueueBroken) {
-    for (const auto& queue : queues_) {
-      if (queue->get() == event.cq) queue->mark_broken(event.cause);
+    for (const auto& group : groups_) {
+      if (group->completions().get() == event.cq) group->completions().mark_broken(event.cause);
     }
     return;
   }

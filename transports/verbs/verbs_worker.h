@@ -12,8 +12,8 @@
 
 #include "base/bytes.h"
 #include "base/reactor.h"
-#include "transports/verbs/completion_queue.h"
 #include "transports/verbs/devices.h"
+#include "transports/verbs/link_group.h"
 
 namespace dts::transport::verbs {
 
@@ -45,7 +45,7 @@ class CmClient {
   ~CmClient() = default;
 };
 
-// Owns one worker's completion queues and its rdma_cm channel, and routes events to their clients.
+// Owns one worker's link groups and its rdma_cm channel, and routes events to their clients.
 // The transport's TransportWorker owns it, and only the worker's thread calls it.
 class VerbsWorker {
  public:
@@ -62,10 +62,10 @@ class VerbsWorker {
   void route(rdma_cm_id* id, CmClient& client) { clients_[id] = &client; }
   void forget(rdma_cm_id* id) { clients_.erase(id); }
 
-  // A queue with a free slot. One that is left unused is destroyed soon after.
-  Result<CompletionQueue*> queue_for(const std::shared_ptr<Device>& device,
-                                     std::uint32_t entries_per_slot);
-  void leave_slot(CompletionQueue& queue, std::uint32_t slot);
+  // A group with room for a link. One that is left unused is destroyed soon after.
+  Result<LinkGroup*> group_for(const std::shared_ptr<Device>& device);
+  void leave_slot(LinkGroup& group, std::uint32_t slot);
+  std::uint32_t links_on(const Device& device) const;
 
   // Runs `work` on the background thread, and afterwards `then` on this one.
   void offload(std::function<void()> work, std::function<void()> then);
@@ -76,7 +76,7 @@ class VerbsWorker {
 
   bool poll() {
     bool found = false;
-    for (const auto& queue : queues_) found |= queue->poll();
+    for (const auto& group : groups_) found |= group->completions().poll();
     return found;
   }
   bool prepare_to_sleep();
@@ -88,7 +88,7 @@ class VerbsWorker {
   CmClient* client_of(rdma_cm_id* id) const;
 
   // Changes only in the reactor's callbacks, so never under poll().
-  std::vector<std::unique_ptr<CompletionQueue>> queues_;
+  std::vector<std::unique_ptr<LinkGroup>> groups_;
   Reactor& reactor_;
   Devices& devices_;
   std::shared_ptr<WorkerQueue> worker_queue_;

@@ -16,8 +16,8 @@ test_memlock_too_small_for_any_session() {
 
 test_memlock_runs_out_after_a_few_sessions() {
   on_b start_server
-  wrap_with env DTS_LOG=info prlimit --memlock=524288 setpriv --reuid=65534 --regid=65534 --clear-groups
-  short_load "$PEER1:7471" --connections 8 --size 4KiB --depth 2
+  wrap_with env DTS_LOG=info prlimit --memlock=458752 setpriv --reuid=65534 --regid=65534 --clear-groups
+  short_load "$PEER1:7471" --connections 24 --size 1KiB --depth 2
   wait_for 30 grep -q "connected on spare" "$TMPDIR/load.log"
   wait_for 30 roce_packets_over $(($(roce_packets) + 500))
   finish '.switch_count == 0'

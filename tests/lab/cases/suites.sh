@@ -13,6 +13,14 @@ test_roce_transport_between_guests() {
   on_b eval 'wait "$peer"'
 }
 test_roce_transport_faults() { gtest tests/lab/verbs_faults/roce_faults_test; }
+test_roce_buffers() { gtest tests/lab/verbs_faults/roce_buffers_test; }
+slow_roce_transport_faults_with_no_srq() {
+  DTS_VERBS_HIDE_SRQ=1 gtest tests/lab/verbs_faults/roce_faults_test
+}
+slow_roce_conformance_with_no_srq() {
+  LD_PRELOAD=$PWD/bazel-bin/tests/lab/verbs_faults/libverbs_faults_preload.so DTS_VERBS_HIDE_SRQ=1 \
+    gtest tests/conformance/roce_test --gtest_filter='-*ipv6'
+}
 operations_over() { DTS_TEST_PATH=$1 gtest tests/host/operations_test; }
 test_operations_over_roce() { operations_over "transport: roce, interface: eth0"; }
 slow_operations_over_ud() { operations_over "transport: datagram, carrier: ud, interface: eth0"; }

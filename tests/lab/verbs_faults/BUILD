@@ -37,6 +37,18 @@ cc_binary(
     ],
 )
 
+# Runs in a lab guest.
+cc_binary(
+    name = "roce_buffers_test",
+    srcs = ["roce_buffers_test.cc"],
+    deps = [
+        ":verbs_faults",
+        "//tests/conformance:harness",
+        "//third_party:gtest_main",
+        "//transports/verbs",
+    ],
+)
+
 # Runs in both lab guests at once.
 cc_binary(
     name = "roce_link_test",

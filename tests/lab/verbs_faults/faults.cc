@@ -20,7 +20,8 @@ State* state_from_environment() {
                    .withholds_flushes = setting("DTS_VERBS_WITHHOLD_FLUSHES") != 0,
                    .completions_until_break = setting("DTS_VERBS_BREAK_CQ_AFTER"),
                    .cq_entries = static_cast<int>(setting("DTS_VERBS_CQ_ENTRIES")),
-                   .refuses_resize = setting("DTS_VERBS_REFUSE_RESIZE") != 0};
+                   .refuses_resize = setting("DTS_VERBS_REFUSE_RESIZE") != 0,
+                   .hides_srq = setting("DTS_VERBS_HIDE_SRQ") != 0};
 }
 
 // Runs after the program's own static destructors.
@@ -51,6 +52,9 @@ void withhold_flushes(bool withhold) { Locked()->withholds_flushes = withhold; }
 void break_cq_after(long n) { Locked()->completions_until_break = n; }
 void shrink_cqs(int entries) { Locked()->cq_entries = entries; }
 void refuse_resize(bool refuse) { Locked()->refuses_resize = refuse; }
+void hide_srq(bool hide) { Locked()->hides_srq = hide; }
+void lose_receives(int n) { Locked()->receives_to_lose = n; }
+void repeat_next_send(int times) { Locked()->send_repeats = times; }
 void refuse(Teardown call) {
   const Locked state;
   state->refused = call;
@@ -63,6 +67,7 @@ void corrupt_next_send(std::size_t offset, std::uint8_t value) {
 }
 long withheld() { return Locked()->withheld; }
 long resizes() { return Locked()->resizes; }
+Posts posts() { return Locked()->posts; }
 
 std::string report() {
   const Locked state;
@@ -72,8 +77,8 @@ std::string report() {
       << (state->failed_call.empty() ? "none" : state->failed_call) << "\nwithheld "
       << state->withheld << "\nbroken_cqs " << state->breaks << "\nresizes " << state->resizes
       << "\ncontexts " << live.contexts << "\npds " << live.pds << "\nmrs " << live.mrs << "\ncqs "
-      << live.cqs << "\nqps " << live.qps << "\nids " << live.ids << "\nchannels " << live.channels
-      << "\nlive " << live.total() << '\n';
+      << live.cqs << "\nsrqs " << live.srqs << "\nqps " << live.qps << "\nids " << live.ids
+      << "\nchannels " << live.channels << "\nlive " << live.total() << '\n';
   return out.str();
 }
 

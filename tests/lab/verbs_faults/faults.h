@@ -8,6 +8,7 @@
 //   DTS_VERBS_BREAK_CQ_AFTER=N    break_cq_after(N)
 //   DTS_VERBS_CQ_ENTRIES=N        shrink_cqs(N)
 //   DTS_VERBS_REFUSE_RESIZE=1     refuse_resize(true)
+//   DTS_VERBS_HIDE_SRQ=1          hide_srq(true)
 //   DTS_VERBS_REPORT=FILE         at exit, writes report() there
 //
 // It aborts on what would corrupt memory on mlx5: a queue pair that signals every request, and a
@@ -28,11 +29,12 @@ struct Objects {
   int pds = 0;
   int mrs = 0;
   int cqs = 0;
+  int srqs = 0;
   int qps = 0;
   int ids = 0;
   int channels = 0;  // For completions and for rdma_cm.
 
-  int total() const { return contexts + pds + mrs + cqs + qps + ids + channels; }
+  int total() const { return contexts + pds + mrs + cqs + srqs + qps + ids + channels; }
 };
 Objects live();
 
@@ -48,6 +50,12 @@ void break_cq_after(long n);
 // Gives new queues only this many entries, so that the device itself reports an overrun. 0 ends it.
 void shrink_cqs(int entries);
 void refuse_resize(bool refuse);
+// Devices that are opened from now on say that they have no shared receive queues.
+void hide_srq(bool hide);
+// Drops the next N completions of receives, as mlx5 does with those of a destroyed queue pair.
+void lose_receives(int n);
+// Posts the next SEND this many more times, which overruns the peer's window.
+void repeat_next_send(int times);
 // While it is set, that call fails and leaves its object as it was.
 enum class Teardown : std::uint8_t { kNone, kStopQp, kDestroyQp, kDeregisterMr };
 void refuse(Teardown call);
@@ -62,5 +70,12 @@ void corrupt_next_send(std::size_t offset, std::uint8_t value);
 std::string report();
 long withheld();
 long resizes();
+
+// Running totals.
+struct Posts {
+  long doorbells = 0;
+  long sends = 0;
+};
+Posts posts();
 
 }  // namespace dts::verbs_faults

@@ -136,7 +136,9 @@ TEST_F(RoceFaults, EachSetUpCallFailsByNameAndLeaksNothing) {
     }
     ASSERT_EQ(faults::live().total(), 0) << faults::report();
   }
-  EXPECT_THAT(names, testing::IsSupersetOf({"ibv_alloc_pd", "ibv_create_qp", "ibv_post_recv",
+  const bool has_srq = std::getenv("DTS_VERBS_HIDE_SRQ") == nullptr;
+  EXPECT_THAT(names, testing::IsSupersetOf({"ibv_alloc_pd", "ibv_create_qp",
+                                            has_srq ? "ibv_post_srq_recv" : "ibv_post_recv",
                                             "rdma_listen", "rdma_accept", "rdma_establish"}));
 }
 
@@ -222,8 +224,9 @@ TEST_F(RoceFaults, ManyFullLinksAreFlushedTogether) {
 
 TEST_F(RoceFaults, AMalformedSendFailsOnlyItsLink) {
   Rig rig(make_harness());
-  // The kind, slots that were never spent, the spare byte, and a frame's header size.
-  for (const auto& [offset, value] : {std::pair{0, 9}, {0, 2}, {1, 1}, {2, 1}, {3, 1}, {4, 0}}) {
+  // The kind, slots that were never spent, too large a window, and a frame's header size.
+  for (const auto& [offset, value] :
+       {std::pair{0, 9}, {0, 2}, {0, 3}, {1, 1}, {2, 1}, {3, 127}, {4, 0}}) {
     Pair pair(rig.harness());
     faults::corrupt_next_send(offset, value);
     for (const Frame& frame : make_frames(2, 10)) {
@@ -305,7 +308,7 @@ TEST_F(RoceFaults, ADeviceCanBeDeletedAndAddedAgain) {
 }
 
 TEST_F(RoceFaults, RunningOutOfLockedMemorySparesOlderLinks) {
-  constexpr rlim_t kLimit = 256 << 10;
+  constexpr rlim_t kLimit = 320 << 10;
   rlimit before{};
   ASSERT_EQ(getrlimit(RLIMIT_MEMLOCK, &before), 0);
   const rlimit small{kLimit, before.rlim_max};
@@ -318,13 +321,18 @@ TEST_F(RoceFaults, RunningOutOfLockedMemorySparesOlderLinks) {
     const Segment large = rig.region(End::kA, pattern(kLimit, 1));
     rig.region(End::kA, Bytes(kLimit));
     const std::string warnings = testing::internal::GetCapturedStderr();
-    EXPECT_THAT(warnings, HasSubstr("RLIMIT_MEMLOCK is 262144 bytes"));
+    EXPECT_THAT(warnings, HasSubstr("RLIMIT_MEMLOCK is 327680 bytes"));
     EXPECT_EQ(std::ranges::count(warnings, '\n'), 1);
     EXPECT_FALSE(rig.a.link->remote_key(*large.memory));
 
-    const Attempt attempt(harness_of(rig));
+    // The first block of receive buffers has room for a few links.
+    std::deque<Attempt> attempts;
+    while (attempts.emplace_back(harness_of(rig)).error.code == Errc::kOk) {
+      ASSERT_LT(attempts.size(), 8U);
+    }
+    const Attempt& attempt = attempts.back();
     EXPECT_EQ(attempt.error.code, Errc::kExhausted);
-    EXPECT_THAT(attempt.error.message, HasSubstr("RLIMIT_MEMLOCK is 262144 bytes"));
+    EXPECT_THAT(attempt.error.message, HasSubstr("RLIMIT_MEMLOCK is 327680 bytes"));
 
     const Segment part{large.data, target.size, large.memory};
     ASSERT_EQ(rig.a.put(part, rig.b.link->remote_key(*target.memory).value()), part.size);

@@ -29,6 +29,10 @@ struct State {
   int cq_entries = 0;
   bool refuses_resize = false;
   long resizes = 0;
+  bool hides_srq = false;
+  int receives_to_lose = 0;
+  int send_repeats = 0;
+  Posts posts;
   Teardown refused = Teardown::kNone;
   long refusals = 0;
   std::size_t held_bytes_min = 0;

@@ -124,12 +124,24 @@ int poll_cq(ibv_cq* cq, int size, ibv_wc* completions) {
       return -1;
     }
   }
-  if (!state->withholds_flushes) return polled;
-  const auto kept = std::remove_if(completions, completions + polled,
-                                   [](auto& c) { return c.status == IBV_WC_WR_FLUSH_ERR; }) -
-                    completions;
-  state->withheld += polled - kept;
-  return static_cast<int>(kept);
+  const auto is_hidden = [&](const ibv_wc& completion) {
+    if (completion.status == IBV_WC_WR_FLUSH_ERR && state->withholds_flushes) {
+      ++state->withheld;
+      return true;
+    }
+    const bool is_receive = completion.status == IBV_WC_SUCCESS && completion.opcode == IBV_WC_RECV;
+    if (!is_receive || state->receives_to_lose == 0) return false;
+    --state->receives_to_lose;
+    return true;
+  };
+  return static_cast<int>(std::remove_if(completions, completions + polled, is_hidden) -
+                          completions);
+}
+
+void count_posts(const ibv_send_wr* work) {
+  const Locked state;
+  ++state->posts.doorbells;
+  for (; work != nullptr; work = work->next) state->posts.sends += work->opcode == IBV_WR_SEND;
 }
 
 int post_send(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused) {
@@ -138,7 +150,13 @@ int post_send(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused) {
     if (corruption && corruption->first < first->sg_list->length) {
       reinterpret_cast<std::uint8_t*>(first->sg_list->addr)[corruption->first] = corruption->second;
     }
+    ibv_send_wr copy = *first;
+    copy.next = nullptr;
+    copy.send_flags &= ~IBV_SEND_SIGNALED;
+    const int repeats = std::exchange(Locked()->send_repeats, 0);
+    for (int i = 0; i < repeats; ++i) provider(qp->context).post_send(qp, &copy, refused);
   }
+  count_posts(first);
   return provider(qp->context).post_send(qp, first, refused);
 }
 
@@ -150,6 +168,19 @@ int post_recv(ibv_qp* qp, ibv_recv_wr* first, ibv_recv_wr** refused) {
     return errno;
   }
   return provider(qp->context).post_recv(qp, first, refused);
+}
+
+// Only a queue's first post is part of the set-up. dts leaves the queue's context unused.
+int post_srq_recv(ibv_srq* srq, ibv_recv_wr* first, ibv_recv_wr** refused) {
+  if (std::exchange(srq->srq_context, srq) == nullptr) {
+    insist(is_mapped(first->sg_list->addr),
+           "a receive buffer must be registered at its own address");
+    if (fails("ibv_post_srq_recv")) {
+      *refused = first;
+      return errno;
+    }
+  }
+  return provider(srq->context).post_srq_recv(srq, first, refused);
 }
 
 }  // namespace
@@ -167,6 +198,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
   context->ops.poll_cq = poll_cq;
   context->ops.post_send = post_send;
   context->ops.post_recv = post_recv;
+  context->ops.post_srq_recv = post_srq_recv;
   return context;
 }
 int ibv_close_device(ibv_context* context) {
@@ -175,7 +207,9 @@ int ibv_close_device(ibv_context* context) {
 }
 
 int ibv_query_device(ibv_context* context, ibv_device_attr* attributes) {
-  return verb(REAL(ibv_query_device), context, attributes);
+  const int status = verb(REAL(ibv_query_device), context, attributes);
+  if (Locked()->hides_srq) attributes->max_srq = 0;
+  return status;
 }
 // NOLINTNEXTLINE(readability-identifier-naming): the library's name.
 ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size_t size,
@@ -218,6 +252,11 @@ int ibv_destroy_cq(ibv_cq* cq) {
   Locked()->broken_cqs.erase(cq);
   return destroy(&Objects::cqs, REAL(ibv_destroy_cq), cq);
 }
+
+ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* attributes) {
+  return create(&Objects::srqs, REAL(ibv_create_srq), pd, attributes);
+}
+int ibv_destroy_srq(ibv_srq* srq) { return destroy(&Objects::srqs, REAL(ibv_destroy_srq), srq); }
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
   insist(attributes->qp_type != IBV_QPT_RC || attributes->sq_sig_all == 0, "sq_sig_all must be 0");

@@ -50,6 +50,10 @@ struct Receive {
   ibv_sge piece{};
 };
 
+struct SharedReceives : ibv_srq {
+  Fifo<Receive> receives;
+};
+
 struct Pair : ibv_qp {
   Fifo<Receive> receives;
   std::uint32_t inline_bytes_max = 0;
@@ -59,6 +63,7 @@ struct Pair : ibv_qp {
 // A key or a queue pair number is an index into these, plus 1. Entries are never removed.
 std::deque<Region> regions;
 std::deque<Queue> queues;
+std::deque<SharedReceives> shared_receives;
 std::deque<Pair> pairs;
 
 void* resolve(std::uint32_t key, std::uint64_t address, std::size_t size) {
@@ -72,11 +77,14 @@ void complete(ibv_cq* queue, const ibv_wc& completion) {
 }
 
 void deliver(Pair& to, const void* data, std::uint32_t size) {
-  assert(!to.receives.empty());
-  const Receive receive = to.receives.pop();
+  Fifo<Receive>& receives =
+      to.srq != nullptr ? static_cast<SharedReceives*>(to.srq)->receives : to.receives;
+  assert(!receives.empty());
+  const Receive receive = receives.pop();
   assert(size <= receive.piece.length);
   std::memcpy(resolve(receive.piece.lkey, receive.piece.addr, size), data, size);
-  complete(to.recv_cq, {.wr_id = receive.id, .opcode = IBV_WC_RECV, .byte_len = size});
+  complete(to.recv_cq,
+           {.wr_id = receive.id, .opcode = IBV_WC_RECV, .byte_len = size, .qp_num = to.qp_num});
 }
 
 ibv_wc_opcode execute(Pair& pair, const ibv_send_wr& work) {
@@ -118,6 +126,13 @@ int uncounted_post_recv(ibv_qp* pair, ibv_recv_wr* work, ibv_recv_wr** /*refused
   return 0;
 }
 
+int uncounted_post_srq_recv(ibv_srq* queue, ibv_recv_wr* work, ibv_recv_wr** /*refused*/) {
+  for (; work != nullptr; work = work->next) {
+    static_cast<SharedReceives*>(queue)->receives.push({work->wr_id, *work->sg_list});
+  }
+  return 0;
+}
+
 int uncounted_poll_cq(ibv_cq* queue, int count_max, ibv_wc* out) {
   Fifo<ibv_wc>& completions = static_cast<Queue*>(queue)->completions;
   int count = 0;
@@ -133,6 +148,7 @@ ibv_context* context() {
   static ibv_context only{.device = &device,
                           .ops = {.poll_cq = uncounted_poll_cq,
                                   .req_notify_cq = [](ibv_cq*, int) { return 0; },
+                                  .post_srq_recv = uncounted_post_srq_recv,
                                   .post_send = uncounted_post_send,
                                   .post_recv = uncounted_post_recv},
                           .async_fd = eventfd(0, EFD_CLOEXEC)};
@@ -172,6 +188,8 @@ int ibv_query_device(ibv_context*, ibv_device_attr* limits) {
              .max_cqe = 1 << 20,
              .max_qp_rd_atom = 16,
              .max_qp_init_rd_atom = 16,
+             .max_srq = 1 << 10,
+             .max_srq_wr = 1 << 15,
              .phys_port_cnt = 1};
   return 0;
 }
@@ -220,11 +238,18 @@ ibv_cq* ibv_create_cq(ibv_context* owner, int entries, void*, ibv_comp_channel*,
 }
 int ibv_destroy_cq(ibv_cq*) { return 0; }
 
+ibv_srq* ibv_create_srq(ibv_pd*, ibv_srq_init_attr* wanted) {
+  return &shared_receives.emplace_back(ibv_srq{.context = context()},
+                                       Fifo<Receive>(wanted->attr.max_wr));
+}
+int ibv_destroy_srq(ibv_srq*) { return 0; }
+
 ibv_qp* ibv_create_qp(ibv_pd*, ibv_qp_init_attr* wanted) {
   const ibv_qp pair{.context = context(),
                     .qp_context = wanted->qp_context,
                     .send_cq = wanted->send_cq,
                     .recv_cq = wanted->recv_cq,
+                    .srq = wanted->srq,
                     .qp_num = static_cast<std::uint32_t>(pairs.size() + 1)};
   return &pairs.emplace_back(pair, Fifo<Receive>(wanted->cap.max_recv_wr),
                              wanted->cap.max_inline_data);

@@ -68,12 +68,18 @@ Finding check_memlock(const Facts& facts) {
   const bool binds_all = std::ranges::any_of(
       facts.paths, [](const PathFacts& path) { return path.placement && path.placement->on_siw; });
   if (facts.may_lock_any && !binds_all) return ok("CAP_IPC_LOCK lifts the limit");
-  const std::uint64_t each =
-      std::ranges::count_if(facts.paths, uses_rdma) * facts.rdma.link_pinned_bytes;
+  std::uint64_t each = 0;
+  std::uint64_t reserved = kPinnedBytesReserved;
+  for (const PathFacts& path : facts.paths) {
+    if (!uses_rdma(path)) continue;
+    each += path.config.transport == TransportKind::kIwarp ? facts.rdma.iwarp_link_pinned_bytes
+                                                           : facts.rdma.link_pinned_bytes;
+    reserved += facts.rdma.first_link_pinned_bytes;
+  }
   if (each == 0 || std::ranges::none_of(facts.rdma.ports, &PortListing::supported)) {
     return ok("nothing is pinned without RDMA");
   }
-  const std::uint64_t connections = room(facts.memlock.soft, kPinnedBytesReserved, each);
+  const std::uint64_t connections = room(facts.memlock.soft, reserved, each);
   const std::string message = fmt::format(
       "the limit of {} holds at most {} RDMA connections of {} each, and regions count too",
       config::format_size(facts.memlock.soft), connections, config::format_size(each));

@@ -24,7 +24,9 @@ class Checks : public testing::Test {
                         {"eth1", true, true, 1500, {}, "PCI card 0000:5e:00"}};
     facts.rdma = {{{"mlx5_0", 1, "roce", true, true, "eth0", 4096, {{3, on("eth0", "192.0.2.1")}}}},
                   {},
-                  84 << 10};
+                  17 << 10,
+                  62 << 10,
+                  136 << 10};
     facts.paths = {{facts.config.paths[0], {}, Placement{on("eth0", "192.0.2.1"), "mlx5_0:1"}},
                    {facts.config.paths[1], {}, Placement{on("eth1", "198.51.100.1")}}};
   }
@@ -127,8 +129,8 @@ TEST_F(Checks, MemlockIsHeldAgainstWhatConnectionsPin) {
   EXPECT_EQ(troubles(), "error memlock;");
   facts.memlock.soft = 8 << 20;
   EXPECT_EQ(troubles(), "warning memlock;");
-  EXPECT_TRUE(says("at most 97 RDMA connections"));
-  facts.config.connections_max = 97;
+  EXPECT_TRUE(says("at most 472 RDMA connections"));
+  facts.config.connections_max = 472;
   EXPECT_EQ(troubles(), "");
   facts.memlock.soft = 0;
   facts.may_lock_any = true;

@@ -1,0 +1,56 @@
+// Pins the memory of the buffer pools.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "base/reactor.h"
+#include "transports/verbs/background.h"
+#include "transports/verbs/device.h"
+
+namespace dts::transport::verbs {
+
+// Holds eight receive slots, or eight full SENDs, or a staged transfer of 64 KiB.
+inline constexpr std::size_t kBlockBytes = 68 << 10;
+
+// Registered pages. Destroying them may block.
+struct PinnedBlock {
+  PinnedBlock(std::shared_ptr<Device> owner, Pages mapped);
+  ~PinnedBlock();
+
+  std::shared_ptr<Device> device;
+  Pages pages;
+  Owned<ibv_mr> region;
+};
+
+// Makes blocks of one size for one pool, which owns it, on the worker's thread.
+class BlockSource {
+ public:
+  BlockSource(Reactor& reactor, Background& background, std::shared_ptr<Device> device,
+              std::size_t block_bytes, unsigned access);
+
+  // Whether the pools of this process can pin that much more, and still leave half of
+  // RLIMIT_MEMLOCK to regions and to new links.
+  static bool has_spare_memlock(std::size_t size);
+
+  Reactor& reactor() const { return reactor_; }
+  const Device& device() const { return *device_; }
+  std::size_t block_bytes() const { return block_bytes_; }
+
+  Result<std::shared_ptr<PinnedBlock>> pin() const;
+  // For a block that only adds speed. It returns null instead of failing or throwing, and then
+  // does not try again for a while.
+  std::shared_ptr<PinnedBlock> pin_if_spare();
+  void unpin(std::shared_ptr<PinnedBlock> block) const { background_.dispose(std::move(block)); }
+
+ private:
+  Reactor& reactor_;
+  Background& background_;
+  std::shared_ptr<Device> device_;
+  std::size_t block_bytes_;
+  unsigned access_;
+  TimePoint next_try_{};
+};
+
+}  // namespace dts::transport::verbs
