@@ -21,7 +21,7 @@ ConnectionSet::ConnectionSet(const End& end) : end_(end) {
 }
 
 void ConnectionSet::grow_to(std::size_t count) {
-  const TimePoint deadline = Clock::now() + kTimeout;
+  TimePoint deadline = Clock::now() + kTimeout;
   std::size_t dialled = connections_.size();
   for (std::size_t ready = dialled; ready < count;) {
     for (; end_.role == Role::kConnecting && dialled < std::min(count, ready + kDialsMax);
@@ -31,6 +31,7 @@ void ConnectionSet::grow_to(std::size_t count) {
     poll();
     while (ready < connections_.size() && worker_.info(connections_[ready]).value().is_protected) {
       ++ready;
+      deadline = Clock::now() + kTimeout;
     }
     require(Clock::now() < deadline, "a connection got no standby");
   }

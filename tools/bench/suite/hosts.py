@@ -97,13 +97,13 @@ class Job:
             {self._command} <{pipe}.in &>{pipe}.out & {name}=$!
             exec {{{name}_in}}>{pipe}.in {{{name}_out}}<{pipe}.out; echo ${name}""").split()[-1])
 
-    def expect(self, text: str, after: str = "") -> str:
+    def expect(self, text: str, after: str = "", limit_s: int = TIMEOUT_S) -> str:
         """Sends the line `after`, if any, and returns the next line that holds `text`."""
         send = f"echo {shlex.quote(after)} >&${self._name}_in;" if after else ""
         output = self._shell.script(f"""{send}
-            while IFS= read -r -t {TIMEOUT_S} -u ${self._name}_out line; do
+            while IFS= read -r -t {limit_s} -u ${self._name}_out line; do
               echo "$line"; [[ $line != *{shlex.quote(text)}* ]] || break
-            done""")
+            done""", limit_s)
         last = output.rstrip("\n").rpartition("\n")[2]
         if text not in last:
             raise Failure(f"{self._shell.name}: {self._command} never said '{text}'\n{output}")

@@ -6,7 +6,7 @@ import resource
 import time
 from collections.abc import Iterator
 
-from hosts import Failure, Job, Pair, Shell
+from hosts import TIMEOUT_S, Failure, Job, Pair, Shell
 from lab import ROCE_PATHS, in_lab
 from model import DTS, DTS_TARGET, Options, Report, Suite, Verdict, table
 from namespaces import CLIENT, SERVER, Network, network, records
@@ -20,8 +20,10 @@ STAGES = {"fresh": "fresh", "used": "after use"}
 OPERATIONS = ("write", "read", "send")
 HEARTBEAT_PERIOD_S = 7.5  # Every idle link is probed once in this time.
 SLICE_MS = 50
-ROCE_CONNECTIONS = 64
+MEMORY_CONNECTIONS = 1000
+MEMLOCK_CONNECTIONS = 64
 MEMLOCK_BYTES = 8 << 20
+ROCE_STAGE_LIMIT_S = 1200  # In one stage, each connection moves 1 MiB over an emulated link.
 # The floor keeps a guest that is starved of processor time from switching.
 ROCE_CONFIG = ROCE_PATHS + "detect_floor: 1s\n"
 
@@ -41,9 +43,12 @@ def measure_idle(net: Network, samples: Samples) -> None:
             add(samples, f"idle/{end}", json.loads(job.expect("core_share"))["core_share"])
 
 
-def measure_memory(jobs: tuple[Job, Job], place: str, samples: Samples, ends_per_host: int) -> None:
+def measure_memory(jobs: tuple[Job, Job], place: str, samples: Samples, ends_per_host: int,
+                   limit_s: int = TIMEOUT_S) -> None:
     for job in jobs:
-        one, *stages = (json.loads(job.expect(f'"{stage}"')) for stage in ("one", *STAGES))
+        one, *stages = (json.loads(job.expect(f'"{stage}"', limit_s=limit_s))
+                        for stage in ("one", *STAGES))
+        samples[f"memory/{place}/connections"] = [stages[-1]["connections"]]
         add(samples, f"memory/{place}/pinned in all", stages[-1]["pinned"])
         for many in stages:
             for kind in KINDS:
@@ -109,30 +114,35 @@ def measure_resends(net: Network, samples: Samples) -> None:
                     add(samples, f"resend/{operation}/{name}", value)
 
 
-def measure_roce(pair: Pair, _rounds: int) -> Samples:
-    """Both ends run as nobody, within the limit, and fail unless each connection is on RoCE."""
+def measure_roce(pair: Pair, _rounds: int, connections: int) -> Samples:
+    """Both ends fail unless each connection is on RoCE. Root is exempt from a memlock limit, so
+    the run that checks the limit is nobody's."""
     samples: Samples = {}
     shells = pair.client.shell, pair.server.shell
     for shell in shells:
         shell.script(f"export DTS_CONFIG={shell.write('dts.yaml', ROCE_CONFIG)}; "
                      'chmod -R a+rX "$scratch"')
-    with both_ends(*shells, f"{pair.server.standby}:7470", "memory", ROCE_CONNECTIONS,
+    with both_ends(*shells, f"{pair.server.standby}:7470", "memory", MEMLOCK_CONNECTIONS,
                    "prlimit", f"--memlock={MEMLOCK_BYTES}",
                    "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups") as jobs:
-        measure_memory(jobs, "roce", samples, ends_per_host=1)
+        measure_memory(jobs, "memlock", samples, ends_per_host=1)
+    with both_ends(*shells, f"{pair.server.standby}:7471", "memory", connections) as jobs:
+        measure_memory(jobs, "roce", samples, ends_per_host=1, limit_s=ROCE_STAGE_LIMIT_S)
     return samples
 
 
 def measure(options: Options) -> Samples:
     samples: Samples = {}
     with network() as net:
-        with both_ends(net.client, net.server, f"{SERVER[0]}:7470", "memory", 1000) as jobs:
+        with both_ends(net.client, net.server, f"{SERVER[0]}:7470", "memory",
+                       MEMORY_CONNECTIONS) as jobs:
             measure_memory(jobs, "host", samples, ends_per_host=2)
         measure_idle(net, samples)
         measure_cost(net, options.rounds or 2, samples)
         measure_mass_failover(net, options.rounds or 3, samples)
         measure_resends(net, samples)
-    return samples | in_lab(measure_roce, 1)
+    return samples | in_lab(measure_roce, 1, MEMORY_CONNECTIONS,
+                            options=("--limit", 2 * ROCE_STAGE_LIMIT_S))
 
 
 def report_idle(samples: Samples) -> Report:
@@ -152,17 +162,19 @@ def report_memory(samples: Samples) -> Report:
     places = {"host": "TCP and TCP", "roce": "RoCE and TCP"}
     most = {(place, kind): max(kib(place, stage, kind) for stage in STAGES)
             for place in places for kind in KINDS}
-    pinned_mib = max(samples["memory/roce/pinned in all"]) / (1 << 20)
+    in_lab_count = samples["memory/roce/connections"][0]
+    pinned_mib = max(samples["memory/memlock/pinned in all"]) / (1 << 20)
     text = "; ".join(f"{name}: {most[place, 'resident']:.0f} KiB, and "
                      f"{most[place, 'kernel']:.0f} in the kernel" for place, name in places.items())
     return Report([
-        Verdict(Target.IDLE_MEMORY, text, all(most[place, "resident"] <= 128 for place in places)),
+        Verdict(Target.IDLE_MEMORY, text, all(most[place, "resident"] <= 32 for place in places)),
         Verdict(Target.IDLE_MEMORY,
-                f"{ROCE_CONNECTIONS} RoCE connections pin {pinned_mib:.1f} MiB (RoCE emulated)",
+                f"{MEMLOCK_CONNECTIONS} RoCE connections pin {pinned_mib:.1f} MiB (RoCE emulated)",
                 pinned_mib <= MEMLOCK_BYTES >> 20),
     ], [
-        "**Memory.** This is the larger end's growth for each of 1,000 connections on the host, or "
-        f"{ROCE_CONNECTIONS} in the lab under a memlock limit of 8 MiB. *After use*, each has "
+        f"**Memory.** This is the larger end's growth for each of {MEMORY_CONNECTIONS:,} "
+        f"connections on the host, or {in_lab_count:,.0f} in the lab. A separate run there puts "
+        f"{MEMLOCK_CONNECTIONS} under a memlock limit of 8 MiB. *After use*, each has "
         "filled its buffers, written and read 256 KiB, and rested for 10 s. The target applies to "
         "*resident*, which includes what is pinned. *Kernel* is slab and vmalloc. It holds "
         "Soft-RoCE's queues, which a NIC's library would pin in the process instead.",
@@ -186,7 +198,7 @@ def report_cost(samples: Samples) -> Report:
 def report_mass_failover(samples: Samples) -> Report:
     stalls, faults = samples["mass/stall_ms"], sum(samples["mass/faults"])
     text = f"{figure(max(stalls))} ms; {faults:.0f} operations lost, repeated or corrupt"
-    return Report([Verdict(Target.MASS_FAILOVER, text, max(stalls) < 500 and faults == 0)], [
+    return Report([Verdict(Target.MASS_FAILOVER, text, max(stalls) <= 100 and faults == 0)], [
         "**Mass failover.** One worker at each end carries verified 64 B round trips on 1,000 "
         "connections, and nftables then drops all input on their link. The longest gap between "
         f"two completions of any connection, in each round, was {', '.join(map(figure, stalls))} "

@@ -7,11 +7,13 @@ from pathlib import Path
 
 from hosts import Failure, Pair
 from lab import ROCE_PATHS, in_lab
-from model import DTS, DTS_TARGET, Options, Report, Suite, table
+from model import DTS, DTS_TARGET, Options, Report, Suite, Verdict, table
 from namespaces import CLIENT, PATHS, SERVER, Network, network, records
 from stats import Samples, add, figure, spread
+from targets import Target
 
 MPTCP = "bazel-bin/tools/bench/mptcp_echo"
+LOW_LATENCY = Path("configs/low-latency.yaml")
 LOAD = ("--verify", "--json", "--progress", "--duration", "1h")
 ROUND_TRIPS = ("--op", "send", "--size", "64", "--depth", "1")
 LEAD_S = 0.1  # A load on the host runs this long before the fault, and as long after it.
@@ -101,8 +103,7 @@ def measure_roce(pair: Pair, rounds: int) -> Samples:
 def measure(options: Options) -> Samples:
     samples: Samples = {}
     with network() as net:
-        for case, config in {"default": "",
-                             "low-latency": Path("configs/low-latency.yaml").read_text()}.items():
+        for case, config in {"default": "", "low-latency": LOW_LATENCY.read_text()}.items():
             measure_dts(net, case, config, options.rounds or 30, samples)
         if Path("/proc/sys/net/mptcp").exists():
             with net.server.start(MPTCP, "serve", "0.0.0.0") as server:
@@ -117,7 +118,8 @@ def report(samples: Samples) -> Report:
              *(f"{spread(samples[name]).median:.2f}" if (name := f"{case}/{step}") in samples
                else "" for step in (*STEPS, "first"))]
             for case, label in CASES.items() if (stalls := samples.get(f"{case}/stall"))]
-    return Report([], [
+    fast = spread(samples["low-latency/stall"])
+    return Report([Verdict(Target.LOW_LATENCY_STALL, f"{fast} ms", fast.median < 1)], [
         "A *stall* is the gap between two completions around a switch. The load is verified 64 B "
         "round trips, or, where it is mixed, sixteen operations of up to 64 KiB. On the host, two "
         "network namespaces are joined by two veth links with a TCP path on each, and nftables "

@@ -13,6 +13,7 @@ from unittest import mock
 import main
 import rdma_peers
 import sockets
+import suite_false_switch
 import suite_in_order
 import suite_peers
 import suite_roce
@@ -154,6 +155,16 @@ class Verdicts(unittest.TestCase):
         self.assertEqual(self.roce({"Read, 1 MiB/dts": [102]}), [True, False, True])
         self.assertEqual(self.roce({"Write, 4 KiB/perftest": [96]}), [False, True, True])
         self.assertEqual(self.roce({"Read/dts": [106]}), [True, True, False])
+
+    def test_only_ten_minutes_with_no_switch_meet_the_target_on_false_switches(self) -> None:
+        def judge(seconds: float, switches: float) -> tuple[bool, bool]:
+            report = suite_false_switch.report(
+                {"seconds": [seconds], "switches": [switches], "trips": [9], "stall_ms": [1]})
+            return report.verdicts[0].met, bool(report.failures)
+
+        self.assertEqual(judge(600, 0), (True, False))
+        self.assertEqual(judge(60, 0), (False, False))
+        self.assertEqual(judge(600, 1), (False, True))
 
     def test_the_sweep_heeds_every_verb(self) -> None:
         def columns(*rows: list[float]) -> list[list[Spread]]:

@@ -18,11 +18,14 @@ class Target(enum.Enum):
     TCP_RATE = ("TCP path: 64 B operations per second at depth 64", "At least 2 times UCX")
     IDLE_CPU = ("Default engine thread, idle, 1,000 connections", "Under 1% of a core")
     IDLE_MEMORY = ("Memory per idle connection, standby included",
-                   "At most 128 KiB; 32 RoCE connections fit an 8 MiB memlock limit")
+                   "At most 32 KiB, among 1,000; 32 RoCE connections fit an 8 MiB memlock limit")
     COST_AT_SCALE = ("Cost per operation at 10,000 connections, 10 of them busy",
                      "Within 10% of the cost at 10")
+    LOW_LATENCY_STALL = ("Stall of a failover with `configs/low-latency.yaml`", "Under 1 ms")
+    FALSE_SWITCHES = ("Switches with that config and no fault, on an idle host",
+                      "None in ten minutes")
     MASS_FAILOVER = ("1,000 busy connections lose their path at once",
-                     "Worst stall under 500 ms, nothing lost")
+                     "Worst stall at most 100 ms, nothing lost")
     RESENDS = ("A switch with 64 MiB in flight", "Resends only chunks that were not confirmed")
 
 
