@@ -132,7 +132,12 @@ void Session::supervise() {
     deadline_ = std::min({deadline_, stop_holder_at_, data_plane_.shrink_at_rest()});
   }
   if (!ending()) {
-    links_.for_each([this](SessionLink& link) { link.send_pending(now_); });
+    // The active link goes first. Otherwise this thread could lose its processor between a pong on
+    // a standby and the same pong on the active link, which the peer would then take for dead.
+    if (active() != nullptr) links_.active()->send_pending(now_);
+    links_.for_each([this](SessionLink& link) {
+      if (&link != active()) link.send_pending(now_);
+    });
     reap();
     on_protocol_error(switch_.send_resume());
     data_plane_.advance();
