@@ -242,7 +242,7 @@ TEST(Config, ShippedFilesLoad) {
   ASSERT_EQ(two.paths.size(), 2U);
   EXPECT_EQ(two.paths[1].interface, "eth1");
   EXPECT_TRUE(check_fit_for_shim(Config::load("configs/preload.yaml").value()));
-  EXPECT_EQ(Config::load("configs/low-latency.yaml")->detect_floor, std::chrono::milliseconds(1));
+  EXPECT_EQ(Config::load("configs/low-latency.yaml")->detect_floor, 300us);
 }
 
 TEST(Config, PreloadIsReadAndChecked) {

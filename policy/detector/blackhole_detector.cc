@@ -6,6 +6,12 @@
 #include "policy/deadline.h"
 
 namespace dts::policy {
+namespace {
+
+// Timer slack and the wake-up of an idle processor make any wait nearly this late.
+constexpr Duration kLatenessMin = std::chrono::microseconds(500);
+
+}  // namespace
 
 PathSet BlackholeDetector::tick(TimePoint now, const Load& load,
                                 std::span<const PathLiveness> paths, PathIndex active,
@@ -53,22 +59,26 @@ PathSet BlackholeDetector::run_round(TimePoint now, std::span<const PathLiveness
                                      DetectorActions& actions) {
   PathSet to_ask;
   std::optional<PathIndex> best;
-  bool answered = false;
+  TimePoint answered_at = kNever;
   for (PathIndex index = 0; index < paths.size(); ++index) {
     const PathLiveness& path = paths[index];
     if (!path.up || index == active) continue;
-    const bool has_ponged = path.pong_at > first_round_at_;
-    if (!best && has_ponged) best = index;
-    // Only a ping sent after the grace period shows that the peer was still running at its end.
-    if (state_ == State::kFirstRound ? has_ponged : path.answered_ping_at >= round_at_) {
-      answered = true;
+    if (!best && path.pong_at > first_round_at_) best = index;
+    // Only a ping of this round shows that the peer was still running after the round began.
+    if (path.answered_ping_at >= round_at_) {
+      answered_at = std::min(answered_at, path.pong_at);
     } else if (path.ping_at == kNever) {
       to_ask.set(index);
     }
   }
-  if (!answered) {
+  if (answered_at == kNever) {
     actions.suspended = is_due(round_at_ + timeouts.suspend_timeout(), now, actions.next);
     if (!actions.suspended) schedule_tick(now + timeouts.timeout(), now, actions.next);
+    return to_ask;
+  }
+  // A peer that has just been scheduled again answers on all paths at once, and the poll that found
+  // the standby's answer may have looked at the active path a moment too early. The next will not.
+  if (state_ == State::kSecondRound && !is_due(answered_at + Duration(1), now, actions.next)) {
     return to_ask;
   }
   const bool excused =
@@ -77,13 +87,17 @@ PathSet BlackholeDetector::run_round(TimePoint now, std::span<const PathLiveness
   if (state_ == State::kSecondRound && !excused && !repeat_grace_if_late(now, timeouts.grace())) {
     actions.switch_to = best;
   }
-  begin_grace(now, timeouts.grace(), actions);
+  // The active path's ping has been out since the first round began, so the time that a prompt
+  // answer took counts towards the grace period.
+  const Duration spent =
+      state_ == State::kFirstRound ? std::min(now - first_round_at_, kLatenessMin) : Duration();
+  begin_grace(now, std::max(timeouts.grace() - spent, Duration(1)), actions);
   return to_ask;
 }
 
 // Lateness earns only one more grace period, or a host that is always late would never fail over.
 bool BlackholeDetector::repeat_grace_if_late(TimePoint now, Duration grace) {
-  return now > round_at_ + grace && !std::exchange(grace_repeated_, true);
+  return now > round_at_ + std::max(grace, kLatenessMin) && !std::exchange(grace_repeated_, true);
 }
 
 void BlackholeDetector::begin_grace(TimePoint now, Duration grace, DetectorActions& actions) {

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <utility>
 
 namespace dts::policy {
 namespace {
@@ -26,13 +27,19 @@ class BlackholeDetectorTest : public testing::Test {
     return actions;
   }
 
-  DetectorActions pong_after(Duration wait, PathIndex index, bool rdma_progress = false) {
+  DetectorActions tick_on_pong(Duration wait, PathIndex index, bool rdma_progress = false) {
     PathLiveness& path = paths_[index];
     path.pong_at = now_ + wait;
     path.answered_ping_at = path.ping_at;
     path.ping_at = kNever;
     detector_.on_pong(path.pong_at, rdma_progress);
     return tick_after(wait);
+  }
+
+  // Also makes the further tick that the detector may ask for at once.
+  DetectorActions pong_after(Duration wait, PathIndex index, bool rdma_progress = false) {
+    const DetectorActions actions = tick_on_pong(wait, index, rdma_progress);
+    return actions.next == now_ + 1ns ? tick_after(1ns) : actions;
   }
 
   // Waits for a grace period, and then lets path 1 answer the round that follows.
@@ -58,6 +65,24 @@ TEST_F(BlackholeDetectorTest, TheFirstRoundAsksEveryPathAfterAGracePeriod) {
 
 TEST_F(BlackholeDetectorTest, AStandbyMustAnswerTwice) {
   EXPECT_FALSE(run_round().switch_to);
+  EXPECT_EQ(run_round().switch_to, 1U);
+}
+
+TEST_F(BlackholeDetectorTest, TheActivePathIsPolledOnceMoreAfterTheSecondAnswer) {
+  run_round();
+  tick_after(kGrace);
+  const DetectorActions actions = tick_on_pong(1us, 1);
+  EXPECT_FALSE(actions.switch_to);
+  EXPECT_EQ(actions.next, now_ + 1ns);
+  EXPECT_FALSE(tick_after(0ns).switch_to);
+  EXPECT_EQ(tick_after(1ns).switch_to, 1U);
+}
+
+TEST_F(BlackholeDetectorTest, TheAnswerToAnEarlierPingDoesNotEndTheFirstRound) {
+  paths_[1].ping_at = now_;
+  EXPECT_FALSE(tick_after(kGrace).ping[1]);
+  EXPECT_TRUE(pong_after(1us, 1).ping[1]);
+  EXPECT_FALSE(pong_after(1us, 1).switch_to);
   EXPECT_EQ(run_round().switch_to, 1U);
 }
 
@@ -89,6 +114,22 @@ TEST_F(BlackholeDetectorTest, AGracePeriodThatThisHostSleptThroughIsRepeated) {
   run_round();
   EXPECT_TRUE(tick_after(3 * kGrace).ping.none());
   EXPECT_EQ(run_round().switch_to, 1U);
+}
+
+TEST_F(BlackholeDetectorTest, TheUsualLatenessOfATimerRepeatsNoShortGracePeriod) {
+  timeouts_ = TimeoutEstimator(/*floor=*/200us);
+  run_round();
+  EXPECT_TRUE(tick_after(300us).ping[1]);
+  EXPECT_EQ(pong_after(200us, 1).switch_to, 1U);
+}
+
+TEST_F(BlackholeDetectorTest, OnlyAPromptFirstAnswerCountsTowardsTheGracePeriod) {
+  for (const auto& [answer, left] : {std::pair(200us, 4800us), std::pair(50'000us, 4500us)}) {
+    detector_.cancel();
+    ++load_.bytes_moved;
+    const DetectorActions actions = run_round(answer);
+    EXPECT_EQ(actions.next, now_ + left);
+  }
 }
 
 TEST_F(BlackholeDetectorTest, ThePeersRdmaProgressPreventsASwitch) {
