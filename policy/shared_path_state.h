@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/time.h"
+#include "policy/group_probe.h"
 
 namespace dts::policy {
 
@@ -20,13 +21,14 @@ struct BandwidthSample {
 
 // A peer group is one worker's connections to one host over one path. The worker owns this state
 // and keeps `members` current, and the members' policies write the rest on the worker's thread.
-// Each connection still decides for itself whether the path is dead, because one ECMP route can
-// fail alone.
+// One ECMP route can fail alone, so each connection decides for itself whether the path is dead,
+// unless the whole of a large group hears nothing.
 struct SharedPathState {
   // When any member last pinged the path or heard from it. The shared heartbeat counts from here.
   TimePoint last_activity_at{};
   // When any member last heard from the path.
   TimePoint heard_at{};
+  GroupProbe probe;  // Used only in a large group.
   // In a large group, the one HeartbeatScheduler that wakes for the shared heartbeat. Another takes
   // over if it has not renewed its claim by `watched_until`. The pointer is only compared.
   const void* watcher = nullptr;

@@ -54,10 +54,16 @@ class PeerGroupEntry {
   }
 
   // This session's link on `path` has died. Makes the group's other sessions probe their links now,
-  // instead of at their next heartbeat.
+  // instead of at their next heartbeat, or follow the group's verdict if it has just reached one.
   void alert(core::PathIndex path, TimePoint now) const {
     PeerGroup& group = groups_[path]->second;
-    if (now - group.alerted_at < kAlertInterval) return;
+    policy::GroupProbe& probe = group.shared.probe;
+    const auto reach = [&] {
+      return std::pair(probe.has_quorum(), probe.covers_all(group.shared.members));
+    };
+    const auto reach_before = reach();
+    probe.on_verdict();
+    if (reach() == reach_before && now - group.alerted_at < kAlertInterval) return;
     group.alerted_at = now;
     for (const auto& [session, index] : group.members) {
       if (session != &session_) session->check(index);

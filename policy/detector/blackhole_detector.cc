@@ -11,17 +11,31 @@ namespace {
 // Timer slack and the wake-up of an idle processor make any wait nearly this late.
 constexpr Duration kLatenessMin = std::chrono::microseconds(500);
 
+TimePoint silent_since(const PathLiveness& active, const Load& load) {
+  const TimePoint busy_since = load.busy ? std::max(active.alive_at, load.busy_since) : kNever;
+  return std::min(active.unanswered_since, busy_since);
+}
+
 }  // namespace
 
 PathSet BlackholeDetector::tick(TimePoint now, const Load& load,
                                 std::span<const PathLiveness> paths, PathIndex active,
                                 const TimeoutEstimator& timeouts, DetectorActions& actions) {
+  SharedPathState& group = *paths[active].shared;
+  const bool covered = group.probe.covers(waiting_since(paths[active], load));
+  // An idle follower leaves it to the leader, which has seen the same verdicts.
+  if ((covered || (leads_ && group.probe.covers_all(group.members))) &&
+      is_due(group.probe.dead_from(), now, actions.next)) {
+    actions.switch_to = follow_group(paths, active);
+  }
   PathSet to_ask;
   if (state_ == State::kIdle) {
-    if (!is_due(first_round_due(paths[active], load, timeouts), now, actions.next)) return {};
+    awaits_group_ = covered;
+    if (!is_due(first_round_due(now, paths[active], load, timeouts), now, actions.next)) return {};
+    if (group.members >= kLargeGroup) group.probe.on_first_round(now, timeouts.grace());
     state_ = State::kFirstRound;
     first_round_at_ = round_at_ = now;
-    grace_repeated_ = false;
+    grace_repeated_ = awaits_group_ = false;
     bytes_moved_at_first_round_ = load.bytes_moved;
     to_ask.set(active);
   } else if (state_ == State::kGrace) {
@@ -37,21 +51,52 @@ PathSet BlackholeDetector::tick(TimePoint now, const Load& load,
   return to_ask | run_round(now, paths, active, timeouts, actions);
 }
 
-TimePoint BlackholeDetector::first_round_due(const PathLiveness& active, const Load& load,
+// Since when a working path would have owed this connection an answer. Work that is held up, as by
+// a slow receiver, is owed none, so then only a ping counts.
+TimePoint BlackholeDetector::waiting_since(const PathLiveness& active, const Load& load) const {
+  return has_progressed(load) ? silent_since(active, load) : active.unanswered_since;
+}
+
+TimePoint BlackholeDetector::first_round_due(TimePoint now, const PathLiveness& active,
+                                             const Load& load,
                                              const TimeoutEstimator& timeouts) const {
-  TimePoint silent_since = active.unanswered_since;
-  if (load.busy) silent_since = std::min(silent_since, std::max(active.alive_at, load.busy_since));
+  const TimePoint since = silent_since(active, load);
   // Under load, this wait and the grace period between the rounds add up to the floor. But if no
   // byte has moved since the last rounds, something else holds the work up, such as a slow
   // receiver. The short wait would then only double the number of pings.
-  const bool progressed = load.busy && bytes_moved_at_first_round_ != load.bytes_moved;
-  const Duration wait = progressed ? timeouts.grace() : timeouts.timeout();
-  // While others in a large group hear from the path, this connection is most likely just waiting
-  // for its turn on the worker.
-  if (active.shared->members >= kLargeGroup) {
-    silent_since = std::clamp(active.shared->heard_at, silent_since, after(silent_since, 2 * wait));
+  const Duration wait = has_progressed(load) ? timeouts.grace() : timeouts.timeout();
+  const SharedPathState& group = *active.shared;
+  if (group.members < kLargeGroup) return after(since, wait);
+
+  // The group can put this connection's own rounds off, but only for so long.
+  const TimePoint latest = after(since, 3 * wait);
+  if (awaits_group_) return latest;
+  // While others hear from the path, this connection is most likely just waiting for its turn on
+  // the worker.
+  const TimePoint group_since = std::max(since, group.heard_at);
+  // The probers start early. No member wakes for that, since a busy group ticks all the time.
+  if (has_progressed(load) && !group.probe.has_enough_probers() &&
+      now >= after(group_since, timeouts.group_grace(group))) {
+    return now;
   }
-  return after(silent_since, wait);
+  return std::min(after(group_since, wait), latest);
+}
+
+// Names the most preferred standby on which the group has heard the peer during its probe. It does
+// so only once. If no switch follows, this connection's own rounds repeat the request.
+std::optional<PathIndex> BlackholeDetector::follow_group(std::span<const PathLiveness> paths,
+                                                         PathIndex active) {
+  const GroupProbe& probe = paths[active].shared->probe;
+  if (followed_probe_at_ == probe.started_at()) return std::nullopt;
+  for (PathIndex index = 0; index < paths.size(); ++index) {
+    const PathLiveness& path = paths[index];
+    if (index != active && path.up && path.shared->heard_at > probe.started_at() &&
+        path.unanswered_since >= probe.started_at()) {
+      followed_probe_at_ = probe.started_at();
+      return index;
+    }
+  }
+  return std::nullopt;
 }
 
 PathSet BlackholeDetector::run_round(TimePoint now, std::span<const PathLiveness> paths,

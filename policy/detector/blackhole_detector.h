@@ -16,9 +16,12 @@ namespace dts::policy {
 // Silence alone never proves that a path is dead, because the peer may be busy or stopped. So when
 // the active path falls silent, this class pings every path, which is called a probe round. The
 // active path is dead if a standby answers in two rounds, a grace period apart, and the active path
-// has still given no sign of life. FailureDetector owns it, and calls it on the worker's thread.
+// has still given no sign of life. In a large peer group, a GroupProbe can stand in for the rounds.
+// FailureDetector owns this, and calls it on the worker's thread.
 class BlackholeDetector {
  public:
+  explicit BlackholeDetector(bool leads) : leads_(leads) {}
+
   // The active path has changed, or has shown that it is alive.
   void cancel() { state_ = State::kIdle; }
   // `peer_has_rdma_progress` is what the pong says: the peer's one-sided transfers are completing.
@@ -40,6 +43,8 @@ class BlackholeDetector {
                                    Duration standby_timeout, TimePoint now) const;
 
   bool idle() const { return state_ == State::kIdle; }
+  // Whether the latest tick left the silent active path to other members' probe rounds.
+  bool awaits_group() const { return awaits_group_; }
   // If the peer has been heard from during the current round, the age of that round, and otherwise
   // zero. A long round that the peer answers in the end means that the peer was paused.
   Duration peer_pause(TimePoint peer_alive_at, TimePoint now) const;
@@ -47,17 +52,25 @@ class BlackholeDetector {
  private:
   enum class State : std::uint8_t { kIdle, kFirstRound, kGrace, kSecondRound };
 
-  TimePoint first_round_due(const PathLiveness& active, const Load& load,
+  bool has_progressed(const Load& load) const {
+    return load.busy && bytes_moved_at_first_round_ != load.bytes_moved;
+  }
+  TimePoint waiting_since(const PathLiveness& active, const Load& load) const;
+  TimePoint first_round_due(TimePoint now, const PathLiveness& active, const Load& load,
                             const TimeoutEstimator& timeouts) const;
+  std::optional<PathIndex> follow_group(std::span<const PathLiveness> paths, PathIndex active);
   PathSet run_round(TimePoint now, std::span<const PathLiveness> paths, PathIndex active,
                     const TimeoutEstimator& timeouts, DetectorActions& actions);
   bool repeat_grace_if_late(TimePoint now, Duration grace);
   void begin_grace(TimePoint now, Duration grace, DetectorActions& actions);
 
+  bool leads_;
   State state_ = State::kIdle;
   TimePoint first_round_at_{};
   TimePoint round_at_{};  // When the current round began or, in kGrace, when the next will.
   bool grace_repeated_ = false;
+  bool awaits_group_ = false;
+  TimePoint followed_probe_at_{};  // The start of the last GroupProbe that caused a switch.
   std::optional<std::uint64_t> bytes_moved_at_first_round_;
   TimePoint peer_rdma_progress_at_{};
 };

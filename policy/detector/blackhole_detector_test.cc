@@ -53,7 +53,7 @@ class BlackholeDetectorTest : public testing::Test {
   std::array<PathLiveness, 3> paths_;
   Load load_{.busy = true, .busy_since = now_};
   TimeoutEstimator timeouts_{/*floor=*/2 * kGrace};
-  BlackholeDetector detector_;
+  BlackholeDetector detector_{/*leads=*/true};
 };
 
 TEST_F(BlackholeDetectorTest, TheFirstRoundAsksEveryPathAfterAGracePeriod) {

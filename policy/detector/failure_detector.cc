@@ -11,6 +11,7 @@ FailureDetector::FailureDetector(const DetectorSettings& settings,
     : settings_(settings),
       heartbeats_(settings, leads, paths.empty() ? nullptr : paths[0]),
       timeouts_(settings.floor),
+      blackhole_(leads),
       paths_(paths.size()),
       peer_heard_at_(now),
       peer_alive_at_(now) {
@@ -29,6 +30,11 @@ void FailureDetector::on_down(PathIndex path) {
 }
 
 void FailureDetector::on_active(PathIndex path, TimePoint now) {
+  if (active_ && paths_[*active_].shared->probe.has_enough_probers()) {
+    timeouts_.on_group_moving(now, *paths_[path].shared);
+    // A ping for each member would hold up the others' switches.
+    if (paths_[path].asked_at != TimePoint()) paths_[path].asked_at = now;
+  }
   active_ = path;
   paths_[path].mark_alive(now);
   rdma_progress_at_ = {};
@@ -62,6 +68,9 @@ DetectorActions FailureDetector::tick(TimePoint now, const Load& load) {
   DetectorActions actions;
   discount_own_pause(now);
   timeouts_.on_nic_pauses(load.nic_pauses, now);
+  for (const PathLiveness& path : paths_) {
+    if (path.up) path.share_alive_at();
+  }
   if (active_) {
     check_active(now, load, actions);
   } else {
@@ -131,6 +140,10 @@ void FailureDetector::send_heartbeat(PathIndex index, TimePoint now, const Load&
                         : load.busy || load.peer_busy ? PathRole::kActiveBusy
                                                       : PathRole::kActiveIdle;
   if (!is_due(heartbeats_.next_ping(paths_[index], role, now), now, actions.next)) return;
+  // The group's probers ask for this connection too. But if the peer is paused, only a ping of its
+  // own leads to the host check that keeps its session alive.
+  const TimePoint ask_by = paths_[index].alive_at + std::min(kPauseMin / 2, heartbeats_.interval());
+  if (is_active && blackhole_.awaits_group() && !is_due(ask_by, now, actions.next)) return;
   ask(index, now, actions);
   schedule_tick(now + (is_active ? timeout() : heartbeats_.interval()), now, actions.next);
 }

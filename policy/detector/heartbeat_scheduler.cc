@@ -39,7 +39,6 @@ TimePoint HeartbeatScheduler::next_ping(const PathLiveness& path, PathRole role,
   SharedPathState& shared = *path.shared;
   const TimePoint last = std::max(path.alive_at, path.asked_at);
   shared.last_activity_at = std::max(shared.last_activity_at, last);
-  shared.heard_at = std::max(shared.heard_at, path.alive_at);
 
   TimePoint at = next_own_heartbeat(path, role, last);
   if (claim_shared_heartbeat(path, now)) at = std::min(at, shared.last_activity_at + interval_);

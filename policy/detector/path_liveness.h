@@ -1,6 +1,8 @@
 // The failure detector's evidence about one path.
 #pragma once
 
+#include <algorithm>
+
 #include "base/time.h"
 #include "policy/rtt_filter.h"
 #include "policy/shared_path_state.h"
@@ -31,6 +33,11 @@ struct PathLiveness {
   void mark_alive(TimePoint now) {
     alive_at = now;
     unanswered_since = kNever;
+  }
+  // Each tick calls this, so that mark_alive(), which runs for every operation, need not.
+  void share_alive_at() const {
+    shared->heard_at = std::max(shared->heard_at, alive_at);
+    shared->probe.on_heard(alive_at);
   }
   bool awaits_answer() const { return unanswered_since != kNever; }
 };

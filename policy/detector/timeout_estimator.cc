@@ -63,6 +63,12 @@ void TimeoutEstimator::on_host_pause(Duration pause, TimePoint now, SharedPathSt
   shared.queue_delay_until = now + queue_delay_ + kSharedDelayLifetime;
 }
 
+void TimeoutEstimator::on_group_moving(TimePoint now, SharedPathState& shared) const {
+  if (queue_delay_ <= shared.queue_delay && now < shared.queue_delay_until) return;
+  shared.queue_delay = queue_delay_;
+  shared.queue_delay_until = std::max(shared.queue_delay_until, now + kSharedDelayLifetime);
+}
+
 void TimeoutEstimator::on_nic_pauses(std::uint64_t count, TimePoint now) {
   if (count == 0) return;
   if (nic_pauses_ != 0 && count != nic_pauses_) nic_paused_at_ = now;

@@ -29,6 +29,9 @@ class TimeoutEstimator {
               SharedPathState& shared);
   // This end or the peer has just resumed after being stopped for `pause`.
   void on_host_pause(Duration pause, TimePoint now, SharedPathState& shared);
+  // A large group is moving to the path of `shared`. Most of its delay is the wait for the two
+  // workers, which moves with it, and which that path's idle round trips do not show.
+  void on_group_moving(TimePoint now, SharedPathState& shared) const;
   // `count` is the NIC's cumulative number of pause frames, or 0 when unknown.
   void on_nic_pauses(std::uint64_t count, TimePoint now);
 
@@ -36,6 +39,11 @@ class TimeoutEstimator {
   Duration timeout() const { return std::max(floor_, queue_delay_); }
   // The wait before each of BlackholeDetector's two probe rounds.
   Duration grace() const { return std::max(floor_ / 2, queue_delay_); }
+  // The wait before the first round, if a whole large group is silent. It leaves out the round
+  // trip, because a busy group's answers arrive all through one.
+  Duration group_grace(const SharedPathState& shared) const {
+    return std::clamp(shared.queue_delay, floor_ / 2, grace());
+  }
   // How long a path may leave a ping unanswered and still count as ready.
   Duration standby_timeout() const { return std::max(kStandbyTimeoutMin, 4 * timeout()); }
   // How long every path must be silent before the connection counts as suspended.

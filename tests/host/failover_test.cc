@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "tests/host/relayed.h"
@@ -190,6 +191,31 @@ TEST_F(Failover, AnIdleNeighbourLearnsOfADeadPathFromABusyOne) {
   relay->silence_after(0);
   expect_message_passes(*client, *server);
   until([&] { return client->worker->info(idle)->path == "spare"; });
+}
+
+TEST_F(Failover, ALargeGroupLeavesADeadPathTogetherAndComesBack) {
+  constexpr std::size_t kBusy = 30;
+  start(kTwoPaths + "heartbeat: 1h\nsession_timeout: 24h\nhold_down: 20ms");
+  std::vector<ConnectionId> all = {client->connection};  // The first stays idle.
+  while (all.size() <= kBusy) {
+    connect(*client, relay->address(), *server);
+    all.push_back(client->connection);
+  }
+  const auto all_on = [&](std::string_view path) {
+    return std::ranges::all_of(
+        all, [&](ConnectionId id) { return client->worker->info(id)->path == path; });
+  };
+  Bytes& counter = keep(Bytes(8));
+  const Region word = server->context.register_region(counter).value();
+  relay->silence_after(0);
+  for (const ConnectionId id : std::span(all).subspan(1)) {
+    ASSERT_TRUE(client->worker->post(id, Op::fetch_add(word.share(), 1)));
+  }
+  until([&] { return client->count(Kind::kDone) == kBusy && all_on("spare"); });
+  for (const Event& done : client->events[Kind::kDone]) EXPECT_EQ(done.status, Errc::kOk);
+  EXPECT_EQ(counter[0], std::byte{kBusy});
+  relay->heal();
+  until([&] { return all_on("main"); });
 }
 
 TEST_F(Failover, NothingIsReplayedIntoAPeerThatRestartedInSilence) {
