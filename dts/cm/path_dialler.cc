@@ -38,11 +38,14 @@ PathDialler::PathDialler(WorkerResources& resources, SessionParams& params, core
   timer_.arm(resources.now() + (path_.possible() ? Duration() : kOfferInterval));
 }
 
-void PathDialler::on_link_down() {
+void PathDialler::on_link_down(Duration delay) {
   if (session_.awaits_redial(index_)) return timer_.arm(resources_.now());
   // A link that dies as soon as it is made counts as a failed try.
   if (resources_.now() - joined_at_ > kDialTimeout) backoff_.reset();
-  timer_.arm(resources_.now() + backoff_.next());
+  if (delay > Duration()) {
+    delay += Duration(random_u64() % static_cast<std::uint64_t>(delay.count()));
+  }
+  timer_.arm(resources_.now() + backoff_.next() + delay);
 }
 
 void PathDialler::on_fault_healed() {

@@ -22,7 +22,8 @@ class PathDialler {
   PathDialler(WorkerResources& resources, SessionParams& params, core::Session& session,
               std::size_t index, Callback callback);
 
-  void on_link_down();
+  // Unless `delay` is zero, the first dial waits for between one and two times that much longer.
+  void on_link_down(Duration delay);
   // No drill cuts the path any longer, so dialling may go on.
   void on_fault_healed();
   // The follower's answer to a new offer.

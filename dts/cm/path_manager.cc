@@ -109,8 +109,8 @@ void PathManager::add_link(PathIndex index, std::unique_ptr<transport::Link>&& l
   owner_.schedule_maintenance();
 }
 
-void PathManager::on_link_down(PathIndex index) {
-  if (index < diallers_.size()) diallers_[index]->on_link_down();
+void PathManager::on_link_down(PathIndex index, Duration redial_delay) {
+  if (index < diallers_.size()) diallers_[index]->on_link_down(redial_delay);
 }
 
 void PathManager::on_faults_changed() {

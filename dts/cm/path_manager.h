@@ -49,7 +49,7 @@ class PathManager {
   // session. Returns when to call it again even if nothing happens, or kNever.
   TimePoint maintain();
 
-  void on_link_down(core::PathIndex index);
+  void on_link_down(core::PathIndex index, Duration redial_delay);
   // A drill has changed Path::cut on some paths.
   void on_faults_changed();
   // The update comes from the peer, and is untrusted.

@@ -1,6 +1,8 @@
 // Groups a worker's connections by peer host and path, so that they can share evidence.
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <utility>
@@ -17,6 +19,9 @@ struct PeerGroup {
   policy::SharedPathState shared;
   std::map<core::Session*, core::PathIndex> members;
   TimePoint alerted_at{};
+  // When a member last lost its link, and how many did so in quick succession up to then.
+  TimePoint lost_at{};
+  std::uint32_t losses = 0;
 };
 using PeerGroups = std::map<std::pair<std::string, std::string>, PeerGroup>;
 
@@ -70,7 +75,25 @@ class PeerGroupEntry {
     }
   }
 
+  // This session has lost its link on `path`. Returns how long to put off dialling it again: when
+  // many members lose theirs together, the dials would hold up the switches of the rest.
+  Duration note_loss(core::PathIndex path, TimePoint now) const {
+    PeerGroup& group = groups_[path]->second;
+    if (now - std::exchange(group.lost_at, now) > kLossGapMax) group.losses = 0;
+    if (++group.losses <= policy::kLargeGroup) return {};
+    // With no other link, only a dial can end this session's stall.
+    for (core::PathIndex other = 0; other < groups_.size(); ++other) {
+      if (session_.has_link(other)) {
+        return std::min(group.shared.members * kRedialDelayPerMember, kRedialDelayMax);
+      }
+    }
+    return {};
+  }
+
  private:
+  static constexpr Duration kLossGapMax = std::chrono::milliseconds(100);
+  static constexpr Duration kRedialDelayPerMember = std::chrono::microseconds(200);
+  static constexpr Duration kRedialDelayMax = std::chrono::milliseconds(400);
   static constexpr Duration kAlertInterval = std::chrono::milliseconds(500);
 
   // The public constructor delegates to this one, so that the destructor runs if its body throws.

@@ -219,7 +219,9 @@ void ConnectionImpl::on_link_up(PathIndex index) {
 
 void ConnectionImpl::on_link_down(PathIndex index, const Error& why) {
   pending_update_ = Update::kStateChange;
-  path_manager_.on_link_down(index);
+  path_manager_.on_link_down(
+      index,
+      peer_group_entry_ ? peer_group_entry_->note_loss(index, table_.resources.now()) : Duration());
   if (peer_group_entry_ && why.code == Errc::kUnreachable) {
     peer_group_entry_->alert(index, table_.resources.now());
     const Path& path = session_params_.paths[index];
