@@ -78,6 +78,9 @@ struct LinkCaps {
   bool polled = false;
   // A new link takes only a few round trips to make, and nothing from a device.
   bool dials_quickly = false;
+  // fence(kNow) has stopped it by the time it returns, so it may be destroyed without waiting for
+  // on_fenced().
+  bool fences_at_once = false;
 };
 
 // Cumulative counts for a whole port. Only their rise means anything.

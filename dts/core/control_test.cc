@@ -112,6 +112,15 @@ TEST_F(LinkSetTest, TheLastDataLinkIsKeptUntilItsFenceHasFinished) {
   EXPECT_FALSE(traces[0].given_up);
 }
 
+TEST_F(LinkSetTest, ALinkThatFencesAtOnceNeedsNoReportUnlessItMustFlushFirst) {
+  link(0).caps.fences_at_once = link(1).caps.fences_at_once = true;
+  links.fence(link(0), FenceWhen::kAfterFlush, {now, 1s});
+  EXPECT_EQ(reap(), 0);
+  fence(1);
+  EXPECT_EQ(reap(), 1);
+  EXPECT_FALSE(traces[1].given_up);
+}
+
 TEST_F(LinkSetTest, AFenceThatNeverFinishesIsGivenUpAtItsLimit) {
   const TimePoint began = now;
   fence(1);

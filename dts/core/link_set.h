@@ -53,6 +53,9 @@ class LinkSet {
     link.fence_limit = limit;
     fencing_.push_back(std::move(up_[link.index]));
     link.wire->fence(when);
+    if (link.caps.fences_at_once && when == transport::Link::FenceWhen::kNow) {
+      link.state = SessionLink::State::kFenced;
+    }
   }
   // Destroys each link whose fence has finished or run out of time, after `on_gone(link)`.
   template <typename OnGone>
@@ -69,6 +72,11 @@ class LinkSet {
   std::size_t count_fencing() const { return fencing_.size(); }
   bool is_fencing_used_link() const {
     return std::ranges::any_of(fencing_, [](const auto& link) { return link->used; });
+  }
+  // Whether any link that has failed will take time to fence.
+  bool has_slow_fence_due() const {
+    return std::ranges::any_of(
+        up_, [](const auto& link) { return link && link->failure && !link->caps.fences_at_once; });
   }
   // When reap() must next be called, even with no report.
   TimePoint fence_deadline() const {

@@ -132,20 +132,29 @@ void Session::supervise() {
     deadline_ = std::min({deadline_, stop_holder_at_, data_plane_.shrink_at_rest()});
   }
   if (!ending()) {
-    // The active link goes first. Otherwise this thread could lose its processor between a pong on
-    // a standby and the same pong on the active link, which the peer would then take for dead.
-    if (active() != nullptr) links_.active()->send_pending(now_);
-    links_.for_each([this](SessionLink& link) {
-      if (&link != active()) link.send_pending(now_);
-    });
+    // SWITCH leaves before a slow fence, so that the two ends fence at the same time. Otherwise it
+    // waits, and shares a write with RESUME.
+    const bool fences_first =
+        switch_.state() == SwitchProtocol::State::kFencing && !links_.has_slow_fence_due();
+    if (!fences_first) send_control();
     reap();
     on_protocol_error(switch_.send_resume());
+    if (fences_first && !ending()) send_control();
     data_plane_.advance();
     deadline_ = std::min(deadline_, switch_.deadline());
     if (data_plane_.closed()) end({});
   }
   if (ending()) finish();
   deadline_ = std::min(deadline_, links_.fence_deadline());
+}
+
+void Session::send_control() {
+  // The active link goes first. Otherwise this thread could lose its processor between a pong on
+  // a standby and the same pong on the active link, which the peer would then take for dead.
+  if (active() != nullptr) links_.active()->send_pending(now_);
+  links_.for_each([this](SessionLink& link) {
+    if (&link != active()) link.send_pending(now_);
+  });
 }
 
 void Session::consult_monitor() {

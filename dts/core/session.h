@@ -205,6 +205,7 @@ class Session final : private SwitchProtocol::Owner {
   void supervise();
   void watch_replaced_buffers(bool held_before);
   void free_replaced_buffers();
+  void send_control();
   void consult_monitor();
   void set_suspended(bool suspended);
   void reap();

@@ -5,7 +5,7 @@
 
 namespace dts::core {
 
-bool SessionLink::send_pending(TimePoint now) {
+bool SessionLink::send_pending(TimePoint now, Flush flush) {
   bool sent = false;
   const auto send = [&](auto& owed, const auto& frame) {
     if (!owed || !send_frame(*wire, frame)) return !owed;
@@ -42,7 +42,7 @@ bool SessionLink::send_pending(TimePoint now) {
     all = send_held(pending.mark);
   }
 
-  if (sent) wire->flush();
+  if (sent && (flush == Flush::kNow || !all)) wire->flush();
   waits_for_room = !all;
   return all;
 }

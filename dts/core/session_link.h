@@ -44,8 +44,9 @@ struct SessionLink : transport::LinkHandler {
   }
   virtual ~SessionLink() = default;
 
-  // Returns whether nothing is left.
-  bool send_pending(TimePoint now);
+  // Returns whether nothing is left. In that case, with kByCaller, the caller must flush the link.
+  enum class Flush : std::uint8_t { kNow, kByCaller };
+  bool send_pending(TimePoint now, Flush flush = Flush::kNow);
   // A link cannot be fenced from inside its own report, so the session's next run does that.
   void mark_failed(Errc code, const char* why) {
     if (!failure) failure = Error{code, why};

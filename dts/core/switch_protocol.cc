@@ -185,7 +185,10 @@ ProtocolError SwitchProtocol::send_resume() {
     data_plane_.rewind();
     state_ = State::kSendingResults;
   }
-  if (state_ != State::kSendingResults || !links_.active()->send_pending(now_)) return nullptr;
+  if (state_ != State::kSendingResults ||
+      !links_.active()->send_pending(now_, SessionLink::Flush::kByCaller)) {
+    return nullptr;
+  }
   if (access_error_) cause_ = Cause::kAccessError;
   transport::Link& link = *links_.active()->wire;
   if (data_plane_.send_results(link, links_.active()->caps) &&

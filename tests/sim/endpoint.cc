@@ -31,7 +31,10 @@ void Endpoint::note(const std::string& line) const {
 
 transport::LinkCaps Endpoint::caps() const {
   const bool rdma = shape_.flavour == Flavour::kRdma;
-  return {.payload_bytes_max = transport::kPayloadBytesMin, .direct = rdma, .polled = rdma};
+  return {.payload_bytes_max = transport::kPayloadBytesMin,
+          .direct = rdma,
+          .polled = rdma,
+          .fences_at_once = !rdma && shape_.fence_time == Duration()};
 }
 
 bool Endpoint::usable() const {

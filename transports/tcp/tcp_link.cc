@@ -46,7 +46,9 @@ class TcpLink final : public Link, private BusyPoll::Socket {
 
   Result<> start() { return watch_.start(socket_.get(), EPOLLIN); }
 
-  LinkCaps caps() const override { return {.payload_bytes_max = kPayloadBytesMax}; }
+  LinkCaps caps() const override {
+    return {.payload_bytes_max = kPayloadBytesMax, .fences_at_once = true};
+  }
   void set_handler(LinkHandler& handler) override {
     handler_ = &handler;
     reader_.set_handler(handler);
