@@ -26,6 +26,7 @@ cc_library(
         "busy_poll.h",
         "listener.h",
         "preamble.h",
+        "reset_queue.h",
         "socket.h",
         "tcp_link.h",
     ],

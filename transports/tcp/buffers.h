@@ -7,6 +7,7 @@
 #include "base/bytes.h"
 #include "base/reactor.h"
 #include "transports/tcp/busy_poll.h"
+#include "transports/tcp/reset_queue.h"
 
 namespace dts::transport::tcp {
 
@@ -28,6 +29,7 @@ struct BufferPool {
   Block scratch = Block::of_size(kScratchBytes);  // Holds input only during one read.
   Block spare;  // A drained output block, which saves a busy link from allocating.
   BusyPoll busy_poll;
+  ResetQueue resets{reactor};
 };
 
 // One link's bytes that the kernel has yet to take. The TcpLink that owns it bounds their size.

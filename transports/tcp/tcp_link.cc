@@ -245,7 +245,7 @@ void TcpLink::fence(FenceWhen when) {
   pool_.busy_poll.forget(*this);
   if (when == FenceWhen::kNow || state_ == State::kWriteFailed || state_ == State::kFailed) {
     watch_.stop();
-    reset_connection(std::move(socket_));
+    pool_.resets.reset(std::move(socket_));
     close();
   } else if (state_ == State::kOpen || state_ == State::kBlocked) {
     state_ = State::kFinishing;

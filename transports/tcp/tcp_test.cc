@@ -293,6 +293,18 @@ TEST_F(Tcp, AFenceResetsTheConnection) {
   EXPECT_EQ(errno, ECONNRESET);
 }
 
+TEST_F(Tcp, TheResetsOfABurstWaitButAllHappen) {
+  std::vector<Fd> far_ends;
+  for (std::size_t i = 0; i < 4 * tcp::ResetQueue::kBatch; ++i) {
+    auto [near, far] = connected_pair();
+    pool.resets.reset(std::move(near));
+    far_ends.push_back(std::move(far));
+  }
+  EXPECT_TRUE(wait_until(far_ends.front(), POLLRDHUP));
+  EXPECT_TRUE(is_open(far_ends.back()));
+  for (const Fd& far : far_ends) wait_for_close(far);
+}
+
 TEST_F(Tcp, AGentleFenceDeliversItsBytesToAPeerThatKeepsSending) {
   const Fd raw = raw_peer();
   const Frame frame = make_frame(1, 20'000, 0);
