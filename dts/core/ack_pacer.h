@@ -24,6 +24,11 @@ class AckPacer {
     bytes_max_ = std::min(own.message_buffer, peer.message_buffer) / 4;
   }
 
+  // How long a held acknowledgement may wait past its interval, if nothing else runs the session. A
+  // timer that fired after every interval would keep interrupting a worker that sleeps between
+  // round trips.
+  void set_slack(Duration slack) { slack_ = slack; }
+
   bool urgent() const { return state_ == State::kUrgent; }
   void hurry() { state_ = State::kUrgent; }
   bool is_news(const AckFrame& ack) const {
@@ -43,7 +48,7 @@ class AckPacer {
   }
   void hold() { state_ = State::kHeld; }
   bool held() const { return state_ == State::kHeld; }
-  TimePoint deadline() const { return held() ? rests_until_ : kNever; }
+  TimePoint deadline() const { return held() ? rests_until_ + slack_ : kNever; }
   // Whether to add one to frames that are leaving anyway. Doing so every half interval means that
   // a steady stream of replies never needs a lone one.
   bool wants_ride(const TimePoint& now) const {
@@ -64,6 +69,7 @@ class AckPacer {
   AckFrame sent_{};
   std::uint64_t bytes_ = 0;
   TimePoint rests_until_{};
+  Duration slack_{};
   std::uint64_t operations_max_ = 1;
   std::uint64_t bytes_max_ = 0;
 };

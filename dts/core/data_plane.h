@@ -37,6 +37,7 @@ class DataPlane {
             const TimePoint& now);
 
   void set_peer(const Limits& peer);
+  void set_ack_slack(Duration slack) { acks_.set_slack(slack); }
   // The link that pump() sends on from now on.
   void set_link(transport::Link& link, const transport::LinkCaps& caps);
 

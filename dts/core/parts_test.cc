@@ -44,6 +44,9 @@ TEST_F(Pacing, ALoneAcknowledgementKeepsItsDistance) {
   pacer.hold();
   EXPECT_EQ(pacer.deadline(), sent_at + AckPacer::kInterval);
   EXPECT_TRUE(pacer.is_due({11, 11}, 1064, pacer.deadline()));
+  pacer.set_slack(std::chrono::milliseconds(1));
+  EXPECT_EQ(pacer.deadline(), sent_at + AckPacer::kInterval + std::chrono::milliseconds(1));
+  EXPECT_TRUE(pacer.is_due({11, 11}, 1064, sent_at + AckPacer::kInterval));
 }
 
 TEST_F(Pacing, AQuarterOfThePeersRoomEndsTheWait) {

@@ -14,6 +14,7 @@ using FenceWhen = transport::Link::FenceWhen;
 
 // However short session_timeout is, a sound device is given this long to stop.
 constexpr Duration kFenceLimitMin = std::chrono::seconds(1);
+constexpr Duration kAckSlackMax = std::chrono::milliseconds(1);
 
 Error timed_out(const char* what, Duration limit) {
   return {Errc::kTimedOut, what + std::to_string(limit / std::chrono::milliseconds(1)) + " ms"};
@@ -28,7 +29,10 @@ Session::Session(const Setup& setup, SessionOwner& owner, RegionLookup& regions,
       now_(now),
       setup_(setup),
       data_plane_(setup.settings, regions, events, now),
-      switch_(*this, setup.leads, links_, data_plane_, now) {}
+      switch_(*this, setup.leads, links_, data_plane_, now) {
+  // Far less than the silence after which a peer with the same config starts to probe.
+  data_plane_.set_ack_slack(std::min(kAckSlackMax, setup.detector.floor / 10));
+}
 
 Session::~Session() = default;
 
