@@ -32,7 +32,9 @@ bool SendQueue::make_ready() {
   return has_room(1);
 }
 
-ByteSpan SendQueue::make_frame_room() {
+ByteSpan SendQueue::make_frame_room(std::size_t size) {
+  // send() lets a long frame continue the open SEND, so that a burst travels in full packets.
+  if (open_at_ != nullptr && size > kCutStreamBytes / 2) return {};
   if (!make_ready() || !may_open_send()) return {};
   return {buffers_.next() + kSendHeaderBytes, slot_stream_bytes_};
 }

@@ -111,7 +111,7 @@ class SendQueue {
   }
   bool has_block_room() { return buffers_.has_block() || start_block(); }
   bool may_open_send() { return credits_.data_slots() != 0 && has_room(1) && has_block_room(); }
-  ByteSpan make_frame_room();
+  ByteSpan make_frame_room(std::size_t size);
   bool claim_chain();
   bool start_block();
   void end_block();
@@ -213,7 +213,7 @@ inline ByteSpan SendQueue::frame_room(std::size_t size) {
   if (size <= open_room_) return {open_at_, open_room_};
   if (size > slot_stream_bytes_) return {};
   if (!is_ready() || credits_.data_slots() == 0 || !buffers_.has_block()) [[unlikely]]
-    return make_frame_room();
+    return make_frame_room(size);
   return {buffers_.next() + kSendHeaderBytes, slot_stream_bytes_};
 }
 
