@@ -136,6 +136,17 @@ TEST_F(Limits, WithNoDescriptorAListenerSleepsAndAcceptsLater) {
     expect_connection_goes_on();
     until([&] { return would_sleep(*server_->worker); });
     EXPECT_EQ(server_->count(Kind::kConnected), 0);
+    const auto holds_the_port = [this] {
+      for (int fd = 0; fd < sysconf(_SC_OPEN_MAX); ++fd) {
+        sockaddr_storage name{};
+        socklen_t size = sizeof name;
+        auto* const generic = reinterpret_cast<sockaddr*>(&name);
+        if (getsockname(fd, generic, &size) == 0 && Address::from_sockaddr(generic) == address_)
+          return 1;
+      }
+      return 0;
+    };
+    EXPECT_EQ(Child(holds_the_port).wait(), 0);
   }
   next(late, Kind::kConnected);
 }

@@ -124,9 +124,10 @@ void TcpListener::on_accept_failed(int error_number) {
   pause(catch_out_of_memory([&] { return error_from_errno("accept", error_number); }));
 }
 
-// The socket stays readable, so watching it now would spin.
+// The socket stays readable, so watching it now would spin. It stays in the reactor, so that a
+// forked child still closes it.
 void TcpListener::pause(const Error& why) {
-  watch_.stop();
+  watch_.change(0);
   resume_.arm(pool_.reactor.now() + kPause);
   if (!std::exchange(warned_, true)) {
     log::warning("dials to {} must wait: {}", address_.to_string(), why.message);
