@@ -374,10 +374,12 @@ void DataPlane::on_bye(const ByeFrame& bye) {
 }
 
 void DataPlane::end(bool clean, bool keep_messages) {
-  freed_when_full_ = 0;
   inflight_.on_fenced();
   queue_.fail_all(peer_closed());
   matcher_.end(clean ? Errc::kClosed : Errc::kNotApplied, keep_messages);
+  // kClosed may wait for messages to be received, so only this tells a full sender of the end.
+  if (freed_when_full_ != 0) events_.emit(Event::Kind::kWritable);
+  freed_when_full_ = 0;
 }
 
 }  // namespace dts::core

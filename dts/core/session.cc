@@ -42,14 +42,20 @@ Session::~Session() = default;
 // parses nothing from the peer, so it can do without a stack protector.
 __attribute__((flatten, no_stack_protector)) Result<std::size_t> Session::post_one(
     const Operation& operation) {
-  return post_all({&operation, 1});
+  return post_all({&operation, 1}, true);
 }
 __attribute__((flatten, no_stack_protector)) Result<std::size_t> Session::post_batch(
     std::span<const Operation> operations) {
-  return post_all(operations);
+  return post_all(operations, true);
 }
 
-inline Result<std::size_t> Session::post_all(std::span<const Operation> operations) {
+Result<std::size_t> Session::post_corked(const Operation& operation) {
+  owner_.wake();
+  return post_all({&operation, 1}, false);
+}
+
+inline Result<std::size_t> Session::post_all(std::span<const Operation> operations,
+                                             bool sends_now) {
   std::size_t taken = 0;
   bool only_receives = true;
   try {
@@ -73,7 +79,7 @@ inline Result<std::size_t> Session::post_all(std::span<const Operation> operatio
     try {
       if (data_plane_.queue().advance_due()) [[unlikely]]
         data_plane_.advance();
-      pump();
+      if (sends_now) pump();
     } catch (const std::bad_alloc&) {
       fail_out_of_memory();
     }
@@ -129,7 +135,7 @@ void Session::supervise() {
     if (SessionLink* late = switch_.drain()) {
       drop(*late, {Errc::kTimedOut, "it did not drain in time"});
     }
-    free_replaced_buffers();
+    stop_holder_if_late();
   }
   if (life_ == Life::kOpen) {
     consult_monitor();
@@ -218,7 +224,7 @@ void Session::watch_replaced_buffers(bool held_before) {
 }
 
 // Only a fence stops transfers that have started, or the puts of a peer that was granted a buffer.
-void Session::free_replaced_buffers() {
+void Session::stop_holder_if_late() {
   SessionLink* const holder = links_.last_data_link();
   if (!holds_replaced_buffers() || holder == nullptr || holder->state != SessionLink::State::kUp) {
     set_watcher(kReplacedBuffers, holds_replaced_buffers());

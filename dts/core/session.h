@@ -118,6 +118,8 @@ class Session final : private SwitchProtocol::Owner {
   // after one detection timeout is stopped. The owner is woken when this turns false.
   bool holds_replaced_buffers() const { return data_plane_.holds_replaced_buffers(); }
 
+  // As post(), but the operation leaves with the next post or run, and so may share its doorbell.
+  Result<std::size_t> post_corked(const Operation& operation);
   // Nothing more will be posted but a close, so messages stop waiting for the peer's application.
   void begin_closing();
   // For an application that has gone: its buffers are free when this returns, which may block. Its
@@ -195,7 +197,7 @@ class Session final : private SwitchProtocol::Owner {
 
   Result<std::size_t> post_one(const Operation& operation);
   Result<std::size_t> post_batch(std::span<const Operation> operations);
-  Result<std::size_t> post_all(std::span<const Operation> operations);
+  Result<std::size_t> post_all(std::span<const Operation> operations, bool sends_now);
   Error refusal_of_post() const;
   void pump();
   void schedule_check();
@@ -204,7 +206,7 @@ class Session final : private SwitchProtocol::Owner {
 
   void supervise();
   void watch_replaced_buffers(bool held_before);
-  void free_replaced_buffers();
+  void stop_holder_if_late();
   void send_control();
   void consult_monitor();
   void set_suspended(bool suspended);

@@ -207,7 +207,7 @@ TEST(Failover, ASwitchGivesNoFreshCredit) {
   Story story;
   story.server.habits().receives = 0;
   story.client.plan({.kind = Op::kSend, .size = 200}, 100);
-  story.run_for(1ms);
+  story.run_for(5ms);  // Until the last acknowledgement has come.
   const std::size_t completed = story.completed(kClient);
   story.net().fail(kRdma, kClient);
   story.run_for(1s);
