@@ -14,6 +14,7 @@ alias(
 LAYERS = [
     ("tools", "//tools/..."),
     ("frontends", "//frontends/..."),
+    ("progress", "//dts/progress/..."),
     ("worker", "//dts/worker/..."),
     ("cm", "//dts/cm/..."),
     ("context", "//dts/context/..."),

@@ -35,11 +35,6 @@ cc_library(
 )
 
 cc_library(
-    name = "version",
-    hdrs = ["version.h"],
-)
-
-cc_library(
     name = "log",
     srcs = ["log.cc"],
     hdrs = ["log.h"],

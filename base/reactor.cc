@@ -1,13 +1,11 @@
 #include "base/reactor.h"
 
 #include <poll.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <boost/intrusive/set.hpp>
 #include <cassert>
@@ -25,14 +23,6 @@ namespace dts {
 namespace {
 
 namespace intrusive = boost::intrusive;
-
-// Descriptors served by one call. The kernel rotates the ready ones, so none starves.
-constexpr int kEventsMax = 64;
-
-timespec to_timespec(Duration duration) {
-  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(duration);
-  return {seconds.count(), (duration - seconds).count()};
-}
 
 void clear_counter(const Fd& fd) {
   eventfd_t ignored = 0;
@@ -60,8 +50,6 @@ struct Reactor::State {
   // insert() puts a timer behind its equals, so ties run in the order of arming.
   using Timers = intrusive::multiset<Timer::Node, intrusive::constant_time_size<false>>;
 
-  int collect() { return epoll_wait(epoll.get(), events.data(), kEventsMax, 0); }
-  int wait(Duration limit);
   bool run_posted();
   void mark(int fd, bool marked) const {
     if (in_child == InChild::kClose) close_in_child(fd, marked);
@@ -77,10 +65,11 @@ struct Reactor::State {
   Fd wakeup;  // An eventfd.
   Fd alarm;   // A timerfd.
   TimePoint alarm_due = kNever;
-  bool has_epoll_pwait2 = true;
+  std::atomic<bool> has_epoll_pwait2 = true;
 
-  std::array<epoll_event, kEventsMax> events;
-  std::span<epoll_event> undelivered;  // The part of `events` that a dispatch has yet to reach.
+  std::span<epoll_event> undelivered;  // The events that the present dispatch has yet to reach.
+  // Counts dispatches and stopped watches. Either makes the events of an earlier wait stale.
+  std::uint64_t changes = 0;
 
   Timers timers;
   Timers expired;  // Those that the present run_timers() has yet to reach.
@@ -88,20 +77,6 @@ struct Reactor::State {
   std::mutex mutex;
   std::vector<std::function<void()>> posted;
 };
-
-int Reactor::State::wait(Duration limit) {
-  if (limit == kForever) return epoll_wait(epoll.get(), events.data(), kEventsMax, -1);
-  const timespec timeout = to_timespec(limit);
-  if (has_epoll_pwait2) {
-    const long count =
-        syscall(SYS_epoll_pwait2, epoll.get(), events.data(), kEventsMax, &timeout, nullptr, 0);
-    // Linux before 5.11 lacks the call, and some seccomp profiles forbid it.
-    if (count >= 0 || (errno != ENOSYS && errno != EPERM)) return static_cast<int>(count);
-    has_epoll_pwait2 = false;
-  }
-  pollfd self{.fd = epoll.get(), .events = POLLIN};
-  return ppoll(&self, 1, &timeout, nullptr) > 0 ? collect() : 0;
-}
 
 bool Reactor::State::run_posted() {
   // Cleared first, so that a post() that misses this batch leaves the descriptor readable.
@@ -146,22 +121,57 @@ Reactor::~Reactor() {
 bool Reactor::run_descriptors(TimePoint deadline) {
   State& state = *state_;
   if (deadline > now_) deadline = std::min(deadline, next_timer());
-  int count = 0;
   state.thread.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  Ready ready;
   if (deadline <= now_) {
-    count = state.collect();
+    collect(ready);
   } else {
     state.waiting.store(true, std::memory_order_relaxed);
-    // now() may be old, and a wait measured from it would overshoot.
-    count = state.wait(deadline == kNever ? kForever
-                                          : std::max(deadline - Clock::now(), Duration::zero()));
+    wait(ready, deadline);
     state.waiting.store(false, std::memory_order_relaxed);
     update_now();
   }
-  if (count <= 0) return false;
+  return dispatch(ready);
+}
 
+void Reactor::collect(Ready& ready) const {
+  ready.count_ = epoll_wait(fd(), ready.events_.data(), static_cast<int>(ready.events_.size()), 0);
+}
+
+void Reactor::begin_wait(Ready& ready) const { ready.changes_ = state_->changes; }
+
+void Reactor::wait(Ready& ready, TimePoint deadline) const {
+  const auto size = static_cast<int>(ready.events_.size());
+  if (deadline == kNever) {
+    ready.count_ = epoll_wait(fd(), ready.events_.data(), size, -1);
+    return;
+  }
+  // now() may be old, and a wait measured from it would overshoot.
+  const timespec timeout = to_timespec(std::max(deadline - Clock::now(), Duration::zero()));
+  if (state_->has_epoll_pwait2) {
+    ready.count_ = static_cast<int>(
+        syscall(SYS_epoll_pwait2, fd(), ready.events_.data(), size, &timeout, nullptr, 0));
+    // Linux before 5.11 lacks the call, and some seccomp profiles forbid it.
+    if (ready.count_ >= 0 || (errno != ENOSYS && errno != EPERM)) return;
+    state_->has_epoll_pwait2 = false;
+  }
+  pollfd self{.fd = fd(), .events = POLLIN};
+  if (ppoll(&self, 1, &timeout, nullptr) > 0) collect(ready);
+}
+
+void Reactor::end_wait(Ready& ready) {
+  update_now();
+  state_->thread.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  if (ready.changes_ != state_->changes) collect(ready);
+  dispatch(ready);
+}
+
+bool Reactor::dispatch(Ready& ready) {
+  if (ready.count_ <= 0) return false;
+  State& state = *state_;
+  ++state.changes;
   bool ran = false;
-  state.undelivered = std::span(state.events).first(count);
+  state.undelivered = std::span(ready.events_).first(ready.count_);
   while (!state.undelivered.empty()) {
     const epoll_event event = state.undelivered.front();
     state.undelivered = state.undelivered.subspan(1);
@@ -261,6 +271,7 @@ void Watch::change(std::uint32_t epoll_events) {
 void Watch::stop() {
   if (fd_ < 0) return;
   reactor_.state_->mark(fd_, false);
+  ++reactor_.state_->changes;
   epoll_ctl(reactor_.fd(), EPOLL_CTL_DEL, std::exchange(fd_, -1), nullptr);
   for (epoll_event& event : reactor_.state_->undelivered) {
     if (event.data.ptr == this) event.data.ptr = nullptr;

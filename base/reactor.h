@@ -1,6 +1,9 @@
 // One thread's descriptors and timers, behind one epoll descriptor.
 #pragma once
 
+#include <sys/epoll.h>
+
+#include <array>
 #include <cstdint>
 #include <ctime>
 #include <functional>
@@ -11,8 +14,8 @@
 
 namespace dts {
 
-// An event loop. Each worker owns one, and runs it from poll(). Only post() and wake() may be
-// called from another thread.
+// An event loop. Each worker owns one, and runs it from poll(). Only post(), wake() and
+// wait() may be called while another thread uses it.
 //
 // Watches and timers must not outlive their reactor. A callback may destroy any watch or timer, but
 // may destroy its own only as its last act. If a callback throws std::bad_alloc, the reactor drops
@@ -21,6 +24,14 @@ class Reactor {
  public:
   // What a forked child does with the reactor's descriptors, and with those that it watches.
   enum class InChild : std::uint8_t { kKeep, kClose };
+
+  // The descriptors that one wait found ready. The kernel rotates them, so none starves.
+  class Ready {
+    friend class Reactor;
+    std::array<epoll_event, 64> events_;
+    int count_ = 0;
+    std::uint64_t changes_ = 0;
+  };
 
   static Result<std::unique_ptr<Reactor>> create(InChild in_child = InChild::kKeep);
   ~Reactor();
@@ -36,6 +47,11 @@ class Reactor {
   // Runs the callbacks of ready descriptors and what was posted. Waits until `deadline` at most,
   // and never past the next timer; after a wait it updates now(). Returns whether anything ran.
   bool run_descriptors(TimePoint deadline);
+  // The same in three steps, for a thread that lets others use the reactor while it waits. wait()
+  // ends for a timer only after arm_fd().
+  void begin_wait(Ready& ready) const;
+  void wait(Ready& ready, TimePoint deadline) const;
+  void end_wait(Ready& ready);
   // Runs the timers that are due at now(). One that a callback arms runs in a later call.
   // Makes no system call. Returns whether any ran.
   bool run_timers();
@@ -61,6 +77,8 @@ class Reactor {
   friend class Timer;
   struct State;
   explicit Reactor(std::unique_ptr<State> state);
+  void collect(Ready& ready) const;
+  bool dispatch(Ready& ready);
 
   std::unique_ptr<State> state_;
   TimePoint now_;

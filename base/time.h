@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 
 namespace dts {
 
@@ -16,6 +17,11 @@ inline constexpr Duration kForever = Duration::max();
 // `now + wait`, stopping at kNever instead of overflowing.
 constexpr TimePoint after(TimePoint now, Duration wait) {
   return wait >= kNever - now ? kNever : now + wait;
+}
+
+inline timespec to_timespec(Duration duration) {
+  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(duration);
+  return {seconds.count(), (duration - seconds).count()};
 }
 
 // A time limit that counts only the time in which its owner was running. The owner should call

@@ -3,10 +3,10 @@ cc_library(
     name = "frontends",
     visibility = ["//visibility:public"],
     deps = [
-        "//dts/worker",
         "//frontends/asio",
         "//frontends/blocking",
         "//frontends/c",
+        "//frontends/worker",
         "//include",
     ],
 )

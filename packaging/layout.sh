@@ -4,7 +4,7 @@
 # Each part takes PREFIX, and LIBDIR relative to it.
 
 umask 022
-version=$(sed -n 's/.* kVersion = "\(.*\)";$/\1/p' base/version.h)
+version=$(sed -n 's/^#define DTS_VERSION "\(.*\)"$/\1/p' include/dts/version.h)
 soname=$(objdump -p bazel-bin/packaging/libdts.so | awk '$1 == "SONAME" { print $2 }')
 
 # put DIRECTORY FILE...

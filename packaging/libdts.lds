@@ -5,10 +5,13 @@ DTS_1 {
     dts_*;
 
     _ZN3dts7Address*;       _ZNK3dts7Address*;
+    _ZN3dts5Batch[CD]*;     _ZN3dts5BatchaS*;
+    _ZN3dts5Batch[0-9][a-z]*;  _ZNK3dts5Batch*;
     _ZN3dts6Config*;        _ZNK3dts6Config*;
     _ZN3dts10Connection*;   _ZNK3dts10Connection*;
     _ZN3dts7Context*;       _ZNK3dts7Context*;
     _ZN3dts6Engine*;        _ZNK3dts6Engine*;
+    _ZN3dts11Interrupter*;  _ZNK3dts11Interrupter*;
     _ZN3dts8Listener*;      _ZNK3dts8Listener*;
     _ZN3dts6Region*;        _ZNK3dts6Region*;
     _ZN3dts11RemoteSlice*;  _ZNK3dts11RemoteSlice*;
@@ -33,8 +36,5 @@ DTS_1 {
     _ZT[ISV]N3dts9ExceptionE;
 
   local:
-    /* Worker's private constructor. */
-    _ZN3dts6WorkerC1ESt10unique_ptrINS_7runtime10WorkerImplESt14default_deleteIS3_EE;
-    _ZN3dts6WorkerC2ESt10unique_ptrINS_7runtime10WorkerImplESt14default_deleteIS3_EE;
     *;
 };

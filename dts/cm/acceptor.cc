@@ -30,12 +30,10 @@ TimePoint Acceptor::busy_until() const {
 }
 
 Room Acceptor::room_for(const ListenPort& listen_port, ByteView request) const {
-  if (!listener_for(listen_port, request) || !host_.has_room()) return Room::kNone;
+  if (!listener_for(listen_port, request) || host_.room() == 0) return Room::kNone;
   const std::size_t unfinished = std::ranges::count_if(
       pending_, [](const PendingHandshake& pending) { return !pending.handshake->has_ended(); });
-  return resources_.connection_count + unfinished < resources_.config().connections_max
-             ? Room::kFree
-             : Room::kContested;
+  return unfinished < host_.room() ? Room::kFree : Room::kContested;
 }
 
 transport::ConnectReply Acceptor::on_request(const ListenPort& listen_port, ByteView request) {
@@ -45,7 +43,7 @@ transport::ConnectReply Acceptor::on_request(const ListenPort& listen_port, Byte
     return manager->on_request(*session_request, request, listen_port.kind());
   }
   if (!listener_for(listen_port, request)) return refusal(Reply::kNotListening);
-  if (!host_.has_room()) return refusal(Reply::kBusy);
+  if (host_.room() == 0) return refusal(Reply::kBusy);
   return answer_hello(request);
 }
 
@@ -63,7 +61,7 @@ void Acceptor::on_link(ListenPort& listen_port, ByteView request,
   const auto done = [this, remote, listener = listening->listener_id](
                         Result<SessionParams> session_params, auto handshake_link) {
     if (!session_params) return log_refusal(remote, session_params.error());
-    if (!host_.has_room()) return log_refusal(remote, {Errc::kExhausted, "at connections_max"});
+    if (host_.room() == 0) return log_refusal(remote, {Errc::kExhausted, "at connections_max"});
     host_.admit(listener, std::move(*session_params), std::move(handshake_link));
   };
   auto handshake = std::make_unique<Handshake>(resources_, listen_ports_, done);

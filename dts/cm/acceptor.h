@@ -19,8 +19,8 @@ class Acceptor final : public PortHandler {
   // What the acceptor needs from the worker.
   class Host {
    public:
-    // Whether the worker can take one more connection.
-    virtual bool has_room() const = 0;
+    // How many more connections the worker can take.
+    virtual std::size_t room() const = 0;
     // Makes a connection from a finished handshake. `link` is as in Handshake::Done.
     virtual void admit(std::uint64_t listener, SessionParams params,
                        std::unique_ptr<transport::Link> link) = 0;

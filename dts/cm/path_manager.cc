@@ -24,11 +24,7 @@ PathManager::PathManager(WorkerResources& resources, ListenPorts& listen_ports,
       params_(params),
       session_(session),
       leads_(leads),
-      owner_(owner) {
-  ++resources_.connection_count;
-}
-
-PathManager::~PathManager() { --resources_.connection_count; }
+      owner_(owner) {}
 
 void PathManager::start(std::unique_ptr<transport::Link>&& handshake_link, Duration time_left) {
   if (const auto index = params_.handshake_path) {

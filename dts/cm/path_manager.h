@@ -35,7 +35,6 @@ class PathManager {
   // `params` may be empty until start().
   PathManager(WorkerResources& resources, ListenPorts& listen_ports, SessionParams& params,
               core::Session& session, bool leads, Owner& owner);
-  ~PathManager();
 
   // Call it after Session::on_handshake(). `time_left` is what remains of connect_timeout. If the
   // session cannot take `handshake_link` for lack of memory, the caller keeps the link.

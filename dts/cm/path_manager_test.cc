@@ -62,7 +62,7 @@ struct End final : core::SessionOwner, core::RegionLookup, PathManager::Owner, A
   }
   void on_link_up(core::PathIndex index) override { links_up.push_back(index); }
   void schedule_maintenance() override { maintenance_due = true; }
-  bool has_room() const override { return true; }
+  std::size_t room() const override { return 1; }
   void admit(std::uint64_t /*listener*/, SessionParams /*params*/,
              std::unique_ptr<transport::Link> /*link*/) override {}
   PathManager* find_session(std::uint64_t id) const override {

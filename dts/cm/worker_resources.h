@@ -53,8 +53,6 @@ class WorkerResources {
         transports_, [](const Entry& entry) { return entry.transport_worker->prepare_to_sleep(); });
   }
 
-  std::size_t connection_count = 0;  // Each connection's PathManager counts itself.
-
  private:
   struct Entry {
     TransportKind kind;

@@ -31,6 +31,7 @@ class CallGate {
   bool is_in_use() const { return inside_.load(std::memory_order_acquire); }
 
   std::uint8_t alerts() const { return alerts_.load(std::memory_order_relaxed); }
+  bool has(Alert alert) const { return (alerts() & alert) != 0; }
   void raise(Alert alert) { alerts_.fetch_or(alert); }
   void clear(Alert alert) { alerts_.fetch_and(~alert); }
 

@@ -178,7 +178,7 @@ void ConnectionImpl::on_ending() {
   table_.observer.on_gone(*this);
   set_on_socket(false);
   // The application never got kConnected for this connection, so take back its kClosed.
-  if (from_listener_ && !history_.path()) table_.events.pop_back();
+  if (is_unreported()) table_.events.pop_back();
   review_timer_.cancel();
   const Error& error = session_.error();
   if (const std::size_t count =

@@ -74,6 +74,8 @@ class ConnectionImpl final : private core::SessionOwner, private PathManager::Ow
   const SessionParams& session_params() const { return session_params_; }
   bool connected() const { return history_.path() && !session_.ending(); }
   bool closed() const { return closed_; }
+  // Until an accepted connection has had its kConnected, the application knows nothing of it.
+  bool is_unreported() const { return from_listener_ && !history_.path(); }
   // One turn of the connection. The worker calls it for each entry of ConnectionTable::ready.
   void run();
   void abort(const char* why);

@@ -45,7 +45,7 @@ bool take_over(WorkerImpl& worker, TimePoint began) {
   // A signal handler that calls exit() in poll()'s wait leaves the worker in good order.
   while (worker.gate().is_in_use() && !reactor.is_waiting_on_this_thread()) {
     const Duration limit =
-        reactor.was_run_by_this_thread() ? kOwnCallWait : worker.session_timeout();
+        reactor.was_run_by_this_thread() ? kOwnCallWait : worker.config().session_timeout;
     if (Clock::now() - began >= limit) return false;
     std::this_thread::sleep_for(kTurn / 10);
   }
@@ -80,7 +80,7 @@ bool take_over(WorkerImpl& worker, TimePoint began) {
     }
   }
 
-  for (WorkerImpl* worker : all) worker->abandon(worker->session_timeout());
+  for (WorkerImpl* worker : all) worker->abandon(worker->config().session_timeout);
   while (!all.empty()) {
     const Duration turn = all.size() == 1 ? kForever : kTurn;
     std::erase_if(all, [&](WorkerImpl* worker) { return !worker->deliver(turn); });
@@ -102,12 +102,11 @@ void remove(WorkerImpl& worker) {
   std::erase(*workers, &worker);
   lock.unlock();
   // The exiting thread may be about to use it.
-  if (exiting_thread.load() != std::thread::id()) hold_unless_exiting_thread(worker.gate());
+  if (exiting_thread.load() != std::thread::id()) hold_unless_exiting_thread();
 }
 
-void hold_unless_exiting_thread(CallGate& gate) {
+void hold_unless_exiting_thread() {
   if (exiting_thread.load() == std::this_thread::get_id()) return;
-  gate.leave();
   do {
     std::this_thread::sleep_for(10 * kTurn);
   } while (Clock::now() < others_held_until.load());

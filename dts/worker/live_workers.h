@@ -12,9 +12,10 @@ void add(WorkerImpl& worker);
 // Call it before the worker is destroyed.
 void remove(WorkerImpl& worker);
 
-// For a caller that finds kExiting. Any thread but the exiting one is blocked here while the
-// process ends, because its calls would fail with errors that the application may not survive. The
-// call returns if the exit takes long, since a library's destructor may be waiting for this thread.
-void hold_unless_exiting_thread(CallGate& gate);
+// For a caller that has found kExiting and left the gate. Any thread but the exiting one is blocked
+// here while the process ends, because its calls would fail with errors that the application may
+// not survive. The call returns if the exit takes long, since a library's destructor may be waiting
+// for this thread.
+void hold_unless_exiting_thread();
 
 }  // namespace dts::runtime::live_workers

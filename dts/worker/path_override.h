@@ -17,7 +17,7 @@ namespace dts::runtime {
 
 // Sets the session's path preference from the operator's pin if there is one, and otherwise from
 // the application's pin or policy. The connection creates and owns it on first use. Only the
-// worker's thread calls it, and the policy runs there too.
+// worker's thread calls it.
 class PathOverride {
  public:
   PathOverride(Reactor& reactor, core::Session& session, const std::vector<Path>& paths,
@@ -37,8 +37,22 @@ class PathOverride {
   }
 
   void set_policy(PathPolicy policy) {
-    const Kind kind = policy ? Kind::kStay : Kind::kAuto;
-    set(std::move(policy), {kind});
+    if (!policy) return set({}, {Kind::kAuto});
+    set_deferred_policy([this, policy = std::move(policy)] { answer(policy(info_())); });
+  }
+  // For a policy that runs outside the poll. `ask` only says that its turn has come, and answer()
+  // takes its choice later.
+  void set_deferred_policy(std::function<void()> ask) { set(std::move(ask), {Kind::kStay}); }
+  void answer(const std::optional<std::string>& choice) {
+    if (!ask_) return;
+    auto preference =
+        choice ? preference_for(*choice, Kind::kPolicy) : policy::PathPreference{Kind::kStay};
+    if (!preference) {
+      if (!std::exchange(warned_, true))
+        log::warning("path policy: {}", preference.error().message);
+      preference = policy::PathPreference{Kind::kStay};
+    }
+    if (std::exchange(preference_, *preference) != *preference) apply();
   }
 
   // Stops calling the policy, because the application may have destroyed what the policy uses.
@@ -61,9 +75,9 @@ class PathOverride {
   using Kind = policy::PathPreference::Kind;
   static constexpr Duration kAskInterval = std::chrono::milliseconds(100);
 
-  void set(PathPolicy policy, const policy::PathPreference& preference) {
-    policy_ = std::move(policy);
-    timer_.arm(policy_ ? reactor_.now() : kNever);
+  void set(std::function<void()> ask, const policy::PathPreference& preference) {
+    ask_ = std::move(ask);
+    timer_.arm(ask_ ? reactor_.now() : kNever);
     preference_ = preference;
     apply();
   }
@@ -87,22 +101,14 @@ class PathOverride {
   void ask_policy() {
     if (session_.ending()) return;
     timer_.arm(reactor_.now() + kAskInterval);
-    const auto choice = policy_(info_());
-    auto preference =
-        choice ? preference_for(*choice, Kind::kPolicy) : policy::PathPreference{Kind::kStay};
-    if (!preference) {
-      if (!std::exchange(warned_, true))
-        log::warning("path policy: {}", preference.error().message);
-      preference = policy::PathPreference{Kind::kStay};
-    }
-    if (std::exchange(preference_, *preference) != *preference) apply();
+    ask_();
   }
 
   Reactor& reactor_;
   core::Session& session_;
   const std::vector<Path>& paths_;
   std::function<ConnectionInfo()> info_;
-  PathPolicy policy_;
+  std::function<void()> ask_;
   policy::PathPreference preference_;  // The application's.
   std::optional<std::size_t> operator_pin_;
   bool warned_ = false;

@@ -18,6 +18,11 @@ constexpr Duration kSpinCheckInterval = std::chrono::microseconds(10);
 // connections, a few events at a time.
 constexpr std::size_t kEventsReserved = 32;
 
+Error unknown_connection() {
+  return error_with_fallback(Errc::kClosed,
+                             "this worker has no such connection; it may have closed", "closed");
+}
+
 }  // namespace
 
 WorkerImpl::WorkerImpl(std::shared_ptr<ContextImpl> context, std::unique_ptr<Reactor> reactor)
@@ -45,9 +50,12 @@ WorkerImpl::~WorkerImpl() {
 
 Result<ListenerInfo> WorkerImpl::listen(const Address& address, const ListenOptions& options) {
   if (address.empty()) return Error{Errc::kInvalidArgument, "listen needs an address"};
+  // The entry is made first, because nothing may fail once the port takes connections.
+  decltype(listeners_) entry{{++serial_, nullptr}};
   auto listen_port = listen_ports_.open_for_application(address, options.shared);
   if (!listen_port) return listen_port.error();
-  listeners_[++serial_] = *listen_port;
+  entry.begin()->second = *listen_port;
+  listeners_.merge(entry);
   (*listen_port)->listener_id = serial_;
   return ListenerInfo{serial_, (*listen_port)->address()};
 }
@@ -56,9 +64,45 @@ void WorkerImpl::stop_listening(std::uint64_t listener) {
   if (const auto node = listeners_.extract(listener)) node.mapped()->stop_listening();
 }
 
+Result<ConnectionId> WorkerImpl::connect(std::span<const Address> addresses) {
+  return open(true, [&](Connector& connector) { return connector.connect(addresses); });
+}
+
+Result<ConnectionId> WorkerImpl::adopt(Fd socket, Role role) {
+  return open(role == Role::kConnecting,
+              [&](Connector& connector) { return connector.adopt(std::move(socket), role); });
+}
+
+void WorkerImpl::abort(ConnectionId id) {
+  if (ConnectionImpl* connection = find(id)) connection->abort("this end aborted the connection");
+}
+
+Result<ConnectionInfo> WorkerImpl::info(ConnectionId id) const {
+  const ConnectionImpl* connection = find(id);
+  if (connection == nullptr) return unknown_connection();
+  ConnectionInfo info = connection->info();
+  info.since_last_poll = Clock::now() - last_poll_;
+  return info;
+}
+
+Result<PathOverride*> WorkerImpl::path_override(ConnectionId id) {
+  ConnectionImpl* connection = find(id);
+  if (connection == nullptr) return unknown_connection();
+  return connection->make_path_override();
+}
+
+Result<std::size_t> WorkerImpl::post_corked(ConnectionId id, const Operation& operation) {
+  ConnectionImpl* connection = find(id);
+  if (connection == nullptr) return refuse_post();
+  if (connection->drill() != nullptr) note_post(*connection->drill());
+  return connection->session().post_corked(operation);
+}
+
+Result<std::size_t> WorkerImpl::refuse_post() { return unknown_connection(); }
+
 Result<ConnectionId> WorkerImpl::open(bool leads,
                                       const std::function<Result<>(Connector&)>& begin) {
-  if (!has_room()) {
+  if (room() == 0) {
     return Error{Errc::kExhausted, "this worker is at its connections_max of " +
                                        std::to_string(resources_.config().connections_max)};
   }
@@ -70,8 +114,8 @@ Result<ConnectionId> WorkerImpl::open(bool leads,
   return begun.error();
 }
 
-bool WorkerImpl::has_room() const {
-  return !abandoned_ && slots_.size() - free_slots_.size() < resources_.config().connections_max;
+std::size_t WorkerImpl::room() const {
+  return abandoned_ ? 0 : config().connections_max - (slots_.size() - free_slots_.size());
 }
 
 void WorkerImpl::admit(std::uint64_t listener, SessionParams params,
@@ -87,8 +131,8 @@ PathManager* WorkerImpl::find_session(std::uint64_t session) const {
 ConnectionImpl& WorkerImpl::add(bool leads, std::uint64_t listener) {
   if (free_slots_.empty()) {
     // Reserve now, so that waking, closing and removing a connection need no memory.
-    const std::size_t room = std::bit_ceil(slots_.size() + 1);
-    const auto reserve = [room](auto&... lists) { (lists.reserve(room), ...); };
+    const std::size_t capacity = std::bit_ceil(slots_.size() + 1);
+    const auto reserve = [capacity](auto&... lists) { (lists.reserve(capacity), ...); };
     reserve(slots_, free_slots_, table_.ready, running_, closed_);
     free_slots_.push_back(slot_count_++);
     slots_.emplace_back();
@@ -115,7 +159,46 @@ void WorkerImpl::note_post(ConnectionDrill& drill) {
 void WorkerImpl::remove_closed() {
   for (const ConnectionId id : closed_) remove(id);
   closed_.clear();
+  closed_reported_ = 0;
   any_closed_ = false;
+}
+
+void WorkerImpl::progress() {
+  resources_.reactor().update_now();
+  last_poll_ = resources_.now();
+  turn(resources_.poll_transports(), {});
+  remove_unreported();
+}
+
+void WorkerImpl::progress_after_wait(Reactor::Ready& ready) {
+  resources_.reactor().end_wait(ready);
+  last_poll_ = resources_.now();
+  check_sockets_at_ = last_poll_ + kSocketCheckInterval;
+  resources_.poll_transports();
+  finish_turn();
+  remove_unreported();
+}
+
+// These have no kClosed, so nothing else would free their places under connections_max.
+void WorkerImpl::remove_unreported() {
+  if (!std::exchange(any_closed_, false)) return;
+  std::erase_if(closed_, [this](ConnectionId id) {
+    const bool unreported = find(id)->is_unreported();
+    if (unreported) remove(id);
+    return unreported;
+  });
+}
+
+std::span<const Event> WorkerImpl::take_events() {
+  closed_reported_ = closed_.size();
+  return table_.events.take();
+}
+
+void WorkerImpl::remove_reported() {
+  const auto end =
+      closed_.begin() + static_cast<std::ptrdiff_t>(std::exchange(closed_reported_, 0));
+  std::for_each(closed_.begin(), end, [this](ConnectionId id) { remove(id); });
+  closed_.erase(closed_.begin(), end);
 }
 
 // The slow part of poll(). `found` says whether the polled links had work.
@@ -134,7 +217,7 @@ void WorkerImpl::work(bool found, Duration timeout) {
 }
 
 bool WorkerImpl::has_work() const {
-  return !table_.ready.empty() || !regions_.refs().empty() || !table_.events.empty() ||
+  return !table_.ready.empty() || !regions_.refs().empty() ||
          woken_.load(std::memory_order_relaxed);
 }
 
@@ -142,14 +225,20 @@ bool WorkerImpl::has_work() const {
 // still unread.
 void WorkerImpl::turn(bool found, TimePoint deadline) {
   Reactor& reactor = resources_.reactor();
-  if (deadline > reactor.now() && !found && !has_work() && resources_.transports_may_sleep()) {
+  if (deadline > reactor.now() && !found && !has_events() && !has_work() &&
+      resources_.transports_may_sleep()) {
     reactor.run_descriptors(deadline);
     resources_.poll_transports();
   } else if (table_.on_sockets != 0 || reactor.now() >= check_sockets_at_) {
     check_sockets();
   }
+  finish_turn();
+}
+
+void WorkerImpl::finish_turn() {
+  Reactor& reactor = resources_.reactor();
   if (reactor.may_have_timers_due()) reactor.run_timers();
-  if ((gate_.alerts() & CallGate::kRevoked) != 0) notify_revocations();
+  if (gate_.has(CallGate::kRevoked)) notify_revocations();
   run_ready();
 }
 
@@ -242,7 +331,7 @@ void WorkerImpl::wake() {
   if (!woken_.exchange(true)) resources_.reactor().wake();
 }
 
-bool WorkerImpl::prepare_to_sleep() {
+bool WorkerImpl::prepare_to_wait() {
   if (has_work() || !resources_.transports_may_sleep()) return false;
   check_sockets_at_ = {};
   resources_.reactor().arm_fd();

@@ -21,8 +21,8 @@ namespace dts::runtime {
 // reads the transports and the sockets, runs the due timers, and then runs each connection that has
 // been woken.
 //
-// A Worker handle owns it, or the socket shim's engine does. One thread at a time may call it. Only
-// wake() and gate() are safe from other threads.
+// A Worker handle owns it, or a ProgressEngine, or the socket shim's engine. One thread at a time
+// may call it. Only wake() and gate() are safe from other threads.
 class WorkerImpl final : private Acceptor::Host {
  public:
   WorkerImpl(std::shared_ptr<ContextImpl> context, std::unique_ptr<Reactor> reactor);
@@ -30,6 +30,12 @@ class WorkerImpl final : private Acceptor::Host {
 
   Result<ListenerInfo> listen(const Address& address, const ListenOptions& options = {});
   void stop_listening(std::uint64_t listener);
+  // These are as in Worker.
+  Result<ConnectionId> connect(std::span<const Address> addresses);
+  Result<ConnectionId> adopt(Fd socket, Role role);
+  void abort(ConnectionId id);
+  Result<ConnectionInfo> info(ConnectionId id) const;
+  Result<PathOverride*> path_override(ConnectionId id);
   // `begin` starts the new connection's Connector.
   Result<ConnectionId> open(bool leads, const std::function<Result<>(Connector&)>& begin);
 
@@ -37,6 +43,12 @@ class WorkerImpl final : private Acceptor::Host {
     const std::size_t slot = static_cast<std::uint64_t>(id) % kSlotsMax;
     ConnectionImpl* connection = slot < slot_count_ ? slots_[slot].get() : nullptr;
     return connection != nullptr && connection->id() == id ? connection : nullptr;
+  }
+  Result<std::size_t> post(ConnectionId id, std::span<const Operation> operations) {
+    ConnectionImpl* connection = find(id);
+    if (connection == nullptr) [[unlikely]]
+      return refuse_post();
+    return post(*connection, operations);
   }
   Result<std::size_t> post(ConnectionImpl& connection, std::span<const Operation> operations) {
     if (connection.drill() != nullptr) [[unlikely]]
@@ -46,6 +58,9 @@ class WorkerImpl final : private Acceptor::Host {
       regions_.refs().release();
     return taken;
   }
+
+  // As Session::post_corked().
+  Result<std::size_t> post_corked(ConnectionId id, const Operation& operation);
 
   [[gnu::always_inline]] std::span<const Event> poll(Duration timeout) {
     resources_.reactor().update_now();
@@ -57,13 +72,26 @@ class WorkerImpl final : private Acceptor::Host {
     return table_.events.take();
   }
   void wake();
+  bool prepare_to_sleep() { return !has_events() && prepare_to_wait(); }
+
+  // poll() in parts, for a worker that several threads take turns at. Making progress neither takes
+  // events nor frees a connection that the application knows of.
+  void progress();
+  // If this returns true, any further work makes fd() readable and ends the reactor's wait().
+  bool prepare_to_wait();
+  void progress_after_wait(Reactor::Ready& ready);
+  bool has_events() const { return !table_.events.empty(); }
+  // The events are good until the next call.
+  std::span<const Event> take_events();
+  // Frees the connections whose kClosed has been taken.
+  void remove_reported();
+
   // For a callback of the reactor: makes the present poll() return, with no system call.
   void interrupt() { woken_.store(true, std::memory_order_relaxed); }
-  bool prepare_to_sleep();
   int fd() const { return resources_.reactor().fd(); }
   TimePoint last_poll() const { return last_poll_; }
-  const Reactor& reactor() const { return resources_.reactor(); }
-  Duration session_timeout() const { return resources_.config().session_timeout; }
+  Reactor& reactor() const { return resources_.reactor(); }
+  const Config& config() const { return resources_.config(); }
 
   CallGate& gate() { return gate_; }
   // Tells peers of the regions that have been revoked. Call it when the gate has kRevoked.
@@ -82,12 +110,14 @@ class WorkerImpl final : private Acceptor::Host {
  private:
   static constexpr std::uint64_t kSlotsMax = std::uint64_t{1} << 20;
 
-  bool has_room() const override;
+  std::size_t room() const override;
   void admit(std::uint64_t listener, SessionParams params,
              std::unique_ptr<transport::Link> link) override;
   PathManager* find_session(std::uint64_t session) const override;
   ConnectionImpl& add(bool leads, std::uint64_t listener);
   void remove(ConnectionId id);
+  // Out of line, so that post() keeps no Error on its stack.
+  [[gnu::cold]] static Result<std::size_t> refuse_post();
   static void note_post(ConnectionDrill& drill);
   bool has_work() const;
   // Whether a poll has more to do than to serve the polled links.
@@ -97,9 +127,11 @@ class WorkerImpl final : private Acceptor::Host {
            woken_.load(std::memory_order_relaxed);
   }
   void remove_closed();
+  void remove_unreported();
   void work(bool found, Duration timeout);
   void turn(bool found, TimePoint deadline);
   void check_sockets();
+  void finish_turn();
   void run_ready();
 
   // Each member may use those above it, so the order matters for destruction.
@@ -118,6 +150,7 @@ class WorkerImpl final : private Acceptor::Host {
 
   std::vector<ConnectionImpl*> running_;
   std::vector<ConnectionId> closed_;  // Kept for info() until the next poll.
+  std::size_t closed_reported_ = 0;   // How many of them take_events() has covered.
   bool any_closed_ = false;
   std::atomic<bool> woken_ = false;
   bool abandoned_ = false;

@@ -1,6 +1,10 @@
 cc_library(
     name = "asio",
-    srcs = ["callbacks.cc"],
+    srcs = [
+        "async_call.cc",
+        "async_call.h",
+        "callbacks.cc",
+    ],
     visibility = ["//frontends:__pkg__"],
     deps = ["//frontends/blocking"],
 )

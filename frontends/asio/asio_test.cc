@@ -204,14 +204,44 @@ TEST_F(Asio, ASendHonoursOnlyTerminalCancellationAndItsCopyGoesOn) {
   EXPECT_EQ(next_text(), large);
 }
 
-TEST_F(Asio, CancellingASendFromARegionAbortsTheConnection) {
+TEST_F(Asio, ACancelledSendFromARegionGoesOnWithACopy) {
   const Region region = near.context().register_region(large).value();
   client.async_send(region.buffer(), Note{&first});
   await_announcement();
   client.cancel();
   run();
   EXPECT_EQ(first, kCancelled);
-  EXPECT_EQ(client.blocking().receive(kPatience).code(), Errc::kAborted);
+  std::ranges::fill(large, '!');
+  EXPECT_EQ(next_text(), std::string(large.size(), 'L'));
+}
+
+TEST_F(Asio, ABatchYieldsEachOperationsResult) {
+  std::vector<std::uint64_t> words(1);
+  const Region region = far.context().register_region(words).value();
+  std::string reply(4, '?');
+  std::vector operations(10, Operation::fetch_add(region.share(), 1));
+  operations.push_back(Operation::receive(reply).with_id(7));
+  operations.push_back(Operation::read(large, region.share()));
+  std::vector<Event> results;
+  const auto keep = [&](error_code error, std::vector<Event> events) {
+    first = error;
+    results = std::move(events);
+  };
+  client.async_submit(operations, keep);
+  ASSERT_TRUE(server.send("done"));
+  run();
+  EXPECT_EQ(first, error_code(Errc::kOutOfBounds));
+  ASSERT_EQ(results.size(), operations.size());
+  EXPECT_EQ(std::tuple(results[9].value, results[10].id, reply), std::tuple(9U, 7U, "done"));
+
+  client.async_submit(std::vector(kBatchOperationsMax + 1, Operation::flush()), keep);
+  run();
+  EXPECT_TRUE(first == error_code(Errc::kInvalidArgument) && results.empty());
+
+  client.async_submit(std::array{Operation::receive(reply)}, keep);
+  client.cancel();
+  run();
+  EXPECT_TRUE(first == kCancelled && results.at(0).status == Errc::kNotApplied);
 }
 
 TEST_F(Asio, AnAbortFailsWhatIsPending) {
@@ -265,7 +295,8 @@ TEST_F(Asio, AContextDestroyedFirstTakesARegionsBufferBack) {
   await_announcement();
   io.reset();
   EXPECT_FALSE(first);
-  EXPECT_EQ(client.blocking().info().value().error.code, Errc::kAborted);
+  std::ranges::fill(large, '!');
+  EXPECT_EQ(next_text(), std::string(large.size(), 'L'));
 }
 
 TEST_F(Asio, AnEngineEndsThoughAReleasedConnectionCannotClose) {

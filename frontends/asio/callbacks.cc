@@ -1,131 +1,160 @@
 #include "dts/callbacks.h"
 
 #include "base/fd.h"
-#include "dts/context/context_impl.h"
 #include "dts/core/buffer_access.h"
-#include "frontends/blocking/engine_thread.h"
+#include "frontends/asio/async_call.h"
+#include "frontends/blocking/batch_call.h"
 
 namespace dts {
 namespace {
 
+using blocking::ConnectionCalls;
 using blocking::copy_error;
-using blocking::Deadline;
-using blocking::EngineThread;
-using blocking::PendingCalls;
-using blocking::Request;
+using blocking::EngineState;
 
-template <typename Work>
-void run(EngineThread& engine_thread, Work work) {
-  struct Owned final : EngineThread::Task {
-    explicit Owned(Work&& given) : job(std::move(given)) {}
-    void run() override { std::unique_ptr<Owned>(this)->job(); }
-    Work job;
-  };
-  engine_thread.run(*new Owned(std::move(work)));
+// `kept` is what the call refers to.
+template <typename CallType, typename Kept>
+struct Pending final : blocking::AsyncCall {
+  template <typename Make>
+  Pending(EngineState& engine, Kept given, Make make)
+      : AsyncCall(engine), kept(std::move(given)), own(make(kept)) {}
+  blocking::Call& call() override { return own; }
+
+  Kept kept;
+  CallType own;
+};
+
+// `make` takes the kept value, and returns the call.
+template <typename Kept, typename Make>
+auto make_pending(EngineState& engine, Kept kept, Make make) {
+  return std::make_shared<Pending<decltype(make(kept)), Kept>>(engine, std::move(kept), make);
 }
 
-// Runs `call` on the engine's thread. Its deadline never expires, unless the returned Cancel is
-// called.
-template <typename Done, typename Call>
-Callbacks::Cancel start(EngineThread& engine_thread, Done done, Call call) {
-  if (engine_thread.process.is_inherited()) {
-    done(runtime::inherited_error());
-    return [] {};
-  }
-  const Deadline deadline = Deadline::in(kForever);
-  Callbacks::Cancel cancel = [&engine_thread, deadline] {
-    if (engine_thread.process.is_inherited()) return;
-    run(engine_thread, [&engine_thread, deadline] { engine_thread.give_up(deadline); });
-  };
-  run(engine_thread, [call = std::move(call), done = std::move(done), deadline] {
-    if (!if_memory_allows([&] { call(deadline, done); })) done(out_of_memory());
+// `value` makes the result of a call that has succeeded.
+template <typename T, typename PendingType, typename Value>
+Callbacks::Cancel start(const std::shared_ptr<PendingType>& pending, Callbacks::Done<T> done,
+                        Value value) {
+  return pending->start([&self = *pending, done = std::move(done), value](const Error& error) {
+    done(error.code == Errc::kOk ? Result<T>(value(self)) : copy_error(error));
   });
-  return cancel;
 }
+
+constexpr auto kNoValue = [](const auto& /*pending*/) { return Result<>(); };
+
+struct Submission {
+  std::shared_ptr<ConnectionCalls> connection;
+  Operation operation;
+  blocking::BufferCopy copy;
+  Event result;
+};
 
 }  // namespace
 
-Engine Callbacks::engine(const Connection& connection) { return Engine(connection.engine_thread_); }
+Engine Callbacks::engine(const Connection& connection) { return Engine(connection.engine_); }
 
-Engine Callbacks::engine(const Listener& listener) { return Engine(listener.engine_thread_); }
+Engine Callbacks::engine(const Listener& listener) { return Engine(listener.engine_); }
 
-Callbacks::Done<std::shared_ptr<PendingCalls>> Callbacks::wrap(EngineThread& engine_thread,
-                                                               Done<Connection> done) {
-  return [&engine_thread, done = std::move(done)](Result<std::shared_ptr<PendingCalls>> calls) {
-    if (!calls) return done(copy_error(calls.error()));
-    done(Connection(engine_thread.shared_from_this(), std::move(*calls)));
-  };
+template <typename PendingType>
+Callbacks::Cancel Callbacks::open(EngineState& engine, std::shared_ptr<PendingType> pending,
+                                  Done<Connection> done) {
+  return start(pending, std::move(done), [&engine](PendingType& self) {
+    return Connection(engine.shared_from_this(), std::move(self.own.connection));
+  });
 }
 
 Callbacks::Cancel Callbacks::connect(const Engine& engine, std::vector<Address> addresses,
                                      Done<Connection> done) {
-  EngineThread& engine_thread = *engine.engine_thread_;
-  return start(engine_thread, wrap(engine_thread, std::move(done)),
-               std::bind_front(&EngineThread::connect, &engine_thread, std::move(addresses)));
+  EngineState& state = *engine.state_;
+  const auto make = [&](const auto& kept) { return blocking::ConnectCall(state, kept); };
+  return open(state, make_pending(state, std::move(addresses), make), std::move(done));
 }
 
 Callbacks::Cancel Callbacks::adopt(const Engine& engine, int socket, Role role,
                                    Done<Connection> done) {
-  EngineThread& engine_thread = *engine.engine_thread_;
-  Fd owned(socket);  // Each step on the way to the worker may run out of memory.
-  return start(engine_thread, wrap(engine_thread, std::move(done)),
-               [&engine_thread, role, owner = std::make_shared<Fd>(std::move(owned))](
-                   Deadline deadline, auto then) {
-                 engine_thread.adopt(owner->release(), role, deadline, std::move(then));
-               });
+  EngineState& state = *engine.state_;
+  const auto make = [&](Fd& kept) { return blocking::ConnectCall(state, std::move(kept), role); };
+  return open(state, make_pending(state, Fd(socket), make), std::move(done));
 }
 
 Callbacks::Cancel Callbacks::accept(Listener& listener, Done<Connection> done) {
-  EngineThread& engine_thread = *listener.engine_thread_;
-  return start(engine_thread, wrap(engine_thread, std::move(done)),
-               std::bind_front(&blocking::AcceptQueue::accept, listener.accept_queue_));
+  EngineState& state = *listener.engine_;
+  const auto make = [](const auto& kept) { return blocking::AcceptCall(*kept); };
+  return open(state, make_pending(state, listener.calls_, make), std::move(done));
 }
 
 Callbacks::Cancel Callbacks::receive(Connection& connection, std::size_t bytes_max, bool skip_empty,
                                      Done<Message> done) {
-  return start(*connection.engine_thread_, std::move(done),
-               [calls = connection.calls_, bytes_max, skip_empty](Deadline deadline, auto then) {
-                 calls->receives().receive({bytes_max, skip_empty}, deadline, std::move(then));
-               });
+  const auto make = [&](const auto& kept) {
+    return blocking::MessageCall(kept->receives(), bytes_max, skip_empty);
+  };
+  return start(make_pending(*connection.engine_, connection.calls_, make), std::move(done),
+               [](auto& self) { return std::move(self.own.message); });
 }
 
 Callbacks::Cancel Callbacks::submit(Connection& connection, const Operation& operation,
                                     Done<Outcome> done) {
+  Submission submission{connection.calls_, operation};
+  submission.operation.id = 0;
   const bool in_region =
       operation.list.empty() && core::BufferAccess::memory_of(operation.buffer) != nullptr;
-  Result<Request> request =
-      in_region ? Request::in_place_of(operation) : Request::copy_of(operation);
-  if (!request) {
-    done(request.error());
+  if (!in_region) {
+    Result<blocking::BufferCopy> copy = blocking::copy_buffers(operation);
+    if (!copy) {
+      done(copy.error());
+      return [] {};
+    }
+    submission.operation.list = {};
+    submission.operation.buffer = copy->buffer();
+    submission.copy = std::move(*copy);
+  }
+  const auto make = [](Submission& kept) {
+    return blocking::OperationCall(kept.connection->operations(), kept.operation, kept.result,
+                                   kept.copy);
+  };
+  return start(make_pending(*connection.engine_, std::move(submission), make), std::move(done),
+               [](auto& self) {
+                 const bool is_read = self.kept.operation.kind == Operation::Kind::kRead;
+                 return Outcome{self.kept.result.value, is_read ? self.kept.copy.bytes : nullptr};
+               });
+}
+
+Callbacks::Cancel Callbacks::submit(Connection& connection, std::span<const Operation> operations,
+                                    std::shared_ptr<std::vector<Event>> results, Done<> done) {
+  if (const Result<> valid = blocking::BatchCall::check(operations); !valid) {
+    done(valid);
     return [] {};
   }
-  auto brought = operation.kind == Operation::Kind::kRead ? request->copy : nullptr;
-  auto on_done = [done = std::move(done), brought](const Result<std::uint64_t>& value) {
-    done(value ? Result(Outcome{*value, brought}) : copy_error(value.error()));
-  };
-  return start(*connection.engine_thread_, std::move(on_done),
-               std::bind_front(&PendingCalls::submit, connection.calls_, std::move(*request)));
+  const auto make = [&](const auto& kept) { return blocking::BatchCall(*kept, operations); };
+  const auto pending = make_pending(*connection.engine_, connection.calls_, make);
+  return pending->start([&batch = pending->own, results = std::move(results),
+                         done = std::move(done)](const Error& error) {
+    *results = std::move(batch.results());
+    done(error.code == Errc::kOk ? Result<>() : copy_error(error));
+  });
 }
 
 Callbacks::Cancel Callbacks::close(Connection& connection, Done<> done) {
-  return start(*connection.engine_thread_, std::move(done),
-               std::bind_front(&PendingCalls::close, connection.calls_));
+  const auto make = [](const auto& kept) { return blocking::CloseCall(*kept); };
+  return start(make_pending(*connection.engine_, connection.calls_, make), std::move(done),
+               kNoValue);
 }
 
 Callbacks::Cancel Callbacks::abort(Connection& connection, Done<> done) {
-  return start(*connection.engine_thread_, std::move(done),
-               [calls = connection.calls_](Deadline, auto then) { calls->abort(std::move(then)); });
+  const auto make = [](const auto& kept) {
+    return blocking::EndCall(*kept, blocking::EndCall::How::kAbort);
+  };
+  return start(make_pending(*connection.engine_, connection.calls_, make), std::move(done),
+               kNoValue);
 }
 
 void Callbacks::release(Connection connection) {
-  if (!connection.calls_ || connection.engine_thread_->process.is_inherited()) return;
-  EngineThread& engine_thread = *connection.engine_thread_;
-  // Without memory for this, the handle's own destructor does the job.
-  if_memory_allows([&] {
-    run(engine_thread,
-        [&engine_thread, calls = connection.calls_] { engine_thread.linger(*calls, nullptr); });
-    connection.calls_.reset();
-  });
+  const std::shared_ptr<ConnectionCalls> calls = std::move(connection.calls_);
+  if (!calls) return;
+  EngineState& engine = *connection.engine_;
+  if (const progress::Lock lock(engine.progress()); lock && calls->drop_handle()) {
+    engine.linger(*calls);
+    engine.dispatch();
+  }
 }
 
 }  // namespace dts

@@ -7,14 +7,18 @@ cc_library(
     hdrs = glob(["*.h"]),
     linkopts = ["-pthread"],
     visibility = ["//frontends:__subpackages__"],
-    deps = ["//dts/worker"],
+    deps = ["//dts/progress"],
 )
 
 cc_test(
     name = "blocking_test",
     size = "small",
-    srcs = ["blocking_test.cc"],
+    srcs = [
+        "autocork_test.cc",
+        "blocking_test.cc",
+    ],
     deps = [
+        ":blocking",
         "//frontends",
         "//third_party:gtest_main",
     ],

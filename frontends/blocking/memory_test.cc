@@ -63,14 +63,15 @@ class ShortOfMemory : public testing::TestWithParam<std::size_t> {
 
 INSTANTIATE_TEST_SUITE_P(, ShortOfMemory, testing::Values(1, 40));
 
-TEST_P(ShortOfMemory, ASendThatFailsHasSentNothing) {
+TEST_P(ShortOfMemory, ABatchSendsWhatItsResultsSayAndNothingElse) {
+  const std::array operations{Operation::send("starved"), Operation::flush()};
   sweep([&] {
-    const Result<> sent = starved([&] { return client.send("starved", kPatience); });
+    Result<Batch> batch = starved([&] { return client.submit(operations); });
+    const Errc outcome = batch ? batch->wait(kPatience).code() : batch.code();
+    EXPECT_TRUE(outcome == Errc::kOk || outcome == Errc::kExhausted);
     ASSERT_TRUE(client.send("next"));
-    if (sent) {
+    if (batch && batch->results()[0].status != Errc::kNotApplied) {
       EXPECT_EQ(server.receive(kPatience).value().text(), "starved");
-    } else {
-      EXPECT_EQ(sent.code(), Errc::kExhausted);
     }
     EXPECT_EQ(server.receive(kPatience).value().text(), "next");
   });
@@ -83,6 +84,35 @@ TEST_P(ShortOfMemory, AReceiveThatFailsLosesNothing) {
     Result<Message> message = starved([&] { return client.receive(kPatience); });
     if (message.code() == Errc::kExhausted) message = client.receive(kPatience);
     EXPECT_EQ(message.value().text(), text);
+  });
+}
+
+TEST_P(ShortOfMemory, ASendThatTimesOutGivesItsBufferBackOrEndsItsConnection) {
+  const std::string text(100'000, 't');
+  sweep([&] {
+    Connection sender = near.connect(listener.address()).value();
+    Connection receiver = listener.accept(kPatience).value();
+    ASSERT_TRUE(sender.send("warm") && receiver.receive(kPatience));
+    auto buffer = std::make_unique<std::string>(text);
+    const Errc sent = starved([&] { return sender.send(*buffer, 0s).code(); });
+    std::ranges::fill(*buffer, '!');
+    buffer.reset();
+    const Result<Message> got = receiver.receive(sent == Errc::kExhausted ? 0s : kPatience);
+    EXPECT_TRUE(got ? got->text() == text : sent != Errc::kOk && got.code() != Errc::kClosed);
+    sender.abort();
+  });
+}
+
+TEST_P(ShortOfMemory, AListenersReceiveThatFailsLosesNothing) {
+  const std::string text(2000, 't');
+  sweep([&] {
+    Listener own = near.listen(listener.address().with_port(0)).value();
+    Connection sender = far.connect(own.address()).value();
+    ASSERT_TRUE(sender.send(text) && sender.flush());
+    Result<Incoming> incoming = starved([&] { return own.receive(kPatience); });
+    if (incoming.code() == Errc::kExhausted) incoming = own.receive(kPatience);
+    // A shortage may also end the connection, whose messages can then still be received.
+    EXPECT_EQ(incoming.value().message.value().text(), text);
   });
 }
 

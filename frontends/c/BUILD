@@ -1,6 +1,10 @@
 cc_library(
     name = "c",
-    srcs = ["c.cc"],
+    srcs = [
+        "batch.cc",
+        "c.cc",
+        "handles.h",
+    ],
     visibility = ["//frontends:__pkg__"],
     deps = ["//frontends/blocking"],
 )

@@ -2,36 +2,9 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-#include <cstring>
-#include <new>
-#include <utility>
+#include "frontends/c/handles.h"
 
-#include "dts/engine.h"
-
-// NOLINTBEGIN(readability-identifier-naming): dts/c.h names them.
-struct dts_engine {
-  dts::Engine engine;
-};
-struct dts_listener {
-  dts::Listener listener;
-  std::string address = listener.address().to_string();
-};
-struct dts_connection {
-  dts::Connection connection;
-};
-struct dts_message {
-  dts::Message message;
-  std::optional<std::uint32_t> notice = message.notice();
-};
-struct dts_region {
-  dts::Region region;
-};
-struct dts_info {
-  dts::ConnectionInfo info;
-  std::string peer = info.peer.to_string();
-};
-// NOLINTEND(readability-identifier-naming)
+using namespace dts::c;
 
 namespace {
 
@@ -44,70 +17,6 @@ static_assert(DTS_RIGHT_READ == static_cast<int>(dts::Rights::kRead) &&
 
 // Of a fixed size, so that running out of memory can be reported.
 thread_local char last_error[1024];
-
-int fail(Errc code, std::string_view message) {
-  last_error[message.copy(last_error, sizeof(last_error) - 1)] = '\0';
-  return static_cast<int>(code);
-}
-
-// The one place where failures become numbers. Below it, they are thrown.
-template <typename Body>
-int guard(Body body) {
-  try {
-    body();
-    return DTS_OK;
-  } catch (const dts::Exception& failure) {
-    return fail(failure.code(), failure.what());
-  } catch (const std::bad_alloc&) {
-    return fail(Errc::kExhausted, "out of memory");
-  } catch (const std::exception& failure) {
-    return fail(Errc::kSystem, failure.what());
-  }
-}
-
-[[noreturn]] void refuse(std::string why) {
-  throw dts::Exception({Errc::kInvalidArgument, std::move(why)});
-}
-
-template <typename T>
-T* need(T* argument, const char* name) {
-  if (argument == nullptr) refuse(std::string(name) + " is NULL");
-  return argument;
-}
-
-// The handle is allocated first, so that a lack of memory cannot lose a message or a connection.
-template <typename Handle, typename Make>
-int create(Handle** handle, Make make) {
-  return guard([&] {
-    *need(handle, "the pointer for the new handle") = nullptr;
-    *handle = new Handle{make().value()};
-  });
-}
-
-dts::Connection& connection_of(dts_connection* handle) {
-  return need(handle, "connection")->connection;
-}
-
-dts::Timeout timeout_of(std::int64_t timeout_ms) {
-  constexpr std::int64_t kLongestMs = INT64_MAX / 1'000'000;
-  if (timeout_ms < 0) return {};
-  return std::chrono::milliseconds(std::min(timeout_ms, kLongestMs));
-}
-
-dts::Buffer buffer_of(const dts_region* local, const void* data, std::size_t size) {
-  if (size == 0) return {};
-  need(data, "data");
-  if (local == nullptr) return {const_cast<void*>(data), size};
-  const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(data) -
-                                reinterpret_cast<std::uintptr_t>(local->region.buffer().data());
-  const dts::Buffer part = local->region.buffer(offset, size);
-  if (part.size() != size) refuse("the buffer is not inside the local region");
-  return part;
-}
-
-dts::RemoteSlice decode(const dts_slice* slice) {
-  return dts::RemoteSlice::decode(std::as_bytes(std::span(need(slice, "slice")->bytes))).value();
-}
 
 void encode(const dts::RemoteSlice& slice, dts_slice* into) {
   std::memcpy(need(into, "the pointer for the new slice")->bytes, slice.encode().data(),
@@ -130,6 +39,13 @@ const char* name_of(Enum value) {
 
 }  // namespace
 
+int dts::c::fail(Errc code, std::string_view message) {
+  last_error[message.copy(last_error, sizeof(last_error) - 1)] = '\0';
+  return static_cast<int>(code);
+}
+
+const char* dts_version() { return DTS_VERSION; }
+
 const char* dts_strerror(int error) {
   return name_of(static_cast<Errc>(error < 0 || error > UINT8_MAX ? UINT8_MAX : error));
 }
@@ -150,8 +66,15 @@ int dts_engine_create_from_yaml(const char* yaml, dts_engine** engine) {
 void dts_engine_destroy(dts_engine* engine) { delete engine; }
 
 int dts_listen(dts_engine* engine, const char* address, dts_listener** listener) {
-  return create(listener,
-                [&] { return need(engine, "engine")->engine.listen(need(address, "address")); });
+  return dts_listen_with(engine, address, nullptr, listener);
+}
+
+int dts_listen_with(dts_engine* engine, const char* address, const dts_listen_options* options,
+                    dts_listener** listener) {
+  return create(listener, [&] {
+    const bool shared = options != nullptr && read_sized(options, "options").shared != 0;
+    return need(engine, "engine")->engine.listen(need(address, "address"), {.shared = shared});
+  });
 }
 
 const char* dts_listener_address(const dts_listener* listener) {
@@ -161,6 +84,23 @@ const char* dts_listener_address(const dts_listener* listener) {
 int dts_accept(dts_listener* listener, int64_t timeout_ms, dts_connection** connection) {
   return create(connection, [&] {
     return need(listener, "listener")->listener.accept(timeout_of(timeout_ms));
+  });
+}
+
+int dts_listener_receive(dts_listener* listener, size_t bytes_max, int64_t timeout_ms,
+                         dts_connection** connection, dts_message** message) {
+  if (connection != nullptr) *connection = nullptr;
+  return create(message, [&] {
+    dts::Result<dts::Message> received = dts::Message();
+    const auto take = [&] {
+      dts::Incoming incoming =
+          need(listener, "listener")->listener.receive(timeout_of(timeout_ms), bytes_max).value();
+      received = std::move(incoming.message);
+      return std::move(incoming.connection);
+    };
+    need(connection, "the pointer for the connection");
+    *connection = new dts_connection{take()};
+    return received;
   });
 }
 
@@ -206,6 +146,10 @@ int dts_abort(dts_connection* connection) {
   return guard([&] { connection_of(connection).abort(); });
 }
 
+uint64_t dts_connection_id(const dts_connection* connection) {
+  return connection ? static_cast<uint64_t>(connection->connection.id()) : 0;
+}
+
 void dts_connection_destroy(dts_connection* connection) { delete connection; }
 
 int dts_send(dts_connection* connection, const dts_region* local, const void* data, size_t size,
@@ -219,6 +163,19 @@ int dts_receive(dts_connection* connection, size_t bytes_max, int64_t timeout_ms
                 dts_message** message) {
   return create(message, [&] {
     return connection_of(connection).receive(timeout_of(timeout_ms), bytes_max);
+  });
+}
+
+int dts_receive_into(dts_connection* connection, const dts_region* local, void* data, size_t size,
+                     int64_t timeout_ms, dts_result* result) {
+  return guard([&] {
+    dts_result& out = need_sized(result, "result");
+    const auto got = connection_of(connection)
+                         .receive_into(buffer_of(local, data, size), timeout_of(timeout_ms));
+    out = {out.struct_size, static_cast<int>(got.code())};
+    out.size = got.value().size;
+    out.flags = got->notice ? DTS_FLAG_NOTICE : 0;
+    out.value = got->notice.value_or(0);
   });
 }
 
@@ -311,6 +268,16 @@ int dts_compare_swap(dts_connection* connection, const dts_slice* word, uint64_t
     if (before) *before = value;
   });
 }
+
+int dts_interrupter_create(dts_interrupter** interrupter) {
+  return create(interrupter, &dts::Interrupter::for_this_thread);
+}
+
+void dts_interrupt(const dts_interrupter* interrupter) {
+  if (interrupter != nullptr) interrupter->interrupter.interrupt();
+}
+
+void dts_interrupter_destroy(dts_interrupter* interrupter) { delete interrupter; }
 
 int dts_pin(dts_connection* connection, const char* path) {
   return guard([&] { connection_of(connection).pin(need(path, "path")).value(); });

@@ -2,7 +2,9 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,6 +90,123 @@ static void one_sided_calls_reach_a_shared_region(void) {
   CHECK(dts_read(client, NULL, local, 8, &slice, kPatienceMs) == DTS_REVOKED);
   dts_region_destroy(target);
   dts_region_destroy(source);
+}
+
+static void a_batch_is_tested_awaited_and_cancelled(void) {
+  uint64_t words[2] = {0};
+  char text[8] = "payload", got[8] = "";
+  dts_region* target;
+  dts_slice slice;
+  dts_batch *batches[3] = {NULL}, *refused;
+  dts_result result = {sizeof result};
+  struct pollfd readable = {0, POLLIN};
+  size_t index;
+  dts_operation out[3] = {{sizeof *out, DTS_OP_WRITE, DTS_FLAG_NOTICE},
+                          {sizeof *out, DTS_OP_FETCH_ADD},
+                          {sizeof *out, DTS_OP_SEND, DTS_FLAG_LINKED}};
+  dts_operation in[2] = {{sizeof *in, DTS_OP_RECEIVE}, {sizeof *in, DTS_OP_RECEIVE}};
+  OK(dts_region_create(engine, words, sizeof words, DTS_RIGHT_ALL, &target));
+  OK(dts_region_share(target, &slice));
+  out[0].data = out[2].data = text;
+  out[0].size = out[2].size = in[1].size = sizeof text;
+  out[0].remote = out[1].remote = &slice;
+  out[0].remote_offset = 8;
+  out[0].operand = out[1].operand = 7;
+  in[1].data = got;
+
+  OK(dts_submit(server, in, 2, &batches[1]));
+  CHECK(!dts_batch_test(batches[1]) && dts_batch_wait(batches[1], 1) == DTS_TIMED_OUT);
+  REFUSED(dts_batch_result(batches[1], 0, &result), "not finished");
+  OK(dts_batch_fd(batches[1], &readable.fd));
+  OK(dts_submit(client, out, 3, &batches[2]));
+  CHECK(poll(&readable, 1, kPatienceMs) == 1 && dts_batch_test(batches[1]));
+  CHECK(dts_batch_wait_any(batches, 3, kPatienceMs, &index) == DTS_OK && index == 1);
+  OK(dts_batch_wait(batches[1], 0));
+  REFUSED(dts_batch_wait(batches[1], 0), "already been waited for");
+  CHECK(dts_batch_wait_any(batches, 3, kPatienceMs, &index) == DTS_OK && index == 2);
+  OK(dts_batch_result(batches[1], 0, &result));
+  CHECK(result.status == DTS_OK && result.flags == DTS_FLAG_NOTICE && result.value == 7);
+  CHECK(same(got, text) && same((char*)&words[1], text) && words[0] == 7);
+
+  OK(dts_submit(server, in, 2, &batches[0]));
+  OK(dts_batch_cancel(batches[0]));
+  CHECK(dts_batch_wait(batches[0], 0) == DTS_CANCELLED);
+
+  out[1].kind = 0;
+  REFUSED(dts_submit(client, out, 3, &refused), "operation 1: kind");
+  out[1].struct_size = 0;
+  REFUSED(dts_submit(client, out, 3, &refused), "struct_size");
+  REFUSED(dts_submit(client, out, SIZE_MAX, &refused), "over the limit");
+  OK(dts_send(client, NULL, "next", 5, kPatienceMs));
+  OK(dts_receive_into(server, NULL, got, sizeof got, kPatienceMs, &result));
+  CHECK(refused == NULL && result.size == 5 && result.flags == 0 && same(got, "next"));
+  for (index = 0; index < 3; ++index) dts_batch_destroy(batches[index]);
+  dts_region_destroy(target);
+}
+
+static void a_later_versions_struct_works_unless_it_asks_for_more(void) {
+  struct {
+    dts_operation known;
+    uint64_t later;
+  } flushes[2] = {{{sizeof *flushes, DTS_OP_FLUSH}}, {{sizeof *flushes, DTS_OP_FLUSH}}};
+  dts_batch* batch;
+  char version[20];
+  OK(dts_submit(client, &flushes->known, 2, &batch));
+  OK(dts_batch_wait(batch, kPatienceMs));
+  dts_batch_destroy(batch);
+  flushes[1].later = 1;
+  CHECK(dts_submit(client, &flushes->known, 2, &batch) == DTS_UNSUPPORTED && says(DTS_VERSION));
+  snprintf(version, sizeof version, "%d.%d.%d", DTS_VERSION_MAJOR, DTS_VERSION_MINOR,
+           DTS_VERSION_PATCH);
+  CHECK(same(dts_version(), version));
+  CHECK(DTS_VERSION_AT_LEAST(0, 1, 99) && !DTS_VERSION_AT_LEAST(DTS_VERSION_MAJOR + 1, 0, 0));
+}
+
+static void a_listener_yields_messages_and_then_the_end(void) {
+  dts_connection* from;
+  dts_message* message;
+  CHECK(dts_listener_receive(listener, 10, 1, &from, &message) == DTS_TIMED_OUT && from == NULL);
+  OK(dts_send(client, NULL, "ask", 3, kPatienceMs));
+  OK(dts_listener_receive(listener, 10, kPatienceMs, &from, &message));
+  CHECK(dts_message_size(message) == 3 && dts_connection_id(from) == dts_connection_id(server));
+  OK(dts_send(from, NULL, "answer", 6, kPatienceMs));
+  dts_message_destroy(message);
+  dts_connection_destroy(from);
+  expect_text(client, "answer");
+  OK(dts_close(client, kPatienceMs));
+  CHECK(dts_listener_receive(listener, 10, kPatienceMs, &from, &message) == DTS_CLOSED);
+  CHECK(from != NULL && message == NULL);
+  dts_connection_destroy(from);
+}
+
+static void a_port_is_shared_only_on_request(void) {
+  const dts_listen_options options = {sizeof options, 1};
+  dts_engine* other;
+  dts_listener *first, *second;
+  OK(dts_engine_create_from_yaml("", &other));
+  OK(dts_listen_with(engine, "127.0.0.1:0", &options, &first));
+  CHECK(dts_listen(other, dts_listener_address(first), &second) != DTS_OK);
+  OK(dts_listen_with(other, dts_listener_address(first), &options, &second));
+  dts_listener_destroy(first);
+  dts_listener_destroy(second);
+  dts_engine_destroy(other);
+}
+
+static dts_interrupter* interrupter;
+static void on_alarm(int number) {
+  (void)number;
+  dts_interrupt(interrupter);
+}
+
+static void a_signal_handler_interrupts_a_call(void) {
+  dts_message* message;
+  OK(dts_interrupter_create(&interrupter));
+  signal(SIGALRM, on_alarm);
+  raise(SIGALRM);
+  CHECK(dts_receive(server, 10, DTS_FOREVER, &message) == DTS_INTERRUPTED && says("interrupted"));
+  OK(dts_send(client, NULL, "after", 5, kPatienceMs));
+  expect_text(server, "after");
+  dts_interrupter_destroy(interrupter);
 }
 
 static void a_connect_goes_on_to_the_next_address(void) {
@@ -256,6 +375,11 @@ int main(void) {
   every_error_has_its_words();
   run(messages_arrive_and_then_the_stream_ends);
   run(one_sided_calls_reach_a_shared_region);
+  run(a_batch_is_tested_awaited_and_cancelled);
+  run(a_later_versions_struct_works_unless_it_asks_for_more);
+  run(a_listener_yields_messages_and_then_the_end);
+  run(a_port_is_shared_only_on_request);
+  run(a_signal_handler_interrupts_a_call);
   run(a_connect_goes_on_to_the_next_address);
   run(a_pin_shows_in_the_info);
   run(another_thread_can_end_a_wait_and_has_its_own_error);

@@ -16,9 +16,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "dts/asio_calls.h"
 #include "dts/dts.h"
@@ -26,8 +29,7 @@
 namespace dts {
 
 // Each operation is that of Connection. A receive honours every type of cancellation, and loses
-// nothing. The others honour `terminal`: they may still take effect, and cancelling one that has
-// begun on a Region's buffer aborts the connection.
+// nothing. The others honour `terminal`: they may still take effect, and the connection lives on.
 class AsyncConnection {
   using ErrorCode = boost::system::error_code;
   using Cancellation = boost::asio::cancellation_type;
@@ -37,7 +39,7 @@ class AsyncConnection {
   auto initiate(Token&& token, Cancellation honoured, Begin begin, Finish finish) {
     return caller_.initiate<T, Signature>(
         std::forward<Token>(token), honoured,
-        [this, begin](Callbacks::Done<T> done) -> Callbacks::Cancel {
+        [this, begin = std::move(begin)](Callbacks::Done<T> done) -> Callbacks::Cancel {
           if (connection_) return begin(*connection_, std::move(done));
           done(Error{Errc::kClosed, "there is no connection"});
           return nullptr;
@@ -77,7 +79,7 @@ class AsyncConnection {
     connection_.swap(replaced.connection_);
     return *this;
   }
-  // Cancels, and leaves the close to the engine's thread: it does not wait. So a path policy or
+  // Cancels, and leaves the close to the engine's thread: it waits for no peer. So a path policy or
   // listener must own what it uses.
   ~AsyncConnection() {
     cancel();
@@ -85,8 +87,8 @@ class AsyncConnection {
   }
 
   executor_type get_executor() const noexcept { return caller_.executor(); }
-  // For info(), pin() and the like, which wait only for a turn of the engine's thread. Throws if
-  // there is no connection.
+  // For info(), pin() and the like, which do not wait for the peer. Throws if there is no
+  // connection.
   Connection& blocking() { return connection_.value(); }
   void cancel() { caller_.cancel(); }  // Every pending operation, as `terminal` does.
 
@@ -151,6 +153,21 @@ class AsyncConnection {
         });
   }
 
+  // Completes with (error_code, std::vector<Event>): the error of Batch::wait(), and
+  // Batch::results(). Every buffer is used in place, and so is a scatter-gather list until the
+  // operation has been initiated.
+  template <typename Token>
+  auto async_submit(std::span<const Operation> operations, Token&& token) {
+    const auto results = std::make_shared<std::vector<Event>>();
+    return initiate<void, void(ErrorCode, std::vector<Event>)>(
+        std::forward<Token>(token), Cancellation::terminal,
+        [results, all = std::vector(operations.begin(), operations.end())](Connection& connection,
+                                                                           auto done) {
+          return Callbacks::submit(connection, all, results, std::move(done));
+        },
+        [results](ErrorCode error, auto&) { return std::tuple(error, std::move(*results)); });
+  }
+
   // These complete with (error_code, the word's earlier value).
   template <typename Token>
   auto async_fetch_add(const RemoteSlice& word, std::uint64_t addend, Token&& token) {
@@ -199,7 +216,7 @@ class AsyncListener {
     std::swap(listener_, replaced.listener_);
     return *this;
   }
-  ~AsyncListener() { cancel(); }  // Then it closes, which takes a turn of the engine's thread.
+  ~AsyncListener() { cancel(); }  // Then it closes.
 
   executor_type get_executor() const noexcept { return caller_.executor(); }
   const Address& address() const { return listener_.address(); }

@@ -24,6 +24,7 @@
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "dts/callbacks.h"
 
@@ -122,13 +123,18 @@ class Calls : public std::enable_shared_from_this<Calls> {
   }
 
   void cancel(Key first, Key last) {
-    const std::lock_guard lock(mutex_);
+    std::vector<Callbacks::Cancel> cancels;
+    std::unique_lock lock(mutex_);
     // Latest first: cancelling one must not let those behind it start.
     const auto begin = calls_.lower_bound(first);
     for (auto at = calls_.upper_bound(last); at != begin;) {
       Call& call = *(--at)->second;
-      if (!call.finished && call.cancel && !std::exchange(call.cancelled, true)) call.cancel();
+      if (!call.finished && call.cancel && !std::exchange(call.cancelled, true))
+        cancels.push_back(call.cancel);
     }
+    // Cancelling may copy a long buffer, and the engine's thread needs the lock meanwhile.
+    lock.unlock();
+    for (const Callbacks::Cancel& each : cancels) each();
   }
 
   // Destroys the handlers, once the engines have let go of their buffers.

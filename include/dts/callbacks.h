@@ -6,20 +6,23 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "dts/engine.h"
 
 namespace dts {
 
-// Any thread may call. Each call runs its `done` exactly once, usually on the engine's thread.
-// There `done` must not wait, throw, make a blocking call of dts, or destroy a handle. The caller
-// must keep an Engine handle until `done` has run.
+// Any thread may call. Each call runs its `done` exactly once: before it returns, or on the
+// engine's thread. `done` must not wait, throw, make a blocking call of dts, or destroy a handle.
+// The caller must keep an Engine handle until `done` has run.
 class Callbacks {
  public:
   template <typename T = void>
   using Done = std::function<void(Result<T>)>;
-  // Makes the call time out now, if it still can. Any thread may use it, while the engine lives.
+  // Makes the call time out now, if it still can, which may copy its buffers. It never runs
+  // `done` itself. Any thread may use
+  // it, while the engine lives.
   using Cancel = std::function<void()>;
 
   struct Outcome {
@@ -38,18 +41,22 @@ class Callbacks {
   // `skip_empty` drops notices and messages of no bytes.
   static Cancel receive(Connection& connection, std::size_t bytes_max, bool skip_empty,
                         Done<Message> done);
-  // Any operation but a receive or a close. A single buffer from a Region is used in place, and
-  // cancelling then aborts the connection. Other memory is not touched after this returns.
+  // Any operation but a receive or a close. A single buffer from a Region is used in place. Other
+  // memory is not touched after this returns.
   static Cancel submit(Connection& connection, const Operation& operation, Done<Outcome> done);
+  // As Connection::submit(). It fills `results` before it runs `done`, unless it starts nothing.
+  static Cancel submit(Connection& connection, std::span<const Operation> operations,
+                       std::shared_ptr<std::vector<Event>> results, Done<> done);
   static Cancel close(Connection& connection, Done<> done);
   static Cancel abort(Connection& connection, Done<> done);
   // Does what the destructor would, in the background. It ignores a moved-from handle.
   static void release(Connection connection);
 
  private:
-  // Adapts `done` to take a connection's internal state, which it wraps in a Connection handle.
-  static Done<std::shared_ptr<blocking::PendingCalls>> wrap(blocking::EngineThread& engine_thread,
-                                                            Done<Connection> done);
+  // Starts a call that yields a connection.
+  template <typename Pending>
+  static Cancel open(blocking::EngineState& engine, std::shared_ptr<Pending> pending,
+                     Done<Connection> done);
 };
 
 }  // namespace dts

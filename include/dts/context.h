@@ -17,7 +17,8 @@ namespace dts {
 
 namespace runtime {
 class ContextImpl;
-}
+struct ContextAccess;
+}  // namespace runtime
 
 enum class MemoryKind : std::uint8_t { kHost, kCuda, kRocm, kDmaBuf };  // Only kHost is supported.
 
@@ -74,7 +75,7 @@ class Context {
   Result<Region> register_region(Buffer memory, const RegionOptions& options = {}) const;
 
  private:
-  friend class Worker;
+  friend struct runtime::ContextAccess;
   explicit Context(std::shared_ptr<runtime::ContextImpl> impl) : impl_(std::move(impl)) {}
 
   std::shared_ptr<runtime::ContextImpl> impl_;

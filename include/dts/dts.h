@@ -9,14 +9,17 @@
 #pragma once
 
 #include "dts/address.h"
+#include "dts/batch.h"
 #include "dts/config.h"
 #include "dts/connection_info.h"
 #include "dts/context.h"
 #include "dts/engine.h"
 #include "dts/error.h"
 #include "dts/event.h"
+#include "dts/interrupter.h"
 #include "dts/logging.h"
 #include "dts/operation.h"
 #include "dts/remote_slice.h"
 #include "dts/rights.h"
+#include "dts/version.h"
 #include "dts/worker.h"

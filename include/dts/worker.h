@@ -4,7 +4,6 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string_view>
 
@@ -18,13 +17,20 @@
 namespace dts {
 
 namespace runtime {
+class BackgroundWorker;
 class WorkerImpl;
-struct WorkerAccess;
 }  // namespace runtime
 
 struct ListenerInfo {
   std::uint64_t id = 0;  // In the kConnected event of each connection that it accepts.
   Address address;       // With the port that was picked.
+};
+
+struct WorkerOptions {
+  // A thread polls whenever the application has not called for a millisecond, so that transfers and
+  // failover go on while it computes. Events, and policies, still wait for poll(). Each call then
+  // takes a lock.
+  bool background_progress = false;
 };
 
 struct ListenOptions {
@@ -37,7 +43,8 @@ struct ListenOptions {
 enum class Role : std::uint8_t { kConnecting, kAccepting };
 
 // One thread at a time may use a worker; only wake() is safe from others. No call but poll() waits.
-// All protocol work, failover included, happens inside poll(), so both ends must keep calling it.
+// Without background progress, all protocol work, failover included, happens inside poll(), so both
+// ends must keep calling it.
 //
 // Destroying a worker first delivers the sends and notices that have completed, as exit() does for
 // a worker that is still alive. That waits for the peer's library, for `session_timeout` at most,
@@ -47,7 +54,7 @@ enum class Role : std::uint8_t { kConnecting, kAccepting };
 // connection. The parent's worker is not disturbed.
 class Worker {
  public:
-  static Result<Worker> create(const Context& context);
+  static Result<Worker> create(const Context& context, const WorkerOptions& options = {});
   Worker(Worker&& other) noexcept;
   Worker& operator=(Worker&& other) noexcept;
   ~Worker();
@@ -103,10 +110,11 @@ class Worker {
   Result<ConnectionInfo> info(ConnectionId connection) const;
 
  private:
-  friend struct runtime::WorkerAccess;
-  explicit Worker(std::unique_ptr<runtime::WorkerImpl> impl);
+  Worker() = default;
 
-  std::unique_ptr<runtime::WorkerImpl> impl_;
+  // It owns one of these, and the other is null.
+  runtime::WorkerImpl* bare_ = nullptr;
+  runtime::BackgroundWorker* background_ = nullptr;
 };
 
 }  // namespace dts

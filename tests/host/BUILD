@@ -13,7 +13,7 @@ cc_library(
     ],
     visibility = ["//tests:__subpackages__"],
     deps = [
-        "//dts/worker",
+        "//frontends/worker",
         "//third_party:gtest_main",
     ],
 )
@@ -80,6 +80,38 @@ cc_test(
     size = "medium",
     env = {"DTS_TEST_PATH": "transport: datagram"},
     deps = [":operations"],
+)
+
+cc_library(
+    name = "engine",
+    testonly = True,
+    srcs = [
+        "engine_batch_test.cc",
+        "engine_listener_test.cc",
+        "engine_rig.h",
+        "engine_threads_test.cc",
+        "engine_timeout_test.cc",
+    ],
+    deps = [
+        ":rig",
+        "//frontends",
+        "//third_party:boost",
+    ],
+    alwayslink = True,
+)
+
+cc_test(
+    name = "engine_test",
+    size = "medium",
+    deps = [":engine"],
+)
+
+cc_test(
+    name = "engine_over_udp_test",
+    size = "medium",
+    args = ["--gtest_filter=-*ThroughCuts"],
+    env = {"DTS_TEST_PATH": "transport: datagram"},
+    deps = [":engine"],
 )
 
 cc_test(

@@ -49,6 +49,23 @@ TEST(Allocation, ASetUpCallFailsAloneAndSaysWhy) {
   }
 }
 
+class Relistening : public Rig {};
+
+TEST_F(Relistening, AListenThatFailsLeavesAStoppedPortStopped) {
+  const Config config = config_of("paths: [{name: tcp, transport: tcp}]");
+  End& server = add_end(config);
+  const ListenerInfo first = server.worker->listen(address_of("127.0.0.1:0")).value();
+  connect(add_end(config), first.address, server);  // It keeps the port open.
+  server.worker->stop_listening(first.id);
+  for (std::size_t spared = 0;; ++spared) {
+    if (AllocationFailure(spared).run([&] { return server.worker->listen(first.address); })) break;
+    End& late = add_end(config);
+    late.connection = late.worker->connect(first.address).value();
+    until([&] { return late.count(Kind::kClosed) + late.count(Kind::kConnected) != 0; });
+    ASSERT_EQ(late.count(Kind::kConnected), 0) << spared;
+  }
+}
+
 // One end of a connection that posts a list of operations, as far as it is let.
 struct Party {
   void post(AllocationFailure& failure) {

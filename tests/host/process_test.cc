@@ -104,6 +104,42 @@ const Ending kEndings[] = {
        send_all(connection);
        std::exit(0);
      }},
+    {"ExitFromAHandlerThatInterruptsAWaitingCall", Errc::kOk,
+     [](const Address& address) {
+       static Connection connection = make_engine().connect(address).value();
+       send_all(connection);
+       while (connection.info()->condition != Condition::kSlowReceiver)
+         (void)connection.receive(1ms);
+       // A call is refused if the signal has come inside the engine's lock.
+       std::signal(SIGALRM, [](int) {
+         if (connection.info()) std::exit(0);
+       });
+       ::ualarm(20'000, 20'000);
+       (void)connection.receive();
+     }},
+    {"AnExitHandlerJoinsAThreadThatFlushes", Errc::kOk,
+     [](const Address& address) {
+       static Connection connection = make_engine().connect(address).value();
+       connection.flush().value();
+       std::atexit([] {
+         std::thread([] {
+           connection.flush().value();
+           send_all(connection);
+         }).join();
+       });
+       std::signal(SIGALRM, [](int) {
+         if (connection.info()) std::exit(0);
+       });
+       ::ualarm(20'000, 20'000);
+       (void)connection.receive();
+     }},
+    {"BackgroundWorkerExit", Errc::kPeerLost,
+     [](const Address& address) {
+       End end(config_of(kYaml));
+       end.worker = Worker::create(end.context, {.background_progress = true}).value();
+       send_all(end, address);
+       std::exit(0);
+     }},
     {"SendsFromAnExitHandler", Errc::kPeerLost,
      [](const Address& address) {
        static Connection* connection = nullptr;
@@ -245,6 +281,7 @@ TEST(Fork, AChildsCallsFailAndItsDestructorsLeaveTheParentAlone) {
   };
   std::optional<Handles> held(std::in_place);
   std::string heard;
+  std::optional batch = held->client.submit(std::array{Operation::receive(heard)}).value();
   held->async.async_receive([&](auto, const Message& got) { heard = got.text(); });
   Connection async_peer = held->listener.accept().value();
 
@@ -258,8 +295,12 @@ TEST(Fork, AChildsCallsFailAndItsDestructorsLeaveTheParentAlone) {
         names_the_fork(held->engine.context().register_region(held->word)) &&
         names_the_fork(Worker::create(held->engine.context())) &&
         held->region.revoke().code == Errc::kUnsupported;
+    const bool batch_fails = batch->test() && names_the_fork(batch->wait());
+    batch.reset();
     held.reset();
-    return all_fail && make_engine().connect(address).value().send("from the child") ? 0 : 1;
+    return all_fail && batch_fails && make_engine().connect(address).value().send("from the child")
+               ? 0
+               : 1;
   });
   held->io.notify_fork(boost::asio::io_context::fork_parent);
 

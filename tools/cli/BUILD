@@ -40,7 +40,6 @@ cc_binary(
         "//base",
         "//base:io",
         "//base:units",
-        "//base:version",
         "//frontends",
         "//third_party:boost_json",
         "//third_party:boost_program_options",

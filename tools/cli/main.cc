@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "base/version.h"
+#include "dts/version.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/process.h"
 
@@ -44,7 +44,7 @@ int dispatch(std::vector<std::string> words, std::string& program) {
   if (words[at] == "help" && at + 1 < words.size()) words = {words[std::exchange(at, 0) + 1], "-h"};
   const std::string name = words[at];
   if (name == "--version") {
-    print_result(fmt::format("dts {}\n", kVersion));
+    print_result("dts " DTS_VERSION "\n");
     return 0;
   }
   if (name == "--help" || name == "-h" || name == "help") {

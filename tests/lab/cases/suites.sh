@@ -27,6 +27,14 @@ slow_operations_over_ud() { operations_over "transport: datagram, carrier: ud, i
 slow_operations_over_iwarp() {
   renew_iwarp && operations_over "transport: iwarp, interface: eth1"
 }
+engine_over() { DTS_TEST_PATH=$1 gtest tests/host/engine_test --gtest_filter="$2"; }
+test_timeouts_over_roce() { engine_over "transport: roce, interface: eth0" 'Timeouts.*'; }
+slow_engine_over_roce() {
+  engine_over "transport: roce, interface: eth0" '-Timeouts.*:*ThroughCuts'
+}
+slow_timeouts_over_iwarp() {
+  renew_iwarp && engine_over "transport: iwarp, interface: eth1" 'Timeouts.*'
+}
 test_each_set_up_call_fails() { gtest tests/lab/set_up_faults_test; }
 test_lifetimes_on_roce() { gtest tests/lab/lifetime_test; }
 # In four parts, each well within gtest's time limit.

@@ -1,0 +1,11 @@
+cc_library(
+    name = "progress",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    linkopts = ["-pthread"],
+    visibility = ["//:progress_and_above"],
+    deps = ["//dts/worker"],
+)
