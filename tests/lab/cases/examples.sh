@@ -53,3 +53,18 @@ test_example_block_store_passes_a_drill() {
   wait "$client"
   [[ $(grep -cE 'after ([2-9]|[0-9]{2,}) switches' "$TMPDIR/load.log") == 2 ]]
 }
+
+test_example_kv_cache_survives_a_blackhole() {
+  local packets client
+  on_b source tests/lab/cases/examples.sh
+  on_b start_example kvcache/kvserver :7471
+  packets=$(roce_packets)
+  bazel-bin/examples/kvcache/kvclient "$PEER1:7471" prompt &>"$TMPDIR/load.log" &
+  client=$!
+  wait_for 60 grep -q "verified on fast" "$TMPDIR/load.log"
+  roce_packets_over $((packets + 1024))
+  on_both blackhole eth0
+  wait_for 60 grep -q "verified on spare" "$TMPDIR/load.log"
+  kill "$client"
+  wait "$client"
+}

@@ -1,0 +1,28 @@
+cc_library(
+    name = "protocol",
+    hdrs = ["protocol.h"],
+    deps = ["//frontends"],
+)
+
+cc_binary(
+    name = "kvserver",
+    srcs = ["server.cc"],
+    deps = [":protocol"],
+)
+
+cc_binary(
+    name = "kvclient",
+    srcs = ["client.cc"],
+    deps = [":protocol"],
+)
+
+sh_test(
+    name = "kvcache_test",
+    size = "small",
+    srcs = ["kvcache_test.sh"],
+    data = [
+        ":kvclient",
+        ":kvserver",
+    ],
+    deps = ["//tests/shell:cases"],
+)
