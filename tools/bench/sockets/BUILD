@@ -23,6 +23,15 @@ cc_binary(
 )
 
 cc_binary(
+    name = "batch_load",
+    srcs = ["batch_load.cc"],
+    deps = [
+        "//frontends",
+        "//tools/bench:require",
+    ],
+)
+
+cc_binary(
     name = "unborrowed",
     srcs = ["unborrowed.cc"],
     deps = [":common"],

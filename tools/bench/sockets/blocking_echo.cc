@@ -1,5 +1,5 @@
-// The loads of echo.h over the blocking API: a message for each write, from plain memory. With
-// `halves`, a block goes as two messages, which the largest `eager_limit` covers.
+// The loads of echo.h over the blocking API: a message for each write, from plain memory. It reads
+// with receive(), or with `into` into a buffer of its own.
 #include <cstdlib>
 #include <string_view>
 
@@ -16,30 +16,21 @@ Result<T> checked(Result<T> result) {
   std::exit(1);
 }
 
-// The calls have no timeout, because a call with a timeout has to copy its data.
 class Channel {
  public:
-  Channel(Result<Connection> made, std::size_t message_bytes_max)
-      : connection_(std::move(*checked(std::move(made)))), message_bytes_max_(message_bytes_max) {}
+  Channel(Result<Connection> made, bool into)
+      : connection_(std::move(*checked(std::move(made)))), buffer_(into ? kBlockBytesMax : 0) {}
 
-  void put(std::span<const std::byte> bytes) {
-    while (!bytes.empty()) {
-      const std::size_t size = std::min(bytes.size(), message_bytes_max_);
-      (void)checked(connection_.send(ConstBuffer(bytes.data(), size)));
-      bytes = bytes.subspan(size);
-    }
-  }
-  std::byte get(std::size_t size) {
-    const auto first = checked(connection_.receive());
-    for (std::size_t got = first->bytes().size(); got < size;) {
-      got += checked(connection_.receive())->bytes().size();
-    }
-    return first->bytes()[0];
+  void put(std::span<const std::byte> bytes) { (void)checked(connection_.send(bytes)); }
+  std::byte get(std::size_t /*size*/) {
+    if (buffer_.empty()) return checked(connection_.receive())->bytes()[0];
+    (void)checked(connection_.receive_into(buffer_));
+    return buffer_[0];
   }
 
  private:
   Connection connection_;
-  std::size_t message_bytes_max_;
+  std::vector<std::byte> buffer_;
 };
 
 }  // namespace
@@ -47,21 +38,20 @@ class Channel {
 
 int main(int argc, char** argv) {
   using namespace dts::bench;
-  const bool halves = argc == 5 && std::string_view(argv[4]) == "halves";
-  const std::string_view role = argc == 4 || halves ? argv[1] : "";
+  const bool into = argc == 5 && std::string_view(argv[4]) == "into";
+  const std::string_view role = argc == 4 || into ? argv[1] : "";
   if (role != "serve" && role != "dial") {
-    std::cerr << "usage: blocking_echo serve|dial IPV4_ADDRESS PORT [halves]\n";
+    std::cerr << "usage: blocking_echo serve|dial IPV4_ADDRESS PORT [into]\n";
     return 2;
   }
   const std::string address = std::string(argv[2]) + ':' + argv[3];
-  const std::size_t message_bytes_max = halves ? kBlockBytes / 2 : kBlockBytes;
   const auto engine = checked(dts::Engine::create());
   if (role == "serve") {
     auto listener = checked(engine->listen(address));
     std::cout << listener->address().port() << " is listening" << std::endl;
-    Channel channel(listener->accept(), message_bytes_max);
+    Channel channel(listener->accept(), into);
     serve(channel);
   }
-  Channel channel(engine->connect(address), message_bytes_max);
+  Channel channel(engine->connect(address), into);
   run_commands(channel);
 }

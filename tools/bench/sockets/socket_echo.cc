@@ -19,7 +19,7 @@ class Channel {
 
  private:
   int fd_;
-  std::vector<std::byte> buffer_{kBlockBytes};
+  std::vector<std::byte> buffer_{kBlockBytesMax};
 };
 
 }  // namespace

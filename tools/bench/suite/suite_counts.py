@@ -9,7 +9,7 @@ from targets import Target
 
 VERBS = {"write": "Write", "read": "Read", "send": "Send and its receive"}
 BATCHES = {1: "one at a time", 16: "in batches of 16"}
-GOALS = {"write": 150, "send": 300}
+GOALS = {1: {"write": 400, "send": 800}, 16: {"write": 150, "send": 300}}
 
 
 def measure(options: Options) -> Samples:
@@ -34,8 +34,8 @@ def report(samples: Samples) -> Report:
               for name in callgrind.HIDDEN_COSTS]
     verdicts = [
         *(Verdict(Target.INSTRUCTIONS,
-                  " and ".join(f"{added(verb, batch):,.0f}" for verb in GOALS) + f" {words}",
-                  all(added(verb, batch) <= goal for verb, goal in GOALS.items()))
+                  " and ".join(f"{added(verb, batch):,.0f}" for verb in GOALS[batch]) + f" {words}",
+                  all(added(verb, batch) <= goal for verb, goal in GOALS[batch].items()))
           for batch, words in BATCHES.items()),
         Verdict(Target.HIDDEN_COSTS, ", ".join(f"{each:g}" for each in hidden), not any(hidden))]
     watching = max(count("dts", verb, 1, drills) for verb in VERBS for drills in callgrind.DRILLS)

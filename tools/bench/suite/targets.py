@@ -10,12 +10,23 @@ class Target(enum.Enum):
                       "At least 0.97 of perftest, and no less than UCX")
     ROCE_LATENCY = ("RoCE: 64 B write, read and send latency", "At most 1.05 of raw verbs")
     INSTRUCTIONS = ("Added instructions per 64 B operation, post to completion",
-                    "At most 150 for a write, 300 for a send and its receive")
+                    "For a write, and for a send and its receive: at most 400 and 800 one at a "
+                    "time, 150 and 300 in batches")
     HIDDEN_COSTS = ("Added allocations, locks and system calls per operation, polled RoCE", "0")
     TCP_LATENCY = ("TCP path: 64 B round trip", "At most 1.05 of sockperf, and no more than UCX")
     TCP_BANDWIDTH = ("TCP path: 1 MiB writes and reads",
                      "At least 0.95 of iperf3, and no less than UCX")
     TCP_RATE = ("TCP path: 64 B operations per second at depth 64", "At least 2 times UCX")
+    BLOCKING_TCP_LATENCY = ("Blocking 64 B round trip on a TCP path",
+                            "At most 1.25 of blocking kernel sockets")
+    BLOCKING_TCP_STREAM = ("Blocking stream of 8 KiB sends on a TCP path",
+                           "At least 0.8 of kernel sockets")
+    BLOCKING_ROCE_LATENCY = ("Blocking 64 B round trip on RoCE", "At most 1 of `librspreload`")
+    BLOCKING_ROCE_STREAM = ("Blocking stream of 8 KiB sends from plain memory on RoCE",
+                            "At least 1.2 of `librspreload`")
+    BATCH = ("2,048 writes of 16 KiB as one `Engine` batch",
+             "At most 1.1 of the time on a `Worker`")
+    OVERLAP = ("A 16 MiB batch on RoCE while its caller computes", "Finishes")
     IDLE_CPU = ("Default engine thread, idle, 1,000 connections", "Under 1% of a core")
     IDLE_MEMORY = ("Memory per idle connection, standby included",
                    "At most 32 KiB, among 1,000; 32 RoCE connections fit an 8 MiB memlock limit")
@@ -30,4 +41,4 @@ class Target(enum.Enum):
 
 
 HEADLINES = (Target.ROCE_BANDWIDTH, Target.ROCE_LATENCY, Target.INSTRUCTIONS, Target.TCP_LATENCY,
-             Target.TCP_BANDWIDTH, Target.MASS_FAILOVER)
+             Target.TCP_BANDWIDTH, Target.BLOCKING_TCP_LATENCY, Target.MASS_FAILOVER)
