@@ -15,8 +15,9 @@
 #include "tests/host/rig.h"
 
 // A child starts an engine although its parent has threads, and one exits from a signal handler.
+// The sanitizer's own pause at exit would last as long as dts holds the other threads.
 extern "C" const char* __tsan_default_options() {  // NOLINT: the sanitizer's own name.
-  return "die_after_fork=0:report_signal_unsafe=0:report_thread_leaks=0";
+  return "die_after_fork=0:report_signal_unsafe=0:report_thread_leaks=0:atexit_sleep_ms=0";
 }
 // A child that calls exit() holds its parent's memory, and handles that it never destroys.
 extern "C" const char* __lsan_default_options() {  // NOLINT
