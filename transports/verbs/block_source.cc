@@ -49,6 +49,12 @@ bool BlockSource::has_spare_memlock(std::size_t size) {
   return pooled_bytes + size <= limit.rlim_cur / 2 || may_lock_any();
 }
 
+bool BlockSource::has_unlimited_memlock() {
+  rlimit limit{};
+  return (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY) ||
+         may_lock_any();
+}
+
 Result<std::shared_ptr<PinnedBlock>> BlockSource::pin() const {
   auto pages = map_pages(block_bytes_);
   if (!pages) return pages.error();

@@ -33,6 +33,8 @@ class BlockSource {
   // Whether the pools of this process can pin that much more, and still leave half of
   // RLIMIT_MEMLOCK to regions and to new links.
   static bool has_spare_memlock(std::size_t size);
+  // Whether no limit binds this process, so that what it unpins it can pin again.
+  static bool has_unlimited_memlock();
 
   Reactor& reactor() const { return reactor_; }
   const Device& device() const { return *device_; }

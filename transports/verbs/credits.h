@@ -33,6 +33,12 @@ class Credits {
   bool peer_window_has_grown() const { return peer_window_ > peer_resting_window_; }
   // A release leaves a slot, so that the end can still send and return the slot of an update.
   bool may_release() const { return peer_window_has_grown() && data_slots_ > 1; }
+  // Whether an update may be on its way, or may follow from what this end has sent so far. A peer
+  // that is told of a shortage may owe more than it was sent, because it grows its window.
+  bool may_get_update() const {
+    const std::uint32_t spent = peer_window_ - data_slots_;
+    return spent >= (has_run_out_ ? 1 : update_slots_min(peer_window_));
+  }
 
   // Sets one slot aside for good, for a SEND that carries no header.
   void keep_slot() { --data_slots_; }
@@ -41,7 +47,10 @@ class Credits {
   void write_header(SendKind kind, std::byte* header) {
     --(kind == SendKind::kUpdate ? update_slots_ : data_slots_);
     if (kind == SendKind::kRelease) --peer_window_;
-    if (kind == SendKind::kData && data_slots_ == 0) window_news_ |= out_of_slots_flag_;
+    if (kind == SendKind::kData && data_slots_ == 0) [[unlikely]] {
+      window_news_ |= out_of_slots_flag_;
+      has_run_out_ = true;
+    }
     ByteWriter({header, kSendHeaderBytes})
         .put(kind, std::exchange(data_owed_, 0), std::exchange(update_owed_, 0),
              std::exchange(window_news_, 0));
@@ -63,6 +72,7 @@ class Credits {
       return false;
     }
     update_slots_ += updates;
+    if (data_slots_ == peer_window_) has_run_out_ = false;
     return true;
   }
 
@@ -125,6 +135,7 @@ class Credits {
   std::uint8_t out_of_slots_flag_ = 0;
   std::uint8_t peer_window_ = kFixedWindow;
   std::uint8_t peer_resting_window_ = kFixedWindow;
+  bool has_run_out_ = false;  // Since read_header() last saw every slot returned.
 
   std::uint8_t data_owed_ = 0;
   std::uint8_t update_owed_ = 0;

@@ -125,6 +125,7 @@ class RcLink : public Link,
 
   void on_block_granted() final;
   void on_block_kept() final { watch_for_rest(); }
+  void on_block_changed() final { queues_.review_update_slot(); }
 
   void report_done_before(std::uint32_t end);
   void hold(ReceiveBuffer& buffer);

@@ -25,7 +25,21 @@ Result<> RcQueues::start(std::uint8_t peer_resting_window, CompletionHandler& li
   const bool is_adaptive = peer_resting_window != 0;
   if (is_adaptive) credits_ = Credits(limits_.resting, peer_resting_window);
   sends_.set_slot_bytes(is_adaptive ? kSlotBytes : kFixedSlotBytes);
-  return receives_.start(credits_.window() + 1, link);
+  if (auto started = receives_.start(credits_.window() + 1, link); !started) return started;
+  // Only a shared queue can pass a posted buffer on to another link. Under a limit, regions could
+  // take the memory that the slot needs in order to come back.
+  if (credits_.window() == 1 && receives_.is_shared() && BlockSource::has_unlimited_memlock()) {
+    update_slot_ = UpdateSlot::kPosted;
+  }
+  return {};
+}
+
+void RcQueues::review_update_slot() {
+  if (update_slot_ == UpdateSlot::kPermanent) return;
+  const bool is_needed = sends_.has_block() || credits_.may_get_update();
+  const UpdateSlot wanted = is_needed ? UpdateSlot::kPosted : UpdateSlot::kSuspended;
+  if (std::exchange(update_slot_, wanted) == wanted) return;
+  is_needed ? receives_.resume_slot() : receives_.suspend_slot();
 }
 
 RcQueues::Received RcQueues::refuse(ReceiveBuffer& buffer, Received why) {
@@ -48,6 +62,7 @@ RcQueues::Received RcQueues::read_unusual(ReceiveBuffer& buffer) {
     received = read_data(buffer);
     if (received == Received::kRead && (news & kOutOfSlots) != 0) received = grow_window();
   }
+  if (received == Received::kRead) review_update_slot();
   const bool grew = received == Received::kRead && (news & kAddedSlotsMask) != 0;
   return grew ? Received::kWindowGrew : received;
 }

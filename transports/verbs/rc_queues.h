@@ -57,11 +57,17 @@ class RcQueues {
   // Queues a credit update if one is due and has room. Returns whether it did.
   bool queue_update() { return credits_.update_is_due() && sends_.send_header(SendKind::kUpdate); }
 
+  // A link that rests with one data slot keeps the slot for updates posted only while the peer may
+  // use it. Call this when the link has got a send block, or has given one up.
+  void review_update_slot();
+
   // Queues releases for the slots that the peer's window has beyond its resting size.
   void release_window();
   bool holds_extra() const { return credits_.peer_window_has_grown() || sends_.holds_block(); }
 
  private:
+  enum class UpdateSlot : std::uint8_t { kPermanent, kPosted, kSuspended };
+
   Received read_data(ReceiveBuffer& buffer) {
     if (!reader_.feed(buffer.bytes().subspan(kSendHeaderBytes))) [[unlikely]]
       return refuse(buffer, Received::kBadFramePrefix);
@@ -86,6 +92,7 @@ class RcQueues {
   const Reactor& reactor_;
   BurstDetector shortages_;
   int post_status_ = 0;
+  UpdateSlot update_slot_ = UpdateSlot::kPermanent;
 };
 
 }  // namespace dts::transport::verbs

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <tuple>
+
+#include "base/out_of_memory.h"
 
 namespace dts::transport::verbs {
 
@@ -21,6 +24,20 @@ int ReceiveQueue::grow(std::uint32_t& slots) {
   const std::uint32_t needed = shortfall(slots);
   slots -= std::min(slots, needed - pool_.provide_if_spare(needed));
   return add(slots);
+}
+
+void ReceiveQueue::suspend_slot() {
+  if (is_closed_ || posted_ == 0) return;
+  --posted_;
+  shared_->retract();
+}
+
+// If the host has no memory for a buffer, the slot gets the next one that falls free. A failed post
+// breaks the completion queue, which tells the link.
+void ReceiveQueue::resume_slot() {
+  if (is_closed_) return;
+  if_memory_allows([this] { std::ignore = pool_.provide(shortfall(1)); });
+  add(1);
 }
 
 int ReceiveQueue::add(std::uint32_t slots) {

@@ -30,6 +30,9 @@ class ReceiveQueue {
   // Adds as many of `slots` as memory allows, and leaves that number there. Like repost(), it
   // returns the status of the call.
   int grow(std::uint32_t& slots);
+  // For a shared queue: these take one slot out of it, and put it back.
+  void suspend_slot();
+  void resume_slot();
   void close() { is_closed_ = true; }  // Posts no more.
   // The last call. A queue pair that was drained has had all its receives polled.
   void leave(bool buffers_are_free, bool was_drained);

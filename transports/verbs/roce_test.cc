@@ -76,6 +76,8 @@ struct End {
     credits.write_header(kind, bytes.data());
     peer.arriving.push_back(std::move(bytes));
     ASSERT_LE(peer.arriving.size(), peer.credits.window() + 1);
+    ASSERT_TRUE(kind != SendKind::kUpdate || peer.has_update_slot);
+    has_update_slot = !is_adaptive || credits.may_get_update();
   }
   void receive(End& peer) {
     SendKind kind{};
@@ -86,6 +88,7 @@ struct End {
     }
     const bool ran_out = (Credits::window_news(arriving.front()) & kOutOfSlots) != 0;
     arriving.pop_front();
+    has_update_slot &= !is_adaptive || credits.may_get_update();
     credits.owe(kind == SendKind::kData, kind == SendKind::kUpdate);
     if (ran_out) credits.grow(std::min(growth, kWindowMax - credits.window()));
     if (credits.update_is_due()) send(SendKind::kUpdate, peer);
@@ -95,6 +98,8 @@ struct End {
   }
 
   Credits credits;
+  bool is_adaptive = false;
+  bool has_update_slot = true;  // Only a SEND of its own brings it back.
   std::uint32_t growth = 0;
   std::deque<std::vector<std::byte>> arriving;
 };
@@ -140,6 +145,7 @@ TEST(Credits, AdaptiveWindowsNeverOverfillOrStickAndReturnToTheirRestingSize) {
     std::array<End, 2> ends;
     for (const int i : {0, 1}) {
       ends[i].credits = Credits(resting[i], resting[1 - i]);
+      ends[i].is_adaptive = true;
       if (keeps_a_slot) ends[i].credits.keep_slot();
       ends[i].growth = random() % 4 * (random() % 20);
     }
@@ -154,6 +160,33 @@ TEST(Credits, AdaptiveWindowsNeverOverfillOrStickAndReturnToTheirRestingSize) {
     }
     for (const int i : {0, 1}) EXPECT_EQ(ends[i].credits.window(), resting[i]);
   }
+}
+
+TEST(Credits, ExpectNoUpdateBetweenHeartbeats) {
+  for (const std::uint8_t peer_window : {1, 15}) {
+    End end{.credits{1, peer_window}, .is_adaptive = true};
+    End peer{.credits{peer_window, 1}, .is_adaptive = true};
+    for (int beat = 0; beat < 20; ++beat) {
+      peer.send(SendKind::kData, end);
+      end.receive(peer);
+      end.send(SendKind::kData, peer);
+      while (!peer.arriving.empty()) peer.receive(end);
+      while (!end.arriving.empty()) end.receive(peer);
+      EXPECT_FALSE(end.has_update_slot) << "beat " << beat << ", window " << int{peer_window};
+    }
+  }
+}
+
+// The peer grows its window when it reads the last SEND, and then owes enough for an update.
+TEST(Credits, ExpectAnUpdateUntilTheSendThatRanOutIsReturned) {
+  End end{.credits{1, 7}, .is_adaptive = true};
+  End peer{.credits{7, 1}, .is_adaptive = true, .growth = 8};
+  for (int i = 0; i < 7; ++i) end.send(SendKind::kData, peer);
+  for (int i = 0; i < 6; ++i) peer.receive(end);
+  peer.send(SendKind::kData, end);
+  while (!end.arriving.empty()) end.receive(peer);
+  EXPECT_EQ(end.credits.data_slots(), 6U);
+  EXPECT_TRUE(end.has_update_slot);
 }
 
 TEST(Credits, RefuseWhatNoSoundPeerSends) {

@@ -27,11 +27,13 @@ void SendBuffers::use(SendBlock& block) {
   end_ = next_ + pool_->block_bytes();
   key_ = block.memory->region->lkey;
   returns_block_at_flush_ = !is_keeper_;
+  owner_.on_block_changed();
 }
 
 SendBlock& SendBuffers::detach_block() {
   next_ = end_ = nullptr;
   device_uses_block_ = returns_block_at_flush_ = false;
+  owner_.on_block_changed();
   return *std::exchange(block_, nullptr);
 }
 

@@ -23,6 +23,8 @@ class SendBuffers final : private SendPool::Waiter {
     virtual void on_block_granted() = 0;
     // The link must call stop_keeping() once it is at rest.
     virtual void on_block_kept() = 0;
+    // has_block() has changed. It may come inside a call on another link.
+    virtual void on_block_changed() = 0;
 
    protected:
     ~Owner() = default;

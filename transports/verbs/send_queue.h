@@ -68,6 +68,7 @@ class SendQueue {
 
   // Has the next flush() give up the block. Returns true if the caller must add a READ first.
   bool rest();
+  bool has_block() const { return buffers_.has_block(); }  // No SEND is made without one.
   bool holds_block() const { return buffers_.has_block() || buffers_.is_keeper(); }
   std::uint32_t requests_made() const { return tail_; }
 

@@ -77,6 +77,11 @@ int SharedReceiveQueue::promise(std::uint32_t slots) {
   return balance();
 }
 
+void SharedReceiveQueue::retract() {
+  ++unpromised_;
+  balance();
+}
+
 [[gnu::noinline]] int SharedReceiveQueue::replace(ReceiveBuffer& buffer) {
   pool_.give_back(buffer);
   return promise(1);

@@ -45,6 +45,9 @@ class SharedReceiveQueue final : private CompletionHandler {
   std::uint32_t shortfall(std::uint32_t slots) const;
   // This and repost() return the status of the call.
   int promise(std::uint32_t slots);
+  // Ends the promise of a slot that no SEND can fill. Its buffer takes the place of the next one
+  // that would have been posted.
+  void retract();
 
   // For each completion, first. It ends the promise of one slot.
   void note_completed(const ReceiveBuffer& buffer) {

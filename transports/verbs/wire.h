@@ -103,7 +103,8 @@ inline constexpr std::uint32_t kFixedFrameSlotsMax =
 
 // An end that owes this many data slots, and has no data to carry them, sends an update. Each
 // update gives its receiver room for any frame, and that frame returns the update's slot, so
-// neither end can be stuck. An update owes no data slot, so one never causes another.
+// neither end can be stuck. An update owes no data slot, so one never causes another. An end that
+// owes fewer must send none, because its peer need not have the slot posted then.
 constexpr std::uint32_t update_slots_min(std::uint32_t window) { return std::max(window / 2, 1U); }
 inline constexpr std::uint32_t kFixedUpdateSlotsMin = 5;
 // An iWARP link keeps one data slot aside.

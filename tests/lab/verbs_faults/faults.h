@@ -75,6 +75,7 @@ long resizes();
 struct Posts {
   long doorbells = 0;
   long sends = 0;
+  long receives_waiting = 0;  // Those that were posted, less those that a SEND has filled.
 };
 Posts posts();
 

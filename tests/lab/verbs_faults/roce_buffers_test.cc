@@ -114,6 +114,20 @@ class RoceBuffers : public testing::TestWithParam<bool> {
     for (Pair& pair : pairs_) expect_arrival(pair);
   }
 
+  // An average, because a buffer that is no longer promised stays posted until a SEND fills it.
+  double receives_of_a_link_at_rest() {
+    constexpr int kPairs = 16;
+    start(kFewLinks);
+    const long before = faults::posts().receives_waiting;
+    for (int i = 0; i < kPairs; ++i) {
+      Pair& pair = pairs_.emplace_back(rig_->harness());
+      fill_window(pair);
+      expect_arrival(pair);
+      rig_->settle();
+    }
+    return static_cast<double>(faults::posts().receives_waiting - before) / (2 * kPairs);
+  }
+
   std::optional<SmallMemlock> memlock_;
   std::optional<Rig> rig_;
   std::deque<Pair> pairs_;
@@ -152,6 +166,32 @@ TEST_P(RoceBuffers, EveryPromisedSlotIsThereWhileTheWorkerIsNotPolled) {
     for (Pair& pair : pairs_) expect_probe_answered_unpolled(pair);
     for (Pair& pair : pairs_) expect_arrival(pair);
   }
+}
+
+// Both ends fill their windows. A has then sent data and an update on each link, and B takes all of
+// those while it is not polled.
+TEST_P(RoceBuffers, ALinkThatHasRestedHasASlotForItsNextUpdate) {
+  start(4 * kFewLinks);
+  for (int round = 0; round < 3; ++round) {
+    stream(1, 8);
+    rig_->settle();
+    for (Pair& pair : pairs_) {
+      while (pair.b.send(make_frame(8, 8, 0))) pair.b.flush();
+      fill_window(pair);
+    }
+    settle(rig_->harness(), End::kA);
+    for (Pair& pair : pairs_) expect_probe_answered_unpolled(pair);
+    for (Pair& pair : pairs_) expect_arrival(pair);
+  }
+}
+
+TEST_P(RoceBuffers, ALinkAtRestHoldsOneReceiveOfASharedQueue) {
+  EXPECT_NEAR(receives_of_a_link_at_rest(), GetParam() ? 1 : 2, 0.25);
+}
+
+TEST_P(RoceBuffers, ALinkAtRestKeepsTwoReceivesUnderAMemlockLimit) {
+  memlock_.emplace(8 << 20);
+  EXPECT_EQ(receives_of_a_link_at_rest(), 2);
 }
 
 TEST_P(RoceBuffers, BuffersThatAreLostWithAQueuePairAreReplaced) {

@@ -130,6 +130,7 @@ int poll_cq(ibv_cq* cq, int size, ibv_wc* completions) {
       return true;
     }
     const bool is_receive = completion.status == IBV_WC_SUCCESS && completion.opcode == IBV_WC_RECV;
+    state->posts.receives_waiting -= is_receive;
     if (!is_receive || state->receives_to_lose == 0) return false;
     --state->receives_to_lose;
     return true;
@@ -167,6 +168,7 @@ int post_recv(ibv_qp* qp, ibv_recv_wr* first, ibv_recv_wr** refused) {
     *refused = first;
     return errno;
   }
+  ++Locked()->posts.receives_waiting;
   return provider(qp->context).post_recv(qp, first, refused);
 }
 
@@ -180,6 +182,7 @@ int post_srq_recv(ibv_srq* srq, ibv_recv_wr* first, ibv_recv_wr** refused) {
       return errno;
     }
   }
+  ++Locked()->posts.receives_waiting;
   return provider(srq->context).post_srq_recv(srq, first, refused);
 }
 

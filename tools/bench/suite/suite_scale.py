@@ -176,7 +176,9 @@ def report_memory(samples: Samples) -> Report:
         f"connections on the host, or {in_lab_count:,.0f} in the lab. A separate run there puts "
         f"{MEMLOCK_CONNECTIONS} under a memlock limit of 8 MiB. *After use*, each has "
         "filled its buffers, written and read 256 KiB, and rested for 10 s. The target applies to "
-        "*resident*, which includes what is pinned. *Kernel* is slab and vmalloc. It holds "
+        "*resident*, which includes what is pinned. A memlock limit adds an 8 KiB "
+        "[receive slot](architecture.md#rdma-buffers) to each RoCE link. "
+        "*Kernel* is slab and vmalloc. It holds "
         "Soft-RoCE's queues, which a NIC's library would pin in the process instead.",
         table(["KiB per connection", *(kind.capitalize() for kind in KINDS)],
               [[f"{name}, {label}", *(f"{kib(place, stage, kind):.1f}" for kind in KINDS)]
