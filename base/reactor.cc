@@ -140,23 +140,23 @@ void Reactor::collect(Ready& ready) const {
 
 void Reactor::begin_wait(Ready& ready) const { ready.changes_ = state_->changes; }
 
-void Reactor::wait(Ready& ready, TimePoint deadline) const {
+void Reactor::wait(Ready& ready, TimePoint deadline, const sigset_t* signal_mask) const {
   const auto size = static_cast<int>(ready.events_.size());
   if (deadline == kNever) {
-    ready.count_ = epoll_wait(fd(), ready.events_.data(), size, -1);
+    ready.count_ = epoll_pwait(fd(), ready.events_.data(), size, -1, signal_mask);
     return;
   }
   // now() may be old, and a wait measured from it would overshoot.
   const timespec timeout = to_timespec(std::max(deadline - Clock::now(), Duration::zero()));
   if (state_->has_epoll_pwait2) {
-    ready.count_ = static_cast<int>(
-        syscall(SYS_epoll_pwait2, fd(), ready.events_.data(), size, &timeout, nullptr, 0));
+    ready.count_ = static_cast<int>(syscall(SYS_epoll_pwait2, fd(), ready.events_.data(), size,
+                                            &timeout, signal_mask, _NSIG / 8));
     // Linux before 5.11 lacks the call, and some seccomp profiles forbid it.
     if (ready.count_ >= 0 || (errno != ENOSYS && errno != EPERM)) return;
     state_->has_epoll_pwait2 = false;
   }
   pollfd self{.fd = fd(), .events = POLLIN};
-  if (ppoll(&self, 1, &timeout, nullptr) > 0) collect(ready);
+  if (ppoll(&self, 1, &timeout, signal_mask) > 0) collect(ready);
 }
 
 void Reactor::end_wait(Ready& ready) {

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 
 #include <array>
+#include <csignal>
 #include <cstdint>
 #include <ctime>
 #include <functional>
@@ -48,9 +49,9 @@ class Reactor {
   // and never past the next timer; after a wait it updates now(). Returns whether anything ran.
   bool run_descriptors(TimePoint deadline);
   // The same in three steps, for a thread that lets others use the reactor while it waits. wait()
-  // ends for a timer only after arm_fd().
+  // ends for a timer only after arm_fd(). `signal_mask`, if any, is the thread's while it sleeps.
   void begin_wait(Ready& ready) const;
-  void wait(Ready& ready, TimePoint deadline) const;
+  void wait(Ready& ready, TimePoint deadline, const sigset_t* signal_mask = nullptr) const;
   void end_wait(Ready& ready);
   // Runs the timers that are due at now(). One that a callback arms runs in a later call.
   // Makes no system call. Returns whether any ran.

@@ -47,14 +47,25 @@ Error Lock::refusal() const {
                              "nested call");
 }
 
-// `held_` covers the mutex on both sides, so that a signal handler never waits for its own thread.
+// The background thread takes no signals in any case.
 void Lock::acquire() {
+  if (holder_ != Holder::kBackground) signals_.begin();
+  lock();
+}
+
+void Lock::release() {
+  unlock();
+  if (holder_ != Holder::kBackground) signals_.end();
+}
+
+// `held_` covers the mutex on both sides, so that a signal handler never waits for its own thread.
+void Lock::lock() {
   held_ = true;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   engine_.lock();
 }
 
-void Lock::release() {
+void Lock::unlock() {
   engine_.unlock();
   std::atomic_signal_fence(std::memory_order_seq_cst);
   held_ = false;
@@ -84,7 +95,7 @@ Result<> ProgressEngine::start() {
 void ProgressEngine::stop() {
   if (thread_.joinable()) {
     {
-      const Lock lock(*this, Lock::Holder::kEngine);
+      const Lock lock(*this, Lock::Holder::kStopper);
       stopping_ = true;
       timer_.fire();
     }
@@ -133,6 +144,11 @@ void ProgressEngine::let_others_in(Lock& lock) {
   lock.acquire();
 }
 
+void ProgressEngine::let_signals_in(Lock& lock) {
+  lock.release();
+  lock.acquire();
+}
+
 // Callers that wait.
 
 void ProgressEngine::progress() {
@@ -178,9 +194,10 @@ void ProgressEngine::sleep_as_poller(Lock& lock, TimePoint deadline) {
   const TimePoint began = worker_->last_poll();
   poller_asleep_ = true;
   poller_woken_ = false;
-  lock.release();
-  reactor.wait(ready, deadline);
-  lock.acquire();
+  // The wait itself lets signals in, which saves two system calls.
+  lock.unlock();
+  reactor.wait(ready, deadline, &lock.signals_.callers_mask());
+  lock.lock();
   if (poller_ != self) return;
   poller_asleep_ = false;
   worker_->progress_after_wait(ready);
@@ -250,7 +267,7 @@ void ProgressEngine::hand_over(Lock& lock) {
 }
 
 void ProgressEngine::run_in_background() {
-  Lock lock(*this, Lock::Holder::kEngine);
+  Lock lock(*this, Lock::Holder::kBackground);
   while (!stopping_) {
     timer_.expire(Clock::now());
     if (background_may_poll()) {

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "dts/progress/callback_queue.h"
+#include "dts/progress/signal_hold.h"
 #include "dts/progress/takeover_timer.h"
 #include "dts/progress/waiter.h"
 #include "dts/worker/owned_worker.h"
@@ -16,6 +17,7 @@ class ProgressEngine;
 
 // Holds an engine's lock for one call. Only if it is true may the call use the engine, its worker
 // or its client. On release it polls if that is overdue, and makes sure that somebody will go on.
+// A caller's signals wait for as long as it holds the lock.
 class Lock {
  public:
   explicit Lock(ProgressEngine& engine) : Lock(engine, Holder::kCaller) {}
@@ -37,16 +39,20 @@ class Lock {
  private:
   friend class ProgressEngine;
   // Only a caller hands over to the background thread when it leaves.
-  enum class Holder : bool { kEngine, kCaller };
+  enum class Holder : std::uint8_t { kCaller, kStopper, kBackground };
   Lock(ProgressEngine& engine, Holder holder);
   void acquire();
   void release();
   void leave();
+  // These two leave the signals as they are.
+  void lock();
+  void unlock();
 
   ProgressEngine& engine_;
   Lock* outer_;  // This thread's Lock before it, on any engine.
   Holder holder_;
   bool held_ = false;
+  SignalHold signals_;
 };
 
 // The calling thread does the work. It posts and polls under the lock, and sleeps without it.
@@ -81,7 +87,7 @@ class ProgressEngine {
   Result<> start();
   // Joins the background thread, and then destroys the worker. Callbacks that are queued never run.
   void stop();
-  // False in a forked child, and in a signal handler that has interrupted this engine's work.
+  // False in a forked child, and in a logger or a fault's handler inside this engine's work.
   bool can_lock() const;
   // Ends the poller's sleep. It needs no lock.
   void wake_reactor() const { worker_->reactor().wake(); }
@@ -99,8 +105,9 @@ class ProgressEngine {
     if (is_done()) return Errc::kOk;
     begin_wait(waiter);
     Errc outcome = Errc::kOk;
-    while (outcome == Errc::kOk) {
+    for (unsigned turns = 1; outcome == Errc::kOk; ++turns) {
       take_turn(lock, waiter, deadline);
+      if (turns % kTurnsBetweenSignals == 0) let_signals_in(lock);
       if (is_done()) break;
       outcome = check_limits(waiter, deadline);
     }
@@ -130,10 +137,14 @@ class ProgressEngine {
  private:
   friend class Lock;
 
+  // A call that always finds work never sleeps, and so must stop for its signals.
+  static constexpr unsigned kTurnsBetweenSignals = 8;
+
   void lock();
   void unlock();
   void on_alert();
   void let_others_in(Lock& lock);
+  static void let_signals_in(Lock& lock);
 
   void begin_wait(Waiter& waiter);
   void take_turn(Lock& lock, Waiter& waiter, TimePoint deadline);

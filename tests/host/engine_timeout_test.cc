@@ -171,5 +171,22 @@ TEST_F(Interrupts, ASignalHandlerEndsASendWhichGoesOnWithACopy) {
   EXPECT_TRUE(is_all(next_text(), 's'));
 }
 
+TEST_F(Interrupts, ACallNeitherLetsABlockedSignalInNorLeavesAnotherBlocked) {
+  sigset_t blocked, before, after, pending;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, SIGUSR2);
+  pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  raise(SIGUSR2);  // It would end the process.
+  EXPECT_EQ(client.receive(std::chrono::milliseconds(5)).code(), Errc::kTimedOut);
+  EXPECT_TRUE(client.flush());
+  sigpending(&pending);
+  ASSERT_TRUE(sigismember(&pending, SIGUSR2));
+  EXPECT_EQ(sigwaitinfo(&blocked, nullptr), SIGUSR2);
+  pthread_sigmask(SIG_SETMASK, &before, &after);
+  for (int number = 1; number < SIGRTMIN; ++number) {
+    EXPECT_EQ(sigismember(&after, number) == 1, number == SIGUSR2) << number;
+  }
+}
+
 }  // namespace
 }  // namespace dts::test

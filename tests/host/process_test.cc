@@ -111,12 +111,24 @@ const Ending kEndings[] = {
        send_all(connection);
        while (connection.info()->condition != Condition::kSlowReceiver)
          (void)connection.receive(1ms);
-       // A call is refused if the signal has come inside the engine's lock.
-       std::signal(SIGALRM, [](int) {
-         if (connection.info()) std::exit(0);
-       });
-       ::ualarm(20'000, 20'000);
+       std::signal(SIGALRM, [](int) { std::exit(0); });
+       ::ualarm(20'000, 0);
        (void)connection.receive();
+     }},
+    {"ExitFromAHandlerWhileCallsAreAtWork", Errc::kOk,
+     [](const Address& address) {
+       static Connection connection = make_engine().connect(address).value();
+       send_all(connection);
+       static std::array<char, 1> never;
+       static Batch batch = connection.submit(std::array{Operation::receive(never)}).value();
+       // It exits at the worst moment if there is one: test() is true if the engine refuses it.
+       std::signal(SIGALRM, [](int) {
+         static int signals = 0;
+         if (batch.test() || ++signals == 100) std::exit(0);
+       });
+       ::ualarm(1000, 1000);
+       while (!batch.test()) continue;
+       std::abort();
      }},
     {"AnExitHandlerJoinsAThreadThatFlushes", Errc::kOk,
      [](const Address& address) {
@@ -128,10 +140,8 @@ const Ending kEndings[] = {
            send_all(connection);
          }).join();
        });
-       std::signal(SIGALRM, [](int) {
-         if (connection.info()) std::exit(0);
-       });
-       ::ualarm(20'000, 20'000);
+       std::signal(SIGALRM, [](int) { std::exit(0); });
+       ::ualarm(20'000, 0);
        (void)connection.receive();
      }},
     {"BackgroundWorkerExit", Errc::kPeerLost,
