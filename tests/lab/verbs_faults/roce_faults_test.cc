@@ -170,6 +170,22 @@ TEST_F(RoceFaults, FencesThoughFlushesAreWithheld) {
   EXPECT_LE(faults::live().qps, 1);
 }
 
+// The READ that marks the end of the drain takes the dropped get's number. It succeeds on a queue
+// pair that has not stopped, and must not pass for that get.
+TEST_F(RoceFaults, AStagedGetThatWasNeverPostedLeavesItsBufferAlone) {
+  Rig rig(make_harness());
+  const Segment source = rig.region(End::kB, pattern(1000, 1));
+  const Segment into = rig.plain(pattern(1000, 2));
+  ASSERT_EQ(rig.a.get(into, rig.b.link->remote_key(*source.memory).value()), into.size);
+  faults::refuse(faults::Teardown::kStopQp);
+  rig.a.fence();
+  rig.run_until("the try that follows the drain", [] { return faults::refusals() >= 2; });
+  faults::refuse(faults::Teardown::kNone);
+  rig.run_until("the fence", [&] { return rig.a.fenced; });
+  EXPECT_EQ(rig.a.direct_done, 0U);
+  EXPECT_TRUE(contents(into) == pattern(1000, 2));
+}
+
 TEST_F(RoceFaults, AQueueThatCannotBePolledFailsAllItsLinks) {
   Rig rig(make_harness());
   Pair idle(rig.harness());
