@@ -7,29 +7,8 @@ set -euo pipefail
 BASH_ARGV0=$(realpath "$0") # Each case runs this file again, from the repository's root.
 cd "$(dirname "$0")/../.."
 
-readonly release=6fdaeca27b8ea31ec91dd292af0dcc90406f7bc4
-readonly released_dts=${XDG_CACHE_HOME:-$HOME/.cache}/dts/releases/$release/dts
-
-build_release() (
-  work=$(mktemp -d -t dts-release.XXXXXX)
-  trap 'rm -rf "$work"' EXIT
-  git archive --prefix=source/ "$release" | tar -x -C "$work"
-  cd "$work/source"
-  bazel --batch --nohome_rc --output_user_root="$work/bazel" build //tools/cli:dts
-  # Renamed into place, so that an interrupted copy is never taken for the program.
-  install -D bazel-bin/tools/cli/dts "$released_dts.$$"
-  mv "$released_dts.$$" "$released_dts"
-)
-
-if [[ -z ${CASE:-} ]]; then
-  if ! git cat-file -e "$release^{commit}"; then
-    echo "$0: the git history is missing: this test builds commit $release," \
-      "so it needs a full clone, not a tarball or a shallow one" >&2
-    exit 1
-  fi
-  [[ -x $released_dts ]] || build_release
-  bazel build //tools/cli:dts
-fi
+released_dts=$(tests/full/released_dts)
+[[ -n ${CASE:-} ]] || bazel build //tools/cli:dts
 
 DTS=bazel-bin/tools/cli/dts
 source tools/cli/drill/command/harness.sh
