@@ -78,7 +78,7 @@ class ReceiveQueue {
 
  private:
   static constexpr std::size_t kGuessBytesMin = 1024;
-  static constexpr std::size_t kGuessBytesMax = 32 << 10;
+  static constexpr std::size_t kGuessBytesMax = 64 << 10;
 
   void withdraw_own_receive();
   bool serve_message(MessageCall& call);
