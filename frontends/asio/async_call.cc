@@ -11,9 +11,7 @@ std::function<void()> AsyncCall::start(std::function<void(const Error&)> done) {
   if (const progress::Lock lock(progress); !lock) {
     call().set_error(lock.refusal());
   } else {
-    engine_.dispatch();
-    if (!if_memory_allows([&] { call().start(*this); })) call().finish(out_of_memory());
-    engine_.dispatch();
+    engine_.start_call(call(), *this);
     // A call that is done already saves the hop to the engine's thread, unless its callback would
     // overtake earlier ones.
     if (!call().finished() || progress.has_callbacks()) {
@@ -29,10 +27,7 @@ std::function<void()> AsyncCall::start(std::function<void(const Error&)> done) {
 
 void AsyncCall::cancel() {
   progress::Lock lock(engine_.progress());
-  if (!lock) return;
-  engine_.dispatch();
-  call().give_up(lock, Errc::kTimedOut);
-  engine_.dispatch();
+  if (lock) engine_.give_up_call(lock, call(), Errc::kTimedOut);
 }
 
 void AsyncCall::on_finished() {

@@ -21,14 +21,10 @@ void run(EngineState& engine, progress::Lock& lock, Call& call, TimePoint deadli
   progress::ProgressEngine& progress = engine.progress();
   Blocked blocked(progress, interrupts);
   const auto is_done = [&call] { return call.finished(); };
-  engine.dispatch();
-  if (!if_memory_allows([&] { call.start(blocked); })) call.finish(out_of_memory());
-  engine.dispatch();
+  engine.start_call(call, blocked);
   const Errc outcome = progress.wait(lock, blocked.waiter, deadline, is_done);
   if (outcome == Errc::kOk) return;
-  engine.dispatch();
-  call.give_up(lock, outcome);
-  engine.dispatch();
+  engine.give_up_call(lock, call, outcome);
   blocked.waiter.ignore_interrupts();
   progress.wait(lock, blocked.waiter, kNever, is_done);
   // The call did not end as interrupted, so the interrupt is for the next one.

@@ -15,6 +15,10 @@ using progress::Lock;
 
 Error no_batch() { return make_error(Errc::kInvalidArgument, "this handle has no batch"); }
 
+Error none_left() {
+  return make_error(Errc::kInvalidArgument, "wait_any: there is no batch left to wait for");
+}
+
 Error still_going(Errc why) { return make_error(why, to_string(why), "; the batch goes on"); }
 
 Batch* pointer_to(Batch& batch) { return &batch; }
@@ -78,12 +82,11 @@ Result<std::size_t> Batch::wait_any_of(std::span<Handle> batches, Timeout timeou
     engine = batch->engine_.get();
     open.emplace_back(batch->state_.get(), i);
   }
-  const Error none{Errc::kInvalidArgument, "wait_any: there is no batch left to wait for"};
-  if (engine == nullptr) return none;
+  if (engine == nullptr) return none_left();
   Lock lock(engine->progress());
   if (!lock) return lock.refusal();
   std::erase_if(open, [](const auto& each) { return each.first->is_reported(); });
-  if (open.empty()) return none;
+  if (open.empty()) return none_left();
   for (const auto& [state, index] : open) {
     if (const Result<> allowed = state->check_wait(); !allowed) return allowed.error();
   }

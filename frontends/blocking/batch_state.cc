@@ -51,9 +51,7 @@ Result<int> BatchState::fd() {
 }
 
 void BatchState::cancel(progress::Lock& lock) {
-  engine_.dispatch();
-  call_.give_up(lock, Errc::kCancelled);
-  engine_.dispatch();
+  engine_.give_up_call(lock, call_, Errc::kCancelled);
   Canceller canceller;
   cancellers_.push_back(canceller);
   engine_.progress().wait(lock, canceller.waiter, kNever, [this] { return finished(); });

@@ -73,6 +73,18 @@ void EngineState::dispatch() {
   }
 }
 
+void EngineState::start_call(Call& call, Call::Observer& observer) {
+  dispatch();
+  if (!if_memory_allows([&] { call.start(observer); })) call.finish(out_of_memory());
+  dispatch();
+}
+
+void EngineState::give_up_call(progress::Lock& lock, Call& call, Errc why) {
+  dispatch();
+  call.give_up(lock, why);
+  dispatch();
+}
+
 void EngineState::on_progress() {
   dispatch();
   releases_.review();

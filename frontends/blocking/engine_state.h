@@ -44,8 +44,11 @@ class EngineState final : public std::enable_shared_from_this<EngineState>,
 
   // The members below need the lock.
 
-  // Passes on the events that are waiting. It comes before and after each start() and give_up().
+  // Passes on the events that are waiting.
   void dispatch();
+  // As in Call, with the events passed on before and after. A call that finds no memory finishes.
+  void start_call(Call& call, Call::Observer& observer);
+  void give_up_call(progress::Lock& lock, Call& call, Errc why);
 
   Result<std::shared_ptr<ListenerCalls>> listen(const Address& address,
                                                 const ListenOptions& options);
