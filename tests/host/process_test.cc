@@ -51,6 +51,15 @@ void send_all(End& end, const Address& address) {
   }
 }
 
+// Whether the signal with this context has made a system call return EINTR.
+bool has_ended_a_wait(const ucontext_t& context) {
+#ifdef __aarch64__
+  return static_cast<long>(context.uc_mcontext.regs[0]) == -EINTR;
+#else
+  return context.uc_mcontext.gregs[REG_RAX] == -EINTR;
+#endif
+}
+
 struct Ending {
   const char* name;
   Errc status;  // That the receiver's kClosed has.
@@ -89,8 +98,14 @@ const Ending kEndings[] = {
        End end(config_of(kYaml));
        send_all(end, address);
        while (end.info().condition != Condition::kSlowReceiver) end.poll(1ms);
-       std::signal(SIGALRM, [](int) { std::exit(0); });
-       ::ualarm(20'000, 0);
+       // A bare worker cannot deliver if the signal finds it at work.
+       struct sigaction action {};
+       action.sa_flags = SA_SIGINFO;
+       action.sa_sigaction = [](int, siginfo_t*, void* context) {
+         if (has_ended_a_wait(*static_cast<ucontext_t*>(context))) std::exit(0);
+       };
+       ::sigaction(SIGALRM, &action, nullptr);
+       ::ualarm(20'000, 20'000);
        while (true) end.poll(1h);
      }},
     {"ConnectionDestructor", Errc::kOk,
