@@ -136,9 +136,10 @@ void ProgressEngine::on_alert() {
   if (!std::exchange(exited_, true)) client_.on_exit();
 }
 
-// A mutex is not fair, so a thread that never has to sleep would keep the others out for ever.
+// A mutex is not fair, so a thread that never has to sleep would keep the others out for ever. A
+// thread that is exiting waits too, though not on the mutex.
 void ProgressEngine::let_others_in(Lock& lock) {
-  if (contenders_ == 0) return;
+  if (contenders_ == 0 && !worker_->gate().has(CallGate::kExiting)) return;
   lock.release();
   for (int i = 0; i < kYieldsMax && contenders_ != 0; ++i) std::this_thread::yield();
   lock.acquire();

@@ -51,6 +51,7 @@ cc_test(
         ":rig",
         "//frontends",
         "//third_party:boost",
+        "//third_party:spdlog",
     ],
 )
 

@@ -1,5 +1,9 @@
 // What exit() and fork() do to connections, through every interface.
 #include <gtest/gtest.h>
+#include <poll.h>
+#include <spdlog/logger.h>
+#include <spdlog/sinks/base_sink.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #include <boost/asio/io_context.hpp>
@@ -10,6 +14,7 @@
 #include "dts/asio.h"
 #include "dts/c.h"
 #include "dts/dts.h"
+#include "dts/logging.h"
 #include "tests/host/child.h"
 #include "tests/host/relay.h"
 #include "tests/host/rig.h"
@@ -252,6 +257,46 @@ TEST_F(Exits, NoPeerReachesARegionWhoseMemoryHasBeenFreed) {
   });
   EXPECT_EQ(owner.status(), 0);
   EXPECT_EQ(run(server, Operation::receive(got)).size, 11);
+}
+
+class CallingSink final : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  explicit CallingSink(std::function<void()> on_line) : on_line_(std::move(on_line)) {}
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& /*line*/) override { on_line_(); }
+  void flush_() override {}
+
+  std::function<void()> on_line_;
+};
+
+// The engine's thread logs the end of a connection, and stays in the logger until exit() has woken
+// a worker that is newer than the engine's.
+TEST_F(Exits, AnEngineThreadThatIsAtWorkMakesWay) {
+  End& server = add_end(config_of(kYaml));
+  const Address address = server.worker->listen(address_of("127.0.0.1:0")).value().address;
+  const Fd has_logger(eventfd(0, EFD_NONBLOCK));
+  Child child([&] {
+    const Connection connection = make_engine().connect(address).value();
+    End newer(config_of(kYaml));
+    std::atomic<bool> is_at_work = false;
+    const auto stay = [&, exiting_thread = std::this_thread::get_id()] {
+      if (std::this_thread::get_id() == exiting_thread || is_at_work.exchange(true)) return;
+      pollfd woken{.fd = newer.worker->fd(), .events = POLLIN};
+      ::poll(&woken, 1, -1);
+    };
+    set_logger(std::make_shared<spdlog::logger>("test", std::make_shared<CallingSink>(stay)));
+    eventfd_write(has_logger.get(), 1);
+    while (!is_at_work) std::this_thread::yield();
+    std::exit(0);
+    return 0;
+  });
+  next(server, Kind::kConnected);
+  eventfd_t count = 0;
+  until([&] { return eventfd_read(has_logger.get(), &count) == 0; });
+  server.worker->abort(server.connection);
+  next(server, Kind::kClosed);
+  EXPECT_EQ(child.wait(), 0);
 }
 
 // Stands for a library that is finalised after dts.
