@@ -52,6 +52,7 @@ slow_doctor_tells_a_hosts_faults_apart() {
 }
 
 slow_doctor_tries_each_path() {
+  local bit
   trap 'ip route del "$PEER1" dev eth0; on_b tc qdisc del dev eth0 clsact' EXIT
   on_b start_server
   doctor 0 "$PEER1:7471"
@@ -65,8 +66,10 @@ slow_doctor_tries_each_path() {
   on_b start_server
   ip route add "$PEER1" dev eth0
   on_b tc qdisc replace dev eth0 clsact
-  on_b tc filter add dev eth0 ingress protocol ip u32 match ip protocol 17 0xff \
-    match u16 0x800 0x800 at 2 action drop
+  for bit in 0x800 0x1000; do
+    on_b tc filter add dev eth0 ingress protocol ip u32 match ip protocol 17 0xff \
+      match u16 "$bit" "$bit" at 2 action drop
+  done
   doctor 1 "$PEER1:7471"
   doctor_found 'warning shared_nic fast, spare: both are routed over interface eth0' \
     'error peer fast: .*full-size traffic does not cross' 'ok peer spare: round trip'
