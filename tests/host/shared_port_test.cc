@@ -15,6 +15,9 @@
 extern "C" const char* __tsan_default_options() {  // NOLINT: the sanitizer's own name.
   return "die_after_fork=0:report_thread_leaks=0";
 }
+// A child that calls exit() has let go of its parent's logger, which the parent still owns.
+static const pid_t kTestProcess = ::getpid();
+extern "C" int __lsan_is_turned_off() { return ::getpid() != kTestProcess; }  // NOLINT
 
 namespace dts::test {
 namespace {
