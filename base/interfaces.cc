@@ -2,16 +2,19 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cerrno>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <string_view>
 
 #include "base/bytes.h"
+#include "base/fd.h"
 #include "base/fork.h"
 
 namespace dts {
@@ -29,6 +32,45 @@ unsigned count_ones(ByteView mask) {
   unsigned ones = 0;
   for (const std::byte byte : mask) ones += std::popcount(std::to_integer<unsigned>(byte));
   return ones;
+}
+
+// An IPv4 alias is listed under its label, such as "eth0:1".
+std::string interface_of(std::string_view label) {
+  return std::string(label.substr(0, label.find(':')));
+}
+
+// getifaddrs() needs netlink, which systemd's RestrictAddressFamilies= takes from many services.
+Result<std::vector<InterfaceAddress>> list_without_netlink() {
+  const Fd any(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifconf list{};
+  ioctl(any.get(), SIOCGIFCONF, &list);  // With no buffer, it gives the size that is needed.
+  std::vector<ifreq> entries(list.ifc_len / sizeof(ifreq));
+  list.ifc_req = entries.data();
+  if (ioctl(any.get(), SIOCGIFCONF, &list) != 0) {
+    return error_from_errno("listing the network interfaces", errno);
+  }
+  entries.resize(std::min(entries.size(), list.ifc_len / sizeof(ifreq)));
+  std::vector<InterfaceAddress> found;
+  for (ifreq& entry : entries) {
+    const Address address = Address::from_sockaddr(&entry.ifr_addr);
+    if (ioctl(any.get(), SIOCGIFNETMASK, &entry) != 0) continue;
+    found.push_back({interface_of(entry.ifr_name), address,
+                     count_ones(host_bytes(&entry.ifr_netmask, AF_INET))});
+  }
+
+  std::ifstream ipv6("/proc/net/if_inet6");
+  std::string digits;
+  std::string name;
+  unsigned index = 0;
+  unsigned prefix_bits = 0;
+  unsigned unused = 0;
+  while (ipv6 >> digits >> std::hex >> index >> prefix_bits >> unused >> unused >> name) {
+    for (std::size_t at = 4; at < digits.size(); at += 5) digits.insert(at, 1, ':');
+    if (const Result<Address> address = Address::parse_host(digits)) {
+      found.push_back({name, address->with_scope(index), prefix_bits});
+    }
+  }
+  return found;
 }
 
 // By name. Never destroyed, because workers may outlive main(). The caller holds lock_process().
@@ -53,16 +95,17 @@ bool InterfaceAddress::shares_subnet_with(const Address& other) const {
 
 Result<std::vector<InterfaceAddress>> interface_addresses() {
   ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) return error_from_errno("listing the network interfaces", errno);
+  if (getifaddrs(&first) != 0) {
+    if (errno == EAFNOSUPPORT) return list_without_netlink();
+    return error_from_errno("listing the network interfaces", errno);
+  }
   const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
 
   std::vector<InterfaceAddress> found;
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
     const Address address = Address::from_sockaddr(entry->ifa_addr);
     if (address.empty() || entry->ifa_netmask == nullptr) continue;
-    // An IPv4 alias is listed under its label, such as "eth0:1".
-    const std::string_view label = entry->ifa_name;
-    found.push_back({std::string(label.substr(0, label.find(':'))), address,
+    found.push_back({interface_of(entry->ifa_name), address,
                      count_ones(host_bytes(entry->ifa_netmask, entry->ifa_addr->sa_family))});
   }
   return found;
