@@ -17,29 +17,19 @@ constexpr std::size_t kWordBits = 64;
 // Atomics rather than a lock, since another thread could hold that across the fork.
 std::array<std::atomic<std::uint64_t>, kDescriptorsMax / kWordBits> marks;
 std::atomic<std::size_t> words_used = 0;
-std::atomic<bool> serves_children = false;
 std::atomic<std::uint64_t> generation = 1;
 std::mutex process_mutex;
 
-thread_local bool locked_for_fork = false;
+void before_fork() { process_mutex.lock(); }
 
-// The socket shim's children never use dts. There the lock would only stall the shim's thread,
-// which a program's own fork handler may be waiting for.
-void before_fork() {
-  locked_for_fork = serves_children;
-  if (locked_for_fork) process_mutex.lock();
-}
-
-void after_fork() {
-  if (locked_for_fork) process_mutex.unlock();
-}
+void after_fork() { process_mutex.unlock(); }
 
 void after_fork_in_child() {
   after_fork();
   ++generation;
   for (std::size_t word = 0; word < words_used; ++word) {
     for (std::uint64_t bits = marks[word].exchange(0); bits != 0; bits &= bits - 1) {
-      if (serves_children) close(static_cast<int>(word * kWordBits) + std::countr_zero(bits));
+      close(static_cast<int>(word * kWordBits) + std::countr_zero(bits));
     }
   }
 }
@@ -55,8 +45,6 @@ std::unique_lock<std::mutex> lock_process() { return std::unique_lock(process_mu
 void ProcessTag::claim() { generation_ = generation.load(); }
 
 bool ProcessTag::is_inherited() const { return generation_ != 0 && generation_ != generation; }
-
-void serve_forked_children() { serves_children = true; }
 
 void close_in_child(int fd, bool marked) {
   const auto number = static_cast<std::size_t>(fd);

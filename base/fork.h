@@ -7,7 +7,8 @@
 
 namespace dts {
 
-// Guards the small tables that a whole process shares. Take no other lock under it.
+// Guards the small tables that a whole process shares. fork() holds it, so that the child finds the
+// tables consistent. Take no other lock under it.
 std::unique_lock<std::mutex> lock_process();
 
 // Remembers which process has used an object, so that a forked child can tell, with no system call,
@@ -22,11 +23,8 @@ class ProcessTag {
   std::atomic<std::uint64_t> generation_ = 0;
 };
 
-// After this call, fork() does two things. It holds lock_process(), so that the child finds the
-// tables consistent. And the child closes every descriptor marked with close_in_child(). Otherwise
-// the child's copies would keep the parent's ports open after the parent had died, and peers would
-// wait for ever. A thread with a descriptor table of its own must not call this.
-void serve_forked_children();
+// A forked child closes every descriptor that is marked. Otherwise the child's copies would keep
+// the parent's ports open after the parent had died, and peers would wait for ever.
 void close_in_child(int fd, bool marked);
 
 }  // namespace dts

@@ -10,8 +10,5 @@ key_file: /etc/dts/key
 preload:
   # The shim moves only connections to or from these addresses to dts. The rest stay on plain TCP.
   subnets: [192.0.2.0/24]
-  # A connection returns to plain TCP, without failover, when the program leaves its input unread
-  # for this long. Raise it for a program that reads seldom.
-  unread_max: 1s
-  # How long threads poll before they sleep. Without a spare core for each, polling is slower.
+  # How long the helper polls before it sleeps. Without a spare core for it, polling is slower.
   spin: 0s

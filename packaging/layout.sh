@@ -35,7 +35,8 @@ install_development() {
 install_command() {
   local file
   install -D -t "$1/bin" bazel-bin/tools/cli/dts
-  put "$1/lib/dts" bazel-bin/frontends/preload/libdts_preload{,_engine}.so
+  put "$1/lib/dts" bazel-bin/frontends/preload/libdts_preload.so
+  install -t "$1/lib/dts" bazel-bin/frontends/preload/dts-helper
   awk -v dts=bazel-bin/tools/cli/dts -v version="$version" -f packaging/manual.awk |
     write "$1/share/man/man1/dts.1"
   write "$1/share/bash-completion/completions/dts" <packaging/completion.sh

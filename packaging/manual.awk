@@ -69,4 +69,5 @@ BEGIN {
   item("share/dts/", "example configs, drills and Prometheus alerts")
   item("share/doc/dts/", "the manual; start at README.md")
   item("lib/dts/libdts_preload.so", "the shim that `dts run` preloads")
+  item("lib/dts/dts-helper", "the process that carries its streams")
 }

@@ -46,7 +46,6 @@ Result<Context> Context::create(const Config& config) {
       if (!loaded) return loaded.error();
       key = *loaded;
     }
-    serve_forked_children();
     return Context({new runtime::ContextImpl(config, key),
                     runtime::delete_unless_inherited<runtime::ContextImpl>});
   });

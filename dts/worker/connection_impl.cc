@@ -285,15 +285,6 @@ void ConnectionImpl::maintain_drill() {
   maintenance_due_ = true;
 }
 
-ConnectionImpl::LinkStatus ConnectionImpl::link_status() const {
-  LinkStatus status{.steady = session_.phase() == Phase::kRunning && !session_.suspended() &&
-                              !session_.waiting()};
-  for (std::size_t path = 0; path < session_.path_count(); ++path) {
-    status.paths_up |= session_.has_link(path) ? 1U << path : 0;
-  }
-  return status;
-}
-
 ConnectionInfo ConnectionImpl::info() const {
   ConnectionInfo info = history_.describe(session_params_, session_);
   info.is_protected = protection_.is_protected(session_);

@@ -93,12 +93,6 @@ class ConnectionImpl final : private core::SessionOwner, private PathManager::Ow
   const PathOverride* path_override() const { return path_override_.get(); }
   ConnectionInfo info() const;
   const Error& error() const { return session_.error(); }
-  // A summary for a caller that must not allocate, as info() does.
-  struct LinkStatus {
-    bool steady = false;    // Data flows, and no operation is waiting on the link.
-    unsigned paths_up = 0;  // A bit for each path that has a link.
-  };
-  LinkStatus link_status() const;
   void request_update() { pending_update_ = std::max(pending_update_, Update::kActivity); }
 
   // Puts the connection under a drill. That lasts until the drill is detached and has unwrapped its

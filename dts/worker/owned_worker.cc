@@ -1,14 +1,9 @@
 #include "dts/worker/owned_worker.h"
 
+#include "dts/worker/context_access.h"
 #include "dts/worker/live_workers.h"
 
 namespace dts::runtime {
-
-struct ContextAccess {
-  static const std::shared_ptr<ContextImpl>& impl_of(const Context& context) {
-    return context.impl_;
-  }
-};
 
 bool GatedCall::on_alert(WorkerImpl& worker) {
   if (worker.gate().has(CallGate::kInherited)) return false;

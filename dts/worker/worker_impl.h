@@ -21,7 +21,7 @@ namespace dts::runtime {
 // reads the transports and the sockets, runs the due timers, and then runs each connection that has
 // been woken.
 //
-// A Worker handle owns it, or a ProgressEngine, or the socket shim's engine. One thread at a time
+// A Worker handle owns it, or a ProgressEngine, or the socket shim's helper. One thread at a time
 // may call it. Only wake() and gate() are safe from other threads.
 class WorkerImpl final : private Acceptor::Host {
  public:

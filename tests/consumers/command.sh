@@ -8,6 +8,4 @@ dts=$1/bin/dts
 "$dts" drill "$1/share/dts/drills/roce-blackhole.yaml" --time-scale 10
 
 "$dts" run -- grep -qF "$1/lib/dts/libdts_preload.so" /proc/self/maps
-# The shim loads its engine only for a busy connection, so this loads it outright.
-LD_BIND_NOW=1 LD_PRELOAD=$1/lib/dts/libdts_preload_engine.so \
-  grep -qF libdts_preload_engine.so /proc/self/maps
+"$dts" run -- "$dts" stat | grep -qF ', helper '

@@ -18,8 +18,8 @@ export DTS_CONFIG=$work/dts.yaml DTS_RUN_DIR=$work DTS_LOG=info
 
 declare -A runs
 
-# start MODE [WRAPPER...]: in a network namespace that has only loopback. The shim writes to the
-# descriptor itself, so its lines reach the log even where a test has replaced sys.stderr.
+# start MODE [WRAPPER...]: in a network namespace that has only loopback. The helper writes to the
+# file itself, so its lines reach the log even where a test has replaced sys.stderr.
 start() {
   mkdir "$work/$1"
   env -C "$work/$1" timeout -k 10 1500 \
@@ -28,34 +28,34 @@ start() {
   runs[$1]=$!
 }
 
-# check MODE BORROWED_MIN
+# check MODE CARRIED_MIN
 check() {
-  local status=0 borrowed sockets
+  local status=0 carried sockets
   wait "${runs[$1]}" || status=$?
   if ((status != 0)); then
     grep -v '^dts: ' "$work/$1/log" | tail -n 60
     echo "$1: exit status $status"
     return 1
   fi
-  borrowed=$(grep -c 'dts: a socket was borrowed' "$work/$1/log") || true
+  carried=$(grep -c ': carried over dts' "$work/$1/log") || true
   # Counted without the shim, whose own paths are TCP connections too.
   sockets=$(awk '/^connections:/ { print 2 * $2 }' "$work/plain/log")
-  awk -v mode="$1" -v borrowed="$borrowed" -v sockets="$sockets" '{ n[$1]++ } END {
-    printf "%s: %d passed, %d failed, %d skipped; %d of %d sockets borrowed\n",
-      mode, n["passed"], n["failed"], n["skipped"], borrowed, sockets
+  awk -v mode="$1" -v carried="$carried" -v sockets="$sockets" '{ n[$1]++ } END {
+    printf "%s: %d passed, %d failed, %d skipped; %d of %d sockets carried over dts\n",
+      mode, n["passed"], n["failed"], n["skipped"], carried, sockets
     exit !n["passed"] }' "$work/$1/results" || return
-  diff "$work/plain/results" "$work/$1/results" && ((borrowed >= $2)) && return
-  grep -v '^dts: ' "$work/$1/log"
+  diff "$work/plain/results" "$work/$1/results" && ((carried >= $2)) && return
+  grep -Ev '^dts: .*: (not protected|carried over dts)' "$work/$1/log"
   return 1
 }
 
 start plain
-start at_once env DTS_PRELOAD_AFTER=0 "$dts" run --
-# Most of the tests' connections end before the two shims find each other, unless they wait.
-start waiting env DTS_PRELOAD_AFTER=0 DTS_PRELOAD_WAIT=100 "$dts" run --
+start at_once "$dts" run --
+# Most of the tests' connections end before the two helpers find each other, unless they wait.
+start waiting env DTS_PRELOAD_WAIT=1000 "$dts" run --
 
 failed=0
 check plain 0 || failed=1
 check at_once 0 || failed=1
-check waiting 1 || failed=1
+check waiting 300 || failed=1
 exit "$failed"

@@ -1,13 +1,12 @@
 package(default_testonly = True)
 
-# Real sessions, datagram links and borrowed streams whose peers are bytes in memory.
+# Real sessions and datagram links whose peers are bytes in memory.
 cc_library(
     name = "ends",
     hdrs = glob(["*.h"]),
     visibility = ["//tests/wire:__pkg__"],
     deps = [
         "//dts/core",
-        "//frontends/preload/stream",
         "//transports/datagram/engine",
     ],
 )
@@ -34,7 +33,7 @@ cc_test(
         ":ends",
         "//dts/cm:wire",
         "//dts/config",
-        "//frontends/preload/engine:offer",
+        "//frontends/preload/stream",
         "//transports/datagram",
         "//transports/tcp",
         "//transports/verbs:wire",

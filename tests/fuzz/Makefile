@@ -18,8 +18,7 @@ $(OUT)/handshake: $(call objects,$(proofs) dts/cm/handshake_params.cc dts/cm/con
   base/fork.cc base/interfaces.cc base/log.cc base/pages.cc base/reactor.cc \
   transports/frame_stream.cc transports/ip/*.cc transports/tcp/buffers.cc \
   transports/tcp/preamble.cc transports/tcp/socket.cc transports/tcp/tcp_link.cc)
-$(OUT)/shim: $(call objects,$(proofs) frontends/preload/engine/offer.cc \
-  frontends/preload/stream/*.cc)
+$(OUT)/shim: $(call objects,$(proofs) frontends/preload/stream/*.cc)
 $(OUT)/slices: $(call objects,base/remote_slice.cc)
 $(OUT)/text: $(call objects,base/address.cc base/text.cc base/units.cc)
 

@@ -13,7 +13,7 @@ cc_test(
     data = glob(["v*/*.hex"]),
     deps = [
         "//dts/cm:wire",
-        "//frontends/preload/engine:offer",
+        "//frontends/preload/stream",
         "//tests/fuzz:ends",
         "//tests/host:rig",
         "//transports/datagram",

@@ -1,8 +1,7 @@
-// Recorded packets of a datagram link, SENDs of a queue pair, and messages of the shim.
+// Recorded packets of a datagram link, and SENDs of a queue pair.
 #include <set>
 
 #include "tests/fuzz/datagram_end.h"
-#include "tests/fuzz/stream_end.h"
 #include "tests/wire/dialogue.h"
 #include "transports/verbs/credits.h"
 
@@ -122,62 +121,6 @@ TEST(RecordedSends, RunAgainstEitherLiveEnd) {
   EXPECT_EQ(first_bytes(play_both_roles<SendActor>("v1/sends", 2)), (std::set{1, 2}));
   EXPECT_EQ(transport::verbs::kFixedWindow + 1, 16);
   EXPECT_EQ(transport::verbs::kFixedSlotBytes, 3072);
-}
-
-class BorrowedStreamActor final : public Actor {
- public:
-  BorrowedStreamActor(Side side, bool aborts) : leads_(side == Side::kLeader), aborts_(aborts) {}
-
-  void act(int step) override {
-    preload::BorrowedStream& stream = end_.stream;
-    if (step == 1) end_.try_write(bytes_of(leads_ ? "request" : "response"));
-    if (step == 2 && leads_ && aborts_)
-      stream.close(preload::BorrowedStream::Closing::kAbortive, end_);
-    if (step == 2 && leads_ && !aborts_) stream.shut_down(false, true, end_);
-    if (step == 3 && !leads_) end_.try_write(bytes_of("never read over dts"));
-    if (step == 4 && leads_) stream.request_hand_back();
-    reads_ = step < 3;
-  }
-  void hear(const Entry& entry) override { end_.stream.on_message(entry.bytes, end_); }
-  void speak(Tape& tape) override {
-    if (const Bytes got = end_.read(reads_ ? SIZE_MAX : 0); !got.empty()) {
-      tape.push_back(sight("read " + std::string(text_of(got))));
-    }
-    end_.stream.tick(now_ += std::chrono::milliseconds(1), false, end_);
-    while (const auto message = end_.stream.next_message()) {
-      tape.push_back(
-          {"dts", fuzz::Script().add(message->header.encode()).add(message->bytes).bytes});
-    }
-    const std::string state =
-        std::string(end_.stream.phase() == preload::BorrowedStream::Phase::kOver ? "over"
-                                                                                 : "borrowed") +
-        (end_.stream.peer_ended() ? ", peer ended" : "") + (end_.was_reset ? ", reset" : "") +
-        ", returned \"" + std::string(text_of(end_.returned)) + '"';
-    if (std::exchange(state_, state) != state) tape.push_back(sight(state));
-  }
-  Duty duty(const Entry& entry) const override {
-    const bool only_reports = entry.bytes.size() == 9 && entry.bytes[0] == std::byte{3};
-    return only_reports ? Duty::kLatest : Duty::kOwed;
-  }
-
- private:
-  bool leads_;
-  bool aborts_;
-  bool reads_ = true;
-  TimePoint now_{};
-  std::string state_;
-  Bytes memory_ = Bytes(preload::BorrowedStream::kMemoryBytes);
-  fuzz::StreamEnd end_{memory_, 1000};
-};
-
-TEST(RecordedBorrowedStream, EndsInAHandBackAgainstEitherLiveEnd) {
-  EXPECT_EQ(first_bytes(play_both_roles<BorrowedStreamActor>("v1/loan", 5, false)),
-            (std::set{1, 2, 3, 4, 5}));
-}
-
-TEST(RecordedBorrowedStream, EndsInAResetAgainstEitherLiveEnd) {
-  EXPECT_TRUE(
-      first_bytes(play_both_roles<BorrowedStreamActor>("v1/loan_abort", 3, true)).contains(6));
 }
 
 }  // namespace

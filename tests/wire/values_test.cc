@@ -3,7 +3,7 @@
 
 #include "dts/cm/handshake_params.h"
 #include "dts/remote_slice.h"
-#include "frontends/preload/engine/offer.h"
+#include "frontends/preload/stream/discovery.h"
 #include "tests/wire/tape.h"
 #include "transports/datagram/handshake_packet.h"
 #include "transports/verbs/wire.h"
@@ -134,21 +134,41 @@ TEST(RecordedValues, PacketsOfADatagramDial) {
   }
 }
 
-TEST(RecordedValues, OfferAndClaimOfTheShim) {
-  using preload::Offer;
-  Recording recorded("v1/offer");
+TEST(RecordedValues, DatagramsAndFramesOfTheShimsHelpers) {
+  using namespace preload;
+  using preload::Frame;
+  Recording recorded("v1/helpers");
   runtime::Key key;
   key.fill(std::byte{0x33});
-  const Offer offer{{0x0102030405060708, 0x1112131415161718}, 7471};
-  const std::pair<std::string, preload::Tuple> cases[] = {
-      {"ipv4", {at("192.0.2.1:40000"), at("[::ffff:192.0.2.2]:6379")}},
-      {"ipv6", {at("[fe80::1%1]:40000"), at("[fe80::2%1]:6379")}},
-  };
-  for (const auto& [name, ends] : cases) {
-    const auto read = Offer::decode(recorded("offer-" + name, offer.encode(key, ends)), key, ends);
-    EXPECT_TRUE(read && read->nonce == offer.nonce && read->port == offer.port);
-    EXPECT_EQ(Offer::nonce_of_claim(recorded("claim-" + name, offer.claim(key, ends))),
-              offer.nonce);
+  constexpr StreamId kStream = 0x0102030405060708;
+  constexpr HelperId kHelper = 0x1112131415161718;
+  const Invite invite{
+      kStream, kHelper, {at("192.0.2.1:40000"), at("192.0.2.2:6379")}, at("[2001:db8::2]:0")};
+  const Invite got = Invite::decode(recorded("invite", invite.encode(key)), key).value();
+  EXPECT_TRUE(got.stream == kStream && got.helper == kHelper && got.via == invite.via);
+  EXPECT_EQ(got.tuple.to_string(), invite.tuple.to_string());
+  EXPECT_EQ(discovery_ports(6379), (std::array<std::uint16_t, 2>{61910, 61911}));
+
+  const Answer answer{
+      kStream, kHelper, Answer::Status::kReady, at("192.0.2.2:7471"), {at("198.51.100.2:0")}};
+  const Answer read = Answer::decode(recorded("answer", answer.encode(key)), key).value();
+  EXPECT_TRUE(read.stream == kStream && read.helper == kHelper && read.status == answer.status &&
+              read.via == answer.via && read.alternates == answer.alternates);
+
+  using enum Frame::Kind;
+  const std::pair<const char*, Frame::Kind> kinds[] = {
+      {"hello", kHello},   {"invite", kInvite}, {"open", kOpen},   {"opened", kOpened},
+      {"offer", kOffer},   {"start", kStart},   {"data", kData},   {"urgent", kUrgent},
+      {"credit", kCredit}, {"fin", kFin},       {"reset", kReset}, {"detach", kDetach}};
+  for (const auto& [name, kind] : kinds) {
+    Bytes live(Frame::kHeaderBytes + 1, std::byte{'x'});
+    Frame{kind, kStream, 1000, bytes_of("x")}.encode_header(live);
+    const Bytes bytes = recorded(std::string("frame-") + name, live);
+    ByteReader message(bytes);
+    const Frame frame = Frame::decode(message).value();
+    EXPECT_TRUE(frame.kind == kind && frame.stream == kStream && frame.value == 1000 &&
+                text_of(frame.payload) == "x")
+        << name;
   }
 }
 

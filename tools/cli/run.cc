@@ -6,8 +6,10 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "frontends/preload/control.h"
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
+#include "tools/cli/program_file.h"
 
 namespace dts::cli {
 namespace {
@@ -52,6 +54,10 @@ int run(const Arguments& arguments) {
   arguments.config().value();  // Without a key the program still runs, and the shim says why.
   pass_config(arguments);
   add_preload(find_shim());
+  unsetenv(preload::control::kHelperVariable.data());  // Each run has a helper of its own.
+  if (const std::string why = why_shim_cannot_reach(program[0]); !why.empty()) {
+    print_diagnostic("dts run: " + why + ", so its own connections will stay on plain TCP");
+  }
 
   std::vector<char*> words;
   for (const std::string& word : program) words.push_back(const_cast<char*>(word.c_str()));
@@ -70,7 +76,7 @@ Command run_command() {
       .synopsis = "[OPTIONS] -- PROGRAM [ARGUMENT...]",
       .summary = "Run a socket program over dts, unmodified",
       .details =
-          "Its busy TCP connections to peers that also run this way move to dts; the rest stay on\n"
+          "Its TCP connections to peers that also run this way move to dts; the rest stay on\n"
           "plain TCP. The config needs key_file and preload.subnets. The exit status is the "
           "program's.",
       .examples = {"dts run -- redis-server",

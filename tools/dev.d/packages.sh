@@ -16,6 +16,8 @@ packages_of() {
     full) # The libraries are for nginx, memcached, iperf3 and PostgreSQL.
       echo curl wrk libpython3.11-testsuite netbase tzdata libpcre2-8-0 libevent-2.1-7 libsasl2-2 \
         libiperf0 libicu72 libldap-2.5-0 libpq5 libreadline8 libxml2
+      # For tests/full/shim_programs.sh. The libraries are for haproxy and rsync.
+      echo nodejs default-jdk-headless liblua5.3-0 libopentracing-c-wrapper0 libpopt0
       echo clang-16 libclang-rt-16-dev make # For tests/fuzz.
       ;;
     package) echo dpkg-dev ;;
@@ -90,5 +92,6 @@ get_test_packages() {
     unpack_packages redis-server redis-tools || return
   [[ ${1:-} == --full ]] || return 0
   unpack_packages nginx && unpack_packages memcached && unpack_packages iperf3 &&
-    unpack_packages postgresql-15 postgresql-client-15
+    unpack_packages postgresql-15 postgresql-client-15 && unpack_packages haproxy &&
+    unpack_packages rsync
 }

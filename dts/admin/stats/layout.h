@@ -1,4 +1,5 @@
-// The bytes of a stats file: a header, then rows, all of one size. Any change needs a new kVersion.
+// The bytes of a stats file: a header, then rows, all of one size. A change needs a new kVersion,
+// unless it only gives a meaning to bytes that were zero.
 #pragma once
 
 #include <netinet/in.h>
@@ -26,7 +27,8 @@ struct Header {
   std::uint64_t version;
   std::array<char, 256> name;
 
-  Totals totals;  // Each is an atomic counter, to which every worker adds.
+  Totals totals;          // Each is an atomic counter, to which every worker adds.
+  std::uint64_t program;  // The pid that a helper of the socket shim was started for, or else 0.
 };
 
 enum class Kind : std::uint8_t { kFree, kWorker, kConnection, kSocket };
@@ -40,7 +42,8 @@ struct Path {
 };
 
 // Times are nanoseconds of the host's monotonic clock. A worker uses the first three fields alone.
-// A socket uses `kind`, `connection`, `peer`, `operations` for its descriptor, and `text`.
+// A socket uses `kind`, `connection`, `peer`, `operations` for its descriptor, `bytes` for its pid,
+// and `text`.
 struct Record {
   std::int64_t at;  // Of the publication, or of a worker's beat.
   std::uint32_t worker;

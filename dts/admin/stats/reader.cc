@@ -58,6 +58,7 @@ class StatsFileReader {
                                   strnlen(header->name.data(), header->name.size()));
     if (header->version == layout::kVersion) {
       snapshot_.totals = header->totals;
+      snapshot_.process.program = static_cast<pid_t>(header->program);
     } else {
       snapshot_.problem = {Errc::kUnsupported,
                            "its counters are of version " + std::to_string(header->version) +
@@ -123,7 +124,7 @@ class StatsFileReader {
       if (socket->connection == 0) {
         snapshot_.plain.push_back(std::move(*socket));
       } else {
-        borrowed_[socket->connection] = *socket;
+        carried_[socket->connection].push_back(std::move(*socket));
       }
     }
   }
@@ -135,10 +136,6 @@ class StatsFileReader {
                       [](const Connection& c) { return std::pair(c.worker, c.id); });
     std::ranges::sort(snapshot_.plain, {}, &Socket::descriptor);
     for (Connection& connection : connections) {
-      if (const auto socket = borrowed_.find(connection.id); socket != borrowed_.end()) {
-        connection.descriptor = socket->second.descriptor;
-        connection.info.peer = socket->second.peer;
-      }
       const auto beat = beats_.find(connection.worker);
       const TimePoint polled_at = beat != beats_.end() ? beat->second : connection.published_at;
       connection.info.since_last_poll = std::max(snapshot_.at - polled_at, Duration::zero());
@@ -148,6 +145,23 @@ class StatsFileReader {
     const std::uint64_t opened = snapshot_.totals.opened;
     const std::uint64_t lasting = header ? opened - std::min(opened, header->totals.closed) : 0;
     snapshot_.unlisted = lasting - std::min<std::uint64_t>(lasting, connections.size());
+    list_each_socket();
+  }
+
+  void list_each_socket() {
+    std::vector<Connection> listed;
+    for (Connection& connection : snapshot_.connections) {
+      std::vector<Socket>& sockets = carried_[connection.id];
+      if (sockets.empty()) listed.push_back(connection);
+      std::ranges::sort(sockets, {},
+                        [](const Socket& s) { return std::pair(s.pid, s.descriptor); });
+      for (const Socket& socket : sockets) {
+        connection.info.peer = socket.peer;
+        connection.socket = socket;
+        listed.push_back(connection);
+      }
+    }
+    snapshot_.connections = std::move(listed);
   }
 
   const std::string path_;
@@ -155,7 +169,7 @@ class StatsFileReader {
   Fd file_;
   std::array<std::vector<layout::Row>, 3> copies_;
   std::map<std::uint32_t, TimePoint> beats_;
-  std::map<std::uint64_t, Socket> borrowed_;  // By connection. The shim has one worker.
+  std::map<std::uint64_t, std::vector<Socket>> carried_;  // By connection. A helper has one worker.
 };
 
 template <typename Item, typename Read>
@@ -176,6 +190,14 @@ Result<std::vector<Item>> collect(std::optional<pid_t> only, Read read) {
   return items;
 }
 
+bool is_helper_of(const Snapshot& snapshot, pid_t pid) {
+  const auto has_pid = [pid](const Socket& socket) { return socket.pid == pid; };
+  return snapshot.process.program == pid || std::ranges::any_of(snapshot.plain, has_pid) ||
+         std::ranges::any_of(snapshot.connections, [&](const Connection& connection) {
+           return connection.socket && has_pid(*connection.socket);
+         });
+}
+
 }  // namespace
 
 Result<std::vector<Process>> find_processes() {
@@ -183,10 +205,16 @@ Result<std::vector<Process>> find_processes() {
 }
 
 Result<std::vector<Snapshot>> read_stats_files(std::optional<pid_t> only) {
-  return collect<Snapshot>(only, [](StatsFileReader& reader) {
+  const auto read = [](StatsFileReader& reader) {
     reader.read_rows();
     return std::move(reader.snapshot());
-  });
+  };
+  Result<std::vector<Snapshot>> snapshots = collect<Snapshot>(only, read);
+  if (!only || !snapshots || !snapshots->empty()) return snapshots;
+  snapshots = collect<Snapshot>({}, read);
+  if (snapshots)
+    std::erase_if(*snapshots, [&](const Snapshot& s) { return !is_helper_of(s, *only); });
+  return snapshots;
 }
 
 }  // namespace dts::stats

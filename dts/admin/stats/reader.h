@@ -18,7 +18,8 @@ namespace dts::stats {
 
 struct Process {
   pid_t pid = 0;
-  std::string name;  // Of its program, with no directory.
+  std::string name;   // Of its program, with no directory.
+  pid_t program = 0;  // If this is a helper of the socket shim, the process it was started for.
 };
 
 // The live processes, in order of pid. This also removes the files of dead ones.
@@ -34,7 +35,9 @@ struct Connection {
   std::string pin;
   TimePoint pin_until = kNever;
   std::string fault;
-  std::optional<int> descriptor;  // Of the socket whose stream it carries; `peer` is the socket's.
+  // Under the shim, a connection is listed once for each socket whose stream it carries, and
+  // `info.peer` is that socket's.
+  std::optional<Socket> socket;
 };
 
 // Its strings are whatever the process wrote, and need not be printable.
@@ -51,8 +54,8 @@ struct Snapshot {
   std::uint64_t unlisted = 0;
 };
 
-// A snapshot of every live process in order of pid, or of `only` if it is live. This also removes
-// the files of dead processes.
+// A snapshot of every live process in order of pid, or of `only` if it is live. For a program
+// under the shim, `only` gives its helper. This also removes the files of dead processes.
 Result<std::vector<Snapshot>> read_stats_files(std::optional<pid_t> only = std::nullopt);
 
 }  // namespace dts::stats

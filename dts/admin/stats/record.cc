@@ -167,7 +167,8 @@ std::optional<Connection> decode(const Record& record) {
 Record encode(const Socket& socket) {
   Record record{.kind = layout::Kind::kSocket,
                 .connection = socket.connection,
-                .operations = static_cast<std::uint64_t>(socket.descriptor)};
+                .operations = static_cast<std::uint64_t>(socket.descriptor),
+                .bytes = static_cast<std::uint64_t>(socket.pid)};
   if (!socket.peer.empty()) std::memcpy(&record.peer, socket.peer.data(), socket.peer.size());
   TextWriter(record.text).put(socket.reason, record.text.size() - 1);
   return record;
@@ -180,7 +181,7 @@ std::optional<Socket> decode_socket(const Record& record) {
   std::string_view text(record.text.data(), record.text.size());
   return Socket{static_cast<int>(record.operations),
                 Address::from_sockaddr(reinterpret_cast<const sockaddr*>(&record.peer)),
-                record.connection, take(text)};
+                record.connection, take(text), static_cast<pid_t>(record.bytes)};
 }
 
 }  // namespace dts::stats

@@ -5,10 +5,10 @@
 
 namespace dts::stats {
 
-Result<SocketList> SocketList::open() {
-  StatsFile::keep_apart();
+Result<SocketList> SocketList::open(pid_t program) {
   auto stats_file = StatsFile::of_process();
   if (!stats_file) return stats_file.error();
+  (*stats_file)->set_program(program);
   return SocketList(std::move(*stats_file));
 }
 
@@ -26,7 +26,5 @@ void SocketList::show(std::vector<Socket> sockets) {
   }
   shown_ = std::move(sockets);
 }
-
-void SocketList::retire() { StatsFile::retire(); }
 
 }  // namespace dts::stats

@@ -1,4 +1,4 @@
-// Publishes the shim's sockets in its process's stats file.
+// Publishes the shim's sockets in its helper's stats file.
 #pragma once
 
 #include <cstdint>
@@ -12,17 +12,14 @@ namespace dts::stats {
 
 class StatsFile;
 
-// Keeps one row of the stats file for each of the shim's sockets. The shim's engine owns it, and
-// calls it from its own thread, which has a private descriptor table. Open it before any worker is
-// made.
+// Keeps one row of the stats file for each of the shim's sockets. The shim's helper owns it.
 class SocketList {
  public:
-  static Result<SocketList> open();
+  // `program` is the process that the helper was started for.
+  static Result<SocketList> open(pid_t program);
 
   // Replaces what was shown. Those that do not fit the stats file are left out.
   void show(std::vector<Socket> sockets);
-  // Removes the stats file, since the process is about to end.
-  static void retire();
 
  private:
   explicit SocketList(std::shared_ptr<StatsFile> stats_file) : stats_file_(std::move(stats_file)) {}

@@ -26,7 +26,6 @@ struct Registry {
   std::mutex mutex;  // Also guards each stats file's free rows. It is held across fork().
   std::vector<std::shared_ptr<StatsFile>>
       stats_files;  // One, unless the run directory has changed.
-  std::atomic<bool> apart = false;
 };
 
 // Never destroyed, since workers may run on while the process exits.
@@ -50,9 +49,7 @@ Result<std::shared_ptr<StatsFile>> StatsFile::of_process() {
   static const bool hooked =
       pthread_atfork([] { registry().mutex.lock(); }, [] { registry().mutex.unlock(); },
                      after_fork_in_child) == 0 &&
-      std::atexit([] {
-        if (!registry().apart) retire();
-      }) == 0;
+      std::atexit(retire) == 0;
   if (!hooked)
     return Error{Errc::kExhausted, "cannot register the stats file's fork and exit handlers"};
 
@@ -117,13 +114,10 @@ void StatsFile::after_fork_in_child() {
   for (const auto& stats_file : registry().stats_files) {
     if (stats_file->memory_ != nullptr)
       munmap(std::exchange(stats_file->memory_, nullptr), kMappedBytes);
-    if (registry().apart) stats_file->file_.release();
     stats_file->file_.reset();
   }
   registry().mutex.unlock();
 }
-
-void StatsFile::keep_apart() { registry().apart = true; }
 
 void StatsFile::retire() {
   const std::lock_guard lock(registry().mutex);
@@ -163,6 +157,10 @@ void StatsFile::write(std::uint32_t row, const layout::Record& record) {
 void StatsFile::stamp(std::uint32_t row, std::int64_t at) {
   static_assert(offsetof(layout::Record, at) == 0);
   if (memory_ != nullptr) store(row_at(row).words[0], static_cast<std::uint64_t>(at));
+}
+
+void StatsFile::set_program(pid_t program) {
+  if (memory_ != nullptr) store(reinterpret_cast<layout::Header*>(memory_)->program, program);
 }
 
 void StatsFile::add(const Totals& growth) {

@@ -23,11 +23,6 @@ class StatsFile {
   // once.
   static Result<std::shared_ptr<StatsFile>> of_process();
 
-  // For a process whose workers have a descriptor table of their own, which no fork() copies and
-  // exit() cannot see. Such a worker calls retire() when the process is about to end.
-  static void keep_apart();
-  static void retire();
-
   StatsFile(std::string directory, Fd file);
   ~StatsFile();
 
@@ -42,12 +37,15 @@ class StatsFile {
   // Changes Record::at alone, in one store, so a process stopped at any moment still shows it.
   void stamp(std::uint32_t row, std::int64_t at);
   void add(const Totals& growth);
+  // For the socket shim's helper.
+  void set_program(pid_t program);
 
  private:
   Result<> start();
   Result<> grow();
   layout::Row& row_at(std::uint32_t row);
 
+  static void retire();
   static void after_fork_in_child();
 
   const std::string directory_;

@@ -1,66 +1,106 @@
 #include "frontends/preload/shim/environment.h"
 
-#include <algorithm>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <charconv>
-#include <climits>
 #include <cstring>
+#include <functional>
 
-#include "frontends/preload/shim/kernel.h"
-#include "frontends/preload/shim/lines.h"
-
-namespace dts::preload {
+namespace dts::preload::environment {
 namespace {
 
-constexpr std::string_view kNames[] = {"DTS_CONFIG", "DTS_RUN_DIR", "DTS_LOG"};
-constexpr std::int64_t kTrafficMax = std::int64_t{1} << 40;
-constexpr std::int64_t kWaitMsMax = 60'000;
+using Number = std::array<char, 8>;  // In hexadecimal digits.
 
-char values[std::size(kNames)][2 * PATH_MAX];
+// The variable's value.
+struct Text {
+  control::Contact contact;
+  Number user;
+  Number settings;
+  Number checked_filters;
+};
 
-// The program may change its directory before the engine reads the file.
-void save(char* to, const char* value, bool is_path) {
-  if (is_path && *value != '/' && kernel::call(SYS_getcwd, to, PATH_MAX) > 0) {
-    to += std::strlen(to);
-    *to++ = '/';
+Text* current = nullptr;  // Inside the environment, so that a change reaches programs exec'd later.
+
+Number to_digits(std::uint32_t value) {
+  Number digits{};
+  for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit, value /= 16) {
+    *digit = "0123456789abcdef"[value % 16];
   }
-  std::memcpy(to, value, strnlen(value, PATH_MAX - 1));
+  return digits;
 }
 
-std::int64_t number_in(const char* name, std::int64_t usual, std::int64_t most,
-                       std::string_view warning) {
-  const char* value = secure_getenv(name);
-  if (value == nullptr || *value == '\0') return usual;
-  const char* end = value + std::strlen(value);
-  std::int64_t number = -1;
-  if (std::from_chars(value, end, number).ptr == end && number >= 0 && number <= most)
-    return number;
-  queue_line(name, warning);
-  print_lines();
-  return usual;
+std::uint32_t from_digits(const Number& digits) {
+  std::uint32_t value = 0;
+  std::from_chars(digits.begin(), digits.end(), value, 16);
+  return value;
+}
+
+std::string_view find(std::string_view name) {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (const auto value = value_of(*entry, name)) return *value;
+  }
+  return {};
+}
+
+Number digest_of_settings() {
+  std::size_t digest = 0;
+  for (const char* name : {"DTS_CONFIG", "DTS_RUN_DIR", "DTS_LOG", "DTS_PRELOAD_WAIT"}) {
+    digest = 31 * digest + std::hash<std::string_view>()(find(name));
+  }
+  return to_digits(static_cast<std::uint32_t>(digest));
 }
 
 }  // namespace
 
-constinit Environment environment;
+std::optional<std::string_view> value_of(std::string_view entry, std::string_view name) {
+  if (!entry.starts_with(name)) return std::nullopt;
+  entry.remove_prefix(name.size());
+  if (!entry.starts_with('=')) return std::nullopt;
+  entry.remove_prefix(1);
+  return entry;
+}
 
-void read_environment() {
-  for (std::size_t i = 0; i < std::size(kNames); ++i) {
-    const char* value = secure_getenv(kNames[i].data());
-    if (value != nullptr && *value != '\0') save(values[i], value, kNames[i] != "DTS_LOG");
+std::optional<Helper> inherited_helper() {
+  const std::string_view value = find(control::kHelperVariable);
+  if (value.size() != sizeof(Text)) return std::nullopt;
+  Text text{};
+  std::memcpy(&text, value.data(), sizeof text);
+  if (text.settings != digest_of_settings()) return std::nullopt;
+  return Helper{text.contact, from_digits(text.user), from_digits(text.checked_filters)};
+}
+
+// The entry is a copy in the shim's own memory, since a program may overwrite the original with its
+// process title.
+void publish(const Helper& helper) {
+  static struct {
+    std::array<char, control::kHelperVariable.size() + 1> name;
+    Text text;
+    char terminator;
+  } own;
+  *std::ranges::copy(control::kHelperVariable, own.name.begin()).out = '=';
+  own.text = {helper.contact, to_digits(helper.user), digest_of_settings(),
+              to_digits(helper.checked_filters)};
+  current = &own.text;
+  char* const entry = reinterpret_cast<char*>(&own);
+
+  std::size_t count = 0;
+  for (; environ != nullptr && environ[count] != nullptr; ++count) {
+    if (value_of(environ[count], control::kHelperVariable)) {
+      environ[count] = entry;
+      return;
+    }
   }
-  const std::string_view level = values[2];
-  environment.is_verbose = level == "info" || level == "debug";
-  environment.is_quiet = level == "off";
-  environment.traffic_min = number_in("DTS_PRELOAD_AFTER", environment.traffic_min, kTrafficMax,
-                                      " is ignored: it takes a number of bytes, up to 2^40");
-  environment.wait = std::chrono::milliseconds(number_in(
-      "DTS_PRELOAD_WAIT", 0, kWaitMsMax, " is ignored: it takes milliseconds, up to 60000"));
+  void* memory = mmap(nullptr, (count + 2) * sizeof(char*), PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return;
+  *std::copy_n(environ, count, static_cast<char**>(memory)) = entry;
+  environ = static_cast<char**>(memory);
 }
 
-const char* saved_variable(std::string_view name) {
-  const auto* found = std::ranges::find(kNames, name);
-  const char* value = found != std::end(kNames) ? values[found - kNames] : "";
-  return *value != '\0' ? value : nullptr;
+void add_checked_filter() {
+  if (current == nullptr) return;
+  current->checked_filters = to_digits(from_digits(current->checked_filters) + 1);
 }
 
-}  // namespace dts::preload
+}  // namespace dts::preload::environment

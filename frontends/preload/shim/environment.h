@@ -1,23 +1,30 @@
-// The shim's environment variables, as they were when the program started.
+// The variable by which a process's descendants find its helper.
+//
+// This file reads and changes `environ` itself, because a program such as bash has its own getenv()
+// and setenv(), which do not work before its main().
 #pragma once
 
-#include <cstdint>
+#include <optional>
 #include <string_view>
 
-#include "base/time.h"
+#include "frontends/preload/control.h"
 
-namespace dts::preload {
+namespace dts::preload::environment {
 
-struct Environment {
-  std::int64_t traffic_min = std::int64_t{256} << 10;  // DTS_PRELOAD_AFTER
-  Duration wait{};                                     // DTS_PRELOAD_WAIT
-  bool is_verbose = false;                             // DTS_LOG
-  bool is_quiet = false;                               // DTS_LOG
+struct Helper {
+  control::Contact contact;
+  uid_t user;
+  // How many of the process's seccomp filters are known to allow the shim's calls.
+  unsigned checked_filters;
 };
-extern constinit Environment environment;
 
-void read_environment();
-// DTS_CONFIG, DTS_LOG or DTS_RUN_DIR, or null.
-const char* saved_variable(std::string_view name);
+// The value of `entry`, which has the form NAME=VALUE, if it has this name.
+std::optional<std::string_view> value_of(std::string_view entry, std::string_view name);
 
-}  // namespace dts::preload
+// Nothing if there is no such variable, or if the settings that the helper read have changed since.
+std::optional<Helper> inherited_helper();
+void publish(const Helper& helper);
+// Safe in a signal handler, and in a child of fork().
+void add_checked_filter();
+
+}  // namespace dts::preload::environment

@@ -1,76 +1,70 @@
-// Symbol lookup: the next definition of each name that the shim wraps.
+// How the shim wraps a libc function, and reaches the definition that it hides.
 #pragma once
 
-#include <aio.h>
+#include <dlfcn.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <spawn.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
-#include <sys/select.h>
-#include <sys/sendfile.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
-#include <cstdio>
-#include <cstdlib>
+
+// The function is wrap_NAME in C++, so it cannot clash with what libc's headers declare.
+#define DTS_WRAP(result, name, ...)                                                         \
+  extern "C" [[gnu::visibility("default")]] result wrap_##name(__VA_ARGS__) __asm__(#name); \
+  result wrap_##name(__VA_ARGS__)
+
+// Another name for a wrapper in the same file.
+#define DTS_ALIAS(name, other)             \
+  extern "C" [[gnu::visibility("default"), \
+               gnu::alias(#other)]] decltype(wrap_##other) wrap_##name __asm__(#name)
+
+// A sanitizer's runtime calls some wrapped functions before it can serve instrumented code.
+#define DTS_UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
 
 namespace dts::preload::libc {
 
-void* find_next(const char* name);
-
-// Calls libc's own version of a wrapped function, which it looks up on first use. Any thread may
-// call it.
+// Calls the next definition of a wrapped function, which it looks up on first use.
 template <typename Function>
 class Next {
  public:
   constexpr explicit Next(const char* name) : name_(name) {}
 
-  Function* get() {
-    void* found = address_.load(std::memory_order_relaxed);
+  DTS_UNINSTRUMENTED Function* get() {
+    void* found = __atomic_load_n(&address_, __ATOMIC_RELAXED);
     if (found == nullptr) [[unlikely]]
-      address_.store(found = find_next(name_), std::memory_order_relaxed);
+      __atomic_store_n(&address_, found = dlsym(RTLD_NEXT, name_), __ATOMIC_RELAXED);
     return reinterpret_cast<Function*>(found);
   }
   template <typename... Arguments>
-  auto operator()(Arguments... arguments) {
+  DTS_UNINSTRUMENTED auto operator()(Arguments... arguments) {
     return get()(arguments...);
   }
 
  private:
   const char* name_;
-  std::atomic<void*> address_ = nullptr;
+  void* address_ = nullptr;
 };
 
-// The "safe" calls are looked up at start-up, because they may be made where dlsym() is unsafe: in
-// a signal handler, or in a child of vfork().
 // clang-format off
-#define DTS_SAFE_CALLS(X) \
-  X(accept) X(accept4) X(close) X(close_range) X(connect) X(dup) X(dup2) X(dup3) X(epoll_ctl) \
-  X(epoll_pwait) X(epoll_wait) X(execve) X(execveat) X(execvpe) X(fcntl) X(fexecve) X(fork) \
-  X(_Fork) X(_exit) X(getsockopt) X(ioctl) X(listen) X(poll) X(ppoll) X(pselect) X(read) \
-  X(readv) X(recv) X(recvfrom) X(recvmsg) X(select) X(send) X(sendmsg) X(sendto) X(setsockopt) \
-  X(shutdown) X(sigaction) X(signal) X(socket) X(syscall) X(write) X(writev)
-#define DTS_OTHER_CALLS(X) \
-  X(aio_read) X(aio_write) X(closefrom) X(daemon) X(epoll_create) X(epoll_create1) \
-  X(epoll_pwait2) X(fdopen) X(lio_listio) X(popen) X(posix_spawn) \
-  X(posix_spawn_file_actions_adddup2) X(posix_spawnp) X(preadv2) X(pwritev2) X(fopencookie) \
-  X(recvmmsg) X(sendfile) X(sendmmsg) X(splice) X(system) X(sysv_signal) X(vdprintf) X(vfork)
+#define DTS_WRAPPED_CALLS(X) \
+  X(accept) X(accept4) X(connect) X(dup) X(dup2) X(dup3) X(epoll_ctl) X(_exit) X(fcntl) \
+  X(getpeername) X(getsockname) X(getsockopt) X(listen) X(socket) X(syscall)
 // clang-format on
 
 // NOLINTBEGIN(readability-identifier-naming): libc's names.
 #define DTS_DECLARE(name) inline constinit Next<decltype(::name)> name{#name};
-DTS_SAFE_CALLS(DTS_DECLARE)
-DTS_OTHER_CALLS(DTS_DECLARE)
+DTS_WRAPPED_CALLS(DTS_DECLARE)
 #undef DTS_DECLARE
+inline constinit Next<int(int, ...)> prctl{"prctl"};
 // NOLINTEND(readability-identifier-naming)
-inline constinit Next<int(int, int, const char*, va_list)> vdprintf_chk{"__vdprintf_chk"};
-inline constinit Next<int(void (*)(), void (*)(), void (*)(), void*)> register_atfork{
-    "__register_atfork"};
 
-void find_safe_calls();
+// Called at start-up, because dlsym() is unsafe in a signal handler or a child of vfork().
+inline void look_up_all() {
+#define DTS_LOOK_UP(name) name.get();
+  DTS_WRAPPED_CALLS(DTS_LOOK_UP)
+#undef DTS_LOOK_UP
+  prctl.get();
+}
 
 }  // namespace dts::preload::libc

@@ -1,27 +1,33 @@
-package(default_visibility = [
-    "//frontends/preload:__subpackages__",
-    "//tests/fuzz:__pkg__",
-    "//tests/sim/preload:__pkg__",
-])
-
-cc_library(
-    name = "message",
-    hdrs = ["message.h"],
-    deps = ["//base"],
-)
-
+# The formats and the bookkeeping of a relayed stream, with no I/O or clock.
 cc_library(
     name = "stream",
     srcs = [
-        "borrowed_stream.cc",
-        "hand_back.cc",
-        "stream.cc",
+        "discovery.cc",
+        "frame.cc",
     ],
     hdrs = [
-        "borrowed_stream.h",
-        "stream.h",
-        "window.h",
+        "backlog.h",
+        "discovery.h",
+        "frame.h",
+        "inbound.h",
+        "outbound.h",
     ],
-    copts = ["-fno-exceptions"],
-    deps = [":message"],
+    visibility = [
+        "//frontends/preload/helper:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//base:address",
+        "//dts/context:secrets",
+    ],
+)
+
+cc_test(
+    name = "stream_test",
+    size = "small",
+    srcs = ["stream_test.cc"],
+    deps = [
+        ":stream",
+        "//third_party:gtest_main",
+    ],
 )

@@ -122,13 +122,13 @@ iperf_client() {
 }
 iperf_blocks() { echo $(($(on_b stat -c %s "$work/received") / 4096)); }
 
-# The control connection is too quiet to be borrowed, and is next used after the link is back.
+# One connection is for control, and is quiet until the end.
 slow_shim_iperf3() {
   local size
   begin_shim_case
   on_b serve 5201 shimmed iperf3 -s -1 -i 0 -F received
   drive iperf_client
-  survive 1 iperf_blocks 64
+  survive 2 iperf_blocks 64
   stop_clients
   # The server stops reading when it is told that the test is over.
   size=$(jq -e 'select(.error == null) | .end.sum_received.bytes' "$work/report.json")

@@ -13,7 +13,7 @@ from asyncio import StreamReader, StreamWriter
 
 PORT = 7500
 CONNECTIONS = 3
-# More than the shim's window, so that writes also have to wait.
+# More than a stream's first window, so that writes also have to wait.
 BLOCK_BYTES_MAX = 200_000
 PAUSE_SECONDS = 0.5
 

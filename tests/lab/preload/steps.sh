@@ -21,7 +21,7 @@ prepare_guest() {
   mkdir -p "$programs" && install -d -o "$nobody" "$work" &&
     install -m 600 -o "$nobody" "$OUT/preload.key" "$TMPDIR/preload.key" || return
   use_config "detect_floor: 500ms" "hold_down: 200ms" "hold_down_max: 200ms" \
-    "key_file: preload.key" "preload: {subnets: [${SELF0%.*}.0/24], unread_max: 60s}"
+    "key_file: preload.key" "preload: {subnets: [${SELF0%.*}.0/24]}"
   find_programs
 }
 
@@ -81,16 +81,16 @@ stats_of_all_users() {
   [[ ! -d /dev/shm/dts-$nobody ]] || as_user "$dts" stat --json
 }
 
-# borrowed_are_on PATH COUNT: both guests have that many borrowed sockets, all on that path. Sets
-# `borrowed` to their pids, ids and descriptors, and `switches` to their switch counts.
-borrowed_are_on() {
+# carried_are_on PATH COUNT: both guests have that many sockets on dts, all on that path. Sets
+# `carried` to their pids, ids and descriptors, and `switches` to their switch counts.
+carried_are_on() {
   local summary
   { stats_of_all_users && on_b stats_of_all_users; } >"$work/stats.json" &&
     summary=$(jq -ers --arg path "$1" --argjson count "$2" '
-      [.[].connections[] | select(.descriptor != null)] | sort_by(.pid, .id)
+      [.[].connections[] | select(.descriptor != null)] | sort_by(.pid, .id, .descriptor)
       | select(length == 2 * $count and all(.path == $path))
       | "\(map([.pid, .id, .descriptor])) \(map(.switches))"' "$work/stats.json") &&
-    read -r borrowed switches <<<"$summary"
+    read -r carried switches <<<"$summary"
 }
 
 has_reached() { (($("$1") >= $2)); }
@@ -100,11 +100,11 @@ has_reached() { (($("$1") >= $2)); }
 advances_on() {
   local before
   for _ in {1..5}; do
-    wait_for 120 borrowed_are_on "$1" "$2" || break
+    wait_for 120 carried_are_on "$1" "$2" || break
     before=$switches packets=$(roce_packets)
     wait_for 120 has_reached "$3" $(($("$3") + $4)) || break
     packets=$(($(roce_packets) - packets))
-    if borrowed_are_on "$1" "$2" && [[ $switches == "$before" ]]; then return; fi
+    if carried_are_on "$1" "$2" && [[ $switches == "$before" ]]; then return; fi
   done
   jq -c '(.connections[] | {pid, descriptor, path, reason, switches, bytes}), .plain[]' \
     "$work/stats.json"
@@ -120,13 +120,13 @@ advances_over_roce() {
 # survive COUNT PROGRESS STEP [COMMAND...]: the same COUNT connections advance over RoCE, over TCP
 # while their own sockets' link is cut, and over RoCE again. COMMAND runs during the cut.
 survive() {
-  local first_borrowed
+  local first_carried
   advances_over_roce "${@:1:3}"
-  first_borrowed=$borrowed
+  first_carried=$carried
   on_both blackhole eth0
   "${@:4}"
   advances_on spare "${@:1:3}"
   on_both heal eth0
   advances_over_roce "${@:1:3}"
-  [[ $borrowed == "$first_borrowed" ]]
+  [[ $carried == "$first_carried" ]]
 }

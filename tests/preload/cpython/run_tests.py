@@ -13,14 +13,13 @@ TEST_SECONDS_MAX = 120
 # Protocols that the shim leaves alone and many kernels lack. A network
 # namespace does not confine all of them.
 FOREIGN = re.compile("VSOCK|QIPCRTR|Bluetooth|CAN|ISOTP|J1939|RDS|TIPC|LITE")
-# These allow a call 10 ms. The first also forbids the extra edge that an
-# EPOLLET entry gets when its socket is borrowed.
+# These allow a call 10 ms, which a busy machine does not always meet.
 TOO_STRICT = {
     "test.test_epoll.TestEPoll.test_control_and_wait",
     "test.test_epoll.TestEPoll.test_unregister_closed",
 }
-# These count on 4 KiB socket buffers to keep 256 KiB from being written. A
-# borrowed socket has 128 KiB in flight, whatever its buffers.
+# These count on 4 KiB socket buffers to keep 256 KiB from being written. The
+# helpers take that much, whatever the program's own buffers are.
 SMALL_BUFFERS = "close_peer_in_the_middle_of_receiving"
 
 

@@ -1,5 +1,5 @@
 // Makes the same seeded calls on two connections, one through the shim and one past it, with
-// switches and hand-backs in between. docs/preload.md lists the differences that it allows.
+// switches and forks in between.
 //
 // DTS_TEST_SEEDS=FIRST:COUNT picks the seeds.
 #include <fcntl.h>
@@ -25,8 +25,8 @@ constexpr long kUnreadMax = 32 << 10;
 constexpr int kSteps = 120;
 
 struct Tally {
-  int borrows = 0;
-  int hand_backs = 0;
+  int protections = 0;
+  int forks = 0;
   int switches = 0;
   int calls = 0;
   int retries = 0;
@@ -81,8 +81,8 @@ class SeededRun {
   void close(int end);
   void drain(int end);
   void move_in_bulk(int from);
-  void await_borrowing();
-  void hand_back(int end);
+  void await_protection();
+  void use_in_child(int end);
   void start_switch();
   void finish_switch();
 
@@ -93,7 +93,7 @@ class SeededRun {
   SocketPair shimmed_{true, family_};
   std::array<long, 2> unread_{};    // By the end that is to read them.
   std::array<unsigned, 2> shut_{};  // 1 for reading, 2 for writing.
-  bool for_good_ = false;
+  bool is_protected_ = false;
   pid_t switcher_ = 0;
   std::string log_;
 };
@@ -120,7 +120,7 @@ void SeededRun::converge() {
   ASSERT_FALSE(plain.empty());
 }
 
-// Only an end that has closed or shut down can start a hand-back that converge() has not seen end.
+// After a close or a shutdown, something may be on its way that converge() cannot see.
 template <typename Call>
 Outcome SeededRun::compare(const std::string& what, Call call) {
   note(what);
@@ -224,52 +224,28 @@ void SeededRun::move_in_bulk(int from) {
       const std::jthread writer([&] { written = pair.write(from, call, bytes, 0); });
       const std::jthread reader(
           [&] { read = pair.read(1 - from, ReadCall::kRecv, bytes.size(), MSG_WAITALL); });
-      if (interrupts && &pair == &shimmed_) hand_back(static_cast<int>(pick(2)));
+      if (interrupts && &pair == &shimmed_) use_in_child(static_cast<int>(pick(2)));
     }
     for (const int end : {0, 1}) pair.set_blocking(end, false);
     EXPECT_EQ(written.result, std::ssize(bytes));
     return read;
   });
-  // A socket that was borrowed meanwhile could find its window full, until the reader's next
-  // report.
-  if (!for_good_) await_borrowing();
 }
 
-// Trades bytes until some have gone each way without the kernel's sockets seeing them.
-void SeededRun::await_borrowing() {
-  for (const int end : {0, 1}) drain(end);
-  note("await borrowing");
-  for (const int end : {0, 1}) {
-    for (SocketPair* pair : {&plain_, &shimmed_}) pair->set_interest(Set::kOneShot, end, 0);
-  }
-  const auto kernel_bytes = [&] { return shimmed_.kernel_bytes(0) + shimmed_.kernel_bytes(1); };
-  ASSERT_TRUE(eventually([&] {
-    const std::uint64_t before = kernel_bytes();
-    for (const int end : {0, 1}) {
-      long left = kUnreadMax;
-      eventually([&] {
-        left -=
-            std::max(shimmed_.write(end, WriteCall::kWrite, std::string(left, 'x'), 0).result, 0L);
-        return shimmed_.unread(1 - end) == kUnreadMax;
-      });
-      shimmed_.read(1 - end, ReadCall::kRead, kUnreadMax, 0);
-    }
-    return kernel_bytes() == before;
-  })) << "dts stat, above, exited with "
-      << system(R"("$DTS_TEST_COMMAND" stat)");
-  ++tally_.borrows;
+// Waits until `dts stat` shows both ends on dts.
+void SeededRun::await_protection() {
+  if (std::exchange(is_protected_, true)) return;
+  note("await protection");
+  const std::string check =
+      R"("$DTS_TEST_COMMAND" stat --json | jq -e '[.connections[] | select(.descriptor)] | length == 2' >/dev/null)";
+  ASSERT_TRUE(eventually([&] { return system(check.c_str()) == 0; }))
+      << "dts stat, above, exited with " << system(R"("$DTS_TEST_COMMAND" stat)");
+  ++tally_.protections;
 }
 
-// A forked child's call forces a hand-back. The socket can be borrowed again once the child is
-// gone.
-void SeededRun::hand_back(int end) {
-  note("hand back at " + std::to_string(end));
-  ++tally_.hand_backs;
-  if (pick(12) == 0) {
-    for_good_ = true;
-    dprintf(shimmed_.fd(end), "%s", "");
-    return;
-  }
+void SeededRun::use_in_child(int end) {
+  note("use in a child at " + std::to_string(end));
+  ++tally_.forks;
   const pid_t child = fork();
   if (child == 0) _exit(shimmed_.unread(end) < 0);
   int status = -1;
@@ -323,11 +299,11 @@ void SeededRun::step(int end) {
   } else if (what < 180) {
     compare("SO_ERROR" + at, [&](SocketPair& pair) { return pair.take_error(end); });
   } else if (what < 185) {
-    if (!is_reset(end)) hand_back(end);
+    if (!is_reset(end)) use_in_child(end);
   } else if (what < 187) {
     start_switch();
   } else if (what < 193) {
-    if (is_whole() && !for_good_) await_borrowing();
+    if (is_whole()) await_protection();
   } else if (what < 196) {
     if (is_whole()) move_in_bulk(end);
   } else if (what < 198) {
@@ -344,7 +320,7 @@ void SeededRun::step(int end) {
 
 void SeededRun::run() {
   // The others begin while the two ends are still looking for each other.
-  if (pick(4) != 0) await_borrowing();
+  if (pick(4) != 0) await_protection();
   for (int steps = 0; steps < kSteps && !testing::Test::HasFailure(); ++steps) {
     if (const int end = static_cast<int>(pick(2)); plain_.is_open(end)) step(end);
     if (!testing::Test::HasFailure()) converge();
@@ -368,9 +344,9 @@ TEST(Differential, TheShimShowsWhatTheKernelShows) {
     seeded.run();
     ASSERT_FALSE(HasFailure()) << "seed " << seed << ", after:\n" << seeded.log();
   }
-  EXPECT_GT(tally.borrows, 0);
-  printf("%d calls (%d repeated after EAGAIN), %d borrows, %d hand-backs, %d switches\n",
-         tally.calls, tally.retries, tally.borrows, tally.hand_backs, tally.switches);
+  EXPECT_GT(tally.protections, 0);
+  printf("%d calls (%d repeated after EAGAIN), %d waits for dts, %d forks, %d switches\n",
+         tally.calls, tally.retries, tally.protections, tally.forks, tally.switches);
 }
 
 }  // namespace

@@ -4,12 +4,12 @@ set -euo pipefail
 
 work=$(mktemp -d /tmp/dts.XXXXXX)
 trap 'rm -rf "$work"' EXIT
-export DTS_TEST_COMMAND=$PWD/tools/cli/dts DTS_RUN_DIR=$work/run DTS_PRELOAD_AFTER=0
+export DTS_TEST_COMMAND=$PWD/tools/cli/dts DTS_RUN_DIR=$work/run
 "$DTS_TEST_COMMAND" keygen "$work/key"
 cat >"$work/dts.yaml" <<'END'
 paths: [{name: a, transport: tcp, address: 127.0.0.1}, {name: b, transport: tcp, address: 127.0.0.2}]
 key_file: key
-preload: {subnets: [127.0.0.0/8, "::1"], unread_max: 1h}
+preload: {subnets: [127.0.0.0/8, "::1"]}
 connect_timeout: 30s
 detect_floor: 1s
 END

@@ -251,11 +251,4 @@ std::string SocketPair::look() {
   return seen.str();
 }
 
-std::uint64_t SocketPair::kernel_bytes(int end) const {
-  tcp_info info{};
-  socklen_t size = sizeof(info);
-  must(getsockopt(fds_[end], IPPROTO_TCP, TCP_INFO, &info, &size), "TCP_INFO");
-  return info.tcpi_bytes_received;
-}
-
 }  // namespace dts::differential

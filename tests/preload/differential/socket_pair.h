@@ -61,8 +61,6 @@ class SocketPair {
   // All that can be seen without changing anything: poll, select, level and nested epoll, FIONREAD
   // and the options.
   std::string look();
-  // What the kernel socket has received, whatever the shim says.
-  std::uint64_t kernel_bytes(int end) const;
 
  private:
   struct Calls;

@@ -2,12 +2,13 @@ cc_test(
     name = "scenarios_test",
     size = "medium",
     srcs = [
-        "bystanders_test.cc",
         "calls_test.cc",
+        "helper_test.cc",
         "leaving_test.cc",
         "peers_test.cc",
         "role.cc",
         "role.h",
+        "sandbox_test.cc",
         "scenario.cc",
         "scenario.h",
         "tools_test.cc",
@@ -20,8 +21,12 @@ cc_test(
         "//frontends/preload",
         "//tools/cli:dts",
     ],
-    tags = ["no-sanitizer"],
-    deps = ["//third_party:gtest"],
+    shard_count = 3,  # Most of the time goes in waiting for helpers to end.
+    deps = [
+        "//base:address",
+        "//frontends/preload:control",
+        "//third_party:gtest",
+    ],
 )
 
 cc_test(

@@ -1,5 +1,7 @@
 // Waits, duplicates, signals and threads. Each test also runs on the kernel alone, which shows that
 // it expects what the kernel does.
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/sendfile.h>
 #include <sys/time.h>
@@ -19,22 +21,6 @@ using Switches = ScenarioInEveryMode;
 using Calls = ScenarioInEveryMode;
 
 constexpr auto kEcho = [] { echo_until_end(serve()); };
-
-void set_blocking(int fd, bool blocks) {
-  ASSERT_EQ(fcntl(fd, F_SETFL, blocks ? 0 : O_NONBLOCK), 0);
-}
-
-int socket_error(int fd) {
-  int error = -1;
-  socklen_t size = sizeof(error);
-  EXPECT_EQ(getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size), 0);
-  return error;
-}
-
-template <typename Value>
-void set_option(int fd, int name, Value value) {
-  ASSERT_EQ(setsockopt(fd, SOL_SOCKET, name, &value, sizeof(value)), 0);
-}
 
 // Runs `call` in a thread, and returns once that sleeps.
 template <typename Call>
@@ -75,7 +61,7 @@ TEST_P(Switches, AnEdgeTriggeredEntryFromBeforeConnectSurvives) {
   constexpr auto kLateEcho = [] {
     const int fd = accept_from(listen_at());
     await_peer();
-    echo_until_end(borrow(fd));
+    echo_until_end(protect(fd));
   };
   run(kLateEcho, [] {
     Address address(kLoopback, await_peer());
@@ -90,8 +76,7 @@ TEST_P(Switches, AnEdgeTriggeredEntryFromBeforeConnectSurvives) {
     ASSERT_EQ(connect(fd, address.raw(), address.size), 0);
     epoll.expect(kSocketTag, EPOLLOUT);
     signal_peer();
-    borrow(fd);
-    const auto before = kernel_received(fd);
+    protect(fd);
 
     epoll.set(EPOLL_CTL_MOD, fd, 0);
     send_stream(fd, 0, 1);
@@ -116,11 +101,11 @@ TEST_P(Switches, AnEdgeTriggeredEntryFromBeforeConnectSurvives) {
       epoll.expect(kTimerTag, EPOLLIN);
     }
     epoll.expect_nothing();
-    ASSERT_EQ(kernel_received(fd) == before, borrows());
   });
 }
 
-constexpr std::size_t kFileBytes = 2'000'000;
+// More than the buffers between two programs hold.
+constexpr std::size_t kFileBytes = 40'000'000;
 
 // One write of each kind in turn, whatever its count.
 long write_somehow(int fd, int file, std::size_t at, unsigned turn) {
@@ -146,10 +131,8 @@ TEST_P(Switches, DuplicatesShareOneStreamAndTheLastCloseEndsIt) {
   run(
       [] {
         const int fd = serve();
-        const auto before = kernel_received(fd);
         await_peer();
         expect_stream(fd, 0, kFileBytes);
-        ASSERT_EQ(kernel_received(fd) == before, borrows());
         sync_with_peer();
         ASSERT_EQ(read_byte(fd, MSG_DONTWAIT), -EAGAIN);
         sync_with_peer();
@@ -195,15 +178,7 @@ TEST_P(Switches, OneThreadConnectsBeforeItAccepts) {
       [] {
         const int listener = listen_at();
         const std::array ends = {connect_to(port_of(listener)), accept_from(listener)};
-        for (std::uint64_t rounds = 1;; ++rounds, pause_briefly()) {
-          for (const int i : {0, 1}) {
-            send_stream(ends[i], 0, 1);
-            expect_stream(ends[1 - i], 0, 1);
-          }
-          if (!borrows() || std::max(kernel_received(ends[0]), kernel_received(ends[1])) < rounds) {
-            break;
-          }
-        }
+        for (const int end : ends) await_carried(end);
         send_stream(ends[0], 0, 1000);
         close(ends[0]);
         expect_stream(ends[1], 0, 1000);
@@ -231,7 +206,7 @@ TEST_P(Switches, NonBlockingConnectsAndEmptyReadsAnswerAsTheKernelDoes) {
     ASSERT_EQ(poll_for(fd, POLLOUT, -1), POLLOUT);
     ASSERT_EQ(socket_error(fd), 0);
     ASSERT_EQ(outcome(connect(fd, open.raw(), open.size)), 0);
-    borrow(fd);
+    protect(fd);
     ASSERT_EQ(outcome(connect(fd, open.raw(), open.size)), -EISCONN);
 
     std::atomic<bool> switched = false;
@@ -372,7 +347,7 @@ TEST_P(Calls, LingerOfZeroResets) {
   run([] { ASSERT_EQ(read_byte(serve()), -ECONNRESET); },
       [] {
         const int fd = connect_to(await_peer());
-        set_option(borrow(fd), SO_LINGER, linger{1, 0});
+        set_option(protect(fd), SO_LINGER, linger{1, 0});
         close(fd);
       });
 }
@@ -398,36 +373,178 @@ TEST_P(Calls, TheProgramSeesItsOwnLingerAndALingeringCloseOutlastsAKill) {
       });
 }
 
-// With a session_timeout this long, only the kernel's FIN can tell of the death.
 TEST_P(Calls, AnIdlePeerThatIsKilledGivesAnEndOfFile) {
-  write_config("dts.yaml", "key", "0s", "session_timeout: 1h");
   client.status = SIGKILL;
-  run([] { expect_end(serve()); },
+  run([] { expect_end(serve()); }, [] { dial(), raise(SIGKILL); });
+}
+
+TEST_P(Calls, ClosingWithUnreadInputResetsAfterWhatWasWritten) {
+  run(
+      [] {
+        const int fd = serve();
+        send_stream(fd, 0, 1);
+        await_peer();
+        poll_for(fd, 0, -1);
+        ASSERT_EQ(read_stream_to_end(fd), std::pair(std::size_t{1000}, long{-ECONNRESET}));
+      },
       [] {
         const int fd = dial();
-        // The kernel socket resets on close until the peer has read everything.
-        const auto own_get = reinterpret_cast<decltype(&getsockopt)>(find_in_libc("getsockopt"));
-        for (linger current{1, 0}; current.l_onoff != 0; pause_briefly()) {
-          socklen_t size = sizeof(current);
-          ASSERT_EQ(own_get(fd, SOL_SOCKET, SO_LINGER, &current, &size), 0);
+        poll_for(fd, POLLIN, -1);
+        send_stream(fd, 0, 1000);
+      });
+}
+
+TEST_P(Calls, AResetAfterAShutdownLeavesTheEndOfFileAndFailsWrites) {
+  run(
+      [] {
+        const int fd = serve();
+        ASSERT_EQ(read_stream_to_end(fd), std::pair(std::size_t{1000}, 0L));
+        signal_peer();
+        ASSERT_EQ(poll_for(fd, 0, -1), POLLERR | POLLHUP);
+        ASSERT_EQ(outcome(send(fd, "x", 1, MSG_NOSIGNAL)), -EPIPE);
+      },
+      [] {
+        const int fd = dial();
+        send_stream(fd, 0, 1000);
+        shutdown(fd, SHUT_WR);
+        await_peer();
+        set_option(fd, SO_LINGER, linger{1, 0});
+      });
+}
+
+TEST_P(Calls, AnUrgentByteKeepsItsPlace) {
+  run(
+      [] {
+        const int fd = serve();
+        ASSERT_EQ(poll_for(fd, POLLPRI, -1), POLLPRI);
+        char urgent = 0;
+        ASSERT_EQ(outcome(recv(fd, &urgent, 1, MSG_OOB)), 1);
+        ASSERT_EQ(urgent, '!');
+        expect_stream(fd, 0, 100);
+        ASSERT_EQ(sockatmark(fd), 1);
+        expect_stream(fd, 100, 200);
+        expect_end(fd);
+      },
+      [] {
+        const int fd = dial();
+        send_stream(fd, 0, 100);
+        ASSERT_EQ(send(fd, "!", 1, MSG_OOB), 1);
+        send_stream(fd, 100, 200);
+      });
+}
+
+TEST_P(Calls, OptionsAndFlagsFromBeforeConnectAndFromTheListenerHold) {
+  static constexpr auto kSet = [](int fd) {
+    set_option(fd, SO_KEEPALIVE, 1);
+    set_option(fd, SO_RCVTIMEO, timeval{77, 0});
+    set_option(fd, SO_SNDBUF, 50'000);
+    const int idle = 33;
+    ASSERT_EQ(setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &idle, sizeof(idle)), 0);
+  };
+  static constexpr auto kCheck = [](int fd, int descriptor_flags) {
+    const auto get = [fd](int level, int name) {
+      timeval value{};
+      socklen_t size = sizeof(value);
+      EXPECT_EQ(getsockopt(fd, level, name, &value, &size), 0);
+      return value.tv_sec;
+    };
+    ASSERT_EQ(get(SOL_SOCKET, SO_KEEPALIVE), 1);
+    ASSERT_EQ(get(SOL_SOCKET, SO_RCVTIMEO), 77);
+    ASSERT_EQ(get(SOL_SOCKET, SO_SNDBUF), 100'000);
+    ASSERT_EQ(get(IPPROTO_TCP, TCP_KEEPIDLE), 33);
+    ASSERT_EQ(fcntl(fd, F_GETFD), descriptor_flags);
+    ASSERT_EQ(fcntl(fd, F_GETFL), O_RDWR);
+  };
+  run(
+      [] {
+        const int listener = listen_at();
+        kSet(listener);
+        signal_peer();
+        kCheck(protect(accept(listener, nullptr, nullptr)), 0);
+        sync_with_peer();
+      },
+      [] {
+        Address address(kLoopback, await_peer());
+        const int fd = address.make_socket();
+        kSet(fd);
+        await_peer();
+        ASSERT_EQ(outcome(connect(fd, address.raw(), address.size)), 0);
+        kCheck(protect(fd), FD_CLOEXEC);
+        sync_with_peer();
+      });
+}
+
+TEST_P(Calls, BothEndsSeeTheSameAddresses) {
+  run(
+      [] {
+        const int listener = listen_at();
+        Address from(kLoopback, 0);
+        const int fd = protect(accept(listener, from.raw(), &from.size));
+        const std::string peer = "127.0.0.1:" + std::to_string(await_peer());
+        ASSERT_EQ(name_of(fd, getpeername), peer);
+        ASSERT_EQ("127.0.0.1:" +
+                      std::to_string(ntohs(reinterpret_cast<sockaddr_in*>(from.raw())->sin_port)),
+                  peer);
+        ASSERT_EQ(name_of(fd, getsockname), name_of(listener, getsockname));
+        // A program that the process has exec'd remembers nothing.
+        setenv("SCENARIO_PEER", peer.c_str(), 1);
+        dup2(fd, STDIN_FILENO);
+        constexpr auto kSuccessor = [] {
+          ASSERT_EQ(name_of(STDIN_FILENO, getpeername), std::getenv("SCENARIO_PEER"));
+        };
+        const Command command(kRoleId<std::decay_t<decltype(kSuccessor)>>);
+        execv(command.words[0], command.words.data());
+      },
+      [] {
+        const long port = await_peer();
+        const int fd = protect(connect_to(port));
+        ASSERT_EQ(name_of(fd, getpeername), "127.0.0.1:" + std::to_string(port));
+        signal_peer(port_of(fd));
+        expect_end(fd);
+      });
+}
+
+TEST_P(Calls, ABurstOfShortConnectionsLosesNothing) {
+  static constexpr int kThreads = 4;
+  static constexpr int kEach = 50;
+  run(
+      [] {
+        const int listener = listen_at();
+        for (int i = 0; i < kThreads * kEach; ++i) {
+          const int fd = accept_from(listener);
+          const auto [size, ending] = read_stream_to_end(fd);
+          ASSERT_EQ(ending, 0);
+          send_stream(fd, 0, size);
+          close(fd);
         }
-        raise(SIGKILL);
+      },
+      [] {
+        const long port = await_peer();
+        std::array<std::jthread, kThreads> threads;
+        for (std::jthread& thread : threads) {
+          thread = std::jthread([port] {
+            for (std::size_t i = 0; i < kEach; ++i) {
+              const int fd = connect_to(port);
+              send_stream(fd, 0, i * i * 50);
+              shutdown(fd, SHUT_WR);
+              ASSERT_EQ(read_stream_to_end(fd), std::pair(i * i * 50, 0L));
+              close(fd);
+            }
+          });
+        }
       });
 }
 
 TEST_P(Calls, OneThreadReadsWhileAnotherWrites) {
   run(kEcho, [] {
     const int fd = dial();
-    const auto before = kernel_received(fd);
     std::thread writer(send_stream, fd, 0, kFileBytes);
     expect_stream(fd, 0, kFileBytes);
     writer.join();
-    ASSERT_EQ(kernel_received(fd) == before, borrows());
   });
 }
 
 TEST_P(Calls, ASocketThatWasShutForReadingEarlyGoesOnWriting) {
-  server.after = client.after = "";
   run(
       [] {
         const int fd = accept_from(listen_at());
@@ -454,7 +571,7 @@ TEST_P(Calls, ShutdownWakesABlockedReader) {
       });
 }
 
-// The kernel lets that read go on until the peer sends. On a borrowed socket it ends with EBADF.
+// The kernel lets that read go on until the peer sends.
 TEST_P(Calls, CloseUnderABlockedReaderNeverGivesItAnotherFilesBytes) {
   write_file("file", "another file");
   run(
@@ -466,11 +583,7 @@ TEST_P(Calls, CloseUnderABlockedReaderNeverGivesItAnotherFilesBytes) {
       },
       [] {
         const int fd = dial();
-        std::thread reader = block_in([fd] {
-          char byte = 0;
-          const long got = outcome(read(fd, &byte, 1));
-          ASSERT_TRUE(got == 0 || got == -EBADF) << got;
-        });
+        std::thread reader = block_in([fd] { expect_end(fd); });
         ASSERT_EQ(dup2(open("file", O_RDONLY), fd), fd);
         signal_peer();
         reader.join();

@@ -1,5 +1,5 @@
-// A borrowed socket with unread bytes passes to another process or to libc, or its process ends.
-// Its stream must be whole or end in a reset, and must never be silently short.
+// A protected socket with unread bytes passes to another process or to libc, or its process ends.
+// Its stream must stay whole, and on dts.
 #include <spawn.h>
 
 #include <cstring>
@@ -16,7 +16,7 @@ constexpr int kSocket = 20;  // Not close-on-exec.
 // Runs in the socket's next holder. It reads what the previous holder left unread, and continues
 // the stream that the previous holder was writing.
 void go_on(int fd) {
-  signal_peer();
+  sync_with_peer();
   expect_stream(fd, 0, kUnread);
   send_stream(fd, kUnread, kAll);
 }
@@ -58,7 +58,7 @@ void pass_descriptor(char* const* /*unused*/) {
 }
 
 void go_on_with_stdio(FILE* in, FILE* out) {
-  signal_peer();
+  sync_with_peer();
   std::string got(kUnread, '\0');
   ASSERT_EQ(fread(got.data(), 1, got.size(), in), got.size());
   ASSERT_TRUE(got == stream(0, kUnread));
@@ -123,6 +123,17 @@ const Way kHandOvers[] = {
        go_on(kSocket);
      }},
     {"scm_rights", pass_descriptor},
+    {"splice",
+     [](char* const*) {
+       std::array<int, 2> ends{};
+       ASSERT_EQ(pipe(ends.data()), 0);
+       poll_for(kSocket, POLLIN, -1);
+       ASSERT_EQ(outcome(splice(kSocket, nullptr, ends[1], nullptr, 1, 0)), 1);
+       expect_stream(ends[0], 0, 1);
+       sync_with_peer();
+       expect_stream(kSocket, 1, kUnread);
+       send_stream(kSocket, kUnread, kAll);
+     }},
     {"fdopen",
      [](char* const*) { go_on_with_stdio(fdopen(kSocket, "r"), fdopen(dup(kSocket), "w")); }},
     {"dup2_onto_standard_streams",
@@ -144,33 +155,11 @@ const Way kEndings[] = {
        fcntl(kSocket, F_SETFD, FD_CLOEXEC);
        execlp("true", "true", nullptr);
      }},
-};
-
-void write_past_shim() {
-  const auto own_write = reinterpret_cast<decltype(&write)>(find_in_libc("write"));
-  ASSERT_EQ(own_write(kSocket, stream(kUnread, kUnread + 10).data(), 10), 10);
-}
-
-const Way kLosses[] = {
+    {"last_thread", [](char* const*) { pthread_exit(nullptr); }},
     {"sigkill", [](char* const*) { raise(SIGKILL); }},
     {"sigkill_after_close", [](char* const*) { close(kSocket), raise(SIGKILL); }},
     {"sigkill_after_shutdown", [](char* const*) { shutdown(kSocket, SHUT_WR), raise(SIGKILL); }},
-    {"sigkill_before_a_child_writes",
-     [](char* const*) {
-       const pid_t parent = getpid();
-       fork_for([&] {
-         while (getppid() == parent) pause_briefly();
-         signal_peer();
-         send(kSocket, "x", 1, MSG_NOSIGNAL);
-       });
-       raise(SIGKILL);
-     }},
-    {"bypass_and_exit", [](char* const*) { write_past_shim(); }},
-    {"bypass_and_shutdown",
-     [](char* const*) {
-       write_past_shim(), shutdown(kSocket, SHUT_WR), signal_peer(), await_peer();
-     }},
-    {"bypass_and_wait", [](char* const*) { write_past_shim(), signal_peer(), await_peer(); }},
+    {"sigkill_of_the_group", [](char* const*) { kill(0, SIGKILL); }},
 };
 
 void leave_by(const Way& way) {
@@ -201,12 +190,14 @@ class Ways : public Scenario, public testing::WithParamInterface<Way> {
 };
 using HandOver = Ways<kHandOvers>;
 using Ending = Ways<kEndings>;
-using Loss = Ways<kLosses>;
 
 TEST_P(HandOver, KeepsBothDirectionsWhole) {
   run(
       [] {
         const int fd = serve_late(kUnread);
+        switch_to("spare");
+        await_carried(fd);
+        signal_peer();
         expect_stream(fd, 0, kAll);
         expect_end(fd);
       },
@@ -214,6 +205,7 @@ TEST_P(HandOver, KeepsBothDirectionsWhole) {
 }
 
 TEST_P(Ending, KeepsTheStreamWhole) {
+  client.status = contains(GetParam().name, "sigkill") ? SIGKILL : 0;
   run(
       [] {
         const int fd = serve_late(0);
@@ -223,31 +215,9 @@ TEST_P(Ending, KeepsTheStreamWhole) {
       kLeave);
 }
 
-bool is_killed(const Way& way) { return contains(way.name, "sigkill"); }
-
-TEST_P(Loss, IsNeverSilent) {
-  client.status = is_killed(GetParam()) ? SIGKILL : 0;
-  run(
-      [] {
-        const int fd = serve_late(0);
-        std::string got;
-        std::array<char, 4096> buffer{};
-        long size = 0;
-        while ((size = outcome(read(fd, buffer.data(), buffer.size()))) > 0) {
-          got.append(buffer.data(), size);
-        }
-        const bool killed = is_killed(kLosses[variant()]);
-        ASSERT_TRUE(!killed || got == stream(0, got.size()));
-        ASSERT_TRUE(size == -ECONNRESET || (killed && size == 0 && got.size() == kUnread))
-            << size << " after " << got.size() << " bytes";
-      },
-      kLeave);
-}
-
 INSTANTIATE_TEST_SUITE_P(, HandOver, testing::ValuesIn(kHandOvers),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, Ending, testing::ValuesIn(kEndings), testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(, Loss, testing::ValuesIn(kLosses), testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace dts::scenario

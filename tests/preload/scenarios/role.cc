@@ -2,13 +2,19 @@
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <linux/tcp.h>
 #include <netdb.h>
+#include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <climits>
 #include <cstring>
 #include <vector>
+
+#include "dts/address.h"
 
 namespace dts::scenario {
 namespace {
@@ -50,7 +56,7 @@ Command::Command(int role) : texts{"", std::string(kRoleFlag), std::to_string(ro
 }
 
 int variant() { return std::stoi(std::getenv("SCENARIO_VARIANT")); }
-bool borrows() { return std::getenv("SCENARIO_BORROWS") != nullptr; }
+bool protects() { return std::getenv("SCENARIO_PROTECTS") != nullptr; }
 
 void signal_peer(long value) { send(kSyncFd, &value, sizeof(value), MSG_NOSIGNAL); }
 
@@ -111,21 +117,23 @@ std::uint64_t kernel_received(int fd) {
   return info.tcpi_bytes_received;
 }
 
-int borrow(int fd) {
-  for (std::uint64_t rounds = 0; borrows(); ++rounds) {
-    const char mine = kernel_received(fd) < rounds ? 1 : 0;
-    char theirs = 0;
-    EXPECT_EQ(outcome(write(fd, &mine, 1)), 1);
-    poll_for(fd, POLLIN, -1);
-    EXPECT_EQ(outcome(read(fd, &theirs, 1)), 1);
-    if (mine == 1 && theirs == 1) break;
-    pause_briefly();
-  }
+void await_carried(int fd) {
+  if (!protects()) return;
+  await_stat(R"("peer":")" + name_of(fd, getpeername) + R"(","descriptor":)" + std::to_string(fd) +
+             R"(,"path")");
+}
+
+int protect(int fd) {
+  if (!protects()) return fd;
+  await_carried(fd);
+  EXPECT_EQ(outcome(write(fd, "", 1)), 1);
+  poll_for(fd, POLLIN, -1);
+  EXPECT_EQ(read_byte(fd), 1);
   return fd;
 }
 
 void switch_to(const std::string& path) {
-  if (!borrows()) return;
+  if (!protects()) return;
   const Ran ran = dts("switch " + std::to_string(getpid()) + " " + path);
   ASSERT_EQ(ran.status, 0) << ran.output;
   await_stat(R"("path":")" + path + '"');
@@ -168,6 +176,61 @@ void expect_echo(int fd, std::size_t size) {
   expect_stream(fd, 0, size);
 }
 
+void set_blocking(int fd, bool blocks) {
+  ASSERT_EQ(fcntl(fd, F_SETFL, blocks ? 0 : O_NONBLOCK), 0);
+}
+
+int socket_error(int fd) {
+  int error = -1;
+  socklen_t size = sizeof(error);
+  EXPECT_EQ(getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size), 0);
+  return error;
+}
+
+std::string name_of(int fd, int (*get)(int, sockaddr*, socklen_t*)) {
+  sockaddr_in6 name{};
+  socklen_t size = sizeof(name);
+  EXPECT_EQ(outcome(get(fd, reinterpret_cast<sockaddr*>(&name), &size)), 0);
+  return dts::Address::from_sockaddr(reinterpret_cast<sockaddr*>(&name)).to_string();
+}
+
+std::pair<std::size_t, long> read_stream_to_end(int fd) {
+  std::string got;
+  std::array<char, 65536> buffer{};
+  long size = 0;
+  while ((size = outcome(read(fd, buffer.data(), buffer.size()))) > 0)
+    got.append(buffer.data(), size);
+  EXPECT_TRUE(got == stream(0, got.size()));
+  return {got.size(), size};
+}
+
+void install_filter(const std::vector<long>& calls, std::uint32_t listed, std::uint32_t others) {
+  std::vector<sock_filter> rules = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0)};
+  for (const long call : calls) {
+    rules.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ, static_cast<std::uint32_t>(call), 0, 1));
+    rules.push_back(BPF_STMT(BPF_RET, listed));
+  }
+  rules.push_back(BPF_STMT(BPF_RET, others));
+  const sock_fprog program{static_cast<unsigned short>(rules.size()), rules.data()};
+  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
+}
+
+pid_t helper_pid() {
+  const std::string kField = R"("processes":[{"pid":)";
+  const std::string stat = await_stat(kField);
+  return std::stoi(stat.substr(stat.find(kField) + kField.size()));
+}
+
+std::size_t fill(int fd) {
+  const std::string bytes = stream(0, 40'000'000);
+  std::size_t total = 0;
+  while (poll_for(fd, POLLOUT, 100) != 0) {
+    total += std::max(send(fd, &bytes[total], bytes.size() - total, MSG_DONTWAIT), 0L);
+  }
+  return total;
+}
+
 void* find_in_libc(const char* name) {
   return dlsym(dlopen("libc.so.6", RTLD_NOW | RTLD_NOLOAD), name);
 }
@@ -189,11 +252,33 @@ void expect_success_of(pid_t child) {
   ASSERT_EQ(status, 0);
 }
 
+// The shell does not load the shim, which may have been built with a sanitizer.
 Ran shell(const std::string& command) {
-  FILE* pipe = popen(("unset LD_PRELOAD; " + command + " 2>&1").c_str(), "re");
+  std::vector<char*> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with("LD_PRELOAD=")) variables.push_back(*entry);
+  }
+  variables.push_back(nullptr);
+  std::array<int, 2> ends{};
+  EXPECT_EQ(pipe2(ends.data(), O_CLOEXEC), 0);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO})
+    posix_spawn_file_actions_adddup2(&actions, ends[1], fd);
+  const std::array<const char*, 4> words = {"/bin/sh", "-c", command.c_str(), nullptr};
+  pid_t child = 0;
+  EXPECT_EQ(posix_spawn(&child, words[0], &actions, nullptr, const_cast<char**>(words.data()),
+                        variables.data()),
+            0);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
   std::string output;
-  for (int byte = fgetc(pipe); byte != EOF; byte = fgetc(pipe)) output += static_cast<char>(byte);
-  const int status = pclose(pipe);
+  std::array<char, 4096> buffer{};
+  for (long size = 0; (size = read(ends[0], buffer.data(), buffer.size())) > 0;)
+    output.append(buffer.data(), size);
+  close(ends[0]);
+  int status = -1;
+  waitpid(child, &status, 0);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, output};
 }
 
@@ -207,7 +292,7 @@ std::string await_stat(const std::string& part) {
   while (true) {
     const Ran ran = dts("stat --json " + std::to_string(getpid()));
     if (contains(ran.output, part)) return ran.output;
-    poll(nullptr, 0, 50);
+    poll(nullptr, 0, 10);
   }
 }
 

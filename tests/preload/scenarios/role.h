@@ -3,6 +3,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <gtest/gtest.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace dts::scenario {
 
@@ -34,7 +36,8 @@ struct Command {
 };
 
 int variant();
-bool borrows();
+// Whether both roles run under the shim, and should find each other.
+bool protects();
 
 // The two roles synchronise over a Unix socket. await_peer() returns the value that the other role
 // passed to signal_peer(), or -1 once that role has gone.
@@ -58,13 +61,15 @@ int listen_at(const char* host = kLoopback);
 int accept_from(int listener);
 int connect_to(long port, const char* host = kLoopback);
 
-// Both ends call it on a new connection. If borrows(), they trade bytes until each has read one
-// that its kernel socket never saw.
-int borrow(int fd);
-inline int serve() { return borrow(accept_from(listen_at())); }
-inline int dial() { return borrow(connect_to(await_peer())); }
+// Call it on a socket that this process has just connected or accepted. If protects(), it waits
+// until the stream has moved to dts.
+void await_carried(int fd);
+// Both ends call it. It does the same, and then trades a byte so that neither end runs ahead.
+int protect(int fd);
+inline int serve() { return protect(accept_from(listen_at())); }
+inline int dial() { return protect(connect_to(await_peer())); }
 std::uint64_t kernel_received(int fd);
-// If borrows(), switches this process's sockets to `path`, which also proves that one is borrowed.
+// If protects(), switches this process's sockets to `path`, which also proves that one is on dts.
 void switch_to(const std::string& path);
 
 // Every stream has the same byte at the same offset.
@@ -74,6 +79,25 @@ void expect_stream(int fd, std::size_t from, std::size_t to);
 void expect_end(int fd);
 void echo_until_end(int fd);
 void expect_echo(int fd, std::size_t size = 10'000);
+
+void set_blocking(int fd, bool blocks);
+int socket_error(int fd);
+template <typename Value>
+void set_option(int fd, int name, Value value) {
+  ASSERT_EQ(setsockopt(fd, SOL_SOCKET, name, &value, sizeof(value)), 0);
+}
+// As getsockname() or getpeername() gives it.
+std::string name_of(int fd, int (*get)(int, sockaddr*, socklen_t*));
+// Writes until every buffer on the way is full, and returns how much that took.
+std::size_t fill(int fd);
+// Reads to the end. Returns the count, and 0 or the negated error that ended the stream.
+std::pair<std::size_t, long> read_stream_to_end(int fd);
+
+// Puts the process under a filter that gives `listed` for these system calls, and `others` for the
+// rest.
+void install_filter(const std::vector<long>& calls, std::uint32_t listed, std::uint32_t others);
+// The process that serves this one.
+pid_t helper_pid();
 
 // libc's own function, which bypasses the shim.
 void* find_in_libc(const char* name);

@@ -1,9 +1,12 @@
 #include "tests/preload/scenarios/scenario.h"
 
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <filesystem>
@@ -32,6 +35,21 @@ bool read_until_closed(int fd, std::string& text) {
   return false;
 }
 
+// A helper keeps a stats file while it lives. `dts stat` removes the file of one that was killed.
+bool await_no_helper() {
+  const auto has_stats_file = [] {
+    return std::ranges::any_of(fs::directory_iterator("."), [](const fs::directory_entry& entry) {
+      return entry.path().extension() == ".board";
+    });
+  };
+  const auto limit = std::chrono::steady_clock::now() + kRunTimeMax;
+  for (int looks = 1; has_stats_file(); ++looks, pause_briefly()) {
+    if (std::chrono::steady_clock::now() > limit) return false;
+    if (looks % 500 == 0) dts("stat");
+  }
+  return true;
+}
+
 }  // namespace
 
 void Scenario::SetUp() {
@@ -40,11 +58,19 @@ void Scenario::SetUp() {
   fs::current_path(directory_);
   setenv("DTS_RUN_DIR", directory_.c_str(), 1);
   setenv("DTS_CONFIG", (directory_ + "/dts.yaml").c_str(), 1);
+  for (const char* options : {"ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"}) {
+    setenv(options, ("atexit_sleep_ms=0:log_path=" + directory_ + "/sanitizer").c_str(), 1);
+  }
   write_config("dts.yaml");
   ASSERT_EQ(dts("keygen key").status, 0);
 }
 
 void Scenario::TearDown() {
+  EXPECT_TRUE(await_no_helper()) << dts("stat").output;
+  // A helper has no standard error, so its sanitizer writes to a file.
+  for (const auto& entry : fs::directory_iterator(".")) {
+    if (entry.path().stem() == "sanitizer") ADD_FAILURE() << std::ifstream(entry.path()).rdbuf();
+  }
   fs::current_path("/");
   fs::remove_all(directory_);
 }
@@ -57,11 +83,10 @@ void Scenario::write_file(const std::string& name, const std::string& text) {
 void Scenario::write_config(const std::string& name, const std::string& key,
                             const std::string& spin, const std::string& more) {
   const char* paths = std::getenv("DTS_TEST_PATHS");
-  write_file(name,
-             std::string("paths: ") + (paths != nullptr ? paths : kLoopbackPaths) +
-                 "\nkey_file: " + key +
-                 "\npreload: {subnets: [127.0.0.0/8, '::1/128'], unread_max: 1h, spin: " + spin +
-                 "}\nconnect_timeout: 30s\nfirst_path_wait: 20s\nhold_down: 10ms\n" + more);
+  write_file(name, std::string("paths: ") + (paths != nullptr ? paths : kLoopbackPaths) +
+                       "\nkey_file: " + key +
+                       "\npreload: {subnets: [127.0.0.0/8, '::1/128'], spin: " + spin +
+                       "}\nconnect_timeout: 30s\nfirst_path_wait: 20s\nhold_down: 10ms\n" + more);
 }
 
 pid_t Scenario::start(const ProcessOptions& options, int role, int sync_fd, int output) const {
@@ -73,14 +98,23 @@ pid_t Scenario::start(const ProcessOptions& options, int role, int sync_fd, int 
   dup2(sync_fd, kSyncFd);
   fcntl(kSyncFd, F_SETFD, 0);
   closefrom(kSyncFd + 1);
-  if (options.shimmed)
-    setenv("LD_PRELOAD", built("frontends/preload/libdts_preload.so").c_str(), 1);
   setenv("DTS_CONFIG", options.config.c_str(), 1);
-  setenv("DTS_PRELOAD_AFTER", options.after.c_str(), 1);
+  if (!options.may_unshare) {
+    install_filter({SYS_unshare}, SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
+  }
   setenv("SCENARIO_VARIANT", std::to_string(chosen).c_str(), 1);
-  if (expects_borrowing && server.shimmed && client.shimmed) setenv("SCENARIO_BORROWS", "1", 1);
+  if (expects_protection && server.shimmed && client.shimmed) setenv("SCENARIO_PROTECTS", "1", 1);
   const Command command(role);
-  execv(command.words[0], command.words.data());
+  std::vector<std::string> texts = options.wrapper;
+  if (options.shimmed) {
+    texts.insert(texts.end(),
+                 {"env", "LD_PRELOAD=" + built("frontends/preload/libdts_preload.so")});
+  }
+  texts.insert(texts.end(), command.texts.begin(), command.texts.end());
+  std::vector<char*> words;
+  for (std::string& text : texts) words.push_back(text.data());
+  words.push_back(nullptr);
+  execvp(words[0], words.data());
   _exit(127);
 }
 
@@ -118,5 +152,14 @@ int main(int argc, char** argv) {
   const char* top = std::filesystem::exists("bazel-bin") ? "bazel-bin" : ".";
   setenv("SCENARIO_BUILT", std::filesystem::absolute(top).c_str(), 1);
   testing::InitGoogleTest(&argc, argv);
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  // These load the shim into the system's own programs, forbid what a sanitizer needs, or count
+  // threads and libraries.
+  if (GTEST_FLAG_GET(filter) == "*") {
+    GTEST_FLAG_SET(filter,
+                   "-Sandbox.*:Libraries.*:Tools.Run*:*/system:*/close_on_exec:*/last_thread:"
+                   "Helper.HoldsNo*:Helper.IsNoChild*");
+  }
+#endif
   return RUN_ALL_TESTS();
 }

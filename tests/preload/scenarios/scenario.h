@@ -1,6 +1,6 @@
 // Runs a test's roles, each in a fresh copy of this program, with or without the shim.
 //
-// Sockets are borrowed over two TCP paths on loopback, or over those that DTS_TEST_PATHS gives as a
+// Streams move to two TCP paths on loopback, or over those that DTS_TEST_PATHS gives as a
 // YAML list. They must be named `fast` and `spare`.
 #pragma once
 
@@ -17,8 +17,9 @@ namespace dts::scenario {
 struct ProcessOptions {
   bool shimmed = true;
   std::string config = "dts.yaml";
-  std::string after = "0";  // DTS_PRELOAD_AFTER; empty for the default.
-  int status = 0;           // As waitpid() should give it.
+  bool may_unshare = true;           // Without namespaces, local sockets have aliases.
+  std::vector<std::string> wrapper;  // A command to run it under.
+  int status = 0;                    // As waitpid() should give it.
 };
 
 class Scenario : public testing::Test {
@@ -41,8 +42,8 @@ class Scenario : public testing::Test {
 
   ProcessOptions server;
   ProcessOptions client;
-  bool expects_borrowing = true;  // If both are shimmed.
-  int chosen = 0;                 // What variant() returns in the roles.
+  bool expects_protection = true;  // If both are shimmed.
+  int chosen = 0;                  // What variant() returns in the roles.
 
  private:
   std::string run_by_id(int server_role, int client_role);
@@ -51,15 +52,17 @@ class Scenario : public testing::Test {
   std::string directory_;
 };
 
-// The same roles must pass with the shim at both ends, at one, and at neither.
+// The same roles must pass with the shim at both ends, with and without namespaces, at one end, and
+// at neither.
 class ScenarioInEveryMode : public Scenario, public testing::WithParamInterface<std::string> {
  public:
-  static auto modes() { return testing::Values("borrowed", "plain", "kernel"); }
+  static auto modes() { return testing::Values("relayed", "aliased", "plain", "kernel"); }
   static std::string name(const testing::TestParamInfo<std::string>& info) { return info.param; }
 
  protected:
   ScenarioInEveryMode() {
-    server.shimmed = GetParam() == "borrowed";
+    server.shimmed = GetParam() == "relayed" || GetParam() == "aliased";
+    server.may_unshare = client.may_unshare = GetParam() != "aliased";
     client.shimmed = GetParam() != "kernel";
   }
 };

@@ -1,4 +1,6 @@
-// What an operator sees: the shim's one line, the commands, and the libraries' symbols.
+// What an operator sees: the shim's one line, the commands, and the shim's symbols.
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <atomic>
 #include <thread>
@@ -33,7 +35,7 @@ class Problems : public Scenario, public testing::WithParamInterface<int> {};
 TEST_P(Problems, LeavePlainTcpAndOneLine) {
   const Problem& problem = kProblems[chosen = GetParam()];
   write_file(client.config = "broken.yaml", problem.config);
-  expects_borrowing = false;
+  expects_protection = false;
   const std::string output = run(
       [] {
         const int listener = listen_at();
@@ -44,7 +46,9 @@ TEST_P(Problems, LeavePlainTcpAndOneLine) {
         setenv("DTS_CONFIG", "dts.yaml", 1);  // For `dts stat`.
         for (int i = 0; i < kConnections; ++i) {
           const int fd = connect_to(port);
-          if (i == 0) await_stat(kProblems[variant()].reason);
+          // A config that does not load names no subnets, so no socket is listed.
+          if (i == 0 && !contains(kProblems[variant()].name, "bad"))
+            await_stat(kProblems[variant()].reason);
           expect_echo(fd);
           ASSERT_EQ(kernel_received(fd), 10'000U);
           close(fd);
@@ -58,7 +62,7 @@ TEST_P(Problems, LeavePlainTcpAndOneLine) {
 INSTANTIATE_TEST_SUITE_P(, Problems, testing::Range(0, int{std::size(kProblems)}),
                          [](const auto& each) { return kProblems[each.param].name; });
 
-TEST_F(Tools, AHealthyBorrowedSocketPrintsNothing) {
+TEST_F(Tools, AHealthyProtectedSocketPrintsNothing) {
   EXPECT_EQ(run([] { echo_until_end(serve()); }, [] { expect_echo(dial()); }), "");
 }
 
@@ -94,32 +98,64 @@ TEST_F(Tools, RunPassesOnArgumentsAndStatus) {
   EXPECT_EQ(dts("run -- ./dts.yaml").status, 126);
 }
 
-TEST_F(Tools, StatListsBorrowedSocketsAndSaysWhyOthersArePlain) {
+TEST_F(Tools, RunWarnsOfAProgramThatTheShimCannotReach) {
+  EXPECT_EQ(dts("run -- true").output, "");
+  write_file("script", "#! /sbin/ldconfig --version");
+  ASSERT_EQ(chmod("script", 0700), 0);
+  for (const std::string program : {"/sbin/ldconfig --version", "./script"}) {
+    const Ran ran = dts("run -- " + program);
+    EXPECT_TRUE(contains(ran.output, R"("ldconfig" is statically linked)")) << ran.output;
+  }
+}
+
+TEST_F(Tools, StatAndTheMetricsListEachSocketAndSayWhyOneIsPlain) {
+  expects_protection = false;
   run(
       [] {
         const int listener = listen_at();
-        for (int i = 0; i < 2; ++i) borrow(accept_from(listener));
+        for (int i = 0; i < 3; ++i) accept_from(listener);
         await_peer();
       },
       [] {
-        const long port = await_peer();
-        const int borrowed = borrow(connect_to(port));
-        const int plain = borrow(connect_to(port));
-        ASSERT_EQ(dup2(plain, STDIN_FILENO), STDIN_FILENO);
-        const std::string reason = "it was copied to a standard stream";
-        const std::string peer = "127.0.0.1:" + std::to_string(port);
+        Address address(kLoopback, await_peer());
+        const std::array fds = {address.make_socket(), address.make_socket(),
+                                address.make_socket()};
+        close(dup(fds[2]));
+        for (const int fd : fds) ASSERT_EQ(connect(fd, address.raw(), address.size), 0);
+        const std::string pid = std::to_string(getpid());
+        const std::string reason = "the socket was duplicated";
+        const std::string peer = name_of(fds[0], getpeername);
         const auto row = [&](int fd) {
           return R"("peer":")" + peer + R"(","descriptor":)" + std::to_string(fd);
         };
-        await_stat(row(borrowed) + R"(,"path":"fast")");
-        await_stat(row(plain) + R"(,"reason":")" + reason);
-        const std::string table = dts("stat " + std::to_string(getpid())).output;
-        ASSERT_TRUE(contains(table, peer) && contains(table, "fast") && contains(table, reason))
+        await_stat(row(fds[0]) + R"(,"path":"fast")");
+        await_stat(row(fds[1]) + R"(,"path":"fast")");
+        await_stat(R"("connections":[{"pid":)" + pid + R"(,"helper":)" +
+                   std::to_string(helper_pid()));
+        await_stat(row(fds[2]) + R"(,"reason":")" + reason);
+        const std::string table = dts("stat " + pid).output;
+        ASSERT_TRUE(contains(table, "(pid " + pid + ", helper ") &&
+                    contains(table, "2 connections") && contains(table, reason))
             << table;
+        const std::string metrics = dts("stat --prometheus " + pid).output;
+        ASSERT_TRUE(contains(metrics, "dts_sockets_plain_by_reason{") && contains(metrics, reason))
+            << metrics;
+        close(fds[2]);
+        await_stat(R"("plain":[])");
       });
 }
 
-TEST_F(Tools, ADrillMovesABorrowedStreamAndLosesNothing) {
+TEST_F(Tools, TheLogSaysWhatBecomesOfEachSocket) {
+  setenv("DTS_LOG", "info", 1);
+  const std::string carried = run([] { echo_until_end(serve()); }, [] { expect_echo(dial()); });
+  client.shimmed = false;
+  const std::string plain = run([] { echo_until_end(serve()); }, [] { expect_echo(dial()); });
+  unsetenv("DTS_LOG");
+  EXPECT_TRUE(contains(carried, ": carried over dts")) << carried;
+  EXPECT_TRUE(contains(plain, ": not protected: the peer sent no invite")) << plain;
+}
+
+TEST_F(Tools, ADrillMovesAProtectedStreamAndLosesNothing) {
   write_config("dts.yaml", "key", "0s", "drills: allow\ndetect_floor: 100ms");
   write_file("drill.yaml", R"(
 name: shimmed
@@ -130,7 +166,6 @@ steps:
   run([] { echo_until_end(serve()); },
       [] {
         const int fd = dial();
-        const auto before = kernel_received(fd);
         std::atomic<bool> over = false;
         std::thread load([&] {
           for (; !over; pause_briefly()) expect_echo(fd);
@@ -140,7 +175,6 @@ steps:
         ASSERT_EQ(drill.status, 0) << drill.output;
         over = true;
         load.join();
-        ASSERT_EQ(kernel_received(fd), before);
       });
 }
 
@@ -162,20 +196,10 @@ std::vector<std::string> needs_of(const std::string& library) {
 TEST(Libraries, TheShimExportsOnlyLibcsNamesAndNeedsOnlyLibc) {
   const std::vector<std::string> names = exports_of("libdts_preload.so");
   EXPECT_EQ(std::ranges::count(names, "connect"), 1);
-  for (const std::string& name : names) EXPECT_NE(find_in_libc(name.c_str()), nullptr) << name;
-  EXPECT_EQ(needs_of("libdts_preload.so"), std::vector<std::string>{"libc.so.6"});
-}
-
-TEST(Libraries, TheEngineExportsOneNameAndSharesNoCppLibrary) {
-  EXPECT_EQ(exports_of("libdts_preload_engine.so"),
-            std::vector<std::string>{"dts_preload_open_engine"});
-  const std::vector<std::string> needs = needs_of("libdts_preload_engine.so");
-  EXPECT_EQ(std::ranges::count(needs, "libc.so.6"), 1);
-  for (const std::string& need : needs) {
-    for (const char* part : {"stdc++", "spdlog", "fmt", "yaml", "boost"}) {
-      EXPECT_FALSE(contains(need, part)) << need;
-    }
+  for (const std::string& name : names) {
+    EXPECT_TRUE(find_in_libc(name.c_str()) != nullptr || name == "__asan_default_options") << name;
   }
+  EXPECT_EQ(needs_of("libdts_preload.so"), std::vector<std::string>{"libc.so.6"});
 }
 
 }  // namespace

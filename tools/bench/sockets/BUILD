@@ -32,7 +32,13 @@ cc_binary(
 )
 
 cc_binary(
-    name = "unborrowed",
-    srcs = ["unborrowed.cc"],
+    name = "idle_sockets",
+    srcs = ["idle_sockets.cc"],
+    deps = [":common"],
+)
+
+cc_binary(
+    name = "unprotected",
+    srcs = ["unprotected.cc"],
     deps = [":common"],
 )

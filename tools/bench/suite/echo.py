@@ -39,7 +39,6 @@ def is_on_first_path(shell: Shell, name: str, client: Job) -> bool:
     if name in (KERNEL, RSOCKETS):
         return True
     rows = sockets.stat(shell, client)
-    # A socket that was handed back and borrowed again would have opened a second connection.
     return [process["totals"]["opened"] for process in rows["processes"]] == [1] and any(
         (row.get("descriptor") is not None or not CONTENDERS[name].preload)
         and row["path"] == "fast" and row["protected"] and row["switches"] == 0

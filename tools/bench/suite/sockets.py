@@ -29,7 +29,7 @@ key_file: {shell.scratch}/key
 detect_floor: 1s
 connect_timeout: 30s
 first_path_wait: 10s
-preload: {{subnets: [{subnet}], unread_max: 60s, spin: {spin}}}
+preload: {{subnets: [{subnet}], spin: {spin}}}
 """)
 
 
@@ -49,4 +49,5 @@ def ask(client: Job, command: str) -> tuple[int, int]:
 def stat(shell: Shell, job: Job) -> dict[str, list[dict[str, Any]]]:
     """That job's rows in each table of `dts stat`."""
     tables = json.loads(shell.script(f"{DTS} stat --json 2>/dev/null"))
-    return {name: [row for row in rows if row["pid"] == job.pid] for name, rows in tables.items()}
+    return {name: [row for row in rows if job.pid in (row["pid"], row.get("program"))]
+            for name, rows in tables.items()}

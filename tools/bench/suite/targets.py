@@ -27,6 +27,12 @@ class Target(enum.Enum):
     BATCH = ("2,048 writes of 16 KiB as one `Engine` batch",
              "At most 1.1 of the time on a `Worker`")
     OVERLAP = ("A 16 MiB batch on RoCE while its caller computes", "Finishes")
+    SHIM_TCP_LATENCY = ("Shim: 64 B round trip on a TCP path", "At most 2 of kernel TCP")
+    SHIM_TCP_STREAM = ("Shim: stream of 64 KiB writes on a TCP path", "At least 0.7 of kernel TCP")
+    SHIM_ROCE_LATENCY = ("Shim: 64 B round trip on RoCE", "At most 1.1 of `librspreload`")
+    SHIM_ROCE_STREAM = ("Shim: stream of 64 KiB writes on RoCE", "At least 2 of `librspreload`")
+    SHIM_BYSTANDERS = ("Shim: time added to files, and to sockets outside the subnets", "Under 3%")
+    SHIM_MEMORY = ("Shim: memory per idle protected socket", "At most 16 KiB, among 10,000")
     IDLE_CPU = ("Default engine thread, idle, 1,000 connections", "Under 1% of a core")
     IDLE_MEMORY = ("Memory per idle connection, standby included",
                    "At most 32 KiB, among 1,000; 32 RoCE connections fit an 8 MiB memlock limit")

@@ -16,6 +16,15 @@ std::int64_t in_ms(Duration duration) {
   return std::max(duration, Duration::zero()) / std::chrono::milliseconds(1);
 }
 
+// The shim of 0.1.0 runs inside the program, and records no pid for a socket.
+pid_t pid_of(const stats::Snapshot& snapshot, const stats::Socket& socket) {
+  return socket.pid != 0 ? socket.pid : snapshot.process.pid;
+}
+
+json::value helper_of(const stats::Snapshot& snapshot) {
+  return snapshot.process.program != 0 ? json::value(snapshot.process.pid) : nullptr;
+}
+
 json::object describe(const PathInfo& path) {
   return {{"name", json_text(path.name)},
           {"transport", json_text(to_string(path.transport))},
@@ -40,11 +49,12 @@ json::object describe(const stats::Snapshot& snapshot, const stats::Connection& 
   if (!connection.pin.empty() && connection.pin_until != kNever) {
     hold_ms = in_ms(connection.pin_until - snapshot.at);
   }
-  return {{"pid", snapshot.process.pid},
+  return {{"pid", connection.socket ? pid_of(snapshot, *connection.socket) : snapshot.process.pid},
+          {"helper", helper_of(snapshot)},
           {"worker", connection.worker},
           {"id", connection.id},
           {"peer", json_text(info.peer.to_string())},
-          {"descriptor", connection.descriptor ? json::value(*connection.descriptor) : nullptr},
+          {"descriptor", connection.socket ? json::value(connection.socket->descriptor) : nullptr},
           {"path", json_text(info.path)},
           {"reason", json_text(info.reason)},
           {"state", json_text(to_string(info.state))},
@@ -70,16 +80,18 @@ json::object describe(const stats::Snapshot& snapshot) {
   for (std::size_t cause = 0; cause < stats::kCauses.size(); ++cause) {
     switches[std::string(stats::kCauses[cause].name)] = totals.switches[cause];
   }
-  return {{"pid", snapshot.process.pid},
-          {"name", json_text(snapshot.process.name)},
-          {"problem", json_text_or_null(snapshot.problem.message)},
-          {"workers", snapshot.workers},
-          {"unlisted", snapshot.unlisted},
-          {"totals", json::object{{"opened", totals.opened},
-                                  {"failed", totals.failed},
-                                  {"operations", totals.operations},
-                                  {"bytes", totals.bytes},
-                                  {"switches", std::move(switches)}}}};
+  return {
+      {"pid", snapshot.process.pid},
+      {"name", json_text(snapshot.process.name)},
+      {"program", snapshot.process.program != 0 ? json::value(snapshot.process.program) : nullptr},
+      {"problem", json_text_or_null(snapshot.problem.message)},
+      {"workers", snapshot.workers},
+      {"unlisted", snapshot.unlisted},
+      {"totals", json::object{{"opened", totals.opened},
+                              {"failed", totals.failed},
+                              {"operations", totals.operations},
+                              {"bytes", totals.bytes},
+                              {"switches", std::move(switches)}}}};
 }
 
 }  // namespace
@@ -94,7 +106,8 @@ std::string as_json(std::span<const stats::Snapshot> snapshots) {
       connections.push_back(describe(snapshot, connection));
     }
     for (const stats::Socket& socket : snapshot.plain) {
-      plain.push_back(json::object{{"pid", snapshot.process.pid},
+      plain.push_back(json::object{{"pid", pid_of(snapshot, socket)},
+                                   {"helper", helper_of(snapshot)},
                                    {"peer", json_text(socket.peer.to_string())},
                                    {"descriptor", socket.descriptor},
                                    {"reason", json_text(socket.reason)}});

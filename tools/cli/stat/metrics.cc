@@ -13,6 +13,7 @@ namespace dts::cli::stat {
 namespace {
 
 constexpr std::size_t kPathNamesMax = 4 * kPathsMax;  // In one process.
+constexpr std::size_t kReasonsMax = 32;
 
 std::string label(std::string_view name, std::string_view value) {
   std::string text = std::string(name) + "=\"";
@@ -102,6 +103,22 @@ void add_connections(Page& page, const stats::Snapshot& snapshot) {
            in_seconds(longest));
 }
 
+void add_plain_sockets(Page& page, const stats::Snapshot& snapshot) {
+  if (snapshot.process.program == 0 && snapshot.plain.empty()) return;
+  page.add("dts_sockets_plain",
+           "The shim's sockets in the configured subnets that are on plain TCP.",
+           snapshot.plain.size());
+  std::map<std::string, std::size_t> counts;  // By label, since two reasons may print alike.
+  for (const stats::Socket& socket : snapshot.plain) {
+    const std::string reason = label("reason", socket.reason);
+    if (counts.size() < kReasonsMax || counts.contains(reason)) ++counts[reason];
+  }
+  for (const auto& [reason, count] : counts) {
+    page.add("dts_sockets_plain_by_reason", "Those sockets, by why they are on plain TCP.", count,
+             reason);
+  }
+}
+
 void add_paths(Page& page, const stats::Snapshot& snapshot) {
   struct Use {
     std::map<PathState, std::size_t> connections;
@@ -143,6 +160,7 @@ std::string as_metrics(std::span<const stats::Snapshot> snapshots) {
     page.add("dts_workers", "Workers that exist.", snapshot.workers);
     add_totals(page, snapshot.totals);
     add_connections(page, snapshot);
+    add_plain_sockets(page, snapshot);
     add_paths(page, snapshot);
   }
   return page.text();

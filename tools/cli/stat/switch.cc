@@ -85,13 +85,13 @@ std::size_t pin(pid_t pid, std::string_view path, Duration hold) {
 }
 
 int run(const Arguments& arguments) {
-  const pid_t pid = stat::pid_operand(arguments);
+  const pid_t named = stat::pid_operand(arguments);
   const std::string& path = arguments.text("PATH");
   const bool automatic = config::lower_case(path) == "auto";
   if (automatic && arguments.has("hold")) throw UsageError("--hold needs a path, not auto");
   const Duration hold = arguments.has("hold") ? arguments.duration("hold") : kForever;
   const Duration wait = std::min(arguments.duration("wait"), hold);
-  stat::read_process(pid);
+  const pid_t pid = stat::read_process(named).process.pid;  // Under the shim, its helper's.
 
   if (automatic) {
     const std::size_t count = pin(pid, "auto", kForever);
@@ -102,7 +102,7 @@ int run(const Arguments& arguments) {
   pin(pid, path, hold);
   const std::string name = plain(path);
   const std::string pinned =
-      hold == kForever ? fmt::format("Pinned to {} until `dts switch {} auto`.\n", name, pid)
+      hold == kForever ? fmt::format("Pinned to {} until `dts switch {} auto`.\n", name, named)
                        : fmt::format("Pinned to {} for {}.\n", name, config::format_duration(hold));
   const int status = print_report("switch", pinned, 0);
 

@@ -105,9 +105,11 @@ Entry entry_for(const stats::Connection& connection, TimePoint now) {
 }
 
 std::string heading(const stats::Snapshot& snapshot, bool colour) {
-  std::string text =
-      paint({fmt::format("{} (pid {})", snapshot.process.name, snapshot.process.pid), Tone::kBold},
-            colour);
+  const auto& [pid, name, program] = snapshot.process;
+  std::string text = paint({program != 0 ? fmt::format("{} (pid {}, helper {})", name, program, pid)
+                                         : fmt::format("{} (pid {})", name, pid),
+                            Tone::kBold},
+                           colour);
   if (snapshot.problem.code != Errc::kOk) {
     return text + ": " + paint({snapshot.problem.message, Tone::kBad}, colour) + '\n';
   }

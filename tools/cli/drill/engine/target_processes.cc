@@ -83,6 +83,12 @@ Result<TargetProcesses> TargetProcesses::of_target(const LiveTarget& target, Dur
   if (target.pid == ::getpid()) return target.place.error("a drill cannot be its own target");
   const Result<std::vector<stats::Process>> running = stats::find_processes();
   if (!running) return running.error();
+  std::optional<pid_t> wanted = target.pid;
+  if (wanted) {
+    const auto found = stats::read_stats_files(wanted);
+    if (found && !found->empty())
+      wanted = found->front().process.pid;  // Under the shim, its helper.
+  }
   const auto chosen = [&](const Address& peer) {
     return target.peer.empty() || (target.peer.same_host(peer) &&
                                    (target.peer.port() == 0 || target.peer.port() == peer.port()));
@@ -90,11 +96,11 @@ Result<TargetProcesses> TargetProcesses::of_target(const LiveTarget& target, Dur
 
   TargetProcesses targets;
   std::vector<std::string> passed_over;
-  for (const auto& [pid, name] : *running) {
+  for (const auto& [pid, name, program] : *running) {
     if (pid == ::getpid()) continue;
     const std::size_t before = targets.processes_.size();
     std::string why = "has no such connection";
-    if (target.pid.value_or(pid) != pid || (!target.process.empty() && target.process != name)) {
+    if (wanted.value_or(pid) != pid || (!target.process.empty() && target.process != name)) {
       why = "is another process";
     } else if (is_drill(pid)) {
       why = "is a drill";

@@ -1,1 +1,0 @@
-{ global: dts_preload_open_engine; local: *; };

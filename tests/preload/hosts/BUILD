@@ -1,0 +1,25 @@
+cc_binary(
+    name = "restricted",
+    testonly = True,
+    srcs = ["restricted.cc"],
+)
+
+sh_library(
+    name = "hosts",
+    testonly = True,
+    srcs = ["hosts.sh"],
+    data = [
+        "sockets.py",
+        ":restricted",
+        "//frontends/preload",
+        "//tools/cli:dts",
+    ],
+    deps = ["//tools/cli/drill/command:harness"],
+)
+
+sh_test(
+    name = "outage_test",
+    srcs = ["outage_test.sh"],
+    tags = ["no-sandbox"],  # For allow_another_user.
+    deps = [":hosts"],
+)
