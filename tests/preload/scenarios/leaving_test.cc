@@ -112,6 +112,7 @@ const Way kHandOvers[] = {
        posix_spawn_file_actions_init(&actions);
        posix_spawn_file_actions_adddup2(&actions, hidden, kSocket);
        spawn(w, &actions);
+       posix_spawn_file_actions_destroy(&actions);
      }},
     {"system",
      [](char* const* w) {
