@@ -49,6 +49,7 @@ cc_library(
 cc_library(
     name = "address",
     srcs = ["address.cc"],
+    hdrs = ["mapped_address.h"],
     visibility = ["//:io_users"],
     deps = [
         ":base",
@@ -63,6 +64,7 @@ cc_library(
         "interfaces.cc",
         "mappings.cc",
         "reactor.cc",
+        "socket.cc",
         "thread.cc",
     ],
     hdrs = [
@@ -71,6 +73,7 @@ cc_library(
         "interfaces.h",
         "mappings.h",
         "reactor.h",
+        "socket.h",
         "thread.h",
         "unproven.h",
     ],
@@ -99,6 +102,7 @@ cc_test(
     srcs = [
         "address_test.cc",
         "reactor_test.cc",
+        "socket_test.cc",
         "values_test.cc",
     ],
     deps = [

@@ -18,8 +18,6 @@
 namespace dts::transport::datagram {
 namespace {
 
-using ip::set_option;
-
 // Every peer's packets wait in one socket. Without CAP_NET_ADMIN, net.core.rmem_max caps it.
 constexpr int kReceiveBufferBytes = 8 << 20;
 constexpr int kSendBufferBytes = 1 << 20;
@@ -108,7 +106,7 @@ Result<Address> UdpCarrier::source_for(const PathSpec& spec, const Address& remo
   if (!socket) return socket.error();
   if (connect(socket->get(), remote.data(), remote.size()) != 0)
     return ip::failed("dialling", remote);
-  return ip::local_address(*socket).with_port(0);
+  return local_address(*socket).with_port(0);
 }
 
 bool UdpCarrier::interface_is_current() const {
@@ -124,7 +122,7 @@ Result<std::unique_ptr<UdpCarrier>> UdpCarrier::open(Reactor& reactor, UdpScratc
     if (auto added = carrier->add_socket(reactor, setup.spec, local); !added) return added.error();
   }
   const Fd& main = carrier->sockets_.front();
-  carrier->address_ = ip::local_address(main);
+  carrier->address_ = local_address(main);
   carrier->interface_ = ip::bound_interface(main);
   const std::size_t header_bytes = setup.local.family() == AF_INET6 ? 48 : 28;
   carrier->packet_bytes_max_ = mtu_at(main, setup.spec, setup.local) - header_bytes;

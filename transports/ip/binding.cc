@@ -9,16 +9,6 @@
 #include "transports/ip/locate.h"
 
 namespace dts::transport::ip {
-namespace {
-
-Address named_by(int (*query)(int, sockaddr*, socklen_t*), const Fd& socket) {
-  sockaddr_storage storage{};
-  socklen_t size = sizeof storage;
-  auto* const address = reinterpret_cast<sockaddr*>(&storage);
-  return query(socket.get(), address, &size) == 0 ? Address::from_sockaddr(address) : Address();
-}
-
-}  // namespace
 
 Error failed(std::string_view action, const Address& address) {
   const int error_number = errno;
@@ -65,8 +55,5 @@ Result<Address> with_local_scope(const Address& address, const PathSpec& spec,
       Errc::kInvalidArgument,
       fmt::format("link-local address {0} needs an interface, as in {0}%eth0", address.host())};
 }
-
-Address local_address(const Fd& socket) { return named_by(getsockname, socket); }
-Address remote_address(const Fd& socket) { return named_by(getpeername, socket); }
 
 }  // namespace dts::transport::ip

@@ -5,15 +5,10 @@
 
 #include <string_view>
 
-#include "base/fd.h"
+#include "base/socket.h"
 #include "transports/transport.h"
 
 namespace dts::transport::ip {
-
-template <typename T>
-void set_option(const Fd& socket, int level, int name, const T& value) {
-  setsockopt(socket.get(), level, name, &value, sizeof value);
-}
 
 inline iovec to_iovec(ByteView bytes) {
   return {const_cast<std::byte*>(bytes.data()), bytes.size()};
@@ -32,9 +27,5 @@ bool interface_is_current(const Fd& socket, const std::string& name);
 
 // A scope means something only on this host, so the local choice overrules the address's own.
 Result<Address> with_local_scope(const Address& address, const PathSpec& spec, std::uint32_t scope);
-
-// Empty on failure.
-Address local_address(const Fd& socket);
-Address remote_address(const Fd& socket);
 
 }  // namespace dts::transport::ip

@@ -38,9 +38,9 @@ class TcpDial final : public Dial {
   bool host_answers() override {
     const Fd& socket = preamble_.socket();
     if (!std::exchange(keeps_alive_, true)) {
-      ip::set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 1);
-      ip::set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
-      ip::set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+      set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+      set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+      set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
     }
     return is_answered(socket);
   }

@@ -11,7 +11,6 @@ namespace {
 
 using ip::bind_to_interface;
 using ip::failed;
-using ip::set_option;
 using ip::with_local_scope;
 
 constexpr int kBacklog = 65535;  // The kernel lowers it to net.core.somaxconn.
@@ -34,12 +33,7 @@ Fd open_socket(int family) {
 }
 
 // Zeros on failure.
-tcp_info info_of(const Fd& socket) {
-  tcp_info info{};
-  socklen_t size = sizeof(info);
-  getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
-  return info;
-}
+tcp_info info_of(const Fd& socket) { return get_option<tcp_info>(socket, IPPROTO_TCP, TCP_INFO); }
 
 }  // namespace
 

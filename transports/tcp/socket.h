@@ -17,9 +17,6 @@ Result<Fd> open_connecting(const PathSpec& spec, Address local, Address remote);
 // Checks a socket that the application has connected, and gives it the options of the others.
 Result<> take_over(const Fd& socket);
 
-using ip::local_address;
-using ip::remote_address;
-
 // Whether the connection is established, and the peer's host has answered the latest packet.
 bool is_answered(const Fd& socket);
 

@@ -55,14 +55,14 @@ Result<std::unique_ptr<Dial>> TcpWorker::dial_over(Fd socket, ByteView request,
                                                    DialCallback callback) {
   if (const auto checked = check_request(request); !checked) return checked.error();
   if (const auto taken = tcp::take_over(socket); !taken) return taken.error();
-  const Address remote = tcp::remote_address(socket);
+  const Address remote = dts::remote_address(socket);
   return tcp::start_dial(*pool_, std::move(socket), remote, request, std::move(callback));
 }
 
 Result<std::unique_ptr<Dial>> TcpWorker::accept_over(Fd socket, AcceptHandler& accept_handler,
                                                      std::function<void(Error)> on_failed) {
   if (const auto taken = tcp::take_over(socket); !taken) return taken.error();
-  const Address remote = tcp::remote_address(socket);
+  const Address remote = dts::remote_address(socket);
   auto on_done = [on_failed = std::move(on_failed)](const Result<>& outcome) {
     if (!outcome) on_failed(outcome.error());
   };

@@ -57,7 +57,7 @@ bool is_open(const Fd& raw) {
 
 std::pair<Fd, Fd> connected_pair() {
   const Fd listening = tcp::open_listening({}, host("127.0.0.1")).value();
-  Fd near = connect_to(tcp::local_address(listening));
+  Fd near = connect_to(dts::local_address(listening));
   EXPECT_TRUE(wait_until(listening, POLLIN));
   return {std::move(near), Fd(accept(listening.get(), nullptr, nullptr))};
 }

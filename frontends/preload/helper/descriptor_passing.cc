@@ -1,8 +1,8 @@
 #include "frontends/preload/helper/descriptor_passing.h"
 
-#include <sys/socket.h>
-
 #include <array>
+
+#include "base/socket.h"
 
 namespace dts::preload {
 namespace {
@@ -32,7 +32,7 @@ long receive_with_descriptors(const Fd& socket, ByteSpan bytes, std::vector<Fd>&
   Rights rights;
   msghdr message{
       .msg_iov = &part, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights};
-  const long size = recvmsg(socket.get(), &message, MSG_CMSG_CLOEXEC | MSG_TRUNC);
+  const long size = receive_packet(socket, message, MSG_CMSG_CLOEXEC | MSG_TRUNC);
   const cmsghdr* header = size >= 0 ? CMSG_FIRSTHDR(&message) : nullptr;
   if (header == nullptr || header->cmsg_type != SCM_RIGHTS) return size;
   for (std::size_t at = 0; CMSG_LEN(at) < header->cmsg_len; at += sizeof(int)) {

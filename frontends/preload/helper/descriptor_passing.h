@@ -13,8 +13,8 @@ inline constexpr std::size_t kPassedMax = 16;
 
 bool send_with_descriptors(const Fd& socket, ByteView bytes, std::span<const int> descriptors);
 
-// Returns what recvmsg() does, but the whole size of a message that was too long. It appends the
-// descriptors that the process had room for.
+// Returns what receive_packet() does, but the whole size of a message that was too long. It appends
+// the descriptors that the process had room for.
 long receive_with_descriptors(const Fd& socket, ByteSpan bytes, std::vector<Fd>& descriptors);
 
 }  // namespace dts::preload

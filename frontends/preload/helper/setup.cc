@@ -6,11 +6,11 @@
 
 #include "base/interfaces.h"
 #include "base/log.h"
+#include "base/mapped_address.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "dts/config/preload.h"
 #include "dts/worker/context_access.h"
-#include "frontends/preload/helper/sockets.h"
 
 namespace dts::preload {
 namespace {
@@ -97,8 +97,7 @@ void Setup::describe_subnets(control::Settings& settings) const {
     const bool is_ipv6 = subnet.address.family() == AF_INET6;
     settings.has_ipv6_subnet |= is_ipv6;
     settings.subnets.at(settings.subnet_count++) = {
-        to_sockaddr(subnet.address, AF_INET6).sin6_addr,
-        subnet.prefix_bits + (is_ipv6 ? 0 : kMappedPrefixBits)};
+        ipv6_host_of(subnet.address), subnet.prefix_bits + (is_ipv6 ? 0 : kMappedPrefixBits)};
   }
 }
 

@@ -3,6 +3,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "base/mapped_address.h"
+
 namespace dts::preload {
 namespace {
 
@@ -34,10 +36,7 @@ bool was_ever_connected(const Fd& socket) {
 sockaddr_in6 to_sockaddr(const Address& address, int family) {
   sockaddr_in6 raw{};
   if (address.family() == AF_INET && family == AF_INET6) {
-    raw = {AF_INET6, htons(address.port())};
-    raw.sin6_addr.s6_addr16[5] = 0xffff;
-    raw.sin6_addr.s6_addr32[3] =
-        reinterpret_cast<const sockaddr_in*>(address.data())->sin_addr.s_addr;
+    raw = {AF_INET6, htons(address.port()), 0, ipv6_host_of(address)};
   } else {
     std::memcpy(&raw, address.data(), address.size());
   }
@@ -58,13 +57,6 @@ int connect_to(const Fd& socket, const Address& address) {
 void disconnect(const Fd& socket) {
   const sockaddr nowhere{AF_UNSPEC};
   [[maybe_unused]] const int result = connect(socket.get(), &nowhere, sizeof nowhere);
-}
-
-Address local_address(const Fd& socket) {
-  sockaddr_in6 raw{};
-  socklen_t size = sizeof raw;
-  getsockname(socket.get(), reinterpret_cast<sockaddr*>(&raw), &size);
-  return to_address(raw);
 }
 
 Address peer_address(const Fd& socket) {

@@ -6,24 +6,9 @@
 
 #include <cstdint>
 
-#include "base/fd.h"
-#include "dts/address.h"
+#include "base/socket.h"
 
 namespace dts::preload {
-
-template <typename T>
-bool set_option(const Fd& socket, int level, int name, const T& value) {
-  return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;
-}
-
-// Zero on failure.
-template <typename T = int>
-T get_option(const Fd& socket, int level, int name) {
-  T value{};
-  socklen_t size = sizeof value;
-  getsockopt(socket.get(), level, name, &value, &size);
-  return value;
-}
 
 // A non-blocking one.
 Fd make_socket(int family, int type);
@@ -50,7 +35,6 @@ int connect_to(const Fd& socket, const Address& address);
 void disconnect(const Fd& socket);
 
 // Empty on failure. A socket that is still connecting has a peer too.
-Address local_address(const Fd& socket);
 Address peer_address(const Fd& socket);
 // The address that this host would send from, with no port. Empty if there is no route.
 Address source_for(const Address& destination);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/mapped_address.h"
+
 namespace dts::preload {
 namespace {
 
@@ -11,13 +13,7 @@ constexpr std::uint8_t kVersion = 1;
 
 // IPv4 addresses travel in their IPv6-mapped form.
 void put_address(ByteWriter& writer, const Address& address) {
-  in6_addr host{};
-  if (address.family() == AF_INET6) {
-    host = reinterpret_cast<const sockaddr_in6*>(address.data())->sin6_addr;
-  } else {
-    host.s6_addr16[5] = 0xffff;
-    host.s6_addr32[3] = reinterpret_cast<const sockaddr_in*>(address.data())->sin_addr.s_addr;
-  }
+  const in6_addr host = ipv6_host_of(address);
   writer.put_bytes(std::as_bytes(std::span(&host, 1)));
   writer.put(address.port());
 }
