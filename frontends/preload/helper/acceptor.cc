@@ -120,18 +120,16 @@ Peer* Acceptor::find_peer(HelperId helper) const {
 }
 
 void Acceptor::on_accept(std::unique_ptr<Caller>& caller, Caller::Message& message) {
-  const Fd& accepted = message.descriptors[0];
+  Fd& accepted = message.descriptors[0];
   const Tuple tuple{peer_address(accepted), local_address(accepted)};
+  std::string_view reason;
   if (is_connected(tcp_state(accepted))) {
-    const std::string_view reason = serve(caller, message, tuple);
+    reason = serve(caller, message, tuple);
     if (reason.empty()) return;
-    if (services_.setup.is_in_subnets(tuple.connecting)) {
-      services_.table.add_plain(accepted, {message.request.descriptor, tuple.connecting, 0,
-                                           std::string(reason), caller->pid()});
-    }
   }
-  message.descriptors.clear();
-  caller->reply(false);
+  message.descriptors[1].reset();
+  services_.leave_plain(*caller, std::move(accepted), message.request.descriptor, tuple.connecting,
+                        services_.setup.is_in_subnets(tuple.connecting) ? reason : "");
 }
 
 std::string_view Acceptor::serve(std::unique_ptr<Caller>& caller, Caller::Message& message,
@@ -173,9 +171,10 @@ void Acceptor::maintain() {
                 [this](const auto& entry) { return services_.loop.now() >= entry.second.expires; });
 }
 
-bool Acceptor::is_delivering() const {
-  return std::ranges::any_of(incoming_,
-                             [](const auto& entry) { return entry.second.is_delivering(); });
+Delivery Acceptor::delivery() const {
+  Delivery latest;
+  for (const auto& [id, incoming] : incoming_) latest = std::max(latest, incoming.delivery());
+  return latest;
 }
 
 }  // namespace dts::preload

@@ -22,7 +22,7 @@ class Acceptor final : private Peer::Owner {
   // Call it a few times a second.
   void maintain();
   bool has_streams() const { return !incoming_.empty(); }
-  bool is_delivering() const;
+  Delivery delivery() const;
 
  private:
   struct Expected {

@@ -12,7 +12,8 @@ using namespace std::chrono_literals;
 using control::Ask;
 
 constexpr Duration kMaintenanceInterval = 250ms;
-constexpr Duration kDrainCheckInterval = 1ms;
+constexpr Duration kDrainIntervalMin = 1ms;
+constexpr Duration kDrainIntervalMax = 50ms;
 // How long the last frames may wait for an unreachable peer, as a closed socket's bytes would.
 constexpr Duration kClosingTimeout = 2min;
 
@@ -112,6 +113,7 @@ void Helper::on_request(std::unique_ptr<Caller>& caller, Caller::Message& messag
     case Ask::kDrain:
       caller->notify(drain_task_);
       drains_.push_back({std::move(caller), loop_.now()});
+      drain_interval_ = kDrainIntervalMin;
       drain_task_.schedule();
       break;
     case Ask::kSandboxed:
@@ -137,19 +139,24 @@ void Helper::on_connect(std::unique_ptr<Caller>& caller, Caller::Message& messag
 
 void Helper::serve_drains() {
   if (std::ranges::any_of(drains_, [](const Drain& drain) { return !drain.marks; })) table_.scan();
-  const bool is_delivering =
-      acceptor_.is_delivering() || std::ranges::any_of(outgoing_, [](const auto& entry) {
-        return entry.second->is_delivering();
-      });
+  Delivery delivery = acceptor_.delivery();
+  for (const auto& [id, outgoing] : outgoing_) delivery = std::max(delivery, outgoing->delivery());
   std::erase_if(drains_, [&](Drain& drain) {
-    if (!drain.marks && !is_delivering) drain.marks = peers_.flush();
+    if (!drain.marks && !delivery) {
+      drain.marks = peers_.flush();
+      drain.progress_at = loop_.now();
+    } else if (!drain.marks) {
+      drain.progress_at = std::max(drain.progress_at, *delivery);
+    }
     const bool is_done = drain.marks && peers_.have_confirmed(*drain.marks);
-    if (!is_done && loop_.now() - drain.began < services_.setup.exit_timeout()) return false;
+    if (!is_done && loop_.now() - drain.progress_at < services_.setup.exit_timeout()) return false;
     if (!is_done) log::warning("exiting before the peers have confirmed all that was written");
     drain.caller->reply(is_done);
     return true;
   });
-  if (!drains_.empty()) drain_task_.schedule_by(Clock::now() + kDrainCheckInterval);
+  if (drains_.empty()) return;
+  drain_interval_ = std::min(drain_interval_ * 5 / 4, kDrainIntervalMax);
+  drain_task_.schedule_by(Clock::now() + drain_interval_);
 }
 
 void Helper::maintain() {

@@ -25,7 +25,7 @@ class Helper {
   // A process that waits in its exit.
   struct Drain {
     std::unique_ptr<Caller> caller;
-    TimePoint began;
+    TimePoint progress_at;
     std::optional<Peers::Marks> marks;  // Set once the closed sockets' frames are all queued.
   };
 
@@ -49,6 +49,7 @@ class Helper {
   Task maintenance_;
   Task drain_task_;
   std::list<Drain> drains_;
+  Duration drain_interval_{};  // Grows, since each check reads the list of open sockets.
   Attachments attachments_;
   std::optional<ControlServer> server_;  // Empty once the helper is ending.
 };

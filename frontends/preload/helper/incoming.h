@@ -23,7 +23,7 @@ class Incoming {
   bool begin(std::unique_ptr<Caller>& caller, Fd& accepted, const Tuple& tuple, int descriptor);
   // Call it when the client's helper has connected.
   void wake() { task_.schedule(); }
-  bool is_delivering() const { return served_.is_delivering(); }
+  Delivery delivery() const { return served_.delivery(); }
 
   // Called last, from its own task. It must destroy this object.
   std::function<void()> on_end;

@@ -1,7 +1,7 @@
 // dts-helper. Only the socket shim runs it:
 //
-//   dts-helper serve NAME    the helper of the program NAME
-//   dts-helper wait STATUS   what an exiting program becomes while its helper delivers
+//   dts-helper serve NAME        the helper of the program NAME
+//   dts-helper wait STATUS UID   what an exiting program becomes while UID's helper delivers
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -43,7 +43,7 @@ int serve(char* program) {
   }
 }
 
-void await_delivery(const char* variable) {
+void await_delivery(const char* variable, uid_t user) {
   closefrom(0);
   control::Contact contact{};
   if (variable == nullptr || std::strlen(variable) != sizeof contact) return;
@@ -52,7 +52,9 @@ void await_delivery(const char* variable) {
   const control::Request request{.ask = control::Ask::kDrain, .secret = contact.secret};
   const Fd helper(socket(AF_UNIX, SOCK_SEQPACKET, 0));
   control::Reply reply;
+  // Once the helper has gone, another user may take its name, and could hold up the exit for ever.
   if (connect(helper.get(), address.data(), address.size) == 0 &&
+      get_option<ucred>(helper, SOL_SOCKET, SO_PEERCRED).uid == user &&
       send(helper.get(), &request, sizeof request, MSG_NOSIGNAL) > 0) {
     recv(helper.get(), &reply, sizeof reply, 0);
   }
@@ -62,10 +64,11 @@ void await_delivery(const char* variable) {
 }  // namespace dts::preload
 
 int main(int argc, char** argv) {
-  const std::string_view mode = argc == 3 ? argv[1] : "";
-  if (mode == "serve") return dts::preload::serve(argv[2]);
-  if (mode == "wait") {
-    dts::preload::await_delivery(std::getenv(dts::preload::control::kHelperVariable.data()));
+  const std::string_view mode = argc > 1 ? argv[1] : "";
+  if (mode == "serve" && argc == 3) return dts::preload::serve(argv[2]);
+  if (mode == "wait" && argc == 4) {
+    dts::preload::await_delivery(std::getenv(dts::preload::control::kHelperVariable.data()),
+                                 static_cast<uid_t>(std::atol(argv[3])));
     _exit(std::atoi(argv[2]));
   }
   std::fputs("dts-helper is started by the socket shim; use `dts run -- PROGRAM`\n", stderr);

@@ -38,12 +38,7 @@ std::unique_ptr<Outgoing> Outgoing::begin(Services& services, Dialler& dialler,
   Fd& socket = message.descriptors[0];
   const Address server = to_address(request.address);
   const auto leave_plain = [&](std::string_view reason) {
-    if (!reason.empty()) {
-      services.table.add_plain(socket,
-                               {request.descriptor, server, 0, std::string(reason), caller->pid()});
-    }
-    socket.reset();  // Before the program goes on, so that its close is the last one.
-    caller->reply(false);
+    services.leave_plain(*caller, std::move(socket), request.descriptor, server, reason);
     return nullptr;
   };
   if (tcp_state(socket) != TCP_CLOSE || !services.setup.is_in_subnets(server)) {
@@ -106,8 +101,6 @@ Outgoing::~Outgoing() {
   }
 }
 
-bool Outgoing::is_delivering() const { return served_.is_delivering(); }
-
 void Outgoing::run() {
   if (phase_ == Phase::kInvited) await(control::Ask::kConnecting, Phase::kDeciding);
   if (phase_ == Phase::kDeciding) decide();
@@ -160,13 +153,8 @@ void Outgoing::decide() {
 }
 
 void Outgoing::leave_plain(std::string_view reason) {
-  if (!reason.empty()) {
-    services_.table.add_plain(network_,
-                              {descriptor_, tuple_.accepting, 0, std::string(reason), pid_});
-  }
   watch_.stop();
-  network_.reset();
-  caller_->reply(false);
+  services_.leave_plain(*caller_, std::move(network_), descriptor_, tuple_.accepting, reason);
   phase_ = Phase::kOver;
 }
 

@@ -23,7 +23,7 @@ class Outgoing {
   ~Outgoing();
 
   StreamId id() const { return id_; }
-  bool is_delivering() const;
+  Delivery delivery() const { return served_.delivery(); }
 
   // Called last, from its own task. It must destroy this object.
   std::function<void()> on_end;

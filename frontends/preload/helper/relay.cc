@@ -45,15 +45,18 @@ Relay::~Relay() {
   if (peer_ != nullptr) peer_->detach(id_);
 }
 
-void Relay::offer(Peer& peer) {
+void Relay::attach(Peer& peer) {
   peer_ = &peer;
   peer.attach(id_, *this);
+}
+
+void Relay::offer(Peer& peer) {
+  attach(peer);
   send(Kind::kOffer);
 }
 
 void Relay::accept_offer(Peer& peer) {
-  peer_ = &peer;
-  peer.attach(id_, *this);
+  attach(peer);
   start();
 }
 
@@ -141,9 +144,10 @@ void Relay::on_program_closed() {
   task_.schedule();
 }
 
-bool Relay::is_delivering() const {
+Delivery Relay::delivery() const {
   // After its FIN, the kernel delivers a plain stream by itself.
-  return program_closed_ && !ended_ && (has_started() || !outbound_.fin_sent);
+  if (!program_closed_ || ended_ || (!has_started() && outbound_.fin_sent)) return std::nullopt;
+  return sent_at_;
 }
 
 void Relay::run() {
@@ -217,10 +221,15 @@ void Relay::deliver_backlog() {
   if (const auto limit = inbound_.grant()) send(Kind::kCredit, *limit);
 }
 
+void Relay::note_sent(std::size_t count) {
+  outbound_.note_sent(count);
+  sent_at_ = loop_.now();
+}
+
 void Relay::send_plain() {
   if (outbound_.unsent().bytes.empty()) outbound_.append(local_.read(scratch()));
   while (const std::size_t written = network_->write(outbound_.unsent())) {
-    outbound_.note_sent(written);
+    note_sent(written);
   }
   if (!outbound_.unsent().bytes.empty()) return;
   if (local_.may_have_input()) task_.schedule();
@@ -249,7 +258,7 @@ void Relay::send_over_dts() {
     piece.bytes = piece.bytes.first(std::min(piece.bytes.size(), room.size()));
     if (!piece.bytes.empty()) {
       send(piece.urgent ? Kind::kUrgent : Kind::kData, 0, piece.bytes);
-      outbound_.note_sent(piece.bytes.size());
+      note_sent(piece.bytes.size());
     }
     if (has_more() && !waits_for_room_) task_.schedule();
   }

@@ -9,6 +9,10 @@
 
 namespace dts::preload {
 
+// Set if the program has closed its socket, and the helper's death would lose bytes of it. The time
+// is when some of them last left, so the greatest of several tells of all of them.
+using Delivery = std::optional<TimePoint>;
+
 // A stream begins on its network socket, the plain TCP connection that the program made, so that a
 // peer without dts sees only the program's bytes. Once the accepting helper has made its offer,
 // each end sends START, and the stream goes on over dts for good.
@@ -35,8 +39,7 @@ class Relay final : private Peer::Stream {
            unreachable_since_ != kNever;
   }
   void on_program_closed();
-  // Whether the program has closed its socket, and the helper's death would lose bytes of it.
-  bool is_delivering() const;
+  Delivery delivery() const;
 
  private:
   void on_frame(const Frame& frame) override;
@@ -45,6 +48,7 @@ class Relay final : private Peer::Stream {
   void on_lost() override;
 
   void run();
+  void attach(Peer& peer);
   void start();
   void on_start(std::uint64_t offset);
   void on_data(const Frame& frame);
@@ -56,6 +60,7 @@ class Relay final : private Peer::Stream {
   void drain_network();
   void deliver(Piece piece);
   void deliver_backlog();
+  void note_sent(std::size_t count);
   void send_plain();
   void send_over_dts();
   void watch_network();
@@ -80,6 +85,7 @@ class Relay final : private Peer::Stream {
   TimePoint hold_until_;
   TimePoint unreachable_since_ = kNever;
   TimePoint network_checked_at_;
+  TimePoint sent_at_{};
   TimePoint progress_at_ = kNever;  // While a reset waits for the bytes before it.
   std::size_t left_at_progress_ = 0;
   Duration recheck_{};

@@ -44,6 +44,11 @@ void ServedSocket::start_relay(Fd network) {
   if (is_closed()) relay_->on_program_closed();
 }
 
+Delivery ServedSocket::delivery() const {
+  if (relay_) return relay_->delivery();
+  return is_closed() ? Delivery(TimePoint()) : std::nullopt;
+}
+
 void ServedSocket::show(std::string_view reason) {
   if (row_ == nullptr) return;
   if (!relay_ || !relay_->has_started()) {

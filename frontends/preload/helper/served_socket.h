@@ -31,7 +31,7 @@ class ServedSocket final : private SocketTable::User {
   void start_relay(Fd network);
 
   Relay* relay() { return relay_ ? &*relay_ : nullptr; }
-  bool is_delivering() const { return relay_ ? relay_->is_delivering() : is_closed(); }
+  Delivery delivery() const;
   // Updates the row. `reason` applies until the stream has moved to dts.
   void show(std::string_view reason);
 

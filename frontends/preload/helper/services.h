@@ -3,6 +3,7 @@
 
 #include <sys/resource.h>
 
+#include "frontends/preload/helper/caller.h"
 #include "frontends/preload/helper/peers.h"
 #include "frontends/preload/helper/private_networks.h"
 #include "frontends/preload/helper/setup.h"
@@ -24,6 +25,16 @@ struct Services {
       return "the socket is in another network namespace than the helper";
     }
     return {};
+  }
+
+  // Tells the caller to keep its socket, and lists that as plain if there is a reason to show.
+  void leave_plain(Caller& caller, Fd socket, int descriptor, const Address& peer,
+                   std::string_view reason) const {
+    if (!reason.empty()) {
+      table.add_plain(socket, {descriptor, peer, 0, std::string(reason), caller.pid()});
+    }
+    socket.reset();  // Before the program goes on, so that its close is the last one.
+    caller.reply(false);
   }
 
   Loop& loop;

@@ -1,4 +1,6 @@
 // listen() and accept().
+#include <netinet/tcp.h>
+
 #include "frontends/preload/shim/addresses.h"
 #include "frontends/preload/shim/process.h"
 #include "frontends/preload/shim/replace.h"
@@ -7,6 +9,11 @@ namespace dts::preload {
 namespace {
 
 bool is_active() { return process.may_call_helper && process.settings.subnet_count != 0; }
+
+bool is_tcp(int fd) {
+  std::uint8_t state = 0;  // The first field of tcp_info.
+  return kernel::get_option(fd, IPPROTO_TCP, TCP_INFO, state);
+}
 
 std::optional<sockaddr_in6> peer_of(int fd) {
   sockaddr_in6 peer{};
@@ -47,7 +54,7 @@ int accept_connection(int listener, sockaddr* address, socklen_t* size, Accept a
 // The helper must answer for the port before the first client can connect. A socket that is not
 // bound yet has no port until listen() picks one, so no client knows it.
 DTS_WRAP(int, listen, int fd, int backlog) {
-  if (!is_active()) return libc::listen(fd, backlog);
+  if (!is_active() || !is_tcp(fd)) return libc::listen(fd, backlog);
   const auto announce = [fd] { return Conversation().ask({.ask = control::Ask::kListen}, {fd}); };
   const bool announced = announce();
   const int result = libc::listen(fd, backlog);

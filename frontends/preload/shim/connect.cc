@@ -30,10 +30,13 @@ int true_error(int fd, int error) {
 }
 
 // A local socket reaches only the helper, so another connect after a failed one needs a new socket.
-void renew(int fd, new_sockets::Entry& entry) {
+bool renew(int fd, new_sockets::Entry& entry) {
+  if (!process.may_renew) return false;
   const kernel::Fd fresh(kernel::call(SYS_socket, entry.family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!fresh) return false;
   Conversation().ask({.ask = control::Ask::kRenew}, {fd, fresh.get()});
-  if (replace_socket(fd, fresh.get(), &entry)) entry.replaced = false;
+  entry.replaced = !replace_socket(fd, fresh.get(), &entry);
+  return !entry.replaced;
 }
 
 // Starts the connect, if the helper is interested, and gives the socket to the helper if it wants
@@ -70,7 +73,9 @@ DTS_WRAP(int, connect, int fd, const sockaddr* address, socklen_t size) {
   const auto peer = process.may_call_helper ? read_address(address, size) : std::nullopt;
   if (!peer) return libc::connect(fd, address, size);
   new_sockets::Entry* entry = new_sockets::find(fd);
-  if (entry != nullptr && entry->replaced && is_unconnected(fd)) renew(fd, *entry);
+  if (entry != nullptr && entry->replaced && is_unconnected(fd) && !renew(fd, *entry)) {
+    return kernel::as_libc(-ECONNABORTED);
+  }
   const bool is_ours = is_in_subnets(*peer) && is_unconnected(fd);
   if (is_ours) {
     const auto result = start_connect(fd, *peer, std::min<socklen_t>(size, sizeof *peer), entry);

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <optional>
 
 #include "frontends/preload/shim/conversation.h"
@@ -25,16 +26,16 @@ bool must_wait() {
 void exec_waiter(int status) {
   std::array<char, 4> digits{};
   std::to_chars(digits.begin(), digits.end(), status & 0xff);
-  std::array<char, sizeof(control::Contact) + 1> contact{};
-  std::copy_n(reinterpret_cast<const char*>(&process.contact), sizeof process.contact,
-              contact.begin());
+  std::array<char, 11> user{};
+  std::to_chars(user.begin(), user.end(), process.helper_user);
   // The secret must not be on the command line, which any user can read.
-  std::array<char, control::kHelperVariable.size() + 1 + contact.size()> variable{};
+  std::array<char, control::kHelperVariable.size() + sizeof "=" + sizeof process.contact>
+      variable{};
   char* value = std::ranges::copy(control::kHelperVariable, variable.begin()).out;
   *value++ = '=';
-  std::ranges::copy(contact, value);
-  const std::array<const char*, 4> words = {control::kHelperFile.data(), "wait", digits.data(),
-                                            nullptr};
+  std::memcpy(value, &process.contact, sizeof process.contact);
+  const std::array<const char*, 5> words = {control::kHelperFile.data(), "wait", digits.data(),
+                                            user.data(), nullptr};
   const std::array<const char*, 2> variables = {variable.data(), nullptr};
   kernel::call(SYS_execve, process.helper_path.data(), words.data(), variables.data());
 }

@@ -19,6 +19,7 @@ struct Process {
   std::atomic<bool> may_call_helper = false;
   std::atomic<bool> may_exec = true;
   std::atomic<bool> may_close_range = true;
+  std::atomic<bool> may_renew = true;  // Whether it may open a TCP socket.
 };
 
 inline constinit Process process;

@@ -16,7 +16,8 @@
 namespace dts::preload {
 namespace {
 
-// Every call that the shim may add to the program's own after start-up.
+// Every call that the shim may add to the program's own after start-up, except those that it can do
+// without, which install_filter() checks one by one.
 constexpr SystemCall kShimCalls[] = {
     {SYS_socket, {AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0}},
     {SYS_getsockopt, {{{}, SOL_SOCKET, SO_PEERCRED}}},
@@ -25,6 +26,7 @@ constexpr SystemCall kShimCalls[] = {
     {SYS_fcntl, {{{}, F_SETFL}}},
     {SYS_fcntl, {{{}, F_GETFD}}},
     {SYS_fcntl, {{{}, F_GETOWN_EX}}},
+    {SYS_fcntl, {{{}, F_SETOWN_EX}}},
     {SYS_epoll_ctl},
     {SYS_connect},
     {SYS_sendmsg},
@@ -48,6 +50,9 @@ long install_filter(const sock_fprog* program, Install install) {
   const bool allows_shim = std::ranges::all_of(kShimCalls, allows);
   if (!allows({SYS_execve})) process.may_exec = false;
   if (!allows({SYS_close_range})) process.may_close_range = false;
+  for (const std::uint32_t family : {AF_INET, AF_INET6}) {
+    if (!allows({SYS_socket, {family, SOCK_STREAM | SOCK_CLOEXEC, 0}})) process.may_renew = false;
+  }
   if (!allows_shim) Conversation().ask({.ask = control::Ask::kSandboxed});
   // Cleared first, because the filter may apply to the other threads at once.
   const bool was_stopped = !allows_shim && process.may_call_helper.exchange(false);

@@ -120,6 +120,35 @@ TEST_F(FirstProcess, OfAContainerWaitsAtExitUntilThePeerHasItsBytes) {
   }
 }
 
+// With another key the stream stays on plain TCP, so the reader sets the pace of delivery.
+TEST_F(FirstProcess, WaitsPastItsTimeoutWhileBytesAreBeingDelivered) {
+  constexpr int kSmall = 8192;
+  expects_protection = false;
+  ASSERT_EQ(dts("keygen other").status, 0);
+  write_config(client.config = "other.yaml", "other", "0s", "session_timeout: 2s");
+  run(
+      [] {
+        const int listener = listen_at();
+        set_option(listener, SO_RCVBUF, kSmall);
+        sync_with_peer();
+        const int fd = accept_from(listener);
+        const std::size_t total = await_peer();
+        constexpr std::size_t kSteps = 150;
+        for (std::size_t step = 0; step < kSteps; ++step, poll(nullptr, 0, 20)) {
+          expect_stream(fd, total * step / kSteps, total * (step + 1) / kSteps);
+        }
+        expect_end(fd);
+      },
+      [] {
+        Address address(kLoopback, await_peer());
+        sync_with_peer();
+        const int fd = address.make_socket();
+        set_option(fd, SO_SNDBUF, kSmall);
+        ASSERT_EQ(outcome(connect(fd, address.raw(), address.size)), 0);
+        signal_peer(static_cast<long>(fill(fd)));
+      });
+}
+
 TEST_F(FirstProcess, KeepsItsExitStatusAndBufferedOutputAndHasNoChildToWaitFor) {
   client.status = 42 << 8;
   const std::string output =
@@ -201,6 +230,30 @@ TEST_F(Helper, RefusesRequestsThatAreMalformedOrLackTheSecret) {
         }
         expect_echo(fd);
       });
+}
+
+// Another user may take the name of a helper that has gone, and would never reply.
+TEST_F(Helper, OfAnotherUserIsToldNothingByAnExitingProgram) {
+  const std::string text = std::to_string(1'000'000'000'000'000 + getpid()) + std::string(32, 'f');
+  control::Contact contact{};
+  std::memcpy(&contact, text.data(), sizeof contact);
+  const control::UnixAddress address(contact);
+  const int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+  ASSERT_EQ(bind(listener, address.data(), address.size), 0);
+  ASSERT_EQ(listen(listener, 1), 0);
+  std::thread impostor([listener] {
+    const int fd = accept_from(listener);
+    EXPECT_EQ(read_byte(fd), 0);
+    close(fd);
+  });
+  EXPECT_EQ(
+      shell(std::string(control::kHelperVariable) + '=' + text + ' ' +
+            built("frontends/preload/dts-helper") + " wait 7 " + std::to_string(geteuid() + 1))
+          .status,
+      7);
+  shutdown(listener, SHUT_RDWR);
+  impostor.join();
+  close(listener);
 }
 
 }  // namespace

@@ -34,6 +34,12 @@ class EndAtFailure : public testing::EmptyTestEventListener {
   }
 };
 
+void install_rules(std::vector<sock_filter> rules) {
+  const sock_fprog program{static_cast<unsigned short>(rules.size()), rules.data()};
+  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
+}
+
 }  // namespace
 
 int register_role(void (*role)()) {
@@ -211,9 +217,16 @@ void install_filter(const std::vector<long>& calls, std::uint32_t listed, std::u
     rules.push_back(BPF_STMT(BPF_RET, listed));
   }
   rules.push_back(BPF_STMT(BPF_RET, others));
-  const sock_fprog program{static_cast<unsigned short>(rules.size()), rules.data()};
-  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
+  install_rules(rules);
+}
+
+void forbid_call(long call, unsigned index, std::uint32_t value) {
+  const std::uint32_t argument = offsetof(seccomp_data, args) + index * sizeof(std::uint64_t);
+  install_rules(
+      {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+       BPF_JUMP(BPF_JMP | BPF_JEQ, static_cast<std::uint32_t>(call), 0, 3),
+       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, argument), BPF_JUMP(BPF_JMP | BPF_JEQ, value, 0, 1),
+       BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)});
 }
 
 pid_t helper_pid() {

@@ -96,6 +96,8 @@ std::pair<std::size_t, long> read_stream_to_end(int fd);
 // Puts the process under a filter that gives `listed` for these system calls, and `others` for the
 // rest.
 void install_filter(const std::vector<long>& calls, std::uint32_t listed, std::uint32_t others);
+// Puts it under a filter that kills it for `call` with this value as the argument of that index.
+void forbid_call(long call, unsigned index, std::uint32_t value);
 // The process that serves this one.
 pid_t helper_pid();
 

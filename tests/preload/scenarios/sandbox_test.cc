@@ -79,6 +79,46 @@ TEST_F(Sandbox, AFilterThatAllowsTheShimsCallsChangesNothingEvenAfterExec) {
       [] { expect_echo(dial()); });
 }
 
+TEST_F(Sandbox, AFilterThatForbidsSettingASocketsOwnerDoesNotKill) {
+  expects_protection = false;
+  run([] { echo_until_end(serve()); },
+      [] {
+        Address address(kLoopback, await_peer());
+        const int fd = address.make_socket();
+        ASSERT_EQ(fcntl(fd, F_SETOWN, getpid()), 0);
+        forbid_call(SYS_fcntl, 1, F_SETOWN_EX);
+        ASSERT_EQ(outcome(connect(fd, address.raw(), address.size)), 0);
+        expect_echo(fd);
+      });
+}
+
+// The first connect replaces the socket, since the server's helper answers for the port. It fails
+// because a full backlog drops its SYN until the listener is closed.
+TEST_F(Sandbox, AFilterThatForbidsNewSocketsDoesNotKillForASecondConnect) {
+  run(
+      [] {
+        const int listener = listen_at();
+        ASSERT_EQ(listen(listener, 0), 0);
+        sync_with_peer();
+        await_peer();
+        close(listener);
+      },
+      [] {
+        const long port = await_peer();
+        sync_with_peer();
+        connect_to(port);
+        Address address(kLoopback, port);
+        const int fd = address.make_socket();
+        forbid_call(SYS_socket, 0, AF_INET);
+        set_blocking(fd, false);
+        ASSERT_EQ(outcome(connect(fd, address.raw(), address.size)), -EINPROGRESS);
+        signal_peer();
+        poll_for(fd, POLLOUT, -1);
+        ASSERT_EQ(socket_error(fd), ECONNREFUSED);
+        ASSERT_EQ(outcome(connect(fd, address.raw(), address.size)), -ECONNABORTED);
+      });
+}
+
 TEST_F(Sandbox, AProgramThatIsStartedWithSocketsForbiddenRuns) {
   run([] {},
       [] {
