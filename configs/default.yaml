@@ -15,7 +15,7 @@ require: none
 drills: deny
 
 # For programs under `dts run`, which also need key_file. preload.yaml is a commented example.
-preload: {subnets: [], unread_max: 1s, spin: 0s}
+preload: {subnets: [], unread_max: 1s, spin: 50us}
 
 connect_timeout: 5s    # The time limit for reaching the peer and completing the handshake.
 first_path_wait: 1s    # How long a new connection waits for its first choice of path.

@@ -10,5 +10,3 @@ key_file: /etc/dts/key
 preload:
   # The shim moves only connections to or from these addresses to dts. The rest stay on plain TCP.
   subnets: [192.0.2.0/24]
-  # How long the helper polls before it sleeps. Without a spare core for it, polling is slower.
-  spin: 0s

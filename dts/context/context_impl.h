@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/fork.h"
+#include "base/time.h"
 #include "dts/config.h"
 #include "dts/context/region_table.h"
 #include "dts/context/secrets.h"
@@ -37,6 +38,9 @@ class ContextImpl {
   Config config;
   std::vector<PathConfig> paths;  // The config's, or the defaults.
   std::optional<Key> key;
+  // A front end whose replies come from another process sets this before it makes a worker, so that
+  // they can carry the acknowledgements.
+  Duration ack_delay{};
   RegionTable regions;
   // Claimed by the first worker. Until then, a forked child may use the context too.
   ProcessTag process;

@@ -28,6 +28,9 @@ class AckPacer {
   // timer that fired after every interval would keep interrupting a worker that sleeps between
   // round trips.
   void set_slack(Duration slack) { slack_ = slack; }
+  // For an application that replies later than the next turn: how long a lone acknowledgement waits
+  // for that reply, as TCP's delayed acknowledgement does.
+  void set_delay(Duration delay) { delay_ = delay; }
 
   bool urgent() const { return state_ == State::kUrgent; }
   void hurry() { state_ = State::kUrgent; }
@@ -36,19 +39,22 @@ class AckPacer {
            ack.partial != sent_.partial;
   }
 
-  // Whether a lone acknowledgement must leave now. `bytes` is the total of all messages so far.
+  // Whether a held acknowledgement must leave now. `bytes` is the total of all messages so far.
   bool is_due(const AckFrame& ack, std::uint64_t bytes, TimePoint now) const {
     // After a backlog the peer may be out of credit, however little has arrived since.
     const bool clears_backlog = sent_.consumed != sent_.received && ack.consumed != sent_.consumed;
-    return now >= rests_until_ || clears_backlog || is_overdue(ack.received, bytes);
+    return now >= due_at_ || clears_backlog || is_overdue(ack.received, bytes);
   }
   bool is_overdue(Seq received, std::uint64_t bytes) const {
     const std::uint64_t operations = received - sent_.received;
     return operations >= operations_max_ || bytes - bytes_ + operations * kItemBytes >= bytes_max_;
   }
-  void hold() { state_ = State::kHeld; }
+  void hold(TimePoint now) {
+    if (state_ == State::kNone) due_at_ = std::max(rests_until_, now + delay_);
+    state_ = State::kHeld;
+  }
   bool held() const { return state_ == State::kHeld; }
-  TimePoint deadline() const { return held() ? rests_until_ + slack_ : kNever; }
+  TimePoint deadline() const { return held() ? due_at_ + slack_ : kNever; }
   // Whether to add one to frames that are leaving anyway. Doing so every half interval means that
   // a steady stream of replies never needs a lone one.
   bool wants_ride(const TimePoint& now) const {
@@ -60,7 +66,7 @@ class AckPacer {
     state_ = State::kNone;
     sent_ = ack;
     bytes_ = bytes;
-    rests_until_ = now + kInterval;
+    due_at_ = rests_until_ = now + kInterval;
   }
   void forget_sent() { sent_ = {}; }
 
@@ -69,7 +75,9 @@ class AckPacer {
   AckFrame sent_{};
   std::uint64_t bytes_ = 0;
   TimePoint rests_until_{};
+  TimePoint due_at_{};
   Duration slack_{};
+  Duration delay_{};
   std::uint64_t operations_max_ = 1;
   std::uint64_t bytes_max_ = 0;
 };

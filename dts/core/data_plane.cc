@@ -41,7 +41,9 @@ DataPlane::DataPlane(const Settings& settings, RegionLookup& regions, EventWrite
       requester_(queue_, inflight_, heads_),
       rendezvous_sender_(queue_, inflight_, heads_),
       matcher_(settings_.limits, events),
-      responder_(regions, matcher_, events.connection()) {}
+      responder_(regions, matcher_, events.connection()) {
+  acks_.set_delay(settings.ack_delay);
+}
 
 void DataPlane::set_peer(const Limits& peer) {
   requester_.set_limits(settings_.limits, peer);
@@ -321,11 +323,11 @@ bool DataPlane::review_ack() {
   } else if (acks_.urgent() || quantum_.used()) {
     acks_.hurry();
     send_ack();
-  } else if (acks_.is_due(ack, matcher_.bytes_arrived(), now_)) {
+  } else {
+    acks_.hold(now_);
+    if (!acks_.is_due(ack, matcher_.bytes_arrived(), now_)) return false;
     acks_.hurry();
     return true;
-  } else {
-    acks_.hold();
   }
   return false;
 }

@@ -41,12 +41,24 @@ class Pacing : public testing::Test {
 
 TEST_F(Pacing, ALoneAcknowledgementKeepsItsDistance) {
   EXPECT_FALSE(pacer.is_due({11, 11}, 1064, sent_at));
-  pacer.hold();
+  pacer.hold(sent_at);
   EXPECT_EQ(pacer.deadline(), sent_at + AckPacer::kInterval);
   EXPECT_TRUE(pacer.is_due({11, 11}, 1064, pacer.deadline()));
   pacer.set_slack(std::chrono::milliseconds(1));
   EXPECT_EQ(pacer.deadline(), sent_at + AckPacer::kInterval + std::chrono::milliseconds(1));
   EXPECT_TRUE(pacer.is_due({11, 11}, 1064, sent_at + AckPacer::kInterval));
+}
+
+TEST_F(Pacing, ADelayCountsFromTheFirstMessageThatIsOwed) {
+  constexpr Duration kDelay = std::chrono::milliseconds(1);
+  const TimePoint first = sent_at + std::chrono::seconds(1);
+  pacer.set_delay(kDelay);
+  pacer.hold(first);
+  pacer.hold(first + kDelay / 2);
+  EXPECT_FALSE(pacer.is_due({12, 12}, 1128, first + kDelay / 2));
+  EXPECT_TRUE(pacer.wants_ride(first));
+  EXPECT_EQ(pacer.deadline(), first + kDelay);
+  EXPECT_TRUE(pacer.is_due({12, 12}, 1128, first + kDelay));
 }
 
 TEST_F(Pacing, AQuarterOfThePeersRoomEndsTheWait) {

@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/time.h"
+
 namespace dts::core {
 
 // What each end tells the other in the handshake.
@@ -26,6 +28,7 @@ struct Settings {
   std::size_t direct_bytes_max = 1 << 20;  // In flight.
   // Of large messages, how much is copied ahead of any PULL on a link that has puts.
   std::size_t head_bytes_max = 64 << 10;
+  Duration ack_delay{};  // As AckPacer::set_delay().
 };
 
 // The credit that a message, announcement or notice takes, on top of any payload.

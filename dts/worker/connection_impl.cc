@@ -14,15 +14,19 @@ using Phase = core::Session::Phase;
 
 constexpr Duration kMemoryWait = std::chrono::milliseconds(5);
 
-core::Session::Setup setup_for(const Config& config, bool leads, std::uint64_t listener) {
-  return {
-      .settings = {limits_of(config), config.eager_limit, config.chunk_size, config.inflight_limit},
-      .detector = {config.detect_floor, config.heartbeat, config.session_timeout,
-                   config.pause_timeout != Duration() ? config.pause_timeout : kForever},
-      .leads = leads,
-      .connected_id = listener,
-      .hold_down = {config.hold_down, config.hold_down_max},
-      .seed = random_u64()};
+core::Session::Setup setup_for(const ContextImpl& context, bool leads, std::uint64_t listener) {
+  const Config& config = context.config;
+  return {.settings = {.limits = limits_of(config),
+                       .eager_bytes_max = config.eager_limit,
+                       .chunk_bytes = config.chunk_size,
+                       .direct_bytes_max = config.inflight_limit,
+                       .ack_delay = context.ack_delay},
+          .detector = {config.detect_floor, config.heartbeat, config.session_timeout,
+                       config.pause_timeout != Duration() ? config.pause_timeout : kForever},
+          .leads = leads,
+          .connected_id = listener,
+          .hold_down = {config.hold_down, config.hold_down_max},
+          .seed = random_u64()};
 }
 
 }  // namespace
@@ -33,7 +37,7 @@ ConnectionImpl::ConnectionImpl(ConnectionTable& table, ConnectionId id, bool lea
       id_(id),
       leads_(leads),
       from_listener_(listener != 0),
-      session_(setup_for(table.resources.config(), leads, listener), *this, table.regions,
+      session_(setup_for(table.resources.context(), leads, listener), *this, table.regions,
                {table.events, id}, table.resources.reactor().now()),
       timer_(table.resources.reactor(), [this] { wake(); }),
       start_limit_(table.resources.now(), table.resources.config().connect_timeout),

@@ -49,7 +49,7 @@ struct Subnet {
 struct PreloadConfig {
   std::vector<Subnet> subnets;  // Only peers in these are tried.
   std::chrono::nanoseconds unread_max = std::chrono::seconds(1);
-  std::chrono::nanoseconds spin{};
+  std::chrono::nanoseconds spin = std::chrono::microseconds(50);
 };
 
 // Each field has the name of its YAML key. docs/config.md gives their meanings and limits.

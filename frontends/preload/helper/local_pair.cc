@@ -61,6 +61,10 @@ bool LocalPair::begin(MakeSocket make_socket, bool may_fail, const Fd& original,
   helper_address_ = local_address(helper_end_);
   if (program_address_ == helper_address_) return false;
   reset_on_close(helper_end_, true);
+  // Nothing on this hop can be congested, and BBR would set a timer to pace each packet.
+  for (const Fd* end : {&program_end_, &helper_end_}) {
+    set_option(*end, IPPROTO_TCP, TCP_CONGESTION, "reno");
+  }
   set_option(helper_end_, SOL_SOCKET, SO_RCVBUF, kHelperBufferBytes);
   set_option(helper_end_, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kHelperBufferBytes);
   set_muted(program_end_, true);

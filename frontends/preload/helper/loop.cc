@@ -1,5 +1,7 @@
 #include "frontends/preload/helper/loop.h"
 
+#include <sched.h>
+
 #include "dts/worker/worker_impl.h"
 
 namespace dts::preload {
@@ -16,13 +18,15 @@ Loop::Loop(runtime::WorkerImpl& worker, Duration spin)
     : worker_(worker), reactor_(worker.reactor()), spin_(spin) {}
 
 std::span<const Event> Loop::poll() {
-  const bool spins = now() < spin_until_;
+  const bool spins = spin_.is_spinning();
+  // The program that the helper has just woken may be waiting for this processor.
+  if (spins && ready_.empty()) sched_yield();
   // A worker that does not sleep seldom looks at descriptors while its links are on RDMA.
   if (spins) reactor_.run_descriptors(now());
   polling_ = true;
   const auto events = worker_.poll(spins || !ready_.empty() ? Duration() : kForever);
   polling_ = false;
-  if (!events.empty() || !ready_.empty()) spin_until_ = now() + spin_;
+  spin_.on_polled(now(), !events.empty() || !ready_.empty());
   return events;
 }
 

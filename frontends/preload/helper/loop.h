@@ -7,6 +7,7 @@
 
 #include "base/reactor.h"
 #include "dts/event.h"
+#include "frontends/preload/stream/spin_policy.h"
 
 namespace dts::runtime {
 class WorkerImpl;
@@ -39,7 +40,7 @@ class Task : public boost::intrusive::list_base_hook<
 
 class Loop {
  public:
-  // After it has had work, the loop polls for `spin` before it sleeps.
+  // After it has had work, the loop may poll for `spin` before it sleeps.
   Loop(runtime::WorkerImpl& worker, Duration spin);
 
   runtime::WorkerImpl& worker() const { return worker_; }
@@ -57,10 +58,9 @@ class Loop {
 
   runtime::WorkerImpl& worker_;
   Reactor& reactor_;
-  const Duration spin_;
+  SpinPolicy spin_;
   Tasks ready_;
   bool polling_ = false;
-  TimePoint spin_until_{};
 };
 
 }  // namespace dts::preload

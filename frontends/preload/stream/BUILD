@@ -11,6 +11,7 @@ cc_library(
         "frame.h",
         "inbound.h",
         "outbound.h",
+        "spin_policy.h",
     ],
     visibility = [
         "//frontends/preload/helper:__pkg__",

@@ -13,7 +13,8 @@ using StreamId = std::uint64_t;
 // Names one helper process. It is random too.
 using HelperId = std::uint64_t;
 
-inline constexpr std::size_t kMessageBytesMax = std::size_t{256} << 10;
+// The most that a TCP path sends as one chunk by default. Any more would need a second turn.
+inline constexpr std::size_t kMessageBytesMax = std::size_t{252} << 10;
 
 // docs/protocol.md gives each kind's meaning.
 struct Frame {

@@ -4,6 +4,7 @@
 
 #include "frontends/preload/stream/discovery.h"
 #include "frontends/preload/stream/outbound.h"
+#include "frontends/preload/stream/spin_policy.h"
 
 namespace dts::preload {
 namespace {
@@ -125,6 +126,57 @@ TEST(Discovery, AnAnswerCarriesAsManyAlternatesAsFit) {
   const auto bytes = Answer{.via = host, .alternates = std::vector(100, host)}.encode({});
   EXPECT_EQ(Answer::decode(bytes, {}).value().alternates,
             std::vector(Answer::kAlternatesMax, host));
+}
+
+class Spin : public testing::Test {
+ protected:
+  static constexpr Duration kLength = std::chrono::microseconds(50);
+
+  // Work arrives after `gap`. Returns whether the helper had begun to spin for it.
+  bool work_after(Duration gap) {
+    const bool spun = policy.is_spinning();
+    if (spun && gap >= kLength) policy.on_polled(now + kLength, false);
+    policy.on_polled(now += gap, true);
+    return spun;
+  }
+  int count_spins(int waits, Duration gap) {
+    int spins = 0;
+    while (waits-- > 0) spins += work_after(gap) ? 1 : 0;
+    return spins;
+  }
+
+  TimePoint now = TimePoint() + std::chrono::seconds(1);
+  SpinPolicy policy{kLength};
+};
+
+TEST_F(Spin, GoesOnWhileAtLeastEveryOtherWaitIsShort) {
+  work_after(kLength);
+  for (int trip = 0; trip < 100; ++trip) {
+    EXPECT_TRUE(work_after(kLength / 5));
+    EXPECT_TRUE(work_after(3 * kLength));
+  }
+}
+
+TEST_F(Spin, BecomesRareWhileItFindsNothingAndThenRecovers) {
+  constexpr int kPeriod = SpinPolicy::kSkipsMax + 1;
+  count_spins(10 * kPeriod, 3 * kLength);
+  EXPECT_EQ(count_spins(10 * kPeriod, 3 * kLength), 10);
+  count_spins(kPeriod, kLength / 5);
+  EXPECT_EQ(count_spins(100, kLength / 5), 100);
+}
+
+TEST_F(Spin, RestsAfterLosingTheProcessor) {
+  work_after(kLength);
+  policy.on_polled(now += kLength + SpinPolicy::kLate, true);
+  EXPECT_EQ(count_spins(100, kLength / 5), 0);
+  work_after(SpinPolicy::kRestRatio * SpinPolicy::kLate);
+  EXPECT_TRUE(policy.is_spinning());
+}
+
+TEST_F(Spin, OfNoLengthNeverBegins) {
+  SpinPolicy off({});
+  off.on_polled(now, true);
+  EXPECT_FALSE(off.is_spinning());
 }
 
 }  // namespace

@@ -125,7 +125,7 @@ TEST_F(FirstProcess, WaitsPastItsTimeoutWhileBytesAreBeingDelivered) {
   constexpr int kSmall = 8192;
   expects_protection = false;
   ASSERT_EQ(dts("keygen other").status, 0);
-  write_config(client.config = "other.yaml", "other", "0s", "session_timeout: 2s");
+  write_config(client.config = "other.yaml", "other", "50us", "session_timeout: 2s");
   run(
       [] {
         const int listener = listen_at();

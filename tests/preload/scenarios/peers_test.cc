@@ -264,8 +264,8 @@ TEST_F(Peers, Ipv6AndMappedAddressesAreProtected) {
   }
 }
 
-TEST_F(Peers, SpinningOnesCarryTheStream) {
-  write_config("dts.yaml", "key", "50us");
+TEST_F(Peers, OnesThatNeverSpinCarryTheStream) {
+  write_config("dts.yaml", "key", "0s");
   run([] { echo_until_end(serve()); },
       [] {
         const int fd = dial();

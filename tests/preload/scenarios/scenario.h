@@ -37,7 +37,7 @@ class Scenario : public testing::Test {
   // The working directory is the test's own, with `key` and `dts.yaml` in it.
   static void write_file(const std::string& name, const std::string& text);
   static void write_config(const std::string& name, const std::string& key = "key",
-                           const std::string& spin = "0s",
+                           const std::string& spin = "50us",
                            const std::string& more = "detect_floor: 5s");
 
   ProcessOptions server;

@@ -156,7 +156,7 @@ TEST_F(Tools, TheLogSaysWhatBecomesOfEachSocket) {
 }
 
 TEST_F(Tools, ADrillMovesAProtectedStreamAndLosesNothing) {
-  write_config("dts.yaml", "key", "0s", "drills: allow\ndetect_floor: 100ms");
+  write_config("dts.yaml", "key", "50us", "drills: allow\ndetect_floor: 100ms");
   write_file("drill.yaml", R"(
 name: shimmed
 steps:

@@ -19,17 +19,17 @@ class Contender:
     program: str = "socket_echo"
     arguments: tuple[str, ...] = ()
     preload: str = ""
-    spin: str = "0s"
+    spin: str = ""  # The default.
 
 
 BASE, INTO = "Blocking API", "Blocking API, `receive_into`"
-SHIMMED, SPINNING = "Shim", "Shim, `spin: 50us`"
+SHIMMED, SLEEPING = "Shim", "Shim, `spin: 0`"
 KERNEL, RSOCKETS = "Kernel TCP", "librspreload"
 CONTENDERS = {
     BASE: Contender("blocking_echo"),
     INTO: Contender("blocking_echo", ("into",)),
     SHIMMED: Contender(preload=str(SHIM)),
-    SPINNING: Contender(preload=str(SHIM), spin="50us"),
+    SLEEPING: Contender(preload=str(SHIM), spin="0s"),
     KERNEL: Contender(),
     RSOCKETS: Contender(preload="/usr/lib/x86_64-linux-gnu/rsocket/librspreload.so"),
 }

@@ -22,14 +22,14 @@ def share_key(first: Shell, *others: Shell) -> None:
         shell.run("chmod", "600", shell.write("key", first.script('cat "$scratch/key"')))
 
 
-def write_config(shell: Shell, name: str, subnet: str, paths: str, spin: str = "0s") -> str:
+def write_config(shell: Shell, name: str, subnet: str, paths: str, spin: str = "") -> str:
     """The timers are so long that a process that is starved of CPU does not switch."""
     return shell.write(f"{name}.yaml", f"""paths: [{paths}]
 key_file: {shell.scratch}/key
 detect_floor: 1s
 connect_timeout: 30s
 first_path_wait: 10s
-preload: {{subnets: [{subnet}], spin: {spin}}}
+preload: {{subnets: [{subnet}]{spin and ", spin: " + spin}}}
 """)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import sockets
-from echo import (CONTENDERS, KERNEL, RSOCKETS, SHIMMED, SPINNING, compare, connect,
+from echo import (CONTENDERS, KERNEL, RSOCKETS, SHIMMED, SLEEPING, compare, connect,
                   connect_over_roce)
 from hosts import Host, Job, Pair, Shell, wait_until
 from lab import NORMAL_PRIORITY, in_lab
@@ -98,7 +98,7 @@ def measure(options: Options) -> Samples:
         host = Host(shell, "127.0.0.1", "127.0.0.2", "bazel-bin")
         with contextlib.ExitStack() as stack:
             clients = {name: connect(stack, Pair(host, host), sockets.LOOPBACK, name)
-                       for name in (SHIMMED, SPINNING, KERNEL)}
+                       for name in (SHIMMED, SLEEPING, KERNEL)}
             samples |= compare(shell, clients, rounds, trips=50, stream=50)
         return samples | measure_setup(shell, rounds) | measure_memory(shell, KERNEL)
 
