@@ -8,9 +8,12 @@ BASH_ARGV0=$(realpath "$0") # Each case runs this file again, from the repositor
 cd "$(dirname "$0")/../.."
 
 released_dts=$(tests/full/released_dts)
-[[ -n ${CASE:-} ]] || bazel build //tools/cli:dts
+[[ -n ${CASE:-} ]] || bazel build //tools/cli:dts //frontends/preload
 
 DTS=bazel-bin/tools/cli/dts
+shim=$PWD/bazel-bin/frontends/preload/libdts_preload.so
+released_shim=${released_dts%/*}/libdts_preload.so
+sockets=(/usr/bin/python3 -B "$PWD/tests/preload/hosts/sockets.py")
 source tools/cli/drill/command/harness.sh
 
 readonly server_address=192.0.2.2:7471
@@ -146,6 +149,24 @@ a_killed_peer_is_noticed() {
   ends "$client" 1
   bench_reports '.errors == 1 and .verified == false'
 }
+
+server_listens() { [[ -n $(ip netns exec peer ss -Hltn sport = 9000) ]]; }
+
+# shims_stay_on_plain_tcp SERVER_SHIM CLIENT_SHIM: the released shim tries a connection at once here.
+shims_stay_on_plain_tcp() {
+  start_hosts tcp "$DTS" "$DTS"
+  echo "preload: {subnets: [192.0.2.0/24]}" >>dts.yaml
+  export DTS_PRELOAD_AFTER=0 DTS_LOG=info
+  ip netns exec peer env DTS_RUN_DIR=/run/server LD_PRELOAD="$1" "${sockets[@]}" serve 9000 &>server.log &
+  await server_listens
+  { echo connect 192.0.2.2 9000 3 && seq 200 | sed 's/.*/ping/'; } |
+    LD_PRELOAD=$2 "${sockets[@]}" client >out 2>client.log
+  [[ $(grep -cx ok out) == 201 ]] || fail "$(sort out | uniq -c)"
+  await grep -q 'not protected: the peer' server.log client.log
+}
+
+test_a_new_shim_talks_to_a_released_server() { shims_stay_on_plain_tcp "$released_shim" "$shim"; }
+test_a_released_shim_talks_to_a_new_server() { shims_stay_on_plain_tcp "$shim" "$released_shim"; }
 
 for check in a_load_survives_cuts a_stream_survives_a_cut a_killed_peer_is_noticed; do
   for transport in tcp datagram; do

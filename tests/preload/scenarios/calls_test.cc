@@ -237,6 +237,16 @@ void keep_signalling(void (*handler)(int), int flags) {
   setitimer(ITIMER_REAL, &often, nullptr);
 }
 
+// How often the process has gone to sleep.
+long count_sleeps(pid_t pid) {
+  std::ifstream status("/proc/" + std::to_string(pid) + "/status");
+  for (std::string word; status >> word && word != "voluntary_ctxt_switches:";) {
+  }
+  long count = 0;
+  EXPECT_TRUE(status >> count);
+  return count;
+}
+
 TEST_P(Calls, ASignalInterruptsAReadAndCutsAWriteShort) {
   run(
       [] {
@@ -256,17 +266,22 @@ TEST_P(Calls, ASignalInterruptsAReadAndCutsAWriteShort) {
       });
 }
 
+// The server watches for the signals, since ThreadSanitizer runs no handler until a read returns.
 TEST_P(Calls, SaRestartResumesAReadButNotAPollOrATimedRead) {
   run(
       [] {
         const int fd = serve();
-        await_peer();
+        const auto reader = static_cast<pid_t>(await_peer());
+        for (const long first = count_sleeps(reader); count_sleeps(reader) < first + 10;) {
+          pause_briefly();
+        }
         send_stream(fd, 0, 1);
         expect_end(fd);
       },
       [] {
         const int fd = dial();
-        keep_signalling([](int) { ++signals == 10 ? signal_peer() : void(); }, SA_RESTART);
+        keep_signalling([](int) {}, SA_RESTART);
+        signal_peer(getpid());
         ASSERT_EQ(read_byte(fd), 1);
         pollfd one{fd, POLLIN, 0};
         ASSERT_EQ(outcome(poll(&one, 1, -1)), -EINTR);
