@@ -85,6 +85,14 @@ cc_library(
 )
 
 cc_library(
+    name = "descriptor_passing",
+    srcs = ["descriptor_passing.cc"],
+    hdrs = ["descriptor_passing.h"],
+    visibility = ["//:io_users"],
+    deps = [":io"],
+)
+
+cc_library(
     name = "topology",
     srcs = ["topology.cc"],
     hdrs = ["topology.h"],

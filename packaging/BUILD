@@ -31,6 +31,7 @@ filegroup(
     srcs = [
         ":libdts.so",
         "//tools/cli:dts",
+        "//frontends/libfabric:libdts-fi.so",
         "//frontends/preload",
     ],
 )

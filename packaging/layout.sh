@@ -31,11 +31,11 @@ install_development() {
   ln -sfn "$soname" "$1/$2/libdts.so"
 }
 
-# The shim is in lib/dts whatever LIBDIR is, since `dts run` looks there.
+# The shim and the provider are in lib/dts whatever LIBDIR is, since `dts run` looks there.
 install_command() {
   local file
   install -D -t "$1/bin" bazel-bin/tools/cli/dts
-  put "$1/lib/dts" bazel-bin/frontends/preload/libdts_preload.so
+  put "$1/lib/dts" bazel-bin/frontends/{preload/libdts_preload.so,libfabric/libdts-fi.so}
   install -t "$1/lib/dts" bazel-bin/frontends/preload/dts-helper
   awk -v dts=bazel-bin/tools/cli/dts -v version="$version" -f packaging/manual.awk |
     write "$1/share/man/man1/dts.1"

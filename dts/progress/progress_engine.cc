@@ -24,8 +24,12 @@ thread_local Lock* innermost_lock = nullptr;
 
 }  // namespace
 
+// The background thread takes no signals in any case.
 Lock::Lock(ProgressEngine& engine, Holder holder)
-    : engine_(engine), outer_(innermost_lock), holder_(holder) {
+    : engine_(engine),
+      outer_(innermost_lock),
+      holder_(holder),
+      signals_(holder == Holder::kBackground ? Signals::kLeave : engine.signals_) {
   const bool allowed = engine.can_lock();
   innermost_lock = this;
   if (!allowed) return;
@@ -47,15 +51,14 @@ Error Lock::refusal() const {
                              "nested call");
 }
 
-// The background thread takes no signals in any case.
 void Lock::acquire() {
-  if (holder_ != Holder::kBackground) signals_.begin();
+  signals_.begin();
   lock();
 }
 
 void Lock::release() {
   unlock();
-  if (holder_ != Holder::kBackground) signals_.end();
+  signals_.end();
 }
 
 // `held_` covers the mutex on both sides, so that a signal handler never waits for its own thread.
@@ -78,10 +81,11 @@ void Lock::leave() {
 }
 
 ProgressEngine::ProgressEngine(runtime::OwnedWorker worker, Client& client,
-                               CallbackThread callback_thread)
+                               CallbackThread callback_thread, Signals signals)
     : worker_(std::move(worker)),
       client_(client),
       callback_thread_(callback_thread),
+      signals_(signals),
       interval_(std::clamp(worker_->config().detect_floor / 4, kIntervalMin, kIntervalMax)) {}
 
 Result<> ProgressEngine::start() {
@@ -197,7 +201,7 @@ void ProgressEngine::sleep_as_poller(Lock& lock, TimePoint deadline) {
   poller_woken_ = false;
   // The wait itself lets signals in, which saves two system calls.
   lock.unlock();
-  reactor.wait(ready, deadline, &lock.signals_.callers_mask());
+  reactor.wait(ready, deadline, lock.signals_.callers_mask());
   lock.lock();
   if (poller_ != self) return;
   poller_asleep_ = false;

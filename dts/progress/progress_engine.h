@@ -17,7 +17,7 @@ class ProgressEngine;
 
 // Holds an engine's lock for one call. Only if it is true may the call use the engine, its worker
 // or its client. On release it polls if that is overdue, and makes sure that somebody will go on.
-// A caller's signals wait for as long as it holds the lock.
+// With Signals::kHold, a caller's signals wait for as long as it holds the lock.
 class Lock {
  public:
   explicit Lock(ProgressEngine& engine) : Lock(engine, Holder::kCaller) {}
@@ -82,7 +82,8 @@ class ProgressEngine {
   // Which thread runs the callbacks. For kCaller, the client calls run_callbacks().
   enum class CallbackThread : bool { kCaller, kBackground };
 
-  ProgressEngine(runtime::OwnedWorker worker, Client& client, CallbackThread callback_thread);
+  ProgressEngine(runtime::OwnedWorker worker, Client& client, CallbackThread callback_thread,
+                 Signals signals = Signals::kHold);
   ~ProgressEngine() { stop(); }
   Result<> start();
   // Joins the background thread, and then destroys the worker. Callbacks that are queued never run.
@@ -164,6 +165,7 @@ class ProgressEngine {
   runtime::OwnedWorker worker_;
   Client& client_;
   const CallbackThread callback_thread_;
+  const Signals signals_;
   const Duration interval_;
 
   std::mutex mutex_;

@@ -9,3 +9,4 @@ dts=$1/bin/dts
 
 "$dts" run -- grep -qF "$1/lib/dts/libdts_preload.so" /proc/self/maps
 "$dts" run -- "$dts" stat | grep -qF ', helper '
+"$dts" run -- printenv FI_PROVIDER_PATH | grep -q "$1/lib/dts$"

@@ -58,6 +58,13 @@ roce_packets_over() { (($(roce_packets) > $1)); }
 load_over_roce() {
   on_b start_server
   start_load "${server_address:-$PEER1}:7471" --verify "$@"
+  # Rarely the first dial fails on a device that is a second old. dts then starts on the standby,
+  # as it should, but the cases count switches from a start on RoCE.
+  if ! load_is_on fast; then
+    echo "NOTE the load starts again: $("$dts" stat --json | jq -c '[.connections[].reason]')"
+    stop_load
+    start_load "${server_address:-$PEER1}:7471" --verify "$@"
+  fi
   wait_for 30 roce_packets_over $(($(roce_packets) + 500))
   load_is_on fast
 }

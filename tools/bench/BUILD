@@ -42,3 +42,10 @@ cc_binary(
         "//transports/verbs",
     ],
 )
+
+cc_binary(
+    name = "mpi_load",
+    testonly = True,
+    srcs = ["mpi_load.cc"],
+    deps = ["//third_party:mpi"],
+)

@@ -5,13 +5,14 @@ packages_of() {
   case $1 in
     build) # bazel-bootstrap brings g++ and a JDK.
       echo bazel-bootstrap libibverbs-dev librdmacm-dev libnl-route-3-dev libsodium-dev libfmt-dev \
-        libspdlog-dev libyaml-cpp-dev libboost{,-json,-program-options}1.81-dev libg{test,mock}-dev
+        libspdlog-dev libyaml-cpp-dev libfabric-dev \
+        libboost{,-json,-program-options}1.81-dev libg{test,mock}-dev
       ;;
     format) echo clang-format-16 ;;
     lint) echo clang-tidy-16 shellcheck mypy flake8 python3 ;;
     test) # The libraries are for sshd and redis.
       echo clang-16 jq libxml2-utils nftables openssh-client pkgconf python3 \
-        libwrap0 libatomic1 libjemalloc2 liblzf1
+        libopenmpi-dev openmpi-bin libwrap0 libatomic1 libjemalloc2 liblzf1
       ;;
     full) # The libraries are for nginx, memcached, iperf3 and PostgreSQL.
       echo curl wrk libpython3.11-testsuite netbase tzdata libpcre2-8-0 libevent-2.1-7 libsasl2-2 \
@@ -24,7 +25,7 @@ packages_of() {
     consumers) echo cmake git make man-db ;;
     fresh) echo debootstrap git iproute2 ;;
     bench) cat tools/bench/packages.txt ;;
-    peers) echo iperf3 perftest sockperf ucx-utils ;;
+    peers) echo libopenmpi-dev netpipe-openmpi iperf3 perftest sockperf ucx-utils ;;
     lab) cat tools/lab/packages.txt ;;
   esac
 }

@@ -21,7 +21,10 @@ cc_library(
     name = "inventory",
     srcs = ["inventory.cc"],
     hdrs = ["inventory.h"],
-    visibility = ["//tools/cli/doctor:__pkg__"],
+    visibility = [
+        "//frontends/libfabric/channels:__pkg__",
+        "//tools/cli/doctor:__pkg__",
+    ],
     deps = [
         ":devices",
         ":links",

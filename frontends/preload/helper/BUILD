@@ -1,12 +1,14 @@
+load("//tools/bazel:unity.bzl", "unity")
+
 cc_library(
     name = "main",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
+    srcs = unity(glob(["*.cc"])),
+    hdrs = glob(["*.h"]),
     copts = ["-isystem/usr/include/libnl3"],
+    textual_hdrs = glob(["*.cc"]),
     visibility = ["//frontends/preload:__pkg__"],
     deps = [
+        "//base:descriptor_passing",
         "//base:io",
         "//base:log",
         "//base:units",

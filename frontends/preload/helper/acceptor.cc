@@ -1,5 +1,7 @@
 #include "frontends/preload/helper/acceptor.h"
 
+#include "dts/context/path_addresses.h"
+
 namespace dts::preload {
 namespace {
 
@@ -41,7 +43,7 @@ void Acceptor::on_datagram(DatagramSocket& socket, const DatagramSocket::Datagra
   }
   if (answer.status == Answer::Status::kReady) {
     if (services_.loop.now() >= alternates_expire_) {
-      alternates_ = services_.setup.path_addresses();
+      alternates_ = runtime::path_addresses(services_.setup.context()->paths);
       alternates_expire_ = services_.loop.now() + kAlternatesLifetime;
     }
     answer.alternates = alternates_;

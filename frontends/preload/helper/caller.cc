@@ -2,8 +2,8 @@
 
 #include <cerrno>
 
+#include "base/descriptor_passing.h"
 #include "dts/context/secrets.h"
-#include "frontends/preload/helper/descriptor_passing.h"
 #include "frontends/preload/helper/sockets.h"
 
 namespace dts::preload {

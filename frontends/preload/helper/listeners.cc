@@ -7,7 +7,7 @@
 namespace dts::preload {
 namespace {
 
-constexpr int kDatagramsInOneTurn = 4096;
+constexpr int kInvitesInOneTurn = 4096;
 
 std::uint16_t key_of(std::uint16_t tcp_port) { return discovery_ports(tcp_port).front(); }
 
@@ -58,7 +58,7 @@ void Listeners::receive(std::uint16_t tcp_port) {
   const auto found = ports_.find(key_of(tcp_port));
   if (found == ports_.end()) return;
   for (DatagramSocket& socket : found->second.sockets) {
-    for (int count = 0; socket.is_open() && count < kDatagramsInOneTurn; ++count) {
+    for (int count = 0; socket.is_open() && count < kInvitesInOneTurn; ++count) {
       const auto datagram = socket.receive();
       if (!datagram) break;
       handler_(socket, *datagram);

@@ -11,8 +11,8 @@
 #include <fstream>
 #include <memory>
 
+#include "base/descriptor_passing.h"
 #include "frontends/preload/helper/confinement.h"
-#include "frontends/preload/helper/descriptor_passing.h"
 #include "frontends/preload/helper/sockets.h"
 
 namespace dts::preload {

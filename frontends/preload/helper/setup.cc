@@ -104,24 +104,6 @@ void Setup::describe_subnets(control::Settings& settings) const {
   }
 }
 
-std::vector<Address> Setup::path_addresses() const {
-  std::vector<Address> addresses;
-  const auto interfaces = interface_addresses();
-  for (const PathConfig& path : context_->paths) {
-    if (!path.address.empty()) {
-      addresses.push_back(path.address);
-    } else if (interfaces && !path.interface.empty()) {
-      const std::string name = current_interface_name(path.interface);
-      for (const InterfaceAddress& entry : *interfaces) {
-        if (entry.interface == name) addresses.push_back(entry.address);
-      }
-    }
-  }
-  // Another host would not know the scope of these.
-  std::erase_if(addresses, [](const Address& address) { return address.is_link_local(); });
-  return addresses;
-}
-
 // Paths that have worked once stay fit: a device that is down now is an outage to ride out.
 const std::string& Setup::find_obstacle(const Address& local, TimePoint now) {
   if (!problem_.empty()) return problem_;

@@ -29,8 +29,6 @@ class Setup {
 
   bool is_in_subnets(const Address& peer) const;
   void describe_subnets(control::Settings& settings) const;
-  // This host's addresses on the configured paths.
-  std::vector<Address> path_addresses() const;
   // Why dts would add nothing for a socket at `local`, or else empty. The first time, it logs that.
   const std::string& find_obstacle(const Address& local, TimePoint now);
 

@@ -1,4 +1,4 @@
-// The order of the checks, and those of the config and its files.
+// The order of the checks, and those of the config, its files and MPI.
 #include "tools/cli/doctor/checks.h"
 
 #include <fmt/core.h>
@@ -64,10 +64,26 @@ void check_config(const Facts& facts, Findings& out) {
   }
 }
 
+void check_mpi(const Facts& facts, Findings& out) {
+  for (const MpiFacts& mpi : facts.mpi) {
+    if (!mpi.has_libfabric) {
+      out.push_back({Status::kWarning, "mpi", mpi.name,
+                     "it was built without libfabric, so it cannot use dts",
+                     "use a build that has libfabric, such as Debian's Open MPI"});
+    } else if (!facts.has_provider) {
+      out.push_back({Status::kWarning, "mpi", mpi.name,
+                     "it could use dts, but libdts-fi.so is missing",
+                     "install dts again, or copy that file to the command's directory"});
+    } else {
+      out.push_back({Status::kOk, "mpi", mpi.name, "it will use dts under `dts run`"});
+    }
+  }
+}
+
 Findings check(const Facts& facts) {
   Findings findings;
-  for (const auto part :
-       {check_config, check_devices, check_limits, check_paths, check_sharing, check_peer}) {
+  for (const auto part : {check_config, check_devices, check_limits, check_paths, check_sharing,
+                          check_mpi, check_peer}) {
     part(facts, findings);
   }
   return findings;

@@ -31,6 +31,7 @@ void check_devices(const Facts& facts, Findings& out);
 void check_limits(const Facts& facts, Findings& out);
 void check_paths(const Facts& facts, Findings& out);
 void check_sharing(const Facts& facts, Findings& out);
+void check_mpi(const Facts& facts, Findings& out);
 void check_peer(const Facts& facts, Findings& out);
 
 // The message and the fix for a path that this host cannot carry now.

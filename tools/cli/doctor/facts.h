@@ -60,6 +60,11 @@ struct Limit {
   std::uint64_t hard = kNone;
 };
 
+struct MpiFacts {
+  std::string name;
+  bool has_libfabric = false;
+};
+
 struct Facts {
   std::string config_file;  // Empty when there is none.
   Error config_problem;
@@ -78,6 +83,9 @@ struct Facts {
   unsigned key_mode = 0;
   std::string run_directory;
   Error run_directory_problem;
+
+  std::vector<MpiFacts> mpi;
+  bool has_provider = false;
 
   std::string peer;  // Empty when none was given.
   Error peer_problem;

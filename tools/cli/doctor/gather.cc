@@ -11,9 +11,11 @@
 
 #include "dts/admin/stats/directory.h"
 #include "dts/config/paths.h"
+#include "tools/cli/doctor/mpi.h"
 #include "tools/cli/doctor/network.h"
 #include "tools/cli/doctor/path_tester.h"
 #include "tools/cli/doctor/transports.h"
+#include "tools/cli/installation/installation.h"
 
 namespace dts::doctor {
 namespace {
@@ -110,6 +112,8 @@ Facts gather(const std::string& config_file, const Result<Config>& config,
   facts.may_lock_any = may_lock_any();
   facts.descriptors = limit_of(RLIMIT_NOFILE);
   examine_key(facts);
+  facts.mpi = find_mpi_libraries();
+  facts.has_provider = cli::find_provider().has_value();
 
   const Address near =
       look_up_route(peer.empty() ? Address() : peer.front(), {}).value_or(KernelRoute{}).source;

@@ -29,6 +29,7 @@ sh_library(
     testonly = True,
     srcs = ["harness.sh"],
     visibility = [
+        "//tests/libfabric:__pkg__",
         "//tests/preload/hosts:__pkg__",
         "//tools/bench/suite:__pkg__",
         "//tools/cli/stat:__pkg__",

@@ -7,7 +7,7 @@
 #include "base/bytes.h"
 #include "base/fd.h"
 
-namespace dts::preload {
+namespace dts {
 
 inline constexpr std::size_t kPassedMax = 16;
 
@@ -17,4 +17,4 @@ bool send_with_descriptors(const Fd& socket, ByteView bytes, std::span<const int
 // the descriptors that the process had room for.
 long receive_with_descriptors(const Fd& socket, ByteSpan bytes, std::vector<Fd>& descriptors);
 
-}  // namespace dts::preload
+}  // namespace dts

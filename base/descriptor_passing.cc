@@ -1,10 +1,10 @@
-#include "frontends/preload/helper/descriptor_passing.h"
+#include "base/descriptor_passing.h"
 
 #include <array>
 
 #include "base/socket.h"
 
-namespace dts::preload {
+namespace dts {
 namespace {
 
 struct Rights {
@@ -43,4 +43,4 @@ long receive_with_descriptors(const Fd& socket, ByteSpan bytes, std::vector<Fd>&
   return size;
 }
 
-}  // namespace dts::preload
+}  // namespace dts

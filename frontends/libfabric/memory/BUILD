@@ -1,0 +1,15 @@
+load("//tools/bazel:unity.bzl", "unity")
+
+# The registration cache, and the memory that peers may reach.
+cc_library(
+    name = "memory",
+    srcs = unity(glob(["*.cc"])),
+    hdrs = glob(["*.h"]),
+    textual_hdrs = glob(["*.cc"]),
+    visibility = ["//frontends/libfabric:__subpackages__"],
+    deps = [
+        "//base:io",
+        "//base:log",
+        "//dts/context",
+    ],
+)

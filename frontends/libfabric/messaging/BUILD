@@ -1,0 +1,15 @@
+load("//tools/bazel:unity.bzl", "unity")
+
+# Matching, rendezvous and one-sided operations, over any channel.
+cc_library(
+    name = "messaging",
+    srcs = unity(glob(["*.cc"])),
+    hdrs = glob(["*.h"]),
+    textual_hdrs = glob(["*.cc"]),
+    visibility = ["//frontends/libfabric:__subpackages__"],
+    deps = [
+        "//frontends/libfabric/channels",
+        "//frontends/libfabric/memory",
+        "//frontends/libfabric/protocol",
+    ],
+)

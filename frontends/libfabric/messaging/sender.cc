@@ -1,0 +1,143 @@
+#include "frontends/libfabric/messaging/sender.h"
+
+#include <algorithm>
+
+namespace dts::libfabric {
+
+void throw_protocol_error(const char* what) {
+  throw Exception({Errc::kProtocol, std::string("it has sent ") + what});
+}
+
+void Sender::start(Channel& channel) {
+  channel_ = &channel;
+  pump();
+}
+
+bool Sender::owes_peer() const {
+  return !queue_.empty() || std::ranges::any_of(unanswered_, [](const auto& entry) {
+    const Outgoing& outgoing = *entry.second;
+    return outgoing.header.has(Header::kAnnounced) &&
+           (outgoing.opened || !outgoing.copy.empty() || outgoing.source.size() == 0);
+  });
+}
+
+bool Sender::send_frame(const Header& header, ByteView payload) {
+  Header::Bytes bytes;
+  return channel_ != nullptr && channel_->send(header.encode(bytes), payload);
+}
+
+bool Sender::send_now(const Header& header, const Iov& source) {
+  return queue_.empty() && !is_throttled_ && source.size() <= kPayloadBytesMax &&
+         source.is_contiguous() && send_frame(header, source.at(0));
+}
+
+void Sender::send(const Header& header) {
+  if (!send_now(header, {})) send(Outgoing{header});
+}
+
+void Sender::send(Outgoing outgoing) {
+  const std::size_t copied = outgoing.copy.size();
+  if (error_ == 0) queue_.push_back(std::make_unique<Outgoing>(std::move(outgoing)));
+  copied_bytes_ += copied;
+  error_ == 0 ? pump() : complete(outgoing, error_);
+}
+
+void Sender::pump() {
+  while (channel_ != nullptr && !queue_.empty()) {
+    Outgoing& outgoing = *queue_.front();
+    const bool announces = must_announce(outgoing);
+    outgoing.awaits_answer |= announces;
+    if (outgoing.awaits_answer && outgoing.header.id == 0) outgoing.header.id = ++last_id_;
+    if (!(announces ? announce(outgoing) : send_frames(outgoing))) return;
+    if (outgoing.awaits_answer) {
+      unanswered_[outgoing.header.id] = std::move(queue_.front());
+    } else {
+      complete(outgoing, 0);
+    }
+    queue_.pop_front();
+  }
+}
+
+bool Sender::must_announce(const Outgoing& outgoing) const {
+  const Header::Kind kind = outgoing.header.kind;
+  return outgoing.sent == 0 && kind != Header::Kind::kPulled &&
+         (outgoing.source.size() > kEagerBytesMax ||
+          (is_throttled_ && kind == Header::Kind::kMessage));
+}
+
+// With a slice the peer reads the bytes, and without one it pulls them as frames.
+bool Sender::announce(Outgoing& outgoing) {
+  const Iov& source = outgoing.source;
+  if (!outgoing.registered && channel_->is_one_sided() && source.is_contiguous() &&
+      source.size() > kEagerBytesMax) {
+    outgoing.registered = cache_.find(source.at(0), Rights::kRead);
+  }
+  Header header = outgoing.header;
+  header.flags |= Header::kAnnounced;
+  const bool is_sent = outgoing.registered
+                           ? send_frame(header, outgoing.registered->share().encode())
+                           : send_frame(header, {});
+  if (is_sent) outgoing.header = header;
+  return is_sent;
+}
+
+bool Sender::send_frames(Outgoing& outgoing) {
+  const bool is_pulled = outgoing.header.kind == Header::Kind::kPulled;
+  const std::size_t size = is_pulled ? outgoing.header.size : outgoing.source.size();
+  do {
+    const ByteView part =
+        outgoing.source.at(outgoing.sent, std::min(size - outgoing.sent, kPayloadBytesMax));
+    if (!send_frame(outgoing.sent == 0 ? outgoing.header : Header{Header::Kind::kMore}, part)) {
+      return false;
+    }
+    outgoing.sent += part.size();
+  } while (outgoing.sent < size);
+  return true;
+}
+
+Sender::Table::const_iterator Sender::find_entry(std::uint64_t id) const {
+  const auto found = unanswered_.find(id);
+  if (found == unanswered_.end()) throw_protocol_error("an answer that nothing awaits");
+  return found;
+}
+
+void Sender::on_pull(const Header& pull) {
+  const auto found = find_entry(pull.id);
+  Header& header = found->second->header;
+  if (!header.has(Header::kAnnounced) || header.kind == Header::Kind::kPulled || pull.size == 0 ||
+      pull.size > header.size) {
+    throw_protocol_error("a pull of bytes that were not announced");
+  }
+  header = {
+      .kind = Header::Kind::kPulled, .flags = Header::kAnnounced, .id = pull.id, .size = pull.size};
+  queue_.emplace_back();
+  queue_.back() = std::move(unanswered_.extract(found).mapped());
+  pump();
+}
+
+std::unique_ptr<Outgoing> Sender::take(std::uint64_t id) {
+  return std::move(unanswered_.extract(find_entry(id)).mapped());
+}
+
+void Sender::complete(const Outgoing& outgoing, int error) {
+  copied_bytes_ -= outgoing.copy.size();
+  if (!outgoing.completion) return;
+  Completion completion = *outgoing.completion;
+  completion.error = error;
+  completions_.report(completion);
+}
+
+bool Sender::fail(int error) {
+  error_ = error;
+  channel_ = nullptr;
+  bool has_completed = false;
+  const auto fail_one = [&](const Outgoing& outgoing) {
+    has_completed |= outgoing.completion.has_value();
+    complete(outgoing, error);
+  };
+  for (const auto& [id, outgoing] : std::exchange(unanswered_, {})) fail_one(*outgoing);
+  for (const auto& outgoing : std::exchange(queue_, {})) fail_one(*outgoing);
+  return has_completed;
+}
+
+}  // namespace dts::libfabric

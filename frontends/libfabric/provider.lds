@@ -1,0 +1,4 @@
+{
+  global: fi_prov_ini;
+  local: *;
+};

@@ -1,0 +1,56 @@
+load("//tools/bazel:unity.bzl", "unity")
+
+PARTS = [
+    "endpoints_test.cc",
+    "messages_test.cc",
+    "node.cc",
+    "rma_test.cc",
+]
+
+cc_library(
+    name = "cases",
+    testonly = True,
+    srcs = unity(PARTS),
+    hdrs = ["node.h"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    textual_hdrs = PARTS,
+    deps = [
+        "//third_party:fabric",
+        "//third_party:gtest",
+    ],
+    alwayslink = True,
+)
+
+# Through libfabric itself, which loads the provider. The lab runs it over RoCE too.
+cc_test(
+    name = "provider_test",
+    size = "medium",
+    data = [
+        "loopback.yaml",
+        "//frontends/libfabric:libdts-fi.so",
+    ],
+    deps = [":cases"],
+)
+
+cc_binary(
+    name = "checked_job",
+    testonly = True,
+    srcs = ["checked_job.cc"],
+    deps = ["//third_party:mpi"],
+)
+
+sh_test(
+    name = "mpi_test",
+    srcs = ["mpi_test.sh"],
+    data = [
+        "hosts.sh",
+        ":checked_job",
+        "//frontends/libfabric:libdts-fi.so",
+        "//tools/cli:dts",
+    ],
+    tags = ["no-sanitizer"],
+    deps = ["//tools/cli/drill/command:harness"],
+)
