@@ -140,11 +140,12 @@ bool meets(const fi_info& hints) {
          met(hints.fabric_attr);
 }
 
-// An endpoint's name has a random part, so no node or service can stand for one.
+// An endpoint's name has a random part, so no node or service can stand for one. Those of
+// FI_SOURCE are accepted, since programs that exchange names often give them all the same.
 int get_info(std::uint32_t version, const char* node, const char* service, std::uint64_t flags,
              const fi_info* hints, fi_info** info) {
-  if (version < FI_VERSION(1, 5) || service != nullptr ||
-      (node != nullptr && (flags & FI_SOURCE) == 0) || (hints != nullptr && !meets(*hints))) {
+  const bool names_peer = (node != nullptr || service != nullptr) && (flags & FI_SOURCE) == 0;
+  if (version < FI_VERSION(1, 5) || names_peer || (hints != nullptr && !meets(*hints))) {
     return -FI_ENODATA;
   }
   const fi_info asked = hints != nullptr ? *hints : fi_info{};
