@@ -129,6 +129,10 @@ class ProgressEngine {
   const Handover& last_handover() const { return last_handover_; }
   // If no call follows this one, the background thread takes over within `delay`.
   void take_over_within(Duration delay) { takeover_delay_ = delay; }
+  // Makes sure that the background thread polls once the calls stop, even if the worker is quiet.
+  void take_over_by_timer() {
+    if (background_watches_) timer_.fire();
+  }
 
   void queue(std::shared_ptr<Callback> callback);
   bool has_callbacks() const { return !callbacks_.empty() || running_callback_; }

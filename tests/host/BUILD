@@ -59,6 +59,7 @@ sh_test(
     name = "network_test",
     srcs = ["network_test.sh"],
     data = ["//tools/cli:dts"],
+    tags = ["full"],
     deps = ["//tests/shell:two_hosts"],
 )
 

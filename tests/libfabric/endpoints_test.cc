@@ -1,7 +1,9 @@
 // Hints, misuse, and the ends of endpoints and of their peers.
+#include <netinet/in.h>
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstring>
 #include <functional>
 
 #include "tests/libfabric/node.h"
@@ -90,6 +92,33 @@ TEST_P(Pair, ASendToAnEndpointThatHasGoneFails) {
   if (entry.err < 0) entry = a.next();
   EXPECT_EQ(std::tuple(entry.err, entry.op_context),
             std::tuple(FI_EIO, static_cast<void*>(&context)));
+}
+
+// The end with the smaller id keeps its own dial, which here leads to a port that never answers.
+TEST(Dials, ThatCrossFailAtBothEndsIfTheOneThatIsKeptFails) {
+  constexpr std::size_t kIdOffset = 1, kPortOffset = 17;  // In a name.
+  const std::array<Node, 2> nodes;
+  std::array<std::uint64_t, 2> ids{};
+  for (const int i : {0, 1}) std::memcpy(&ids[i], &nodes[i].name()[kIdOffset], sizeof ids[i]);
+  const Node& keeper = nodes[ids[0] < ids[1] ? 0 : 1];
+  const Node& other = nodes[ids[0] < ids[1] ? 1 : 0];
+
+  const int silent = socket(AF_INET, SOCK_STREAM, 0);
+  sockaddr_in bound{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof bound;
+  ASSERT_EQ(bind(silent, reinterpret_cast<sockaddr*>(&bound), size), 0);
+  ASSERT_EQ(listen(silent, 8), 0);
+  ASSERT_EQ(getsockname(silent, reinterpret_cast<sockaddr*>(&bound), &size), 0);
+  Node::Name wrong = other.name();
+  const std::uint16_t port = ntohs(bound.sin_port);
+  std::memcpy(&wrong[kPortOffset], &port, sizeof port);
+
+  int context = 0;
+  ASSERT_EQ(fi_send(keeper.ep, "x", 1, nullptr, keeper.insert(wrong, true), &context), 0);
+  ASSERT_EQ(fi_send(other.ep, "x", 1, nullptr, other.insert(keeper.name(), false), &context), 0);
+  EXPECT_TRUE(keeper.has_no_entry());
+  close(silent);
+  for (const Node& node : nodes) EXPECT_EQ(node.next().err, FI_EIO);
 }
 
 // Starts a process whose endpoint sends one message to `node` and then does nothing.

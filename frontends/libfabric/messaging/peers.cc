@@ -58,13 +58,11 @@ const Peer* Peers::find(EndpointId id) const {
 void Peers::on_hello(Channel& channel, const Header& hello) {
   if (hello.kind != Kind::kHello || hello.key != name_.id || hello.id == 0) return channel.abort();
   Peer& peer = peers_.try_emplace(hello.id, hello.id, completions_, cache_).first->second;
-  if (peer.id == name_.id) {
-    // What it sends to itself leaves on the channel that it dialled, and arrives on this one.
-    channel.peer = &peer;
-    return send_first(channel, {Kind::kWelcome});
-  }
   if (peer.state == Peer::State::kLost || peer.state == Peer::State::kClosed)
     return channel.abort();
+  channel.peer = &peer;
+  // What it sends to itself leaves on the channel that it dialled, and arrives on this one.
+  if (peer.id == name_.id) return send_first(channel, {Kind::kWelcome});
   if (peer.state == Peer::State::kOpen || (peer.channel != nullptr && name_.id < peer.id)) return;
   if (peer.channel != nullptr) {
     peer.channel->peer = nullptr;
@@ -155,6 +153,12 @@ void Peers::on_closed(Channel& channel, const Error& why) {
 // A peer that has closed its endpoint is not lost, and receives that name it may still be
 // cancelled.
 void Peers::end(Peer& peer, const Error& why) {
+  // The peer may have dialled too, and be waiting for the channel that has just failed.
+  if (peer.state == Peer::State::kDialling) {
+    for (const auto& [channel, owned] : channels_) {
+      if (channel->peer == &peer) channel->abort();
+    }
+  }
   const bool is_clean = why.code == Errc::kOk && peer.state != Peer::State::kLost;
   peer.state = is_clean ? Peer::State::kClosed : Peer::State::kLost;
   peer.channel = nullptr;

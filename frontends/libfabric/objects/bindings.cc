@@ -66,7 +66,7 @@ void Bindings::report(const Completion& completion) {
   if (!completion.wants_entry && completion.entry.op_context == nullptr) {
     return (*side.queue)->fail_next_read();
   }
-  const bool has_source = is_received && (caps_ & FI_SOURCE) != 0;
+  const bool has_source = is_received && addresses_ && (caps_ & FI_SOURCE) != 0;
   (*side.queue)
       ->push(completion, has_source ? addresses().address_of(completion.source) : FI_ADDR_NOTAVAIL);
 }

@@ -66,13 +66,13 @@ int Domain::open(fid_fabric* fabric, fi_info* info, fid_domain** opened, void* c
   });
 }
 
-// Senders on this host need not wake an application that polls. But the background thread may be
-// asleep until they do, so it is woken once, and then watches for the polling to stop.
+// Senders on this host need not wake an application that polls. Once that stops, the background
+// thread must take over by its timer, since no descriptor will tell it of their frames.
 void Domain::begin_polling() {
   is_polling_ = waiters_.empty();
-  if (!is_polling_ || !network_.is_asleep()) return;
-  network_.set_asleep(false);
-  engine_.wake_reactor();
+  if (!is_polling_) return;
+  if (network_.is_asleep()) network_.set_asleep(false);
+  engine_.take_over_by_timer();
 }
 
 void Domain::on_progress() {

@@ -47,7 +47,7 @@ leaves_and_returns() {
   finish ".path == \"$1\" and .switch_count >= 2 and .direct_bytes > 0"
 }
 
-test_roce_to_udp_datagrams_and_back() {
+slow_roce_to_udp_datagrams_and_back() {
   begin_datagram_case "$roce_path" "$udp_path"
   leaves_and_returns fast eth0 udp udp_datagrams
 }

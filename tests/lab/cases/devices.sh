@@ -122,7 +122,7 @@ device_returns() {
 test_device_returns_at_the_client() { device_returns; }
 slow_device_returns_at_the_server() { device_returns on_b; }
 
-test_address_returns() {
+slow_address_returns() {
   begin_device_case
   on_b use_paths "address: $PEER0"
   use_paths "address: $SELF0"
@@ -151,7 +151,7 @@ test_address_appears_after_connecting() {
   finish '.path == "fast"'
 }
 
-test_device_appears_after_connecting() {
+slow_device_appears_after_connecting() {
   begin_device_case
   on_both delete_device rxe0
   start_device_load write

@@ -72,6 +72,6 @@ SCRIPT
 for drill_file in configs/drills/*.yaml; do
   drill_name=$(basename "$drill_file" .yaml)
   pace=slow
-  [[ ! $drill_name =~ ^(roce-blackhole|lost-acks|live-service)$ ]] || pace='test'
+  [[ $drill_name != roce-blackhole ]] || pace='test'
   eval "${pace}_shipped_drill_${drill_name//-/_}() { run_shipped_drill $drill_name; }"
 done

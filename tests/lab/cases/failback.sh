@@ -5,7 +5,7 @@ slow_short_soak() { soak 10 "detect_floor: 100ms"; }
 slow_long_soak() { soak 40 "detect_floor: 100ms"; }
 
 # The port's last rise is no proof: its data is dropped for a while longer.
-test_port_flaps_then_drops_data() {
+slow_port_flaps_then_drops_data() {
   on_both use_config "detect_floor: 100ms" "hold_down: 500ms"
   load_over_roce --op mixed
   ip link set eth0 down
@@ -22,7 +22,7 @@ test_port_flaps_then_drops_data() {
 }
 
 # Detection is put off, so it is the queue pair's own retries that run out.
-test_retry_exhaustion_is_a_path_fault() {
+slow_retry_exhaustion_is_a_path_fault() {
   on_both use_config "detect_floor: 10s" "hold_down: 100ms"
   add_queues
   load_over_roce --op write --depth 64 --size 4KiB
@@ -32,7 +32,7 @@ test_retry_exhaustion_is_a_path_fault() {
   finish '.switches[0].reason | test("stopped acknowledging|failed at the peer")'
 }
 
-test_throttled_path_is_left_and_not_trusted_until_it_recovers() {
+slow_throttled_path_is_left_and_not_trusted_until_it_recovers() {
   on_both use_config "detect_floor: 2s" "hold_down: 200ms"
   load_over_roce --op write
   wait_for 20 load_has_run_ms 3000
@@ -46,7 +46,7 @@ test_throttled_path_is_left_and_not_trusted_until_it_recovers() {
 }
 
 # A hop drops UDP packets of 4096 bytes and more. Frames are smaller, so they all pass.
-test_path_that_drops_only_full_packets_is_not_trusted() {
+slow_path_that_drops_only_full_packets_is_not_trusted() {
   trap 'on_both tc qdisc del dev eth0 clsact; kill -KILL $(jobs -p) 2>/dev/null || true' EXIT
   on_both use_config "detect_floor: 100ms" "hold_down: 200ms" "hold_down_max: 200ms"
   load_over_roce --op write --size 4KiB --depth 1

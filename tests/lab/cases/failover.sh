@@ -16,7 +16,7 @@ test_blackhole_of_requests() {
 }
 
 # The target applies what the sender never hears of, so a blind replay would repeat it.
-test_blackhole_of_replies() {
+slow_blackhole_of_replies() {
   load_over_roce --op mixed
   blackhole eth0
   expect_failover
@@ -57,7 +57,7 @@ cut_inside_one() {
   on_both blackhole eth0
   expect_failover '.switches[0].ops_before == 0' 1
 }
-test_cut_inside_a_large_write() { cut_inside_one write; }
+slow_cut_inside_a_large_write() { cut_inside_one write; }
 slow_cut_inside_a_large_read() { cut_inside_one read; }
 test_cut_inside_a_large_message() { cut_inside_one send; }
 

@@ -31,7 +31,7 @@ went_through() {
   finish '[.switches[0].from, .switches[].to] | join(" ") | test("'"${1// /.*}"'")'
 }
 
-test_roce_to_iwarp_to_tcp_and_back() {
+slow_roce_to_iwarp_to_tcp_and_back() {
   use_iwarp "fast soft spare"
   load_from fast --op mixed
   on_both blackhole eth0
@@ -83,7 +83,7 @@ END
 }
 
 # A notice has no immediate data to ride on, and the regions need siw's own keys.
-test_notices_follow_their_writes_onto_iwarp() {
+slow_notices_follow_their_writes_onto_iwarp() {
   use_iwarp "fast soft spare"
   load_from fast --op write
   on_both blackhole eth0

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2016  # Single-quoted text is for jq, or for a shell that runs it later.
 # The libfabric provider over RoCE.
+# shellcheck source=tools/lab/guest/load.sh
+source tools/lab/guest/load.sh
 # shellcheck source=tools/lab/guest/mpi.sh
 source tools/lab/guest/mpi.sh
 

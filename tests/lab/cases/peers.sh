@@ -17,7 +17,7 @@ test_writes_complete_while_the_target_is_stopped() { completes_while_target_is_s
 test_reads_complete_while_the_target_is_stopped() { completes_while_target_is_stopped read; }
 
 # With the other link dark, only the peer's NIC shows that its host lives.
-test_paused_peer_outlasts_the_session_timeout() {
+slow_paused_peer_outlasts_the_session_timeout() {
   on_both use_config "detect_floor: 100ms" "session_timeout: 3s"
   load_over_roce --op mixed
   on_b signal_server STOP
@@ -35,7 +35,7 @@ test_killed_peer() {
   expect_load_to_fail "the peer has died"
 }
 
-test_restarted_peer() {
+slow_restarted_peer() {
   on_both use_config "detect_floor: 100ms" "session_timeout: 1h"
   load_over_roce --op mixed
   on_both blackhole eth1

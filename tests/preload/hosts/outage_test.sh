@@ -213,7 +213,10 @@ test_an_ordinary_user_is_protected_and_another_cannot_use_its_helper() {
 
 test_a_program_built_with_a_sanitizer_starts() {
   echo 'int main(void) { return 0; }' >main.c
+  # The shim may have been built with one of them, and the two cannot share a process.
+  own=$(ldd "${DTS%/tools/cli/dts}/frontends/preload/libdts_preload.so" | grep -om1 '^\slib[at]san' || true)
   for sanitizer in address thread; do
+    [[ -z $own || $own == *lib${sanitizer:0:1}san ]] || continue
     gcc -fsanitize="$sanitizer" main.c -o program
     # Some kernels lay memory out in a way that a sanitizer cannot use.
     if ./program; then "$DTS" run -- ./program || fail "$sanitizer"; fi

@@ -78,9 +78,9 @@ def between(shell: Shell, hosts: Sequence[str], agent: str, repeats: int) -> Lau
 def measure(options: Options) -> Samples:
     rounds = options.rounds or 7
     with namespaces.network() as network:
-        server = network.server
-        agent = (f"TMPDIR={server.scratch} nsenter --net --target {server.script('echo $$').strip()}"
-                 " unshare --uts sh -c 'hostname there; exec sh'")
+        pid = network.server.script("echo $$").strip()
+        agent = (f"TMPDIR={network.server.scratch} nsenter --net --target {pid} "
+                 "unshare --uts sh -c 'hostname there; exec sh'")
         samples = between(network.client, (namespaces.CLIENT[1], namespaces.SERVER[1]), agent,
                           5000).compare("tcp", (OWN, OFI_TCP, OMPI_TCP), rounds)
         local = Launcher(network.client, ["--oversubscribe"], 20000)

@@ -42,12 +42,13 @@ sh_library(
         name = name,
         srcs = [name + ".sh"],
         data = ["//tools/cli:dts"],
+        tags = tags,
         deps = [":harness"],
     )
-    for name in [
-        "command_test",
-        "hosts_test",
-        "kill_test",
+    for name, tags in [
+        ("command_test", []),
+        ("hosts_test", ["full"]),
+        ("kill_test", ["full"]),
     ]
 ]
 
