@@ -198,7 +198,7 @@ test_an_ordinary_user_is_protected_and_another_cannot_use_its_helper() {
   install -o 65534 -m 600 -t /run/other key dts.yaml "$fixtures/sockets.py"
   serve 9000 env -C /run/other DTS_CONFIG=dts.yaml DTS_RUN_DIR=. setpriv --reuid=65534 \
     /run/tree/bin/dts run -- sh -c 'echo "$DTS_PRELOAD_HELPER" >contact; exec "$@"' - \
-    /usr/bin/python3 sockets.py serve 9000
+    "${python[@]}" sockets.py serve 9000
   start_client
   does connect "$server_host" 9000
   await sockets_are 1 .protected
@@ -213,10 +213,9 @@ test_an_ordinary_user_is_protected_and_another_cannot_use_its_helper() {
 
 test_a_program_built_with_a_sanitizer_starts() {
   echo 'int main(void) { return 0; }' >main.c
-  # The shim may have been built with one of them, and the two cannot share a process.
-  own=$(ldd "${DTS%/tools/cli/dts}/frontends/preload/libdts_preload.so" | grep -om1 '^\slib[at]san' || true)
   for sanitizer in address thread; do
-    [[ -z $own || $own == *lib${sanitizer:0:1}san ]] || continue
+    # The two cannot share a process.
+    [[ -z $shim_runtime || $shim_runtime == lib${sanitizer:0:1}san* ]] || continue
     gcc -fsanitize="$sanitizer" main.c -o program
     # Some kernels lay memory out in a way that a sanitizer cannot use.
     if ./program; then "$DTS" run -- ./program || fail "$sanitizer"; fi
