@@ -104,7 +104,8 @@ TEST(Dials, ThatCrossFailAtBothEndsIfTheOneThatIsKeptFails) {
   const Node& other = nodes[ids[0] < ids[1] ? 1 : 0];
 
   const int silent = socket(AF_INET, SOCK_STREAM, 0);
-  sockaddr_in bound{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+  // Of the two addresses in a name, the provider dials the one that no interface here has.
+  sockaddr_in bound{AF_INET, 0, {htonl(INADDR_LOOPBACK + 1)}};
   socklen_t size = sizeof bound;
   ASSERT_EQ(bind(silent, reinterpret_cast<sockaddr*>(&bound), size), 0);
   ASSERT_EQ(listen(silent, 8), 0);

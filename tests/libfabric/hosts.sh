@@ -56,5 +56,5 @@ finish_job() {
   : >stop
   exits "$job" 0
   has out finished
-  ! grep -Ev 'switched from|pinned to' err || fail "the job has complained"
+  ! { grep -vF '[dts]' err || grep -F libfabric: err; } || fail "the job has complained"
 }

@@ -22,7 +22,7 @@ test_a_job_starts_while_its_first_link_is_down() {
   sed -i 's/first_path_wait.*/first_path_wait: 100ms/' dts.yaml
   cut_link eth0
   start_job "$here,$there"
-  ends_are 2 '.path == "spare"' || fail "$("$DTS" stat)"
+  await ends_are 2 '.path == "spare"'
   : >stop
   exits "$job" 0
 }

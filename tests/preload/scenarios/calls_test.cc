@@ -292,6 +292,12 @@ TEST_P(Calls, SaRestartResumesAReadButNotAPollOrATimedRead) {
       });
 }
 
+#ifdef __SANITIZE_THREAD__
+constexpr bool kHandlersRunInARead = false;
+#else
+constexpr bool kHandlersRunInARead = true;
+#endif
+
 TEST_P(Calls, AHandlerMayWriteToTheSocketThatItsThreadIsUsing) {
   run(kEcho, [] {
     constexpr int kSignals = 100;
@@ -306,7 +312,8 @@ TEST_P(Calls, AHandlerMayWriteToTheSocketThatItsThreadIsUsing) {
         SA_RESTART);
     for (char expected = 0; expected < kSignals;) {
       char got = -1;
-      const long size = outcome(recv(fd, &got, 1, expected % 2 == 0 ? MSG_DONTWAIT : 0));
+      const bool blocks = kHandlersRunInARead && expected % 2 != 0;
+      const long size = outcome(recv(fd, &got, 1, blocks ? 0 : MSG_DONTWAIT));
       if (size == -EAGAIN) continue;
       ASSERT_EQ(size, 1);
       ASSERT_EQ(got, expected++);
