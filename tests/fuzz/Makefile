@@ -15,7 +15,7 @@ $(OUT)/frames: $(call objects,dts/core/*.cc policy/*/*.cc transports/frame_strea
 $(OUT)/datagram: $(call objects,transports/datagram/engine/*.cc transports/frame_stream.cc \
   base/pages.cc)
 $(OUT)/handshake: $(call objects,$(proofs) dts/cm/handshake_params.cc dts/cm/connect_requests.cc \
-  base/fork.cc base/interfaces.cc base/log.cc base/pages.cc base/reactor.cc \
+  base/fork.cc base/interfaces.cc base/log.cc base/pages.cc base/reactor.cc base/socket.cc \
   transports/frame_stream.cc transports/ip/*.cc transports/tcp/buffers.cc \
   transports/tcp/preamble.cc transports/tcp/socket.cc transports/tcp/tcp_link.cc)
 $(OUT)/shim: $(call objects,$(proofs) frontends/preload/stream/*.cc)

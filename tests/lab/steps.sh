@@ -58,8 +58,8 @@ roce_packets_over() { (($(roce_packets) > $1)); }
 load_over_roce() {
   on_b start_server
   start_load "${server_address:-$PEER1}:7471" --verify "$@"
-  # Rarely the first dial fails on a device that is a second old. dts then starts on the standby,
-  # as it should, but the cases count switches from a start on RoCE.
+  # On a starved guest the first dial can time out. The connection then starts on its standby, but
+  # the cases count switches from a start on RoCE.
   if ! load_is_on fast; then
     echo "NOTE the load starts again: $("$dts" stat --json | jq -c '[.connections[].reason]')"
     stop_load

@@ -160,7 +160,7 @@ void SharedChannel::poll() {
   }
   if (has_hung_up_ && !ended_) {
     const bool is_clean = memory_ != nullptr && other().has_closed;
-    ended_ = is_clean ? Error() : Error{Errc::kPeerLost, "its process has ended"};
+    ended_ = is_clean ? Error() : Error{Errc::kPeerLost, "it has gone without closing"};
   }
   if (ended_) handler_.on_closed(*this, Error(*ended_));
 }

@@ -36,10 +36,10 @@ void Sender::send(const Header& header) {
 }
 
 void Sender::send(Outgoing outgoing) {
-  const std::size_t copied = outgoing.copy.size();
-  if (error_ == 0) queue_.push_back(std::make_unique<Outgoing>(std::move(outgoing)));
-  copied_bytes_ += copied;
-  error_ == 0 ? pump() : complete(outgoing, error_);
+  if (error_ != 0) return report(outgoing, error_);
+  queue_.push_back(std::make_unique<Outgoing>(std::move(outgoing)));
+  copied_bytes_ += queue_.back()->copy.size();
+  pump();
 }
 
 void Sender::pump() {
@@ -121,6 +121,10 @@ std::unique_ptr<Outgoing> Sender::take(std::uint64_t id) {
 
 void Sender::complete(const Outgoing& outgoing, int error) {
   copied_bytes_ -= outgoing.copy.size();
+  report(outgoing, error);
+}
+
+void Sender::report(const Outgoing& outgoing, int error) {
   if (!outgoing.completion) return;
   Completion completion = *outgoing.completion;
   completion.error = error;

@@ -71,6 +71,7 @@ class Sender {
   using Table = std::unordered_map<std::uint64_t, std::unique_ptr<Outgoing>>;
 
   Table::const_iterator find_entry(std::uint64_t id) const;
+  void report(const Outgoing& outgoing, int error);
   bool must_announce(const Outgoing& outgoing) const;
   bool announce(Outgoing& outgoing);
   bool send_frames(Outgoing& outgoing);

@@ -7,14 +7,14 @@ source tools/cli/drill/command/harness.sh
 allow_another_user
 
 fixtures=$PWD/tests/preload/hosts
-python=(/usr/bin/python3 -B)
+system_python=(/usr/bin/python3 -B)
 # libtsan or libasan, if the shim was built with one.
 shim_runtime=$(ldd "${DTS%/tools/cli/dts}/frontends/preload/libdts_preload.so" | grep -om1 'lib[at]san[^ ]*' | head -n 1 || true)
 if [[ $shim_runtime == libtsan* ]]; then # Unless it comes first, it does not see Python's threads start.
   # shellcheck disable=SC2016
-  python=(/bin/sh -c 'LD_PRELOAD=$0:$LD_PRELOAD exec "$@"' "$shim_runtime" "${python[@]}")
+  system_python=(/bin/sh -c 'LD_PRELOAD=$0:$LD_PRELOAD exec "$@"' "$shim_runtime" "${system_python[@]}")
 fi
-sockets=("${python[@]}" "$fixtures/sockets.py")
+sockets=("${system_python[@]}" "$fixtures/sockets.py")
 restricted=${DTS%/tools/cli/dts}/tests/preload/hosts/restricted
 server_host=192.0.2.2
 

@@ -198,7 +198,7 @@ test_an_ordinary_user_is_protected_and_another_cannot_use_its_helper() {
   install -o 65534 -m 600 -t /run/other key dts.yaml "$fixtures/sockets.py"
   serve 9000 env -C /run/other DTS_CONFIG=dts.yaml DTS_RUN_DIR=. setpriv --reuid=65534 \
     /run/tree/bin/dts run -- sh -c 'echo "$DTS_PRELOAD_HELPER" >contact; exec "$@"' - \
-    "${python[@]}" sockets.py serve 9000
+    "${system_python[@]}" sockets.py serve 9000
   start_client
   does connect "$server_host" 9000
   await sockets_are 1 .protected
