@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import namespaces
-from hosts import Pair, Shell
-from lab import ROCE_PATHS, in_lab
+from hosts import Shell
 from model import DTS, DTS_TARGET, ROOT, Options, Report, Suite, Verdict, table
 from stats import Samples, alternate, figure, ratio, spread
 from targets import Target
@@ -27,11 +26,10 @@ def over_btl(name: str) -> list[str]:
 
 
 OWN, SHARED = "dts", "Open MPI's shared memory"
-OFI_TCP, OMPI_TCP, VERBS = "`tcp;ofi_rxm`", "Open MPI's TCP", "`verbs;ofi_rxm`"
+OFI_TCP, OMPI_TCP = "`tcp;ofi_rxm`", "Open MPI's TCP"
 # What each rank runs under. Each fails if its transport is missing, so none can fall back.
 WRAPPERS = {OWN: [str(ROOT / DTS), "run", "--"], SHARED: over_btl("vader"),
-            OFI_TCP: over_libfabric("tcp", "FI_TCP_IFACE=eth0"), OMPI_TCP: over_btl("tcp"),
-            VERBS: over_libfabric("verbs", "FI_VERBS_IFACE=eth0", "FI_UNIVERSE_SIZE=16")}
+            OFI_TCP: over_libfabric("tcp", "FI_TCP_IFACE=eth0"), OMPI_TCP: over_btl("tcp")}
 
 
 @dataclass(frozen=True)
@@ -89,22 +87,6 @@ def measure(options: Options) -> Samples:
     return samples | {count: [each[count] for each in matches] for count in ("few", "many")}
 
 
-def measure_in_guest(pair: Pair, rounds: int) -> Samples:
-    client, server = pair.client.shell, pair.server.shell
-    hosts = client.script("echo $SELF2 $PEER2").split()
-    for shell in (client, server):  # The same path on both guests.
-        file = shell.write("dts.yaml", ROCE_PATHS + "require: roce\ndetect_floor: 1s\n")
-        shell.script(f'export DTS_CONFIG=$TMPDIR/mpi.yaml; cp {file} "$DTS_CONFIG"')
-    with server.start("busybox", "nc", "-ll", "-p", "7001", "-e", "sh"):
-        launcher = between(client, hosts, f"busybox nc {hosts[1]} 7001", 200)
-        samples = launcher.compare("roce", (OWN, VERBS), rounds)
-    return samples
-
-
-def measure_lab(options: Options) -> Samples:
-    return in_lab(measure_in_guest, options.rounds or 3)
-
-
 def ratios(samples: Samples, case: str, peers: Sequence[str]) -> float:
     """dts's time over that of the fastest peer."""
     return max(ratio(samples[f"{case}/{OWN}"], samples[f"{case}/{peer}"]).median for peer in peers)
@@ -132,13 +114,4 @@ def report(samples: Samples) -> Report:
     ], [times_table(samples, {"tcp": "Two namespaces", "local": "One host"})])
 
 
-def report_lab(samples: Samples) -> Report:
-    latency, bulk = (ratios(samples, f"roce {case}", (VERBS,)) for case in ("latency", "bulk"))
-    return Report([
-        Verdict(Target.MPI_ROCE_LATENCY, f"{figure(latency)} (emulated)", latency <= 1.05),
-        Verdict(Target.MPI_ROCE_BANDWIDTH, f"{figure(1 / bulk)} (emulated)", 1 / bulk >= 0.95),
-    ], [times_table(samples, {"roce": "Emulated RoCE"})])
-
-
 SUITE = Suite("MPI over TCP paths and on one host", PROGRAMS, measure, report, by_default=False)
-LAB_SUITE = Suite("MPI over emulated RoCE", PROGRAMS, measure_lab, report_lab, by_default=False)

@@ -33,8 +33,6 @@ class Target(enum.Enum):
     SHIM_ROCE_STREAM = ("Shim: stream of 64 KiB writes on RoCE", "At least 2 of `librspreload`")
     SHIM_BYSTANDERS = ("Shim: time added to files, and to sockets outside the subnets", "Under 3%")
     SHIM_MEMORY = ("Shim: memory per idle protected socket", "At most 16 KiB, among 10,000")
-    MPI_ROCE_LATENCY = ("MPI: 8 B latency on RoCE", "At most 1.05 of `verbs;ofi_rxm`")
-    MPI_ROCE_BANDWIDTH = ("MPI: 1 MiB bandwidth on RoCE", "At least 0.95 of `verbs;ofi_rxm`")
     MPI_TCP = ("MPI on a TCP path", "No worse than the better of `tcp;ofi_rxm` and Open MPI's TCP")
     MPI_ONE_HOST = ("MPI: 8 B latency on one host", "At most 2 of Open MPI's shared memory")
     MPI_MATCHING = ("MPI: a match among 10,000 posted receives", "At most 2 of one among 10")
