@@ -8,6 +8,11 @@
 
 #include "tests/libfabric/node.h"
 
+// The peers that die are forked children, which start threads.
+extern "C" const char* __tsan_default_options() {  // NOLINT: the sanitizer's own name.
+  return "die_after_fork=0:report_signal_unsafe=0:report_thread_leaks=0:atexit_sleep_ms=0";
+}
+
 namespace dts::test {
 namespace {
 
