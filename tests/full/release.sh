@@ -35,21 +35,6 @@ start_hosts() {
     "session_timeout: 10min" >dts.yaml
 }
 
-# cut_link NAME: silence both ways, of which neither host's kernel is told.
-cut_link() {
-  nft -f - <<END
-table inet $1 {
-  chain arriving { type filter hook input priority 0; iifname $1 drop; }
-}
-END
-  ip netns exec peer nft -f - < <(nft list table inet "$1")
-}
-
-heal_link() {
-  nft delete table inet "$1"
-  ip netns exec peer nft delete table inet "$1"
-}
-
 server_shows() { "${server_dts[@]}" stat --json | jq -e "$1" >/dev/null; }
 client_shows() { "${client_dts[@]}" stat --json | jq -e "$1" >/dev/null; }
 

@@ -31,12 +31,6 @@ END
   chmod +x rsh
 }
 
-cut_link() {
-  local table="table inet $1 { chain arriving { type filter hook input priority 0; iifname $1 drop; }; }"
-  nft "$table" && ip netns exec peer nft "$table"
-}
-heal_link() { nft delete table inet "$1" && ip netns exec peer nft delete table inet "$1"; }
-
 # ends_are COUNT FILTER: the job has that many ends of dts connections, and FILTER holds for each.
 ends_are() { stat_says "length == $1 and all($2)"; }
 

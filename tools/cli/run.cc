@@ -60,8 +60,8 @@ int run(const Arguments& arguments) {
   const Config config = arguments.config().value();
   pass_config(arguments);
   const bool is_mpi = is_mpi_job(program[0]);
-  if (is_mpi || find_provider())
-    choose_provider(require(find_provider(), "libdts-fi.so"), program[0]);
+  const std::optional<std::string> provider = find_provider();
+  if (is_mpi || provider) choose_provider(require(provider, "libdts-fi.so"), program[0]);
   // With no subnets the shim would only warn, once for each rank.
   if (!is_mpi || !config.preload.subnets.empty()) load_shim(program[0]);
 

@@ -131,8 +131,9 @@ void Endpoint::drain(progress::Lock& lock) {
 
 int Endpoint::control(int command, void* argument) {
   if (command == FI_ENABLE) {
-    is_enabled_ = bindings_.check() == 0;
-    return bindings_.check();
+    const int obstacle = bindings_.check();
+    is_enabled_ = obstacle == 0;
+    return obstacle;
   }
   if (command != FI_GETOPSFLAG && command != FI_SETOPSFLAG) return -FI_ENOSYS;
   auto* const flags = static_cast<std::uint64_t*>(argument);

@@ -32,7 +32,6 @@ set_up() {
     "preload: {subnets: [192.0.2.0/24]}" >dts.yaml
 }
 
-on_peer() { ip netns exec peer "$@"; }
 peer_listens() { [[ -n $(on_peer ss -Hltn "sport = $1") ]]; }
 
 # serve PORT COMMAND...: starts it on the peer.
@@ -40,16 +39,6 @@ serve() {
   on_peer "${@:2}" &>>server.log &
   await peer_listens "$1"
 }
-
-# drop HOST NAME MATCH...: the host, `here` or `peer`, silently drops these packets as they arrive.
-drop() {
-  local on=env
-  [[ $1 == here ]] || on=on_peer
-  "$on" nft "table inet $2 { chain arriving { type filter hook input priority 0; ${*:3} drop; }; }"
-}
-
-cut_link() { drop here "$1" iifname "$1" && drop peer "$1" iifname "$1"; }
-heal_link() { nft delete table inet "$1" && on_peer nft delete table inet "$1"; }
 
 # sockets_are COUNT FILTER: dts carries that many sockets on the two hosts, and FILTER holds for each.
 sockets_are() { stat_says "map(select(.descriptor != null)) | length == $1 and all($2)"; }

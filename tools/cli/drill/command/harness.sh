@@ -71,3 +71,16 @@ add_link() {
   ip link set "$2" up
   ip -n "$1" link set "$2" up
 }
+
+on_peer() { ip netns exec peer "$@"; }
+
+# drop HOST NAME MATCH...: the host, `here` or `peer`, silently drops these packets as they arrive.
+drop() {
+  local on=env
+  [[ $1 == here ]] || on=on_peer
+  "$on" nft "table inet $2 { chain arriving { type filter hook input priority 0; ${*:3} drop; }; }"
+}
+
+# cut_link NAME: silence both ways, of which neither host's kernel is told.
+cut_link() { drop here "$1" iifname "$1" && drop peer "$1" iifname "$1"; }
+heal_link() { nft delete table inet "$1" && on_peer nft delete table inet "$1"; }
