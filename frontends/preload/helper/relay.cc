@@ -18,6 +18,7 @@ constexpr Duration kResetPatience = 200ms;
 constexpr Duration kOrphanTimeout = 2min;
 constexpr Duration kNetworkCheckInterval = 1s;
 constexpr const char* kBrokenProtocol = "the peer's helper has broken the protocol";
+constexpr const char* kClosedByPeer = "the peer has closed it";
 
 ByteSpan scratch() {
   static std::array<std::byte, kMessageBytesMax> bytes;
@@ -92,7 +93,10 @@ void Relay::on_frame(const Frame& frame) {
       return reset("the peer has reset it");
     case Kind::kDetach:
       peer_->detach(id_);
-      return on_lost();
+      on_lost();
+      // Bytes that were on their way when the peer's program closed have found no reader.
+      if (remote_gone_ && outbound_.count_sent() > frame.value) reset(kClosedByPeer);
+      return;
     default:
       return on_data(frame);
   }
@@ -156,7 +160,8 @@ void Relay::run() {
   if (network_) receive_plain();
   if (remote_gone_ || is_reset()) {
     // As from a closed socket, the answer to any byte is a reset.
-    if (!is_reset() && !local_.read(scratch()).bytes.empty()) reset("the peer has closed it");
+    if (!is_reset() && !(outbound_.unsent().bytes.empty() && local_.read(scratch()).bytes.empty()))
+      reset(kClosedByPeer);
     outbound_.fin_sent = local_.got_fin();
   } else if (outbound_.has_started()) {
     send_over_dts();
@@ -295,7 +300,11 @@ bool Relay::is_outbound_done() const {
          (has_started() || !network_ || network_->count_unacknowledged() == 0);
 }
 
-bool Relay::is_inbound_done() const { return fin_delivered_ && local_.count_unsent() == 0; }
+// A closed socket answers late bytes with a reset, which the peer must hear of.
+bool Relay::is_inbound_done() const {
+  return (fin_delivered_ && local_.count_unsent() == 0) ||
+         (program_closed_ && local_.count_unacknowledged() == 0);
+}
 
 bool Relay::has_stalled(std::size_t left) {
   if (progress_at_ == kNever || left != left_at_progress_) progress_at_ = loop_.now();
@@ -317,7 +326,7 @@ void Relay::check_end() {
         return end(Kind::kReset);
       }
     }
-  } else if (is_outbound_done() && (program_closed_ || is_inbound_done())) {
+  } else if (is_outbound_done() && is_inbound_done()) {
     reset_on_close(local_.socket(), false);
     return end(Kind::kDetach);
   }
@@ -335,7 +344,7 @@ void Relay::check_end() {
 
 void Relay::end(Kind farewell) {
   ended_ = true;
-  send(farewell);
+  send(farewell, farewell == Kind::kDetach ? inbound_.backlog.begin() : 0);
   if (peer_ != nullptr) std::exchange(peer_, nullptr)->detach(id_);
   // Not by closing it, since a child that the program forked during the connect has it too.
   if (network_ && farewell == Kind::kReset) disconnect(network_->socket());

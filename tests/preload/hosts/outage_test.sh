@@ -164,6 +164,21 @@ test_a_stream_outlasts_the_loss_of_every_link() {
   does ping
 }
 
+test_bytes_that_cross_the_peers_close_get_a_reset() {
+  start_server
+  start_client
+  connect_protected 1
+  does ping
+  server=$("$DTS" stat --json | jq ".connections[] | select(.descriptor and .pid != $client).pid")
+  cut_link eth0
+  cut_link eth1
+  does send
+  kill "$server"
+  await sockets_are 1 true
+  heal_link eth1
+  gives EPIPE await_error
+}
+
 test_the_programs_own_keepalive_ends_a_stream_when_every_link_is_lost() {
   start_server
   start_client

@@ -8,6 +8,7 @@ SETUP is `chroot`, `nobody` or `defer`.
 """
 import errno
 import os
+import select
 import socket
 import struct
 import sys
@@ -89,6 +90,13 @@ class Client:
     def ping(self) -> None:
         self.send()
         self.receive()
+
+    def await_error(self) -> None:
+        for connection in self.connections:
+            poller = select.poll()
+            poller.register(connection, select.POLLERR)
+            poller.poll()
+            raise OSError(connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR), "")
 
     def keepalive(self) -> None:
         for connection in self.connections:
