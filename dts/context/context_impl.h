@@ -35,11 +35,16 @@ class ContextImpl {
   // The config must be valid. It opens no device and starts no thread.
   ContextImpl(const Config& settings, const std::optional<Key>& shared_key);
 
+  // For a front end that polls or sleeps between a message and its reply, so that the reply can
+  // carry the acknowledgement. Call it before making a worker. The delay is far less than the
+  // silence after which a peer with the same config starts to probe.
+  void delay_acks() {
+    ack_delay = std::min<Duration>(config.detect_floor / 10, std::chrono::milliseconds(5));
+  }
+
   Config config;
   std::vector<PathConfig> paths;  // The config's, or the defaults.
   std::optional<Key> key;
-  // A front end whose replies come from another process sets this before it makes a worker, so that
-  // they can carry the acknowledgements.
   Duration ack_delay{};
   RegionTable regions;
   // Claimed by the first worker. Until then, a forked child may use the context too.

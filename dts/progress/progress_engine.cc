@@ -251,6 +251,9 @@ void ProgressEngine::wake_poller() {
 void ProgressEngine::hand_over(Lock& lock) {
   const Duration delay = std::min(std::exchange(takeover_delay_, kForever), interval_);
   if (poller_ != nullptr) return;
+  if (lock.keeps_timer_ && !background_watches_ && timer_.is_soon(worker_->last_poll(), delay)) {
+    return;
+  }
   TimePoint now = Clock::now();
   // Calls that never wait put the timer off, so they must poll in the background thread's place.
   const bool polls = now - worker_->last_poll() >= interval_ / 2;

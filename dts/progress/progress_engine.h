@@ -27,6 +27,9 @@ class Lock {
 
   explicit operator bool() const { return held_; }
   Error refusal() const;
+  // If the background thread's timer is set, the release leaves it so, and saves reading the clock.
+  // The thread then takes over too soon, unless a later call puts the timer off.
+  void keep_timer() { keeps_timer_ = true; }
 
   // For slow work, and for the application's code. `work` must not throw.
   template <typename Work>
@@ -52,6 +55,7 @@ class Lock {
   Lock* outer_;  // This thread's Lock before it, on any engine.
   Holder holder_;
   bool held_ = false;
+  bool keeps_timer_ = false;
   SignalHold signals_;
 };
 

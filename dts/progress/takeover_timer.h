@@ -25,6 +25,9 @@ class TakeoverTimer {
   // Wakes the background thread now.
   void fire() { set(kAtOnce); }
   bool has_fired() const { return due_ == kAtOnce; }
+  bool is_soon(TimePoint now, Duration delay) const {
+    return !has_fired() && due_ <= now + 2 * delay;
+  }
   // Stops it, if it is due.
   void expire(TimePoint now);
 

@@ -28,8 +28,9 @@ class Channel {
 
   virtual ~Channel() = default;
 
-  // Copies the two parts as one frame. After false, on_writable() or on_closed() follows.
-  [[nodiscard]] virtual bool send(ByteView header, ByteView payload) = 0;
+  // Copies the two parts as one frame. After false, on_writable() or on_closed() follows. A frame
+  // that is `corked` may wait to leave with the next one.
+  [[nodiscard]] virtual bool send(ByteView header, ByteView payload, bool corked) = 0;
   // Whether read() works.
   virtual bool is_one_sided() const { return false; }
   // `done` comes before on_closed().

@@ -24,8 +24,9 @@ DtsChannel::DtsChannel(runtime::WorkerImpl& worker, ConnectionId id, Table& tabl
   for (std::size_t slot = 0; slot < kSlots; ++slot) post_receive(slot);
 }
 
-bool DtsChannel::post(const Operation& operation) {
-  const auto taken = worker_.post(id_, {&operation, 1});
+bool DtsChannel::post(const Operation& operation, bool corked) {
+  const auto taken =
+      corked ? worker_.post_corked(id_, operation) : worker_.post(id_, {&operation, 1});
   if (taken.code() == Errc::kExhausted) abort();
   return taken && *taken == 1;
 }
@@ -34,16 +35,16 @@ void DtsChannel::post_receive(std::size_t slot) {
   post(Operation::receive(Buffer(&slots_[slot * kFrameBytesMax], kFrameBytesMax)).with_id(slot));
 }
 
-bool DtsChannel::send(ByteView header, ByteView payload) {
+bool DtsChannel::send(ByteView header, ByteView payload, bool corked) {
   // dts has a shorter path for a message in one piece.
   if (std::array<std::byte, 256> whole; header.size() + payload.size() <= whole.size()) {
     ByteWriter writer(whole);
     writer.put_bytes(header);
     writer.put_bytes(payload);
-    return post(Operation::send(writer.written()));
+    return post(Operation::send(writer.written()), corked);
   }
   const std::array parts = {writable(header), writable(payload)};
-  return post(Operation::send(parts));
+  return post(Operation::send(parts), corked);
 }
 
 void DtsChannel::read(Buffer into, const RemoteSlice& from, std::function<void(bool)> done) {

@@ -23,7 +23,7 @@ class DtsChannel final : public Channel {
   DtsChannel(runtime::WorkerImpl& worker, ConnectionId id, Table& table, Handler& handler);
   ~DtsChannel() override { table_.erase(id_); }
 
-  bool send(ByteView header, ByteView payload) override;
+  bool send(ByteView header, ByteView payload, bool corked) override;
   bool is_one_sided() const override { return true; }
   void read(Buffer into, const RemoteSlice& from, std::function<void(bool)> done) override;
   void close() override;
@@ -38,7 +38,7 @@ class DtsChannel final : public Channel {
     std::function<void(bool)> done;
   };
 
-  bool post(const Operation& operation);
+  bool post(const Operation& operation, bool corked = false);
   void post_receive(std::size_t slot);
   void post_waiting();
   void finish_read(bool is_whole);

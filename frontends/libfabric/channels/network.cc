@@ -16,13 +16,6 @@
 namespace dts::libfabric {
 namespace {
 
-// FNV-1a, since two programs must agree on it whatever their C++ library.
-std::uint64_t hash_of(std::string_view text) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char byte : text) hash = (hash ^ byte) * 0x100000001b3;
-  return hash;
-}
-
 // The same for one user's processes with one host name and network namespace.
 std::uint64_t identify_host() {
   std::array<char, HOST_NAME_MAX + 1> host{};
@@ -31,7 +24,12 @@ std::uint64_t identify_host() {
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
   struct stat network {};
   stat("/proc/self/ns/net", &network);
-  return hash_of(fmt::format("{} {} {} {}", host.data(), boot, network.st_ino, geteuid()));
+  const std::string facts =
+      fmt::format("{} {} {} {}", host.data(), boot, network.st_ino, geteuid());
+  const runtime::Key hash = runtime::authenticate({}, {bytes_of(facts)});
+  std::uint64_t id = 0;
+  ByteReader(hash).get(id);
+  return id;
 }
 
 // Any user can list it, so it has only half of the endpoint's id.

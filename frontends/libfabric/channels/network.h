@@ -41,6 +41,7 @@ class Network {
 
   // Passes the worker's events to their channels.
   void dispatch_events();
+  bool has_remote() const { return !remote_.empty(); }
   void poll_shared();
   // While this is set, news on a shared channel makes the worker's descriptor readable. Call
   // poll_shared() after setting it.

@@ -97,7 +97,7 @@ void SharedChannel::wake_other() {
   }
 }
 
-bool SharedChannel::send(ByteView header, ByteView payload) {
+bool SharedChannel::send(ByteView header, ByteView payload, bool /*corked*/) {
   if (ended_) return false;
   if (!writer_.write(own().outbound, header, payload)) {
     own().awaits_room = true;
@@ -141,11 +141,10 @@ bool SharedChannel::read_frames() {
     if (!frame || frame->empty()) break;
     handler_.on_frame(*this, *frame);
     reader_.pop(ring, *frame);
-  }
-  if (count == 0) return true;
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (other().awaits_room.load(std::memory_order_relaxed) && other().awaits_room.exchange(false)) {
-    wake_other();
+    if (!reader_.has_made_room()) continue;
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    std::atomic<bool>& awaits_room = other().awaits_room;
+    if (awaits_room.load(std::memory_order_relaxed) && awaits_room.exchange(false)) wake_other();
   }
   return count < kFramesInOneTurn;
 }

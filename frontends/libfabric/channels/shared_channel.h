@@ -24,7 +24,7 @@ class SharedChannel final : public Channel {
                                                  Handler& handler);
   ~SharedChannel() override;
 
-  bool send(ByteView header, ByteView payload) override;
+  bool send(ByteView header, ByteView payload, bool corked) override;
   void close() override;
   void abort() override;
 

@@ -21,12 +21,6 @@ Completion completion_of(const Mailbox::Receive& receive, const Peer& peer, cons
 
 bool is_lost(const Peer* peer) { return peer != nullptr && peer->state == Peer::State::kLost; }
 
-auto find_match(auto from, auto to, const Pattern& pattern) {
-  return std::find_if(from, to, [&](const auto& message) {
-    return pattern.matches(message.header.tag, message.peer->id);
-  });
-}
-
 }  // namespace
 
 void Mailbox::post(const Pattern& pattern, const Receive& receive, const Peer* source) {
@@ -40,10 +34,8 @@ void Mailbox::post_multi(const Pattern& pattern, const Receive& receive, std::si
 
 void Mailbox::add(const Pattern& pattern, Posted posted, const Peer* source) {
   auto& [matcher, unexpected] = queues(posted.is_tagged);
-  for (auto at = unexpected.begin();
-       (at = find_match(at, unexpected.end(), pattern)) != unexpected.end();) {
-    const Unexpected message = std::move(*at);
-    at = unexpected.erase(at);
+  while (auto* const found = unexpected.find(pattern)) {
+    const Unexpected message = unexpected.take(*found);
     forget(message);
     deliver(*message.peer, message.header, message.payload,
             posted.multi ? take_part(posted, message.header.size) : posted);
@@ -55,19 +47,15 @@ void Mailbox::add(const Pattern& pattern, Posted posted, const Peer* source) {
 
 void Mailbox::peek(const Pattern& pattern, const Receive& receive, std::uint64_t flags,
                    const Peer* source) {
-  std::list<Unexpected>& unexpected = queues(true).unexpected;
-  const auto found = find_match(unexpected.begin(), unexpected.end(), pattern);
-  if (found == unexpected.end())
-    return fail({receive}, pattern, is_lost(source) ? FI_EIO : FI_ENOMSG);
-  completions_.report(completion_of(receive, *found->peer, found->header));
+  auto& unexpected = queues(true).unexpected;
+  auto* const found = unexpected.find(pattern);
+  if (found == nullptr) return fail({receive}, pattern, is_lost(source) ? FI_EIO : FI_ENOMSG);
+  completions_.report(completion_of(receive, *found->message.peer, found->message.header));
   if ((flags & FI_DISCARD) != 0) {
-    discard(*found);
+    discard(unexpected.take(*found));
   } else if ((flags & FI_CLAIM) != 0) {
-    claimed_.emplace(receive.context, std::move(*found));
-  } else {
-    return;
+    claimed_.emplace(receive.context, Unexpected())->second = unexpected.take(*found);
   }
-  unexpected.erase(found);
 }
 
 bool Mailbox::take_claimed(const Receive& receive, bool discards) {
@@ -183,11 +171,10 @@ void Mailbox::deliver(Peer& peer, const Header& header, ByteView payload, Posted
 void Mailbox::keep(Unexpected message) {
   Peer& peer = *message.peer;
   const std::size_t cost = message.cost();
-  queues(message.header.has(Header::kTagged)).unexpected.push_back(std::move(message));
+  const Header header = message.header;
+  queues(header.has(Header::kTagged)).unexpected.add(header.tag, peer.id, std::move(message));
   unexpected_bytes_ += cost;
-  if (unexpected_bytes_ <= kUnexpectedBytesMax || peer.is_throttled) return;
-  throttled_.push_back(&peer);
-  peer.is_throttled = true;
+  if (unexpected_bytes_ <= kUnexpectedBytesMax || !throttled_.insert(&peer).second) return;
   peer.sender.send(Header{.kind = Header::Kind::kThrottle, .data = 1});
 }
 
@@ -195,7 +182,6 @@ void Mailbox::forget(const Unexpected& message) {
   unexpected_bytes_ -= message.cost();
   if (throttled_.empty() || unexpected_bytes_ > kUnexpectedBytesMax / 2) return;
   for (Peer* peer : std::exchange(throttled_, {})) {
-    peer->is_throttled = false;
     peer->sender.send(Header{.kind = Header::Kind::kThrottle});
   }
 }

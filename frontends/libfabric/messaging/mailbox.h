@@ -1,8 +1,10 @@
 // An endpoint's posted receives, and the messages that have found none.
 #pragma once
 
+#include <unordered_set>
+
 #include "frontends/libfabric/messaging/peer.h"
-#include "frontends/libfabric/protocol/matcher.h"
+#include "frontends/libfabric/protocol/unexpected_queue.h"
 
 namespace dts::libfabric {
 
@@ -50,7 +52,7 @@ class Mailbox {
     std::shared_ptr<MultiBuffer> multi;
   };
   struct Unexpected {
-    std::size_t cost() const { return sizeof(Unexpected) + payload.size(); }
+    std::size_t cost() const { return sizeof(UnexpectedQueue<Unexpected>::Entry) + payload.size(); }
 
     Peer* peer;
     Header header;
@@ -58,7 +60,7 @@ class Mailbox {
   };
   struct Queues {
     Matcher<Posted> posted;
-    std::list<Unexpected> unexpected;  // Oldest first.
+    UnexpectedQueue<Unexpected> unexpected;
   };
 
   Queues& queues(bool is_tagged) { return queues_[is_tagged ? 1 : 0]; }
@@ -75,7 +77,7 @@ class Mailbox {
   std::array<Queues, 2> queues_;
   std::unordered_multimap<void*, Unexpected> claimed_;
   std::size_t unexpected_bytes_ = 0;
-  std::vector<Peer*> throttled_;
+  std::unordered_set<Peer*> throttled_;  // Those that were told to announce their messages.
 };
 
 }  // namespace dts::libfabric

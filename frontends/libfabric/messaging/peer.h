@@ -17,7 +17,6 @@ class Peer {
   std::string label = "an endpoint that dialled this one";  // For the log.
   State state = State::kDialling;
   Channel* channel = nullptr;
-  bool is_throttled = false;  // It has been told to announce its messages.
   Sender sender;
   Receiver receiver;
 };

@@ -11,7 +11,7 @@ using Kind = Header::Kind;
 // A new channel always has room for its first frame.
 void send_first(Channel& channel, const Header& header) {
   Header::Bytes bytes;
-  if (!channel.send(header.encode(bytes), {})) channel.abort();
+  if (!channel.send(header.encode(bytes), {}, false)) channel.abort();
 }
 
 bool starts_transfer(Kind kind) {

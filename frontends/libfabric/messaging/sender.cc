@@ -21,9 +21,9 @@ bool Sender::owes_peer() const {
   });
 }
 
-bool Sender::send_frame(const Header& header, ByteView payload) {
+bool Sender::send_frame(const Header& header, ByteView payload, bool corked) {
   Header::Bytes bytes;
-  return channel_ != nullptr && channel_->send(header.encode(bytes), payload);
+  return channel_ != nullptr && channel_->send(header.encode(bytes), payload, corked);
 }
 
 bool Sender::send_now(const Header& header, const Iov& source) {
@@ -87,9 +87,8 @@ bool Sender::send_frames(Outgoing& outgoing) {
   do {
     const ByteView part =
         outgoing.source.at(outgoing.sent, std::min(size - outgoing.sent, kPayloadBytesMax));
-    if (!send_frame(outgoing.sent == 0 ? outgoing.header : Header{Header::Kind::kMore}, part)) {
-      return false;
-    }
+    const Header header = outgoing.sent == 0 ? outgoing.header : Header{Header::Kind::kMore};
+    if (!send_frame(header, part, outgoing.sent + part.size() < size)) return false;
     outgoing.sent += part.size();
   } while (outgoing.sent < size);
   return true;

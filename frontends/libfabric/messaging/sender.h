@@ -75,7 +75,7 @@ class Sender {
   bool must_announce(const Outgoing& outgoing) const;
   bool announce(Outgoing& outgoing);
   bool send_frames(Outgoing& outgoing);
-  bool send_frame(const Header& header, ByteView payload);
+  bool send_frame(const Header& header, ByteView payload, bool corked = false);
 
   Completions& completions_;
   RegistrationCache& cache_;

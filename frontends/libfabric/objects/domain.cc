@@ -15,17 +15,13 @@ namespace {
 
 using progress::ProgressEngine;
 
-constexpr Duration kAckDelayMax = std::chrono::milliseconds(5);
-
 // A frame must be a small message, and a channel needs room for its receives.
 Context make_context() {
   Config config = Config::from_environment().value();
   config.eager_limit = std::max(config.eager_limit, kFrameBytesMax);
   config.queue_depth = std::max(config.queue_depth, Config().queue_depth);
   Context context = Context::create(config).value();
-  // MPI polls again before it replies, and each poll would send the acknowledgement by itself.
-  runtime::ContextAccess::impl_of(context)->ack_delay =
-      std::min(config.detect_floor / 10, kAckDelayMax);
+  runtime::ContextAccess::impl_of(context)->delay_acks();
   return context;
 }
 

@@ -26,6 +26,7 @@ class Domain final : public fid_domain, public Shared, private progress::Progres
       progress::Lock lock(engine_);
       if (!lock) return -FI_EOPBADSTATE;
       if (engine_.has_exited()) return -FI_ESHUTDOWN;
+      if (++calls_ % kCallsPerTurn != 0) lock.keep_timer();
       if constexpr (std::is_invocable_v<Body>) {
         return body();
       } else {
@@ -39,7 +40,7 @@ class Domain final : public fid_domain, public Shared, private progress::Progres
   void poll(IsDone is_done) {
     begin_polling();
     network_.poll_shared();
-    if (!is_done()) engine_.poll();
+    if (!is_done() && (network_.has_remote() || ++polls_ % kCallsPerTurn == 0)) engine_.poll();
     is_polling_ = false;
   }
   // Returns whether `is_done()` came true in time. Whoever makes it true must call notify().
@@ -56,6 +57,10 @@ class Domain final : public fid_domain, public Shared, private progress::Progres
   bool has_basic_registration() const { return has_basic_registration_; }
 
  private:
+  // Reading the clock takes a good part of a message's time through shared memory. So only one call
+  // in this many puts the timer off, or polls a worker that has no connections.
+  static constexpr unsigned kCallsPerTurn = 32;
+
   Domain(Fabric& fabric, const fi_info& info, const Context& context);
   void on_progress() override;
   void on_exit() override { notify(); }
@@ -69,6 +74,8 @@ class Domain final : public fid_domain, public Shared, private progress::Progres
   progress::ProgressEngine engine_;
   Network network_;
   std::vector<progress::Waiter*> waiters_;
+  unsigned calls_ = 0;
+  unsigned polls_ = 0;
   bool is_polling_ = false;  // The application is likely to call again at once.
 };
 

@@ -3,8 +3,8 @@
 #include <random>
 
 #include "frontends/libfabric/protocol/atomics.h"
-#include "frontends/libfabric/protocol/matcher.h"
 #include "frontends/libfabric/protocol/name.h"
+#include "frontends/libfabric/protocol/unexpected_queue.h"
 
 namespace dts::libfabric {
 namespace {
@@ -68,6 +68,27 @@ TEST(Matcher, AgreesWithASearchOfEveryReceiveInOrder) {
       posted.erase(oldest);
     }
     ASSERT_EQ(matcher.size(), posted.size());
+  }
+}
+
+TEST(UnexpectedQueue, AgreesWithASearchOfEveryMessageInOrder) {
+  std::mt19937_64 random(1);
+  UnexpectedQueue<int> queue;
+  std::vector<std::tuple<std::uint64_t, EndpointId, int>> arrived;
+  for (int step = 0; step < 20'000; ++step) {
+    if (random() % 5 < 2) {
+      const auto& [tag, source, id] = arrived.emplace_back(random() % 8, 1 + random() % 20, step);
+      queue.add(tag, source, id);
+      continue;
+    }
+    const Pattern pattern{random() % 8, random() % 8, random() % 21};
+    const auto oldest = std::ranges::find_if(
+        arrived, [&](const auto& one) { return pattern.matches(get<0>(one), get<1>(one)); });
+    auto* const found = queue.find(pattern);
+    ASSERT_EQ(found != nullptr, oldest != arrived.end());
+    if (found == nullptr) continue;
+    ASSERT_EQ(queue.take(*found), get<2>(*oldest));
+    arrived.erase(oldest);
   }
 }
 

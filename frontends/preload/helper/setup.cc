@@ -19,7 +19,6 @@ using namespace std::chrono_literals;
 
 // Kernel TCP outlasts an outage of about this long, so a stream over dts must too.
 constexpr Duration kSessionTimeoutMin = 15min;
-constexpr Duration kAckDelayMax = 5ms;
 constexpr std::uint64_t kHoldMillisecondsMax = 3'600'000;
 
 Result<Context> make_context(Config config) {
@@ -73,8 +72,7 @@ Setup::Setup() : hold_(read_hold()) {
   if (config) exit_timeout_ = config->session_timeout;
   handle_ = made.value();
   context_ = runtime::ContextAccess::impl_of(*handle_);
-  // Far less than the silence after which a peer with the same config starts to probe.
-  context_->ack_delay = std::min(context_->config.detect_floor / 10, kAckDelayMax);
+  context_->delay_acks();
 }
 
 // dts's links use up to half of the limit, and each device pins the memory again.

@@ -1,90 +1,104 @@
 """Open MPI over the dts provider, beside its own transports and libfabric's."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import namespaces
-from hosts import Shell
-from model import DTS, DTS_TARGET, ROOT, Options, Report, Suite, Verdict, table
-from stats import Samples, alternate, figure, ratio, spread
+from hosts import Failure, Pair
+from lab import ROCE_PATHS, in_lab
+from model import Options, Report, Suite, Verdict, table
+from mpi_jobs import (OFI_TCP, OMPI_TCP, OWN, PROGRAMS, SHARED, VERBS, WRAPPERS, Launcher, between)
+from stats import Samples, add, alternate, figure, ratio, spread
 from targets import Target
 
-PROGRAMS = [DTS_TARGET, "//frontends/libfabric:libdts-fi.so", "//tools/bench:mpi_load"]
-LOAD = "bazel-bin/tools/bench/mpi_load"
 MIB = 1 << 20
+RANKS = 32
+OWN_HOST = ("unshare", "--uts", "sh", "-c", 'hostname "rank$PMIX_RANK" && exec "$@"', "-")
+LAYOUTS = {"16 on each of two hosts": (), "Each on a host of its own": OWN_HOST}
 
 
-def over_libfabric(provider: str, *variables: str) -> list[str]:
-    return ["env", "OMPI_MCA_pml=cm", "OMPI_MCA_mtl=ofi", f"FI_PROVIDER={provider},ofi_rxm",
-            f"OMPI_MCA_mtl_ofi_provider_include={provider};ofi_rxm", *variables]
+def compare(launcher: Launcher, place: str, names: Sequence[str], rounds: int,
+            repeats: int) -> Samples:
+    def allreduce(name: str) -> float:
+        return launcher.load(name, "allreduce", repeats)["allreduce"]
 
-
-def over_btl(name: str) -> list[str]:
-    return ["env", "OMPI_MCA_pml=ob1", f"OMPI_MCA_btl=self,{name}",
-            "OMPI_MCA_btl_tcp_if_include=eth0"]
-
-
-OWN, SHARED = "dts", "Open MPI's shared memory"
-OFI_TCP, OMPI_TCP = "`tcp;ofi_rxm`", "Open MPI's TCP"
-# What each rank runs under. Each fails if its transport is missing, so none can fall back.
-WRAPPERS = {OWN: [str(ROOT / DTS), "run", "--"], SHARED: over_btl("vader"),
-            OFI_TCP: over_libfabric("tcp", "FI_TCP_IFACE=eth0"), OMPI_TCP: over_btl("tcp")}
-
-
-@dataclass(frozen=True)
-class Launcher:
-    shell: Shell  # Rank 0's.
-    options: Sequence[str]
-    repeats: int  # Of a short message.
-
-    def run(self, name: str, *program: object) -> str:
-        return self.shell.run("mpirun.openmpi", "--allow-run-as-root", "--bind-to", "none", "-np",
-                              2, *self.options, *WRAPPERS[name], *program, limit_s=300)
-
-    def netpipe(self, name: str, size: int) -> float:
-        """Nanoseconds one way."""
-        file = f"{self.shell.scratch}/netpipe"
-        repeats = self.repeats if size < MIB else max(self.repeats // 50, 3)
-        self.run(name, "NPopenmpi", "-l", size, "-u", size, "-p", 0, "-n", repeats, "-o", file)
-        return float(self.shell.run("cat", file).split()[2]) * 1e9
-
-    def load(self, name: str, *arguments: str) -> dict[str, float]:
-        output = self.run(name, LOAD, self.repeats, *arguments)
-        lines = (line.split() for line in output.splitlines())
-        return {words[0]: float(words[1]) for words in lines if len(words) == 2}
-
-    def compare(self, place: str, names: Sequence[str], rounds: int) -> Samples:
-        def allreduce(name: str) -> float:
-            return self.load(name)["allreduce"]
-
-        cases: dict[str, Callable[[str], float]] = {
-            "latency": partial(self.netpipe, size=8), "bulk": partial(self.netpipe, size=MIB),
-            "allreduce": allreduce}
-        return alternate(rounds, {f"{place} {case}": {name: partial(run, name) for name in names}
-                                  for case, run in cases.items()})
-
-
-def between(shell: Shell, hosts: Sequence[str], agent: str, repeats: int) -> Launcher:
-    """`agent` is the shell code that runs its input on the second host."""
-    file = shell.write("rsh", f'#!/bin/sh\nshift; echo "$*" | {agent}\n')
-    shell.run("chmod", "+x", file)
-    return Launcher(shell, ["--host", ",".join(hosts), "--mca", "plm_rsh_agent", file,
-                            "--mca", "plm_rsh_no_tree_spawn", "1", "-x", "DTS_CONFIG"], repeats)
+    cases = {"latency": partial(launcher.netpipe, size=8, repeats=repeats),
+             "bulk": partial(launcher.netpipe, size=MIB, repeats=max(repeats // 50, 3)),
+             "allreduce": partial(allreduce)}
+    return alternate(rounds, {f"{place} {case}": {name: partial(run, name) for name in names}
+                              for case, run in cases.items()})
 
 
 def measure(options: Options) -> Samples:
     rounds = options.rounds or 7
     with namespaces.network() as network:
+        client = network.client
         pid = network.server.script("echo $$").strip()
         agent = (f"TMPDIR={network.server.scratch} nsenter --net --target {pid} "
                  "unshare --uts sh -c 'hostname there; exec sh'")
-        samples = between(network.client, (namespaces.CLIENT[1], namespaces.SERVER[1]), agent,
-                          5000).compare("tcp", (OWN, OFI_TCP, OMPI_TCP), rounds)
-        local = Launcher(network.client, ["--oversubscribe"], 20000)
-        samples |= local.compare("local", (OWN, SHARED), rounds)
-        matches = [local.load(OWN, "match") for _ in range(rounds)]
-    return samples | {count: [each[count] for each in matches] for count in ("few", "many")}
+        client.script('export DTS_RUN_DIR="$scratch/run"')
+
+        def two_hosts(each: int) -> list[object]:
+            return between([client], f"{client.scratch}/agent", agent,
+                           f"{namespaces.CLIENT[1]}:{each},{namespaces.SERVER[1]}:{each}")
+
+        samples = compare(Launcher(client, two_hosts(1)), "tcp", (OWN, OFI_TCP, OMPI_TCP), rounds,
+                          5000)
+        local = Launcher(client, ["-np", 2])
+        samples |= compare(local, "local", (OWN, SHARED), rounds, 20000)
+        for _ in range(rounds):
+            for count, time in local.load(OWN, "match", 20000).items():
+                add(samples, count, time)
+
+        # With many ranks to a core, a peer that is silent for a while is only waiting for its turn.
+        network.configure(namespaces.PATHS + "detect_floor: 1s\nconnect_timeout: 60s\n")
+        many = Launcher(client, [*two_hosts(RANKS // 2), "--mca", "mpi_yield_when_idle", 1,
+                                 "--mca", "oob_tcp_if_include", "eth1"])
+        for layout, wrapper in LAYOUTS.items():
+            grown = many.through_cut(8192, "first", network.blackhole, *wrapper)["grown"]
+            add(samples, f"memory/{layout}", grown / (RANKS - 1))
+    return samples
+
+
+def measure_in_guest(pair: Pair, rounds: int) -> Samples:
+    client, server = shells = pair.client.shell, pair.server.shell
+    here, there, file = client.script("echo $SELF2 $PEER2 $TMPDIR/agent").split()
+    launcher = Launcher(client, [
+        *between(shells, file, f"busybox nc {there} 7001", f"{here},{there}"),
+        "--mca", "oob_tcp_if_include", "eth2"])
+
+    def configure(more: str) -> None:
+        for shell in shells:  # The same path on both guests.
+            written = shell.write("dts.yaml", ROCE_PATHS + more)
+            shell.script(f'export DTS_CONFIG=$TMPDIR/mpi.yaml; cp {written} "$DTS_CONFIG"')
+
+    def packets() -> int:
+        return int(client.run("cat", "/sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_pkts"))
+
+    @contextlib.contextmanager
+    def blackhole() -> Iterator[None]:
+        for shell in shells:
+            shell.script("blackhole eth0")
+        yield
+        for shell in shells:
+            shell.script("heal eth0")
+
+    with server.start("busybox", "nc", "-ll", "-p", "7001", "-e", "sh"):
+        configure("require: roce\ndetect_floor: 5s\n")
+        before = packets()
+        launcher.netpipe(OWN, 8, 200)  # This also fills the emulator's cache of code.
+        if packets() - before < 200:
+            raise Failure("RoCE has not carried the job")
+        samples = compare(launcher, "roce", (OWN, VERBS), rounds, 300)
+        configure("")
+        for _ in range(rounds):
+            add(samples, "slowest", launcher.through_cut(8, "fast", blackhole)["slowest"])
+    return samples
+
+
+def measure_lab(options: Options) -> Samples:
+    return in_lab(measure_in_guest, options.rounds or 5)
 
 
 def ratios(samples: Samples, case: str, peers: Sequence[str]) -> float:
@@ -106,12 +120,29 @@ def report(samples: Samples) -> Report:
                      for case in ("latency", "bulk"))
     local = ratios(samples, "local latency", (SHARED,))
     matching = ratio(samples["many"], samples["few"]).median
+    kib = {layout: samples[f"memory/{layout}"][0] / 1024 for layout in LAYOUTS}
+    most = max(kib.values())
     return Report([
         Verdict(Target.MPI_TCP, f"{figure(latency)} of its latency", latency <= 1),
         Verdict(Target.MPI_TCP, f"{figure(1 / bulk)} of its bandwidth", bulk <= 1),
         Verdict(Target.MPI_ONE_HOST, figure(local), local <= 2),
         Verdict(Target.MPI_MATCHING, figure(matching), matching <= 2),
-    ], [times_table(samples, {"tcp": "Two namespaces", "local": "One host"})])
+        Verdict(Target.MPI_RANKS, f"Right; {figure(most)} KiB", most <= 64),
+    ], [times_table(samples, {"tcp": "Two namespaces", "local": "One host"}),
+        table([f"{RANKS} ranks", "KiB for each peer"],
+              [[layout, figure(each)] for layout, each in kib.items()])])
+
+
+def report_lab(samples: Samples) -> Report:
+    latency, bulk = (ratios(samples, f"roce {case}", (VERBS,)) for case in ("latency", "bulk"))
+    worst = max(samples["slowest"]) / 1e6
+    return Report([
+        Verdict(Target.MPI_ROCE_LATENCY, f"{figure(latency)} (emulated)", latency <= 1.05),
+        Verdict(Target.MPI_ROCE_BANDWIDTH, f"{figure(1 / bulk)} (emulated)", 1 / bulk >= 0.95),
+        Verdict(Target.MPI_BLACKHOLE, f"{figure(worst)} ms (emulated)", worst < 200),
+    ], [times_table(samples, {"roce": "Emulated RoCE"}),
+        f"The slowest round of each job across a blackhole: {spread(samples['slowest'], 1e-6)} ms."])
 
 
 SUITE = Suite("MPI over TCP paths and on one host", PROGRAMS, measure, report, by_default=False)
+LAB_SUITE = Suite("MPI over emulated RoCE", PROGRAMS, measure_lab, report_lab, by_default=False)

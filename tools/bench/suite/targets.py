@@ -33,9 +33,14 @@ class Target(enum.Enum):
     SHIM_ROCE_STREAM = ("Shim: stream of 64 KiB writes on RoCE", "At least 2 of `librspreload`")
     SHIM_BYSTANDERS = ("Shim: time added to files, and to sockets outside the subnets", "Under 3%")
     SHIM_MEMORY = ("Shim: memory per idle protected socket", "At most 16 KiB, among 10,000")
+    MPI_ROCE_LATENCY = ("MPI: 8 B latency on RoCE", "At most 1.05 of `verbs;ofi_rxm`")
+    MPI_ROCE_BANDWIDTH = ("MPI: 1 MiB bandwidth on RoCE", "At least 0.95 of `verbs;ofi_rxm`")
+    MPI_BLACKHOLE = ("MPI: the slowest round across a RoCE blackhole", "Under 200 ms")
     MPI_TCP = ("MPI on a TCP path", "No worse than the better of `tcp;ofi_rxm` and Open MPI's TCP")
     MPI_ONE_HOST = ("MPI: 8 B latency on one host", "At most 2 of Open MPI's shared memory")
     MPI_MATCHING = ("MPI: a match among 10,000 posted receives", "At most 2 of one among 10")
+    MPI_RANKS = ("MPI: 32 ranks, all to all, through a cut",
+                 "Right results, and at most 64 KiB for each peer")
     IDLE_CPU = ("Default engine thread, idle, 1,000 connections", "Under 1% of a core")
     IDLE_MEMORY = ("Memory per idle connection, standby included",
                    "At most 32 KiB, among 1,000; 32 RoCE connections fit an 8 MiB memlock limit")
