@@ -13,7 +13,6 @@ using runtime::CallGate;
 
 // Callers put the timer off twice in each interval, so a shorter one would slow them down.
 constexpr Duration kIntervalMin = std::chrono::microseconds(250);
-constexpr Duration kIntervalMax = std::chrono::milliseconds(1);
 // How often the background thread checks on a poller that sleeps.
 constexpr Duration kPollerCheckInterval = std::chrono::milliseconds(250);
 // After this many callbacks the thread polls again, so that a stream of them cannot stall it.
@@ -81,12 +80,12 @@ void Lock::leave() {
 }
 
 ProgressEngine::ProgressEngine(runtime::OwnedWorker worker, Client& client,
-                               CallbackThread callback_thread, Signals signals)
+                               CallbackThread callback_thread, Signals signals, Duration interval_max)
     : worker_(std::move(worker)),
       client_(client),
       callback_thread_(callback_thread),
       signals_(signals),
-      interval_(std::clamp(worker_->config().detect_floor / 4, kIntervalMin, kIntervalMax)) {}
+      interval_(std::clamp(worker_->config().detect_floor / 4, kIntervalMin, interval_max)) {}
 
 Result<> ProgressEngine::start() {
   if (Result<> opened = timer_.open(); !opened) return opened;

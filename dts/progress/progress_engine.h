@@ -86,8 +86,11 @@ class ProgressEngine {
   // Which thread runs the callbacks. For kCaller, the client calls run_callbacks().
   enum class CallbackThread : bool { kCaller, kBackground };
 
+  // The background thread takes over after a quarter of `detect_floor`, or `interval_max` if that is
+  // less.
   ProgressEngine(runtime::OwnedWorker worker, Client& client, CallbackThread callback_thread,
-                 Signals signals = Signals::kHold);
+                 Signals signals = Signals::kHold,
+                 Duration interval_max = std::chrono::milliseconds(1));
   ~ProgressEngine() { stop(); }
   Result<> start();
   // Joins the background thread, and then destroys the worker. Callbacks that are queued never run.

@@ -1,5 +1,6 @@
 #include "dts/worker/worker_impl.h"
 
+#include <algorithm>
 #include <bit>
 #include <string>
 #include <utility>
@@ -9,8 +10,11 @@
 namespace dts::runtime {
 namespace {
 
-// While every connection is on a polled path, the standbys' sockets are checked this often.
+// While every connection is on a polled path, the standbys' sockets are checked this often. Where
+// system calls are slow, the interval grows until the checks take a small share of the time.
 constexpr Duration kSocketCheckInterval = std::chrono::microseconds(100);
+constexpr Duration kSocketCheckIntervalMax = std::chrono::milliseconds(2);
+constexpr int kSocketCheckShare = 50;
 // While the TCP transport busy-polls one socket, the others are checked only this often, because
 // each check may delay that socket's input.
 constexpr Duration kSpinCheckInterval = std::chrono::microseconds(10);
@@ -254,8 +258,15 @@ void WorkerImpl::check_sockets() {
       reactor.now() < checked_at + kSpinCheckInterval) {
     return;
   }
+  const TimePoint began = reactor.now();
   const bool again = (may_put_off && has_input) || reactor.run_descriptors(reactor.now());
   check_sockets_at_ = again ? TimePoint() : reactor.now() + kSocketCheckInterval;
+  if (again || table_.on_sockets != 0) return;
+  // The shorter of two checks, so that one that was preempted counts for nothing.
+  const Duration took = Clock::now() - began;
+  const Duration cost = std::min(took, std::exchange(socket_check_took_, took));
+  check_sockets_at_ =
+      began + std::clamp(kSocketCheckShare * cost, kSocketCheckInterval, kSocketCheckIntervalMax);
 }
 
 void WorkerImpl::run_ready() {

@@ -156,6 +156,7 @@ class WorkerImpl final : private Acceptor::Host {
   bool abandoned_ = false;
   TimePoint last_poll_;
   TimePoint check_sockets_at_{};
+  Duration socket_check_took_{};
 };
 
 }  // namespace dts::runtime

@@ -15,6 +15,9 @@ namespace {
 
 using progress::ProgressEngine;
 
+// MPI polls whenever it waits, and putting the timer off costs such a caller a system call.
+constexpr Duration kTakeoverMax = std::chrono::milliseconds(5);
+
 // A frame must be a small message, and a channel needs room for its receives.
 Context make_context() {
   Config config = Config::from_environment().value();
@@ -35,7 +38,7 @@ Domain::Domain(Fabric& fabric, const fi_info& info, const Context& context)
       context_(context),
       cache_(context),
       engine_(runtime::make_worker(context).value(), *this,
-              ProgressEngine::CallbackThread::kBackground, progress::Signals::kLeave),
+              ProgressEngine::CallbackThread::kBackground, progress::Signals::kLeave, kTakeoverMax),
       network_(engine_.worker(), choose_addresses(context)) {}
 
 Domain::~Domain() { engine_.stop(); }
