@@ -80,7 +80,8 @@ void Lock::leave() {
 }
 
 ProgressEngine::ProgressEngine(runtime::OwnedWorker worker, Client& client,
-                               CallbackThread callback_thread, Signals signals, Duration interval_max)
+                               CallbackThread callback_thread, Signals signals,
+                               Duration interval_max)
     : worker_(std::move(worker)),
       client_(client),
       callback_thread_(callback_thread),

@@ -86,8 +86,8 @@ class ProgressEngine {
   // Which thread runs the callbacks. For kCaller, the client calls run_callbacks().
   enum class CallbackThread : bool { kCaller, kBackground };
 
-  // The background thread takes over after a quarter of `detect_floor`, or `interval_max` if that is
-  // less.
+  // The background thread takes over after a quarter of `detect_floor`, or `interval_max` if that
+  // is less.
   ProgressEngine(runtime::OwnedWorker worker, Client& client, CallbackThread callback_thread,
                  Signals signals = Signals::kHold,
                  Duration interval_max = std::chrono::milliseconds(1));

@@ -12,12 +12,7 @@ trap 'rm -rf "$work"' EXIT
 export UV_RUN_AS_ROOT=1 UV_TEST_TIMEOUT_MULTIPLIER=6
 
 build_runner() (
-  mkdir "$work/sources" && cd "$work"
-  cp /etc/apt/sources.list /etc/apt/sources.list.d/* sources/ 2>/dev/null || true
-  sed -i 's/^Types: .*/Types: deb-src/; s/^deb /deb-src /' sources/*
-  printf '%s\n' 'Dir::Etc::SourceList "/dev/null";' "Dir::Etc::SourceParts \"$work/sources\";" >apt.conf
-  APT_CONFIG=$work/apt.conf with_apt_lists apt-get source --download-only libuv1
-  mkdir source && tar -xf libuv1_*.orig.tar.?z --strip-components=1 -C source
+  cd "$work" && unpack_source libuv1
   cmake -S source -B build >/dev/null
   make -s -C build -j "$(nproc)" uv_run_tests_a >/dev/null 2>&1
   install -D build/uv_run_tests_a "$runner"

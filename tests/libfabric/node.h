@@ -74,6 +74,6 @@ class Pair : public testing::TestWithParam<bool> {
 };
 
 // Around each size at which a transfer moves in another way.
-inline constexpr std::size_t kSizes[] = {0, 1, 8128, 8129, 65536, 65537, 3'000'000};
+inline constexpr std::size_t kSizes[] = {0, 1, 8192, 8193, 65536, 65537, 3'000'000};
 
 }  // namespace dts::test

@@ -11,3 +11,13 @@ with_apt_lists() {
   tail -n 5 apt.log >&2
   return 1
 }
+
+# unpack_source PACKAGE: puts the upstream files of that Debian source package in ./source.
+unpack_source() {
+  mkdir sources source
+  cp /etc/apt/sources.list /etc/apt/sources.list.d/* sources/ 2>/dev/null || true
+  sed -i 's/^Types: .*/Types: deb-src/; s/^deb /deb-src /' sources/*
+  printf '%s\n' 'Dir::Etc::SourceList "/dev/null";' "Dir::Etc::SourceParts \"$PWD/sources\";" >apt.conf
+  APT_CONFIG=$PWD/apt.conf with_apt_lists apt-get source --download-only "$1" &&
+    tar -xf "$1"_*.orig.tar.?z --strip-components=1 -C source
+}

@@ -7,7 +7,6 @@
 namespace dts::libfabric {
 namespace {
 
-constexpr std::size_t kSlots = 4;
 constexpr std::uint64_t kReadId = 1;
 
 Buffer writable(ByteView bytes) { return {const_cast<std::byte*>(bytes.data()), bytes.size()}; }
@@ -19,9 +18,9 @@ DtsChannel::DtsChannel(runtime::WorkerImpl& worker, ConnectionId id, Table& tabl
       id_(id),
       table_(table),
       handler_(handler),
-      slots_(std::make_unique_for_overwrite<std::byte[]>(kSlots * kFrameBytesMax)) {
+      frame_(std::make_unique_for_overwrite<std::byte[]>(kFrameBytesMax)) {
   table_[id_] = this;
-  for (std::size_t slot = 0; slot < kSlots; ++slot) post_receive(slot);
+  post_receive();
 }
 
 bool DtsChannel::post(const Operation& operation, bool corked) {
@@ -31,9 +30,7 @@ bool DtsChannel::post(const Operation& operation, bool corked) {
   return taken && *taken == 1;
 }
 
-void DtsChannel::post_receive(std::size_t slot) {
-  post(Operation::receive(Buffer(&slots_[slot * kFrameBytesMax], kFrameBytesMax)).with_id(slot));
-}
+void DtsChannel::post_receive() { post(Operation::receive(Buffer(frame_.get(), kFrameBytesMax))); }
 
 bool DtsChannel::send(ByteView header, ByteView payload, bool corked) {
   // dts has a shorter path for a message in one piece.
@@ -84,8 +81,8 @@ void DtsChannel::on_event(const Event& event) {
     case Event::Kind::kMessage:
       if (event.status == Errc::kTooSmall) return abort();
       if (event.status != Errc::kOk) return;
-      handler_.on_frame(*this, {&slots_[event.id * kFrameBytesMax], event.size});
-      return post_receive(event.id);
+      handler_.on_frame(*this, {frame_.get(), event.size});
+      return post_receive();
     case Event::Kind::kNotice:
       return abort();
     case Event::Kind::kDone:

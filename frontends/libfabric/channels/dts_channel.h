@@ -39,7 +39,7 @@ class DtsChannel final : public Channel {
   };
 
   bool post(const Operation& operation, bool corked = false);
-  void post_receive(std::size_t slot);
+  void post_receive();
   void post_waiting();
   void finish_read(bool is_whole);
 
@@ -47,7 +47,7 @@ class DtsChannel final : public Channel {
   const ConnectionId id_;
   Table& table_;
   Handler& handler_;
-  std::unique_ptr<std::byte[]> slots_;  // Only the pages that frames have reached take memory.
+  std::unique_ptr<std::byte[]> frame_;  // Frames that arrive behind it wait in the connection.
   std::deque<Read> reads_;
   std::size_t reads_posted_ = 0;
   bool read_has_failed_ = false;

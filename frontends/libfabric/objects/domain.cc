@@ -18,11 +18,10 @@ using progress::ProgressEngine;
 // MPI polls whenever it waits, and putting the timer off costs such a caller a system call.
 constexpr Duration kTakeoverMax = std::chrono::milliseconds(5);
 
-// A frame must be a small message, and a channel needs room for its receives.
+// A frame must be a small message.
 Context make_context() {
   Config config = Config::from_environment().value();
   config.eager_limit = std::max(config.eager_limit, kFrameBytesMax);
-  config.queue_depth = std::max(config.queue_depth, Config().queue_depth);
   Context context = Context::create(config).value();
   runtime::ContextAccess::impl_of(context)->delay_acks();
   return context;

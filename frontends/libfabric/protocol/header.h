@@ -12,8 +12,9 @@ namespace dts::libfabric {
 // Names one endpoint. It is random, and never zero.
 using EndpointId = std::uint64_t;
 
-inline constexpr std::size_t kFrameBytesMax = 8192;
-inline constexpr std::size_t kPayloadBytesMax = kFrameBytesMax - 64;
+// A power of two, as the sizes of most messages are.
+inline constexpr std::size_t kPayloadBytesMax = 8192;
+inline constexpr std::size_t kFrameBytesMax = kPayloadBytesMax + 64;
 // A longer transfer is announced, and moves only once the receiver has a place for it.
 inline constexpr std::size_t kEagerBytesMax = std::size_t{64} << 10;
 

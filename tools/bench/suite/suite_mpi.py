@@ -9,11 +9,12 @@ from hosts import Failure, Pair
 from lab import ROCE_PATHS, in_lab
 from model import Options, Report, Suite, Verdict, table
 from mpi_jobs import (OFI_TCP, OMPI_TCP, OWN, PROGRAMS, SHARED, VERBS, WRAPPERS, Launcher, between)
-from stats import Samples, add, alternate, figure, ratio, spread
+from stats import Samples, add, alternate, figure, ratio, size_name, spread
 from targets import Target
 
 MIB = 1 << 20
 RANKS = 32
+SIZES = (1024, 8192)  # With less, Open MPI's all-to-all talks to only some peers.
 OWN_HOST = ("unshare", "--uts", "sh", "-c", 'hostname "rank$PMIX_RANK" && exec "$@"', "-")
 LAYOUTS = {"16 on each of two hosts": (), "Each on a host of its own": OWN_HOST}
 
@@ -56,8 +57,9 @@ def measure(options: Options) -> Samples:
         many = Launcher(client, [*two_hosts(RANKS // 2), "--mca", "mpi_yield_when_idle", 1,
                                  "--mca", "oob_tcp_if_include", "eth1"])
         for layout, wrapper in LAYOUTS.items():
-            grown = many.through_cut(8192, "first", network.blackhole, *wrapper)["grown"]
-            add(samples, f"memory/{layout}", grown / (RANKS - 1))
+            for size in SIZES:
+                grown = many.through_cut(size, "first", network.blackhole, *wrapper)["grown"]
+                add(samples, f"memory {size}/{layout}", grown / (RANKS - 1))
     return samples
 
 
@@ -120,8 +122,9 @@ def report(samples: Samples) -> Report:
                      for case in ("latency", "bulk"))
     local = ratios(samples, "local latency", (SHARED,))
     matching = ratio(samples["many"], samples["few"]).median
-    kib = {layout: samples[f"memory/{layout}"][0] / 1024 for layout in LAYOUTS}
-    most = max(kib.values())
+    kib = {layout: [samples[f"memory {size}/{layout}"][0] / 1024 for size in SIZES]
+           for layout in LAYOUTS}
+    most = max(map(max, kib.values()))
     return Report([
         Verdict(Target.MPI_TCP, f"{figure(latency)} of its latency", latency <= 1),
         Verdict(Target.MPI_TCP, f"{figure(1 / bulk)} of its bandwidth", bulk <= 1),
@@ -129,8 +132,8 @@ def report(samples: Samples) -> Report:
         Verdict(Target.MPI_MATCHING, figure(matching), matching <= 2),
         Verdict(Target.MPI_RANKS, f"Right; {figure(most)} KiB", most <= 64),
     ], [times_table(samples, {"tcp": "Two namespaces", "local": "One host"}),
-        table([f"{RANKS} ranks", "KiB for each peer"],
-              [[layout, figure(each)] for layout, each in kib.items()])])
+        table([f"KiB for each peer of {RANKS} ranks", *(f"Sending {size_name(n)}" for n in SIZES)],
+              [[layout, *map(figure, each)] for layout, each in kib.items()])])
 
 
 def report_lab(samples: Samples) -> Report:
