@@ -26,6 +26,7 @@ use_library() {
   [[ $1 != openmpi4 ]] || return 0
   [[ -d $bin ]] || exit 77
   PATH=$bin:$PATH mpicc=$bin/mpicc mpicxx=$bin/mpicxx
+  MPICH_CC+=" -Wl,-rpath,$cache/$1/lib" MPICH_CXX+=" -Wl,-rpath,$cache/$1/lib"
   if [[ $1 == mpich ]]; then
     mpirun=("$bin/mpiexec" -launcher rsh -launcher-exec "$PWD/rsh" -iface eth2)
   else

@@ -18,6 +18,19 @@ test_a_job_survives_a_cut_and_can_be_steered() {
   finish_job
 }
 
+test_a_job_can_be_drilled_and_shows_in_the_metrics() {
+  echo "drills: allow" >>dts.yaml
+  start_job "$here,$there"
+  await ends_are 2 '.protected and .path == "fast"'
+  printf '%s\n' "target: {process: checked_job}" "steps:" \
+    "- {inject: {fault: blackhole, path: fast, for: 3s}, expect: {path: spare, within: 3s}}" \
+    "- expect: {path: fast, within: 60s}" >drill.yaml
+  "$DTS" drill drill.yaml &>drill.log || fail "the drill has not passed"
+  "$DTS" stat --prometheus >metrics
+  grep -q '^dts_switches_total{.*"checked_job".*"dead_path"} [1-9]' metrics || fail "$(<metrics)"
+  finish_job
+}
+
 test_a_job_starts_while_its_first_link_is_down() {
   sed -i 's/first_path_wait.*/first_path_wait: 100ms/' dts.yaml
   cut_link eth0

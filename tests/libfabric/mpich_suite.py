@@ -19,11 +19,9 @@ from pathlib import Path
 LIMIT_S = 30
 # A test that passes over tcp gets this long, so that no verdict depends on speed.
 PATIENT_LIMIT_S = 300
-# Open MPI's own TCP is ruled out, so that nothing but libfabric can cross between the hosts.
-COMMON = ["env", "OMPI_MCA_btl=^tcp,openib,uct"]
-OVER_DTS = [*COMMON, "DTS_LOG=info", os.environ["DTS"], "run", "--config", os.environ["DTS_CONFIG"],
+OVER_DTS = ["DTS_LOG=info", os.environ["DTS"], "run", "--config", os.environ["DTS_CONFIG"],
             "--"]
-OVER_TCP = [*COMMON, "OMPI_MCA_pml=cm", "OMPI_MCA_mtl=ofi", "OMPI_MCA_osc=^ucx",
+OVER_TCP = ["OMPI_MCA_pml=cm", "OMPI_MCA_mtl=ofi", "OMPI_MCA_osc=^ucx",
             "OMPI_MCA_mtl_ofi_provider_include=tcp;ofi_rxm,tcp", "MPIR_CVAR_CH4_NETMOD=ofi",
             "FI_PROVIDER=tcp,ofi_rxm", "FI_TCP_IFACE=eth0"]
 
@@ -42,8 +40,7 @@ def read_lists(suite: Path) -> Iterator[Test]:
     """Each program once. The lists repeat many with other datatypes, sizes and MPICH's settings."""
     seen = set()
     for directory, name in itertools.product(("pt2pt", "coll", "rma"), ("", ".dtp")):
-        listing = (suite.parent / "source" if name else suite) / directory / f"testlist{name}"
-        for line in listing.read_text().splitlines():
+        for line in (suite / directory / f"testlist{name}").read_text().splitlines():
             words = line.partition("#")[0].split()
             if len(words) < 2 or re.search(r"\b(xfail|strict)=", line):
                 continue
@@ -57,13 +54,17 @@ def read_lists(suite: Path) -> Iterator[Test]:
 def run(suite: Path, test: Test, wrapper: list[str], limit_s: int) -> tuple[bool, str]:
     hosts = itertools.islice(itertools.cycle(sys.argv[2].split(",")), test.ranks)
     launcher = sys.argv[3:] + ([] if "-launcher" in sys.argv else ["--map-by", "node"])
+    # Open MPI's own TCP is ruled out, so that nothing but libfabric can cross between the hosts.
+    # Only version 5's one-sided calls need its btl/ofi, which sleeps for a second as it closes.
+    needs_btl = suite.name == "openmpi5" and test.program.startswith("rma/")
+    variables = ["env", "OMPI_MCA_btl=^tcp,openib,uct" + ("" if needs_btl else ",ofi")]
     # A process that outlives its launcher ends with the PID namespace. Each rank's libfabric would
     # read all of /proc/kallsyms, in search of support for GPUs.
     ended = subprocess.run(
         ["timeout", "-s", "KILL", str(limit_s), "unshare", "--pid", "--kill-child", "--mount-proc",
          "sh", "-c", 'mount --bind /dev/null /proc/kallsyms && "$@"', "-", *launcher,
-         "--host", ",".join(hosts), "-np", str(test.ranks), *wrapper, str(suite / test.program),
-         *test.arguments],
+         "--host", ",".join(hosts), "-np", str(test.ranks), *variables, *wrapper,
+         str(suite / test.program), *test.arguments],
         stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
         errors="replace")
     output = ended.stdout + f"\nstatus {ended.returncode}"
@@ -100,8 +101,9 @@ def main() -> int:
         if not passed:
             print(f"{test} fails over dts alone:", *output.splitlines()[-15:], sep="\n", flush=True)
     print(f"{suite.name}:", ", ".join(f"{count} {what}" for what, count in counts.items()))
-    # The others have one rank, or never talk across hosts.
-    return counts["failed"] != 0 or counts["of them had dts connections"] <= counts["passed"] * 0.8
+    # Some tests have one rank, or never talk across hosts. If few pass, the set-up is broken.
+    return (counts["failed"] != 0 or counts["of them had dts connections"] <= counts["passed"] * 0.8
+            or counts["fail over tcp"] > counts["passed"] / 4)
 
 
 if __name__ == "__main__":

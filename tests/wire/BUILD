@@ -13,6 +13,7 @@ cc_test(
     data = glob(["v*/*.hex"]),
     deps = [
         "//dts/cm:wire",
+        "//frontends/libfabric/protocol",
         "//frontends/preload/stream",
         "//tests/fuzz:ends",
         "//tests/host:rig",

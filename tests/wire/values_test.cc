@@ -3,6 +3,7 @@
 
 #include "dts/cm/handshake_params.h"
 #include "dts/remote_slice.h"
+#include "frontends/libfabric/protocol/name.h"
 #include "frontends/preload/stream/discovery.h"
 #include "tests/wire/tape.h"
 #include "transports/datagram/handshake_packet.h"
@@ -169,6 +170,39 @@ TEST(RecordedValues, DatagramsAndFramesOfTheShimsHelpers) {
     EXPECT_TRUE(frame.kind == kind && frame.stream == kStream && frame.value == 1000 &&
                 text_of(frame.payload) == "x")
         << name;
+  }
+}
+
+TEST(RecordedValues, NamesAndHeadersOfTheLibfabricProvider) {
+  using libfabric::Header;
+  using libfabric::Name;
+  Recording recorded("v1/provider");
+  const Name name{0x0102030405060708, 9, {at("192.0.2.1:7471"), at("[2001:db8::2]:7471")}};
+  Name::Bytes name_bytes{};
+  std::ranges::copy(recorded("name", name.encode()), name_bytes.begin());
+  const Name read = Name::decode(name_bytes).value();
+  EXPECT_TRUE(read.id == name.id && read.host == name.host && read.addresses == name.addresses);
+
+  using enum Header::Kind;
+  const std::pair<const char*, Header> headers[] = {
+      {"hello", {.kind = kHello, .id = 1, .key = 2}},
+      {"welcome", {kWelcome}},
+      {"message", {kMessage, Header::kTagged, 0, 2, 3}},
+      {"message-to-match", {kMessage, Header::kDoneAtMatch, 1, 2}},
+      {"write", {kWrite, Header::kHasData, 1, 2, 0, 4, 5, 6}},
+      {"read", {kRead, 0, 1, 2, 0, 0, 5, 6}},
+      {"atomic", {kAtomic, Header::kFetches, 1, 2, 3, 0, 5, 6}},
+      {"reply", {kReply, Header::kAnnounced, 1, 2, 0, 0, 5}},
+      {"pull", {kPull, 0, 1, 2}},
+      {"pulled", {kPulled, Header::kAnnounced, 1, 2}},
+      {"more", {kMore}},
+      {"done", {.kind = kDone, .id = 1, .data = 5}},
+      {"throttle", {.kind = kThrottle, .data = 1}}};
+  for (const auto& [what, header] : headers) {
+    Header::Bytes live;
+    const Bytes bytes = recorded(what, header.encode(live));
+    ByteReader frame(bytes);
+    EXPECT_EQ(Header::decode(frame), header) << what;
   }
 }
 

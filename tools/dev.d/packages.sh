@@ -12,20 +12,22 @@ packages_of() {
     lint) echo clang-tidy-16 shellcheck mypy flake8 python3 ;;
     test) # The libraries are for sshd and redis.
       echo clang-16 jq libxml2-utils nftables openssh-client pkgconf python3 \
-        libopenmpi-dev openmpi-bin libwrap0 libatomic1 libjemalloc2 liblzf1
+        libwrap0 libatomic1 libjemalloc2 liblzf1
       ;;
     full) # The libraries are for nginx, memcached, iperf3 and PostgreSQL.
       echo curl wrk libpython3.11-testsuite netbase tzdata libpcre2-8-0 libevent-2.1-7 libsasl2-2 \
         libiperf0 libicu72 libldap-2.5-0 libpq5 libreadline8 libxml2
       # For tests/full/shim_programs.sh. The libraries are for haproxy and rsync.
       echo nodejs default-jdk-headless liblua5.3-0 libopentracing-c-wrapper0 libpopt0
+      echo hpcc lammps python3-mpi4py          # For tests/full/mpi_programs.sh.
       echo clang-16 libclang-rt-16-dev make # For tests/fuzz.
       ;;
+    mpi) echo libopenmpi-dev openmpi-bin ;;
     package) echo dpkg-dev ;;
     consumers) echo cmake git make man-db ;;
     fresh) echo debootstrap git iproute2 ;;
     bench) cat tools/bench/packages.txt ;;
-    peers) echo libopenmpi-dev netpipe-openmpi iperf3 perftest sockperf ucx-utils ;;
+    peers) echo netpipe-openmpi iperf3 perftest sockperf ucx-utils ;;
     lab) cat tools/lab/packages.txt ;;
   esac
 }
@@ -87,7 +89,7 @@ unpack_packages() (
 
 # get_test_packages [--full]
 get_test_packages() {
-  install_packages build format lint test lab bench ${1:+full package consumers} &&
+  install_packages build format lint test mpi lab bench ${1:+full package consumers} &&
     unpack_program prometheus /usr/bin/promtool &&
     unpack_program openssh-server /usr/sbin/sshd &&
     unpack_packages redis-server redis-tools || return

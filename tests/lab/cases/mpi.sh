@@ -1,15 +1,9 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2016  # Single-quoted text is for jq, or for a shell that runs it later.
 # The libfabric provider over RoCE.
 # shellcheck source=tools/lab/guest/load.sh
 source tools/lab/guest/load.sh
 # shellcheck source=tools/lab/guest/mpi.sh
 source tools/lab/guest/mpi.sh
-
-job_rounds() { grep -c '^round' "$TMPDIR/load.log" || true; }
-job_has_done() { (($(job_rounds) >= $1)); }
-job_advances() { wait_for 120 job_has_done $(($(job_rounds) + 3)); }
-job_is_on() { "$dts" stat --json | jq -e --arg path "$1" '[.connections[].path] == [$path]' >/dev/null; }
 
 # Three rounds move over a megabyte each way.
 job_advances_over_roce() {
@@ -21,22 +15,16 @@ job_advances_over_roce() {
 }
 
 test_mpi_job_survives_a_blackhole_and_returns_to_roce() {
-  local job
   on_both use_config "detect_floor: 100ms" "hold_down: 200ms"
   prepare_mpirun
-  rm -f "$TMPDIR/stop"
-  "${mpirun[@]}" "$dts" run --config "$DTS_CONFIG" -- bazel-bin/tests/libfabric/checked_job \
-    "$TMPDIR/stop" &>"$TMPDIR/load.log" &
-  job=$!
-  job_advances
+  start_job "$dts" run --config "$DTS_CONFIG" --
   job_advances_over_roce
   on_both blackhole eth0
   job_advances
   job_is_on spare
   on_both heal eth0
   job_advances_over_roce
-  : >"$TMPDIR/stop"
-  wait "$job"
+  finish_job
   sed -n 's/^finished; /NOTE /p' "$TMPDIR/load.log" | grep .
 }
 

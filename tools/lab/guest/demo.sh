@@ -1,10 +1,12 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2016  # Single-quoted text is for jq, or for a shell that runs it later.
-# The guests' side of tools/lab/demo: a plain RC connection meets a silent path, and then dts does.
+# The guests' side of tools/lab/demo: plain RC and MPI meet a silent path, without dts and with it.
 # shellcheck source=tools/lab/guest/load.sh
 source tools/lab/guest/load.sh
 # shellcheck source=tools/lab/guest/remote.sh
 source tools/lab/guest/remote.sh
+# shellcheck source=tools/lab/guest/mpi.sh
+source tools/lab/guest/mpi.sh
 
 readonly hang_s=5 scenario=configs/drills/roce-blackhole.yaml time_scale=15
 
@@ -46,6 +48,35 @@ show_drill() {
   return "$status"
 }
 
+show_stock_mpi() {
+  local before
+  echo
+  echo "An Open MPI job on libfabric's own verbs provider"
+  prepare_mpirun || return
+  began_us=${EPOCHREALTIME/[.,]/}
+  start_job env OMPI_MCA_pml=cm OMPI_MCA_mtl=ofi OMPI_MCA_osc=pt2pt FI_VERBS_IFACE=eth0 \
+    FI_PROVIDER=verbs,ofi_rxm FI_UNIVERSE_SIZE=16 && on_both blackhole eth0 || return
+  pause 0.5
+  before=$(job_rounds)
+  say "the RoCE link goes dark, after $before rounds"
+  pause "$hang_s"
+  kill "$job" || return
+  say "$(($(job_rounds) - before)) more rounds and no error: it hangs"
+  wait "$job"
+  on_both heal eth0
+}
+
+show_mpi_on_dts() {
+  echo
+  echo "The same job under dts run"
+  began_us=${EPOCHREALTIME/[.,]/}
+  start_job "$dts" run --config "$DTS_CONFIG" -- && wait_for 60 job_is_on fast &&
+    on_both blackhole eth0 || return
+  say "the RoCE link goes dark, after $(job_rounds) rounds"
+  job_advances && job_is_on spare && finish_job || return
+  say "$(job_rounds) rounds, the last ones over TCP; $(grep '^finished' "$TMPDIR/load.log")"
+}
+
 connect_guests tools/lab/guest/load.sh
 if ! show_plain_rc; then
   echo "The demo failed:"
@@ -55,5 +86,10 @@ fi
 if ! show_drill; then
   echo "The demo failed. The server's log:"
   on_b eval 'cat "$TMPDIR/server.log"'
+  exit 1
+fi
+if ! { show_stock_mpi && show_mpi_on_dts; }; then
+  echo "The demo failed:"
+  tail "$TMPDIR/load.log"
   exit 1
 fi
