@@ -18,7 +18,8 @@ install_library() {
     micromamba create -q -y -p "$cache/$1" --override-channels -c conda-forge "$package" libfabric
 }
 
-# use_library NAME: sets `mpirun`, `mpicc` and `mpicxx`. The compilers are the system's.
+# use_library NAME: sets `mpirun`, `mpicc` and `mpicxx`. The compilers are the system's, and a rank
+# that waits gives way to the others on its core.
 use_library() {
   local bin=$cache/$1/bin
   export OMPI_CC=gcc MPICH_CC=gcc OMPI_CXX=g++ MPICH_CXX=g++
@@ -28,7 +29,8 @@ use_library() {
   PATH=$bin:$PATH mpicc=$bin/mpicc mpicxx=$bin/mpicxx
   MPICH_CC+=" -Wl,-rpath,$cache/$1/lib" MPICH_CXX+=" -Wl,-rpath,$cache/$1/lib"
   if [[ $1 == mpich ]]; then
-    mpirun=("$bin/mpiexec" -launcher rsh -launcher-exec "$PWD/rsh" -iface eth2)
+    mpirun=("$bin/mpiexec" -launcher rsh -launcher-exec "$PWD/rsh" -iface eth2
+      -genv MPIR_CVAR_CH4_PROGRESS_THROTTLE 1 -genv MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT 64)
   else
     mpirun=("$bin/mpiexec" --allow-run-as-root --oversubscribe --bind-to none
       --mca mpi_yield_when_idle 1 --prtemca prte_if_include eth2 --prtemca plm_ssh_agent "$PWD/rsh")

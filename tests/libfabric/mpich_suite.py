@@ -2,8 +2,7 @@
 
     mpich_suite.py DIRECTORY HOST,HOST LAUNCHER...
 
-tests/full/mpich_suite.sh calls it on its two hosts. Ranks alternate between them. The tests that
-have failed over tcp are listed in DIRECTORY, and are not run again.
+tests/full/mpich_suite.sh calls it on its two hosts. Ranks alternate between them.
 """
 import collections
 import itertools
@@ -73,8 +72,6 @@ def run(suite: Path, test: Test, wrapper: list[str], limit_s: int) -> tuple[bool
 
 def main() -> int:
     suite = Path(sys.argv[1])
-    failures = suite / "fail_over_tcp"
-    failures.touch()
     counts: collections.Counter[str] = collections.Counter()
     for test in read_lists(suite):
         if not re.search(os.environ.get("ONLY", ""), test.program):
@@ -82,20 +79,15 @@ def main() -> int:
         if not (suite / test.program).exists():
             counts["need a newer MPI"] += 1
             continue
-        if str(test) in failures.read_text().splitlines():
-            counts["fail over tcp"] += 1
-            continue
         began = time.monotonic()
         passed, output = run(suite, test, OVER_DTS, LIMIT_S)
         was_slow = time.monotonic() - began >= LIMIT_S
         if not passed and not run(suite, test, OVER_TCP, LIMIT_S)[0]:
-            failures.write_text(f"{failures.read_text()}{test}\n")
+            print(f"{test} {'times out' if was_slow else 'fails'}, and fails over tcp", flush=True)
             counts["fail over tcp"] += 1
             continue
         if not passed and was_slow:
             passed, output = run(suite, test, OVER_DTS, PATIENT_LIMIT_S)
-        with (suite / "times").open("a") as times:
-            print(f"{time.monotonic() - began:.1f} {test}", file=times)
         counts["passed" if passed else "failed"] += 1
         counts["of them had dts connections"] += passed and "connected" in output
         if not passed:

@@ -124,7 +124,7 @@ def report(samples: Samples) -> Report:
     matching = ratio(samples["many"], samples["few"]).median
     kib = {layout: [samples[f"memory {size}/{layout}"][0] / 1024 for size in SIZES]
            for layout in LAYOUTS}
-    most = max(map(max, kib.values()))
+    most = max(max(each) for each in kib.values())
     return Report([
         Verdict(Target.MPI_TCP, f"{figure(latency)} of its latency", latency <= 1),
         Verdict(Target.MPI_TCP, f"{figure(1 / bulk)} of its bandwidth", bulk <= 1),
@@ -144,7 +144,7 @@ def report_lab(samples: Samples) -> Report:
         Verdict(Target.MPI_ROCE_BANDWIDTH, f"{figure(1 / bulk)} (emulated)", 1 / bulk >= 0.95),
         Verdict(Target.MPI_BLACKHOLE, f"{figure(worst)} ms (emulated)", worst < 200),
     ], [times_table(samples, {"roce": "Emulated RoCE"}),
-        f"The slowest round of each job across a blackhole: {spread(samples['slowest'], 1e-6)} ms."])
+        f"Each job's slowest round across a blackhole: {spread(samples['slowest'], 1e-6)} ms."])
 
 
 SUITE = Suite("MPI over TCP paths and on one host", PROGRAMS, measure, report, by_default=False)
