@@ -13,3 +13,7 @@ workspace(name = "dts")
         "rules_java",
     ]
 ]
+
+load("//tools/bazel:python_headers.bzl", "python_headers")
+
+python_headers(name = "python_headers")

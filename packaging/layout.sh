@@ -52,3 +52,8 @@ install_command() {
     write "$1/share/doc/dts/$file" <"$file"
   done
 }
+
+# install_python DIRECTORY: one on Python's path.
+install_python() {
+  put "$1/dts" frontends/python/dts/{*.py,*.pyi,py.typed} bazel-bin/frontends/python/dts/_native.so
+}

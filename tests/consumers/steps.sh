@@ -40,3 +40,15 @@ with_cmake() {
   cmake --build "$work/$2"
   greets "$work/$2/hello"
 }
+
+# hands_off PYTHON...: the Python example works with that one's dts, outside the checkout.
+hands_off() (
+  cp examples/python/kv_handoff.py "$work" && cd "$work"
+  mkfifo said
+  timeout 60 "$@" kv_handoff.py decode 127.0.0.1:0 >said &
+  exec <said
+  rm said
+  read -r _ _ address
+  timeout 60 "$@" kv_handoff.py prefill "$address" 3
+  [[ $(cat) == "checked 3 prompts" ]] || fail "$*: the cache was not checked"
+)

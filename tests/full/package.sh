@@ -9,6 +9,7 @@ tests/consumers/command.sh "$work/root/usr"
 with_cmake "$work/root/usr" CXX hello.cc
 PKG_CONFIG_SYSROOT_DIR=$work/root \
   with_pkg_config "$work/root/usr/lib/$(dpkg-architecture -qDEB_HOST_MULTIARCH)" hello.c gcc
+hands_off env "PYTHONPATH=$work/root/usr/lib/python3/dist-packages" /usr/bin/python3
 
 # depends PACKAGE OTHER...
 depends() {
@@ -20,3 +21,4 @@ depends() {
 depends libdts1 libibverbs1 librdmacm1 libsodium23 libyaml-cpp0.7
 depends dts libibverbs1 libboost-program-options1.81.0
 depends libdts-dev libdts1
+depends python3-dts libibverbs1 python3

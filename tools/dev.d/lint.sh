@@ -33,7 +33,7 @@ lint_mypy() {
     for file in "${python_files[@]}"; do
       [[ $(dirname "$file") != "$directory" ]] || files+=("$file")
     done
-    mypy --strict --scripts-are-modules --no-error-summary \
+    MYPYPATH=frontends/python mypy --strict --scripts-are-modules --no-error-summary \
       --cache-dir "$cache/mypy/$directory" "${files[@]}" || status=1
   done < <(dirname "${python_files[@]}" | sort -u)
   return "$status"
@@ -59,5 +59,7 @@ lint_tidy() {
   fi
   ((${#units[@]} > 0)) || return 0
   say "clang-tidy: ${#units[@]} files"
-  python3 -B tools/dev.d/units.py "${units[@]}" | xargs -L 1 -P "$(nproc)" tools/dev.d/tidy
+  python3 -B tools/dev.d/units.py "${units[@]}" |
+    CPLUS_INCLUDE_PATH=$(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_path("include"))') \
+      xargs -L 1 -P "$(nproc)" tools/dev.d/tidy
 }

@@ -5,11 +5,11 @@ packages_of() {
   case $1 in
     build) # bazel-bootstrap brings g++ and a JDK.
       echo bazel-bootstrap libibverbs-dev librdmacm-dev libnl-route-3-dev libsodium-dev libfmt-dev \
-        libspdlog-dev libyaml-cpp-dev libfabric-dev \
+        libspdlog-dev libyaml-cpp-dev libfabric-dev python3-dev python3-pybind11 libdlpack-dev \
         libboost{,-json,-program-options}1.81-dev libg{test,mock}-dev
       ;;
     format) echo clang-format-16 ;;
-    lint) echo clang-tidy-16 shellcheck mypy flake8 python3 ;;
+    lint) echo clang-tidy-16 shellcheck mypy flake8 python3 python3-numpy ;;
     test) # The libraries are for sshd and redis.
       echo clang-16 jq libxml2-utils nftables openssh-client pkgconf python3 \
         libwrap0 libatomic1 libjemalloc2 liblzf1
@@ -24,7 +24,7 @@ packages_of() {
       ;;
     mpi) echo libopenmpi-dev openmpi-bin ;;
     package) echo dpkg-dev ;;
-    consumers) echo cmake git make man-db ;;
+    consumers) echo cmake git make man-db python3-{pip,setuptools,wheel} ;;
     fresh) echo debootstrap git iproute2 ;;
     bench) cat tools/bench/packages.txt ;;
     peers) echo netpipe-openmpi iperf3 perftest sockperf ucx-utils ;;

@@ -41,6 +41,7 @@ class Target(enum.Enum):
     MPI_MATCHING = ("MPI: a match among 10,000 posted receives", "At most 2 of one among 10")
     MPI_RANKS = ("MPI: 32 ranks, all to all, through a cut",
                  "Right results, and at most 64 KiB for each peer")
+    PYTHON_BATCH = ("Python: 2,048 pages of 16 KiB in one batch", "At least 0.9 of C++'s speed")
     IDLE_CPU = ("Default engine thread, idle, 1,000 connections", "Under 1% of a core")
     IDLE_MEMORY = ("Memory per idle connection, standby included",
                    "At most 32 KiB, among 1,000; 32 RoCE connections fit an 8 MiB memlock limit")

@@ -30,6 +30,7 @@ sh_library(
     srcs = ["harness.sh"],
     visibility = [
         "//tests/libfabric:__pkg__",
+        "//tests/python:__pkg__",
         "//tests/preload/hosts:__pkg__",
         "//tools/bench/suite:__pkg__",
         "//tools/cli/stat:__pkg__",

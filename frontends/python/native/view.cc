@@ -1,0 +1,78 @@
+#include "frontends/python/native/view.h"
+
+#include <dlpack/dlpack.h>
+
+#include "base/bytes.h"
+
+namespace dts::python {
+namespace {
+
+// In Fortran's order, the other end would read the bytes as the transpose.
+constexpr const char* kNotContiguous = "the array is not contiguous, in C's order";
+
+}  // namespace
+
+View::View(py::handle object) {
+  if (PyObject_CheckBuffer(object.ptr()) != 0) {
+    take_buffer(object);
+  } else if (py::hasattr(object, "__dlpack__")) {
+    take_tensor(object);
+  } else {
+    throw py::type_error(std::string("dts needs a buffer or a DLPack tensor, not ") +
+                         Py_TYPE(object.ptr())->tp_name);
+  }
+}
+
+void View::take_buffer(py::handle object) {
+  const std::shared_ptr<Py_buffer> buffer(new Py_buffer{}, [](Py_buffer* held) {
+    PyBuffer_Release(held);
+    delete held;
+  });
+  if (PyObject_GetBuffer(object.ptr(), buffer.get(), PyBUF_INDIRECT) != 0) {
+    throw py::error_already_set();
+  }
+  if (PyBuffer_IsContiguous(buffer.get(), 'C') == 0) refuse(kNotContiguous);
+  // Asked apart, since NumPy has no format for some types that are plain bytes, such as dates.
+  if (py::getattr(py::getattr(object, "dtype", py::none()), "hasobject", py::none())
+          .is(py::bool_(true))) {
+    refuse("the array holds Python objects, which are only pointers");
+  }
+  owner_ = buffer;
+  bytes_ = {buffer->buf, static_cast<std::size_t>(buffer->len)};
+  is_writable_ = buffer->readonly == 0;
+}
+
+// Only writable tensors are exported in this version of DLPack. The capsule frees its tensor.
+void View::take_tensor(py::handle object) {
+  const int device = py::int_(py::tuple(object.attr("__dlpack_device__")())[0]);
+  if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost) {
+    refuse("the tensor is in device memory, and only host memory is supported", Errc::kUnsupported);
+  }
+  const auto capsule = std::make_shared<py::object>(object.attr("__dlpack__")());
+  const auto* managed =
+      static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule->ptr(), "dltensor"));
+  if (managed == nullptr) throw py::error_already_set();
+  const DLTensor& tensor = managed->dl_tensor;
+  std::int64_t count = 1;
+  bool has_gaps = false;
+  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
+    has_gaps |=
+        tensor.strides != nullptr && tensor.shape[axis] > 1 && tensor.strides[axis] != count;
+    count *= tensor.shape[axis];
+  }
+  if (has_gaps && count != 0) refuse(kNotContiguous);
+  owner_ = capsule;
+  bytes_ = {static_cast<const std::byte*>(tensor.data) + tensor.byte_offset,
+            static_cast<std::size_t>(count * tensor.dtype.bits * tensor.dtype.lanes + 7) / 8};
+  is_writable_ = true;
+}
+
+View View::part(std::size_t offset, std::size_t size) const {
+  if (!fits(offset, size, bytes_.size()))
+    refuse("a page lies beyond the array", Errc::kOutOfBounds);
+  View part = *this;
+  part.bytes_ = {bytes_.data() + offset, size};
+  return part;
+}
+
+}  // namespace dts::python
