@@ -84,7 +84,7 @@ def main() -> int:
         was_slow = time.monotonic() - began >= LIMIT_S
         if not passed and not run(suite, test, OVER_TCP, LIMIT_S)[0]:
             print(f"{test} {'times out' if was_slow else 'fails'}, and fails over tcp", flush=True)
-            counts["fail over tcp"] += 1
+            counts["time out, and fail over tcp" if was_slow else "fail over tcp too"] += 1
             continue
         if not passed and was_slow:
             passed, output = run(suite, test, OVER_DTS, PATIENT_LIMIT_S)
@@ -93,9 +93,11 @@ def main() -> int:
         if not passed:
             print(f"{test} fails over dts alone:", *output.splitlines()[-15:], sep="\n", flush=True)
     print(f"{suite.name}:", ", ".join(f"{count} {what}" for what, count in counts.items()))
-    # Some tests have one rank, or never talk across hosts. If few pass, the set-up is broken.
+    # Some tests have one rank, or never talk across hosts. If many fail over both, the set-up is
+    # broken or the host is too busy, and the run proves nothing.
     return (counts["failed"] != 0 or counts["of them had dts connections"] <= counts["passed"] * 0.8
-            or counts["fail over tcp"] > counts["passed"] / 4)
+            or counts["fail over tcp too"] > counts["passed"] / 10
+            or counts["time out, and fail over tcp"] > counts["passed"] / 40)
 
 
 if __name__ == "__main__":
