@@ -50,13 +50,21 @@ def read_lists(suite: Path) -> Iterator[Test]:
                            tuple(word[4:] for word in words if word.startswith("arg=")))
 
 
+def btl_variables(suite: Path, test: Test, wrapper: list[str]) -> list[str]:
+    """Rules out Open MPI's own TCP, so that nothing but libfabric can cross between the hosts."""
+    # Only version 5's one-sided calls need a btl, and btl/ofi sleeps for a second as it closes.
+    if suite.name != "openmpi5" or not test.program.startswith("rma/"):
+        return ["OMPI_MCA_btl=^tcp,openib,uct,ofi"]
+    # btl/ofi refuses libfabric's tcp provider, whose users therefore get Open MPI's own TCP.
+    if wrapper is OVER_TCP:
+        return ["OMPI_MCA_btl=self,sm,tcp", "OMPI_MCA_btl_tcp_if_include=eth0"]
+    return ["OMPI_MCA_btl=^tcp,openib,uct"]
+
+
 def run(suite: Path, test: Test, wrapper: list[str], limit_s: int) -> tuple[bool, str]:
     hosts = itertools.islice(itertools.cycle(sys.argv[2].split(",")), test.ranks)
     launcher = sys.argv[3:] + ([] if "-launcher" in sys.argv else ["--map-by", "node"])
-    # Open MPI's own TCP is ruled out, so that nothing but libfabric can cross between the hosts.
-    # Only version 5's one-sided calls need its btl/ofi, which sleeps for a second as it closes.
-    needs_btl = suite.name == "openmpi5" and test.program.startswith("rma/")
-    variables = ["env", "OMPI_MCA_btl=^tcp,openib,uct" + ("" if needs_btl else ",ofi")]
+    variables = ["env", *btl_variables(suite, test, wrapper)]
     # A process that outlives its launcher ends with the PID namespace. Each rank's libfabric would
     # read all of /proc/kallsyms, in search of support for GPUs.
     ended = subprocess.run(

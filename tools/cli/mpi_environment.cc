@@ -22,6 +22,9 @@ constexpr std::pair<const char*, const char*> kChoices[] = {
     {"OMPI_MCA_pml", "cm"},
     {"OMPI_MCA_mtl", "ofi"},
     {"OMPI_MCA_osc", "^ucx"},  // Admits Open MPI 4's pt2pt, which Debian excludes and 5 lacks.
+    // Open MPI 5's registration cache aborts a job that frees a window's memory before the window.
+    // The provider has a cache of its own.
+    {"OMPI_MCA_mpi_leave_pinned", "0"},
     {"MPIR_CVAR_CH4_NETMOD", "ofi"}};
 
 bool is_launcher(const std::string& program) {
