@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "dts/core/buffer_access.h"
 #include "frontends/asio/async_call.h"
+#include "frontends/blocking/await.h"
 #include "frontends/blocking/batch_call.h"
 
 namespace dts {
@@ -89,6 +90,13 @@ Callbacks::Cancel Callbacks::receive(Connection& connection, std::size_t bytes_m
   };
   return start(make_pending(*connection.engine_, connection.calls_, make), std::move(done),
                [](auto& self) { return std::move(self.own.message); });
+}
+
+Result<> Callbacks::put_back(Connection& connection, ConstBuffer bytes,
+                             std::optional<std::uint32_t> notice) {
+  return blocking::locked(*connection.engine_, [&] {
+    return connection.calls_->receives().put_back({bytes.data(), bytes.size()}, notice);
+  });
 }
 
 Callbacks::Cancel Callbacks::submit(Connection& connection, const Operation& operation,

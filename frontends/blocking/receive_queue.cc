@@ -1,6 +1,7 @@
 #include "frontends/blocking/receive_queue.h"
 
 #include <algorithm>
+#include <iterator>
 
 namespace dts::blocking {
 namespace {
@@ -68,6 +69,7 @@ void ReceiveQueue::take_over_receives(ReceiveCall& call) {
   const std::size_t count = session.withdraw_receives();
   call.keep_pending(count);
   std::vector<Message> begun(count);
+  own_.reserve(own_.size() + count);
   for (std::size_t i = 0; i < count; ++i) {
     Result<SharedBytes> bytes = allocate(session.matched_size(i));
     if (!bytes) throw std::bad_alloc();
@@ -76,7 +78,7 @@ void ReceiveQueue::take_over_receives(ReceiveCall& call) {
   for (std::size_t i = 0; i < count; ++i) {
     session.substitute_receive_buffer(i, {begun[i].data_.get(), session.matched_size(i)});
   }
-  if (count != 0) own_ = std::move(begun);
+  std::ranges::move(begun, std::back_inserter(own_));
 }
 
 void ReceiveQueue::watch(Watcher* watcher, std::size_t bytes_max) {
@@ -91,6 +93,19 @@ std::optional<Result<Message>> ReceiveQueue::take(std::size_t bytes_max) {
   std::optional<Result<Message>> taken = next(bytes_max);
   if (taken) watcher_ = nullptr;
   return taken;
+}
+
+Result<> ReceiveQueue::put_back(ByteView bytes, std::optional<std::uint32_t> notice) {
+  Result<SharedBytes> copy = allocate(bytes.size());
+  if (!copy) return copy_error(copy.error());
+  std::ranges::copy(bytes, copy->get());
+  Message& message = *own_.emplace(own_.begin());
+  message.data_ = std::move(*copy);
+  message.size_ = bytes.size();
+  message.notice_ = notice;
+  ++arrived_;
+  serve();
+  return {};
 }
 
 void ReceiveQueue::on_event(const Event& event) {
@@ -150,7 +165,7 @@ bool ReceiveQueue::serve_message(MessageCall& call) {
 }
 
 bool ReceiveQueue::serve_buffers(ReceiveCall& call) {
-  while (arrived_ != 0 && !call.is_complete()) copy_held(call);
+  while (arrived_ != 0 && call.pending().empty() && !call.is_complete()) copy_held(call);
   if (endpoint_.has_ended() && !call.is_complete()) {
     call.set_error(endpoint_.ending());
     call.drop_pending(Errc::kNotApplied);

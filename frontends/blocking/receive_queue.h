@@ -70,6 +70,10 @@ class ReceiveQueue {
   // Nothing if the next message has yet to arrive, or is for a call.
   std::optional<Result<Message>> take(std::size_t bytes_max);
 
+  // Makes a copy of a message that a call has received the next one again. A call whose receives
+  // are posted already keeps the messages that they get.
+  Result<> put_back(ByteView bytes, std::optional<std::uint32_t> notice);
+
   void on_event(const Event& event);  // kMessage or kNotice.
   // Also for kWritable and kClosed.
   void serve();
@@ -93,7 +97,7 @@ class ReceiveQueue {
   Endpoint& endpoint_;
   progress::List<ReceiveCall> calls_;
   // The engine's own receives, oldest first. The first `arrived_` are complete, and are held for
-  // the next calls. There is more than one only after a batch has been cancelled.
+  // the next calls. There is more than one only after a call has been cancelled.
   std::vector<Message> own_;
   std::size_t arrived_ = 0;
   bool own_may_be_idle_ = false;  // The last of them was posted before it had a message.

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,8 +22,7 @@ class Callbacks {
   template <typename T = void>
   using Done = std::function<void(Result<T>)>;
   // Makes the call time out now, if it still can, which may copy its buffers. It never runs
-  // `done` itself. Any thread may use
-  // it, while the engine lives.
+  // `done` itself. Any thread may use it, while the engine lives.
   using Cancel = std::function<void()>;
 
   struct Outcome {
@@ -41,6 +41,9 @@ class Callbacks {
   // `skip_empty` drops notices and messages of no bytes.
   static Cancel receive(Connection& connection, std::size_t bytes_max, bool skip_empty,
                         Done<Message> done);
+  // For a receive that was cancelled too late: a copy of its message becomes the next one.
+  static Result<> put_back(Connection& connection, ConstBuffer bytes,
+                           std::optional<std::uint32_t> notice);
   // Any operation but a receive or a close. A single buffer from a Region is used in place. Other
   // memory is not touched after this returns.
   static Cancel submit(Connection& connection, const Operation& operation, Done<Outcome> done);

@@ -273,11 +273,13 @@ class Asyncio(Pair):
                     self.a.flush()
                 task.cancel()
                 await asyncio.gather(task, return_exceptions=True)
-                if number % 4 < 2:
-                    into[:] = bytes(self.b.receive())
+                into[0] = 255
+                if number % 3 == 0:
+                    into[:] = bytes(self.b.receive(timeout=30))
+                elif number % 3 == 1:
+                    self.b.receive_into(into, timeout=30)
                 else:
-                    into[0] = 255
-                    self.b.receive_into(into)
+                    self.b.submit([Operation.receive(into)]).wait(30)
                 self.assertEqual(into[0], number)
 
         asyncio.run(run())

@@ -9,14 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from . import _native, errors, waiting
-from ._native import Message, Operation, RemoteSlice
+from . import _native, waiting
+from ._native import RECEIVE_BYTES_DEFAULT, Message, Operation, RemoteSlice
 from .batch import Batch, Result
 
 if TYPE_CHECKING:
     from ._native import Memory
-
-RECEIVE_BYTES_DEFAULT = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,6 @@ class Connection:
     def __init__(self, native: _native.Connection, regions: _native.Regions) -> None:
         self._native = native
         self._regions = regions
-        self._unread: collections.deque[Message] = collections.deque()  # Of abandoned receives.
         # A batch would be cancelled if nothing held it.
         self._batches: collections.deque[Batch] = collections.deque()
         self._batches_lock = threading.RLock()
@@ -57,17 +54,13 @@ class Connection:
                 bytes_max: int = RECEIVE_BYTES_DEFAULT) -> Message:
         """The next message or notice. Raises Closed after the last."""
         for seconds in waiting.turns(timeout):
-            message = self._take_unread(bytes_max)
-            if message is None:
-                message = self._native.receive(seconds, bytes_max)
+            message = self._native.receive(seconds, bytes_max)
             if message is not None:
                 return message
         raise AssertionError("turns() never ends")
 
     def receive_into(self, into: Memory, timeout: float | None = None) -> Result:
         waiting.check_timeout(timeout)
-        if self._unread:
-            return self._fill(into)
         with self._receiving(into) as batch:
             batch.wait(timeout)
         return batch.results()[0]
@@ -98,14 +91,11 @@ class Connection:
         await self._run_async(Operation.send(source))
 
     async def receive_async(self, bytes_max: int = RECEIVE_BYTES_DEFAULT) -> Message:
-        message = self._take_unread(bytes_max)
-        if message is not None:
-            return message
-        return await waiting.take_async(self._native.start_receive(bytes_max), self._unread.append)
+        return await waiting.take_async(
+            self._native.start_receive(bytes_max),
+            lambda late: self._native.put_back(late, len(late), late.notice))
 
     async def receive_into_async(self, into: Memory) -> Result:
-        if self._unread:
-            return self._fill(into)
         with self._receiving(into) as batch:
             await batch
         return batch.results()[0]
@@ -205,23 +195,8 @@ class Connection:
             result, = batch.results()
             if result.error is None:
                 size = result.size if result.notice is None else 0
-                self._unread.append(Message(_native.copy_of(into, size), result.notice))
+                self._native.put_back(into, size, result.notice)
             raise
-
-    def _take_unread(self, bytes_max: int) -> Message | None:
-        try:
-            message = self._unread.popleft()
-        except IndexError:
-            return None
-        if len(message) > bytes_max:
-            self._unread.appendleft(message)
-            raise errors.from_code(errors.TOO_SMALL)
-        return message
-
-    def _fill(self, into: Memory) -> Result:
-        _native.fill(into, self._unread[0])
-        message = self._unread.popleft()
-        return Result(None, len(message), 0, message.notice)
 
     def _hold(self, native: _native.Batch) -> Batch:
         batch = Batch(native)

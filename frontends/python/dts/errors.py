@@ -38,11 +38,11 @@ class ConfigError(Error):
 
 
 # The numbers of dts::Errc, which are stable.
-TOO_SMALL, TIMED_OUT, CLOSED = 6, 7, 64
+TIMED_OUT, CLOSED = 7, 64
 _CLASSES: dict[int, type[Error]] = {
     **dict.fromkeys((2, 3, 4), AccessError), **dict.fromkeys((1, 8), InvalidArgument),
     **dict.fromkeys((32, 33, *range(65, 96)), ConnectionFailed),
-    TOO_SMALL: TooSmall, TIMED_OUT: Timeout, CLOSED: Closed, 96: ConfigError}
+    6: TooSmall, TIMED_OUT: Timeout, CLOSED: Closed, 96: ConfigError}
 
 
 def from_code(code: int, message: bytes = b"") -> Error:

@@ -14,17 +14,6 @@ using py::literals::operator""_a;
 using Notice = std::optional<std::uint32_t>;
 using Pages = std::vector<std::uint64_t>;
 
-// Its bytes are a Message's, or a copy.
-struct HeldMessage {
-  HeldMessage(const Message& its) : message(its), notice(its.notice()) {}
-  HeldMessage(std::string bytes, Notice its_notice) : copy(std::move(bytes)), notice(its_notice) {}
-  std::string_view text() const { return copy.empty() ? message.text() : copy; }
-
-  Message message;
-  std::string copy;
-  Notice notice;
-};
-
 void raise_as_python(std::exception_ptr failure) {
   try {
     std::rethrow_exception(std::move(failure));
@@ -58,29 +47,15 @@ void define_values(py::module_& module) {
                         return RemoteSlice::decode(bytes_of(std::string_view(encoded))).value();
                       }));
 
-  py::class_<HeldMessage>(module, "Message", py::buffer_protocol(),
+  py::class_<Message>(module, "Message", py::buffer_protocol(),
                           "A read-only buffer. The notice of a write has no bytes.")
-      .def(py::init<std::string, Notice>())
-      .def_readonly("notice", &HeldMessage::notice)
-      .def("__bytes__", [](const HeldMessage& message) { return py::bytes(message.text()); })
-      .def("__len__", [](const HeldMessage& message) { return message.text().size(); })
-      .def_buffer([](const HeldMessage& message) {
+      .def_property_readonly("notice", &Message::notice)
+      .def("__bytes__", [](const Message& message) { return py::bytes(message.text()); })
+      .def("__len__", [](const Message& message) { return message.text().size(); })
+      .def_buffer([](const Message& message) {
         return py::buffer_info(reinterpret_cast<const std::uint8_t*>(message.text().data()),
                                std::ssize(message.text()));
       });
-
-  module.def("copy_of", [](py::handle memory, std::size_t size) {
-    const View view = View(memory).part(0, size);
-    return py::bytes(text_of({view.bytes().data(), size}));
-  });
-  module.def("fill", [](py::handle memory, const HeldMessage& message) {
-    const View view(memory);
-    view.require_writable();
-    if (view.bytes().size() < message.text().size()) {
-      refuse("the buffer is smaller than the message", Errc::kTooSmall);
-    }
-    std::ranges::copy(bytes_of(message.text()), const_cast<std::byte*>(view.bytes().data()));
-  });
 }
 
 HeldOperation into(const Operation& operation, py::handle memory) {
@@ -200,7 +175,7 @@ void define_connection(py::module_& module) {
            })
       .def("receive",
            [](Connection& self, double seconds,
-              std::size_t bytes_max) -> std::optional<HeldMessage> {
+              std::size_t bytes_max) -> std::optional<Message> {
              return unless_timed_out(
                  without_gil([&] { return self.receive(from_seconds(seconds), bytes_max); }));
            })
@@ -209,6 +184,11 @@ void define_connection(py::module_& module) {
              return std::make_unique<Pending<Message>>(Callbacks::engine(self), [&](auto done) {
                return Callbacks::receive(self, bytes_max, false, done);
              });
+           })
+      .def("put_back",
+           [](Connection& self, py::handle memory, std::size_t size, Notice notice) {
+             const View view = View(memory).part(0, size);
+             without_gil([&] { return Callbacks::put_back(self, view.bytes(), notice); }).value();
            })
       .def("start_close",
            [](Connection& self) {
@@ -272,12 +252,13 @@ void define_engine(py::module_& module) {
 PYBIND11_MODULE(_native, module) {
   py::register_local_exception_translator(raise_as_python);
   module.attr("VERSION") = DTS_VERSION;
+  module.attr("RECEIVE_BYTES_DEFAULT") = Connection::kReceiveBytesDefault;
   module.def("describe_code", [](std::uint8_t code) { return to_string(Errc{code}); });
   define_values(module);
   define_operations(module);
   define_connection(module);
   define_engine(module);
-  define_pending<Message, HeldMessage>(module, "PendingMessage");
+  define_pending<Message, Message>(module, "PendingMessage");
   define_pending<Connection, Connection>(module, "PendingConnection");
   define_pending<void, void>(module, "PendingClose");
 }
