@@ -266,7 +266,7 @@ void ProgressEngine::hand_over(Lock& lock) {
     if (!worker_->prepare_to_wait()) timer_.fire();
   } else if (async_calls_ != 0 && waiters_.empty()) {
     timer_.fire();
-  } else if (timer_.due() < now + delay / 4 || timer_.due() > now + 2 * delay) {
+  } else if (timer_.due() < now + delay / 4 || !timer_.is_soon(now, delay)) {
     timer_.set(now + delay);
     now = Clock::now();  // The caller was not away during that system call.
   }

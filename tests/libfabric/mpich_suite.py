@@ -87,6 +87,10 @@ def main() -> int:
         if not (suite / test.program).exists():
             counts["need a newer MPI"] += 1
             continue
+        # Open MPI 5 takes a remote lock for each of their millions of accumulates, over tcp too.
+        if suite.name == "openmpi5" and test.program.startswith("rma/atomic_get_"):
+            counts["left out for their length"] += 1
+            continue
         began = time.monotonic()
         passed, output = run(suite, test, OVER_DTS, LIMIT_S)
         was_slow = time.monotonic() - began >= LIMIT_S

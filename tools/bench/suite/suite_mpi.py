@@ -26,7 +26,7 @@ def compare(launcher: Launcher, place: str, names: Sequence[str], rounds: int,
 
     cases = {"latency": partial(launcher.netpipe, size=8, repeats=repeats),
              "bulk": partial(launcher.netpipe, size=MIB, repeats=max(repeats // 50, 3)),
-             "allreduce": partial(allreduce)}
+             "allreduce": allreduce}
     return alternate(rounds, {f"{place} {case}": {name: partial(run, name) for name in names}
                               for case, run in cases.items()})
 
