@@ -13,6 +13,7 @@ struct InterfaceAddress {
   std::string interface;
   Address address;
   unsigned prefix_bits = 0;
+  std::string rdma_port{};  // Such as "mlx5_0:1", where an RDMA transport has found the address.
 
   bool shares_subnet_with(const Address& other) const;
 };

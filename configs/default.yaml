@@ -5,6 +5,10 @@
 # TCP on the dialled address. two-nics.yaml shows how to name them.
 paths: []
 
+# The paths that carry large transfers together, such as [fast, fast2]. With auto, those are all RoCE
+# devices if there are no paths, and otherwise none.
+stripe: auto
+
 # With roce, a connection that cannot start on RoCE is refused instead of falling back.
 require: none
 

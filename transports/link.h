@@ -81,6 +81,10 @@ struct LinkCaps {
   // fence(kNow) has stopped it by the time it returns, so it may be destroyed without waiting for
   // on_fenced().
   bool fences_at_once = false;
+  int numa_node = -1;  // Of its NIC, if known.
+  // If a put can be done before it is in memory: a byte of the peer's. Once a get of it is done,
+  // all earlier puts are in memory.
+  std::optional<RemoteKey> readback{};
 };
 
 // Cumulative counts for a whole port. Only their rise means anything.

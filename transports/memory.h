@@ -20,6 +20,7 @@ struct Memory {
   std::size_t size = 0;
   Rights rights = Rights::kNone;
   bool relaxed_ordering = false;
+  int numa_node = -1;  // Nearest to it, if known.
   // Random and page-aligned. Peers address the region from here, so that a key that a device hands
   // out again cannot open a new region to the holder of a revoked one.
   std::uint64_t remote_base = 0;

@@ -12,6 +12,7 @@ constexpr std::uint8_t kHasKey = 1;
 constexpr std::uint8_t kDefaultPaths = 2;
 constexpr std::uint8_t kAtHandshake = 1;
 constexpr std::uint8_t kHasTrafficClass = 2;
+constexpr std::uint8_t kInStripe = 4;
 constexpr std::size_t kTextBytesMax = 512;
 constexpr std::uint8_t kTakesClosing = 1;
 constexpr std::uint8_t kTakesHeads = 2;
@@ -77,7 +78,8 @@ void put_path(ByteWriter& outer, const PathParams& path) {
               put_text(writer, path.name);
               writer.put(path.transport,
                          static_cast<std::uint8_t>((path.at_handshake ? kAtHandshake : 0) |
-                                                   (path.traffic_class ? kHasTrafficClass : 0)),
+                                                   (path.traffic_class ? kHasTrafficClass : 0) |
+                                                   (path.in_stripe ? kInStripe : 0)),
                          static_cast<std::uint8_t>(path.addresses.size()));
               for (const Address& address : path.addresses) put_address(writer, address);
               put_error(writer, path.problem);
@@ -92,6 +94,7 @@ bool get_path(ByteReader reader, PathParams& path) {
   path.name = get_text(reader);
   reader.get(path.transport, flags, count);
   path.at_handshake = (flags & kAtHandshake) != 0;
+  path.in_stripe = (flags & kInStripe) != 0;
   if (count > kAddressesMax) return false;
   for (; count > 0; --count) path.addresses.push_back(get_address(reader));
   path.problem = get_error(reader);

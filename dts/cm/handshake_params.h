@@ -32,6 +32,8 @@ struct PathParams {
   std::optional<std::uint8_t> traffic_class;
   // From the follower: a TCP port on the first address, where its listener also takes handshakes.
   std::uint16_t alternate_port = 0;
+  // From the leader: it would stripe over the path. From the follower: so would both.
+  bool in_stripe = false;
 };
 
 // A later offer or answer for one path, whose addresses may have come or changed since.

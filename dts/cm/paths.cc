@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "dts/cm/further_ports.h"
+#include "dts/config/stripe.h"
+
 namespace dts::runtime {
 namespace {
 
@@ -57,10 +60,14 @@ Address open_listen_port(ListenPorts& listen_ports, SessionParams& params) {
   return params.listen_port->address();
 }
 
+bool matches_by_transport(const WorkerResources& resources, const HandshakeParams& offer) {
+  return offer.default_paths || resources.config().paths.empty();
+}
+
 Result<const PathConfig*> match(const WorkerResources& resources, const HandshakeParams& offer,
                                 const PathParams& offered,
                                 std::vector<const PathConfig*>& unmatched) {
-  const bool by_transport = offer.default_paths || resources.config().paths.empty();
+  const bool by_transport = matches_by_transport(resources, offer);
   const auto found = std::ranges::find_if(unmatched, [&](const PathConfig* configured) {
     return by_transport ? configured->transport == offered.transport
                         : configured->name == offered.name;
@@ -119,7 +126,12 @@ Result<> listen_for_path(WorkerResources& resources, ListenPorts& listen_ports,
   }
   const auto own = locate(resources, path, params.local);
   if (!own) return own.error();
-  const std::vector<RankedPair> pairs = pair_up(*own, offered.addresses);
+  std::vector<RankedPair> pairs = pair_up(*own, offered.addresses);
+  if (path.needs_own_ports) {
+    remove_taken_ports(pairs, params.paths, path);
+    if (pairs.empty())
+      return Error{Errc::kConfig, "the accepting end has no further RoCE port for it"};
+  }
   if (pairs.empty()) {
     return path.with_selection_note(
         {Errc::kNoAddress, "the two ends have no addresses of one kind for it"});
@@ -147,6 +159,7 @@ Result<> listen_for_path(WorkerResources& resources, ListenPorts& listen_ports,
     }
   }
   path.listen_ports = std::move(opened);
+  path.best_pair = best;
   return {};
 }
 
@@ -156,7 +169,9 @@ Result<> finish_negotiation(const HandshakeParams& offer, const HandshakeParams&
   params.require = offer.require ? offer.require : welcome.require;
   for (std::size_t i = offer.paths.size(); i-- > 0;) {
     if (offer.paths[i].at_handshake && welcome.paths[i].at_handshake) params.handshake_path = i;
+    params.stripe[i] = offer.paths[i].in_stripe && welcome.paths[i].in_stripe;
   }
+  if (params.stripe.count() < 2) params.stripe.reset();
   if (std::ranges::none_of(params.paths, [&](const Path& path) {
         return path.possible() && may_start_on(params, path);
       })) {
@@ -199,7 +214,7 @@ PathParams offer_path(const WorkerResources& resources, const SessionParams& par
   if (offer.at_handshake) {
     path.offered = {{.address = params.local.with_port(0)}};
   } else if (auto own = locate(resources, path, params.local)) {
-    path.offered = std::move(*own);
+    path.offered = path.needs_own_ports ? one_for_each_port(std::move(*own)) : std::move(*own);
     path.offered.resize(std::min(path.offered.size(), kAddressesMax));
   } else {
     offer.problem = path.problem = own.error();
@@ -279,9 +294,22 @@ HandshakeParams make_offer(WorkerResources& resources, ListenPorts& listen_ports
                            SessionParams& params) {
   HandshakeParams offer = own_params(resources);
   offer.listen_port = open_listen_port(listen_ports, params);
-  for (const PathConfig& configured : resources.context().paths) {
-    Path& path = params.paths.emplace_back(path_for(configured, resources.context().config));
+  const ContextImpl& context = resources.context();
+  const auto add = [&](const PathConfig& configured, bool needs_own_ports) {
+    Path& path = params.paths.emplace_back(path_for(configured, context.config));
+    path.needs_own_ports = needs_own_ports;
     offer.paths.push_back(offer_path(resources, params, path));
+    offer.paths.back().in_stripe = config::is_in_stripe(context.config, configured);
+  };
+  for (const PathConfig& configured : context.paths) {
+    add(configured, false);
+    if (configured.transport != TransportKind::kRoce || context.further_roce_paths.empty())
+      continue;
+    const auto own = locate(resources, params.paths.back(), params.local);
+    const std::size_t ports = own ? one_for_each_port(*own).size() : 0;
+    for (std::size_t i = 0; i + 1 < ports && i < context.further_roce_paths.size(); ++i) {
+      add(context.further_roce_paths[i], true);
+    }
   }
   return offer;
 }
@@ -300,14 +328,24 @@ Result<HandshakeParams> answer_offer(WorkerResources& resources, ListenPorts& li
 
   std::vector<const PathConfig*> unmatched;
   for (const PathConfig& configured : resources.context().paths) unmatched.push_back(&configured);
+  for (const PathConfig& further : resources.context().further_roce_paths)
+    unmatched.push_back(&further);
+  bool has_roce = false;
   for (const PathParams& offered : offer.paths) {
     const auto configured = match(resources, offer, offered, unmatched);
     Path& path =
         params.paths.emplace_back(configured ? path_for(**configured, resources.context().config)
                                              : Path{offered.name, offered.transport});
     if (!configured) path.problem = configured.error();
+    if (configured && offered.transport == TransportKind::kRoce) {
+      path.needs_own_ports =
+          std::exchange(has_roce, true) && matches_by_transport(resources, offer);
+    }
     welcome.paths.push_back(
         answer_path(resources, listen_ports, params, offered, Offer::kFirst, path));
+    welcome.paths.back().in_stripe = offered.in_stripe && configured &&
+                                     path.problem.code != Errc::kConfig &&
+                                     config::is_in_stripe(resources.config(), **configured);
   }
   if (auto usable = finish_negotiation(offer, welcome, params); !usable) return usable.error();
   route_session(params);

@@ -11,6 +11,7 @@
 #include "dts/cm/listen_ports.h"
 #include "dts/cm/peer_cache.h"
 #include "dts/cm/worker_resources.h"
+#include "policy/path_index.h"
 
 namespace dts::runtime {
 
@@ -30,6 +31,10 @@ struct Path {
   std::uint64_t generation = 0;  // Of the newest dial.
   bool cut = false;              // A drill has cut the path, so no dial over it may succeed.
   std::string selection_note;    // Names the configured GID, if any, and the other choices.
+  // It was matched by its transport alone, behind another RoCE path. So it must find ports that no
+  // other path of the connection has.
+  bool needs_own_ports = false;
+  RankedPair best_pair{};  // On the follower: the addresses that it chose.
 
   bool possible() const { return !pairs.empty() || !listen_ports.empty() || at_handshake; }
   // A wrong `gid_index` looks just like an unreachable peer, so such an error must name the GID.
@@ -52,6 +57,7 @@ struct SessionParams {
   Alternates alternates;  // On the leader: the listener's other addresses.
   std::optional<TransportKind> require;
   std::vector<Path> paths;
+  policy::PathSet stripe;                     // Empty, or several paths.
   std::optional<std::size_t> handshake_path;  // The handshake's socket becomes this path's link.
 };
 

@@ -18,11 +18,13 @@ cc_library(
         "paths.cc",
         "preload.cc",
         "settings.cc",
+        "stripe.cc",
     ],
     hdrs = [
         "paths.h",
         "preload.h",
         "settings.h",
+        "stripe.h",
     ],
     deps = [
         ":yaml",

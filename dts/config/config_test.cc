@@ -1,6 +1,6 @@
 #include "dts/config.h"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <cstdlib>
 #include <fstream>
@@ -143,7 +143,7 @@ TEST(Config, ErrorsNameTheFileLineAndKey) {
   const std::string path = "paths:\n- name: a\n  transport: tcp\n";
   const std::pair<std::string, std::string> cases[] = {
       {"\nhartbeat: 1s", "f:2: hartbeat: unknown key; did you mean \"heartbeat\"?"},
-      {"colour: red", "f:1: colour: unknown key; expected one of paths, require,"},
+      {"colour: red", "f:1: colour: unknown key; expected one of paths, stripe,"},
       {"heartbeat: 1s\nHeartbeat: 2s", "f:2: heartbeat: duplicate key, first set on line 1"},
       {"paths:\n\t- name: a", "f:2: - name: indented with a tab"},
       {"heartbeat: 10", "f:1: heartbeat: \"10\" has no unit"},
@@ -282,6 +282,24 @@ TEST(Config, RocePinsAreReadAndChecked) {
   EXPECT_FALSE(parse("roce, carrier: ud"));
   const Config over_ud = parse("datagram, carrier: UD, mtu: 1024").value();
   EXPECT_EQ(Config::parse(show(over_ud))->paths.at(0).carrier, Carrier::kUd);
+}
+
+TEST(Config, AStripeNamesSeveralKnownPaths) {
+  const std::string paths = "paths: [{name: a, transport: tcp}, {name: b, transport: roce}]\n";
+  const auto stripe_of = [](const std::string& text) { return Config::parse(text).value().stripe; };
+  using Names = std::vector<std::string>;
+  EXPECT_EQ(stripe_of(paths + "stripe:\r\n  - b\r\n  - 'a '\r\n"), (Names{"b", "a"}));
+  EXPECT_EQ(stripe_of("stripe: [roce, roce2, tcp]"), (Names{"roce", "roce2", "tcp"}));
+  EXPECT_EQ(stripe_of("stripe: []"), Names());
+  EXPECT_EQ(stripe_of("stripe: Auto"), std::nullopt);
+  const auto error_of = [&](const char* text) {
+    return Config::parse(paths + text, "f").error().message;
+  };
+  EXPECT_EQ(error_of("stripe: [a, c]"),
+            "f:2: stripe[1]: no path is named \"c\"; the paths are a, b");
+  EXPECT_THAT(error_of("stripe: [a, a]"), testing::StartsWith("f:2: stripe[1]: duplicate"));
+  EXPECT_THAT(error_of("stripe: [a]"), testing::StartsWith("f:2: stripe: one path is no stripe"));
+  EXPECT_THAT(error_of("stripe: a, b"), testing::HasSubstr("list"));
 }
 
 TEST(Config, APortMayBeARange) {

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "dts/config/paths.h"
 #include "dts/config/preload.h"
+#include "dts/config/stripe.h"
 
 namespace dts::config {
 namespace {
@@ -105,6 +106,10 @@ std::vector<Setting> make_settings() {
       {"paths", "up to " + std::to_string(kPathsMax) + " paths",
        "The paths, in order of preference. None means RoCE, then TCP.", read_paths, check_paths,
        show_paths},
+      {"stripe", "auto, or a list of paths",
+       "The paths that carry large transfers together. `auto` is all RoCE devices if there are no "
+       "`paths`, and otherwise none.",
+       read_stripe, check_stripe, show_stripe},
       {"require", "none or a transport", "Refuse a connection that cannot start on this transport.",
        read_require, check_require, show_require},
       file("key_file", &Config::key_file, "A key that both ends must prove, from `dts keygen`."),

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/mappings.h"
+#include "base/numa.h"
 #include "base/out_of_memory.h"
 #include "dts/context/context_impl.h"
 #include "dts/core/buffer_access.h"
@@ -76,6 +77,7 @@ Result<Region> Context::register_region(Buffer memory, const RegionOptions& opti
     slot.memory.size = memory.size();
     slot.memory.rights = options.rights & Rights::kAll;
     slot.memory.relaxed_ordering = options.relaxed_ordering;
+    slot.memory.numa_node = impl_->uses_rdma() ? numa_node_of_memory(memory.data()) : -1;
     // Aligned to the largest page, and far from overflow.
     slot.memory.remote_base = runtime::random_u64() >> 32 << 30;
 

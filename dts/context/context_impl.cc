@@ -4,6 +4,7 @@
 
 #include "base/out_of_memory.h"
 #include "dts/config/paths.h"
+#include "dts/config/stripe.h"
 #include "transports/datagram/datagram.h"
 #include "transports/tcp/tcp.h"
 #include "transports/verbs/iwarp.h"
@@ -25,7 +26,10 @@ transport::PathSpec spec_of(const PathConfig& path) {
 }
 
 ContextImpl::ContextImpl(const Config& settings, const std::optional<Key>& shared_key)
-    : config(settings), paths(config::effective_paths(settings)), key(shared_key) {
+    : config(settings),
+      paths(config::effective_paths(settings)),
+      further_roce_paths(config::further_roce_paths(settings)),
+      key(shared_key) {
   const auto uses = [&](TransportKind kind) {
     return std::ranges::count(paths, kind, &PathConfig::transport) != 0;
   };

@@ -42,8 +42,13 @@ class ContextImpl {
     ack_delay = std::min<Duration>(config.detect_floor / 10, std::chrono::milliseconds(5));
   }
 
+  bool uses_rdma() const {
+    return transports.contains(TransportKind::kRoce) || transports.contains(TransportKind::kIwarp);
+  }
+
   Config config;
-  std::vector<PathConfig> paths;  // The config's, or the defaults.
+  std::vector<PathConfig> paths;               // The config's, or the defaults.
+  std::vector<PathConfig> further_roce_paths;  // Of the defaults, for a host that has the ports.
   std::optional<Key> key;
   Duration ack_delay{};
   RegionTable regions;

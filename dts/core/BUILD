@@ -1,7 +1,7 @@
 load("//tools/bazel:copts.bzl", "HOT_COPTS")
 
 SOURCES = glob(
-    ["*.cc"],
+    ["**/*.cc"],
     exclude = ["*_test.cc"],
 )
 
@@ -15,7 +15,7 @@ genrule(
 cc_library(
     name = "core",
     srcs = ["unit.cc"],
-    hdrs = glob(["*.h"]),
+    hdrs = glob(["**/*.h"]),
     textual_hdrs = SOURCES,
     copts = HOT_COPTS,
     visibility = ["//:core_and_above"],
@@ -23,6 +23,7 @@ cc_library(
         "//base",
         "//policy/detector",
         "//policy/selector",
+        "//policy/stripe",
         "//transports:frame_stream",
         "//transports:link",
     ],

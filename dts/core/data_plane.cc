@@ -21,13 +21,6 @@ ProtocolError deliver(ByteView header, Part& part,
   return decode(header, frame) ? (part.*handler)(frame, extra...) : kShort;
 }
 
-// The kernel moves a stream in packets of just under 64 KiB. A long chunk of a round size would
-// need one more for its last few bytes.
-std::size_t framed_chunk_bytes(std::size_t chunk_bytes, const transport::LinkCaps& caps) {
-  const bool is_long = std::min(chunk_bytes, caps.payload_bytes_max) >= (128 << 10);
-  return is_long ? chunk_bytes - chunk_bytes / 64 : chunk_bytes;
-}
-
 }  // namespace
 
 DataPlane::DataPlane(const Settings& settings, RegionLookup& regions, EventWriter events,
@@ -41,7 +34,7 @@ DataPlane::DataPlane(const Settings& settings, RegionLookup& regions, EventWrite
       requester_(queue_, inflight_, heads_),
       rendezvous_sender_(queue_, inflight_, heads_),
       matcher_(settings_.limits, events),
-      responder_(regions, matcher_, events.connection()) {
+      responder_({regions, events.connection()}, matcher_) {
   acks_.set_delay(settings.ack_delay);
 }
 
@@ -51,6 +44,15 @@ void DataPlane::set_peer(const Limits& peer) {
   heads_.set_peer(peer);
   responder_.set_peer(peer);
   acks_.set_limits(settings_.limits, peer);
+}
+
+Striper& DataPlane::enable_striping() {
+  striper_ = std::make_unique<Striper>(
+      RailSet::Parts{settings_, queue_, matcher_, responder_.regions(), now_}, inflight_);
+  requester_.set_striper(*striper_);
+  rendezvous_sender_.set_striper(*striper_);
+  matcher_.set_granter(striper_->rails());
+  return *striper_;
 }
 
 void DataPlane::set_link(transport::Link& link, const transport::LinkCaps& caps) {
@@ -78,7 +80,8 @@ bool DataPlane::on_transfers_done(std::size_t count) {
     if (closed()) return true;
   }
   // What has not left may have been waiting for these.
-  return !requester_.has_issued_all() || replies_due_ || freed_when_full_ != 0;
+  return !requester_.has_issued_all() || replies_due_ || freed_when_full_ != 0 ||
+         (striper_ && striper_->has_work());
 }
 
 bool DataPlane::take_whole_messages(ByteView& stream) {
@@ -103,6 +106,7 @@ ProtocolError DataPlane::on_header(ByteView header, std::size_t payload_size) {
     case FrameType::kReadData:
     case FrameType::kPayload:
     case FrameType::kHead:
+    case FrameType::kPull:
       // Set only here, since a result on a new link can arrive amid a payload on the old one.
       chunk_type_ = type;
       chunk_size_ = payload_size;
@@ -131,9 +135,6 @@ ProtocolError DataPlane::on_plain_frame(ByteView header) {
       return deliver(header, responder_, &Responder::on_flush);
     case FrameType::kResult:
       return deliver(header, queue_, &ReplayQueue::on_result);
-    case FrameType::kPull:
-      return buffers_released_ ? nullptr
-                               : deliver(header, rendezvous_sender_, &RendezvousSender::on_pull);
     case FrameType::kDecline:
       return deliver(header, heads_, &HeadSender::on_decline);
     case FrameType::kKeyAsk:
@@ -158,7 +159,8 @@ void DataPlane::substitute_buffer(Seq seq, Buffer substitute) {
   if (entry == nullptr || !entry->uses_buffer() || entry->size == 0) return;
   assert(substitute.size() >= entry->size);
   entry->local.assign(ConstBuffer(substitute.data(), entry->size));
-  inflight_.on_buffer_replaced(seq);
+  const std::uint32_t of_striper = striper_ ? striper_->on_buffer_replaced(seq) : 0;
+  inflight_.on_buffer_replaced(seq, entry->direct_out - of_striper);
 }
 
 std::size_t DataPlane::withdraw_receives() {
@@ -171,13 +173,15 @@ void DataPlane::release_buffers() {
   buffers_released_ = true;
   requester_.stop_before(queue_.first_with_buffer());
   rendezvous_sender_.clear();
+  if (striper_) striper_->drop_all();
   discard_if_released();
   matcher_.drop_receives();
 }
 
 void DataPlane::discard_if_released() {
   if (buffers_released_ &&
-      (chunk_type_ == FrameType::kReadData || chunk_type_ == FrameType::kPayload)) {
+      (chunk_type_ == FrameType::kReadData || chunk_type_ == FrameType::kPayload ||
+       chunk_type_ == FrameType::kPull)) {
     chunk_type_ = FrameType::kFill;
   }
 }
@@ -192,6 +196,11 @@ ProtocolError DataPlane::begin_chunk(ByteView header) {
       return deliver(header, *this, &DataPlane::begin_read_data);
     case FrameType::kHead:
       return deliver(header, *this, &DataPlane::begin_head);
+    case FrameType::kPull:
+      if (chunk_size_ != 0)
+        return deliver(header, rendezvous_sender_, &RendezvousSender::begin_pull, chunk_size_);
+      chunk_type_ = FrameType::kFill;
+      return deliver(header, rendezvous_sender_, &RendezvousSender::on_pull, ByteView());
     case FrameType::kFill:
       return nullptr;
     default: {
@@ -233,6 +242,8 @@ ByteSpan DataPlane::receive_buffer(std::size_t offset) {
       if (entry == nullptr || entry->done) return {};
       return entry->local.bytes_at(entry->confirmed + offset);
     }
+    case FrameType::kPull:
+      return rendezvous_sender_.grants_buffer(offset);
     case FrameType::kFill:
       return {};
     default:
@@ -254,6 +265,8 @@ ProtocolError DataPlane::on_payload() {
         queue_.confirm(*entry, entry->confirmed + static_cast<std::uint32_t>(chunk_size_));
       }
       return nullptr;
+    case FrameType::kPull:
+      return rendezvous_sender_.finish_pull(chunk_size_);
     case FrameType::kFill:
       return nullptr;
     default:
@@ -273,9 +286,9 @@ void DataPlane::advance() {
 
 bool DataPlane::pump() {
   quantum_.begin_turn();
-  bool ack_waits = false;
+  bool wants_turn = false;
   if (replies_due_) [[unlikely]] {
-    ack_waits = send_with_replies();
+    wants_turn = send_with_replies();
   } else {
     requester_.issue(quantum_);
     if (acks_.wants_ride(now_) && quantum_.used()) [[unlikely]]
@@ -283,7 +296,9 @@ bool DataPlane::pump() {
   }
   if (quantum_.used()) quantum_.link().flush();
   framed_bytes_ += quantum_.framed_bytes();
-  return quantum_.exhausted() || ack_waits;
+  if (striper_ && striper_->has_work()) [[unlikely]]
+    wants_turn |= striper_->pump(requester_.paused());
+  return quantum_.exhausted() || wants_turn;
 }
 
 // Returns whether an acknowledgement is being held back for the next turn.
@@ -369,6 +384,11 @@ TimePoint DataPlane::shrink_at_rest() {
   return kNever;
 }
 
+void DataPlane::forget_key(std::uint64_t region) {
+  requester_.forget_key(region);
+  if (striper_) striper_->forget_key(region);
+}
+
 void DataPlane::on_bye(const ByeFrame& bye) {
   // A wrong count changes nothing, and the session is ending anyway.
   if (bye.last_refused <= queue_.last_refused())
@@ -377,6 +397,7 @@ void DataPlane::on_bye(const ByeFrame& bye) {
 
 void DataPlane::end(bool clean, bool keep_messages) {
   inflight_.on_fenced();
+  if (striper_) striper_->clear();
   queue_.fail_all(peer_closed());
   matcher_.end(clean ? Errc::kClosed : Errc::kNotApplied, keep_messages);
   // kClosed may wait for messages to be received, so only this tells a full sender of the end.

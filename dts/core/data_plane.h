@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "dts/core/ack_pacer.h"
 #include "dts/core/frames.h"
@@ -14,6 +15,7 @@
 #include "dts/core/requester.h"
 #include "dts/core/responder.h"
 #include "dts/core/settings.h"
+#include "dts/core/stripe/striper.h"
 
 namespace dts::core {
 
@@ -38,6 +40,9 @@ class DataPlane {
 
   void set_peer(const Limits& peer);
   void set_ack_slack(Duration slack) { acks_.set_slack(slack); }
+  // Before any link joins. The caller tells the Striper of the links.
+  Striper& enable_striping();
+  Striper* striper() const { return striper_.get(); }  // Null unless that was called.
   // The link that pump() sends on from now on.
   void set_link(transport::Link& link, const transport::LinkCaps& caps);
 
@@ -81,6 +86,8 @@ class DataPlane {
   void substitute_receive_buffer(std::size_t index, Buffer substitute) {
     matcher_.substitute_buffer(index, substitute);
   }
+  // These two are for the rails that were granted buffers, and for the link that carried the data.
+  bool has_replaced_rail_grants() const { return matcher_.has_replaced_rail_grants(); }
   bool holds_replaced_buffers() const {
     return inflight_.holds_replaced_buffers() || matcher_.has_granted_replaced_buffers();
   }
@@ -93,7 +100,7 @@ class DataPlane {
   void release_buffers();
   ReplayQueue& queue() { return queue_; }
   const ReplayQueue& queue() const { return queue_; }
-  void forget_key(std::uint64_t region) { requester_.forget_key(region); }
+  void forget_key(std::uint64_t region);
 
   // A switch, once no older link can deliver: rewind(), then send_results() until it returns true,
   // then tell the peer ack(), then resume() with the peer's.
@@ -129,11 +136,20 @@ class DataPlane {
   std::uint64_t bytes_out() const { return inflight_.bytes_out() + requester_.framed_bytes_out(); }
   // Payload known to have crossed, either way.
   std::uint64_t bytes_moved() const {
-    return queue_.confirmed_bytes() + matcher_.bytes_arrived() + responder_.bytes_moved();
+    return queue_.confirmed_bytes() + matcher_.bytes_arrived() + responder_.bytes_moved() +
+           striped().served_bytes;
   }
+  std::uint64_t one_sided_bytes() const {
+    return inflight_.one_sided_bytes() + striped().one_sided_bytes;
+  }
+  Striper::Totals striped() const { return striper_ ? striper_->totals() : Striper::Totals(); }
   Counters counters() const {
-    return {queue_.completed(), inflight_.bytes_done(), framed_bytes_,
-            queue_.end() - 1,   queue_.first() - 1,     bytes_moved()};
+    return {queue_.completed(),
+            inflight_.bytes_done() + striped().direct_bytes,
+            framed_bytes_ + striped().framed_bytes,
+            queue_.end() - 1,
+            queue_.first() - 1,
+            bytes_moved()};
   }
 
  private:
@@ -157,6 +173,7 @@ class DataPlane {
   RendezvousSender rendezvous_sender_;
   ReceiveMatcher matcher_;
   Responder responder_;
+  std::unique_ptr<Striper> striper_;
 
   FrameType chunk_type_{};  // Of the frame whose payload is arriving; kFill to discard it.
   std::size_t chunk_size_ = 0;

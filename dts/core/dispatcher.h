@@ -27,6 +27,10 @@ class Session::Dispatcher final : public SessionLink {
 
  private:
   ProtocolError on_control(ByteView header);
+  ProtocolError on_rail_frame(ByteView header, std::size_t payload_size);
+  std::size_t take_rail_transfers(std::size_t count);
+  bool is_in_chunk() const { return rail != nullptr && rail->arriving != FrameType{}; }
+  bool takes_chunks() const { return state == State::kUp && !session_.ending(); }
   void note_frame();
   void after_data(bool wants_turn);
 

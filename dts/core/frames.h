@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <tuple>
+#include <type_traits>
 
 #include "base/bytes.h"
 #include "dts/error.h"
@@ -53,10 +54,23 @@ enum class FrameType : std::uint8_t {
   kWish = 42,
   kNote = 43,
   kRevoked = 44,
+  // Striping, on any link.
+  kRail = 48,
+  kRailFence = 49,
+  kRailFenced = 50,
+  kRailKeyAsk = 51,
+  kRailKey = 52,
+  kChunkWrite = 53,
+  kChunkRead = 54,
+  kChunkPayload = 55,
+  kChunkDone = 56,
 };
 
 inline FrameType type_of(ByteView header) { return static_cast<FrameType>(header[0]); }
 constexpr bool is_control(FrameType type) { return type >= FrameType::kPing; }
+constexpr bool is_for_rail(FrameType type) {
+  return type >= FrameType::kRail && type <= FrameType::kChunkDone;
+}
 
 // Bits of an operation's `flags`.
 inline constexpr std::uint8_t kLinked = 1;
@@ -176,6 +190,7 @@ struct ReadDataFrame {
   auto fields() { return std::tie(seq, offset); }
 };
 
+// If the session stripes, its payload is a list of grants.
 struct PullFrame {
   static constexpr FrameType kType = FrameType::kPull;
   Seq seq;
@@ -334,5 +349,24 @@ template <typename Frame>
 
 // What was wrong with a peer's frame, or null. Any such error ends the session.
 using ProtocolError = const char*;
+
+// Decodes a header and passes the frame to `handle`, which may return a ProtocolError.
+template <typename Frame, typename Handle>
+ProtocolError with_frame(ByteView header, Handle handle) {
+  Frame frame{};
+  if (!decode(header, frame)) return "a control frame that is too short";
+  if constexpr (std::is_void_v<decltype(handle(frame))>) {
+    handle(frame);
+    return nullptr;
+  } else {
+    return handle(frame);
+  }
+}
+
+// The statuses with which a target may refuse an operation.
+constexpr bool is_refusal(Errc status) {
+  return status == Errc::kInvalidArgument || status == Errc::kOutOfBounds ||
+         status == Errc::kAccessDenied || status == Errc::kRevoked;
+}
 
 }  // namespace dts::core

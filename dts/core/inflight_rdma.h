@@ -67,8 +67,8 @@ class InflightRdma {
   }
 
   // The operation has another buffer from now on, but the transfers that have started keep the old.
-  void on_buffer_replaced(Seq seq) {
-    std::uint32_t left = queue_.at(seq).direct_out;
+  // `left` is how many of them there are.
+  void on_buffer_replaced(Seq seq, std::uint32_t left) {
     if (left == 0) return;
     std::uint64_t next = records_.head();
     for (; left != 0 && next != records_.tail(); ++next) {

@@ -1,4 +1,4 @@
-// The peer's keys for its regions on the active link.
+// The peer's keys for its regions on one link.
 #pragma once
 
 #include <cstdint>
@@ -17,8 +17,9 @@ inline bool covers(const KeyFrame& key, const Target& at, std::uint64_t size) {
   return at.region == key.region && at.token == key.token;
 }
 
-// A put or get needs the peer's key for the region. This asks for a key at its first use and keeps
-// it until the next switch. Until a key comes, the Requester, which owns this, sends frames.
+// A put or get needs the peer's key for the region. This asks for a key at its first use, with the
+// frame `Ask`, and keeps it.
+template <typename Ask>
 class KeyCache {
  public:
   // Whether the peer's NIC will allow an access, which needs one right, with the key in last().
@@ -52,6 +53,11 @@ class KeyCache {
     return nullptr;
   }
 
+  // For a key on the same link that another cache has found.
+  void adopt(const KeyFrame& key) {
+    if (last_.region != key.region || last_.rights != key.rights) remember(key);
+  }
+
   // Keys belong to one link, and its device may have come back with new ones.
   void clear() { *this = {}; }
 
@@ -77,8 +83,14 @@ class KeyCache {
     if (found != keys_.end()) last_ = found->second;
     return found != keys_.end();
   }
+  static Ask ask_for(const Target& at) {
+    Ask frame;
+    frame.region = at.region;
+    frame.token = at.token;
+    return frame;
+  }
   void ask(const Target& at, SendQuantum& quantum, std::uint64_t mark = kAsked) {
-    if (asks_ == kKeyAsksMax || !quantum.send(KeyAskFrame{at.region, at.token})) return;
+    if (asks_ == kKeyAsksMax || !quantum.send(ask_for(at))) return;
     ++asks_;
     remember({.region = at.region, .token = at.token, .size = mark});
   }

@@ -40,6 +40,13 @@ class LinkSet {
     }
   }
 
+  // Whether `holds` is true of any link, up or not.
+  template <typename Holds>
+  bool any_of(Holds holds) const {
+    const auto test = [&](const auto& link) { return link && holds(*link); };
+    return std::ranges::any_of(up_, test) || std::ranges::any_of(fencing_, test);
+  }
+
   // The link of the present epoch, if it is still up.
   SessionLink* active() const { return active_; }
   void set_active(SessionLink& link) { active_ = &link; }
@@ -68,6 +75,13 @@ class LinkSet {
       if (link.get() == last_data_link_) last_data_link_ = nullptr;
       return true;
     });
+  }
+  // Makes the next reap() destroy those links, which stops them and may block.
+  template <typename Which>
+  void cut_fences_short(Which which) {
+    for (const auto& link : fencing_) {
+      if (which(*link)) link->state = SessionLink::State::kFenced;
+    }
   }
   std::size_t count_fencing() const { return fencing_.size(); }
   bool is_fencing_used_link() const {

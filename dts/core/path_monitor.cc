@@ -19,17 +19,25 @@ PathMonitor::PathMonitor(const Setup& setup, std::span<policy::SharedPathState* 
       now_(now),
       detector_(setup.detector, paths, setup.leads, now),
       selector_(setup.hold_down, paths, setup.seed) {
+  if (setup.stripe.any()) {
+    stripe_selector_ = std::make_unique<policy::StripeSelector>(setup.stripe, setup.hold_down);
+    detector_.expect_rails();
+  }
   // Only the leader moves the connection. The follower's selector just measures.
   if (!leads_) selector_.set_preference({policy::PathPreference::Kind::kStay});
 }
 
 void PathMonitor::on_up(SessionLink& link) {
-  if (!leads_ && wish_.serial != 0) link.pending.wish = wish_;
+  if (const WishFrame& own = leads_ ? leaders_wish_ : wish_; own.serial != 0)
+    link.pending.wish = own;
   detector_.on_up(link.index, now_);
   selector_.on_up(link.index);
 }
 
-void PathMonitor::on_down(PathIndex path) {
+void PathMonitor::on_down(PathIndex path, Errc why) {
+  const bool is_blameless =
+      why == Errc::kRemoteAccess || why == Errc::kAccessDenied || why == Errc::kAborted;
+  if (stripe_selector_ && !is_blameless) stripe_selector_->on_failed(path, now_);
   detector_.on_down(path);
   selector_.on_down(path);
 }
@@ -42,6 +50,8 @@ void PathMonitor::on_epoch(PathIndex path) {
 void PathMonitor::on_running(PathIndex path, Cause cause) {
   busy_since_ = kNever;
   selector_.on_running(path, cause, now_);
+  TimePoint unused = kNever;  // The session is checked again after a switch.
+  if (stripe_selector_) choose_rails(unused);
 }
 
 // This end's software never sees the peer's puts and gets, so the peer's pings tell of them.
@@ -60,18 +70,26 @@ void PathMonitor::on_marked(const SessionLink& link) {
   selector_.on_round(link.index, now_, now_ - link.mark_sent_at);
 }
 
-// The follower sends it on every link, so copies arrive late and out of order.
+// It is sent on every link, so copies arrive late and out of order.
 ProtocolError PathMonitor::on_wish(const WishFrame& frame) {
-  if (!leads_) return "WISH, which only a follower may";
-  if (frame.serial > wish_.serial) {
-    wish_ = frame;
-    selector_.set_preference(frame.preference);
+  if (!leads_ && !stripe_selector_) return "WISH, which only a follower may";
+  if (WishFrame& latest = leads_ ? wish_ : leaders_wish_; frame.serial > latest.serial) {
+    latest = frame;
+    leads_ ? follow(frame.preference) : stripe_selector_->set_preference(frame.preference);
   }
   return nullptr;
 }
 
+void PathMonitor::follow(const policy::PathPreference& preference) {
+  selector_.set_preference(preference);
+  if (!stripe_selector_) return;
+  stripe_selector_->set_preference(preference);
+  leaders_wish_ = {leaders_wish_.serial + 1, preference};
+  links_.for_each([this](SessionLink& link) { link.pending.wish = leaders_wish_; });
+}
+
 void PathMonitor::set_preference(const policy::PathPreference& preference) {
-  if (leads_) return selector_.set_preference(preference);
+  if (leads_) return follow(preference);
   wish_ = {wish_.serial + 1, preference};
   links_.for_each([this](SessionLink& link) { link.pending.wish = wish_; });
 }
@@ -88,22 +106,24 @@ policy::DetectorActions PathMonitor::detect(bool switching, bool running) {
                                                           : transport::CongestionCounters{};
   congestion_events_ = counters.congestion_events + counters.pauses;
 
-  policy::DetectorActions actions =
-      detector_.tick(now_, {.busy = busy,
-                            .busy_since = busy_since_,
-                            .bytes_out = running ? data_plane_.bytes_out() : 0,
-                            .bytes_moved = data_plane_.bytes_moved(),
-                            .peer_busy = peer_busy(),
-                            .nic_pauses = counters.pauses});
+  const std::uint64_t chunk_bytes_out =
+      active != nullptr && active->rail != nullptr ? active->rail->sender.bytes_out() : 0;
+  policy::DetectorActions actions = detector_.tick(
+      now_, {.busy = busy,
+             .busy_since = busy_since_,
+             .bytes_out = running ? data_plane_.bytes_out() + chunk_bytes_out : 0,
+             .bytes_moved = data_plane_.bytes_moved() - data_plane_.striped().bytes_elsewhere,
+             .peer_busy = peer_busy(),
+             .nic_pauses = counters.pauses});
   if (actions.expired || actions.paused_too_long) return actions;
+  if (stripe_selector_) check_rails(actions);
   if (actions.probe) {
     active->wire->probe();
     active->wire->flush();
   }
   links_.for_each([&](SessionLink& link) {
     if (actions.ping[link.index]) {
-      link.pending.ping =
-          PingFrame{static_cast<std::uint8_t>(busy), data_plane_.inflight().one_sided_bytes()};
+      link.pending.ping = PingFrame{static_cast<std::uint8_t>(busy), data_plane_.one_sided_bytes()};
       const bool follows_puts = &link == links_.last_data_link() && link.receiving;
       link.ping_proves = follows_puts ? data_plane_.queue().last_completed_write() : 0;
     }
@@ -115,6 +135,35 @@ policy::DetectorActions PathMonitor::detect(bool switching, bool running) {
   if (watching_load_ && !busy)
     actions.next = std::min(actions.next, now_ + detector_.timeout() / 2);
   return actions;
+}
+
+void PathMonitor::check_rails(policy::DetectorActions& actions) {
+  links_.for_each([&](const SessionLink& link) {
+    if (&link == links_.active()) return;
+    const ChunkSender& sender = link.rail->sender;
+    const bool busy = sender.bytes_out() != 0;
+    detector_.tick_rail(link.index, now_,
+                        {.busy = busy,
+                         .busy_since = std::min(sender.meter().busy_since(), now_),
+                         .bytes_out = sender.bytes_out(),
+                         .bytes_moved = sender.meter().total_bytes(),
+                         .nic_pauses = busy ? link.wire->congestion_counters().pauses : 0},
+                        actions);
+  });
+  choose_rails(actions.next);
+}
+
+void PathMonitor::choose_rails(TimePoint& next) {
+  if (links_.active() == nullptr) return;
+  policy::PathSet ready;
+  for (PathIndex path = 0; path < links_.path_count(); ++path)
+    ready[path] = detector_.ready(path, now_);
+  const policy::PathSet chosen =
+      stripe_selector_->choose(links_.active()->index, ready, now_, next);
+  data_plane_.striper()->rails().set_paths(chosen);
+  for (PathIndex path = 0; path < links_.path_count(); ++path) {
+    if (chosen[path]) selector_.on_striping(path);
+  }
 }
 
 void PathMonitor::ask_host(SessionLink& link) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -9,6 +10,7 @@
 #include "dts/core/link_set.h"
 #include "policy/detector/failure_detector.h"
 #include "policy/selector/path_selector.h"
+#include "policy/stripe/stripe_selector.h"
 
 namespace dts::core {
 
@@ -22,6 +24,7 @@ class PathMonitor {
     policy::HoldDown hold_down;
     bool leads = false;
     std::uint64_t seed = 0;  // For jitter.
+    policy::PathSet stripe;
   };
 
   // Each path's shared state must outlive it.
@@ -29,7 +32,7 @@ class PathMonitor {
               DataPlane& data_plane, const TimePoint& now);
 
   void on_up(SessionLink& link);
-  void on_down(PathIndex path);
+  void on_down(PathIndex path, Errc why);
   void on_epoch(PathIndex path);
   void on_running(PathIndex path, Cause cause);
 
@@ -72,6 +75,9 @@ class PathMonitor {
 
  private:
   void ask_host(SessionLink& link);
+  void follow(const policy::PathPreference& preference);
+  void check_rails(policy::DetectorActions& actions);
+  void choose_rails(TimePoint& next);
 
   bool leads_;
   LinkSet& links_;
@@ -79,7 +85,9 @@ class PathMonitor {
   const TimePoint& now_;
   policy::FailureDetector detector_;
   policy::PathSelector selector_;
-  WishFrame wish_{};  // The follower's latest.
+  std::unique_ptr<policy::StripeSelector> stripe_selector_;  // If the session stripes.
+  WishFrame wish_{};                                         // The follower's latest.
+  WishFrame leaders_wish_{};  // What the leader follows. Only a session that stripes needs it.
 
   TimePoint busy_since_ = kNever;
   bool watching_load_ = false;  // The detector's deadline allows for work being out.

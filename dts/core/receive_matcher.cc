@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "dts/core/batch.h"
+#include "dts/core/region_access.h"
 
 namespace dts::core {
 namespace {
@@ -227,6 +228,7 @@ ProtocolError ReceiveMatcher::add(const Item& item) {
     receive.filled = receive.chunk_end = receive.head = 0;
     receive.was_waiting = false;
     receive.granted = nullptr;
+    receive.rail_grant = {};
     if (receive.status != Errc::kOk) continue;
     if (items_.empty()) {
       if (end_status_ == Errc::kOk) break;
@@ -266,23 +268,65 @@ void ReceiveMatcher::send_pulls(SendQuantum& quantum) {
   for (; pulled_ < matched_; ++pulled_) {
     Receive& receive = receives_[pulled_];
     if (!receive.awaits_payload() || receive.head == receive.item.size) continue;
-    PullFrame pull{.seq = receive.item.seq,
-                   .offset = std::max(receive.filled, receive.head),
-                   .was_waiting = static_cast<std::uint8_t>(receive.was_waiting)};
-    // Only a buffer that peers may write anyway is opened to the sender's NIC.
-    const transport::Segment whole = receive.local.at(0);
-    if (whole.size >= receive.item.size && whole.memory != nullptr &&
-        allows(whole.memory->rights, Rights::kWrite)) {
-      if (const auto key = quantum.link().remote_key(*whole.memory)) {
-        pull.granted = 1;
-        pull.buffer = {key->address + static_cast<std::uint64_t>(whole.data - whole.memory->data),
-                       key->key};
-      }
-    }
-    if (!quantum.send(pull)) return;
-    receive.granted = pull.granted != 0 ? whole.data : nullptr;
+    if (!send_pull(receive, quantum)) return;
   }
   if (declined_ != 0 && quantum.send(DeclineFrame{declined_})) declined_ = 0;
+}
+
+bool ReceiveMatcher::send_pull(Receive& receive, SendQuantum& quantum) {
+  PullFrame pull{.seq = receive.item.seq,
+                 .offset = std::max(receive.filled, receive.head),
+                 .was_waiting = static_cast<std::uint8_t>(receive.was_waiting)};
+  const transport::Segment whole = receive.local.at(0, receive.item.size);
+  ByteView grants;
+  if (whole.size == receive.item.size) {
+    const auto key = grant(whole, quantum.link());
+    pull.granted = key ? 1 : 0;
+    pull.buffer = key.value_or(transport::RemoteKey());
+    // New grants would keep the links that hold a replaced buffer from ever being all stopped.
+    if (granter_ != nullptr && !has_replaced_rail_grants()) grants = granter_->grants_for(whole);
+  }
+  if (!quantum.send(pull, grants)) return false;
+  receive.granted = pull.granted != 0 || !grants.empty() ? whole.data : nullptr;
+  if (!grants.empty()) receive.rail_grant = Receive::RailGrant::kOfBuffer;
+  return true;
+}
+
+ReceiveMatcher::Receive* ReceiveMatcher::find_awaiting(Seq seq) {
+  for (std::size_t i = 0; i < matched_; ++i) {
+    if (receives_[i].awaits_payload() && receives_[i].item.seq == seq) return &receives_[i];
+  }
+  return nullptr;
+}
+
+bool ReceiveMatcher::expect_striped(Seq seq, std::uint32_t offset, std::size_t size) {
+  Receive* const receive = find_awaiting(seq);
+  if (receive == nullptr) return true;
+  if (!fits(offset, size, receive->item.size)) return false;
+  receive->chunk_end = std::max(receive->chunk_end, offset + static_cast<std::uint32_t>(size));
+  return true;
+}
+
+// The bytes go where puts would, so that PAYLOAD need not say how each has come.
+ByteSpan ReceiveMatcher::striped_buffer(Seq seq, std::size_t offset) {
+  const Receive* const receive = find_awaiting(seq);
+  if (receive == nullptr || offset >= receive->item.size) return {};
+  const std::size_t rest = receive->item.size - offset;
+  return receive->granted != nullptr ? ByteSpan(receive->granted + offset, rest)
+                                     : receive->local.bytes_at(offset, rest);
+}
+
+void ReceiveMatcher::forget_rail_grants() {
+  for (std::size_t i = 0; i < matched_; ++i) receives_[i].rail_grant = {};
+}
+
+bool ReceiveMatcher::has_replaced_rail_grants() const {
+  for (std::size_t i = 0; i < matched_; ++i) {
+    const Receive& receive = receives_[i];
+    if (receive.awaits_payload() && receive.rail_grant == Receive::RailGrant::kOfReplaced)
+      return true;
+  }
+  return false;
 }
 
 void ReceiveMatcher::pull_again() {
@@ -323,7 +367,7 @@ ProtocolError ReceiveMatcher::begin_chunk(std::uint64_t position, std::uint32_t 
                                           std::size_t size, std::uint32_t end) {
   Receive& receive = receives_.at(position);
   if (offset != receive.filled || !fits(offset, size, end)) return kOutOfPlace;
-  receive.chunk_end = offset + static_cast<std::uint32_t>(size);
+  receive.chunk_end = std::max(receive.chunk_end, offset + static_cast<std::uint32_t>(size));
   chunk_at_ = position;
   return nullptr;
 }
@@ -363,6 +407,9 @@ void ReceiveMatcher::substitute_buffer(std::size_t index, Buffer substitute) {
   const std::size_t arrived = receive.awaits_payload() ? receive.chunk_end : size;
   receive.local.copy_to({substitute.data(), arrived});
   receive.local.assign(ConstBuffer(substitute.data(), size));
+  if (receive.rail_grant != Receive::RailGrant::kNone) {
+    receive.rail_grant = Receive::RailGrant::kOfReplaced;
+  }
 }
 
 bool ReceiveMatcher::has_granted_replaced_buffers() const {

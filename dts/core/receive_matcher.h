@@ -18,7 +18,18 @@ namespace dts::core {
 // worker's thread.
 class ReceiveMatcher {
  public:
+  // Opens a receive's buffer to the peer on the links that may stripe its message.
+  class Granter {
+   public:
+    // Returns the payload for its PULL, which is good until the next call.
+    virtual ByteView grants_for(const transport::Segment& buffer) = 0;
+
+   protected:
+    ~Granter() = default;
+  };
+
   ReceiveMatcher(const Limits& limits, EventWriter events);
+  void set_granter(Granter& granter) { granter_ = &granter; }
 
   // Takes the leading receives, and returns how many: none if too many are posted. If memory runs
   // out it throws, and has taken none.
@@ -48,6 +59,12 @@ class ReceiveMatcher {
   ProtocolError begin_payload(const PayloadFrame& frame, std::size_t size);
   ByteSpan payload_receive_buffer(std::size_t offset);
   void finish_payload(std::size_t size);
+  // A striped message's chunks come in any order, and PAYLOAD then reports them as placed. A chunk
+  // that no receive awaits is discarded. The first returns false if it lies outside its message.
+  bool expect_striped(Seq seq, std::uint32_t offset, std::size_t size);
+  ByteSpan striped_buffer(Seq seq, std::size_t offset);
+  // Every link on which the Granter has opened a buffer has stopped.
+  void forget_rail_grants();
   // Starts an epoch: asks again for the bytes that have not arrived.
   void pull_again();
   // The link on which the peer was granted buffers has stopped.
@@ -69,6 +86,7 @@ class ReceiveMatcher {
   std::size_t matched_size(std::size_t index) const;
   void substitute_buffer(std::size_t index, Buffer substitute);
   bool has_granted_replaced_buffers() const;
+  bool has_replaced_rail_grants() const;
 
   // Forgets every receive, with no event, and touches their buffers no more. The payloads of large
   // messages must be kept away from it from now on.
@@ -96,11 +114,13 @@ class ReceiveMatcher {
     // Once matched.
     Item item;
     std::uint32_t filled = 0;
-    std::uint32_t chunk_end = 0;  // Of the last chunk that has begun to arrive.
+    std::uint32_t chunk_end = 0;  // Of the furthest chunk that has begun to arrive.
     std::uint32_t head = 0;       // The leading bytes that come with no PULL, in this epoch.
     bool was_waiting = false;     // When its large message was announced.
     // Where the peer's puts land in this epoch, if it was granted the buffer.
-    const std::byte* granted = nullptr;
+    std::byte* granted = nullptr;
+    // Unlike that grant, those on rails outlast an epoch.
+    enum class RailGrant : std::uint8_t { kNone, kOfBuffer, kOfReplaced } rail_grant{};
 
     bool has_replaced_grant() const { return granted != nullptr && granted != local.at(0).data; }
     bool awaits_payload() const {
@@ -129,11 +149,14 @@ class ReceiveMatcher {
   ProtocolError add(const Item& item);
   ProtocolError begin_chunk(std::uint64_t position, std::uint32_t offset, std::size_t size,
                             std::uint32_t end);
+  bool send_pull(Receive& receive, SendQuantum& quantum);
+  Receive* find_awaiting(Seq seq);
   void match();
   void complete();
 
   const Limits& limits_;
   EventWriter events_;
+  Granter* granter_ = nullptr;
   Ring<Item> items_;  // With no receive yet.
   ByteRing bodies_;
   std::size_t held_bytes_ = 0;

@@ -17,6 +17,8 @@ class RelaxedPuts {
   // A put into a region that keeps the order.
   void add_ordered(Seq seq) { newest_ordered_ = seq; }
 
+  Seq newest() const { return std::max(newest_, newest_ordered_); }
+
   // Whether a put of these bytes could overtake one that it overlaps.
   bool conflicts(const Target& at, std::uint64_t size, Seq received) const {
     if (newest_ordered_ > received) return true;

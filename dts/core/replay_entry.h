@@ -22,7 +22,7 @@ struct EntryHead {
   bool done = false;             // Its outcome is known, so it may complete in its turn.
   bool issued = false;           // Some of it has left, in any epoch.
   bool frames_only = false;      // The peer's NIC refused it, so the peer's software must decide.
-  bool padding = false;
+  bool striped = false;          // The Striper moves its bytes.
 
   // The head of a valid operation with no options that has not left yet. A small message is done
   // from the start, because the queue has a copy of it.
@@ -48,8 +48,8 @@ struct EntryHead {
 };
 
 struct EntryProgress {
-  std::uint32_t confirmed = 0;   // Leading bytes that need no replay.
-  std::uint32_t direct_out = 0;  // Puts and gets that still hold its buffer.
+  std::uint32_t confirmed = 0;   // Bytes that need no replay: the leading ones, unless striped.
+  std::uint32_t direct_out = 0;  // Puts and gets that still hold its buffer. The Striper is one.
 
   // With one store.
   void clear_progress() { std::memset(static_cast<void*>(this), 0, sizeof *this); }

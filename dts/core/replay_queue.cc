@@ -112,11 +112,6 @@ FilledMessages fill_messages(std::span<const Operation> operations, ReplayEntry*
   return {static_cast<std::size_t>(entry - first), place};
 }
 
-bool is_refusal(Errc status) {
-  return status == Errc::kInvalidArgument || status == Errc::kOutOfBounds ||
-         status == Errc::kAccessDenied || status == Errc::kRevoked;
-}
-
 }  // namespace
 
 ReplayQueue::ReplayQueue(const Settings& settings, EventWriter events)
@@ -219,14 +214,14 @@ Seq ReplayQueue::first_with_buffer() const {
 }
 
 bool ReplayQueue::distrust_puts(Seq received) {
-  received = std::max(received, received_);
+  received = std::max(received, proven());
   for (Seq seq = complete_next_; seq < end(); ++seq) {
     ReplayEntry& entry = at(seq);
     if (seq <= received || entry.kind != Kind::kWrite || entry.failed()) continue;
     entry.confirmed = 0;
     entry.done = false;
   }
-  return last_completed_write_ <= std::max(received, proven_);
+  return last_completed_write_ <= received;
 }
 
 // Drops the entries that have completed, and waited only for the peer to acknowledge them.

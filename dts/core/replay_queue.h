@@ -54,9 +54,10 @@ class ReplayQueue {
   Seq first_with_buffer() const;
 
   // A put is done when the peer's NIC has acknowledged it, which can be before it is in memory.
-  // Only a frame from the peer's software proves that it has been placed.
+  // Only a frame from the peer's software, or a get behind it, proves that it has been placed.
   Seq last_completed_write() const { return last_completed_write_; }
   void on_writes_proven(Seq seq) { proven_ = std::max(proven_, seq); }
+  Seq proven() const { return std::max(received_, proven_); }
   // The peer's device may have lost the puts after `received`, so pending writes start over.
   // Returns false if a write that has completed may be among them.
   [[nodiscard]] bool distrust_puts(Seq received);
@@ -64,6 +65,8 @@ class ReplayQueue {
   // `issued_end` is past the last operation that the peer can know of.
   ProtocolError on_ack(const AckFrame& ack, Seq issued_end);
   ProtocolError on_result(const ResultFrame& result);
+  // Ends an operation, and cancels those that are linked to it.
+  void fail(Seq seq, Errc status);
   // The first `bytes` of a write are in place, or those of a read have arrived.
   void confirm(ReplayEntry& entry, std::uint32_t bytes);
   // The link has finished `count` plain writes or reads from `seq` on, each in one transfer.
@@ -84,7 +87,6 @@ class ReplayQueue {
   std::uint64_t complete_run(std::span<const ReplayEntry> run);
   std::uint64_t confirm_each(std::span<ReplayEntry> run);
   void retire_received(Seq received);
-  void fail(Seq seq, Errc status);
 
   const Settings& settings_;
   EventWriter events_;

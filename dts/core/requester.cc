@@ -194,9 +194,36 @@ bool Requester::must_wait_for_reads(const ReplayEntry& entry) {
   return false;
 }
 
+[[gnu::noinline]] Requester::Striping Requester::try_striping(ReplayEntry& entry,
+                                                              SendQuantum& quantum) {
+  if (!needs_issue(entry)) return Striping::kNotStriped;
+  if (!entry.striped && !entry.issued && striper_->wants(cursor_) &&
+      !hand_to_striper(entry, quantum)) {
+    return Striping::kWait;
+  }
+  if (entry.striped && (entry.flags & kWithNotice) == 0) return Striping::kTaken;
+  // A striped write's own notice waits here too, and then leaves as that of any write that is done.
+  return striper_->has_open_write(cursor_) ? Striping::kWait : Striping::kNotStriped;
+}
+
+bool Requester::hand_to_striper(ReplayEntry& entry, SendQuantum& quantum) {
+  if (must_wait_for_reads(entry) || !may_go_direct()) return false;
+  if (relaxed_puts_.newest() > queue_.proven() && !striper_->prove_writes(cursor_ - 1))
+    return false;
+  const Rights needed = entry.kind == Kind::kRead ? Rights::kRead : Rights::kWrite;
+  const bool has_key = quantum.direct() && keys_.find(entry.at, entry.size, needed, quantum);
+  striper_->add(cursor_, has_key ? &keys_.last() : nullptr);
+  issued_end_ = std::max(issued_end_, cursor_ + 1);
+  return true;
+}
+
 // Each issue_ function returns whether the operation at the cursor has now left entirely. One that
 // sends a run first moves the cursor to the run's last operation.
 bool Requester::issue_next(ReplayEntry& entry, SendQuantum& quantum) {
+  if (striper_ != nullptr) [[unlikely]] {
+    const Striping striping = try_striping(entry, quantum);
+    if (striping != Striping::kNotStriped) return striping == Striping::kTaken;
+  }
   if (entry.is_plain(Kind::kWrite)) return issue_plain<Kind::kWrite>(entry, quantum);
   if (entry.is_plain(Kind::kMessage)) return issue_plain<Kind::kMessage>(entry, quantum);
   if (entry.is_plain(Kind::kRead)) return issue_plain<Kind::kRead>(entry, quantum);
@@ -240,7 +267,9 @@ bool Requester::issue_entry(ReplayEntry& entry, SendQuantum& quantum) {
 
 bool Requester::issue_large_message(ReplayEntry& entry, SendQuantum& quantum) {
   if (mode_ == Mode::kUndecided) {
-    const AnnounceFrame announce{cursor_, entry.flags, entry.size, heads_.size_for(entry, quantum)};
+    const bool stripes = striper_ != nullptr && striper_->wants_message(entry.size);
+    const AnnounceFrame announce{cursor_, entry.flags, entry.size,
+                                 stripes ? 0 : heads_.size_for(entry, quantum)};
     if (!credits_.allows(0) || !quantum.send(announce)) return false;
     credits_.charge(cursor_, 0);
     mark_issued(entry);

@@ -10,6 +10,7 @@
 #include "dts/core/relaxed_puts.h"
 #include "dts/core/replay_queue.h"
 #include "dts/core/send_quantum.h"
+#include "dts/core/stripe/striper.h"
 
 namespace dts::core {
 
@@ -26,6 +27,7 @@ class Requester {
       : queue_(queue), inflight_(inflight), heads_(heads) {}
 
   void set_limits(const Limits& own, const Limits& peer);
+  void set_striper(Striper& striper) { striper_ = &striper; }
 
   // Issues in order until something must wait or the quantum is exhausted.
   void issue(SendQuantum& quantum);
@@ -33,6 +35,7 @@ class Requester {
   void rewind();
   void shrink() { credits_.shrink(); }
   void pause(bool paused) { paused_ = paused; }
+  bool paused() const { return paused_; }
   // From now on, what is in the queue does not wait for the peer's application to make room. A
   // close in the queue has the same effect.
   void begin_closing() { closing_ = true; }
@@ -57,12 +60,16 @@ class Requester {
   // How the operation at the cursor travels. It is settled when its first byte leaves.
   enum class Mode : std::uint8_t { kUndecided, kFrames, kDirect };
 
+  enum class Striping : std::uint8_t { kTaken, kWait, kNotStriped };
+
   bool may_go_direct() const { return barrier_ <= queue_.received(); }
   bool announce_closing(SendQuantum& quantum);
   bool keeps_order(ReplayEntry& write, SendQuantum& quantum);
   bool needs_issue(const ReplayEntry& entry) const;
   bool must_wait_for_reads(const ReplayEntry& entry);
   bool linked_to_open_write();
+  Striping try_striping(ReplayEntry& entry, SendQuantum& quantum);
+  bool hand_to_striper(ReplayEntry& entry, SendQuantum& quantum);
   bool issue_next(ReplayEntry& entry, SendQuantum& quantum);
   template <ReplayEntry::Kind OfKind>
   bool issue_plain(ReplayEntry& entry, SendQuantum& quantum);
@@ -99,7 +106,8 @@ class Requester {
   InflightRdma& inflight_;
   HeadSender& heads_;
   Credits credits_;
-  KeyCache keys_;
+  KeyCache<KeyAskFrame> keys_;  // For the active link, until the next switch.
+  Striper* striper_ = nullptr;
 
   RelaxedPuts relaxed_puts_;
   // The credit after CLOSING, or 0 if the peer lacks that frame.

@@ -5,14 +5,6 @@
 
 namespace dts::core {
 
-Responder::Access Responder::access(const Target& at, std::uint64_t size, Rights needed) {
-  const transport::Memory* memory = regions_.find(at.region, at.token);
-  if (memory == nullptr) return {Errc::kRevoked, nullptr};
-  if (!allows(memory->rights, needed)) return {Errc::kAccessDenied, nullptr};
-  if (!fits(at.start, size, memory->size)) return {Errc::kOutOfBounds, nullptr};
-  return {Errc::kOk, memory->data + at.start};
-}
-
 // Whether to apply an operation. A link keeps order, so any frame also proves that every
 // earlier operation is finished, the direct ones that this software never sees included.
 bool Responder::admit(Seq seq, std::uint8_t flags) {
@@ -76,7 +68,7 @@ ProtocolError Responder::begin_write(const WriteFrame& frame, std::size_t payloa
 // The region is looked up for every piece, since it may be revoked between two polls.
 ByteSpan Responder::write_receive_buffer(std::size_t offset) {
   if (discarding_) return {};
-  const Access target = access(write_.at, write_.size, Rights::kWrite);
+  const Access target = regions_.open(write_.at, write_.size, Rights::kWrite);
   if (target.status != Errc::kOk) [[unlikely]] {
     discarding_ = true;
     reply(write_.seq, target.status, 0);
@@ -121,7 +113,7 @@ ProtocolError Responder::on_read(const ReadFrame& frame) {
 
 ProtocolError Responder::on_atomic(const AtomicFrame& frame) {
   if (!admit(frame.seq, frame.flags)) return nullptr;
-  Access target = access(frame.at, sizeof(std::uint64_t), Rights::kAtomic);
+  Access target = regions_.open(frame.at, sizeof(std::uint64_t), Rights::kAtomic);
   if (reinterpret_cast<std::uintptr_t>(target.data) % sizeof(std::uint64_t) != 0) {
     target.status = Errc::kInvalidArgument;
   }
@@ -159,38 +151,19 @@ bool Responder::send_results(SendQuantum& quantum) {
   return true;
 }
 
-KeyFrame Responder::key_for(const KeyAskFrame& ask, transport::Link& link) {
-  KeyFrame key{.region = ask.region, .token = ask.token};
-  const transport::Memory* memory = regions_.find(ask.region, ask.token);
-  if (memory == nullptr) return key;
-  // Read first, since a registration may finish between the two.
-  const bool registering = memory->keys_to_come.load() != 0;
-  const auto base = link.remote_key(*memory);
-  if (!base) {
-    if (registering) key.rights = kKeyLater;
-    return key;
-  }
-  regions_.on_key_given(ask.region, connection_);
-  key = {ask.region, ask.token, memory->size, memory->rights, *base};
-  if (memory->relaxed_ordering && allows(key.rights, Rights::kWrite)) {
-    key.rights = (key.rights & (Rights::kRead | Rights::kAtomic)) | kRelaxedWrite;
-  }
-  return key;
-}
-
 void Responder::send_keys(SendQuantum& quantum) {
   for (; !revoked_.empty(); revoked_.pop()) {
     if (!quantum.send(revoked_.front())) return;
   }
   for (; !key_asks_.empty(); key_asks_.pop()) {
-    if (!quantum.send(key_for(key_asks_.front(), quantum.link()))) return;
+    if (!quantum.send(regions_.key_for(key_asks_.front(), quantum.link()))) return;
   }
 }
 
 void Responder::send_read_data(SendQuantum& quantum) {
   while (!reads_.empty() && !quantum.exhausted()) {
     ReadFrame& read = reads_.front();
-    const Access source = access(read.at, read.size, Rights::kRead);
+    const Access source = regions_.open(read.at, read.size, Rights::kRead);
     if (source.status != Errc::kOk) [[unlikely]] {
       // Not kept with the results: after a switch the peer simply asks again.
       if (!quantum.send(ResultFrame{read.seq, source.status, 0})) return;

@@ -7,6 +7,7 @@
 #include "dts/core/frames.h"
 #include "dts/core/ports.h"
 #include "dts/core/receive_matcher.h"
+#include "dts/core/region_access.h"
 #include "dts/core/send_quantum.h"
 #include "dts/core/settings.h"
 
@@ -17,8 +18,9 @@ namespace dts::core {
 // it. A DataPlane owns it, on its worker's thread.
 class Responder {
  public:
-  Responder(RegionLookup& regions, ReceiveMatcher& matcher, ConnectionId connection)
-      : regions_(regions), matcher_(matcher), connection_(connection) {}
+  Responder(RegionAccess regions, ReceiveMatcher& matcher) : regions_(regions), matcher_(matcher) {}
+
+  const RegionAccess& regions() const { return regions_; }
 
   void set_peer(const Limits& peer) { peer_depth_ = peer.depth; }
 
@@ -68,13 +70,8 @@ class Responder {
   void rewind();
 
  private:
-  struct Access {
-    Errc status;
-    std::byte* data;
-  };
+  using Access = RegionAccess::Access;
 
-  Access access(const Target& at, std::uint64_t size, Rights needed);
-  KeyFrame key_for(const KeyAskFrame& ask, transport::Link& link);
   bool admit(Seq seq, std::uint8_t flags);
   void finish(Seq seq) {
     received_ = seq;
@@ -82,9 +79,8 @@ class Responder {
   }
   void reply(Seq seq, Errc status, std::uint64_t value);
 
-  RegionLookup& regions_;
+  RegionAccess regions_;
   ReceiveMatcher& matcher_;
-  ConnectionId connection_;
   std::uint32_t peer_depth_ = 0;
 
   Seq received_ = 0;

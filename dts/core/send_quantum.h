@@ -9,6 +9,13 @@
 
 namespace dts::core {
 
+// The kernel moves a stream in packets of just under 64 KiB. A long chunk of a round size would
+// need one more for its last few bytes.
+inline std::size_t framed_chunk_bytes(std::size_t chunk_bytes, const transport::LinkCaps& caps) {
+  const bool is_long = std::min(chunk_bytes, caps.payload_bytes_max) >= (128 << 10);
+  return is_long ? chunk_bytes - chunk_bytes / 64 : chunk_bytes;
+}
+
 // Everything that a DataPlane sends passes through this, which counts it. A turn ends after about
 // one chunk of framed payload, so that the worker's other connections get theirs.
 class SendQuantum {

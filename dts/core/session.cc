@@ -106,6 +106,8 @@ bool Session::run() try {
     supervise();
   data_plane_.review_replies();
   pump();
+  if (striper() != nullptr && !striper()->idle()) [[unlikely]]
+    striper()->start_clocks();
   return supervised;
 } catch (const std::bad_alloc&) {
   fail_out_of_memory();
@@ -223,28 +225,44 @@ void Session::watch_replaced_buffers(bool held_before) {
   schedule_check();
 }
 
+bool Session::holds_replaced_buffers(const SessionLink& link) const {
+  if (&link == links_.last_data_link() && data_plane_.holds_replaced_buffers()) return true;
+  return link.rail != nullptr &&
+         (link.rail->sender.holds_replaced_buffers() ||
+          (link.rail->was_granted && data_plane_.has_replaced_rail_grants()));
+}
+
 // Only a fence stops transfers that have started, or the puts of a peer that was granted a buffer.
 void Session::stop_holder_if_late() {
-  SessionLink* const holder = links_.last_data_link();
-  if (!holds_replaced_buffers() || holder == nullptr || holder->state != SessionLink::State::kUp) {
+  if ((watchers_ & kReplacedBuffers) == 0) return;
+  const auto can_be_stopped = [this](const SessionLink& link) {
+    return link.state == SessionLink::State::kUp && holds_replaced_buffers(link);
+  };
+  if (!links_.any_of(can_be_stopped)) {
     set_watcher(kReplacedBuffers, holds_replaced_buffers());
     stop_holder_at_ = kNever;
   } else if (stop_holder_at_ == kNever) {
     stop_holder_at_ = now_ + detection_timeout();
   } else if (now_ >= stop_holder_at_) {
-    // As with a refused access, the path is not at fault.
-    if (holder == active()) switch_.on_failed(*holder, Errc::kAccessDenied);
-    drop(*holder, {Errc::kAborted, "it held the buffer of a call that gave up"});
+    links_.for_each([&](SessionLink& holder) {
+      if (!can_be_stopped(holder)) return;
+      // As with a refused access, the path is not at fault.
+      if (&holder == active()) switch_.on_failed(holder, Errc::kAccessDenied);
+      drop(holder, {Errc::kAborted, "it held the buffer of a call that gave up"});
+    });
     stop_holder_at_ = kNever;
   }
 }
 
 // Links and switches.
 
-void Session::on_handshake(const Limits& peer, std::span<policy::SharedPathState* const> paths) {
+void Session::on_handshake(const Limits& peer, std::span<policy::SharedPathState* const> paths,
+                           policy::PathSet stripe) {
   data_plane_.set_peer(peer);
-  monitor_.emplace(PathMonitor::Setup{setup_.detector, setup_.hold_down, setup_.leads, setup_.seed},
-                   paths, links_, data_plane_, now_);
+  if (stripe.any()) data_plane_.enable_striping();
+  monitor_.emplace(
+      PathMonitor::Setup{setup_.detector, setup_.hold_down, setup_.leads, setup_.seed, stripe},
+      paths, links_, data_plane_, now_);
   links_.set_path_count(paths.size());
   if (life_ == Life::kHandshake) life_ = Life::kOpen;
   schedule_check();
@@ -256,7 +274,10 @@ void Session::join(PathIndex path, std::unique_ptr<transport::Link>&& link) {
   if (SessionLink* old = links_.find(path)) {
     drop(*old, {Errc::kPathFailed, "the peer has dialled it again"});
   }
-  monitor_->on_up(links_.add(std::make_unique<Dispatcher>(*this, path, std::move(link))));
+  if (striper() != nullptr) striper()->rails().reserve(path, link->caps());
+  SessionLink& added = links_.add(std::make_unique<Dispatcher>(*this, path, std::move(link)));
+  if (striper() != nullptr) striper()->rails().on_up(added);
+  monitor_->on_up(added);
   schedule_check();
 }
 
@@ -268,18 +289,20 @@ void Session::reap() {
   links_.reap(now_, [this](const SessionLink& link) {
     if (link.state == SessionLink::State::kFenced) {
       switch_.on_fenced(link);
-    } else if (link.used) {
+    } else if (link.used || link.rail != nullptr) {
       // Nothing may be replayed while a late packet can land.
       end(timed_out("a failed device could not be stopped within ",
                     setup_.detector.session_timeout));
     }
     if (&link == links_.last_data_link()) data_plane_.on_fenced();
+    if (link.rail != nullptr) striper()->on_gone(*link.rail);
   });
 }
 
 void Session::drop(SessionLink& link, const Error& why) {
   switch_.on_dropped(link, why.code);
-  monitor_->on_down(link.index);
+  monitor_->on_down(link.index, why.code);
+  if (link.rail != nullptr) striper()->rails().on_down(*link.rail);
   fence(link, FenceWhen::kNow);
   owner_.on_link_down(link.index, why);
   schedule_check();
@@ -299,6 +322,7 @@ void Session::on_resumed(Cause cause, bool moved) {
   // connection as reported although the application never got kConnected.
   events_.queue().room_for(1);
   const bool was_suspended = std::exchange(suspended_, false);
+  if (striper() != nullptr) striper()->set_active(active()->rail);
   monitor_->on_running(active()->index, cause);
   owner_.on_running(active()->index, cause);
   if (!std::exchange(connected_, true)) {
@@ -353,10 +377,15 @@ void Session::begin_closing() {
 
 void Session::release_buffers() {
   // A fence would let the link go on with its transfers for a moment. Destroying it does not.
-  if (SessionLink* holder = data_plane_.inflight().idle() ? nullptr : links_.last_data_link()) {
-    if (holder->state == SessionLink::State::kUp)
-      drop(*holder, {Errc::kAborted, "it held buffers"});
-    holder->state = SessionLink::State::kFenced;
+  const auto holds_buffers = [this](const SessionLink& link) {
+    return (&link == links_.last_data_link() && !data_plane_.inflight().idle()) ||
+           (link.rail != nullptr && link.rail->sender.has_transfers());
+  };
+  if (links_.any_of(holds_buffers)) {
+    links_.for_each([&](SessionLink& link) {
+      if (holds_buffers(link)) drop(link, {Errc::kAborted, "it held buffers"});
+    });
+    links_.cut_fences_short(holds_buffers);
     reap();
     schedule_check();
   }

@@ -65,7 +65,9 @@ class Session final : private SwitchProtocol::Owner {
 
   // Links may join after this, and the leader then starts on one of them. Each path's shared state
   // must outlive the session.
-  void on_handshake(const Limits& peer, std::span<policy::SharedPathState* const> paths);
+  // Both ends must give the same `stripe`, which is empty or has several paths.
+  void on_handshake(const Limits& peer, std::span<policy::SharedPathState* const> paths,
+                    policy::PathSet stripe = {});
   // Replaces any earlier link of that path. If memory runs out, the caller keeps `link`.
   void join(PathIndex path, std::unique_ptr<transport::Link>&& link);
   // Lets `change` put a decorator around a link that is up, or take one off.
@@ -116,7 +118,9 @@ class Session final : private SwitchProtocol::Owner {
   void substitute_receive_buffer(std::size_t index, Buffer substitute);
   // Whether a link or the peer's NIC can still touch a buffer that was replaced. A link that can
   // after one detection timeout is stopped. The owner is woken when this turns false.
-  bool holds_replaced_buffers() const { return data_plane_.holds_replaced_buffers(); }
+  bool holds_replaced_buffers() const {
+    return links_.any_of([this](const SessionLink& link) { return holds_replaced_buffers(link); });
+  }
 
   // As post(), but the operation leaves with the next post or run, and so may share its doorbell.
   Result<std::size_t> post_corked(const Operation& operation);
@@ -169,6 +173,17 @@ class Session final : private SwitchProtocol::Owner {
   bool congested() const { return monitor_ && monitor_->selector().congested(); }
   Condition condition() const;
   double bytes_per_s() const { return monitor_ ? monitor_->selector().bytes_per_s(now_) : 0; }
+  // These three are as in PathInfo.
+  bool is_striping_over(PathIndex path) const {
+    const policy::PathSet paths = striper() ? striper()->rails().paths() : policy::PathSet();
+    return paths.count() > 1 && paths[path] && has_link(path);
+  }
+  double share_of(PathIndex path) const {
+    return striper() ? striper()->shares().share(path, now_) : 0;
+  }
+  std::uint64_t striped_bytes(PathIndex path) const {
+    return striper() ? striper()->shares().total_bytes(path) : 0;
+  }
   Counters counters() const { return data_plane_.counters(); }
   // These two are as in PathMonitor.
   std::uint64_t bytes_moved() const { return monitor_ ? monitor_->bytes_moved() : 0; }
@@ -188,6 +203,9 @@ class Session final : private SwitchProtocol::Owner {
   void set_watcher(Watcher watcher, bool watches) {
     watchers_ = watches ? watchers_ | watcher : watchers_ & ~watcher;
   }
+
+  Striper* striper() const { return data_plane_.striper(); }
+  bool holds_replaced_buffers(const SessionLink& link) const;
 
   Duration silence(PathIndex path) const override { return detector().silence(path, now_); }
   Duration detection_timeout() const override { return detector().timeout(); }
@@ -234,7 +252,7 @@ class Session final : private SwitchProtocol::Owner {
   bool keep_messages_ = true;  // Those that had arrived can be received after the end.
   std::uint32_t left_unconfirmed_ = 0;
   TimePoint deadline_ = kNever;
-  TimePoint stop_holder_at_ = kNever;  // The link that holds replaced buffers.
+  TimePoint stop_holder_at_ = kNever;  // The links that hold replaced buffers.
   Error error_;
 };
 

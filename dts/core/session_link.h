@@ -16,6 +16,8 @@ namespace dts::core {
 using policy::Cause;
 using policy::PathIndex;
 
+struct Rail;
+
 // A path that is dialled again gets a new SessionLink, so a late report from the old link cannot be
 // taken for one from the new. A LinkSet owns it, on its worker's thread. The Session derives from
 // it the class that receives the link's reports.
@@ -55,6 +57,7 @@ struct SessionLink : transport::LinkHandler {
   PathIndex index;
   std::unique_ptr<transport::Link> wire;
   transport::LinkCaps caps;
+  Rail* rail = nullptr;  // If the session stripes.
   State state = State::kUp;
   bool used = false;        // Named by an epoch, and not drained since.
   bool receiving = false;   // The peer's data may arrive on it.

@@ -29,6 +29,10 @@ struct Settings {
   // Of large messages, how much is copied ahead of any PULL on a link that has puts.
   std::size_t head_bytes_max = 64 << 10;
   Duration ack_delay{};  // As AckPacer::set_delay().
+
+  std::size_t stripe_chunk_bytes_min() const { return std::max<std::size_t>(chunk_bytes / 16, 1); }
+  std::size_t striped_message_bytes_min() const { return chunk_bytes; }
+  std::size_t striped_stretch_bytes_min() const { return 2 * chunk_bytes; }
 };
 
 // The credit that a message, announcement or notice takes, on top of any payload.

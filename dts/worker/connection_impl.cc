@@ -70,7 +70,8 @@ void ConnectionImpl::begin(Result<SessionParams> session_params,
   table_.sessions[*session_id_] = &path_manager_;
   session_.on_handshake(
       session_params_.peer_limits,
-      peer_group_entry_.emplace(table_.peer_groups, session_params_, session_).shared_states());
+      peer_group_entry_.emplace(table_.peer_groups, session_params_, session_).shared_states(),
+      session_params_.stripe);
   path_manager_.start(std::move(handshake_link), start_limit_.left());
   if (!connector_ || !connector_->has_dialled()) path_manager_.check_peer_port(table_.port_checks);
   if (!leads_) {

@@ -143,6 +143,9 @@ ConnectionInfo SwitchHistory::describe(const SessionParams& params,
   for (std::size_t index = 0; index < params.paths.size(); ++index) {
     const Path& path = params.paths[index];
     PathInfo& described = info.paths.emplace_back(PathInfo{path.name, path.transport});
+    described.is_striping = session.is_striping_over(index);
+    described.share = session.share_of(index);
+    described.striped_bytes = session.striped_bytes(index);
     if (!session.has_link(index)) {
       described.problem = path.problem;
       continue;

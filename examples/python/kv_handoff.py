@@ -46,7 +46,7 @@ def decode(engine: dts.Engine, cache: bytearray, region: dts.Region, address: st
 def prefill(engine: dts.Engine, cache: bytearray, address: str, prompts: int) -> None:
     peer = engine.connect(address)
     target = dts.RemoteSlice.decode(peer.receive())
-    path = ""
+    paths = ""
     for prompt in range(prompts):
         pages = random.sample(range(POOL_PAGES), PROMPT_PAGES)
         for index, page in enumerate(pages):
@@ -54,8 +54,9 @@ def prefill(engine: dts.Engine, cache: bytearray, address: str, prompts: int) ->
         to_pages = json.loads(bytes(peer.receive()))
         peer.submit_page_writes(cache, target, PAGE_BYTES, pages, to_pages).wait()
         peer.send(b"ready")
-        if path != (path := peer.info().path):
-            print(f"prompt {prompt} went over {path}", flush=True)
+        info = peer.info()
+        if paths != (paths := " and ".join(info.shares) or info.path):
+            print(f"prompt {prompt} went over {paths}", flush=True)
 
 
 def main(role: str, address: str, prompts: str = str(sys.maxsize)) -> None:

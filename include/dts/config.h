@@ -79,6 +79,9 @@ struct Config {
   std::size_t connections_max = 16384;
 
   Duration pause_timeout{};  // Zero is no limit.
+  // The paths that carry large transfers together. Unset, those are all RoCE devices if there are
+  // no `paths`, and otherwise none.
+  std::optional<std::vector<std::string>> stripe{};
 
   // Errors name the file, the line and the key. `origin` stands for the file's name.
   static Result<Config> parse(std::string_view yaml, std::string_view origin = "<config>");

@@ -35,6 +35,9 @@ struct PathInfo {
   Error problem;                          // Why it is down.
   std::chrono::nanoseconds round_trip{};  // Smoothed; zero until measured.
   std::string details;  // What was chosen for it: for RoCE the device, GID, MTU and traffic class.
+  bool is_striping = false;  // It carries large transfers together with other paths.
+  double share = 0;          // From 0 to 1: of what this end has striped in about the last second.
+  std::uint64_t striped_bytes = 0;  // All that this end has striped over it.
 };
 
 struct SwitchRecord {

@@ -108,7 +108,8 @@ PathSet BlackholeDetector::run_round(TimePoint now, std::span<const PathLiveness
   for (PathIndex index = 0; index < paths.size(); ++index) {
     const PathLiveness& path = paths[index];
     if (!path.up || index == active) continue;
-    if (!best && path.pong_at > first_round_at_) best = index;
+    // The pong of a path that carries chunks is queued behind them, and may come last.
+    if (!best && std::max(path.pong_at, path.rail_progress_at) > first_round_at_) best = index;
     // Only a ping of this round shows that the peer was still running after the round began.
     if (path.answered_ping_at >= round_at_) {
       answered_at = std::min(answered_at, path.pong_at);

@@ -20,6 +20,7 @@ FailureDetector::FailureDetector(const DetectorSettings& settings,
 
 void FailureDetector::on_up(PathIndex path, TimePoint now) {
   paths_[path] = {.shared = paths_[path].shared, .up = true, .alive_at = now};
+  if (!rails_.empty()) rails_[path] = Rail(settings_.floor);
   replace_at_ = now;
 }
 
@@ -40,6 +41,12 @@ void FailureDetector::on_active(PathIndex path, TimePoint now) {
   rdma_progress_at_ = {};
   blackhole_.cancel();
   timeouts_.on_path_changed();
+}
+
+void FailureDetector::on_rail_progress(PathIndex path, TimePoint now) {
+  if (active_ == path) return on_progress(path, now);
+  paths_[path].mark_alive(now);
+  peer_heard_at_ = paths_[path].rail_progress_at = now;
 }
 
 void FailureDetector::on_pong(PathIndex index, TimePoint now, bool peer_has_rdma_progress) {
@@ -105,7 +112,7 @@ void FailureDetector::check_active(TimePoint now, const Load& load, DetectorActi
   const PathLiveness& active = paths_[*active_];
   const Duration own_pause = now - std::min(now, tick_due_);
   const Duration pause = std::max(own_pause, blackhole_.peer_pause(peer_alive_at_, now));
-  if (pause >= kPauseMin) timeouts_.on_host_pause(pause, now, *active.shared);
+  if (pause >= kPauseMin) on_host_pause(pause, now);
   if (!active.awaits_answer()) blackhole_.cancel();
   // The load does not change the timeouts during probe rounds, since a dead path's queue only
   // grows.
@@ -116,6 +123,30 @@ void FailureDetector::check_active(TimePoint now, const Load& load, DetectorActi
   for (PathIndex index = 0; index < paths_.size(); ++index) {
     if (to_ask[index]) ask(index, now, actions);
   }
+}
+
+void FailureDetector::on_host_pause(Duration pause, TimePoint now) {
+  timeouts_.on_host_pause(pause, now, *paths_[active_.value()].shared);
+  for (PathIndex index = 0; index < rails_.size(); ++index) {
+    rails_[index].timeouts.on_host_pause(pause, now, *paths_[index].shared);
+  }
+}
+
+void FailureDetector::tick_rail(PathIndex index, TimePoint now, const Load& load,
+                                DetectorActions& actions) {
+  auto& [timeouts, blackhole] = rails_[index];
+  const PathLiveness& rail = paths_[index];
+  timeouts.on_nic_pauses(load.nic_pauses, now);
+  if (!load.busy || !rail.awaits_answer()) blackhole.cancel();
+  if (blackhole.idle()) timeouts.update(now, load, rail.round_trips, *rail.shared);
+  if (!load.busy) return;
+  DetectorActions verdict;
+  const PathSet to_ask = blackhole.tick(now, load, paths_, index, timeouts, verdict);
+  for (PathIndex other = 0; other < paths_.size(); ++other) {
+    if (to_ask[other]) ask(other, now, actions);
+  }
+  if (verdict.switch_to) actions.drop.set(index);
+  tick_due_ = actions.next = std::min(actions.next, verdict.next);
 }
 
 // Names the most preferred path that is ready or, if none is, the most preferred that is up.

@@ -43,6 +43,8 @@ class FailureDetector {
     paths_[path].mark_alive(now);
     peer_heard_at_ = rdma_progress_at_ = now;
   }
+  // The same, on a link that need not be the active one.
+  void on_rail_progress(PathIndex path, TimePoint now);
   // `peer_has_rdma_progress` is the result of has_rdma_progress() at the peer, which the pong
   // carries.
   void on_pong(PathIndex path, TimePoint now, bool peer_has_rdma_progress = false);
@@ -58,6 +60,12 @@ class FailureDetector {
   // Report everything that has arrived first. Call this at DetectorActions::next, after a pong or a
   // change of paths, and when the connection becomes busy.
   DetectorActions tick(TimePoint now, const Load& load);
+
+  // For a connection that stripes, before any path is up.
+  void expect_rails() { rails_.resize(paths_.size(), Rail(settings_.floor)); }
+  // After tick(), for each path that is up and not active. `load` is this end's chunks on it. While
+  // it has any, it is judged as quickly as the active path, and is put in `drop` if it is dead.
+  void tick_rail(PathIndex path, TimePoint now, const Load& load, DetectorActions& actions);
 
   // Whether this end's one-sided transfers have lately shown the active path to work both ways. The
   // peer must be told, because it cannot see them and its probes may be queued behind them.
@@ -80,6 +88,14 @@ class FailureDetector {
   Duration timeout() const { return timeouts_.timeout(); }
 
  private:
+  struct Rail {
+    explicit Rail(Duration floor) : timeouts(floor) {}
+
+    TimeoutEstimator timeouts;
+    BlackholeDetector blackhole{false};
+  };
+
+  void on_host_pause(Duration pause, TimePoint now);
   void discount_own_pause(TimePoint now);
   void check_active(TimePoint now, const Load& load, DetectorActions& actions);
   void replace_active(TimePoint now, DetectorActions& actions);
@@ -93,6 +109,7 @@ class FailureDetector {
   BlackholeDetector blackhole_;
 
   std::vector<PathLiveness> paths_;
+  std::vector<Rail> rails_;  // By path, or empty.
   std::optional<PathIndex> active_;
   TimePoint replace_at_{};  // With no active path, when to name a replacement again.
   TimePoint tick_due_ = kNever;

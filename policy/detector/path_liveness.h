@@ -19,6 +19,7 @@ struct PathLiveness {
   TimePoint asked_at{};                 // Zero if the path is to be asked at once.
   TimePoint unanswered_since = kNever;  // When it was first asked after its last sign of life.
   TimePoint suspected_at = kNever;      // See BlackholeDetector::check_standby().
+  TimePoint rail_progress_at{};         // A chunk was last confirmed while it was not active.
 
   TimePoint ping_at = kNever;  // When the outstanding ping was sent.
   TimePoint pong_at{};

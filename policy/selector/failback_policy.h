@@ -28,6 +28,7 @@ class FailbackPolicy {
   // The path failed, was congested, or was not available when the connection started.
   void on_left(PathIndex path, TimePoint now);
   void on_entered(PathIndex path, TimePoint now);
+  void waive_rate_test(PathIndex path) { paths_[path].rate_unverified = false; }
   // A round, other than one of a bandwidth measurement, was answered after `elapsed`.
   void on_round(PathIndex path, bool is_active, Duration elapsed, TimePoint now);
 

@@ -41,6 +41,8 @@ class PathSelector {
   void on_running(PathIndex path, Cause cause, TimePoint now);
   // The peer answered a round's MARK. `tail` is the time since the MARK left.
   void on_round(PathIndex path, TimePoint now, Duration tail);
+  // The path carries chunks, and gets few if it is slow. Filler on it would only hold them up.
+  void on_striping(PathIndex path) { failback_.waive_rate_test(path); }
   void set_preference(const PathPreference& preference) { preference_ = preference; }
 
   // Call this while data flows: at SelectorActions::next, after the calls above, and often under

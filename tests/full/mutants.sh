@@ -15,10 +15,10 @@ fi
 work=$(mktemp -d -t dts-mutants.XXXXXX)
 trap 'rm -rf "$work"' EXIT
 sources=(base/{error,pages}.cc transports/frame_stream.cc tests/sim/*.cc)
-for source in dts/core/*.cc policy/*/*.cc transports/datagram/engine/*.cc; do
+for source in dts/core/{,stripe/}*.cc policy/*/*.cc transports/datagram/engine/*.cc; do
   [[ $source == *_test.cc ]] || sources+=("$source")
 done
-headers=({base,include/dts,dts/core,policy{,/*},transports{,/datagram/engine},tests/sim}/*.h)
+headers=({base,include/dts,dts/core{,/stripe},policy{,/*},transports{,/datagram/engine},tests/sim}/*.h)
 cp --parents "${sources[@]}" "${headers[@]}" "$work"
 cd "$work"
 

@@ -29,7 +29,9 @@ enum class Move : std::uint8_t {
 class FrameRig {
  public:
   explicit FrameRig(Input input)
-      : input_(input), setup_(input_.take()), end_((setup_ & 1) != 0, (setup_ & 8) != 0) {
+      : input_(input),
+        setup_(input_.take()),
+        end_((setup_ & 1) != 0, (setup_ & 8) != 0, (setup_ & 16) != 0) {
     end_.session.set_observed((setup_ & 4) != 0);
     for (std::size_t path = 0; path < SessionEnd::kPaths; ++path) join(path);
     if ((setup_ & 1) != 0) end_.session.start(0);

@@ -109,7 +109,7 @@ class SessionEnd final : core::SessionOwner, core::RegionLookup {
       .head_bytes_max = 80};
 
   // Unless `peer_takes_heads`, its peer is of the first release.
-  explicit SessionEnd(bool leads, bool peer_takes_heads = false)
+  explicit SessionEnd(bool leads, bool peer_takes_heads = false, bool stripes = false)
       : session({.settings = kSettings, .leads = leads}, *this, *this,
                 core::EventWriter(events, ConnectionId{1}), now) {
     for (const std::uint64_t region : {kWritable, kReadOnly}) {
@@ -124,7 +124,7 @@ class SessionEnd final : core::SessionOwner, core::RegionLookup {
     for (std::size_t path = 0; path < kPaths; ++path) (each[path] = &shared[path])->members = 1;
     core::Limits peer = kSettings.limits;
     peer.takes_heads = peer_takes_heads;
-    session.on_handshake(peer, each);
+    session.on_handshake(peer, each, stripes ? 0b011 : 0);
   }
 
   static RemoteSlice slice(std::uint64_t region) {

@@ -28,6 +28,7 @@ cc_library(
     "fairness_test",
     "handshake_test",
     "iwarp_test",
+    "stripe_test",
 ]]
 
 cc_test(

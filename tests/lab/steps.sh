@@ -4,8 +4,9 @@
 # shellcheck source=tools/lab/guest/cycles.sh
 source tools/lab/guest/cycles.sh
 
+# roce_is_up [NUMBER]
 roce_is_up() {
-  local port=/sys/class/infiniband/rxe0/ports/1
+  local port=/sys/class/infiniband/rxe${1:-0}/ports/1
   file_has "$port/state" ACTIVE && grep -qs "0000:ffff:" "$port"/gids/[0-3]
 }
 
@@ -17,6 +18,11 @@ renew_roce() {
   wait_for 20 roce_is_up
 }
 
+add_second_roce() {
+  rdma link add rxe1 type rxe netdev eth1
+  wait_for 20 roce_is_up 1
+}
+
 reset_guest() {
   local link
   stop_server KILL
@@ -25,7 +31,8 @@ reset_guest() {
     clear_netem "$link"
     ip link set "$link" up
   done
-  # A case that wants siw0 makes it. Others put a RoCE device on its link, or count on there being none.
+  # A case that wants siw0 or rxe1 makes it. Others count on eth1 having no device.
+  [[ ! -e /sys/class/infiniband/rxe1 ]] || rdma link delete rxe1
   remove_iwarp
   renew_roce
   wrap=()

@@ -1,6 +1,6 @@
 package(default_testonly = True)
 
-# The simulated paths. Only the trace looks into their frames.
+# The simulated paths. Only the trace and the coverage look into their frames.
 cc_library(
     name = "network",
     srcs = [
@@ -82,6 +82,7 @@ cc_test(
         "puppet.h",
         "steering_test.cc",
         "story.h",
+        "stripe_test.cc",
     ],
     deps = [
         ":world",

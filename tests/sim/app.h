@@ -65,7 +65,8 @@ class App {
   };
 
   Block& make_block(std::size_t size, std::size_t pieces, bool registered) {
-    return all_blocks_.emplace_back(size, pieces, registered, network_.random());
+    return all_blocks_.emplace_back(size, pieces, registered, host_.setup().numa_node,
+                                    network_.random());
   }
   Buffer replace(Block*& block, std::size_t size);
   void take_buffers_back();

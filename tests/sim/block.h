@@ -23,10 +23,11 @@ inline bool holds_only(ByteView bytes, std::byte value) {
 // Its pieces lie backwards in memory, so that treating them as one range shows.
 class Block {
  public:
-  Block(std::size_t size, std::size_t pieces, bool registered, Random& random)
+  Block(std::size_t size, std::size_t pieces, bool registered, int numa_node, Random& random)
       : bytes_(size, kScribble) {
     memory_.data = bytes_.data();
     memory_.size = size;
+    memory_.numa_node = numa_node;
     memory_.rights = Rights::kAll;
     for (std::size_t left = size; pieces > 0; --pieces) {
       const std::size_t piece = pieces == 1 ? left : random.between(0, left);

@@ -39,6 +39,11 @@ enum class Seen : std::uint8_t {
   kRun,
   kFramesInPlace,
   kFrameTakenWhole,
+  kSeveralRails,
+  kRailLost,
+  kFramedChunk,
+  kFramedMessageChunk,
+  kRailGrant,
 };
 
 inline constexpr std::array kSeenNames = {
@@ -73,8 +78,13 @@ inline constexpr std::array kSeenNames = {
     "runs of puts or gets",
     "frames written in place",
     "frames taken whole",
+    "chunks on several rails",
+    "rails lost with chunks out",
+    "chunks of writes as frames",
+    "chunks of messages as frames",
+    "receives granted on rails",
 };
-static_assert(kSeenNames.size() == static_cast<std::size_t>(Seen::kFrameTakenWhole) + 1);
+static_assert(kSeenNames.size() == static_cast<std::size_t>(Seen::kRailGrant) + 1);
 
 struct Coverage {
   std::array<std::uint64_t, kSeenNames.size()> counts{};

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "dts/core/frames.h"
 #include "tests/sim/trace.h"
 #include "tests/sim/violation.h"
 #include "transports/frame_stream.h"
@@ -18,8 +19,16 @@ using transport::Segment;
 
 // A key holds its wire's number, so that one from another path is recognised.
 constexpr unsigned kGrantBits = 16;
+constexpr std::uint32_t kReadbackKey = UINT32_MAX;
 
 std::size_t digest_of(ByteView bytes) { return std::hash<std::string_view>()(text_of(bytes)); }
+
+void note_striping(Coverage& coverage, core::FrameType type, bool has_payload) {
+  if (type == core::FrameType::kRailFence) coverage.note(Seen::kRailLost);
+  if (type == core::FrameType::kChunkWrite) coverage.note(Seen::kFramedChunk);
+  if (type == core::FrameType::kChunkPayload) coverage.note(Seen::kFramedMessageChunk);
+  if (type == core::FrameType::kPull && has_payload) coverage.note(Seen::kRailGrant);
+}
 
 }  // namespace
 
@@ -34,7 +43,9 @@ transport::LinkCaps Endpoint::caps() const {
   return {.payload_bytes_max = transport::kPayloadBytesMin,
           .direct = rdma,
           .polled = rdma,
-          .fences_at_once = !rdma && shape_.fence_time == Duration()};
+          .fences_at_once = !rdma && shape_.fence_time == Duration(),
+          .numa_node = shape_.numa_node,
+          .readback = rdma ? std::optional(RemoteKey{0, kReadbackKey}) : std::nullopt};
 }
 
 bool Endpoint::usable() const {
@@ -59,6 +70,7 @@ void Endpoint::enqueue(ByteView header, ByteView payload) {
           "a frame that no path takes");
   if (tracing()) note("sends " + describe_frame(header, payload.size()));
   ++route_.frames_sent;
+  note_striping(network_.coverage(), core::type_of(header), !payload.empty());
   buffered_bytes_ += header.size() + payload.size();
   const std::size_t payload_size = payload.size();
   do {
@@ -306,6 +318,8 @@ void Endpoint::take_data(const Packet& packet) {
 }
 
 std::byte* Endpoint::reach(RemoteKey remote, std::size_t size, Rights needed) {
+  if (remote.key == kReadbackKey)
+    return size == 1 && needed == Rights::kRead ? &readback_ : nullptr;
   const std::size_t index = remote.key ^ wire_ << kGrantBits;
   const transport::Memory* memory = index < granted_.size() ? granted_[index] : nullptr;
   if (memory == nullptr || !allows(memory->rights, needed)) return nullptr;

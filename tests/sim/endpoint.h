@@ -142,6 +142,7 @@ class Endpoint final : public transport::Link {
   std::vector<const transport::Memory*> granted_;
 
   std::vector<std::pair<std::byte*, std::vector<std::byte>>> unplaced_;  // In the order of placing.
+  std::byte readback_{};
   bool crashed_ = false;
   Ring<Packet> arrived_;
   std::size_t payload_offset_ = 0;

@@ -26,7 +26,7 @@ Host::Host(Network& network, Side side, const HostSetup& setup)
   }
 }
 
-void Host::on_handshake(const core::Limits& peer, std::size_t paths) {
+void Host::on_handshake(const core::Limits& peer, std::size_t paths, policy::PathSet stripe) {
   shared_.resize(paths);
   std::vector<policy::SharedPathState*> each;
   each.reserve(paths);
@@ -34,7 +34,7 @@ void Host::on_handshake(const core::Limits& peer, std::size_t paths) {
     ++shared.members;
     each.push_back(&shared);
   }
-  session_.on_handshake(peer, each);
+  session_.on_handshake(peer, each, stripe);
 }
 
 TimePoint Host::next_turn() {

@@ -21,6 +21,7 @@ struct HostSetup {
   policy::HoldDown hold_down;
   Duration poll_lag = 2us;  // The longest that news waits for a poll.
   std::size_t arena_bytes = 4096;
+  int numa_node = -1;  // Of its applications' registered buffers.
   std::size_t region_bytes = 64 << 10;
   bool relaxed_ordering = false;                           // Of its regions.
   bool tells_of_revocation = false;                        // Otherwise every access races with it.
@@ -33,7 +34,7 @@ class Host final : core::SessionOwner, core::RegionLookup {
   Host(Network& network, Side side, const HostSetup& setup);
 
   core::Session& session() { return session_; }
-  void on_handshake(const core::Limits& peer, std::size_t paths);
+  void on_handshake(const core::Limits& peer, std::size_t paths, policy::PathSet stripe = {});
   const HostSetup& setup() const { return setup_; }
   Side side() const { return side_; }
   std::vector<Event>& events() {

@@ -43,6 +43,7 @@ struct Shape {
   // Otherwise it takes one transfer at a time, and frames pass one at a time in both directions.
   bool takes_batches = true;
 
+  int numa_node = -1;
   bool places_late = false;  // A put is acknowledged before it is in memory.
   // Of the above, datagrams heed only `latency`, `jitter` and `packet_bytes`.
   std::size_t lanes = 4;

@@ -71,6 +71,25 @@ void make_roomy(WorldSetup& setup, Random& random) {
   }
 }
 
+// Chunks are short enough here for most operations to be striped.
+void add_stripe(WorldSetup& setup, Random& random) {
+  while (setup.paths.size() < random.pick<std::size_t>({2, 3, 4})) {
+    setup.paths.push_back(draw_shape(random));
+  }
+  for (std::size_t path = 0; path < setup.paths.size(); ++path) {
+    setup.stripe[path] = path < 2 || random.percent(40);
+    setup.paths[path].places_late = random.percent(50);
+    setup.paths[path].numa_node = random.pick({-1, 0, 1});
+  }
+  if (random.percent(15)) add_datagrams(setup.paths, random);
+  const auto first = random.pick<Duration>({0us, 400us, 4ms});
+  for (HostSetup& host : setup.hosts) {
+    host.settings.chunk_bytes = random.pick<std::size_t>({16, 32, 64});
+    host.hold_down = {first + 1us, 4 * first + 1us};
+    host.numa_node = random.pick({-1, 0});
+  }
+}
+
 WorldSetup draw_world(Random& random, Mix mix) {
   WorldSetup setup{.seed = random.next(), .paths = {}};
   for (auto paths = random.pick({1, 2, 2, 2, 3, 3}); paths > 0; --paths) {
@@ -85,6 +104,7 @@ WorldSetup draw_world(Random& random, Mix mix) {
   setup.redial_wait = random.pick<Duration>({20us, 1ms, 50ms});
   if (mix == Mix::kWithDatagrams) add_datagrams(setup.paths, random);
   if (mix == Mix::kMostlyPlain) make_roomy(setup, random);
+  if (mix == Mix::kStriped) add_stripe(setup, random);
   for (HostSetup& host : setup.hosts) {
     host.settings.limits.takes_closing = random.percent(70);
     host.settings.limits.takes_heads = random.percent(85);
@@ -177,6 +197,7 @@ class Scenario {
     } catch (const Violation& violation) {
       outcome.violation = violation.what();
     }
+    for (const Side side : kSides) note_shares(world_.session(side));
     outcome.coverage = world_.net().coverage();
     outcome.ended_at = world_.net().now();
     return outcome;
@@ -184,6 +205,14 @@ class Scenario {
 
  private:
   enum class Aim : std::uint8_t { kAnywhere, kMidSwitch, kMidTransfer };
+
+  void note_shares(const core::Session& session) {
+    std::size_t paths = 0;
+    for (std::size_t path = 0; path < session.path_count(); ++path) {
+      paths += session.striped_bytes(path) != 0 ? 1 : 0;
+    }
+    if (paths > 1) world_.net().coverage().note(Seen::kSeveralRails);
+  }
 
   void draw_plans() {
     const bool closing = random_.percent(25);

@@ -18,8 +18,8 @@ struct Outcome {
 };
 
 // With datagrams, one or more of the seed's paths become the datagram transport's. Plain
-// operations are those that the core joins into runs.
-enum class Mix : std::uint8_t { kModels, kWithDatagrams, kMostlyPlain };
+// operations are those that the core joins into runs. A striped seed may have datagrams too.
+enum class Mix : std::uint8_t { kModels, kWithDatagrams, kMostlyPlain, kStriped };
 
 Outcome run_seed(std::uint64_t seed, Mix mix);
 

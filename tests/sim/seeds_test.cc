@@ -78,7 +78,8 @@ void run_seeds(Mix mix) {
     const auto seen = static_cast<Seen>(i);
     const bool of_models = seen >= Seen::kHalfPlacedPut && seen <= Seen::kAccessError;
     if (of_models && mix != Mix::kModels) continue;
-    if ((seen >= Seen::kRun) != (mix == Mix::kMostlyPlain)) continue;
+    if ((seen >= Seen::kSeveralRails) != (mix == Mix::kStriped)) continue;
+    if (mix != Mix::kStriped && (seen >= Seen::kRun) != (mix == Mix::kMostlyPlain)) continue;
     EXPECT_GE(seeds_with[i], seeds / 100) << "too few seeds had " << kSeenNames[i];
   }
 }
@@ -89,9 +90,11 @@ TEST(Seeds, KeepEveryPromiseOverDatagrams) { run_seeds(Mix::kWithDatagrams); }
 
 TEST(Seeds, KeepEveryPromiseOnTheShortCut) { run_seeds(Mix::kMostlyPlain); }
 
+TEST(Seeds, KeepEveryPromiseWhenStriped) { run_seeds(Mix::kStriped); }
+
 TEST(Seeds, ReplayExactly) {
   for (std::uint64_t seed = 1; seed <= 50; ++seed) {
-    for (const Mix mix : {Mix::kModels, Mix::kWithDatagrams, Mix::kMostlyPlain}) {
+    for (const Mix mix : {Mix::kModels, Mix::kWithDatagrams, Mix::kMostlyPlain, Mix::kStriped}) {
       EXPECT_TRUE(run_seed(seed, mix) == run_seed(seed, mix)) << "seed " << seed;
     }
   }

@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "dts/core/frames.h"
+#include "dts/core/stripe/frames.h"
 
 namespace dts::sim {
 namespace {
@@ -44,7 +44,15 @@ std::string describe_frame(ByteView header, std::size_t payload_size) {
       fields_if<ResumeFrame>("RESUME", header) + fields_if<EndFrame>("END", header) +
       fields_if<ByeFrame>("BYE", header) + fields_if<FillFrame>("FILL", header) +
       fields_if<MarkFrame>("MARK", header) + fields_if<MarkedFrame>("MARKED", header) +
-      fields_if<WishFrame>("WISH", header) + fields_if<NoteFrame>("NOTE", header);
+      fields_if<WishFrame>("WISH", header) + fields_if<NoteFrame>("NOTE", header) +
+      fields_if<RailFrame>("RAIL", header) + fields_if<RailFenceFrame>("RAIL_FENCE", header) +
+      fields_if<RailFencedFrame>("RAIL_FENCED", header) +
+      fields_if<RailKeyAskFrame>("RAIL_KEY_ASK", header) +
+      fields_if<RailKeyFrame>("RAIL_KEY", header) +
+      fields_if<ChunkWriteFrame>("CHUNK_WRITE", header) +
+      fields_if<ChunkReadFrame>("CHUNK_READ", header) +
+      fields_if<ChunkPayloadFrame>("CHUNK_PAYLOAD", header) +
+      fields_if<ChunkDoneFrame>("CHUNK_DONE", header);
   return (text.empty() ? "?" : text) +
          (payload_size == 0 ? "" : " + " + std::to_string(payload_size) + " B");
 }

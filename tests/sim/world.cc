@@ -26,7 +26,8 @@ World::World(const WorldSetup& setup)
   for (const Side side : kSides) {
     app(side).begin();
     app(side).habits() = setup.habits;
-    host(side).on_handshake(setup.hosts[other(side)].settings.limits, setup.paths.size());
+    host(side).on_handshake(setup.hosts[other(side)].settings.limits, setup.paths.size(),
+                            setup.stripe);
   }
   for (std::size_t path = 0; path < setup.paths.size(); ++path) {
     Network::Pair pair = network_.connect(path);

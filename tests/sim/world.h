@@ -19,6 +19,7 @@ struct WorldSetup {
   std::array<HostSetup, 2> hosts;  // By side.
   Habits habits;                   // Of both applications, at first.
   Duration redial_wait = 50ms;
+  policy::PathSet stripe{};
 };
 
 // It does the runtime's part: it joins the links, starts on path 0, redials, and asks after a

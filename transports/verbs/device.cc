@@ -15,6 +15,7 @@
 
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/numa.h"
 
 namespace dts::transport::verbs {
 namespace {
@@ -52,7 +53,8 @@ Device::Device(Owned<ibv_context> context, Registrations& registrations)
     : registrations_(registrations.shared_from_this()),
       context_(std::move(context)),
       name_(context_->device->name),
-      node_(node_of(context_->device->dev_path)) {}
+      node_(node_of(context_->device->dev_path)),
+      numa_node_(numa_node_of_device(std::string(context_->device->ibdev_path) + "/device")) {}
 
 Device::~Device() {
   if (!active_) return;

@@ -45,6 +45,7 @@ class Device {
   }
   bool is_siw() const { return limits_.vendor_id == kSiwVendor; }
   const ibv_device_attr& limits() const { return limits_; }
+  int numa_node() const { return numa_node_; }  // -1 if it is not known.
   std::uint32_t transfer_bytes_max() const { return transfer_bytes_max_; }
 
   Result<std::vector<Gid>> gids() const;
@@ -103,6 +104,7 @@ class Device {
   std::string name_;
   // The inode of its directory in sysfs. A later device may take the same name, but not the inode.
   ino_t node_;
+  int numa_node_;
   std::atomic<bool> removed_ = false;
   std::atomic<bool> failed_ = false;
   ibv_device_attr limits_{};

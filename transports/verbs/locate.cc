@@ -121,7 +121,9 @@ Result<std::vector<InterfaceAddress>> locate_addresses(Devices& devices, const P
   const auto ports = locate(devices, spec, near);
   if (!ports) return ports.error();
   std::vector<InterfaceAddress> addresses;
-  for (const Port& port : *ports) addresses.push_back(port.local);
+  for (const Port& port : *ports) {
+    addresses.emplace_back(port.local).rdma_port = port.device->port_name(port.number);
+  }
   return addresses;
 }
 

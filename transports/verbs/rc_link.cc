@@ -70,7 +70,13 @@ Result<> RcLink::start(const CmEvent& event, const PrivateData& peer, ibv_mtu mt
 }
 
 LinkCaps RcLink::caps() const {
-  return {.payload_bytes_max = kFramePayloadBytesMax, .direct = true, .polled = true};
+  // On iWARP, a put is done only after such a READ anyway.
+  const bool acks_early = !port_.device->protocol().over_tcp;
+  return {.payload_bytes_max = kFramePayloadBytesMax,
+          .direct = true,
+          .polled = true,
+          .numa_node = port_.device->numa_node(),
+          .readback = acks_early ? std::optional(peer_probe_) : std::nullopt};
 }
 
 void RcLink::set_handler(LinkHandler& handler) {

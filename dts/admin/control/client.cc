@@ -31,6 +31,7 @@ void append(std::vector<T>& to, std::vector<T>& from) {
 void merge(Sample& into, Sample& part) {
   into.operations += part.operations;
   into.bytes += part.bytes;
+  for (const StripedBytes& more : part.striped) add_striped(into.striped, more);
   into.stall_max = std::max(into.stall_max, part.stall_max);
   into.hits += part.hits;
   into.switch_count += part.switch_count;

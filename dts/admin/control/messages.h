@@ -1,6 +1,7 @@
 // What a worker tells the tools over its control socket.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -57,10 +58,22 @@ struct SampledEnd {
   std::string error;  // Empty after a clean close.
 };
 
+struct StripedBytes {
+  std::string path;
+  std::uint64_t bytes = 0;
+};
+
+inline void add_striped(std::vector<StripedBytes>& all, const StripedBytes& more) {
+  auto found = std::ranges::find(all, more.path, &StripedBytes::path);
+  if (found == all.end()) found = all.insert(found, {more.path});
+  found->bytes += more.bytes;
+}
+
 // What the enlisted connections did since the last sample.
 struct Sample {
-  std::uint64_t operations = 0;  // Posted at this end and finished.
-  std::uint64_t bytes = 0;       // Payload that crossed, either way.
+  std::uint64_t operations = 0;       // Posted at this end and finished.
+  std::uint64_t bytes = 0;            // Payload that crossed, either way.
+  std::vector<StripedBytes> striped;  // By this end, for each path that has had any.
   // The time from a post until the peer has the operation. Each connection times one at a time.
   std::vector<Duration> latencies;
   // The longest time for which a connection had work waiting and made no progress. A stall that is

@@ -39,7 +39,10 @@ void for_each_field(Message& m, Field field) {
     field("reason", m.reason);
   } else if constexpr (std::is_same_v<M, SampledEnd>) {
     field("subject", m.subject), field("at_ns", m.at), field("error", m.error);
+  } else if constexpr (std::is_same_v<M, StripedBytes>) {
+    field("path", m.path), field("bytes", m.bytes);
   } else if constexpr (std::is_same_v<M, Sample>) {
+    field("striped", m.striped);
     field("operations", m.operations), field("bytes", m.bytes), field("latencies_ns", m.latencies);
     field("stall_ns_max", m.stall_max), field("hits", m.hits), field("rescue", m.rescue);
     field("switch_count", m.switch_count), field("switches", m.switches), field("ends", m.ends);

@@ -19,6 +19,7 @@ inline constexpr std::uint64_t kVersion = 1;
 inline constexpr std::size_t kRowBytes = 768;
 inline constexpr std::size_t kRowsMax = std::size_t{1} << 17;
 inline constexpr std::size_t kSwitchesShown = 3;
+inline constexpr std::uint8_t kStriping = 0x80;
 inline constexpr std::uint8_t kNoPath = 0xff;
 
 struct Header {
@@ -38,7 +39,7 @@ struct Path {
   std::uint8_t transport;
   std::uint8_t state;
   std::uint8_t problem;
-  std::uint8_t unused;
+  std::uint8_t stripe;  // Its share in percent, plus kStriping while it is striping.
 };
 
 // Times are nanoseconds of the host's monotonic clock. A worker uses the first three fields alone.

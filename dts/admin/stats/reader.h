@@ -29,7 +29,8 @@ struct Connection {
   std::uint32_t worker = 0;
   std::uint64_t id = 0;
   TimePoint published_at;
-  // Lacks `local`, `error`, the paths' details, the direct and framed bytes, and older switches.
+  // Lacks `local`, `error`, the paths' details, the direct, framed and striped bytes, and older
+  // switches.
   ConnectionInfo info;
   std::uint64_t bytes = 0;
   std::string pin;

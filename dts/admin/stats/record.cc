@@ -1,6 +1,7 @@
 #include "dts/admin/stats/record.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 #include <span>
@@ -103,9 +104,11 @@ Record encode(std::uint32_t worker, std::uint64_t connection, const ConnectionIn
   std::size_t remark_count = 2;
   for (std::size_t i = 0; i < paths.size(); ++i) {
     const PathInfo& path = paths[i];
-    record.paths[i] = {static_cast<std::uint32_t>(std::clamp<std::int64_t>(
-                           path.round_trip.count(), 0, std::numeric_limits<std::uint32_t>::max())),
-                       number(path.transport), number(path.state), number(path.problem.code)};
+    record.paths[i] = {
+        static_cast<std::uint32_t>(std::clamp<std::int64_t>(
+            path.round_trip.count(), 0, std::numeric_limits<std::uint32_t>::max())),
+        number(path.transport), number(path.state), number(path.problem.code),
+        number(std::lround(path.share * 100) | (path.is_striping ? layout::kStriping : 0))};
     text.put(path.name, kNameBytesMax);
     remarks[remark_count++] = path.problem.message;
   }
@@ -147,6 +150,8 @@ std::optional<Connection> decode(const Record& record) {
     info.paths.push_back({take(text), static_cast<TransportKind>(path.transport),
                           static_cast<PathState>(path.state),
                           Error{static_cast<Errc>(path.problem)}, Duration(path.round_trip_ns)});
+    info.paths.back().is_striping = (path.stripe & layout::kStriping) != 0;
+    info.paths.back().share = std::min(path.stripe & ~layout::kStriping, 100) / 100.0;
   }
   const auto name_of = [&](std::size_t path) {
     return path < info.paths.size() ? info.paths[path].name : std::string();

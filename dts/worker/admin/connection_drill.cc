@@ -47,7 +47,11 @@ ConnectionDrill::ConnectionDrill(Reactor& reactor, core::Session& session, std::
       metrics_(reading()),
       switches_seen_(history.switch_count()),
       own_bytes_(session.counters().bytes_moved),
-      flap_timer_(reactor, [this] { update_faults(); }) {}
+      flap_timer_(reactor, [this] { update_faults(); }) {
+  for (std::size_t index = 0; index < paths.size(); ++index) {
+    striped_bytes_[index] = session.striped_bytes(index);
+  }
+}
 
 bool ConnectionDrill::has_other_healthy_path(std::size_t index) const {
   for (std::size_t other = 0; other < paths_.size(); ++other) {
@@ -140,6 +144,7 @@ void ConnectionDrill::observe() {
   for (std::size_t index = 0; index < paths_.size(); ++index) wrap_link(index, false);
   if (sample_ == nullptr) return;
   count_switches();
+  count_striped_bytes();
   count_hit();
   metrics_.read(reactor_.now(), reading(), *sample_);
   if (!session_.ending()) return heal_if_no_path_left();
@@ -151,7 +156,12 @@ void ConnectionDrill::observe() {
 
 void ConnectionDrill::count_hit() {
   const TimePoint now = reactor_.now();
-  const std::optional<Fault>& fault = active_faults_[history_.path().value_or(0)].present;
+  // A fault on a path that is striping meets the traffic too.
+  std::size_t path = history_.path().value_or(0);
+  for (std::size_t index = 0; index < paths_.size() && !active_faults_[path].present; ++index) {
+    if (session_.is_striping_over(index) && active_faults_[index].present) path = index;
+  }
+  const std::optional<Fault>& fault = active_faults_[path].present;
   const std::uint64_t own_bytes = session_.counters().bytes_moved;
   const bool moved_here = std::exchange(own_bytes_, own_bytes) != own_bytes;
   // The peer's direct transfers never pass this end's software, so only a cut reaches them.
@@ -161,6 +171,14 @@ void ConnectionDrill::count_hit() {
   // Work that the peer began during a cut becomes visible only afterwards, on the new path.
   if (has_traffic && (fault || now < cut_at_ + kRecent)) ++sample_->hits;
   cut_off_ = cuts(fault) && fault->kind != Fault::Kind::kDropAcks && (cut_off_ || has_traffic);
+}
+
+void ConnectionDrill::count_striped_bytes() {
+  for (std::size_t index = 0; index < paths_.size(); ++index) {
+    const std::uint64_t total = session_.striped_bytes(index);
+    const std::uint64_t fresh = total - std::exchange(striped_bytes_[index], total);
+    if (fresh != 0) control::add_striped(sample_->striped, {paths_[index].name, fresh});
+  }
 }
 
 void ConnectionDrill::count_switches() {

@@ -1,6 +1,7 @@
 // One connection's part in a drill.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <string>
@@ -54,6 +55,7 @@ class ConnectionDrill {
   void wrap_link(std::size_t index, bool changed);
   void count_hit();
   void count_switches();
+  void count_striped_bytes();
   void heal_if_no_path_left();
 
   Reactor& reactor_;
@@ -72,6 +74,7 @@ class ConnectionDrill {
   DrillMetrics metrics_;
   std::uint64_t switches_seen_;
   std::uint64_t own_bytes_;  // The session's bytes_moved counter at the last observe().
+  std::array<std::uint64_t, kPathsMax> striped_bytes_{};  // The same, by path.
   Timer flap_timer_;
 };
 

@@ -1,5 +1,6 @@
 #include "dts/worker/admin/stats_publisher.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/out_of_memory.h"
@@ -51,7 +52,7 @@ void StatsPublisher::publish(ConnectionImpl& connection, Entry& entry) {
   if (const ConnectionDrill* drill = connection.drill()) extras.fault = drill->description();
   writer_->publish(*entry.row, info, extras, resources_.now());
   entry = {entry.row, resources_.now(), activity_of(connection.session()), info.condition,
-           info.bytes_per_s != 0};
+           info.bytes_per_s != 0 || std::ranges::any_of(info.paths, &PathInfo::share)};
 }
 
 void StatsPublisher::on_timer() {

@@ -48,7 +48,7 @@ void define_values(py::module_& module) {
                       }));
 
   py::class_<Message>(module, "Message", py::buffer_protocol(),
-                          "A read-only buffer. The notice of a write has no bytes.")
+                      "A read-only buffer. The notice of a write has no bytes.")
       .def_property_readonly("notice", &Message::notice)
       .def("__bytes__", [](const Message& message) { return py::bytes(message.text()); })
       .def("__len__", [](const Message& message) { return message.text().size(); })
@@ -142,11 +142,15 @@ std::vector<HeldOperation> for_pages(const HeldOperation& first, std::size_t pag
 
 py::dict describe(const ConnectionInfo& info) {
   py::dict paths;
-  for (const PathInfo& path : info.paths) paths[py::str(path.name)] = to_string(path.state);
+  py::dict shares;
+  for (const PathInfo& path : info.paths) {
+    paths[py::str(path.name)] = to_string(path.state);
+    if (path.is_striping) shares[py::str(path.name)] = path.share;
+  }
   return py::dict("state"_a = to_string(info.state), "local"_a = info.local.to_string(),
                   "peer"_a = info.peer.to_string(), "path"_a = info.path,
                   "reason"_a = py::bytes(info.reason).attr("decode")("utf-8", "replace"),
-                  "paths"_a = paths, "is_protected"_a = info.is_protected,
+                  "paths"_a = paths, "shares"_a = shares, "is_protected"_a = info.is_protected,
                   "switch_count"_a = info.switch_count, "operations"_a = info.operations,
                   "direct_bytes"_a = info.direct_bytes, "framed_bytes"_a = info.framed_bytes);
 }
@@ -174,8 +178,7 @@ void define_connection(py::module_& module) {
                                                 for_pages(first, page_bytes, local, remote));
            })
       .def("receive",
-           [](Connection& self, double seconds,
-              std::size_t bytes_max) -> std::optional<Message> {
+           [](Connection& self, double seconds, std::size_t bytes_max) -> std::optional<Message> {
              return unless_timed_out(
                  without_gil([&] { return self.receive(from_seconds(seconds), bytes_max); }));
            })

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from hosts import Failure, Host, Job, Pair
@@ -63,25 +63,28 @@ def bare_verbs(pair: Pair) -> Iterator[Load]:
             yield Load(job, job.expect("ready ").split()[1:], serving.expect("ready ").split()[1:])
 
 
-def dts_command(host: Host, transport: str, settings: str) -> list[str]:
-    config = host.shell.write("dts_load.yaml", f"""paths:
+def dts_command(host: Host, config: str) -> list[str]:
+    return ["env", f"DTS_CONFIG={host.shell.write('dts_load.yaml', config)}", path_of(host, DTS_LOAD)]
+
+
+def dts(pair: Pair, transport: str, settings: str = "") -> contextlib.AbstractContextManager[Load]:
+    """On `transport`, with a TCP standby. `settings` are further lines of both ends' configs."""
+    return dts_with(pair, lambda host: f"""paths:
 - {{name: first, transport: {transport}, address: "{host.address}"}}
 - {{name: standby, transport: tcp, address: "{host.standby}"}}
 first_path_wait: 20s
 connect_timeout: 30s
 {settings}
 """)
-    return ["env", f"DTS_CONFIG={config}", path_of(host, DTS_LOAD)]
 
 
 @contextlib.contextmanager
-def dts(pair: Pair, transport: str, settings: str = "") -> Iterator[Load]:
-    """On `transport`, with a TCP standby. `settings` are further lines of both ends' configs."""
+def dts_with(pair: Pair, config_of: Callable[[Host], str]) -> Iterator[Load]:
     client, server = pair.client, pair.server
-    with server.shell.start(*dts_command(server, transport, settings), "serve",
+    with server.shell.start(*dts_command(server, config_of(server)), "serve",
                             server.standby) as serving:
         port = serving.expect("listening ").split()[1]
-        with client.shell.start(*dts_command(client, transport, settings), "connect",
+        with client.shell.start(*dts_command(client, config_of(client)), "connect",
                                 server.standby, port) as job:
             job.expect("ready")
             yield Load(job, [], [])

@@ -41,6 +41,11 @@ class Target(enum.Enum):
     MPI_MATCHING = ("MPI: a match among 10,000 posted receives", "At most 2 of one among 10")
     MPI_RANKS = ("MPI: 32 ranks, all to all, through a cut",
                  "Right results, and at most 64 KiB for each peer")
+    STRIPE_EQUAL = ("Striping: 1 MiB writes over two links of the same rate",
+                    "At least 1.9 of one link, and no less than UCX with two rails")
+    STRIPE_UNEQUAL = ("Striping: the same with rates of 4 to 1", "At least 0.9 of their sum")
+    STRIPE_LATENCY = ("Striping: 64 B latency", "At most 1.02 of that with striping off")
+    STRIPE_STALL = ("Striping: one path dies under load", "A stall no longer than a failover's")
     PYTHON_BATCH = ("Python: 2,048 pages of 16 KiB in one batch", "At least 0.9 of C++'s speed")
     IDLE_CPU = ("Default engine thread, idle, 1,000 connections", "Under 1% of a core")
     IDLE_MEMORY = ("Memory per idle connection, standby included",

@@ -24,7 +24,8 @@ struct Point {
   double ops_per_s = 0;
   std::optional<Duration> latency_p50;  // Absent when nothing finished.
   std::optional<Duration> latency_max;
-  std::map<std::string, std::size_t> connections_on;  // By path name.
+  std::map<std::string, std::size_t> connections_on;    // By path name.
+  std::map<std::string, double> striped_bytes_per_s{};  // The same.
 };
 
 struct FaultSpan {

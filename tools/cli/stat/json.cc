@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
+#include <cmath>
 
 #include "tools/cli/stat/view.h"
 
@@ -30,7 +31,9 @@ json::object describe(const PathInfo& path) {
           {"transport", json_text(to_string(path.transport))},
           {"state", json_text(to_string(path.state))},
           {"problem", json_text_or_null(path.problem.message)},
-          {"round_trip_ns", path.round_trip.count()}};
+          {"round_trip_ns", path.round_trip.count()},
+          {"striping", path.is_striping},
+          {"share_percent", std::lround(path.share * 100)}};
 }
 
 json::object describe(const stats::Snapshot& snapshot, const stats::Connection& connection) {

@@ -123,7 +123,10 @@ void add_paths(Page& page, const stats::Snapshot& snapshot) {
   struct Use {
     std::map<PathState, std::size_t> connections;
     Duration round_trip_max{};
+    std::size_t striping = 0;
+    double striped_rate = 0;
   };
+  double striped_rate = 0;
   std::map<std::string, Use> uses;  // By label, since two names may print alike.
   for (const stats::Connection& connection : snapshot.connections) {
     if (!is_open(connection)) continue;
@@ -133,6 +136,9 @@ void add_paths(Page& page, const stats::Snapshot& snapshot) {
       Use& use = uses[name];
       ++use.connections[path.state];
       use.round_trip_max = std::max(use.round_trip_max, path.round_trip);
+      use.striping += path.is_striping ? 1 : 0;
+      use.striped_rate += path.share * connection.info.bytes_per_s;
+      striped_rate += path.share * connection.info.bytes_per_s;
     }
   }
   for (auto& [name, use] : uses) {
@@ -143,6 +149,11 @@ void add_paths(Page& page, const stats::Snapshot& snapshot) {
     page.add("dts_path_round_trip_max_seconds",
              "The longest smoothed round trip of any connection over the path.",
              in_seconds(use.round_trip_max), name);
+    page.add("dts_path_striping_connections", "Connections that stripe over the path.",
+             use.striping, name);
+    page.add("dts_path_stripe_share",
+             "The path's share of what the process is striping, from 0 to 1.",
+             striped_rate > 0 ? use.striped_rate / striped_rate : 0, name);
   }
 }
 

@@ -69,6 +69,12 @@ std::vector<Cell> notes_on(const stats::Connection& connection, TimePoint now) {
                                              : " for another " + rough(connection.pin_until - now)),
          Tone::kWarning});
   }
+  std::string shares;
+  for (const PathInfo& path : info.paths) {
+    if (!path.is_striping) continue;
+    shares += fmt::format("{}{} {:.0f}%", shares.empty() ? "" : ", ", path.name, path.share * 100);
+  }
+  if (!shares.empty()) notes.push_back({"striping: " + shares});
   for (const PathInfo& path : info.paths) {
     if (path.state == PathState::kDown && !path.problem.message.empty()) {
       notes.push_back({path.name + " is down: " + path.problem.message, Tone::kWarning});

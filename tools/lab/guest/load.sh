@@ -18,6 +18,15 @@ use_config() {
     "first_path_wait: 10s" "connect_timeout: 30s" "$@"
 }
 
+# use_stripe [LINE...]: RoCE on eth0 and eth1 together, and TCP on eth2.
+use_stripe() {
+  write_config "paths:" \
+    "  - {name: fast, transport: roce, interface: eth0}" \
+    "  - {name: fast2, transport: roce, interface: eth1}" \
+    "  - {name: spare, transport: tcp, interface: eth2}" \
+    "stripe: [fast, fast2]" "first_path_wait: 10s" "connect_timeout: 30s" "$@"
+}
+
 remove_iwarp() { [[ ! -e /sys/class/infiniband/siw0 ]] || rdma link delete siw0; }
 renew_iwarp() { remove_iwarp && rdma link add siw0 type siw netdev eth1; }
 

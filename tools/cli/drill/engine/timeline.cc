@@ -16,6 +16,9 @@ void merge_neighbours(std::vector<Point>& points) {
     const double share = cli::in_seconds(first.at - began) / cli::in_seconds(both.at - began);
     both.bytes_per_s += (first.bytes_per_s - both.bytes_per_s) * share;
     both.ops_per_s += (first.ops_per_s - both.ops_per_s) * share;
+    for (auto& [path, rate] : both.striped_bytes_per_s) rate *= 1 - share;
+    for (const auto& [path, rate] : first.striped_bytes_per_s)
+      both.striped_bytes_per_s[path] += rate * share;
     both.latency_p50 = std::max(first.latency_p50, both.latency_p50);
     both.latency_max = std::max(first.latency_max, both.latency_max);
     began = both.at;
@@ -29,6 +32,8 @@ void merge_neighbours(std::vector<Point>& points) {
 void Timeline::add(const control::Sample& sample) {
   operations_ += sample.operations;
   bytes_ += sample.bytes;
+  for (const auto& [path, bytes] : sample.striped)
+    striped_bytes_[path] += static_cast<double>(bytes);
   for (const Duration latency : sample.latencies) {
     if (!latencies_) latencies_ = std::make_unique<load::Histogram>();
     latencies_->add(latency);
@@ -44,6 +49,8 @@ void Timeline::advance(Duration elapsed, const TargetConnections& connections,
               .bytes_per_s = static_cast<double>(std::exchange(bytes_, 0)) / length,
               .ops_per_s = static_cast<double>(std::exchange(operations_, 0)) / length,
               .connections_on = connections.count_by_path()};
+  point.striped_bytes_per_s = std::exchange(striped_bytes_, {});
+  for (auto& [path, rate] : point.striped_bytes_per_s) rate /= length;
   if (const auto latencies = std::move(latencies_)) {
     point.latency_p50 = latencies->quantile(0.5);
     point.latency_max = latencies->max();

@@ -24,7 +24,8 @@ class Timeline {
   Duration began_{};
   std::uint64_t operations_ = 0;
   std::uint64_t bytes_ = 0;
-  std::unique_ptr<load::Histogram> latencies_;  // Null while there are none.
+  std::map<std::string, double> striped_bytes_;  // By path.
+  std::unique_ptr<load::Histogram> latencies_;   // Null while there are none.
 };
 
 }  // namespace dts::drill

@@ -130,6 +130,12 @@ Point read_point(const Field& field) {
     const std::string path(entry.key());
     point.connections_on[path] = connections[path].count();
   }
+  if (const Field striped = field["striped_bytes_per_s"]) {
+    for (const auto& entry : striped.object()) {
+      const std::string path(entry.key());
+      point.striped_bytes_per_s[path] = striped[path].number(kRateMax);
+    }
+  }
   return point;
 }
 

@@ -73,14 +73,17 @@ std::string write_step(const StepResult& step) {
 std::string write_point(const Point& point) {
   Object connections;
   for (const auto& [path, count] : point.connections_on) connections.count(path, count);
-  return Object()
-      .ms("at_ms", point.at)
+  Object striped;
+  for (const auto& [path, rate] : point.striped_bytes_per_s) striped.raw(path, decimal(rate, 3));
+  Object all;
+  all.ms("at_ms", point.at)
       .raw("bytes_per_s", decimal(point.bytes_per_s, 3))
       .raw("ops_per_s", decimal(point.ops_per_s, 3))
       .us("latency_us_p50", point.latency_p50)
       .us("latency_us_max", point.latency_max)
-      .raw("connections_on", connections.json())
-      .json();
+      .raw("connections_on", connections.json());
+  if (!point.striped_bytes_per_s.empty()) all.raw("striped_bytes_per_s", striped.json());
+  return all.json();
 }
 
 std::string write_fault(const FaultSpan& fault) {

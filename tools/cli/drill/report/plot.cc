@@ -92,7 +92,10 @@ class Plot {
     fault_lane();
     throughput_panel();
     latency_panel();
-    path_lanes();
+    path_lanes(host_.connections > 1 ? "Active path (share of connections)" : "Active path",
+               path_uses(host_));
+    if (const auto shares = stripe_shares(host_); !shares.empty())
+      path_lanes("Share of striped bytes", shares);
     time_ticks();
     switch_lane();
     return fmt::format(
@@ -270,11 +273,10 @@ class Plot {
   }
 
   // Each path has its own labelled row, so the plot can be read without colour.
-  void path_lanes() {
-    const std::vector<PathUse> uses = path_uses(host_);
+  void path_lanes(std::string_view title, const std::vector<PathUse>& uses) {
     y_ += 6;
     if (uses.empty() || host_.points.empty()) return;
-    heading(host_.connections > 1 ? "Active path (share of connections)" : "Active path");
+    heading(title);
     const double top = y_ -= 4;
     for (const PathUse& use : uses) {
       margin_label(y_ + 13, use.path);

@@ -157,4 +157,21 @@ std::vector<PathUse> path_uses(const HostOutcome& host) {
   return uses;
 }
 
+std::vector<PathUse> stripe_shares(const HostOutcome& host) {
+  std::vector<PathUse> uses = paths_of(host);
+  Duration from{};
+  for (const Point& point : host.points) {
+    double total = 0;
+    for (const auto& entry : point.striped_bytes_per_s) total += entry.second;
+    for (PathUse& use : uses) {
+      const auto found = point.striped_bytes_per_s.find(use.path);
+      if (found == point.striped_bytes_per_s.end() || !(found->second > 0)) continue;
+      use.intervals.push_back({from, point.at, found->second / total});
+    }
+    from = point.at;
+  }
+  std::erase_if(uses, [](const PathUse& use) { return use.intervals.empty(); });
+  return uses;
+}
+
 }  // namespace dts::drill::report

@@ -35,11 +35,11 @@ Duration end_of(const HostOutcome& host);
 
 std::vector<const Switch*> switches_by_time(const HostOutcome& host);
 
-// A time during which a constant share of the connections was on one path.
+// A time during which one path had a constant share.
 struct Interval {
   Duration from{};
   Duration until{};
-  double share = 0;  // Of the connections.
+  double share = 0;
 };
 
 struct PathUse {
@@ -50,5 +50,8 @@ struct PathUse {
 // In order of preference. Points say where the connections were, and switches say exactly when they
 // moved in between.
 std::vector<PathUse> path_uses(const HostOutcome& host);
+
+// The same for each path's share of the striped bytes. Empty if there were none.
+std::vector<PathUse> stripe_shares(const HostOutcome& host);
 
 }  // namespace dts::drill::report

@@ -1,0 +1,71 @@
+#include "dts/core/stripe/chunk_responder.h"
+
+namespace dts::core {
+
+ProtocolError ChunkResponder::begin_write(const ChunkWriteFrame& frame, std::size_t size) {
+  if (size == 0 || !fits(frame.offset, size, frame.size)) return "a chunk outside its write";
+  payload_ = {};
+  write_ = frame;
+  write_size_ = size;
+  status_ = Errc::kOk;
+  return check_room();
+}
+
+ProtocolError ChunkResponder::begin_payload(const ChunkPayloadFrame& frame, std::size_t size) {
+  if (size == 0 || frame.seq == 0 || !matcher_.expect_striped(frame.seq, frame.offset, size)) {
+    return "a chunk outside its message";
+  }
+  payload_ = frame;
+  write_size_ = 0;
+  status_ = Errc::kOk;
+  return check_room();
+}
+
+// The place is looked up for every piece, since it may change or go between two polls.
+ByteSpan ChunkResponder::receive_buffer(std::size_t offset) {
+  if (payload_.seq != 0) return matcher_.striped_buffer(payload_.seq, payload_.offset + offset);
+  if (status_ != Errc::kOk) return {};
+  const auto [status, data] = regions_.open(write_.at, write_.size, Rights::kWrite);
+  status_ = status;
+  return data != nullptr ? ByteSpan(data, write_.size).subspan(write_.offset + offset) : ByteSpan();
+}
+
+std::size_t ChunkResponder::finish() {
+  answers_.push({status_});
+  return status_ == Errc::kOk ? write_size_ : 0;
+}
+
+ProtocolError ChunkResponder::on_read(const ChunkReadFrame& frame, std::size_t payload_bytes_max) {
+  if (frame.length == 0 || frame.length > payload_bytes_max ||
+      !fits(frame.offset, frame.length, frame.size)) {
+    return "a chunk outside its read";
+  }
+  if (const ProtocolError violation = check_room()) return violation;
+  answers_.push({.read = frame});
+  return nullptr;
+}
+
+ProtocolError ChunkResponder::on_key_ask(const KeyAskFrame& frame) {
+  if (key_asks_.size() >= kKeyAsksMax) return "too many requests for keys";
+  key_asks_.push(frame);
+  return nullptr;
+}
+
+void ChunkResponder::send_replies(SendQuantum& quantum) {
+  for (; !key_asks_.empty(); key_asks_.pop()) {
+    if (!quantum.send(RailKeyFrame{regions_.key_for(key_asks_.front(), quantum.link())})) return;
+  }
+  for (; !answers_.empty(); answers_.pop()) {
+    auto [status, read] = answers_.front();
+    ByteView bytes;
+    if (read.length != 0) {
+      if (quantum.exhausted()) return;
+      const RegionAccess::Access source = regions_.open(read.at, read.size, Rights::kRead);
+      status = source.status;
+      if (status == Errc::kOk) bytes = {source.data + read.offset, read.length};
+    }
+    if (!quantum.send(ChunkDoneFrame{status}, bytes)) return;
+  }
+}
+
+}  // namespace dts::core
