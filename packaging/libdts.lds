@@ -23,6 +23,7 @@ DTS_1 {
     _ZN3dts9Callbacks5close*;
     _ZN3dts9Callbacks7connect*;
     _ZN3dts9Callbacks6engine*;
+    _ZN3dts9Callbacks8put_back*;
     _ZN3dts9Callbacks7receive*;
     _ZN3dts9Callbacks7release*;
     _ZN3dts9Callbacks6submit*;

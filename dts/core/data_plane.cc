@@ -52,6 +52,7 @@ Striper& DataPlane::enable_striping() {
   requester_.set_striper(*striper_);
   rendezvous_sender_.set_striper(*striper_);
   matcher_.set_granter(striper_->rails());
+  stripes_ = true;
   return *striper_;
 }
 
@@ -80,8 +81,7 @@ bool DataPlane::on_transfers_done(std::size_t count) {
     if (closed()) return true;
   }
   // What has not left may have been waiting for these.
-  return !requester_.has_issued_all() || replies_due_ || freed_when_full_ != 0 ||
-         (striper_ && striper_->has_work());
+  return !requester_.has_issued_all() || replies_due_ || freed_when_full_ != 0;
 }
 
 bool DataPlane::take_whole_messages(ByteView& stream) {
@@ -287,22 +287,39 @@ void DataPlane::advance() {
 bool DataPlane::pump() {
   quantum_.begin_turn();
   bool wants_turn = false;
-  if (replies_due_) [[unlikely]] {
-    wants_turn = send_with_replies();
+  if (replies_due_ || stripes_) [[unlikely]] {
+    wants_turn = stripes_ ? send_with_striper() : send_with_replies();
   } else {
-    requester_.issue(quantum_);
-    if (acks_.wants_ride(now_) && quantum_.used()) [[unlikely]]
-      send_ack();
+    send_operations<false>();
   }
   if (quantum_.used()) quantum_.link().flush();
   framed_bytes_ += quantum_.framed_bytes();
-  if (striper_ && striper_->has_work()) [[unlikely]]
-    wants_turn |= striper_->pump(requester_.paused());
   return quantum_.exhausted() || wants_turn;
+}
+
+template <bool Stripes>
+void DataPlane::send_operations() {
+  requester_.issue<Stripes>(quantum_);
+  if (acks_.wants_ride(now_) && quantum_.used()) [[unlikely]]
+    send_ack();
+}
+
+// Returns whether it wants another turn.
+[[gnu::noinline]] bool DataPlane::send_with_striper() {
+  bool wants_turn = false;
+  if (replies_due_) {
+    wants_turn = send_with_replies();
+  } else {
+    send_operations<true>();
+  }
+  return (striper_->has_work() && striper_->pump(requester_.paused())) || wants_turn;
 }
 
 // Returns whether an acknowledgement is being held back for the next turn.
 [[gnu::noinline]] bool DataPlane::send_with_replies() {
+  const auto issue = [this] {
+    stripes_ ? requester_.issue<true>(quantum_) : requester_.issue<false>(quantum_);
+  };
   // Short replies go first, so that no operation of this end's can hold them up.
   responder_.send_results(quantum_);
   responder_.send_keys(quantum_);
@@ -310,13 +327,13 @@ bool DataPlane::pump() {
   bool ack_waits = acks_.urgent() && review_ack();
 
   if (rendezvous_sender_.idle() && !responder_.serving_reads()) [[likely]] {
-    requester_.issue(quantum_);
+    issue();
   } else {
     // The three sources of bulk data take turns at going first.
     const std::size_t first = turn_;
     for (std::size_t i = first; i < first + 3; ++i) {
       const std::size_t before = quantum_.framed_bytes();
-      if (i % 3 == 0) requester_.issue(quantum_);
+      if (i % 3 == 0) issue();
       if (i % 3 == 1) rendezvous_sender_.feed(quantum_);
       if (i % 3 == 2) responder_.send_read_data(quantum_);
       if (before == 0 && quantum_.framed_bytes() != 0) turn_ = (i + 1) % 3;

@@ -158,6 +158,9 @@ class DataPlane {
   ProtocolError begin_chunk(ByteView header);
   ProtocolError begin_head(const HeadFrame& frame);
   ProtocolError begin_read_data(const ReadDataFrame& frame);
+  template <bool Stripes>
+  void send_operations();
+  bool send_with_striper();
   bool send_with_replies();
   bool review_ack();
   void send_ack();
@@ -184,7 +187,8 @@ class DataPlane {
   AckPacer acks_;
   SendQuantum quantum_;
   // Something may be owed to the peer: a result, a key, a PULL, a payload or an acknowledgement.
-  bool replies_due_ = false;
+  alignas(2) bool replies_due_ = false;
+  bool stripes_ = false;               // Beside that flag, so that one instruction tests both.
   unsigned turn_ = 0;                  // Which source of bulk data goes first.
   std::uint64_t freed_when_full_ = 0;  // 0 unless a post has been turned down.
   std::uint64_t framed_bytes_ = 0;

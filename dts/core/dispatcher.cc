@@ -42,9 +42,6 @@ void Session::Dispatcher::on_header(ByteView header, std::size_t payload_size) t
   const FrameType type = type_of(header);
   ProtocolError violation = nullptr;
   if (is_control(type)) [[unlikely]] {
-    if (rail != nullptr && is_for_rail(type)) {
-      return session_.on_protocol_error(on_rail_frame(header, payload_size));
-    }
     if (type == FrameType::kNote && payload_size <= kNoteBytesMax) {
       note_.resize(payload_size);
     } else if (type < FrameType::kFill && payload_size != 0) {
@@ -65,14 +62,6 @@ void Session::Dispatcher::on_header(ByteView header, std::size_t payload_size) t
   session_.on_protocol_error(violation);
 } catch (const std::bad_alloc&) {
   session_.fail_out_of_memory();
-}
-
-[[gnu::noinline]] ProtocolError Session::Dispatcher::on_rail_frame(ByteView header,
-                                                                   std::size_t payload_size) {
-  if (!takes_chunks()) return nullptr;
-  const FrameType type = type_of(header);
-  type == FrameType::kRailFence ? session_.schedule_check() : after_data(true);
-  return session_.striper()->rails().on_header(*rail, header, payload_size);
 }
 
 ProtocolError Session::Dispatcher::on_control(ByteView header) {
@@ -118,22 +107,15 @@ ProtocolError Session::Dispatcher::on_control(ByteView header) {
 }
 
 ByteSpan Session::Dispatcher::receive_buffer(std::size_t offset) {
-  if (!in_payload && !is_in_chunk()) {
-    return note_.empty() ? ByteSpan() : ByteSpan(note_).subspan(offset);
-  }
+  if (!in_payload) return note_.empty() ? ByteSpan() : ByteSpan(note_).subspan(offset);
   // On a slow link one payload can take longer than the detector's timeout.
   if (offset != 0) note_frame();
-  if (in_payload) return session_.data_plane_.receive_buffer(offset);
-  return takes_chunks() ? RailSet::receive_buffer(*rail, offset) : ByteSpan();
+  return session_.data_plane_.receive_buffer(offset);
 }
 
 void Session::Dispatcher::on_payload() try {
   if (!in_payload) [[unlikely]] {
     if (!note_.empty()) session_.owner_.on_note(std::exchange(note_, {}));
-    if (is_in_chunk() && takes_chunks()) {
-      session_.striper()->on_payload(*rail);
-      after_data(true);
-    }
     return;
   }
   session_.on_protocol_error(session_.data_plane_.on_payload());
@@ -142,19 +124,7 @@ void Session::Dispatcher::on_payload() try {
   session_.fail_out_of_memory();
 }
 
-// Returns how many are left for the data plane.
-[[gnu::noinline]] std::size_t Session::Dispatcher::take_rail_transfers(std::size_t count) {
-  if (!rail->sender.has_transfers()) return count;
-  if (state == State::kUp) session_.monitor_->detector().on_rail_progress(index, session_.now_);
-  after_data(true);
-  return rail->sender.on_transfers_done(count);
-}
-
 [[gnu::flatten]] void Session::Dispatcher::on_direct_done(std::size_t count) try {
-  if (rail != nullptr) [[unlikely]] {
-    count = take_rail_transfers(count);
-    if (count == 0) return;
-  }
   const bool wants_turn = session_.data_plane_.on_transfers_done(count);
   if (state == State::kUp) session_.monitor_->detector().on_progress(index, session_.now_);
   // A drain and a RESUME both wait for the last transfer.
@@ -178,7 +148,6 @@ void Session::Dispatcher::on_writable() {
 
 void Session::Dispatcher::on_failed(const Error& error) {
   session_.switch_.on_failed(*this, error.code);
-  if (rail != nullptr && error.code == Errc::kRemoteAccess) rail->sender.on_access_error();
   if (!failure && !if_memory_allows([&] { failure = error; })) failure = out_of_memory();
   session_.schedule_check();
 }

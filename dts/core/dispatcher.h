@@ -10,7 +10,7 @@ namespace dts::core {
 
 // Its functions run inside the link's poll. They may complete operations, but they send nothing:
 // they wake the session's owner, and the next run() does the sending.
-class Session::Dispatcher final : public SessionLink {
+class Session::Dispatcher : public SessionLink {
  public:
   Dispatcher(Session& session, PathIndex path, std::unique_ptr<transport::Link>&& link)
       : SessionLink(path, std::move(link)), session_(session) {}
@@ -25,16 +25,15 @@ class Session::Dispatcher final : public SessionLink {
   void on_failed(const Error& error) override;
   void on_fenced() override;
 
- private:
-  ProtocolError on_control(ByteView header);
-  ProtocolError on_rail_frame(ByteView header, std::size_t payload_size);
-  std::size_t take_rail_transfers(std::size_t count);
-  bool is_in_chunk() const { return rail != nullptr && rail->arriving != FrameType{}; }
-  bool takes_chunks() const { return state == State::kUp && !session_.ending(); }
+ protected:
   void note_frame();
   void after_data(bool wants_turn);
 
   Session& session_;
+
+ private:
+  ProtocolError on_control(ByteView header);
+
   std::vector<std::byte> note_;  // The NOTE that is arriving, if any.
 };
 

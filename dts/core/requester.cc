@@ -95,6 +95,7 @@ void Requester::set_limits(const Limits& own, const Limits& peer) {
   }
 }
 
+template <bool Stripes>
 void Requester::issue(SendQuantum& quantum) try {
   if (paused_ || closing_ || queue_.closing()) [[unlikely]] {
     if (paused_ || !announce_closing(quantum)) return;
@@ -104,13 +105,19 @@ void Requester::issue(SendQuantum& quantum) try {
     mode_ = Mode::kUndecided;
   }
   for (; !has_issued_all() && !quantum.exhausted(); ++cursor_, mode_ = Mode::kUndecided) {
-    if (!issue_next(queue_.at(cursor_), quantum)) return;
+    ReplayEntry& entry = queue_.at(cursor_);
+    const Striping striping = Stripes ? try_striping(entry, quantum) : Striping::kNotStriped;
+    if (striping == Striping::kWait) return;
+    if (striping == Striping::kNotStriped && !issue_next(entry, quantum)) return;
   }
 } catch (const std::bad_alloc&) {
   // Part of the operation may have left, so its outcome is unknown.
   if (ReplayEntry* entry = queue_.find(cursor_)) mark_issued(*entry);
   throw;
 }
+
+template void Requester::issue<false>(SendQuantum& quantum);
+template void Requester::issue<true>(SendQuantum& quantum);
 
 // Returns whether operations may follow.
 [[gnu::noinline]] bool Requester::announce_closing(SendQuantum& quantum) {
@@ -220,10 +227,6 @@ bool Requester::hand_to_striper(ReplayEntry& entry, SendQuantum& quantum) {
 // Each issue_ function returns whether the operation at the cursor has now left entirely. One that
 // sends a run first moves the cursor to the run's last operation.
 bool Requester::issue_next(ReplayEntry& entry, SendQuantum& quantum) {
-  if (striper_ != nullptr) [[unlikely]] {
-    const Striping striping = try_striping(entry, quantum);
-    if (striping != Striping::kNotStriped) return striping == Striping::kTaken;
-  }
   if (entry.is_plain(Kind::kWrite)) return issue_plain<Kind::kWrite>(entry, quantum);
   if (entry.is_plain(Kind::kMessage)) return issue_plain<Kind::kMessage>(entry, quantum);
   if (entry.is_plain(Kind::kRead)) return issue_plain<Kind::kRead>(entry, quantum);

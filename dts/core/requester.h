@@ -29,7 +29,9 @@ class Requester {
   void set_limits(const Limits& own, const Limits& peer);
   void set_striper(Striper& striper) { striper_ = &striper; }
 
-  // Issues in order until something must wait or the quantum is exhausted.
+  // Issues in order until something must wait or the quantum is exhausted. `Stripes` says whether
+  // it has a Striper, so that a session with none spends nothing on the question.
+  template <bool Stripes>
   void issue(SendQuantum& quantum);
   // Starts an epoch: goes back to the oldest operation that the peer may lack.
   void rewind();

@@ -6,6 +6,7 @@
 
 #include "base/out_of_memory.h"
 #include "dts/core/dispatcher.h"
+#include "dts/core/stripe/rail_dispatcher.h"
 
 namespace dts::core {
 namespace {
@@ -274,10 +275,14 @@ void Session::join(PathIndex path, std::unique_ptr<transport::Link>&& link) {
   if (SessionLink* old = links_.find(path)) {
     drop(*old, {Errc::kPathFailed, "the peer has dialled it again"});
   }
-  if (striper() != nullptr) striper()->rails().reserve(path, link->caps());
-  SessionLink& added = links_.add(std::make_unique<Dispatcher>(*this, path, std::move(link)));
-  if (striper() != nullptr) striper()->rails().on_up(added);
-  monitor_->on_up(added);
+  if (striper() == nullptr) {
+    links_.add(std::make_unique<Dispatcher>(*this, path, std::move(link)));
+  } else {
+    striper()->rails().reserve(path, link->caps());
+    striper()->rails().on_up(
+        links_.add(std::make_unique<RailDispatcher>(*this, path, std::move(link))));
+  }
+  monitor_->on_up(*links_.find(path));
   schedule_check();
 }
 

@@ -193,6 +193,7 @@ class Session final : private SwitchProtocol::Owner {
 
  private:
   class Dispatcher;
+  class RailDispatcher;
 
   // While the session is open, the SwitchProtocol's state says more.
   enum class Life : std::uint8_t { kHandshake, kOpen, kEnding, kEnded, kClosed };

@@ -64,7 +64,8 @@ def bare_verbs(pair: Pair) -> Iterator[Load]:
 
 
 def dts_command(host: Host, config: str) -> list[str]:
-    return ["env", f"DTS_CONFIG={host.shell.write('dts_load.yaml', config)}", path_of(host, DTS_LOAD)]
+    file = host.shell.write("dts_load.yaml", config)
+    return ["env", f"DTS_CONFIG={file}", path_of(host, DTS_LOAD)]
 
 
 def dts(pair: Pair, transport: str, settings: str = "") -> contextlib.AbstractContextManager[Load]:

@@ -1,7 +1,7 @@
 """Open MPI over the dts provider, beside its own transports and libfabric's."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import namespaces
@@ -24,9 +24,10 @@ def compare(launcher: Launcher, place: str, names: Sequence[str], rounds: int,
     def allreduce(name: str) -> float:
         return launcher.load(name, "allreduce", repeats)["allreduce"]
 
-    cases = {"latency": partial(launcher.netpipe, size=8, repeats=repeats),
-             "bulk": partial(launcher.netpipe, size=MIB, repeats=max(repeats // 50, 3)),
-             "allreduce": allreduce}
+    cases: dict[str, Callable[[str], float]] = {
+        "latency": partial(launcher.netpipe, size=8, repeats=repeats),
+        "bulk": partial(launcher.netpipe, size=MIB, repeats=max(repeats // 50, 3)),
+        "allreduce": allreduce}
     return alternate(rounds, {f"{place} {case}": {name: partial(run, name) for name in names}
                               for case, run in cases.items()})
 

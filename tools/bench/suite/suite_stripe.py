@@ -35,8 +35,8 @@ def config(interfaces: Sequence[int], more: str = "") -> str:
 
 def hold_links_to(pair: Pair, rates_mbit: Sequence[int]) -> None:
     for number, mbit in enumerate(rates_mbit):
-        pair.client.shell.run("tc", "qdisc", "replace", "dev", f"eth{number}", "root", "tbf", "rate",
-                              f"{mbit}mbit", "burst", "48k", "limit", "8m")
+        pair.client.shell.run("tc", "qdisc", "replace", "dev", f"eth{number}", "root", "tbf",
+                              "rate", f"{mbit}mbit", "burst", "48k", "limit", "8m")
 
 
 def ucx_on_each_link(pair: Pair, any_load: Load) -> float:
@@ -55,9 +55,11 @@ def measure_rates(pair: Pair, rounds: int) -> Samples:
             # A busy emulator must not look like a dead path.
             return stack.enter_context(loads.dts_with(pair, lambda _: text + "detect_floor: 1s\n"))
 
-        both, first, second = start(config((0, 1), BOTH)), start(config((0, 1))), start(config((1,)))
+        both = start(config((0, 1), BOTH))
+        first, second = start(config((0, 1))), start(config((1,)))
         samples = alternate(rounds * LATENCY_ROUNDS_EACH, {
-            case: {"on": partial(both.nanoseconds, request), "off": partial(first.nanoseconds, request)}
+            case: {"on": partial(both.nanoseconds, request),
+                   "off": partial(first.nanoseconds, request)}
             for case, request in SMALL.items()})
         for case, rates in RATES_MBIT.items():
             hold_links_to(pair, rates)
@@ -100,7 +102,8 @@ def between(pair: Pair, rounds: int) -> Samples:
 
 
 def measure(options: Options) -> Samples:
-    return in_lab(between, options.rounds or 5, options=("--device", "rxe:eth0", "--device", "rxe:eth1"))
+    return in_lab(between, options.rounds or 5,
+                  options=("--device", "rxe:eth0", "--device", "rxe:eth1"))
 
 
 def report(samples: Samples) -> Report:
@@ -127,7 +130,8 @@ def report(samples: Samples) -> Report:
         Verdict(Target.STRIPE_UNEQUAL, f"{figure(of_sum)} (emulated)", of_sum >= 0.9),
         Verdict(Target.STRIPE_LATENCY, f"{figure(delay)} (emulated)", delay <= 1.02),
         Verdict(Target.STRIPE_STALL, f"{figure(stall)} of a failover's (emulated)", stall <= 1),
-    ], [table(["1 MiB, four at a time", "MB/s"], [[row, spread(rates(name))] for row, name in rows.items()]),
+    ], [table(["1 MiB, four at a time", "MB/s"],
+              [[row, spread(rates(name))] for row, name in rows.items()]),
         table(["64 B, µs", "Striping on", "Striping off"],
               [[title, *(spread(samples[f"{case}/{name}"], 1e-3) for name in ("on", "off"))]
                for title, case in (("Write", "write"), ("Send and reply", "echo"))]),
@@ -135,5 +139,5 @@ def report(samples: Samples) -> Report:
               [[row, spread(samples[f"stall/{name}"])] for row, name in stalls.items()])])
 
 
-SUITE = Suite("Striping over two emulated RoCE links", [loads.DTS_LOAD, DTS_TARGET], measure, report,
-              by_default=False)
+SUITE = Suite("Striping over two emulated RoCE links", [loads.DTS_LOAD, DTS_TARGET], measure,
+              report, by_default=False)
