@@ -52,7 +52,6 @@ Striper& DataPlane::enable_striping() {
   requester_.set_striper(*striper_);
   rendezvous_sender_.set_striper(*striper_);
   matcher_.set_granter(striper_->rails());
-  stripes_ = true;
   return *striper_;
 }
 
@@ -287,8 +286,8 @@ void DataPlane::advance() {
 bool DataPlane::pump() {
   quantum_.begin_turn();
   bool wants_turn = false;
-  if (replies_due_ || stripes_) [[unlikely]] {
-    wants_turn = stripes_ ? send_with_striper() : send_with_replies();
+  if (replies_due_ || striper_) [[unlikely]] {
+    wants_turn = striper_ ? send_with_striper() : send_with_replies();
   } else {
     send_operations<false>();
   }
@@ -318,7 +317,7 @@ void DataPlane::send_operations() {
 // Returns whether an acknowledgement is being held back for the next turn.
 [[gnu::noinline]] bool DataPlane::send_with_replies() {
   const auto issue = [this] {
-    stripes_ ? requester_.issue<true>(quantum_) : requester_.issue<false>(quantum_);
+    striper_ ? requester_.issue<true>(quantum_) : requester_.issue<false>(quantum_);
   };
   // Short replies go first, so that no operation of this end's can hold them up.
   responder_.send_results(quantum_);

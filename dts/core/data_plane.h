@@ -187,8 +187,7 @@ class DataPlane {
   AckPacer acks_;
   SendQuantum quantum_;
   // Something may be owed to the peer: a result, a key, a PULL, a payload or an acknowledgement.
-  alignas(2) bool replies_due_ = false;
-  bool stripes_ = false;               // Beside that flag, so that one instruction tests both.
+  bool replies_due_ = false;
   unsigned turn_ = 0;                  // Which source of bulk data goes first.
   std::uint64_t freed_when_full_ = 0;  // 0 unless a post has been turned down.
   std::uint64_t framed_bytes_ = 0;

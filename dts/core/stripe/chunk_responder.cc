@@ -30,13 +30,13 @@ ByteSpan ChunkResponder::receive_buffer(std::size_t offset) {
   return data != nullptr ? ByteSpan(data, write_.size).subspan(write_.offset + offset) : ByteSpan();
 }
 
-std::size_t ChunkResponder::finish() {
+void ChunkResponder::finish() {
   answers_.push({status_});
-  return status_ == Errc::kOk ? write_size_ : 0;
+  if (status_ == Errc::kOk) served_bytes_ += write_size_;
 }
 
-ProtocolError ChunkResponder::on_read(const ChunkReadFrame& frame, std::size_t payload_bytes_max) {
-  if (frame.length == 0 || frame.length > payload_bytes_max ||
+ProtocolError ChunkResponder::on_read(const ChunkReadFrame& frame) {
+  if (frame.length == 0 || frame.length > payload_bytes_max_ ||
       !fits(frame.offset, frame.length, frame.size)) {
     return "a chunk outside its read";
   }
@@ -65,6 +65,7 @@ void ChunkResponder::send_replies(SendQuantum& quantum) {
       if (status == Errc::kOk) bytes = {source.data + read.offset, read.length};
     }
     if (!quantum.send(ChunkDoneFrame{status}, bytes)) return;
+    served_bytes_ += bytes.size();
   }
 }
 

@@ -1,6 +1,8 @@
 // Serves the peer's chunks that come as frames on one link.
 #pragma once
 
+#include <utility>
+
 #include "base/ring.h"
 #include "dts/core/receive_matcher.h"
 #include "dts/core/region_access.h"
@@ -13,17 +15,22 @@ namespace dts::core {
 // worker's thread.
 class ChunkResponder {
  public:
-  ChunkResponder(const RegionAccess& regions, ReceiveMatcher& matcher)
-      : regions_(regions), matcher_(matcher) {}
+  // `payload_bytes_max` is what the greeting promises the peer. A drill may lower the link's own.
+  ChunkResponder(const RegionAccess& regions, ReceiveMatcher& matcher,
+                 std::size_t payload_bytes_max)
+      : regions_(regions), matcher_(matcher), payload_bytes_max_(payload_bytes_max) {}
+
+  std::size_t payload_bytes_max() const { return payload_bytes_max_; }
+  // The bytes that the peer has written or read since the last call.
+  std::uint64_t take_served_bytes() { return std::exchange(served_bytes_, 0); }
 
   // Each begin_ function is followed by receive_buffer() for each piece, and then by finish().
   ProtocolError begin_write(const ChunkWriteFrame& frame, std::size_t size);
   ProtocolError begin_payload(const ChunkPayloadFrame& frame, std::size_t size);
   ByteSpan receive_buffer(std::size_t offset);
-  // Returns the bytes that it has written to a region.
-  std::size_t finish();
+  void finish();
 
-  ProtocolError on_read(const ChunkReadFrame& frame, std::size_t payload_bytes_max);
+  ProtocolError on_read(const ChunkReadFrame& frame);
   ProtocolError on_key_ask(const KeyAskFrame& frame);
 
   bool has_replies() const { return !answers_.empty() || !key_asks_.empty(); }
@@ -42,6 +49,8 @@ class ChunkResponder {
 
   const RegionAccess& regions_;
   ReceiveMatcher& matcher_;
+  std::size_t payload_bytes_max_;
+  std::uint64_t served_bytes_ = 0;
 
   // The chunk that is arriving: of a large message if `payload_.seq` is set, and else of a write.
   ChunkPayloadFrame payload_{};

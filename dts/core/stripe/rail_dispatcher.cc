@@ -26,7 +26,7 @@ ByteSpan Session::RailDispatcher::receive_buffer(std::size_t offset) {
 void Session::RailDispatcher::on_payload() try {
   if (!is_in_chunk()) return Dispatcher::on_payload();
   if (!takes_chunks()) return;
-  session_.striper()->on_payload(*rail);
+  session_.striper()->rails().on_payload(*rail);
   after_data(true);
 } catch (const std::bad_alloc&) {
   session_.fail_out_of_memory();

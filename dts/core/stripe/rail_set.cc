@@ -19,7 +19,7 @@ void RailSet::reserve(PathIndex path, const transport::LinkCaps& caps) {
   reserved_ = std::make_unique<Rail>(
       Rail{nullptr, ++last_id_,
            ChunkSender(owner_, parts_.queue, parts_.settings, path, caps.readback, parts_.now),
-           ChunkResponder(parts_.regions, parts_.matcher)});
+           ChunkResponder(parts_.regions, parts_.matcher, caps.payload_bytes_max)});
   for (const auto& other : rails_) {
     if (awaits_peer(*other)) reserved_->fences_to_ask.push_back(other->sender.peer_id());
   }
@@ -105,9 +105,7 @@ ProtocolError RailSet::on_plain_frame(Rail& rail, ByteView header) {
     case FrameType::kRailKey:
       return with_frame<KeyFrame>(header, [&](auto& f) { return rail.sender.on_key(f); });
     default:
-      return with_frame<ChunkReadFrame>(header, [&](auto& f) {
-        return rail.responder.on_read(f, rail.link->caps.payload_bytes_max);
-      });
+      return with_frame<ChunkReadFrame>(header, [&](auto& f) { return rail.responder.on_read(f); });
   }
 }
 
@@ -131,11 +129,10 @@ ByteSpan RailSet::receive_buffer(Rail& rail, std::size_t offset) {
                                                 : rail.responder.receive_buffer(offset);
 }
 
-std::size_t RailSet::on_payload(Rail& rail) {
+void RailSet::on_payload(Rail& rail) {
   has_work_ = true;
   if (std::exchange(rail.arriving, {}) != FrameType::kChunkDone) return rail.responder.finish();
   rail.sender.finish_answer();
-  return 0;
 }
 
 // Sending.
@@ -157,7 +154,7 @@ void RailSet::begin_turn() {
 // Returns whether nothing is left.
 bool RailSet::send_control(Rail& rail) {
   SendQuantum& quantum = rail.quantum;
-  const auto payload_bytes_max = static_cast<std::uint32_t>(rail.link->caps.payload_bytes_max);
+  const auto payload_bytes_max = static_cast<std::uint32_t>(rail.responder.payload_bytes_max());
   rail.has_greeted = rail.has_greeted || quantum.send(RailFrame{rail.id, payload_bytes_max});
   std::erase_if(rail.fences_to_ask, [&](RailId id) { return quantum.send(RailFenceFrame{id}); });
   std::erase_if(rail.fences_to_answer, [&](RailId id) {

@@ -47,8 +47,7 @@ class RailSet final : public ReceiveMatcher::Granter {
   // A frame of striping, as in LinkHandler. on_header() may mark another link as failed.
   ProtocolError on_header(Rail& rail, ByteView header, std::size_t payload_size);
   static ByteSpan receive_buffer(Rail& rail, std::size_t offset);
-  // Returns the bytes that the peer has written to a region.
-  std::size_t on_payload(Rail& rail);
+  void on_payload(Rail& rail);
 
   bool has_work() const { return has_work_; }
   // Greetings, fences and answers. A turn on the rails lies between these two. end_turn() returns

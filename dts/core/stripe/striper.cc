@@ -127,7 +127,9 @@ bool Striper::pump(bool paused) {
   const bool had_lost = !lost_.empty();
   has_new_clock_ = false;
   if (send_again() && !paused) cut_chunks();
-  return rails_.end_turn() || (had_lost && lost_.empty()) || has_new_clock_;
+  const bool wants_turn = rails_.end_turn();
+  count_served_bytes();
+  return wants_turn || (had_lost && lost_.empty()) || has_new_clock_;
 }
 
 // Returns whether every lost chunk has left. They were clear of earlier writes when they were cut.
@@ -240,10 +242,12 @@ void Striper::on_refused(const Chunk& chunk, Errc status) {
   if (!queue_.at(chunk.operation->seq).done) queue_.fail(chunk.operation->seq, status);
 }
 
-void Striper::on_payload(Rail& rail) {
-  const std::size_t served = rails_.on_payload(rail);
-  totals_.served_bytes += served;
-  if (&rail != active_) totals_.bytes_elsewhere += served;
+void Striper::count_served_bytes() {
+  for (const auto& rail : rails_.all()) {
+    const std::uint64_t served = rail->responder.take_served_bytes();
+    totals_.served_bytes += served;
+    if (rail.get() != active_) totals_.bytes_elsewhere += served;
+  }
 }
 
 void Striper::on_gone(Rail& rail) {

@@ -27,7 +27,7 @@ class Striper final : private ChunkSender::Owner {
     std::uint64_t direct_bytes = 0;
     std::uint64_t one_sided_bytes = 0;  // The part of those that the peer's software never saw.
     std::uint64_t framed_bytes = 0;
-    std::uint64_t served_bytes = 0;  // The peer's writes that came as frames.
+    std::uint64_t served_bytes = 0;  // The peer's writes and reads that came as frames.
     // The part of DataPlane::bytes_moved() that did not cross the active link.
     std::uint64_t bytes_elsewhere = 0;
   };
@@ -44,7 +44,6 @@ class Striper final : private ChunkSender::Owner {
   // The link that the Requester uses, from now on. Null while there is none.
   void set_active(Rail* rail) { active_ = rail; }
   void on_gone(Rail& rail);
-  void on_payload(Rail& rail);
 
   // Whether to hand it the write or read `seq`, which has not left.
   bool wants(Seq seq) const;
@@ -97,6 +96,7 @@ class Striper final : private ChunkSender::Owner {
   void close(const Chunk& chunk);
   void release_if_finished(const StripedOperation& operation);
   void pop_finished();
+  void count_served_bytes();
   bool send_again();
   void cut_chunks();
   std::uint32_t clear_bytes(const StripedOperation& operation) const;

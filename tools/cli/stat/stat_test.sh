@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs `dts stat` and `dts switch` on real processes, over two TCP paths on loopback.
-# shellcheck disable=SC2317  # The cases are called by name.
+# shellcheck disable=SC2016,SC2317  # Single-quoted text runs later, and the cases are called by name.
 source tests/shell/cases.sh
 
 dts=$(realpath "${DTS:-tools/cli/dts}")
@@ -54,9 +54,10 @@ serve() {
   listening serve.out
 }
 
-# load ARGUMENT...: sets `client`.
+# [size=SIZE] load ARGUMENT...: sets `client`.
 load() {
-  "$dts" bench "$address" --duration 1h --size 1k --depth 1 --verify --json "$@" >report 2>bench.err &
+  "$dts" bench "$address" --duration 1h --size "${size:-1k}" --depth 1 --verify --json "$@" \
+    >report 2>bench.err &
   client=$!
 }
 
@@ -71,6 +72,18 @@ end_load() {
   kill -INT "$client"
   wait "$client" || fail 'the load failed'
   jq -e '.errors == 0 and .verified' report >/dev/null || fail "$(cat report)"
+}
+
+test_each_paths_share_of_a_stripe_is_shown() {
+  echo 'stripe: [fast, spare]' >>two.yaml
+  serve
+  size=1MiB load --op write
+  await shows '.connections[0].paths | all(.striping and .share_percent > 0)
+    and (map(.share_percent) | add | . >= 99 and . <= 101)' "$client"
+  await eval '"$dts" stat "$client" | grep -Eq "striping: fast [0-9]+%, spare [1-9][0-9]*%"'
+  await metric_is 2 dts_path_striping_connections "$client"
+  await eval '[[ $(metric dts_path_stripe_share "$client" spare) == 0.* ]]'
+  end_load
 }
 
 test_with_no_process() {

@@ -24,6 +24,33 @@ test_a_trial_takes_a_config_with_a_range_of_ports() {
   drill 0 s.yaml --config dts.yaml
 }
 
+use_stripe() {
+  printf '%s\n' paths: '- {name: fast, transport: tcp}' '- {name: fast2, transport: tcp, address: 127.0.0.2}' \
+    'stripe: [fast, fast2]' 'drills: allow' >dts.yaml
+  export DTS_CONFIG=$PWD/dts.yaml
+}
+
+test_a_fault_on_a_striping_path_hits_traffic_and_shows_in_the_shares() {
+  use_stripe
+  printf '%s\n' 'load: {op: write, size: 1MiB, depth: 2}' steps: '- wait: 2s' \
+    '- inject: {fault: error, path: fast2, for: 3s}' >s.yaml
+  drill 0 s.yaml --config dts.yaml --json --html r.html
+  report '[.hosts[0].points[].striped_bytes_per_s.fast2] | any(. > 0) and any(. == null)'
+  has r.html 'Share of striped bytes'
+}
+
+# A throttle shortens the link's frames, after the peer has been told how much it may ask for.
+test_a_throttle_at_the_target_of_striped_reads_breaks_nothing() {
+  use_stripe
+  "$DTS" serve --listen 127.0.0.1:7471 >serve.out 2>serve.err &
+  listening serve.out
+  printf '%s\n' "target: {pid: $!}" steps: \
+    '- inject: {fault: throttle, rate: 100Mbit, path: fast2, for: 2s}' >s.yaml
+  "$DTS" bench 127.0.0.1:7471 --op read --size 1MiB --duration 1h --verify --json >report 2>bench.err &
+  await stat_says 'length == 2 and any(.paths[1].share_percent > 0)'
+  drill 0 s.yaml
+}
+
 test_a_fail_exits_1() {
   scenario 'expect: {path: spare, within: 20ms}'
   drill 1 s.yaml --junit r.xml
