@@ -61,7 +61,9 @@ ProtocolError Responder::begin_write(const WriteFrame& frame, std::size_t payloa
   if (!fits(frame.offset, payload_size, frame.size)) return "a write longer than it said";
   write_ = frame;
   discarding_ = !admit(frame.seq, frame.flags);
-  if (payload_size == 0) write_receive_buffer(0);
+  // An empty chunk of a longer write only keeps order. Its puts may succeed before it is read, so a
+  // refusal here would drop the notice of a write that has completed.
+  if (frame.size == 0) write_receive_buffer(0);
   return nullptr;
 }
 

@@ -11,6 +11,18 @@ using core::FrameType;
 
 const WorldSetup kPlacesLate{.paths = {{.flavour = Flavour::kRdma, .places_late = true}, {}}};
 
+TEST(RelaxedPuts, ARevocationBehindThePutsDoesNotDropTheirNotice) {
+  Puppet puppet(kServer);
+  const RemoteSlice slice = puppet.host().slice(kRevocable);
+  puppet.host().revoke();
+  puppet.say(0, core::WriteFrame{.seq = 1, .at = {slice.region, slice.token}, .size = 5});
+  puppet.say(0, core::NoticeFrame{1, 7});
+  ASSERT_TRUE(puppet.post(Operation::receive(Buffer())));
+  puppet.settle();
+  EXPECT_EQ(puppet.line(0).count(FrameType::kResult), 0U);
+  EXPECT_EQ(puppet.host().events().back().kind, Event::Kind::kNotice);
+}
+
 TEST(LostPuts, APendingWriteIsSentAgainWhole) {
   Story story(kPlacesLate);
   story.client.plan({.kind = Op::kWrite, .size = 20'000, .notice = true});
