@@ -126,7 +126,7 @@ class Transport {
   virtual std::unique_ptr<TransportWorker> make_worker(Reactor& reactor) = 0;
 
   // Registers `memory` with every device in use, now and later. A device that refuses is logged,
-  // and serves that memory by staging or frames.
+  // and serves that memory by staging or frames. So does a slow one, until `keys_to_come` is 0.
   virtual void attach(Memory& /*memory*/) {}
   // Succeeds once no device can touch `memory`. After a failure it may be called again.
   virtual Result<> detach(Memory& /*memory*/) { return {}; }

@@ -32,6 +32,7 @@ unity_library(
         "//transports/datagram",
         "//transports/tcp",
         "//transports/verbs",
+        "//transports/verbs:control",
         "//transports/verbs/ud",
     ],
 )

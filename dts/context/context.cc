@@ -136,26 +136,18 @@ Buffer Region::buffer(std::size_t offset, std::size_t size) const {
 Error Region::revoke() {
   if (!impl_) return {};
   if (impl_->process.is_inherited()) return runtime::inherited_error();
-  runtime::RegionTable& regions = impl_->regions;
-  regions.close(slice_.region);
-  Error failure;
-  for (const auto& [kind, transport] : impl_->transports) {
-    const Result<> detached = transport->detach(regions.slot(slice_.region)->memory);
-    if (detached) continue;
-    failure = out_of_memory();
-    if_memory_allows([&] {
-      failure = {detached.code(),
-                 "a device may still reach the revoked region: " + detached.error().message};
-    });
-  }
-  if (failure.code != Errc::kOk) {
-    log::warning("{}", failure.message);
-    return failure;
-  }
-  regions.release(slice_.region);
+  Error failure = impl_->revoker.revoke(slice_.region);
+  if (failure.code != Errc::kOk) return failure;
   memory_ = nullptr;
   impl_.reset();
   return {};
+}
+
+void Region::revoke_async(std::shared_ptr<void> owner) {
+  if (!impl_ || impl_->process.is_inherited()) return;
+  impl_->revoker.revoke_async(slice_.region, std::move(owner));
+  memory_ = nullptr;
+  impl_.reset();
 }
 
 }  // namespace dts

@@ -1,7 +1,6 @@
 // The state behind a Context.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -10,6 +9,7 @@
 #include "base/time.h"
 #include "dts/config.h"
 #include "dts/context/region_table.h"
+#include "dts/context/revoker.h"
 #include "dts/context/secrets.h"
 #include "dts/device/domains.h"
 #include "transports/transport.h"
@@ -57,7 +57,8 @@ class ContextImpl {
   // Claimed by the first worker. Until then, a forked child may use the context too.
   ProcessTag process;
   // Always has TCP, for handshakes, and also each transport that a path uses.
-  std::map<TransportKind, std::unique_ptr<transport::Transport>> transports;
+  Transports transports;
+  Revoker revoker{regions, transports};
 };
 
 }  // namespace dts::runtime

@@ -47,6 +47,7 @@ void RegionTable::forget(const Watcher& watcher) {
 }
 
 void RegionTable::release(std::uint64_t id) {
+  slot(id)->owner.reset();
   const std::lock_guard lock(mutex_);
   if_memory_allows([&] { free_.push_back(id % kRegionsMax); });  // Else the slot stays unused.
 }

@@ -29,6 +29,7 @@ class RegionTable {
     std::atomic<std::uint32_t> refs{0};
     std::uint64_t token = 0;
     transport::Memory memory;
+    std::shared_ptr<void> owner;  // Keeps the memory of a region that is being revoked.
   };
 
   // A region's life: reserve(), fill the slot, store its id; then close(), and release().

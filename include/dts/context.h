@@ -53,6 +53,10 @@ class Region {
   // The code is kOk unless a faulty device has refused to let go. That is also logged. The region
   // can then be revoked again, and until that succeeds its memory must not be reused.
   Error revoke();
+  // For a thread that must not stall, since revoke() waits for a device whose firmware hangs. This
+  // waits 30 ms at most, and leaves the handle empty. dts drops `owner`, on any thread, once no
+  // peer can touch the memory. `owner` must keep the memory, and must hold no handle of dts's.
+  void revoke_async(std::shared_ptr<void> owner);
 
  private:
   friend class Context;
@@ -72,8 +76,8 @@ class Context {
   const Config& config() const;
 
   // Host memory must be mapped for reading, and for writing unless peers may only read. A region in
-  // GPU memory takes no atomics. Memory that a NIC cannot pin still makes a working region, served
-  // by copying.
+  // GPU memory takes no atomics. Memory that a NIC cannot pin, or has not pinned in good time,
+  // still makes a working region, served by copying.
   Result<Region> register_region(Buffer memory, const RegionOptions& options = {}) const;
   // Checks that the memory is of that kind, and marks it so for this end's own operations. GPU
   // memory that is in no region needs this, and is then always staged. The result is good for as

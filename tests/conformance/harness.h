@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 #include <string>
+#include <thread>
 
 #include "transports/link.h"
 #include "transports/transport.h"
@@ -48,7 +49,10 @@ class TransportHarness : public LinkHarness {
 
   Pair connect(transport::LinkHandler& a, transport::LinkHandler& b) override;
   void poll(End end) override;
-  void attach(End, transport::Memory& memory) override { transport_->attach(memory); }
+  void attach(End, transport::Memory& memory) override {
+    transport_->attach(memory);
+    while (memory.keys_to_come != 0) std::this_thread::yield();
+  }
   void detach(End, transport::Memory& memory) override { transport_->detach(memory).value(); }
 
   transport::Transport& transport() { return *transport_; }

@@ -106,6 +106,28 @@ TEST_F(HungDevice, ALinkGoesOnWithTheBuffersThatItHas) {
   EXPECT_EQ(client.info().path, "fast");
 }
 
+TEST_F(HungDevice, RegionsComeAndGoMeanwhile) {
+  connect(client, address, server);
+  auto old_bytes = std::make_shared<Bytes>(4096);
+  const std::weak_ptr<Bytes> watched = old_bytes;
+  Region old = server.context.register_region(*old_bytes).value();
+  const Bytes& sent = keep(pattern(old_bytes->size(), 1));
+  ASSERT_EQ(run(client, Operation::write(sent, old.share())).status, Errc::kOk);
+
+  faults::hang_device("rxe0");
+  Bytes& fresh_bytes = keep(Bytes(sent.size()));
+  const Region fresh = server.context.register_region(fresh_bytes).value();
+  EXPECT_EQ(run(client, Operation::write(sent, fresh.share())).status, Errc::kOk);
+  EXPECT_EQ(fresh_bytes, sent);
+  old.revoke_async(std::move(old_bytes));
+  // A datagram path gives no device the memory.
+  EXPECT_EQ(watched.expired(), config().paths[0].transport == TransportKind::kDatagram);
+  expect_message_passes(client, server);
+
+  faults::hang_device("");
+  until([&] { return watched.expired(); });
+}
+
 TEST_F(HungDevice, ADeviceThatHangsAsItIsOpenedIsUsedOnceItAnswers) {
   faults::hang_device("rxe0");
   connect(client, address, server);

@@ -64,6 +64,21 @@ test_a_users_own_pml_can_still_be_chosen() {
   ! grep -q ob1_priority out || fail "it has been put out of reach"
 }
 
+test_a_users_own_choice_of_cm_gets_one_sided_calls_too() {
+  OMPI_MCA_pml=cm PMIX_RANK=0 "$DTS" run -- env >out
+  has out OMPI_MCA_btl=^uct,openib
+}
+
+# Under srun, a rank cannot tell which version of Open MPI it has.
+test_the_settings_of_a_rank_under_srun_suit_this_open_mpi() {
+  local settings
+  mapfile -t settings < <(PMIX_RANK=0 "$DTS" run -- env | grep '^OMPI_MCA_\(pml\|btl\)')
+  export "${settings[@]?}"
+  start_job "$here,$there"
+  await stat_says 'length >= 2 and all(.protected)'
+  finish_job
+}
+
 test_the_doctor_says_that_open_mpi_will_use_dts() {
   "$DTS" doctor --json >out || true
   jq -e 'any(.findings[]; .check == "mpi" and .subject == "Open MPI" and .status == "ok")' out >/dev/null ||

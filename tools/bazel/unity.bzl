@@ -1,7 +1,7 @@
 """Compiles a target's files as one, since most of a short file's time goes on its headers.
 
-No two files of such a target may define the same name, even in an unnamed namespace. The data path
-is not built this way, because g++ inlines less in a large unit.
+No two files of such a target may define the same name, even in an unnamed namespace. The worker, the
+core and the links are not built this way, because g++ inlines less in a large unit.
 """
 
 load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")

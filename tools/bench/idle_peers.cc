@@ -12,6 +12,7 @@
 #include <array>
 #include <csignal>
 #include <iostream>
+#include <thread>
 #include <vector>
 
 #include "tools/bench/footprint.h"
@@ -104,7 +105,7 @@ std::unique_ptr<Transport> make_transport(const std::string& name) {
   return make_roce_transport();
 }
 
-// One of the two processes, which has a single thread. Its own tables are allocated before the
+// One of the two processes, which polls on one thread. Its own tables are allocated before the
 // first footprint, so that they do not count against the transport.
 class End final : AcceptHandler {
  public:
@@ -118,6 +119,7 @@ class End final : AcceptHandler {
     memory_.rights = Rights::kAll;
     memory_.remote_base = std::uint64_t{1} << 40;
     transport_->attach(memory_);
+    while (memory_.keys_to_come != 0) std::this_thread::yield();
   }
 
   void run(bool accepts) {

@@ -68,8 +68,8 @@ void run_ranks_under_dts() {
 void choose_rank_components() {
   if (std::getenv("OMPI_MCA_orte_hnp_uri") != nullptr) {
     setenv("OMPI_MCA_pml", "cm", /*replace=*/0);
-  } else if (std::getenv("OMPI_MCA_pml") == nullptr) {
-    setenv("OMPI_MCA_pml", "^ucx", /*replace=*/0);
+  } else if (const std::string pml = environment("OMPI_MCA_pml"); pml.empty() || pml == "cm") {
+    setenv("OMPI_MCA_pml", "^ucx", /*replace=*/1);
     setenv("OMPI_MCA_pml_ob1_priority", "-1", /*replace=*/0);
     setenv("OMPI_MCA_btl", "^uct,openib", /*replace=*/0);
   }

@@ -104,14 +104,17 @@ choose_boost() {
     "--linkopt=-L$tree/lib" >.boost.bazelrc
 }
 
-# unpack_program PACKAGE PATH: copies one program to $test_programs. Installing its package would
-# also start a server on this host.
-unpack_program() (
-  [[ ! -x $2 && ! -x $test_programs/${2##*/} ]] || return 0
+# unpack_programs PACKAGE PATH...: copies those programs to $test_programs. Installing their package
+# would also start a server on this host.
+unpack_programs() (
+  local package=$1 last=${*: -1}
+  shift
+  [[ ! -x $last && ! -x $test_programs/${last##*/} ]] || return 0
   command -v dpkg-deb >/dev/null || return 0
-  say "unpacking $2 from $1 into $test_programs"
-  mkdir -p "$test_programs" "$scratch/$1" && cd "$scratch/$1" || return
-  with_apt_lists apt-get download "$1" && dpkg-deb -x ./*.deb . && mv ".$2" "$test_programs/"
+  say "unpacking $* from $package into $test_programs"
+  mkdir -p "$test_programs" "$scratch/$package" && cd "$scratch/$package" || return
+  with_apt_lists apt-get download "$package" && dpkg-deb -x ./*.deb . &&
+    mv "${@/#/.}" "$test_programs/"
 )
 
 # unpack_packages PACKAGE...: unpacks them whole into one tree, for the lab's guests. If one of them
@@ -130,16 +133,17 @@ unpack_packages() (
 
 # get_test_packages [--full]
 get_test_packages() {
-  local promtool=promtool
-  [[ $debian != 12 ]] || promtool=prometheus
-  install_packages build format lint test mpi lab bench ${1:+full package consumers} &&
-    unpack_program "$promtool" /usr/bin/promtool &&
-    unpack_program openssh-server /usr/sbin/sshd &&
-    unpack_packages redis-server redis-tools || return
-  if [[ $debian != 12 ]]; then
-    unpack_program openssh-server /usr/lib/openssh/sshd-session &&
-      unpack_program openssh-server /usr/lib/openssh/sshd-auth || return
+  local prometheus=(/usr/bin/prometheus) sshd=(/usr/sbin/sshd)
+  if [[ $debian == 12 ]]; then
+    prometheus=(/usr/bin/promtool "${prometheus[@]}")
+  else
+    sshd+=(/usr/lib/openssh/sshd-{session,auth})
   fi
+  install_packages build format lint test mpi lab bench ${1:+full package consumers} &&
+    unpack_programs prometheus "${prometheus[@]}" &&
+    { [[ $debian == 12 ]] || unpack_programs promtool /usr/bin/promtool; } &&
+    unpack_programs openssh-server "${sshd[@]}" &&
+    unpack_packages redis-server redis-tools || return
   [[ ${1:-} == --full ]] || return 0
   unpack_packages nginx && unpack_packages memcached && unpack_packages iperf3 &&
     unpack_packages postgresql{,-client}-"$postgres" && unpack_packages haproxy &&

@@ -80,6 +80,7 @@ cc_library(
         "control_pool.h",
     ],
     linkopts = ["-pthread"],
+    visibility = ["//dts/context:__pkg__"],
     deps = ["//base:io"],
 )
 

@@ -7,13 +7,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <ranges>
+#include <thread>
 #include <utility>
 #include <vector>
 
 #include "base/fd.h"
 #include "base/log.h"
 #include "base/out_of_memory.h"
-#include "base/thread.h"
 #include "transports/memory_domain.h"
 
 namespace dts::transport::verbs {
@@ -22,6 +22,7 @@ namespace {
 
 constexpr int kDeregisterTries = 5;
 constexpr std::chrono::milliseconds kDeregisterPause{20};
+constexpr std::chrono::nanoseconds kPinTimePerByte{2};  // On a slow but healthy host.
 
 struct Registered {
   Owned<ibv_mr> mr;
@@ -118,7 +119,22 @@ void Registrations::attach(Memory& memory) {
     entry->second.owed[slot] = slots_[slot].device.domain != nullptr && !slots_[slot].leaving;
   }
   memory.keys_to_come += entry->second.owed.count();
-  for (std::size_t slot = 0; slot < kDevicesMax; ++slot) register_owed(lock, memory, slot);
+  std::array<std::shared_ptr<ControlPool>, kDevicesMax> pools;
+  std::array<std::future<Result<>>, kDevicesMax> results;
+  for (std::size_t slot = 0; slot < kDevicesMax; ++slot) {
+    if (!entry->second.owed[slot]) continue;
+    pools[slot] = slots_[slot].registrars;
+    results[slot] = pools[slot]->submit([this, &memory, slot]() -> Result<> {
+      Lock own(mutex_);
+      register_owed(own, memory, slot);
+      return {};
+    });
+  }
+  lock.unlock();
+  const TimePoint patient_until = Clock::now() + kPinTimePerByte * memory.size;
+  for (std::size_t slot = 0; slot < kDevicesMax; ++slot) {
+    if (pools[slot] != nullptr) pools[slot]->await(results[slot], patient_until);
+  }
 }
 
 void Registrations::register_owed(Lock& lock, const Memory& memory, std::size_t slot) {
@@ -193,16 +209,15 @@ Result<std::size_t> Registrations::add_device(DeviceView device) {
     return Error{Errc::kExhausted, fmt::format("cannot use {}: a context uses at most {} devices",
                                                device.name, kDevicesMax)};
   }
-  if (!attached_.empty()) {
-    const auto keys = std::views::keys(attached_);
-    auto registrar =
-        start_thread("dts-register", [this, slot, all = std::vector(keys.begin(), keys.end())] {
-          Lock own(mutex_);
-          for (const Memory* memory : all) register_owed(own, *memory, slot);
-        });
-    if (!registrar) return registrar.error();
-    slots_[slot].registrar = std::move(*registrar);
-  }
+  const auto keys = std::views::keys(attached_);
+  auto register_earlier = [this, slot, all = std::vector(keys.begin(), keys.end())] {
+    Lock own(mutex_);
+    for (const Memory* memory : all) register_owed(own, *memory, slot);
+  };
+  auto registrars = ControlPool::start();
+  if (!registrars) return registrars.error();
+  (*registrars)->post(std::move(register_earlier));
+  slots_[slot].registrars = std::move(*registrars);
   slots_[slot].device = std::move(device);
   for (auto& [memory, region] : attached_) {
     region.owed.set(slot);
@@ -216,7 +231,7 @@ void Registrations::remove_device(std::size_t slot) {
   Slot& leaving = slots_[slot];
   leaving.leaving = true;
   lock.unlock();
-  if (leaving.registrar.joinable()) leaving.registrar.join();
+  leaving.registrars->stop();
   lock.lock();
   call_ended_.wait(lock, [&] { return leaving.calls == 0; });
   for (auto& [memory, region] : attached_) {

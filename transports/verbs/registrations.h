@@ -11,11 +11,11 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <thread>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "transports/memory.h"
+#include "transports/verbs/control_pool.h"
 #include "transports/verbs/handles.h"
 
 namespace dts::transport::verbs {
@@ -54,8 +54,8 @@ class Keys {
 // Owns the memory registrations of a context. Any thread may call it. Transports may share it, and
 // then each may attach and detach the same region.
 //
-// Pinning a large region takes seconds, so no worker does it or waits for it: a new device gets the
-// earlier regions from a thread of its own, and no region is pinned under the lock.
+// Pinning a large region takes seconds, and a sick device may never answer. So each device has
+// threads that do nothing but register, and no region is pinned under the lock.
 class Registrations : public std::enable_shared_from_this<Registrations> {
  public:
   struct DeviceView {
@@ -83,7 +83,7 @@ class Registrations : public std::enable_shared_from_this<Registrations> {
     DeviceView device;
     bool leaving = false;
     unsigned calls = 0;  // Verbs calls that are under way on its domain, outside the lock.
-    std::thread registrar;
+    std::shared_ptr<ControlPool> registrars;
   };
   struct Region {
     std::array<Owned<ibv_mr>, kDevicesMax> by_slot;

@@ -81,7 +81,12 @@ bool RegistrationCache::add(const PageRange& range, Rights rights) {
   auto region = context_.register_region({reinterpret_cast<void*>(range.begin), range.size()},
                                          {.rights = rights});
   if (!region) return false;
-  entries_.push_front({range, rights, std::make_shared<const Region>(std::move(*region))});
+  // A cached region outlasts the program's use of the memory anyway, so nothing waits for its end.
+  const auto revoke = [](Region* unused) {
+    unused->revoke_async(nullptr);
+    delete unused;
+  };
+  entries_.push_front({range, rights, {new Region(std::move(*region)), revoke}});
   bytes_ += range.size();
   return true;
 }

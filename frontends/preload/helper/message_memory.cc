@@ -3,32 +3,27 @@
 namespace dts::preload {
 
 MessageMemory::MessageMemory(PinBudget& budget)
-    : budget_(budget), slots_(std::make_unique_for_overwrite<std::byte[]>(kBytes)) {
+    : budget_(budget), slots_(std::make_shared_for_overwrite<Slots>()) {
   for (std::size_t slot = 0; slot < kSendSlots; ++slot) {
-    free_.push_back(&slots_[(kReceiveSlots + slot) * kMessageBytesMax]);
+    free_.push_back(&slots_->bytes[(kReceiveSlots + slot) * kMessageBytesMax]);
   }
 }
 
 MessageMemory::~MessageMemory() {
-  if (!region_) return;
-  if (region_->revoke().code == Errc::kOk) {
-    ++budget_.peers_left;
-  } else {
-    std::ignore = slots_.release();  // A faulty device may still write to it.
-  }
+  if (region_) region_->revoke_async(std::move(slots_));
 }
 
 // The region is this peer's alone, since a peer that sends a long message learns its key.
 void MessageMemory::pin() {
-  if (region_ || budget_.peers_left == 0) return;
-  auto region = budget_.context.register_region({slots_.get(), kBytes}, {.rights = Rights::kWrite});
+  if (region_ || !budget_.has_room()) return;
+  auto region = budget_.context.register_region(slots_->bytes, {.rights = Rights::kWrite});
   if (!region) return;
   region_ = std::move(*region);
-  --budget_.peers_left;
+  slots_->claim = budget_.claims;
 }
 
 Buffer MessageMemory::receive_slot(std::size_t index) const {
-  return buffer_of(&slots_[index * kMessageBytesMax], kMessageBytesMax);
+  return buffer_of(&slots_->bytes[index * kMessageBytesMax], kMessageBytesMax);
 }
 
 std::byte* MessageMemory::take_send_slot() {
@@ -42,8 +37,8 @@ std::byte* MessageMemory::take_send_slot() {
 }
 
 Buffer MessageMemory::buffer_of(std::byte* slot, std::size_t size) const {
-  const std::uintptr_t offset =
-      reinterpret_cast<std::uintptr_t>(slot) - reinterpret_cast<std::uintptr_t>(slots_.get());
+  const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(slot) -
+                                reinterpret_cast<std::uintptr_t>(slots_->bytes.data());
   return region_ && offset < kBytes ? region_->buffer(offset, size) : Buffer(slot, size);
 }
 

@@ -1,6 +1,7 @@
 // The buffers of one peer's messages.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -10,11 +11,14 @@
 
 namespace dts::preload {
 
-// How many more peers may have their buffers registered. Registering pins them, and the RDMA links
+// How many peers may have their buffers registered. Registering pins them, and the RDMA links
 // need locked memory too.
 struct PinBudget {
+  bool has_room() const { return static_cast<std::size_t>(claims.use_count()) <= peers_max; }
+
   const Context& context;
-  std::size_t peers_left = 0;
+  std::size_t peers_max = 0;
+  std::shared_ptr<void> claims = std::make_shared<char>();  // Each pinned buffer holds a copy.
 };
 
 // Slots of kMessageBytesMax. Only the pages that messages have reached take memory, until pin().
@@ -38,9 +42,13 @@ class MessageMemory {
 
  private:
   using Memory = std::unique_ptr<std::byte[]>;
+  struct Slots {
+    std::shared_ptr<void> claim;
+    std::array<std::byte, kBytes> bytes;
+  };
 
   PinBudget& budget_;
-  Memory slots_;
+  std::shared_ptr<Slots> slots_;
   std::vector<Memory> extra_slots_;
   std::vector<std::byte*> free_;
   std::optional<Region> region_;

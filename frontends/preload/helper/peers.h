@@ -14,7 +14,7 @@ class Peers {
  public:
   using Marks = std::map<ConnectionId, std::uint64_t>;
 
-  Peers(Loop& loop, const PinBudget& budget) : loop_(loop), budget_(budget) {}
+  Peers(Loop& loop, PinBudget budget) : loop_(loop), budget_(std::move(budget)) {}
 
   // The port at which other helpers can connect, on every address. It opens at the first call.
   Result<std::uint16_t> listen(Peer::Owner& owner);

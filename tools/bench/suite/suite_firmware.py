@@ -49,7 +49,8 @@ def measure_hang(pair: Pair, _rounds: int) -> Samples:
                 if case == "hung":
                     server.run("touch", switch)
                 early.signal("KILL")
-                with client.start(*visitor):
+                with client.start(*visitor) as late:
+                    late.expect("path=tcp" if case == "hung" else "path=sick")
                     time.sleep(HANG_S)
                 server.run("rm", "-f", switch)
                 for path, load in loads.items():
@@ -108,8 +109,7 @@ def report(samples: Samples) -> Report:
         f"**A hung device.** One worker serves two bystanders for {HANG_S} s. Meanwhile one "
         "connection on its third path is killed, and another is made. That path's device is "
         "healthy in the first run, and answers no control verb in the second. The server "
-        "registers and revokes each client's memory on the worker's thread, and those two calls "
-        "[wait for the device](hardware.md#slow-and-hung-firmware).",
+        "registers and revokes each client's memory on the worker's thread.",
         table(["Milliseconds", "Healthy", "Hung"],
               [[label, *(figure(samples[f"{case}/{path}"][0]) for case in ("healthy", "hung"))]
                for path, label in BYSTANDERS.items()]),

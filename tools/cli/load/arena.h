@@ -1,6 +1,7 @@
 // Memory for a load's buffers.
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "base/bytes.h"
@@ -12,27 +13,27 @@ namespace dts::load {
 // is posted on it.
 class Arena {
  public:
-  static Result<Arena> create(const Context& context, std::size_t size);
+  // `mapped_bytes` counts the mapping for as long as it lasts, which a hung device can prolong.
+  using Counter = std::shared_ptr<std::atomic<std::size_t>>;
+  static Result<Arena> create(const Context& context, std::size_t size,
+                              const Counter& mapped_bytes = nullptr);
   Arena(Arena&&) noexcept = default;
+  ~Arena() { region_.revoke_async(std::move(memory_)); }
 
   Buffer buffer(std::size_t offset, std::size_t size) const { return region_.buffer(offset, size); }
   ByteSpan bytes(std::size_t offset, std::size_t size) const {
-    assert(fits(offset, size, memory_.get_deleter().size));
+    assert(fits(offset, size, region_.buffer().size()));
     return {memory_.get() + offset, size};
   }
   RemoteSlice share() const { return region_.share(); }
 
  private:
-  struct Unmap {
-    std::size_t size;
-    void operator()(std::byte* data) const;
-  };
-  using Mapping = std::unique_ptr<std::byte, Unmap>;
+  using Mapping = std::shared_ptr<std::byte>;
 
   Arena(Mapping memory, Region region) : memory_(std::move(memory)), region_(std::move(region)) {}
 
   Mapping memory_;
-  Region region_;  // Revoked before the memory goes.
+  Region region_;
 };
 
 }  // namespace dts::load

@@ -24,7 +24,6 @@ struct Client {
   Phase phase = Phase::kAwaitingHello;
   TimePoint deadline = kNever;  // When to drop a client that is connected but runs no load.
   std::array<std::byte, kControlBytesMax> hello_buffer{};  // The hello, and then the answer.
-  std::size_t charged_bytes = 0;
   std::optional<Arena> arena;
   Outbox outbox;
   std::optional<Target> target;
@@ -100,19 +99,17 @@ class Server {
                    fmt::format("it has reached its limit of {} connections", loads_)};
     }
     const std::size_t bytes = Target::arena_bytes(*workload);
-    if (bytes > options_.memory_bytes_max - charged_bytes_) {
+    const std::size_t free_bytes = options_.memory_bytes_max - *mapped_bytes_;
+    if (bytes > free_bytes) {
       return Error{Errc::kExhausted,
                    fmt::format("the load needs {} bytes of memory, and {} are free of its limit of "
                                "{}; lower the size or the depth, or raise that limit",
-                               bytes, options_.memory_bytes_max - charged_bytes_,
-                               config::format_size(options_.memory_bytes_max))};
+                               bytes, free_bytes, config::format_size(options_.memory_bytes_max))};
     }
-    Result<Arena> arena = Arena::create(context_, bytes);
+    Result<Arena> arena = Arena::create(context_, bytes, mapped_bytes_);
     if (!arena) return arena.error();
     client.arena.emplace(std::move(*arena));
     client.target.emplace(*workload, *client.arena, client.outbox);
-    client.charged_bytes = bytes;
-    charged_bytes_ += bytes;
     ++loads_;
     return client.arena->share().cut(0, workload->slots_end());
   }
@@ -146,7 +143,6 @@ class Server {
       if (target->faults() != Faults{}) {
         report_trouble(event.connection, to_string(target->faults()));
       }
-      charged_bytes_ -= found->second.charged_bytes;
       --loads_;
     }
     clients_.erase(found);
@@ -163,7 +159,7 @@ class Server {
   std::unordered_map<ConnectionId, Client> clients_;  // The config's `connections_max` bounds it.
   std::vector<ConnectionId> touched_;
   std::size_t loads_ = 0;
-  std::size_t charged_bytes_ = 0;
+  const Arena::Counter mapped_bytes_ = std::make_shared<std::atomic<std::size_t>>(0);
   Worker worker_;  // Dies before the clients, whose buffers it may hold.
 };
 

@@ -29,6 +29,10 @@ finish_job() { : >"$TMPDIR/stop" && wait "$job"; }
 job_rounds() { grep -c '^round' "$TMPDIR/load.log" || true; }
 job_has_done() { (($(job_rounds) >= $1)); }
 job_advances() { wait_for 120 job_has_done $(($(job_rounds) + 3)); }
+# Open MPI 5 opens a second endpoint for one-sided calls.
 job_is_on() {
-  "$dts" stat --json | jq -e --arg path "$1" '[.connections[].path] | unique == [$path]' >/dev/null
+  local most=2
+  [[ -z $(compgen -G '/usr/lib/*/libopen-rte.so*') ]] || most=1
+  "$dts" stat --json | jq -e --arg path "$1" --argjson most "$most" \
+    '[.connections[].path] | length <= $most and unique == [$path]' >/dev/null
 }
