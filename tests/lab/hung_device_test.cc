@@ -20,6 +20,7 @@ class HungDevice : public Rig {
     EXPECT_THAT(faults::forbidden_verbs(), testing::IsEmpty());
     faults::forbid_control_verbs(false);
     faults::hang_control_verb(0);
+    faults::hold_ids(false);
   }
 
   static Config config() {
@@ -104,6 +105,23 @@ TEST_F(HungDevice, ALinkGoesOnWithTheBuffersThatItHas) {
   next(server, Kind::kMessage);
   EXPECT_EQ(got, large);
   EXPECT_EQ(client.info().path, "fast");
+}
+
+TEST_F(HungDevice, FencesDoNotWaitForAPortThatCannotSend) {
+  connect(client, address, server);
+  const int pairs = faults::live().qps;
+  std::vector<ConnectionId> doomed;
+  while (doomed.size() < 12) {  // More than a device has threads.
+    connect(client, address, server);
+    doomed.push_back(client.connection);
+  }
+  faults::hold_ids(true);
+  for (std::size_t ended = 0; ended < doomed.size(); ++ended) {
+    client.worker->abort(doomed[ended]);
+    until(
+        [&] { return server.count(Kind::kClosed) > ended && client.count(Kind::kClosed) > ended; });
+  }
+  until([&] { return faults::live().qps == pairs; });
 }
 
 TEST_F(HungDevice, RegionsComeAndGoMeanwhile) {

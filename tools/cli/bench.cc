@@ -32,8 +32,8 @@ int run(const Arguments& arguments) {
   if (arguments.has("progress")) options.on_progress = print_progress;
 
   raise_descriptor_limit();
-  const load::Report report =
-      load::run_load(arguments.context(), options, catch_stop_signals()).value();
+  const Context context = arguments.context();  // Its end can wait for a device, so report first.
+  const load::Report report = load::run_load(context, options, catch_stop_signals()).value();
   const std::string text =
       arguments.has("json") ? report_as_json(options, report) : report_as_text(options, report);
   const int status = print_report("bench", text, report.passed() ? 0 : kExitFailure);

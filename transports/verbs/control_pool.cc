@@ -33,11 +33,24 @@ void ControlPool::stop() {
   lock.unlock();
   changed_.notify_all();
   for (std::thread& thread : threads_) thread.join();
+  if (id_pool_) id_pool_->stop();
 }
 
 void ControlPool::let_this_thread_block() { may_block = true; }
 
 void ControlPool::dispose(Task& task) { may_block ? task.run() : enqueue(task, false); }
+
+void ControlPool::dispose_of_id(Task& task) {
+  std::unique_lock lock(mutex_);
+  if (!id_pool_ && !stopping_) {
+    if_memory_allows([this] {
+      if (auto started = start()) id_pool_ = std::move(*started);
+    });
+  }
+  ControlPool* const pool = id_pool_.get();
+  lock.unlock();
+  pool != nullptr ? pool->enqueue(task, false) : dispose(task);
+}
 
 void ControlPool::enqueue(Task& task, bool is_urgent) {
   std::unique_lock lock(mutex_);

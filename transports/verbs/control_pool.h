@@ -83,10 +83,13 @@ class ControlPool : public std::enable_shared_from_this<ControlPool> {
   // is destroyed in the pool.
   template <typename T, typename Deleter>
   std::shared_ptr<T> own(std::unique_ptr<T, Deleter> object) {
-    T* const pointer = object.get();
-    auto drop = [object = std::move(object)] {};
-    Task* const task = new OneShot<decltype(drop)>(std::move(drop));
-    return {pointer, [pool = shared_from_this(), task](T*) { pool->dispose(*task); }};
+    return share(std::move(object), &ControlPool::dispose);
+  }
+  // The same for an rdma_cm id. Destroying one waits until the port has sent its last message,
+  // which a paused port may never do. So that has threads of its own, and holds up no fence.
+  template <typename T, typename Deleter>
+  std::shared_ptr<T> own_id(std::unique_ptr<T, Deleter> id) {
+    return share(std::move(id), &ControlPool::dispose_of_id);
   }
   template <typename T>
   std::shared_ptr<T> own(T object) {
@@ -128,10 +131,19 @@ class ControlPool : public std::enable_shared_from_this<ControlPool> {
     std::promise<std::invoke_result_t<Work>> promise_;
   };
 
+  template <typename T, typename Deleter>
+  std::shared_ptr<T> share(std::unique_ptr<T, Deleter> object, void (ControlPool::*end)(Task&)) {
+    T* const pointer = object.get();
+    auto drop = [object = std::move(object)] {};
+    Task* const task = new OneShot<decltype(drop)>(std::move(drop));
+    return {pointer, [pool = shared_from_this(), task, end](T*) { ((*pool).*end)(*task); }};
+  }
+
   ControlPool() { threads_.reserve(kThreadsMax); }
   Result<> add_thread();
   void enqueue(Task& task, bool is_urgent);
   void dispose(Task& task);
+  void dispose_of_id(Task& task);
   void serve();
   bool is_late() const;
   void note_late();
@@ -145,6 +157,7 @@ class ControlPool : public std::enable_shared_from_this<ControlPool> {
   TimePoint late_since_ = kNever;
   bool stopping_ = false;
   std::vector<std::thread> threads_;
+  std::shared_ptr<ControlPool> id_pool_;  // Started on first use.
 };
 
 }  // namespace dts::transport::verbs

@@ -34,7 +34,7 @@ class CmDial final : public Dial, private CmClient {
   Result<> start() {
     auto id = verbs_worker_.create_id();
     if (!id) return id.error();
-    id_ = port_.device->control().own(std::move(*id));
+    id_ = port_.device->control().own_id(std::move(*id));
     verbs_worker_.route(id_.get(), *this);
     if (rdma_resolve_addr(id_.get(), const_cast<sockaddr*>(port_.local.address.with_port(0).data()),
                           const_cast<sockaddr*>(remote_.data()), kResolveLimitMs) != 0) {

@@ -138,7 +138,7 @@ class CmListener final : public LinkListener, private CmClient {
 
   // With no memory even for this, the id is destroyed, which rejects the dial with no reason.
   void on_request(CmEvent& event) {
-    const auto id = port_.device->control().own(std::move(event.request));
+    const auto id = port_.device->control().own_id(std::move(event.request));
     if (!if_memory_allows([&] { answer_request(event, id); })) reject(id, no_memory_);
   }
 

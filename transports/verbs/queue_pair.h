@@ -79,7 +79,7 @@ class QueuePair {
   Result<> take_vendor_options();
   void note_fault(std::string_view call, int status);
 
-  // Destroyed from the bottom up. Destroying the id tells the peer, and never waits for it.
+  // Destroyed from the bottom up. Destroying the id tells the peer.
   Queues queues_;
   Device& device_;
   std::shared_ptr<rdma_cm_id> id_;

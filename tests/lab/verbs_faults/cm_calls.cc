@@ -1,5 +1,6 @@
 // Stands in for librdmacm's functions.
 #include <rdma/rdma_cma.h>
+#include <unistd.h>
 
 #include "tests/lab/verbs_faults/wrapping.h"
 
@@ -26,7 +27,10 @@ int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
   if (status == 0 && (*event)->event == RDMA_CM_EVENT_CONNECT_REQUEST) count(&Objects::ids, 1);
   return status;
 }
-int rdma_destroy_id(rdma_cm_id* id) { return destroy(&Objects::ids, REAL(rdma_destroy_id), id); }
+int rdma_destroy_id(rdma_cm_id* id) {
+  while (Locked()->holds_ids) usleep(1000);
+  return destroy(&Objects::ids, REAL(rdma_destroy_id), id);
+}
 
 int rdma_bind_addr(rdma_cm_id* id, sockaddr* address) {
   return cm(REAL(rdma_bind_addr), id, address);

@@ -125,6 +125,7 @@ void refuse(Teardown call) {
   state->refusals = 0;
 }
 long refusals() { return Locked()->refusals; }
+void hold_ids(bool hold) { Locked()->holds_ids = hold; }
 void hold_registrations(std::size_t bytes_min) { Locked()->held_bytes_min = bytes_min; }
 void corrupt_next_send(std::size_t offset, std::uint8_t value) {
   Locked()->corruption = {offset, value};

@@ -83,6 +83,8 @@ void refuse(Teardown call);
 long refusals();  // Since refuse().
 // Registrations of this many bytes or more wait, until it is called with 0.
 void hold_registrations(std::size_t bytes_min);
+// While it is set, rdma_destroy_id waits, as it does for a port that cannot send.
+void hold_ids(bool hold);
 // Registrations of this many bytes or more get EFAULT if they ask for the right to write, as a
 // shared mapping of a file does on Linux 6.12. 0 ends it.
 void refuse_writable(std::size_t bytes_min);

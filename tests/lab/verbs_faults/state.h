@@ -37,6 +37,7 @@ struct State {
   Posts posts;
   Teardown refused = Teardown::kNone;
   long refusals = 0;
+  bool holds_ids = false;
   std::size_t held_bytes_min = 0;
   std::optional<std::pair<std::size_t, std::uint8_t>> corruption;
   std::size_t unwritable_bytes_min = 0;

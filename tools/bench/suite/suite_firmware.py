@@ -79,7 +79,11 @@ def measure_failover(pair: Pair, _rounds: int, delay_us: int) -> Samples:
             wait_until(lambda: all_are_on("fast"), "the connections did not all reach RoCE")
             client.run("ip", "link", "set", "eth0", "down")
             wait_until(lambda: all_are_on("spare"), "the connections did not all fail over")
-            result = records(load.finish(terminate=True))[0]
+            load.signal("TERM")
+            result = records(load.expect("stall_ms_max"))[0]
+            # Soft-RoCE never completes the disconnect requests that it had when its port went down,
+            # and the process cannot end before that or the device's removal.
+            client.script("rdma link delete rxe0 &>/dev/null &")
     if result["errors"] or not result["verified"]:
         raise Failure(f"the load failed: {result['error']}")
     return {f"failover/{delay_us}": [result["stall_ms_max"]]}
