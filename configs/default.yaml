@@ -2,7 +2,8 @@
 # docs/config.md gives the limits.
 
 # The paths, in order of preference. With none, dts finds a RoCE device by itself and falls back to
-# TCP on the dialled address. two-nics.yaml shows how to name them.
+# TCP on the dialled address. With a key_file, it also finds a standby on another NIC.
+# two-nics.yaml shows how to name them.
 paths: []
 
 # The paths that carry large transfers together, such as [fast, fast2]. With auto, those are all RoCE
@@ -14,6 +15,10 @@ require: none
 
 # A key from `dts keygen`, which both ends must have. A relative name is relative to this file.
 # key_file: /etc/dts/key
+
+# With a key_file, tcp and datagram paths are encrypted. With required, a peer that does not encrypt
+# is refused; false turns it off. A path can have its own setting.
+encrypt: auto
 
 # With allow, `dts drill`, run by the same user, may inject faults into this process.
 drills: deny

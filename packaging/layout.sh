@@ -45,6 +45,8 @@ install_command() {
   put "$1/share/dts" configs/*.yaml
   put "$1/share/dts/drills" configs/drills/*.yaml
   put "$1/share/dts/prometheus" configs/prometheus/alerts.yaml
+  put "$1/share/dts/grafana" configs/grafana/dts.json
+  put "$1/share/dts/systemd" configs/systemd/*.service
 
   # As in the repository, so that the pages' links work.
   put "$1/share/doc/dts" README.md CHANGELOG.md LICENSE packaging/copyright

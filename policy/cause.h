@@ -18,6 +18,7 @@ enum class Cause : std::uint8_t {
   kPinned = 7,
   kPolicy = 8,  // The application's path policy chose the path.
   kOperator = 9,
+  kDrain = 10,  // An operator has drained the path that it was on.
 };
 
 }  // namespace dts::policy

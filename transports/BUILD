@@ -26,6 +26,28 @@ cc_library(
 )
 
 cc_library(
+    name = "cipher",
+    srcs = ["cipher.cc"],
+    hdrs = ["cipher.h"],
+    visibility = ["//:io_users"],
+    deps = [
+        "//base",
+        "//third_party:crypto",
+        "//third_party:sodium",
+    ],
+)
+
+cc_test(
+    name = "cipher_test",
+    size = "small",
+    srcs = ["cipher_test.cc"],
+    deps = [
+        ":cipher",
+        "//third_party:gtest_main",
+    ],
+)
+
+cc_library(
     name = "frame_stream",
     srcs = ["frame_stream.cc"],
     hdrs = ["frame_stream.h"],

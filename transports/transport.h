@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -18,6 +19,8 @@
 #include "transports/memory.h"
 
 namespace dts::transport {
+
+struct LinkSecrets;
 
 // Before any frame, a dial sends a connect request and gets a reply. Each has 1 to this many bytes.
 inline constexpr std::size_t kRequestBytesMax = 48;
@@ -106,6 +109,13 @@ class TransportWorker {
   virtual Result<std::unique_ptr<Dial>> dial(const PathSpec& spec, const Address& local,
                                              const Address& remote, ByteView request,
                                              DialCallback callback) = 0;
+
+  // Makes one of this worker's new links encrypt and authenticate all that it carries from here on,
+  // and may replace it for that. Call it before set_handler(). Only TCP and datagrams can. If this
+  // throws, `link` is as it was.
+  virtual void encrypt(std::unique_ptr<Link>& /*link*/, const LinkSecrets& /*secrets*/) {
+    std::abort();
+  }
 
   // Serves the links that are `polled`, a bounded amount each time. Returns whether it found work.
   virtual bool poll() { return false; }

@@ -1,11 +1,7 @@
-# Prometheus alerts for the metrics of `dts stat --prometheus`. List this file under `rule_files`.
+# Prometheus alerts for the metrics of `dts exporter` or `dts stat --prometheus`. List this file under
+# `rule_files`.
 #
-# To feed node_exporter's textfile collector, run this every 15 s or so as the service's user, in
-# the collector's directory. The rename keeps a scrape from seeing half a file.
-#
-#   dts stat --prometheus >dts.new && mv dts.new dts.prom
-#
-# The times are starting points. `dts stat PID` on the host names the connections and the causes.
+# The times are starting points. `dts stat` on the host names the connections and the causes.
 groups:
   - name: dts
     rules:
@@ -15,29 +11,28 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.process }} has {{ $value }} connections with no standby"
-          action: "`dts stat {{ $labels.pid }}` says why the standby is down."
+          summary: "{{ or $labels.process $labels.instance }} has {{ $value }} connections with no standby"
+          action: "`dts stat` says why the standby is down."
 
-      # After a failover, a broken NIC can go unnoticed. While `dts switch` drains a NIC, this alert
-      # does not fire on the host that ran the command, but does on its peers: silence it there.
+      # After a failover, a broken NIC can go unnoticed. `dts drain` does not set this off.
       - alert: DtsOnFallback
         expr: dts_connections_on_fallback > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.process }} has {{ $value }} connections off their first path"
+          summary: "{{ or $labels.process $labels.instance }} has {{ $value }} connections off their first path"
           action: "Run `dts doctor PEER` on the host."
 
       # Counts switches per connection, so that one failover of many connections is not taken for
-      # flapping. A failover and its failback are two switches. Switches due to a pin do not count.
+      # flapping. A failover and its failback are two switches. An operator's do not count.
       - alert: DtsFlapping
         expr: >
           sum without (cause) (increase(dts_switches_total{cause!="pinned"}[15m]))
           / clamp_min(max_over_time((sum without (state) (dts_connections))[15m:1m]), 1) > 5
         labels: {severity: warning}
         annotations:
-          summary: "The connections of {{ $labels.process }} keep changing paths"
-          action: "Check the link, and hold them with `dts switch {{ $labels.pid }} PATH --hold 1h`."
+          summary: "The connections of {{ or $labels.process $labels.instance }} keep changing paths"
+          action: "Check the link, and hold them with `dts switch PID PATH --hold 1h`."
 
       # Failover needs both ends to poll, so a stuck worker also leaves its peers unprotected.
       - alert: DtsWorkerStuck
@@ -45,8 +40,8 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "A worker of {{ $labels.process }} has stopped polling"
-          action: "Take a stack trace of process {{ $labels.pid }}."
+          summary: "A worker of {{ or $labels.process $labels.instance }} has stopped polling"
+          action: "`dts stat` names the process. Take a stack trace of it."
 
       # No path works, or the peer is paused. Operations wait, and fail only if the connection ends.
       - alert: DtsSuspended
@@ -54,8 +49,8 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.process }} has {{ $value }} connections that move nothing"
-          action: "`dts stat {{ $labels.pid }}` tells a paused peer from an unreachable one."
+          summary: "{{ or $labels.process $labels.instance }} has {{ $value }} connections that move nothing"
+          action: "`dts stat` tells a paused peer from an unreachable one."
 
       # These errors reached the application. A peer that restarts causes some, so raise the bound
       # if yours do that routinely.
@@ -63,7 +58,7 @@ groups:
         expr: increase(dts_connections_failed_total[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Connections of {{ $labels.process }} have ended with errors"
+          summary: "Connections of {{ or $labels.process $labels.instance }} have ended with errors"
           action: "The process's log has a line for each."
 
       # A pin with no --hold stays after the maintenance is over. Drop this rule if your
@@ -73,8 +68,34 @@ groups:
         for: 12h
         labels: {severity: info}
         annotations:
-          summary: "{{ $labels.process }} has been pinned to a path for 12 hours"
-          action: "`dts switch {{ $labels.pid }} auto` gives the choice back."
+          summary: "{{ or $labels.process $labels.instance }} has been pinned to a path for 12 hours"
+          action: "`dts switch PID auto` gives the choice back."
+
+      - alert: DtsDrainForgotten
+        expr: dts_connections_drained > 0
+        for: 12h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ or $labels.process $labels.instance }} has had a drained path for 12 hours"
+          action: "Run `dts undrain PATH`, here or on the peer."
+
+      # Expected during an upgrade from 0.1.0.
+      - alert: DtsUnencrypted
+        expr: dts_connections_unencrypted > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ or $labels.process $labels.instance }} has peers that do not encrypt"
+          action: "Upgrade them, or give both ends the same `encrypt`."
+
+      # The process goes on with the keys that it has, but would not start again.
+      - alert: DtsKeyFileBad
+        expr: dts_key_file_bad > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ or $labels.process $labels.instance }} cannot read its key_file again"
+          action: "The process's log has the cause."
 
       # The rules above miss connections that are not in a readable stats file.
       - alert: DtsNotSeen
@@ -82,7 +103,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Some connections of {{ $labels.process }} are missing from the metrics"
+          summary: "Some connections of {{ or $labels.process $labels.instance }} are missing from the metrics"
           action: "Check that dts matches the process's library, and that /dev/shm has room."
 
       # node_exporter goes on serving the last file that it was given.

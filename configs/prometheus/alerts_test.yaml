@@ -11,6 +11,9 @@ tests:
       - {series: 'dts_connections_failed_total{pid="1"}', values: 0+1x20}
       - {series: 'dts_connections_unlisted{pid="1"}', values: 1x20}
       - {series: 'dts_connections_pinned{pid="1"}', values: 2x730}
+      - {series: 'dts_connections_drained{pid="1"}', values: 2x730}
+      - {series: 'dts_connections_unencrypted{pid="1"}', values: 2x20}
+      - {series: 'dts_key_file_bad{pid="1"}', values: 1x20}
       - {series: 'dts_switches_total{pid="1",cause="dead_path"}', values: 0+2x20}
       - {series: 'dts_since_last_poll_seconds{pid="1"}', values: 0+60x20}
       - {series: 'node_textfile_mtime_seconds{pid="1",file="/x/dts.prom"}', values: 0x20}
@@ -34,9 +37,12 @@ tests:
           - {labels: '{alertname="DtsWorkerStuck",pid="1"}', value: 1}
           - {labels: '{alertname="DtsSuspended",pid="1"}', value: 1}
           - {labels: '{alertname="DtsConnectionsFailing",pid="1"}', value: 1}
+          - {labels: '{alertname="DtsUnencrypted",pid="1"}', value: 1}
+          - {labels: '{alertname="DtsKeyFileBad",pid="1"}', value: 1}
           - {labels: '{alertname="DtsNotSeen",pid="1"}', value: 1}
           - {labels: '{alertname="DtsMetricsStale",pid="1"}', value: 1}
       - expr: count by (alertname, pid) (ALERTS{alertstate="firing"})
         eval_time: 12h5m
         exp_samples:
+          - {labels: '{alertname="DtsDrainForgotten",pid="1"}', value: 1}
           - {labels: '{alertname="DtsPinForgotten",pid="1"}', value: 1}

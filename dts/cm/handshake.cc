@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/out_of_memory.h"
+#include "dts/cm/encryption.h"
 
 namespace dts::runtime {
 namespace {
@@ -17,6 +18,11 @@ Error wrong_key(bool leader_has_key, bool follower_has_key) {
   if (leader_has_key == follower_has_key) return {Errc::kWrongKey, "the two ends' keys differ"};
   return {Errc::kWrongKey, leader_has_key ? "only the connecting end has a key_file"
                                           : "only the accepting end has a key_file"};
+}
+
+std::optional<Key> first_key(const WorkerResources& resources) {
+  if (!resources.context().keys) return std::nullopt;
+  return resources.context().keys->state()->keys.front();
 }
 
 }  // namespace
@@ -75,15 +81,30 @@ void Handshake::follow(std::unique_ptr<transport::Link> link, ByteView hello,
     const Hello theirs = Hello::decode(hello).value_or(Hello{});
     transcript_.assign(hello.begin(), hello.end());
     transcript_.push_back(std::byte{theirs.version().value_or(0)});
-    if (!derive_secret(theirs.public_key, keys_.public_key())) return fail(out_of_turn());
+    note_public_keys(theirs.public_key, keys_.public_key());
+    if (!derive_secret(first_key(resources_))) return fail(out_of_turn());
     step_ = Step::kAwaitOffer;
     send(Type::kChallenge, keys_.public_key());
   });
 }
 
-bool Handshake::derive_secret(const Key& peer, const Key& follower) {
+void Handshake::note_public_keys(const Key& peer, const Key& follower) {
+  peer_key_ = peer;
   transcript_.insert(transcript_.end(), follower.begin(), follower.end());
-  const auto secret = keys_.secret(peer, resources_.context().key, transcript_);
+}
+
+// Leaves the secret derived from whichever of this end's keys the offer proves.
+bool Handshake::proves_a_key() {
+  const auto is_proved = [this] { return same_bytes(tag_, proof(Type::kOffer, body_)); };
+  if (is_proved()) return true;
+  if (!resources_.context().keys) return false;
+  const auto state = resources_.context().keys->state();
+  return std::ranges::any_of(state->keys,
+                             [&](const Key& key) { return derive_secret(key) && is_proved(); });
+}
+
+bool Handshake::derive_secret(const std::optional<Key>& key) {
+  const auto secret = keys_.secret(peer_key_, key, transcript_);
   if (secret) session_params_.secret = *secret;
   return secret.has_value();
 }
@@ -163,7 +184,8 @@ Key Handshake::proof(Type type, ByteView body) const {
 
 void Handshake::send_offer() {
   frame_deferred_ = false;
-  if (!derive_secret(tag_, tag_)) return fail(out_of_turn());
+  note_public_keys(tag_, tag_);
+  if (!derive_secret(first_key(resources_))) return fail(out_of_turn());
   offer_ = make_offer(resources_, listen_ports_, session_params_);
   step_ = Step::kAwaitWelcome;
   send_params(Type::kOffer, offer_);
@@ -182,9 +204,7 @@ void Handshake::take_offer() {
 Result<HandshakeParams> Handshake::check_offer() {
   const auto offer = HandshakeParams::decode(body_);
   if (!offer) return offer.error();
-  if (!same_bytes(tag_, proof(Type::kOffer, body_))) {
-    return wrong_key(offer->has_key, resources_.context().key.has_value());
-  }
+  if (!proves_a_key()) return wrong_key(offer->has_key, resources_.context().keys != nullptr);
   return answer_offer(resources_, listen_ports_, *offer, session_params_);
 }
 
@@ -204,6 +224,7 @@ void Handshake::take_welcome() {
 }
 
 void Handshake::succeed() {
+  warn_of_clear_paths(resources_.context(), session_params_);
   auto link = session_params_.handshake_path ? std::move(link_) : nullptr;
   close();
   done_(std::move(session_params_), std::move(link));

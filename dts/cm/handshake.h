@@ -83,7 +83,9 @@ class Handshake final : private transport::LinkHandler {
   void send(Type type, const Key& tag, ByteView body = {});
   void send_params(Type type, const HandshakeParams& params);
   Key proof(Type type, ByteView body) const;
-  bool derive_secret(const Key& peer, const Key& follower);
+  void note_public_keys(const Key& peer, const Key& follower);
+  bool derive_secret(const std::optional<Key>& key);
+  bool proves_a_key();
   void send_offer();
   void take_offer();
   Result<HandshakeParams> check_offer();
@@ -96,7 +98,8 @@ class Handshake final : private transport::LinkHandler {
   ListenPorts& listen_ports_;
   Done done_;
   KeyExchange keys_;
-  Bytes transcript_;  // The HELLO request and the agreed version.
+  Key peer_key_{};    // The public one.
+  Bytes transcript_;  // The HELLO request, the agreed version and the follower's public key.
   Step step_ = Step::kNew;
   SessionParams session_params_;
   HandshakeParams offer_;

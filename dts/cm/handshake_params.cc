@@ -13,6 +13,8 @@ constexpr std::uint8_t kDefaultPaths = 2;
 constexpr std::uint8_t kAtHandshake = 1;
 constexpr std::uint8_t kHasTrafficClass = 2;
 constexpr std::uint8_t kInStripe = 4;
+constexpr std::uint8_t kEncrypts = 8;
+constexpr std::uint8_t kDrained = 16;
 constexpr std::size_t kTextBytesMax = 512;
 constexpr std::uint8_t kTakesClosing = 1;
 constexpr std::uint8_t kTakesHeads = 2;
@@ -79,7 +81,9 @@ void put_path(ByteWriter& outer, const PathParams& path) {
               writer.put(path.transport,
                          static_cast<std::uint8_t>((path.at_handshake ? kAtHandshake : 0) |
                                                    (path.traffic_class ? kHasTrafficClass : 0) |
-                                                   (path.in_stripe ? kInStripe : 0)),
+                                                   (path.in_stripe ? kInStripe : 0) |
+                                                   (path.encrypts ? kEncrypts : 0) |
+                                                   (path.is_drained ? kDrained : 0)),
                          static_cast<std::uint8_t>(path.addresses.size()));
               for (const Address& address : path.addresses) put_address(writer, address);
               put_error(writer, path.problem);
@@ -95,6 +99,8 @@ bool get_path(ByteReader reader, PathParams& path) {
   reader.get(path.transport, flags, count);
   path.at_handshake = (flags & kAtHandshake) != 0;
   path.in_stripe = (flags & kInStripe) != 0;
+  path.encrypts = (flags & kEncrypts) != 0;
+  path.is_drained = (flags & kDrained) != 0;
   if (count > kAddressesMax) return false;
   for (; count > 0; --count) path.addresses.push_back(get_address(reader));
   path.problem = get_error(reader);

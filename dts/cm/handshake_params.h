@@ -34,6 +34,8 @@ struct PathParams {
   std::uint16_t alternate_port = 0;
   // From the leader: it would stripe over the path. From the follower: so would both.
   bool in_stripe = false;
+  bool encrypts = false;    // The sender would encrypt it. It is encrypted if both would.
+  bool is_drained = false;  // From the follower: it is drained there, so start elsewhere.
 };
 
 // A later offer or answer for one path, whose addresses may have come or changed since.

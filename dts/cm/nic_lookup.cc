@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dts/cm/paths.h"
+
 namespace dts::runtime {
 namespace {
 
@@ -27,26 +29,44 @@ void NicLookup::expire(TimePoint now) {
 std::string NicLookup::interface_of(const Path& path, TimePoint now) {
   const auto& [local, remote] = path.last_pair;
   if (!path.spec.interface.empty() || remote.empty()) return path.spec.interface;
-  expire(now);
   // An RDMA device sends from the interface that has its address, whatever the routes say.
   const bool routed = path.transport == TransportKind::kTcp ||
                       (path.transport == TransportKind::kDatagram && !path.spec.over_ud);
-  const std::string key = local.host() + ' ' + (routed ? remote.host() : "");
+  if (routed) return interface_towards(remote, local, now);
+  expire(now);
+  if (const auto known = egress_.find(local.host()); known != egress_.end()) return known->second;
+  return egress_[local.host()] = interface_with(local);
+}
+
+std::string NicLookup::interface_towards(const Address& remote, const Address& local,
+                                         TimePoint now) {
+  expire(now);
+  const std::string key = local.host() + ' ' + remote.host();
   if (const auto known = egress_.find(key); known != egress_.end()) return known->second;
-  return egress_[key] =
-             routed ? look_up_route(remote, local).value_or(KernelRoute{}).interface : interface_with(local);
+  return egress_[key] = look_up_route(remote, local).value_or(KernelRoute{}).interface;
+}
+
+// Without the list, only the names can be compared.
+const std::vector<NetworkInterface>& NicLookup::interfaces(TimePoint now) {
+  expire(now);
+  if (!interfaces_) {
+    auto listed = list_interfaces();
+    interfaces_ = listed ? std::move(*listed) : std::vector<NetworkInterface>();
+  }
+  return *interfaces_;
+}
+
+bool NicLookup::has_hardware(const std::string& interface, TimePoint now) {
+  const std::vector<NetworkInterface>& all = interfaces(now);
+  return std::ranges::any_of(all, [&](const NetworkInterface& nic) {
+    return !nic.hardware.empty() && common_support(all, interface, nic.name);
+  });
 }
 
 std::optional<std::string> NicLookup::shared_by(const std::string& one, const std::string& other,
                                                 TimePoint now) {
   if (one.empty() || other.empty() || one == "lo" || other == "lo") return std::nullopt;
-  expire(now);
-  if (!interfaces_) {
-    auto listed = list_interfaces();
-    // Without the list, only the names can be compared.
-    interfaces_ = listed ? std::move(*listed) : std::vector<NetworkInterface>();
-  }
-  return common_support(*interfaces_, one, other);
+  return common_support(interfaces(now), one, other);
 }
 
 }  // namespace dts::runtime

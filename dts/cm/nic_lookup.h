@@ -8,9 +8,10 @@
 
 #include "base/time.h"
 #include "base/topology.h"
-#include "dts/cm/paths.h"
 
 namespace dts::runtime {
+
+struct Path;
 
 // Asks the kernel about routes and interfaces, and caches the answers for a few seconds so that a
 // worker's connections share them. Only the worker's thread calls it.
@@ -18,12 +19,17 @@ class NicLookup {
  public:
   // The interface of the path's latest link. Empty if that cannot be found out.
   std::string interface_of(const Path& path, TimePoint now);
+  // The interface that the routing table gives. Empty if it gives none.
+  std::string interface_towards(const Address& remote, const Address& local, TimePoint now);
+  // Whether the interface leads out of this host, as far as its kind shows.
+  bool has_hardware(const std::string& interface, TimePoint now);
   // As common_support(). Traffic over loopback depends on no NIC.
   std::optional<std::string> shared_by(const std::string& one, const std::string& other,
                                        TimePoint now);
 
  private:
   void expire(TimePoint now);
+  const std::vector<NetworkInterface>& interfaces(TimePoint now);
 
   std::optional<std::vector<NetworkInterface>> interfaces_;
   std::map<std::string, std::string> egress_;  // By transport and pair of hosts.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "dts/cm/connector.h"
+#include "dts/cm/encryption.h"
 
 namespace dts::runtime {
 namespace {
@@ -66,14 +67,15 @@ TimePoint PathManager::maintain() {
 }
 
 // Starts the session on the most preferred path that has a link, but first gives the paths ahead of
-// that one some time to connect. Returns when that time is up.
+// that one some time to connect. Drained paths come last. Returns when that time is up.
 TimePoint PathManager::choose_first_path() {
   const TimePoint now = resources_.now();
   const TimePoint short_wait_end = started_at_ + kDeadPathWait;
   bool may_still_connect = false;
-  for (PathIndex index = 0; index < diallers_.size(); ++index) {
+  for (std::size_t turn = 0; turn < 2 * diallers_.size(); ++turn) {
+    const PathIndex index = turn % diallers_.size();
     const Path& path = params_.paths[index];
-    if (!may_start_on(params_, path)) continue;
+    if (!may_start_on(params_, path) || session_.drained()[index] != (turn != index)) continue;
     if (session_.has_link(index)) {
       session_.start(index);
       return kNever;
@@ -95,8 +97,12 @@ TimePoint PathManager::choose_first_path() {
 // `link` is null after a failed dial, which may change the choice of the first path.
 void PathManager::add_link(PathIndex index, std::unique_ptr<transport::Link>&& link) {
   if (link) {
-    session_.join(index, std::move(link));
     Path& path = params_.paths[index];
+    if (path.is_encrypted) {
+      resources_.transport_worker(path.transport)
+          .encrypt(link, link_secrets(params_, index, leads_));
+    }
+    session_.join(index, std::move(link));
     peer_cache::note_reachable(path.last_pair.remote, path.transport, true, resources_.now());
     owner_.on_link_up(index);
     // Shown only if the link goes away without a failure of its own.

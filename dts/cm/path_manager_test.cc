@@ -21,8 +21,7 @@ class SilentLink final : public transport::Link {
 // One end of a connection with two TCP paths, just after its handshake.
 struct End final : core::SessionOwner, core::RegionLookup, PathManager::Owner, Acceptor::Host {
   explicit End(bool leads)
-      : resources(std::make_shared<ContextImpl>(tcp_only(), std::nullopt),
-                  Reactor::create().value()),
+      : resources(std::make_shared<ContextImpl>(tcp_only(), nullptr), Reactor::create().value()),
         ports(resources, acceptor),
         acceptor(resources, ports, *this),
         session({.leads = leads}, *this, *this, {events, ConnectionId{1}},

@@ -4,18 +4,23 @@
 
 #include <algorithm>
 
+#include "dts/cm/encryption.h"
+#include "dts/cm/found_standby.h"
 #include "dts/cm/further_ports.h"
+#include "dts/config/encrypt.h"
 #include "dts/config/stripe.h"
 
 namespace dts::runtime {
 namespace {
 
-bool is_at_handshake(const PathConfig& configured) {
-  return configured.transport == TransportKind::kTcp && configured.interface.empty() &&
-         configured.address.empty() && configured.port == 0;
+bool is_at_handshake(const Path& path) {
+  const PathConfig& configured = *path.config;
+  return !path.is_found_standby && configured.transport == TransportKind::kTcp &&
+         configured.interface.empty() && configured.address.empty() && configured.port == 0;
 }
 
-Path path_for(const PathConfig& configured, const Config& config) {
+Path path_for(const PathConfig& configured, const ContextImpl& context) {
+  const Config& config = context.config;
   transport::PathSpec spec = spec_of(configured);
   spec.inline_limit = static_cast<std::uint16_t>(config.inline_limit);
   spec.ack_timeout = config.ack_timeout;
@@ -23,7 +28,24 @@ Path path_for(const PathConfig& configured, const Config& config) {
           .transport = configured.transport,
           .config = &configured,
           .spec = std::move(spec),
-          .problem = {Errc::kUnreachable, "not connected yet"}};
+          .problem = {Errc::kUnreachable, "not connected yet"},
+          .encrypt = config::encryption_of(config, configured),
+          .is_found_standby = context.found_standby && &configured == &*context.found_standby};
+}
+
+// The interface of the path that uses the dialled address.
+std::string dialled_interface(const WorkerResources& resources, const SessionParams& params) {
+  return params.named.empty()
+             ? resources.nics().interface_towards(params.peer, params.local, resources.now())
+             : resources.nics().interface_towards(params.named, {}, resources.now());
+}
+
+Result<std::vector<InterfaceAddress>> locate_standby(const WorkerResources& resources,
+                                                     const SessionParams& params) {
+  auto own =
+      standby_candidates(resources.nics(), dialled_interface(resources, params), resources.now());
+  if (own.empty()) return Error{Errc::kNoAddress, "this host has no address on another NIC"};
+  return own;
 }
 
 Result<std::vector<InterfaceAddress>> locate(const WorkerResources& resources, Path& path,
@@ -47,7 +69,7 @@ Error at_peer(const Error& problem) { return {problem.code, "at the peer: " + pr
 
 HandshakeParams own_params(const WorkerResources& resources) {
   return {.limits = limits_of(resources.config()),
-          .has_key = resources.context().key.has_value(),
+          .has_key = resources.context().keys != nullptr,
           .default_paths = resources.config().paths.empty(),
           .require = resources.config().require};
 }
@@ -109,21 +131,17 @@ std::uint16_t open_alternate(ListenPorts& listen_ports, const SessionParams& par
   return listen_port->address().port();
 }
 
-// Opens the follower's listen ports for a path, and puts their addresses in `answer`.
-Result<> listen_for_path(WorkerResources& resources, ListenPorts& listen_ports,
-                         const PathParams& offered, Offer which, const SessionParams& params,
-                         Path& path, PathParams& answer) {
-  const PathConfig& configured = *path.config;
-  if (is_at_handshake(configured)) {
-    answer.at_handshake = path.at_handshake = true;
-    return {};
-  }
-  answer.traffic_class = offered.traffic_class ? offered.traffic_class : configured.traffic_class;
-  if (configured.traffic_class && configured.traffic_class != answer.traffic_class) {
-    return Error{
-        Errc::kConfig,
-        fmt::format("traffic_class is {} at the connecting end but {} at the accepting end",
-                    answer.traffic_class.value_or(0), *configured.traffic_class)};
+// The pairs of addresses that the follower could use for a path, best first; never none.
+Result<std::vector<RankedPair>> find_pairs(const WorkerResources& resources,
+                                           const PathParams& offered, const SessionParams& params,
+                                           Path& path) {
+  if (path.is_found_standby) {
+    auto pairs = standby_pairs(resources.nics(), dialled_interface(resources, params),
+                               offered.addresses, path.spec.interface, resources.now());
+    if (pairs.empty())
+      return Error{Errc::kNoAddress, "the two ends share no subnet on another NIC"};
+    path.spec.interface = pairs.front().own.interface;
+    return pairs;
   }
   const auto own = locate(resources, path, params.local);
   if (!own) return own.error();
@@ -137,6 +155,28 @@ Result<> listen_for_path(WorkerResources& resources, ListenPorts& listen_ports,
     return path.with_selection_note(
         {Errc::kNoAddress, "the two ends have no addresses of one kind for it"});
   }
+  return pairs;
+}
+
+// Opens the follower's listen ports for a path, and puts their addresses in `answer`.
+Result<> listen_for_path(WorkerResources& resources, ListenPorts& listen_ports,
+                         const PathParams& offered, Offer which, const SessionParams& params,
+                         Path& path, PathParams& answer) {
+  const PathConfig& configured = *path.config;
+  if (is_at_handshake(path)) {
+    answer.at_handshake = path.at_handshake = true;
+    return {};
+  }
+  answer.traffic_class = offered.traffic_class ? offered.traffic_class : configured.traffic_class;
+  if (configured.traffic_class && configured.traffic_class != answer.traffic_class) {
+    return Error{
+        Errc::kConfig,
+        fmt::format("traffic_class is {} at the connecting end but {} at the accepting end",
+                    answer.traffic_class.value_or(0), *configured.traffic_class)};
+  }
+  const auto found = find_pairs(resources, offered, params, path);
+  if (!found) return found.error();
+  const std::vector<RankedPair>& pairs = *found;
   const RankedPair& best = pairs.front();
   auto first = listen_ports.share_for_path(configured, path.spec, best.own.address);
   if (!first) return first.error();
@@ -189,6 +229,14 @@ std::optional<std::size_t> find_path(const std::vector<Path>& paths, std::string
   return path - paths.begin();
 }
 
+policy::PathSet drained_paths(const WorkerResources& resources, const std::vector<Path>& paths) {
+  policy::PathSet drained;
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    drained[i] = resources.drained().contains(paths[i].name);
+  }
+  return drained;
+}
+
 core::Limits limits_of(const Config& config) {
   return {.depth = static_cast<std::uint32_t>(config.queue_depth),
           .message_buffer = static_cast<std::uint32_t>(config.message_buffer),
@@ -210,11 +258,12 @@ Error no_path_error(const SessionParams& params) {
 }
 
 PathParams offer_path(const WorkerResources& resources, const SessionParams& params, Path& path) {
-  PathParams offer{path.name, path.transport, is_at_handshake(*path.config)};
+  PathParams offer{path.name, path.transport, is_at_handshake(path)};
   offer.traffic_class = path.config->traffic_class;
   if (offer.at_handshake) {
     path.offered = {{.address = params.local.with_port(0)}};
-  } else if (auto own = locate(resources, path, params.local)) {
+  } else if (auto own = path.is_found_standby ? locate_standby(resources, params)
+                                              : locate(resources, path, params.local)) {
     path.offered = path.needs_own_ports ? one_for_each_port(std::move(*own)) : std::move(*own);
     path.offered.resize(std::min(path.offered.size(), kAddressesMax));
   } else {
@@ -261,6 +310,7 @@ void accept_answer(const PathParams& offered, const PathParams& answer, const Se
     return;
   }
   path.spec.traffic_class = answer.traffic_class;
+  if (path.is_found_standby) path.spec.interface = source->interface;
   const auto pair_of = [&](const Address& own, const Address& theirs) {
     return AddressPair{offered.at_handshake ? Address() : own, theirs.with_scope(own.scope())};
   };
@@ -297,10 +347,11 @@ HandshakeParams make_offer(WorkerResources& resources, ListenPorts& listen_ports
   offer.listen_port = open_listen_port(listen_ports, params);
   const ContextImpl& context = resources.context();
   const auto add = [&](const PathConfig& configured, bool needs_own_ports) {
-    Path& path = params.paths.emplace_back(path_for(configured, context.config));
+    Path& path = params.paths.emplace_back(path_for(configured, context));
     path.needs_own_ports = needs_own_ports;
     offer.paths.push_back(offer_path(resources, params, path));
     offer.paths.back().in_stripe = config::is_in_stripe(context.config, configured);
+    offer.paths.back().encrypts = path.encrypt != Encryption::kFalse;
   };
   for (const PathConfig& configured : context.paths) {
     add(configured, false);
@@ -311,6 +362,10 @@ HandshakeParams make_offer(WorkerResources& resources, ListenPorts& listen_ports
     for (std::size_t i = 0; i + 1 < ports && i < context.further_roce_paths.size(); ++i) {
       add(context.further_roce_paths[i], true);
     }
+  }
+  if (context.found_standby && params.paths.size() < kPathsMax &&
+      locate_standby(resources, params)) {
+    add(*context.found_standby, false);
   }
   return offer;
 }
@@ -331,12 +386,12 @@ Result<HandshakeParams> answer_offer(WorkerResources& resources, ListenPorts& li
   for (const PathConfig& configured : resources.context().paths) unmatched.push_back(&configured);
   for (const PathConfig& further : resources.context().further_roce_paths)
     unmatched.push_back(&further);
+  if (const auto& standby = resources.context().found_standby) unmatched.push_back(&*standby);
   bool has_roce = false;
   for (const PathParams& offered : offer.paths) {
     const auto configured = match(resources, offer, offered, unmatched);
-    Path& path =
-        params.paths.emplace_back(configured ? path_for(**configured, resources.context().config)
-                                             : Path{offered.name, offered.transport});
+    Path& path = params.paths.emplace_back(configured ? path_for(**configured, resources.context())
+                                                      : Path{offered.name, offered.transport});
     if (!configured) path.problem = configured.error();
     if (configured && offered.transport == TransportKind::kRoce) {
       path.needs_own_ports =
@@ -347,7 +402,10 @@ Result<HandshakeParams> answer_offer(WorkerResources& resources, ListenPorts& li
     welcome.paths.back().in_stripe = offered.in_stripe && configured &&
                                      path.problem.code != Errc::kConfig &&
                                      config::is_in_stripe(resources.config(), **configured);
+    welcome.paths.back().encrypts = path.encrypt != Encryption::kFalse;
+    welcome.paths.back().is_drained = resources.drained().contains(path.name);
   }
+  if (auto agreed = agree_on_encryption(offer, false, params); !agreed) return agreed.error();
   if (auto usable = finish_negotiation(offer, welcome, params); !usable) return usable.error();
   route_session(params);
   return welcome;
@@ -363,6 +421,7 @@ Result<> accept_welcome(const HandshakeParams& offer, const HandshakeParams& wel
       welcome.listen_port.empty() ? params.peer : params.peer.with_port(welcome.listen_port.port());
   for (std::size_t i = 0; i < offer.paths.size(); ++i) {
     accept_answer(offer.paths[i], welcome.paths[i], params, params.paths[i]);
+    params.drained_at_peer[i] = welcome.paths[i].is_drained;
     const Path& path = params.paths[i];
     if (const std::uint16_t port = welcome.paths[i].alternate_port; port != 0 && path.possible()) {
       const auto& [local, remote] = path.pairs.front();
@@ -370,7 +429,13 @@ Result<> accept_welcome(const HandshakeParams& offer, const HandshakeParams& wel
     }
   }
   params.alternates.listener = welcome.listener;
+  if (auto agreed = agree_on_encryption(welcome, true, params); !agreed) return agreed;
   auto usable = finish_negotiation(offer, welcome, params);
+  // Nobody asked for this path, so a peer that has none is not worth showing it as down for.
+  if (const Path& last = params.paths.back();
+      last.is_found_standby && last.problem.code == Errc::kConfig) {
+    params.paths.pop_back();
+  }
   // A socket to an alternate address is on another network than the path that uses the dialled
   // address, so it cannot become that path's link.
   if (!params.named.empty()) params.handshake_path.reset();

@@ -36,6 +36,11 @@ struct Path {
   bool needs_own_ports = false;
   RankedPair best_pair{};  // On the follower: the addresses that it chose.
 
+  Encryption encrypt = Encryption::kFalse;  // What this end's config asks for.
+  bool is_encrypted = false;
+  bool is_found_standby = false;  // Its interface is chosen by the handshake, not by the config.
+
+  bool lacks_encryption() const { return encrypt != Encryption::kFalse && !is_encrypted; }
   bool possible() const { return !pairs.empty() || !listen_ports.empty() || at_handshake; }
   // A wrong `gid_index` looks just like an unreachable peer, so such an error must name the GID.
   Error with_selection_note(const Error& error) const {
@@ -58,10 +63,13 @@ struct SessionParams {
   std::optional<TransportKind> require;
   std::vector<Path> paths;
   policy::PathSet stripe;                     // Empty, or several paths.
+  policy::PathSet drained_at_peer;            // On the leader, as of the handshake.
   std::optional<std::size_t> handshake_path;  // The handshake's socket becomes this path's link.
 };
 
 std::optional<std::size_t> find_path(const std::vector<Path>& paths, std::string_view name);
+// Those that are drained on this host.
+policy::PathSet drained_paths(const WorkerResources& resources, const std::vector<Path>& paths);
 core::Limits limits_of(const Config& config);
 
 // The three steps of the negotiation: the leader offers, the follower answers, and the leader

@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "base/out_of_memory.h"
 #include "base/reactor.h"
+#include "dts/cm/nic_lookup.h"
 #include "dts/context/context_impl.h"
 #include "transports/tcp/tcp.h"
 #include "transports/transport.h"
@@ -30,6 +32,10 @@ class WorkerResources {
   const Config& config() const { return context_->config; }
   Reactor& reactor() const { return *reactor_; }
   TimePoint now() const { return reactor_->now(); }
+  NicLookup& nics() const { return nics_; }
+  // The names of the paths that an operator has drained on this host.
+  const std::set<std::string>& drained() const { return drained_; }
+  void set_drained(std::set<std::string> names) { drained_ = std::move(names); }
 
   // `kind` is TCP, or the transport of one of this end's paths.
   transport::TransportWorker& transport_worker(TransportKind kind) const {
@@ -63,6 +69,8 @@ class WorkerResources {
   std::unique_ptr<Reactor> reactor_;
   std::vector<Entry> transports_;
   std::vector<transport::TransportWorker*> polled_;
+  mutable NicLookup nics_;  // Only a cache.
+  std::set<std::string> drained_;
 };
 
 }  // namespace dts::runtime

@@ -17,12 +17,15 @@ cc_library(
     name = "config",
     srcs = [
         "config.cc",
+        "encrypt.cc",
         "paths.cc",
         "preload.cc",
         "settings.cc",
         "stripe.cc",
     ],
     hdrs = [
+        "default_file.h",
+        "encrypt.h",
         "paths.h",
         "preload.h",
         "settings.h",

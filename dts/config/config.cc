@@ -1,9 +1,13 @@
 #include "dts/config.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 
 #include "base/out_of_memory.h"
+#include "dts/config/default_file.h"
 #include "dts/config/settings.h"
 #include "dts/config/yaml.h"
 
@@ -40,6 +44,15 @@ Result<Config> from_yaml(const Result<Yaml>& root) {
 
 }  // namespace
 
+// A host's file that cannot be reached counts as present. Otherwise its key would be dropped
+// unseen.
+std::string config::default_file() {
+  const char* named = std::getenv("DTS_CONFIG");
+  if (named != nullptr && *named != '\0') return named;
+  struct stat status {};
+  return lstat(kHostFile, &status) == 0 || errno == EACCES ? kHostFile : "";
+}
+
 Result<Config> Config::parse(std::string_view yaml, std::string_view origin) {
   return catch_out_of_memory([&] { return from_yaml(Yaml::parse(yaml, origin)); });
 }
@@ -50,10 +63,10 @@ Result<Config> Config::load(const std::string& file) {
 
 Result<Config> Config::from_environment() {
   return catch_out_of_memory([&]() -> Result<Config> {
-    const char* file = std::getenv("DTS_CONFIG");
-    if (file == nullptr || *file == '\0') return Config{};
+    const std::string file = config::default_file();
+    if (file.empty()) return Config{};
     Result<Config> loaded = load(file);
-    if (loaded) return loaded;
+    if (loaded || file == config::kHostFile) return loaded;
     return Error{loaded.code(), loaded.error().message + " (the file comes from DTS_CONFIG)"};
   });
 }

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "dts/config/encrypt.h"
 
 namespace dts {
 namespace {
@@ -73,6 +74,8 @@ Result<> read_path_field(const Yaml& field, PathConfig& path) {
     const auto index = field.keyword(kCarrierWords);
     if (!index) return index.error();
     path.carrier = static_cast<Carrier>(*index);
+  } else if (field.key() == "encrypt") {
+    return read_encryption(field, path.encrypt);
   } else if (field.key() == "address") {
     const auto address = field.as(Address::parse_host);
     if (!address) return address.error();
@@ -147,8 +150,7 @@ bool ports_clash(const PathConfig& one, const PathConfig& other) {
 
 // The problem's place is a key of the path.
 std::optional<Problem> check_path(const PathConfig& path, std::span<const PathConfig> earlier) {
-  if (path.name.empty() || path.name.size() > kNameBytesMax ||
-      !std::ranges::all_of(path.name, is_name_letter)) {
+  if (!is_path_name(path.name)) {
     return Problem{"name", quote(path.name) + " is not 1 to " + std::to_string(kNameBytesMax) +
                                " of A-Z, a-z, 0-9, \"_\", \".\" and \"-\""};
   }
@@ -191,6 +193,15 @@ std::vector<PathConfig> effective_paths(const Config& config) {
           {.name = "tcp", .transport = TransportKind::kTcp}};
 }
 
+std::optional<PathConfig> found_standby(const Config& config) {
+  if (!config.paths.empty() || config.key_file.empty()) return std::nullopt;
+  return PathConfig{.name = std::string(kFoundStandbyName), .transport = TransportKind::kTcp};
+}
+
+bool is_path_name(std::string_view text) {
+  return !text.empty() && text.size() <= kNameBytesMax && std::ranges::all_of(text, is_name_letter);
+}
+
 std::string describe_ports(const PathConfig& path) {
   const std::string first = std::to_string(path.port);
   return path.port_last == 0 ? first : first + '-' + std::to_string(path.port_last);
@@ -231,6 +242,8 @@ std::string show_paths(const Config& config) {
     if (path.mtu != 0) shown += ", mtu: " + std::to_string(path.mtu);
     if (path.gid_index) shown += ", gid_index: " + std::to_string(*path.gid_index);
     if (path.carrier == Carrier::kUd) shown += ", carrier: ud";
+    if (path.encrypt != Encryption::kAuto)
+      shown.append(", encrypt: ").append(describe(path.encrypt));
     shown += '}';
   }
   return shown + ']';

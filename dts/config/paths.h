@@ -5,12 +5,20 @@
 
 namespace dts::config {
 
-inline constexpr std::string_view kPathKeys[] = {"name",    "transport", "interface",
-                                                 "address", "port",      "traffic_class",
-                                                 "mtu",     "gid_index", "carrier"};
+inline constexpr std::string_view kPathKeys[] = {
+    "name",          "transport", "interface", "address", "port",
+    "traffic_class", "mtu",       "gid_index", "carrier", "encrypt"};
 
 // The config's paths, or the default ones if it has none.
 std::vector<PathConfig> effective_paths(const Config& config);
+
+// With a key and no paths, a connection also has this path. It is TCP on another NIC than the
+// dialled address's, which the two ends find in the handshake.
+inline constexpr std::string_view kFoundStandbyName = "tcp2";
+std::optional<PathConfig> found_standby(const Config& config);
+
+// Whether the text can be a path's name.
+bool is_path_name(std::string_view text);
 
 // As the `port` key spells them.
 std::string describe_ports(const PathConfig& path);

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "dts/config/encrypt.h"
 #include "dts/config/paths.h"
 #include "dts/config/preload.h"
 #include "dts/config/stripe.h"
@@ -131,6 +132,9 @@ std::vector<Setting> make_settings() {
       {"require", "none or a transport", "Refuse a connection that cannot start on this transport.",
        read_require, check_require, show_require},
       file("key_file", &Config::key_file, "A key that both ends must prove, from `dts keygen`."),
+      {"encrypt", "auto, true, false or required",
+       "Whether tcp and datagram paths are encrypted. `auto` is true if there is a key_file.",
+       read_encrypt, check_encrypt, show_encrypt},
       permission("drills", &Config::drills,
                  "Whether `dts drill`, run by the same user, may inject faults into this process."),
       {"preload", "up to " + std::to_string(kSubnetsMax) + " subnets",

@@ -10,6 +10,7 @@ cc_library(
     deps = [
         "//base:io",
         "//base:log",
+        "//base:units",
         "//third_party:sodium",
     ],
 )
@@ -29,6 +30,7 @@ unity_library(
         "//dts/config",
         "//dts/core",
         "//dts/device",
+        "//transports:cipher",
         "//transports/datagram",
         "//transports/tcp",
         "//transports/verbs",

@@ -11,6 +11,7 @@
 #include "base/out_of_memory.h"
 #include "dts/context/context_impl.h"
 #include "dts/core/buffer_access.h"
+#include "transports/cipher.h"
 
 namespace dts {
 namespace {
@@ -62,13 +63,14 @@ Result<Context> Context::create(const Config& config) {
   return catch_out_of_memory([&]() -> Result<Context> {
     if (auto valid = config.validate(); !valid) return valid.error();
     if (auto ready = runtime::init_secrets(); !ready) return ready.error();
-    std::optional<runtime::Key> key;
+    std::unique_ptr<runtime::KeyRing> keys;
     if (!config.key_file.empty()) {
-      const auto loaded = runtime::load_key_file(config.key_file);
+      auto loaded = runtime::KeyRing::load(config.key_file);
       if (!loaded) return loaded.error();
-      key = *loaded;
+      if (auto ready = transport::load_cipher(); !ready) return ready.error();
+      keys = std::move(*loaded);
     }
-    return Context({new runtime::ContextImpl(config, key),
+    return Context({new runtime::ContextImpl(config, std::move(keys)),
                     runtime::delete_unless_inherited<runtime::ContextImpl>});
   });
 }

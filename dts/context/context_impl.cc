@@ -25,11 +25,12 @@ transport::PathSpec spec_of(const PathConfig& path) {
           path.mtu,       path.gid_index, path.carrier == Carrier::kUd};
 }
 
-ContextImpl::ContextImpl(const Config& settings, const std::optional<Key>& shared_key)
+ContextImpl::ContextImpl(const Config& settings, std::unique_ptr<KeyRing> key_ring)
     : config(settings),
       paths(config::effective_paths(settings)),
       further_roce_paths(config::further_roce_paths(settings)),
-      key(shared_key) {
+      found_standby(config::found_standby(settings)),
+      keys(std::move(key_ring)) {
   const auto uses = [&](TransportKind kind) {
     return std::ranges::count(paths, kind, &PathConfig::transport) != 0;
   };

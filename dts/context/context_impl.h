@@ -8,9 +8,10 @@
 #include "base/fork.h"
 #include "base/time.h"
 #include "dts/config.h"
+#include "dts/context/host_set.h"
+#include "dts/context/key_ring.h"
 #include "dts/context/region_table.h"
 #include "dts/context/revoker.h"
-#include "dts/context/secrets.h"
 #include "dts/device/domains.h"
 #include "transports/transport.h"
 
@@ -29,12 +30,12 @@ void delete_unless_inherited(T* object) {
 }
 
 // The config, key, regions and transports that the workers of one context share. Context handles,
-// regions and workers share ownership. Any thread may use it: the domains, regions and
-// transports are thread-safe, and the rest does not change after construction.
+// regions and workers share ownership. Any thread may use it: the keys, domains,
+// regions and transports are thread-safe, and the rest does not change after construction.
 class ContextImpl {
  public:
   // The config must be valid. It opens no device and starts no thread.
-  ContextImpl(const Config& settings, const std::optional<Key>& shared_key);
+  ContextImpl(const Config& settings, std::unique_ptr<KeyRing> key_ring);
 
   // For a front end that polls or sleeps between a message and its reply, so that the reply can
   // carry the acknowledgement. Call it before making a worker. The delay is far less than the
@@ -50,7 +51,9 @@ class ContextImpl {
   Config config;
   std::vector<PathConfig> paths;               // The config's, or the defaults.
   std::vector<PathConfig> further_roce_paths;  // Of the defaults, for a host that has the ports.
-  std::optional<Key> key;
+  std::optional<PathConfig> found_standby;
+  std::unique_ptr<KeyRing> keys;  // Null without a key_file.
+  mutable HostSet clear_peers;    // Those that have had their warning for not encrypting.
   Duration ack_delay{};
   device::Domains domains;
   RegionTable regions;

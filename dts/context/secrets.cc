@@ -4,18 +4,22 @@
 #include <sodium.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <string_view>
 
 #include "base/fd.h"
 #include "base/out_of_memory.h"
+#include "base/text.h"
 #include "dts/context.h"
 
 namespace dts {
 namespace {
 
-// A key file is this tag, 64 hexadecimal digits and a newline.
+// Each key is a line with this tag and 64 hexadecimal digits.
 constexpr std::string_view kKeyTag = "dts-key-1:";
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr char kNotAKey[] = " is not a key; make one with `dts keygen`";
 
 unsigned char* raw(runtime::Key& key) { return reinterpret_cast<unsigned char*>(key.data()); }
 const unsigned char* raw(ByteView bytes) {
@@ -58,25 +62,33 @@ std::uint64_t random_u64() {
   return value;
 }
 
-Result<Key> load_key_file(const std::string& file) {
-  const Fd fd(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
-  std::array<char, 256> buffer{};
-  const ssize_t size = fd ? ::read(fd.get(), buffer.data(), buffer.size()) : -1;
-  if (size < 0) {
-    Error error = error_from_errno("key_file: cannot read " + file, errno);
-    if (error.code != Errc::kExhausted) error.code = Errc::kConfig;
-    return error;
+Result<Keys> parse_keys(std::string_view text, const std::string& file) {
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  const auto wrong = [&](const std::string& why) {
+    return Error{Errc::kConfig, "key_file: " + file + why};
+  };
+  Keys keys;
+  for (std::size_t number = 1; !text.empty(); ++number) {
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    line = config::trim(line.substr(0, line.find('#')));
+    if (line.empty()) continue;
+    Key& key = keys.emplace_back();
+    if (line.size() != kKeyTag.size() + 2 * key.size() || !line.starts_with(kKeyTag) ||
+        sodium_hex2bin(raw(key), key.size(), &line[kKeyTag.size()], 2 * key.size(), nullptr,
+                       nullptr, nullptr) != 0) {
+      return wrong((number == 1 ? "" : ", line " + std::to_string(number) + ",") + kNotAKey);
+    }
   }
-  std::string_view text(buffer.data(), static_cast<std::size_t>(size));
-  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  Key key;
-  if (text.size() != kKeyTag.size() + 2 * key.size() || !text.starts_with(kKeyTag) ||
-      sodium_hex2bin(raw(key), key.size(), &text[kKeyTag.size()], 2 * key.size(), nullptr, nullptr,
-                     nullptr) != 0) {
-    return Error{Errc::kConfig, "key_file: " + file + " is not a key; make one with `dts keygen`"};
-  }
-  return key;
+  if (keys.empty()) return wrong(kNotAKey);
+  if (keys.size() > kKeysMax) return wrong(" has more than " + std::to_string(kKeysMax) + " keys");
+  return keys;
+}
+
+std::uint32_t key_id(const Key& key) {
+  std::uint32_t id = 0;
+  ByteReader(authenticate(key, {bytes_of("id")})).get(id);
+  return std::max(id, 1U);
 }
 
 Key authenticate(const Key& key, std::initializer_list<ByteView> parts) {

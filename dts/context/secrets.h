@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/bytes.h"
 #include "dts/error.h"
@@ -16,7 +17,13 @@ using Key = std::array<std::byte, 32>;
 
 Result<> init_secrets();
 std::uint64_t random_u64();
-Result<Key> load_key_file(const std::string& file);
+
+// A process proves the first of its keys when it connects, and accepts any of them.
+using Keys = std::vector<Key>;
+inline constexpr std::size_t kKeysMax = 4;
+Result<Keys> parse_keys(std::string_view text, const std::string& file);
+// Tells keys apart for an operator, and reveals nothing of them. It is never 0.
+std::uint32_t key_id(const Key& key);
 
 // HMAC-SHA-256 of the parts, joined.
 Key authenticate(const Key& key, std::initializer_list<ByteView> parts);

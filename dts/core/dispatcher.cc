@@ -87,6 +87,8 @@ ProtocolError Session::Dispatcher::on_control(ByteView header) {
       return nullptr;
     case FrameType::kWish:
       return with_frame<WishFrame>(header, [&](auto& f) { return monitor.on_wish(f); });
+    case FrameType::kDrain:
+      return with_frame<DrainFrame>(header, [&](auto& f) { monitor.on_drain(f); });
     case FrameType::kRevoked:
       return with_frame<RevokedFrame>(header,
                                       [&](auto& f) { session_.data_plane_.forget_key(f.region); });

@@ -54,6 +54,7 @@ enum class FrameType : std::uint8_t {
   kWish = 42,
   kNote = 43,
   kRevoked = 44,
+  kDrain = 45,
   // Striping, on any link.
   kRail = 48,
   kRailFence = 49,
@@ -275,6 +276,13 @@ struct WishFrame {
   std::uint64_t serial;
   policy::PathPreference preference;
   auto fields() { return std::tie(serial, preference.kind, preference.path); }
+};
+
+struct DrainFrame {
+  static constexpr FrameType kType = FrameType::kDrain;
+  std::uint64_t serial;
+  std::uint8_t paths;  // A bit for each that is drained on the sender's host.
+  auto fields() { return std::tie(serial, paths); }
 };
 
 struct SuspectFrame {

@@ -29,12 +29,13 @@ PathMonitor::PathMonitor(const Setup& setup, std::span<policy::SharedPathState* 
     detector_.expect_rails();
   }
   // Only the leader moves the connection. The follower's selector just measures.
-  if (!leads_) selector_.set_preference({policy::PathPreference::Kind::kStay});
+  if (!leads_) selector_.only_measure();
 }
 
 void PathMonitor::on_up(SessionLink& link) {
   if (const WishFrame& own = leads_ ? leaders_wish_ : wish_; own.serial != 0)
     link.pending.wish = own;
+  if (own_drain_.serial != 0) link.pending.drain = own_drain_;
   detector_.on_up(link.index, now_);
   selector_.on_up(link.index);
 }
@@ -99,6 +100,25 @@ void PathMonitor::set_preference(const policy::PathPreference& preference) {
   links_.for_each([this](SessionLink& link) { link.pending.wish = wish_; });
 }
 
+// Like WISH, it is sent on every link. Serial 0 stands for what the handshake said.
+void PathMonitor::on_drain(const DrainFrame& frame) {
+  if (frame.serial < peers_drain_.serial) return;
+  peers_drain_ = frame;
+  apply_drains();
+}
+
+void PathMonitor::set_drained(policy::PathSet paths) {
+  if (paths == own_drain_.paths) return;
+  own_drain_ = {own_drain_.serial + 1, static_cast<std::uint8_t>(paths.to_ulong())};
+  links_.for_each([this](SessionLink& link) { link.pending.drain = own_drain_; });
+  apply_drains();
+}
+
+void PathMonitor::apply_drains() {
+  detector_.set_drained(drained());
+  selector_.set_drained(drained());
+}
+
 policy::DetectorActions PathMonitor::detect(bool switching, bool running) {
   const bool busy = switching || data_plane_.busy();
   if (busy && busy_since_ == kNever) busy_since_ = now_;
@@ -161,7 +181,7 @@ void PathMonitor::choose_rails(TimePoint& next) {
   if (links_.active() == nullptr) return;
   policy::PathSet ready;
   for (PathIndex path = 0; path < links_.path_count(); ++path)
-    ready[path] = detector_.ready(path, now_);
+    ready[path] = detector_.ready(path, now_) && !drained()[path];
   const policy::PathSet chosen =
       stripe_selector_->choose(links_.active()->index, ready, now_, next);
   data_plane_.striper()->rails().set_paths(chosen);

@@ -43,6 +43,10 @@ class PathMonitor {
   ProtocolError on_wish(const WishFrame& frame);
   // From either end. The later one holds.
   void set_preference(const policy::PathPreference& preference);
+  // A path is drained if either end says so.
+  void on_drain(const DrainFrame& frame);
+  void set_drained(policy::PathSet paths);
+  policy::PathSet drained() const { return own_drain_.paths | peers_drain_.paths; }
 
   // Call it whenever work may have begun or ended. Returns true if detect() must run soon, because
   // its deadline was set for an idle connection.
@@ -70,6 +74,8 @@ class PathMonitor {
   const policy::PathSelector& selector() const { return selector_; }
   // Whether the peer's host answers, while its software is silent.
   bool peer_host_answers() const;
+  // Since when either end has had work waiting, as far as this end knows; kNever if neither has.
+  TimePoint waiting_since() const { return peer_busy() ? TimePoint() : busy_since_; }
   bool peer_busy() const { return now_ < peer_busy_until_; }
   // Payload either way, with the peer's puts and gets as far as its pings have told of them.
   std::uint64_t bytes_moved() const { return data_plane_.bytes_moved() + peer_direct_bytes_; }
@@ -77,6 +83,7 @@ class PathMonitor {
  private:
   void ask_host(SessionLink& link);
   void follow(const policy::PathPreference& preference);
+  void apply_drains();
   void check_rails(policy::DetectorActions& actions);
   void choose_rails(TimePoint& next);
 
@@ -89,6 +96,8 @@ class PathMonitor {
   std::unique_ptr<policy::StripeSelector> stripe_selector_;  // If the session stripes.
   WishFrame wish_{};                                         // The follower's latest.
   WishFrame leaders_wish_{};  // What the leader follows. Only a session that stripes needs it.
+  DrainFrame own_drain_{};
+  DrainFrame peers_drain_{};
 
   TimePoint busy_since_ = kNever;
   bool watching_load_ = false;  // The detector's deadline allows for work being out.

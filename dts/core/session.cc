@@ -359,6 +359,12 @@ void Session::set_preference(const policy::PathPreference& preference) {
   schedule_check();
 }
 
+void Session::set_drained(policy::PathSet paths) {
+  if (life_ != Life::kOpen) return;
+  monitor_->set_drained(paths);
+  schedule_check();
+}
+
 void Session::on_revoked(std::uint64_t region) {
   if (!switch_.running()) return;  // No key outlasts its epoch.
   // Without this notice, the peer's next access to the region merely costs a switch.

@@ -93,6 +93,12 @@ class Session final : private SwitchProtocol::Owner, private CopyQueue::Owner {
   void check(PathIndex path);
   // From either end. The later one holds.
   void set_preference(const policy::PathPreference& preference);
+  // The paths that are drained on this host, and those that the handshake said are at the peer's.
+  void set_drained(policy::PathSet paths);
+  void assume_drained_at_peer(policy::PathSet paths) {
+    monitor_->on_drain({0, static_cast<std::uint8_t>(paths.to_ulong())});
+  }
+  policy::PathSet drained() const { return monitor_ ? monitor_->drained() : policy::PathSet(); }
   // Best effort, and at most kNoteBytesMax.
   void send_note(ByteView note);
   // For a drill's measurements: the owner is woken after every completion and every message. The
@@ -210,6 +216,7 @@ class Session final : private SwitchProtocol::Owner, private CopyQueue::Owner {
   bool holds_replaced_buffers(const SessionLink& link) const;
 
   Duration silence(PathIndex path) const override { return detector().silence(path, now_); }
+  TimePoint waiting_since() const override { return monitor_->waiting_since(); }
   Duration detection_timeout() const override { return detector().timeout(); }
   void on_epoch(PathIndex path) override;
   void on_resumed(Cause cause, bool moved) override;

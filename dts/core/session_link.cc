@@ -21,7 +21,8 @@ bool SessionLink::send_pending(TimePoint now, Flush flush) {
   bool all = send_held(pending.announce_switch) && send(pending.end, EndFrame{}) &&
              send_held(pending.suspect) && send_held(pending.pong) && send_held(pending.ping) &&
              test_largest_packet() && send(pending.marked, MarkedFrame{}) &&
-             send_held(pending.wish) && send(pending.nudge, FillFrame{});
+             send_held(pending.wish) && send_held(pending.drain) &&
+             send(pending.nudge, FillFrame{});
 
   for (; all && !pending.notes.empty() &&
          (all = send_frame(*wire, NoteFrame{}, pending.notes.front()));

@@ -31,6 +31,7 @@ struct SessionLink : transport::LinkHandler {
     std::optional<PingFrame> ping;
     std::optional<PongFrame> pong;
     std::optional<WishFrame> wish;
+    std::optional<DrainFrame> drain;
     bool end = false;
     bool full_size = false;  // A test of the largest packet, ahead of either of the next two.
     std::optional<MarkFrame> mark;  // Behind the filler.

@@ -121,7 +121,11 @@ void SwitchProtocol::on_fenced(const SessionLink& link) {
 }
 
 void SwitchProtocol::note_leaving() {
-  if (running()) timeline_ = {now_ - owner_.silence(links_.active()->index), now_};
+  if (!running()) return;
+  const TimePoint heard_at = now_ - owner_.silence(links_.active()->index);
+  timeline_ = {.heard_at = heard_at,
+               .left_at = now_,
+               .waiting_since = std::min(std::max(owner_.waiting_since(), heard_at), now_)};
 }
 
 void SwitchProtocol::lead(SessionLink& link, Cause cause, bool planned) {

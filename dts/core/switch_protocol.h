@@ -31,10 +31,12 @@ class SwitchProtocol {
     TimePoint heard_at;  // The old link's last sign of life.
     TimePoint left_at;
     TimePoint fenced_at;
+    TimePoint waiting_since;  // When work began to wait on the old link in vain, or else `left_at`.
   };
 
   class Owner {
    public:
+    virtual TimePoint waiting_since() const = 0;  // As in PathMonitor.
     // How long the path has given no sign of life, and how long it may before it counts as dead.
     virtual Duration silence(PathIndex path) const = 0;
     virtual Duration detection_timeout() const = 0;

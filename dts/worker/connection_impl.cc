@@ -77,6 +77,8 @@ void ConnectionImpl::begin(Result<SessionParams> session_params,
       session_params_.peer_limits,
       peer_group_entry_.emplace(table_.peer_groups, session_params_, session_).shared_states(),
       session_params_.stripe);
+  session_.assume_drained_at_peer(session_params_.drained_at_peer);
+  apply_drains();
   path_manager_.start(std::move(handshake_link), start_limit_.left());
   if (!connector_ || !connector_->has_dialled()) path_manager_.check_peer_port(table_.port_checks);
   if (!leads_) {
@@ -90,6 +92,10 @@ void ConnectionImpl::begin(Result<SessionParams> session_params,
   path_manager_.stop();
   session_.fail_out_of_memory();
   if (connector_) connector_->discard(std::move(handshake_link));
+}
+
+void ConnectionImpl::apply_drains() {
+  session_.set_drained(drained_paths(table_.resources, session_params_.paths));
 }
 
 void ConnectionImpl::wake() {
@@ -162,9 +168,12 @@ void ConnectionImpl::maintain() try {
 
   // Not before the start, when a failed allocation in these would end the connection.
   if (history_.path()) {
-    if (protection_.refresh(table_.nics, session_params_, session_, table_.resources.now()))
+    if (protection_.refresh(table_.resources.nics(), session_params_, session_,
+                            table_.resources.now()))
       pending_update_ = Update::kStateChange;
     if (health_log_.review(session_params_, session_, protection_, table_.resources.now()))
+      pending_update_ = Update::kStateChange;
+    if (std::exchange(drained_, session_.drained()) != drained_)
       pending_update_ = Update::kStateChange;
     review_by(health_log_.next_review());
   }
@@ -221,8 +230,13 @@ void ConnectionImpl::review_start() {
 void ConnectionImpl::on_link_up(PathIndex index) {
   protection_.on_links_changed();
   pending_update_ = Update::kStateChange;
-  if (connected()) {
-    log::info("{}: {} is up", session_params_.peer.to_string(), session_params_.paths[index].name);
+  const Path& path = session_params_.paths[index];
+  if (path.is_found_standby) {
+    log::info("{}: {} is up: found a standby on {}, from {} to {}",
+              session_params_.peer.to_string(), path.name, path.spec.interface,
+              path.last_pair.local.host(), path.last_pair.remote.host());
+  } else if (connected()) {
+    log::info("{}: {} is up", session_params_.peer.to_string(), path.name);
   }
   if (drill_) drill_->observe();
 }
@@ -247,7 +261,7 @@ void ConnectionImpl::on_link_down(PathIndex index, const Error& why) {
 }
 
 void ConnectionImpl::on_running(PathIndex index, core::Cause cause) {
-  history_.on_running(session_params_, index, cause, session_.timeline(), table_.resources.now());
+  history_.on_running(session_params_, index, cause, session_, table_.resources.now());
   protection_.on_links_changed();
   pending_update_ = Update::kStateChange;
   schedule_maintenance();

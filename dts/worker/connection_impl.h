@@ -49,7 +49,6 @@ struct ConnectionTable {
   std::unordered_map<std::uint64_t, PathManager*> sessions;  // By session id.
   PeerGroups peer_groups;
   PortChecks port_checks;
-  NicLookup nics;
   std::size_t on_sockets = 0;  // Connections whose active path needs the reactor.
 };
 
@@ -88,6 +87,8 @@ class ConnectionImpl final : private core::SessionOwner, private PathManager::Ow
   bool has_sends_to_report() const { return !closed_ && session_.count_unconfirmed() != 0; }
   bool is_queued() const { return queued_; }
 
+  // Call it when WorkerResources::drained() has changed.
+  void apply_drains();
   Result<PathOverride*> make_path_override();
   // Null until make_path_override() has been called.
   const PathOverride* path_override() const { return path_override_.get(); }
@@ -135,6 +136,7 @@ class ConnectionImpl final : private core::SessionOwner, private PathManager::Ow
   std::optional<PeerGroupEntry> peer_group_entry_;
   std::unique_ptr<PathOverride> path_override_;
   std::unique_ptr<ConnectionDrill> drill_;
+  policy::PathSet drained_;  // As the observer was last told.
   Protection protection_;
   HealthLog health_log_;
   std::optional<Linger> linger_;

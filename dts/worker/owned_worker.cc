@@ -40,6 +40,8 @@ Result<OwnedWorker> make_worker(const Context& context) {
   const std::shared_ptr<ContextImpl>& impl = ContextAccess::impl_of(context);
   if (impl->process.is_inherited()) return inherited_error();
   impl->process.claim();
+  if (auto watched = impl->keys ? impl->keys->watch() : Result<>(); !watched)
+    return watched.error();
   auto reactor = Reactor::create(Reactor::InChild::kClose);
   if (!reactor) return reactor.error();
   auto worker = std::make_unique<WorkerImpl>(impl, std::move(*reactor));

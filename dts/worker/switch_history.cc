@@ -1,5 +1,6 @@
 #include "dts/worker/switch_history.h"
 
+#include <numeric>
 #include <utility>
 
 #include "base/log.h"
@@ -58,11 +59,13 @@ using policy::Cause;
 
 namespace {
 
+bool has_failed(Cause cause) { return cause == Cause::kSilence || cause == Cause::kError; }
+
 std::string describe_steps(const core::Session::Timeline& timeline, Cause cause, TimePoint now) {
   const auto ms = [](Duration time) { return std::chrono::duration<double>(time).count() * 1e3; };
-  const bool failed = cause == Cause::kSilence || cause == Cause::kError;
-  return (failed ? fmt::format("detect {:.2f} ms, ", ms(timeline.left_at - timeline.heard_at))
-                 : "") +
+  return (has_failed(cause)
+              ? fmt::format("detect {:.2f} ms, ", ms(timeline.left_at - timeline.heard_at))
+              : "") +
          fmt::format("fence {:.2f} ms, resume {:.2f} ms", ms(timeline.fenced_at - timeline.left_at),
                      ms(now - timeline.fenced_at));
 }
@@ -70,17 +73,21 @@ std::string describe_steps(const core::Session::Timeline& timeline, Cause cause,
 }  // namespace
 
 void SwitchHistory::on_running(const SessionParams& params, std::size_t index, Cause cause,
-                               const core::Session::Timeline& timeline, TimePoint now) {
+                               const core::Session& session, TimePoint now) {
   const std::vector<Path>& paths = params.paths;
+  const core::Session::Timeline& timeline = session.timeline();
   if (path_ == index && cause == Cause::kAccessError) {
     left_because_.reset();
     return log::info("{}: {} was dialled again after a refused access", params.peer.to_string(),
                      paths[index].name);
   }
-  reason_ = explain(paths, index, cause);
+  reason_ = explain(paths, index, cause, session.drained());
   if (path_) {
+    earlier_bytes_.resize(paths.size());
+    earlier_bytes_[*path_] += bytes_since_switch(session);
     if (switches_.size() == kSwitchesKept) switches_.erase(switches_.begin());
-    switches_.push_back({now, paths[*path_].name, paths[index].name, reason_});
+    switches_.push_back({now, paths[*path_].name, paths[index].name, reason_,
+                         now - (has_failed(cause) ? timeline.waiting_since : timeline.left_at)});
     ++switch_count_;
     log::warning("{}: switched from {} to {}: {} ({})", params.peer.to_string(), paths[*path_].name,
                  paths[index].name, reason_, describe_steps(timeline, cause, now));
@@ -91,12 +98,23 @@ void SwitchHistory::on_running(const SessionParams& params, std::size_t index, C
   left_because_.reset();
 }
 
-std::string SwitchHistory::explain(const std::vector<Path>& paths, std::size_t index,
-                                   Cause cause) const {
+std::uint64_t SwitchHistory::bytes_since_switch(const core::Session& session) const {
+  std::uint64_t counted = std::reduce(earlier_bytes_.begin(), earlier_bytes_.end());
+  for (std::size_t index = 0; index < session.path_count(); ++index) {
+    counted += session.striped_bytes(index);
+  }
+  return session.bytes_moved() - std::min(counted, session.bytes_moved());
+}
+
+std::string SwitchHistory::explain(const std::vector<Path>& paths, std::size_t index, Cause cause,
+                                   policy::PathSet drained) const {
   if (!path_) {
     if (index == 0) return "first choice";
-    return "fallback: " +
-           list_problems(paths, [&](const Path& path) { return &path < &paths[index]; });
+    const std::string problems = list_problems(paths, [&](const Path& path) {
+      return &path < &paths[index] && !drained[&path - paths.data()];
+    });
+    return problems.empty() ? "drained: an operator has drained " + paths[0].name
+                            : "fallback: " + problems;
   }
   const std::string detail = paths[*path_].name + ": " + left_because_.value_or("it was left");
   switch (cause) {
@@ -117,6 +135,8 @@ std::string SwitchHistory::explain(const std::vector<Path>& paths, std::size_t i
       return "chosen by the application's policy";
     case Cause::kOperator:
       return "pinned by an operator";
+    case Cause::kDrain:
+      return "drained: an operator has drained " + paths[*path_].name;
     default:
       return "the peer chose it";
   }
@@ -146,6 +166,13 @@ ConnectionInfo SwitchHistory::describe(const SessionParams& params,
     described.is_striping = session.is_striping_over(index);
     described.share = session.share_of(index);
     described.striped_bytes = session.striped_bytes(index);
+    described.bytes = described.striped_bytes +
+                      (earlier_bytes_.empty() ? 0 : earlier_bytes_[index]) +
+                      (path_ == index ? bytes_since_switch(session) : 0);
+    described.interface = path.spec.interface;
+    described.is_encrypted = path.is_encrypted;
+    described.lacks_encryption = path.lacks_encryption();
+    described.is_drained = session.drained()[index];
     if (!session.has_link(index)) {
       described.problem = path.problem;
       continue;

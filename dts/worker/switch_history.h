@@ -23,7 +23,7 @@ class SwitchHistory {
     if (path_ == index && !left_because_) left_because_ = why.message;
   }
   void on_running(const SessionParams& params, std::size_t index, policy::Cause cause,
-                  const core::Session::Timeline& timeline, TimePoint now);
+                  const core::Session& session, TimePoint now);
 
   std::optional<std::size_t> path() const { return path_; }
   std::uint64_t switch_count() const { return switch_count_; }
@@ -33,13 +33,17 @@ class SwitchHistory {
  private:
   static constexpr std::size_t kSwitchesKept = 64;
 
-  std::string explain(const std::vector<Path>& paths, std::size_t index, policy::Cause cause) const;
+  std::string explain(const std::vector<Path>& paths, std::size_t index, policy::Cause cause,
+                      policy::PathSet drained) const;
+  // What the present path has carried since the connection came to it.
+  std::uint64_t bytes_since_switch(const core::Session& session) const;
 
   std::optional<std::size_t> path_;
   std::optional<std::string> left_because_;
   std::string reason_;
   std::vector<SwitchRecord> switches_;
   std::uint64_t switch_count_ = 0;
+  std::vector<std::uint64_t> earlier_bytes_;  // By path, up to the latest switch.
 };
 
 }  // namespace dts::runtime

@@ -140,7 +140,7 @@ const char* dts_last_error(void);
 
 /* An engine is a context and the thread that serves its connections. In a forked child, calls
  * on inherited handles fail with DTS_UNSUPPORTED, and destroying them is harmless.
- * With NULL for `config_file` it takes the file that DTS_CONFIG names, or the defaults. */
+ * With NULL for `config_file` it takes DTS_CONFIG's file, /etc/dts/dts.yaml or the defaults. */
 int dts_engine_create(const char* config_file, dts_engine** engine);
 int dts_engine_create_from_yaml(const char* yaml, dts_engine** engine);
 void dts_engine_destroy(dts_engine* engine);

@@ -24,6 +24,14 @@ enum class Carrier : std::uint8_t { kUdp, kUd };
 
 enum class Permission : std::uint8_t { kDeny, kAllow };
 
+// For TCP and datagram paths. The words are those of the `encrypt` key.
+enum class Encryption : std::uint8_t {
+  kAuto,  // For a path, as the config says. For a config, kTrue if it has a key_file.
+  kFalse,
+  kTrue,  // A peer that does not encrypt still connects, with a warning.
+  kRequired,
+};
+
 struct PathConfig {
   std::string name;  // The two ends match their paths by it.
   TransportKind transport = TransportKind::kTcp;
@@ -38,6 +46,7 @@ struct PathConfig {
   std::optional<std::uint8_t> gid_index;
   Carrier carrier = Carrier::kUdp;  // For a datagram path.
   std::uint16_t port_last = 0;      // Makes `port` the first of a range, as in `port: 7472-7535`.
+  Encryption encrypt = Encryption::kAuto;
 };
 
 struct Subnet {
@@ -85,11 +94,12 @@ struct Config {
   Duration flow_control_wait = std::chrono::milliseconds(500);
   Duration ack_timeout = std::chrono::milliseconds(500);
   Permission congestion_switch = Permission::kAllow;
+  Encryption encrypt = Encryption::kAuto;
 
   // Errors name the file, the line and the key. `origin` stands for the file's name.
   static Result<Config> parse(std::string_view yaml, std::string_view origin = "<config>");
   static Result<Config> load(const std::string& file);
-  // The file that DTS_CONFIG names, or the defaults.
+  // The file that DTS_CONFIG names, or else /etc/dts/dts.yaml if it exists, or else the defaults.
   static Result<Config> from_environment();
 
   // Checks every limit. Context::create() calls it.

@@ -38,6 +38,12 @@ struct PathInfo {
   bool is_striping = false;  // It carries large transfers together with other paths.
   double share = 0;          // From 0 to 1: of what this end has striped in about the last second.
   std::uint64_t striped_bytes = 0;  // All that this end has striped over it.
+  // The payload that it has carried, both ways. What the peer stripes counts for the active path.
+  std::uint64_t bytes = 0;
+  std::string interface;  // The local one, if the config names it or dts has found it.
+  bool is_encrypted = false;
+  bool lacks_encryption = false;  // This end would encrypt it, but the peer does not.
+  bool is_drained = false;        // By `dts drain`, on either host.
 };
 
 struct SwitchRecord {
@@ -45,6 +51,7 @@ struct SwitchRecord {
   std::string from;
   std::string to;
   std::string reason;
+  std::chrono::nanoseconds stall{};  // For how long nothing could move, while there was work.
 };
 
 struct ConnectionInfo {

@@ -152,8 +152,11 @@ void FailureDetector::tick_rail(PathIndex index, TimePoint now, const Load& load
 // Names the most preferred path that is ready or, if none is, the most preferred that is up.
 void FailureDetector::replace_active(TimePoint now, DetectorActions& actions) {
   std::optional<PathIndex> best;
+  const auto rank = [&](PathIndex index) {
+    return std::pair(!ready(index, now), drained_.test(index));
+  };
   for (PathIndex index = paths_.size(); index-- > 0;) {
-    if (paths_[index].up && (ready(index, now) || !best || !ready(*best, now))) best = index;
+    if (paths_[index].up && (!best || rank(index) <= rank(*best))) best = index;
   }
   actions.suspended = !best || !ready(*best, now);
   if (best && is_due(replace_at_, now, actions.next)) {

@@ -54,6 +54,8 @@ class FailureDetector {
   void on_host_checked(std::optional<PathIndex> path, TimePoint now, bool answers);
   // The peer's software answered outside every path.
   void on_peer_alive(TimePoint now) { peer_alive_at_ = now; }
+  // A failover goes to one of these only if no other path is ready.
+  void set_drained(PathSet paths) { drained_ = paths; }
   // Makes the next tick ping the path.
   void ask_soon(PathIndex path) { paths_[path].asked_at = {}; }
 
@@ -105,6 +107,7 @@ class FailureDetector {
   bool nic_answers(PathIndex index, TimePoint now) const;
 
   DetectorSettings settings_;
+  PathSet drained_;
   HeartbeatScheduler heartbeats_;
   TimeoutEstimator timeouts_;
   BlackholeDetector blackhole_;

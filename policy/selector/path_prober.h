@@ -40,7 +40,10 @@ class PathProber {
   void on_path_changed();
 
   std::size_t path_count() const { return paths_.size(); }
-  bool is_up(PathIndex path) const { return paths_[path].up; }
+  // A drained path counts as down, so that no policy measures it or moves to it.
+  bool is_up(PathIndex path) const { return paths_[path].up && !drained_[path]; }
+  PathSet drained() const { return drained_; }
+  void set_drained(PathSet paths) { drained_ = paths; }
 
   void start_round(PathIndex path, std::size_t bytes, TimePoint now, SelectorActions& actions);
   bool has_round_out(PathIndex path) const { return paths_[path].round_at != kNever; }
@@ -72,6 +75,8 @@ class PathProber {
   std::optional<Duration> poll_base_rtt(PathIndex active, TimePoint now, SelectorActions& actions);
 
  private:
+  PathSet drained_;
+
   struct PathState {
     SharedPathState* shared = nullptr;
     bool up = false;

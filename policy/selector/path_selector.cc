@@ -35,7 +35,9 @@ void PathSelector::on_down(PathIndex path) {
 void PathSelector::on_running(PathIndex path, Cause cause, TimePoint now) {
   if (!active_) {
     // The more preferred paths did not come up in time, so they are treated as having failed.
-    for (PathIndex skipped = 0; skipped < path; ++skipped) failback_.on_left(skipped, now);
+    for (PathIndex skipped = 0; skipped < path; ++skipped) {
+      if (!prober_.drained()[skipped]) failback_.on_left(skipped, now);
+    }
   } else if (cause == Cause::kSilence || cause == Cause::kError || cause == Cause::kCongestion) {
     const PathIndex left = *active_;
     failback_.on_left(left, now);
@@ -71,6 +73,8 @@ SelectorActions PathSelector::tick(TimePoint now, const Sample& sample) {
 }
 
 std::optional<SelectorActions::Move> PathSelector::choose_move(const SelectorTick& tick) {
+  if (!plans_) return std::nullopt;
+  if (prober_.drained()[tick.active]) return leave_drained(tick);
   if (preference_.kind != PathPreference::Kind::kAuto) return follow_preference(tick);
   if (congestion_.is_checking_move()) return congestion_.check_move(tick);
   tick.actions.redial = congestion_.take_redials();
@@ -88,6 +92,25 @@ std::optional<SelectorActions::Move> PathSelector::follow_preference(const Selec
     return std::nullopt;
   }
   return SelectorActions::Move{wanted, cause_of(preference_.kind)};
+}
+
+// The first path to pass its hold-down takes the traffic, and a better one may take it over later.
+std::optional<SelectorActions::Move> PathSelector::leave_drained(const SelectorTick& tick) {
+  congestion_.cancel_move_check();
+  prober_.stop_all_measuring();
+  for (PathIndex index = 0; index < prober_.path_count(); ++index) {
+    if (failback_.passes_hold_down(index, tick)) return SelectorActions::Move{index, Cause::kDrain};
+  }
+  return std::nullopt;
+}
+
+void PathSelector::set_drained(PathSet paths) {
+  for (PathIndex path = 0; path < prober_.path_count(); ++path) {
+    if (!paths[path]) continue;
+    prober_.stop_measuring(path);
+    failback_.on_down(path);
+  }
+  prober_.set_drained(paths);
 }
 
 }  // namespace dts::policy

@@ -24,11 +24,11 @@ namespace dts::policy {
 
 // Two parts measure: TrafficMonitor watches the connection's own traffic, and PathProber sends
 // probes. Two parts propose moves from those measurements: CongestionPolicy and FailbackPolicy.
-// This class passes events to them, and ranks the proposals: a PathPreference comes first, then
-// congestion, and then failback.
+// This class passes events to them, and ranks the proposals: a drain comes first, then a
+// PathPreference, then congestion, and then failback.
 //
 // A session owns one, and calls it on its worker's thread. It does no I/O and reads no clock. Only
-// the leader plans switches, so the follower sets the preference kStay and just measures.
+// the leader plans switches, so the follower just measures.
 class PathSelector {
  public:
   // `shared` holds each path's peer group, in order of preference. The groups must outlive this.
@@ -44,6 +44,10 @@ class PathSelector {
   // The path carries chunks, and gets few if it is slow. Filler on it would only hold them up.
   void on_striping(PathIndex path) { failback_.waive_rate_test(path); }
   void set_preference(const PathPreference& preference) { preference_ = preference; }
+  // The connection leaves these paths if it can, and makes no planned switch to them.
+  void set_drained(PathSet paths);
+
+  void only_measure() { plans_ = false; }
 
   // Call this while data flows: at SelectorActions::next, after the calls above, and often under
   // load.
@@ -56,10 +60,12 @@ class PathSelector {
  private:
   std::optional<SelectorActions::Move> choose_move(const SelectorTick& tick);
   std::optional<SelectorActions::Move> follow_preference(const SelectorTick& tick);
+  std::optional<SelectorActions::Move> leave_drained(const SelectorTick& tick);
 
   std::optional<PathIndex> active_;
   PathPreference preference_;
   bool leaves_congestion_;
+  bool plans_ = true;
   TrafficMonitor traffic_;
   PathProber prober_;
   CongestionPolicy congestion_;

@@ -20,6 +20,7 @@ cc_library(
         "//transports:__subpackages__",
     ],
     deps = [
+        "//transports:cipher",
         "//third_party:gtest",
         "//transports:transport",
     ],

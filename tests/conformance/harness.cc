@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "tests/conformance/recorder.h"
+#include "transports/cipher.h"
 
 namespace dts::conformance {
 namespace {
@@ -33,9 +34,17 @@ TransportHarness::TransportHarness(std::unique_ptr<transport::Transport> transpo
 
 LinkHarness::Pair TransportHarness::connect(transport::LinkHandler& a, transport::LinkHandler& b) {
   Pair pair;
+  const auto encrypt = [this](End end, std::unique_ptr<transport::Link>& link) {
+    if (!encrypts) return;
+    transport::load_cipher().value();
+    transport::LinkSecrets secrets{{std::byte{1}}, {std::byte{2}}};
+    if (end == End::kB) std::swap(secrets.sending, secrets.receiving);
+    transport_worker(end).encrypt(link, secrets);
+  };
   RecordingAcceptHandler accept_handler;
   accept_handler.adopt = [&](std::unique_ptr<transport::Link> link) {
     pair.b = std::move(link);
+    encrypt(End::kB, pair.b);
     pair.b->set_handler(b);
   };
   const auto listener = transport_worker(End::kB).listen(spec_, host_, accept_handler).value();
@@ -46,6 +55,7 @@ LinkHarness::Pair TransportHarness::connect(transport::LinkHandler& a, transport
     if (!result) {
       failure = result.error();
     } else if ((pair.a = std::move(result->link))) {
+      encrypt(End::kA, pair.a);
       pair.a->set_handler(a);
     }
   };

@@ -66,6 +66,7 @@ class TransportHarness : public LinkHarness {
   const Address& dialled() const { return dialled_; }
 
   std::string request = "?";  // What connect() dials with.
+  bool encrypts = false;      // Whether connect() has both links encrypt.
 
  private:
   struct Worker {

@@ -38,8 +38,14 @@ class TcpHarness final : public TransportHarness {
 
 const TransportCase kIpv4{"ipv4", [] { return std::make_unique<TcpHarness>("127.0.0.1"); }};
 const TransportCase kIpv6{"ipv6", [] { return std::make_unique<TcpHarness>("::1"); }};
+const TransportCase kEncrypted{"encrypted", [] {
+                                 auto harness = std::make_unique<TcpHarness>("127.0.0.1");
+                                 harness->encrypts = true;
+                                 return harness;
+                               }};
 
-INSTANTIATE_TEST_SUITE_P(Tcp, LinkSuite, testing::Values(link_case(kIpv4), link_case(kIpv6)),
+INSTANTIATE_TEST_SUITE_P(Tcp, LinkSuite,
+                         testing::Values(link_case(kIpv4), link_case(kIpv6), link_case(kEncrypted)),
                          CaseName());
 INSTANTIATE_TEST_SUITE_P(Tcp, TransportSuite, testing::Values(kIpv4, kIpv6), CaseName());
 

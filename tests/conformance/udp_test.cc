@@ -15,7 +15,12 @@ class UdpHarness final : public TransportHarness {
 
 const TransportCase kIpv4{"ipv4", [] { return std::make_unique<UdpHarness>("127.0.0.1"); }};
 const TransportCase kIpv6{"ipv6", [] { return std::make_unique<UdpHarness>("::1"); }};
-const auto kLinks = testing::Values(link_case(kIpv4), link_case(kIpv6));
+const TransportCase kEncrypted{"encrypted", [] {
+                                 auto harness = std::make_unique<UdpHarness>("127.0.0.1");
+                                 harness->encrypts = true;
+                                 return harness;
+                               }};
+const auto kLinks = testing::Values(link_case(kIpv4), link_case(kIpv6), link_case(kEncrypted));
 
 INSTANTIATE_TEST_SUITE_P(Udp, LinkSuite, kLinks, CaseName());
 INSTANTIATE_TEST_SUITE_P(Udp, DirectSuite, kLinks, CaseName());

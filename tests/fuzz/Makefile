@@ -5,7 +5,7 @@ CXXFLAGS := -std=c++20 -iquote . -I include -isystem /usr/include/libnl3 -O1 -gl
   -DSPDLOG_COMPILED_LIB -DSPDLOG_FMT_EXTERNAL -DSPDLOG_SHARED_LIB
 LDFLAGS := -fsanitize=address,undefined,fuzzer \
   -Wl,--wrap=if_nametoindex,--wrap=if_indextoname \
-  -lsodium -lspdlog -lfmt -lyaml-cpp -lboost_json -libverbs -lrdmacm -lnl-route-3 -lnl-3
+  -lsodium -lcrypto -lspdlog -lfmt -lyaml-cpp -lboost_json -libverbs -lrdmacm -lnl-route-3 -lnl-3
 
 objects = $(patsubst %.cc,$(OUT)/%.o,$(filter-out %_test.cc,$(wildcard $(1))))
 proofs := base/address.cc dts/context/secrets.cc

@@ -62,7 +62,9 @@ Config config_for(unsigned choice) {
       "{require: datagram, stripe: [a, b], paths: [{name: a, transport: datagram, "
       "address: 127.0.0.1}, {name: b, transport: tcp, address: 127.0.0.1}]}",
   };
-  return Config::parse(kConfigs[choice % std::size(kConfigs)]).value();
+  Config config = Config::parse(kConfigs[choice % std::size(kConfigs)]).value();
+  config.key_file = "unread";
+  return config;
 }
 
 class HandshakeRig final : private runtime::PortHandler {
@@ -70,7 +72,9 @@ class HandshakeRig final : private runtime::PortHandler {
   explicit HandshakeRig(Input input)
       : input_(input),
         leads_(input_.take() % 2 == 0),
-        resources_(std::make_shared<runtime::ContextImpl>(config_for(input_.take()), kKey),
+        resources_(std::make_shared<runtime::ContextImpl>(
+                       config_for(input_.take()),
+                       std::make_unique<runtime::KeyRing>("", runtime::Keys{kKey, Key{}})),
                    Reactor::create().value()) {}
   virtual ~HandshakeRig() = default;
 

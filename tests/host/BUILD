@@ -35,17 +35,30 @@ cc_library(
     "stripe_test",
 ]]
 
-cc_test(
-    name = "lifetime_test",
+[cc_test(
+    name = name,
     size = "medium",
     srcs = [
-        "lifetime_test.cc",
+        name + ".cc",
         "warnings.h",
     ],
     deps = [
         ":rig",
         "//third_party:spdlog",
     ],
+) for name in [
+    "encryption_test",
+    "lifetime_test",
+]]
+
+sh_test(
+    name = "fleet_test",
+    srcs = ["fleet_test.sh"],
+    data = [
+        "wiretap.py",
+        "//tools/cli:dts",
+    ],
+    deps = ["//tools/cli/drill/command:harness"],
 )
 
 cc_test(

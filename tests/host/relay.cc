@@ -67,13 +67,13 @@ void Relay::poll() {
     }
   }
   pairs_.remove_if([this](Pair& pair) {
-    return !forward(pair.near, pair.far) || !forward(pair.far, pair.near);
+    return !forward(pair.near, pair.far, true) || !forward(pair.far, pair.near, false);
   });
   deafen_if_silent();
 }
 
 // Returns false once `from` has ended.
-bool Relay::forward(Side& from, Side& to) {
+bool Relay::forward(Side& from, Side& to, bool to_target) {
   if (to.unsent.empty() && !silent()) {
     to.unsent.resize(std::min<std::size_t>(allowance_, 1 << 16));
     const ssize_t size =
@@ -81,6 +81,7 @@ bool Relay::forward(Side& from, Side& to) {
     if (size == 0 || (size < 0 && errno != EAGAIN)) return false;
     to.unsent.resize(static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
     allowance_ -= to.unsent.size();
+    if (tap && !to.unsent.empty()) tap(to.unsent, to_target);
   }
   if (!to.unsent.empty()) {
     const ssize_t sent =

@@ -1,6 +1,7 @@
 // A TCP relay on loopback that can fall silent, as a dead link does.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <vector>
 
@@ -29,6 +30,8 @@ class Relay {
   void heal();
   // Adds bytes to what the first connection's target reads.
   void inject(const std::vector<std::byte>& bytes);
+  // Sees each run of bytes on its way, and may change it.
+  std::function<void(std::vector<std::byte>& bytes, bool to_target)> tap;
 
  private:
   struct Side {
@@ -40,7 +43,7 @@ class Relay {
   };
 
   void deafen_if_silent();
-  bool forward(Side& from, Side& to);
+  bool forward(Side& from, Side& to, bool to_target);
 
   Address target_;
   Address address_;

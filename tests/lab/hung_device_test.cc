@@ -134,7 +134,7 @@ TEST_F(HungDevice, RegionsComeAndGoMeanwhile) {
 
   faults::hang_device("rxe0");
   Bytes& fresh_bytes = keep(Bytes(sent.size()));
-  const Region fresh = server.context.register_region(fresh_bytes).value();
+  Region fresh = server.context.register_region(fresh_bytes).value();
   EXPECT_EQ(run(client, Operation::write(sent, fresh.share())).status, Errc::kOk);
   EXPECT_EQ(fresh_bytes, sent);
   old.revoke_async(std::move(old_bytes));
@@ -144,6 +144,7 @@ TEST_F(HungDevice, RegionsComeAndGoMeanwhile) {
 
   faults::hang_device("");
   until([&] { return watched.expired(); });
+  fresh.revoke_async(nullptr);
 }
 
 TEST_F(HungDevice, ADeviceThatHangsAsItIsOpenedIsUsedOnceItAnswers) {

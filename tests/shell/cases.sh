@@ -4,7 +4,7 @@
 # DTS_RUN_DIR of its own, and its background jobs end with it. It exits 77 to be skipped.
 set -euo pipefail
 
-unset DTS_CONFIG
+export DTS_CONFIG=/dev/null # Not this host's config.
 readonly wait_s=60
 
 # A test may replace these.

@@ -16,6 +16,7 @@ cc_library(
     deps = [
         "//base:io",
         "//base:units",
+        "//dts/config",
         "//frontends",
         "//third_party:fmt",
     ],
@@ -29,6 +30,7 @@ cc_binary(
         "bench_report.h",
         "flags.cc",
         "flags.h",
+        "init.cc",
         "keygen.cc",
         "main.cc",
         "mpi_environment.cc",
@@ -54,9 +56,12 @@ cc_binary(
         "//third_party:fmt",
         "//tools/cli/doctor",
         "//tools/cli/drill/command",
+        "//tools/cli/exporter",
         "//tools/cli/installation",
         "//tools/cli/load",
         "//tools/cli/stat",
+        "//tools/cli/text",
+        "//transports/verbs:inventory",
     ],
 )
 

@@ -90,6 +90,7 @@ std::string report_as_json(const load::ClientOptions& options, const load::Repor
       {"size", options.workload.size},
       {"depth", options.workload.depth},
       {"connections", options.connections},
+      {"began_ms", in_ms(report.began_at.time_since_epoch())},
       {"elapsed_ms", in_ms(report.elapsed)},
       {"ops", report.ops},
       {"ops_per_s", per_second(report.ops, report)},

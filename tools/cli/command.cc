@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "dts/config/default_file.h"
 #include "tools/cli/process.h"
 
 namespace dts::cli {
@@ -76,7 +77,7 @@ std::vector<Address> Arguments::addresses(const std::string& name) const {
 }
 
 std::string Arguments::config_file() const {
-  return has("config") ? text("config") : environment("DTS_CONFIG");
+  return has("config") ? text("config") : config::default_file();
 }
 
 Result<Config> Arguments::config() const {

@@ -57,7 +57,7 @@ class Arguments {
   std::vector<Address> addresses(const std::string& name) const;        // To connect to.
   const std::vector<std::string>& program() const { return program_; }  // And its arguments.
 
-  // From --config, or else DTS_CONFIG. Empty if neither names one.
+  // From --config, or else config::default_file().
   std::string config_file() const;
   // The config in that file, or else the defaults.
   Result<Config> config() const;
@@ -85,12 +85,16 @@ struct Command {
 
 Command bench_command();
 Command doctor_command();
+Command drain_command();
 Command drill_command();
+Command exporter_command();
+Command init_command();
 Command keygen_command();
 Command pipe_command();
 Command run_command();
 Command serve_command();
 Command stat_command();
 Command switch_command();
+Command undrain_command();
 
 }  // namespace dts::cli

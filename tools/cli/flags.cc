@@ -26,7 +26,7 @@ po::options_description describe(const Command& command) {
     }
   }
   add("config", po::value<std::string>()->value_name("FILE"),
-      "the config file (default: $DTS_CONFIG)");
+      "the config file (default: $DTS_CONFIG, or /etc/dts/dts.yaml)");
   add("help,h", "print this help");
   return options;
 }

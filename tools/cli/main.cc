@@ -17,11 +17,11 @@ std::string overview(const std::vector<Command>& commands) {
       "Usage: dts COMMAND [OPTIONS]\n\n"
       "RDMA connections that fail over to TCP with nothing lost.\n\nCommands:\n";
   for (const Command& command : commands) {
-    text += fmt::format("  {:8}{}\n", command.name, command.summary);
+    text += fmt::format("  {:10}{}\n", command.name, command.summary);
   }
   text +=
       "\nOptions:\n"
-      "  --config FILE  the config file (default: $DTS_CONFIG)\n"
+      "  --config FILE  the config file (default: $DTS_CONFIG, or /etc/dts/dts.yaml)\n"
       "  --version      print the version\n"
       "  -h, --help     print this help, or after a command its own\n\nExamples:\n";
   for (const Command& command : commands) text += "  " + command.examples.front() + '\n';
@@ -30,9 +30,10 @@ std::string overview(const std::vector<Command>& commands) {
 
 // `program` grows by the command's name once that is known.
 int dispatch(std::vector<std::string> words, std::string& program) {
-  const std::vector<Command> commands = {pipe_command(),   serve_command(),  bench_command(),
-                                         drill_command(),  doctor_command(), stat_command(),
-                                         switch_command(), run_command(),    keygen_command()};
+  const std::vector<Command> commands = {
+      pipe_command(), serve_command(),    bench_command(),  drill_command(), doctor_command(),
+      stat_command(), exporter_command(), switch_command(), drain_command(), undrain_command(),
+      run_command(),  init_command(),     keygen_command()};
   std::size_t at = 0;
   while (at < words.size() && (words[at] == "--config" || words[at].starts_with("--config="))) {
     at += words[at] == "--config" ? 2 : 1;

@@ -9,8 +9,8 @@ has_other_boost() { [[ $debian == 12 ]] && is_installed libboost1.74-dev; }
 packages_of() {
   case $1 in
     build) # bazel-bootstrap brings g++ and a JDK.
-      echo bazel-bootstrap libibverbs-dev librdmacm-dev libnl-route-3-dev libsodium-dev libfmt-dev \
-        libspdlog-dev libyaml-cpp-dev libfabric-dev python3-dev python3-pybind11 libdlpack-dev \
+      echo bazel-bootstrap libibverbs-dev librdmacm-dev libnl-route-3-dev libsodium-dev libssl-dev \
+        libfmt-dev libspdlog-dev libyaml-cpp-dev libfabric-dev python3-dev python3-pybind11 libdlpack-dev \
         libg{test,mock}-dev libboost-{json,program-options}"$boost.0"
       has_other_boost || echo "${boost_headers[@]}"
       ;;

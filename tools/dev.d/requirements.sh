@@ -6,6 +6,7 @@ libraries='infiniband/verbs.h libibverbs (rdma-core)
 rdma/rdma_cma.h librdmacm (rdma-core)
 netlink/route/link.h libnl-route-3
 sodium.h libsodium
+openssl/core_names.h OpenSSL 3
 fmt/format.h fmt 9 or later
 spdlog/spdlog.h spdlog
 yaml-cpp/yaml.h yaml-cpp

@@ -20,18 +20,21 @@ cc_library(
         "endpoint.h",
         "endpoint_link.cc",
         "endpoint_link.h",
+        "packet_cipher.cc",
         "udp.cc",
         "udp.h",
     ],
     hdrs = [
         "datagram.h",
         "handshake_packet.h",
+        "packet_cipher.h",
     ],
     visibility = ["//:io_users"],
     deps = [
         ":carrier",
         "//third_party:fmt",
         "//third_party:sodium",
+        "//transports:cipher",
         "//transports/datagram/engine",
         "//transports/ip",
     ],
@@ -40,7 +43,10 @@ cc_library(
 cc_test(
     name = "datagram_test",
     size = "small",
-    srcs = ["datagram_test.cc"],
+    srcs = [
+        "datagram_test.cc",
+        "packet_cipher_test.cc",
+    ],
     deps = [
         ":datagram",
         "//tests/conformance:harness",

@@ -11,6 +11,7 @@
 #include "transports/connect_request.h"
 #include "transports/datagram/dial.h"
 #include "transports/datagram/endpoint.h"
+#include "transports/datagram/endpoint_link.h"
 #include "transports/ip/binding.h"
 #include "transports/ip/locate.h"
 
@@ -77,6 +78,10 @@ class DatagramWorker final : public TransportWorker {
     if (!endpoint) return endpoint.error();
     return std::unique_ptr<LinkListener>(
         std::make_unique<EndpointListener>(std::move(*endpoint), accept_handler));
+  }
+
+  void encrypt(std::unique_ptr<Link>& link, const LinkSecrets& secrets) override {
+    datagram::encrypt_link(*link, secrets);
   }
 
   Result<std::unique_ptr<Dial>> dial(const PathSpec& spec, const Address& local,

@@ -9,6 +9,7 @@
 
 #include "transports/datagram/engine/datagram_link.h"
 #include "transports/datagram/handshake_packet.h"
+#include "transports/datagram/packet_cipher.h"
 #include "transports/datagram/udp.h"
 
 namespace dts::transport::datagram {
@@ -21,6 +22,7 @@ struct WorkerState {
   std::recursive_mutex region_mutex;
   SharedLinkState shared;
   UdpScratch scratch;
+  PacketCipher::Scratch cipher_scratch;
 };
 
 // Receives the packets that bear one id. It is a link or a dial.

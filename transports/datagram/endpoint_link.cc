@@ -36,6 +36,11 @@ class EndpointLink final : public DatagramLink, private PacketHandler {
     endpoint_->leave(id(), *this);
   }
 
+  void encrypt(const LinkSecrets& secrets) {
+    cipher_ = std::make_unique<PacketCipher>(secrets, endpoint_->worker().cipher_scratch);
+    reserve_in_packets(PacketCipher::kOverheadBytes);
+  }
+
   LinkCaps caps() const override {
     LinkCaps caps = DatagramLink::caps();
     caps.polled = endpoint_->carrier().is_polled();
@@ -48,16 +53,17 @@ class EndpointLink final : public DatagramLink, private PacketHandler {
   std::string describe() const override {
     const Drops& drops = endpoint_->worker().shared.drops;
     return fmt::format(
-        "{}, {}; this worker has dropped {} stray, {} truncated, {} stale, {} duplicate and {} "
-        "overflowing packets",
+        "{}, {}; this worker has dropped {} stray, {} truncated, {} stale, {} duplicate, {} "
+        "overflowing and {} forged or replayed packets",
         endpoint_->carrier().describe(), DatagramLink::describe(), drops.stray, drops.truncated,
-        drops.stale, drops.duplicate, drops.overflow);
+        drops.stale, drops.duplicate, drops.overflow, drops.unauthentic);
   }
 
  private:
   TimePoint read_clock() override { return Clock::now(); }
   void transmit(Lane lane, std::span<const Packet> packets) override {
-    if (!endpoint_->is_broken()) destination_->send(lane, packets);
+    if (endpoint_->is_broken()) return;
+    destination_->send(lane, cipher_ ? cipher_->seal(packets) : packets);
   }
   void wake_by(TimePoint time) override {
     if (time < timer_.due()) timer_.arm(time);
@@ -67,6 +73,16 @@ class EndpointLink final : public DatagramLink, private PacketHandler {
     if (type >= Type::kHello) [[unlikely]] {
       ++endpoint_->worker().shared.drops.duplicate;  // The dial is over.
       return;
+    }
+    // An end that has forgotten the link answers with a bare kClose. Like a TCP reset, that can be
+    // forged, and only ends the link.
+    if (cipher_ && (type != Type::kClose || !rest.empty())) {
+      const std::optional<ByteView> opened = cipher_->open(type, id(), rest);
+      if (!opened) [[unlikely]] {
+        ++endpoint_->worker().shared.drops.unauthentic;
+        return;
+      }
+      rest = *opened;
     }
     welcome_.reset();
     DatagramLink::on_packet(type, rest, now);
@@ -84,6 +100,7 @@ class EndpointLink final : public DatagramLink, private PacketHandler {
   std::shared_ptr<Endpoint> endpoint_;
   std::unique_ptr<Destination> destination_;
   std::unique_ptr<HandshakePacket::Bytes> welcome_;
+  std::unique_ptr<PacketCipher> cipher_;  // Null on a link that is not encrypted.
   Timer timer_;
 };
 
@@ -94,6 +111,10 @@ std::unique_ptr<Link> make_link(std::shared_ptr<Endpoint> endpoint, LinkId id, c
                                 std::size_t peer_bytes_max, const HandshakePacket::Bytes* welcome) {
   return std::make_unique<EndpointLink>(std::move(endpoint), id, peer, std::move(destination),
                                         peer_bytes_max, welcome);
+}
+
+void encrypt_link(Link& link, const LinkSecrets& secrets) {
+  static_cast<EndpointLink&>(link).encrypt(secrets);
 }
 
 }  // namespace dts::transport::datagram

@@ -12,5 +12,7 @@ namespace dts::transport::datagram {
 std::unique_ptr<Link> make_link(std::shared_ptr<Endpoint> endpoint, LinkId id, const Address& peer,
                                 std::unique_ptr<Destination> destination,
                                 std::size_t peer_bytes_max, const HandshakePacket::Bytes* welcome);
+// As TransportWorker::encrypt(), for a link from make_link().
+void encrypt_link(Link& link, const LinkSecrets& secrets);
 
 }  // namespace dts::transport::datagram

@@ -18,6 +18,7 @@ cc_library(
     name = "parts",
     srcs = [
         "buffers.cc",
+        "encrypted_link.cc",
         "listener.cc",
         "preamble.cc",
         "socket.cc",
@@ -26,6 +27,7 @@ cc_library(
     hdrs = [
         "buffers.h",
         "busy_poll.h",
+        "encrypted_link.h",
         "listener.h",
         "preamble.h",
         "reset_queue.h",
@@ -36,6 +38,7 @@ cc_library(
         "//base:io",
         "//base:log",
         "//third_party:fmt",
+        "//transports:cipher",
         "//transports:frame_stream",
         "//transports:transport",
         "//transports/ip",

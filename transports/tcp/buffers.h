@@ -27,18 +27,20 @@ struct BufferPool {
 
   Reactor& reactor;
   Block scratch = Block::of_size(kScratchBytes);  // Holds input only during one read.
-  Block spare;  // A drained output block, which saves a busy link from allocating.
+  Block spare;         // A drained output block, which saves a busy link from allocating.
+  Block spare_sealed;  // The same, for the records of encrypted links.
+  Block spare_opened;
   BusyPoll busy_poll;
   ResetQueue resets{reactor};
 };
 
-// One link's bytes that the kernel has yet to take. The TcpLink that owns it bounds their size.
+// One link's bytes that have yet to be passed on. The link that owns it bounds their size.
 class Output {
  public:
   explicit Output(Block& spare) : spare_(spare) {}
 
   bool empty() const { return begin_ == end_; }
-  ByteView bytes() const { return {block_.data.get() + begin_, end_ - begin_}; }
+  ByteSpan bytes() const { return {block_.data.get() + begin_, end_ - begin_}; }
 
   // At least `size` bytes, the first of which extend() then adds.
   ByteSpan room_for(std::size_t size) {

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "transports/connect_request.h"
 #include "transports/ip/locate.h"
+#include "transports/tcp/encrypted_link.h"
 #include "transports/tcp/listener.h"
 #include "transports/tcp/preamble.h"
 #include "transports/tcp/socket.h"
@@ -40,6 +41,10 @@ Result<std::unique_ptr<Dial>> TcpWorker::dial(const PathSpec& spec, const Addres
   auto socket = tcp::open_connecting(spec, local, remote);
   if (!socket) return socket.error();
   return tcp::start_dial(*pool_, std::move(*socket), remote, request, std::move(callback));
+}
+
+void TcpWorker::encrypt(std::unique_ptr<Link>& link, const LinkSecrets& secrets) {
+  tcp::encrypt_link(*pool_, link, secrets);
 }
 
 bool TcpWorker::poll() { return pool_->busy_poll.poll(pool_->reactor.now()); }

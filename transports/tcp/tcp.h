@@ -26,6 +26,7 @@ class TcpWorker final : public TransportWorker {
   Result<std::unique_ptr<Dial>> dial(const PathSpec& spec, const Address& local,
                                      const Address& remote, ByteView request,
                                      DialCallback callback) override;
+  void encrypt(std::unique_ptr<Link>& link, const LinkSecrets& secrets) override;
   // Busy-polls one socket, which only speeds up what the reactor would do. That socket is out of
   // the reactor meanwhile, so a caller of poll() must call prepare_to_sleep() before it sleeps.
   bool poll() override;

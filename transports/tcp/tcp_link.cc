@@ -33,7 +33,7 @@ constexpr Duration kLingerCheckInterval = 1ms;  // No event announces an acknowl
 
 // Frames on a non-blocking socket. Small frames are batched in output_, and large payloads go
 // straight between the kernel and the caller's memory. Its owner and thread are as for any Link.
-class TcpLink final : public Link, private BusyPoll::Socket {
+class TcpLink final : public StreamLink, private BusyPoll::Socket {
  public:
   TcpLink(BufferPool& pool, Fd socket, const Address& remote)
       : pool_(pool),
@@ -52,6 +52,11 @@ class TcpLink final : public Link, private BusyPoll::Socket {
   void set_handler(LinkHandler& handler) override {
     handler_ = &handler;
     reader_.set_handler(handler);
+  }
+  bool takes_frame() override {
+    if (state_ != State::kOpen) [[unlikely]]
+      owes_writable_ = true;
+    return state_ == State::kOpen;
   }
   bool send(ByteView header, ByteView payload) override;
   ByteSpan frame_room(std::size_t size) override {
@@ -122,10 +127,7 @@ class TcpLink final : public Link, private BusyPoll::Socket {
 
 bool TcpLink::send(ByteView header, ByteView payload) {
   assert(!header.empty() && header.size() <= kHeaderBytesMax && payload.size() <= kPayloadBytesMax);
-  if (state_ != State::kOpen) [[unlikely]] {
-    owes_writable_ = true;
-    return false;
-  }
+  if (!takes_frame()) return false;
   const bool large = payload.size() >= kLargeBytes;
   const ByteView copied = large ? ByteView() : payload;
   ByteWriter writer(output_.extend(kFramePrefixBytes + header.size() + copied.size()));

@@ -10,7 +10,13 @@
 
 namespace dts::transport::tcp {
 
-// `remote` names the peer in errors.
+class StreamLink : public Link {
+ public:
+  // Whether the next send() will succeed. If not, on_writable() follows as after a refusal.
+  virtual bool takes_frame() = 0;
+};
+
+// The link is a StreamLink. `remote` names the peer in errors.
 Result<std::unique_ptr<Link>> make_link(BufferPool& pool, Fd socket, const Address& remote);
 
 }  // namespace dts::transport::tcp

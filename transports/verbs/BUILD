@@ -25,7 +25,7 @@ cc_library(
     hdrs = ["inventory.h"],
     visibility = [
         "//frontends/libfabric/channels:__pkg__",
-        "//tools/cli/doctor:__pkg__",
+        "//tools/cli:__subpackages__",
     ],
     deps = [
         ":devices",

@@ -1,14 +1,16 @@
 #include "dts/admin/control/client.h"
 
-#include <dirent.h>
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <iterator>
+#include <optional>
 #include <random>
 #include <set>
 
@@ -16,7 +18,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "dts/admin/control/wire.h"
-#include "dts/admin/stats/directory.h"
+#include "dts/admin/stats/visible_directories.h"
 
 namespace dts::control {
 namespace {
@@ -82,21 +84,59 @@ Result<Reply> receive_reply(int socket, TimePoint deadline) {
   return decode_reply(line);
 }
 
-Result<std::vector<std::string>> find_sockets(pid_t pid) {
-  const auto directories = stats::run_directories();
-  if (!directories) return directories.error();
-  std::vector<std::string> sockets;
-  for (const std::string& directory : *directories) {
-    const std::unique_ptr<DIR, int (*)(DIR*)> files(opendir(directory.c_str()), closedir);
-    if (!files) return error_from_errno(directory, errno);
-    while (const dirent* entry = readdir(files.get())) {
-      const std::string name = entry->d_name;
-      if (name.starts_with(std::to_string(pid) + '.') && name.ends_with(".sock")) {
-        sockets.push_back(directory + '/' + name);
-      }
-    }
+std::optional<uid_t> user_of(pid_t pid) {
+  struct stat status {};
+  if (stat(("/proc/" + std::to_string(pid)).c_str(), &status) != 0) return std::nullopt;
+  return status.st_uid;
+}
+
+bool is_process(const Fd& socket, uid_t user, pid_t pid) {
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == user &&
+         peer.pid == pid;
+}
+
+// Empty if no worker of that process is there. Gives kTimedOut if its backlog is full.
+//
+// Another user may have put anything under that name. So root connects through a descriptor, which
+// no link can redirect, and says nothing until it knows who has answered.
+Result<Fd> connect_to(const stats::VisibleDirectory& directory, const std::string& name,
+                      pid_t pid) {
+  const bool is_foreign = directory.is_foreign();
+  const Fd node = is_foreign ? directory.open_file(name, O_PATH, S_IFSOCK) : Fd();
+  if (is_foreign && !node) return Fd();
+  const std::string file = directory.path + '/' + name;
+  const auto address =
+      socket_address(is_foreign ? "/proc/self/fd/" + std::to_string(node.get()) : file);
+  if (!address) return address.error();
+  Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!socket) return error_from_errno(file, errno);
+  if (connect(socket.get(), reinterpret_cast<const sockaddr*>(&*address), sizeof(*address)) == 0) {
+    return !is_foreign || is_process(socket, directory.owner, pid) ? std::move(socket) : Fd();
   }
-  return sockets;
+  if (errno == EAGAIN && (!is_foreign || directory.owner == user_of(pid)))
+    return Error{Errc::kTimedOut};
+  if (is_foreign || errno == ECONNREFUSED || errno == ENOENT) return Fd();
+  return error_from_errno(file, errno);
+}
+
+Result<std::vector<Fd>> connect_to_workers(pid_t pid) {
+  std::vector<Fd> workers;
+  const Result<> visited =
+      stats::visit_directories([&](const stats::VisibleDirectory& directory) -> Result<> {
+        const auto names = stats::names_in(directory);
+        if (!names) return directory.is_foreign() ? Result<>() : names.error();
+        for (const std::string& name : *names) {
+          if (!name.starts_with(std::to_string(pid) + '.') || !name.ends_with(".sock")) continue;
+          Result<Fd> socket = connect_to(directory, name, pid);
+          if (!socket) return socket.error();
+          if (*socket) workers.push_back(std::move(*socket));
+        }
+        return {};
+      });
+  if (!visited) return visited.error();
+  return workers;
 }
 
 }  // namespace
@@ -150,23 +190,10 @@ Error Client::State::give_up(const Error& why) {
 }
 
 Result<Client> Client::open(pid_t pid, Duration patience) {
-  const auto files = find_sockets(pid);
-  if (!files) return files.error();
-
   auto state = std::make_unique<State>(State{pid, patience});
-  for (const std::string& file : *files) {
-    const auto address = socket_address(file);
-    if (!address) return address.error();
-    Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    if (socket && connect(socket.get(), reinterpret_cast<const sockaddr*>(&*address),
-                          sizeof(*address)) == 0) {
-      state->workers.push_back(std::move(socket));
-    } else if (errno == EAGAIN) {  // Its backlog is full.
-      return state->give_up({Errc::kTimedOut});
-    } else if (errno != ECONNREFUSED && errno != ENOENT) {
-      return error_from_errno(file, errno);
-    }
-  }
+  auto workers = connect_to_workers(pid);
+  if (!workers) return state->give_up(workers.error());
+  state->workers = std::move(*workers);
   if (state->workers.empty()) {
     return Error{Errc::kPeerLost, fmt::format("no dts process of this user has pid {}", pid)};
   }

@@ -1,4 +1,4 @@
-// Talks to the workers of one process of this user, over their control sockets.
+// Talks to the workers of one process, over their control sockets.
 #pragma once
 
 #include <sys/types.h>

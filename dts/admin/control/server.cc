@@ -17,11 +17,11 @@ namespace {
 // socket would stay readable, and the worker would spin.
 constexpr Duration kAcceptPause = std::chrono::milliseconds(100);
 
-bool is_same_user(int socket) {
+bool is_same_user_or_root(int socket) {
   ucred caller{};
   socklen_t size = sizeof(caller);
   return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &caller, &size) == 0 &&
-         caller.uid == geteuid();
+         (caller.uid == geteuid() || caller.uid == 0);
 }
 
 }  // namespace
@@ -83,7 +83,7 @@ void Server::accept() {
     watch_.change(0);
     return retry_.arm(reactor_.now() + kAcceptPause);
   }
-  if (!is_same_user(socket.get())) return;
+  if (!is_same_user_or_root(socket.get())) return;
   Caller& caller = callers_.emplace_back(*this, std::move(socket));
   if (!caller.watch.start(caller.socket.get(), EPOLLIN)) callers_.pop_back();
 }

@@ -1,4 +1,4 @@
-// A worker's control socket, served by its reactor. Only the same user may use it.
+// A worker's control socket, served by its reactor. Only the same user and root may use it.
 #pragma once
 
 #include <sys/types.h>

@@ -4,9 +4,17 @@ package(default_visibility = ["//:admin_and_above"])
 
 cc_library(
     name = "directory",
-    srcs = ["directory.cc"],
-    hdrs = ["directory.h"],
-    deps = ["//base"],
+    srcs = [
+        "directory.cc",
+        "drains.cc",
+        "visible_directories.cc",
+    ],
+    hdrs = [
+        "directory.h",
+        "drains.h",
+        "visible_directories.h",
+    ],
+    deps = ["//base:io"],
 )
 
 # What the writer and the reader agree on.
@@ -15,6 +23,7 @@ cc_library(
     srcs = [
         "files.cc",
         "record.cc",
+        "user_totals.cc",
     ],
     hdrs = [
         "files.h",
@@ -23,6 +32,7 @@ cc_library(
         "record.h",
         "socket.h",
         "totals.h",
+        "user_totals.h",
         "writer.h",
     ],
     visibility = ["//visibility:private"],
@@ -66,6 +76,7 @@ cc_library(
     hdrs = [
         "reader.h",
         "totals.h",
+        "user_totals.h",
     ],
     deps = [
         ":directory",

@@ -11,16 +11,13 @@
 namespace dts::stats {
 namespace {
 
-// Not XDG_RUNTIME_DIR: a service and its operator's shell seldom agree on that.
-constexpr char kSharedMemory[] = "/dev/shm/";
-
 // Empty if the user has chosen none.
 std::string chosen_path() {
   const char* chosen = secure_getenv("DTS_RUN_DIR");
   return chosen != nullptr ? chosen : "";
 }
 
-std::string usual_path() { return kSharedMemory + ("dts-" + std::to_string(geteuid())); }
+std::string usual_path() { return usual_directory_of(geteuid()); }
 
 bool is_private(const struct stat& status) {
   return S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
@@ -60,6 +57,12 @@ Result<std::vector<std::string>> list_alternatives() {
 }
 
 }  // namespace
+
+std::string usual_directory_of(uid_t user) {
+  return kSharedMemory + ("dts-" + std::to_string(user));
+}
+
+bool acts_for_host() { return geteuid() == 0 && chosen_path().empty(); }
 
 Result<std::string> run_directory() {
   if (const std::string chosen = chosen_path(); !chosen.empty()) return make_private(chosen);

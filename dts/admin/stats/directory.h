@@ -15,6 +15,15 @@
 
 namespace dts::stats {
 
+// Not XDG_RUNTIME_DIR: a service and its operator's shell seldom agree on that.
+inline constexpr char kSharedMemory[] = "/dev/shm/";
+// Root's. It holds the host's drains, and the DTS_RUN_DIR of any service that root is to see.
+inline constexpr char kHostRunDirectory[] = "/run/dts/";
+
+std::string usual_directory_of(uid_t user);
+// Whether commands cover every user's processes: this is root, and DTS_RUN_DIR is not set.
+bool acts_for_host();
+
 // The directory for a process that starts now, created if need be. A later call may give another.
 Result<std::string> run_directory();
 // Every directory that may hold a process's files. Processes that start together may each have

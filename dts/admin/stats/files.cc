@@ -87,9 +87,21 @@ bool clear_if_dead(const std::string& path, pid_t pid, const std::vector<std::st
 
 }  // namespace
 
-std::string stats_file_path(const std::string& directory, pid_t pid) {
-  return directory + '/' + std::to_string(pid) + std::string(kStatsFileSuffix);
+std::string stats_file_name(pid_t pid) {
+  return std::to_string(pid) + std::string(kStatsFileSuffix);
 }
+
+std::string stats_file_path(const std::string& directory, pid_t pid) {
+  return directory + '/' + stats_file_name(pid);
+}
+
+pid_t pid_of_stats_file(std::string_view name) {
+  pid_t pid = 0;
+  std::from_chars(name.begin(), name.end(), pid);
+  return pid > 0 && name == stats_file_name(pid) ? pid : 0;
+}
+
+bool is_announced(const Fd& stats_file) { return is_held(stats_file, Lock::kLife); }
 
 Result<Fd> claim_stats_file(const std::string& directory) {
   const std::string path = stats_file_path(directory, getpid());

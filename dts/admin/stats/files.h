@@ -15,6 +15,7 @@
 
 namespace dts::stats {
 
+std::string stats_file_name(pid_t pid);
 std::string stats_file_path(const std::string& directory, pid_t pid);
 
 // Makes this process's stats file, empty. Readers skip it until announce().
@@ -24,6 +25,11 @@ Result<> announce(const Fd& stats_file);
 bool is_linked(const Fd& stats_file);
 // Removes this process's stats file and sockets.
 void retire_stats_file(const std::string& directory, const Fd& stats_file);
+
+// For a reader that may change nothing: the pid in a stats file's name, or else 0; and whether the
+// process of an open one lives.
+pid_t pid_of_stats_file(std::string_view name);
+bool is_announced(const Fd& stats_file);
 
 // Removes the files of dead processes, and returns the live ones in order.
 Result<std::vector<pid_t>> sweep(const std::string& directory);

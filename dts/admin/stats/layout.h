@@ -20,6 +20,11 @@ inline constexpr std::size_t kRowBytes = 768;
 inline constexpr std::size_t kRowsMax = std::size_t{1} << 17;
 inline constexpr std::size_t kSwitchesShown = 3;
 inline constexpr std::uint8_t kStriping = 0x80;
+// Bits of Path::transport, beside the TransportKind.
+inline constexpr std::uint8_t kEncrypted = 0x80;
+inline constexpr std::uint8_t kLacksEncryption = 0x40;
+inline constexpr std::uint8_t kDrained = 0x20;
+inline constexpr std::uint8_t kTransportMask = 0x1f;
 inline constexpr std::uint8_t kNoPath = 0xff;
 
 struct Header {
@@ -30,6 +35,7 @@ struct Header {
 
   Totals totals;          // Each is an atomic counter, to which every worker adds.
   std::uint64_t program;  // The pid that a helper of the socket shim was started for, or else 0.
+  KeyStatus keys;
 };
 
 enum class Kind : std::uint8_t { kFree, kWorker, kConnection, kSocket };

@@ -1,6 +1,7 @@
 #include "dts/admin/stats/reader.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,9 +13,9 @@
 #include <span>
 #include <thread>
 
-#include "dts/admin/stats/directory.h"
 #include "dts/admin/stats/files.h"
 #include "dts/admin/stats/record.h"
+#include "dts/admin/stats/visible_directories.h"
 
 // Stats files are read with pread(), since a mapping of a file that is then truncated is a SIGBUS.
 namespace dts::stats {
@@ -36,14 +37,26 @@ std::size_t read_at(const Fd& file, std::size_t offset, std::span<T> items) {
   return got < 0 ? 0 : static_cast<std::size_t>(got) / sizeof(T);
 }
 
+// What is left of the work that one other user's files may cause.
+struct Allowance {
+  std::size_t processes = 4096;
+  std::size_t rows = 2 * layout::kRowsMax;
+  int pauses = 4 * kPausesMax;
+};
+
 class StatsFileReader {
  public:
-  StatsFileReader(const std::string& directory, pid_t pid)
-      : path_(stats_file_path(directory, pid)), snapshot_{.process = {pid}, .at = Clock::now()} {}
+  // `allowance` is null for this user's own files.
+  StatsFileReader(const VisibleDirectory& directory, pid_t pid, Allowance* allowance)
+      : directory_(directory),
+        allowance_(allowance),
+        path_(stats_file_path(directory.path, pid)),
+        snapshot_{.process = {.pid = pid, .user = directory.owner}, .at = Clock::now()} {}
 
   // False if the process has just gone.
   bool read_header() {
-    file_.reset(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+    file_ = directory_.open_file(stats_file_name(snapshot_.process.pid), O_RDONLY, S_IFREG);
+    if (directory_.is_foreign() && !(file_ && is_announced(file_))) return false;
     if (!file_) {
       if (errno == ENOENT) return false;
       snapshot_.problem = error_from_errno(path_, errno);
@@ -58,6 +71,7 @@ class StatsFileReader {
                                   strnlen(header->name.data(), header->name.size()));
     if (header->version == layout::kVersion) {
       snapshot_.totals = header->totals;
+      snapshot_.keys = header->keys;
       snapshot_.process.program = static_cast<pid_t>(header->program);
     } else {
       snapshot_.problem = {Errc::kUnsupported,
@@ -77,6 +91,7 @@ class StatsFileReader {
     // Bounded in all, however many rows a damaged file leaves unfinished.
     changing.resize(std::min(changing.size(), kBatchRows * kBatchRows));
     for (int pause = 0; pause < kPausesMax && !changing.empty(); ++pause) {
+      if (pause > 0 && allowance_ != nullptr && allowance_->pauses-- <= 0) break;
       if (pause > 0) std::this_thread::sleep_for(kPause);
       for (const std::size_t row : std::exchange(changing, {})) read_batch(row, 1, changing);
     }
@@ -100,10 +115,12 @@ class StatsFileReader {
   // The bytes of one copy are read in no fixed order, so the sequence numbers are taken from a copy
   // made before it and one made after it.
   std::size_t read_batch(std::size_t first, std::size_t count, std::vector<std::size_t>& changing) {
+    if (allowance_ != nullptr) count = std::min(count, allowance_->rows);
     for (std::vector<layout::Row>& copy : copies_) {
       copy.resize(count);
       count = read_at(file_, layout::offset_of_row(first), std::span(copy));
     }
+    if (allowance_ != nullptr) allowance_->rows -= count;
     for (std::size_t i = 0; i < count; ++i) {
       const std::uint64_t sequence = copies_[0][i].sequence;
       if (sequence % 2 == 0 && sequence == copies_[2][i].sequence) {
@@ -151,7 +168,8 @@ class StatsFileReader {
   void list_each_socket() {
     std::vector<Connection> listed;
     for (Connection& connection : snapshot_.connections) {
-      std::vector<Socket>& sockets = carried_[connection.id];
+      // Taken, so that rows with one id cannot multiply the list.
+      std::vector<Socket> sockets = std::exchange(carried_[connection.id], {});
       if (sockets.empty()) listed.push_back(connection);
       std::ranges::sort(sockets, {},
                         [](const Socket& s) { return std::pair(s.pid, s.descriptor); });
@@ -164,6 +182,8 @@ class StatsFileReader {
     snapshot_.connections = std::move(listed);
   }
 
+  const VisibleDirectory& directory_;
+  Allowance* const allowance_;
   const std::string path_;
   Snapshot snapshot_;
   Fd file_;
@@ -172,22 +192,39 @@ class StatsFileReader {
   std::map<std::uint64_t, std::vector<Socket>> carried_;  // By connection. A helper has one worker.
 };
 
-template <typename Item, typename Read>
-Result<std::vector<Item>> collect(std::optional<pid_t> only, Read read) {
-  const Result<std::vector<std::string>> directories = run_directories();
-  if (!directories) return directories.error();
-  std::map<pid_t, std::string> directory_of;
-  for (const std::string& directory : *directories) {
-    const Result<std::vector<pid_t>> live = sweep(directory);
-    if (!live) return live.error();
-    for (const pid_t pid : *live) directory_of[pid] = directory;
+// Another user's files of dead processes are left to that user.
+Result<std::vector<pid_t>> pids_in(const VisibleDirectory& directory) {
+  if (!directory.is_foreign()) return sweep(directory.path);
+  std::vector<pid_t> pids;
+  if (const auto names = names_in(directory)) {
+    for (const std::string& name : *names) {
+      if (const pid_t pid = pid_of_stats_file(name)) pids.push_back(pid);
+    }
   }
-  std::vector<Item> items;
-  for (const auto& [pid, directory] : directory_of) {
-    if (only && pid != *only) continue;
-    if (StatsFileReader reader(directory, pid); reader.read_header()) items.push_back(read(reader));
-  }
-  return items;
+  return pids;
+}
+
+Result<std::vector<Snapshot>> collect(std::optional<pid_t> only, bool with_rows) {
+  std::vector<Snapshot> snapshots;
+  std::map<uid_t, Allowance> allowances;
+  const Result<> visited = visit_directories([&](const VisibleDirectory& directory) -> Result<> {
+    const Result<std::vector<pid_t>> pids = pids_in(directory);
+    if (!pids) return pids.error();
+    Allowance* const allowance = directory.is_foreign() ? &allowances[directory.owner] : nullptr;
+    for (const pid_t pid : *pids) {
+      if (only && pid != *only) continue;
+      if (allowance != nullptr && allowance->processes == 0) break;
+      StatsFileReader reader(directory, pid, allowance);
+      if (!reader.read_header()) continue;
+      if (with_rows) reader.read_rows();
+      if (allowance != nullptr) --allowance->processes;
+      snapshots.push_back(std::move(reader.snapshot()));
+    }
+    return {};
+  });
+  if (!visited) return visited.error();
+  std::ranges::stable_sort(snapshots, {}, [](const Snapshot& each) { return each.process.pid; });
+  return snapshots;
 }
 
 bool is_helper_of(const Snapshot& snapshot, pid_t pid) {
@@ -201,17 +238,34 @@ bool is_helper_of(const Snapshot& snapshot, pid_t pid) {
 }  // namespace
 
 Result<std::vector<Process>> find_processes() {
-  return collect<Process>({}, [](StatsFileReader& reader) { return reader.snapshot().process; });
+  const Result<std::vector<Snapshot>> snapshots = collect({}, false);
+  if (!snapshots) return snapshots.error();
+  std::vector<Process> processes;
+  for (const Snapshot& snapshot : *snapshots) processes.push_back(snapshot.process);
+  return processes;
+}
+
+Result<std::map<std::string, UserTotals>> read_user_totals() {
+  std::map<std::string, UserTotals> all;
+  const Result<> visited = visit_directories([&](const VisibleDirectory& directory) -> Result<> {
+    const Fd file = directory.open_file(UserTotals::kFileName, O_RDONLY, S_IFREG);
+    std::array<UserTotals, 2> copies{};
+    // The copy is not atomic, so it is trusted once two agree.
+    for (int tries = 0; file && tries < kTriesMax; ++tries) {
+      if (read_at(file, 0, std::span(copies).subspan(tries % 2, 1)) == 0) break;
+      all[directory.path] = copies[tries % 2];
+      if (tries > 0 && std::memcmp(&copies[0], &copies[1], sizeof(UserTotals)) == 0) break;
+    }
+    return {};
+  });
+  if (!visited) return visited.error();
+  return all;
 }
 
 Result<std::vector<Snapshot>> read_stats_files(std::optional<pid_t> only) {
-  const auto read = [](StatsFileReader& reader) {
-    reader.read_rows();
-    return std::move(reader.snapshot());
-  };
-  Result<std::vector<Snapshot>> snapshots = collect<Snapshot>(only, read);
+  Result<std::vector<Snapshot>> snapshots = collect(only, true);
   if (!only || !snapshots || !snapshots->empty()) return snapshots;
-  snapshots = collect<Snapshot>({}, read);
+  snapshots = collect({}, true);
   if (snapshots)
     std::erase_if(*snapshots, [&](const Snapshot& s) { return !is_helper_of(s, *only); });
   return snapshots;

@@ -1,9 +1,11 @@
-// Reads the stats files of this user's dts processes. This works even if a process is stuck.
+// Reads the stats files of this user's dts processes, or for root of everyone's. This works even if
+// a process is stuck.
 #pragma once
 
 #include <sys/types.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +13,7 @@
 #include "base/time.h"
 #include "dts/admin/stats/socket.h"
 #include "dts/admin/stats/totals.h"
+#include "dts/admin/stats/user_totals.h"
 #include "dts/connection_info.h"
 #include "dts/error.h"
 
@@ -20,6 +23,7 @@ struct Process {
   pid_t pid = 0;
   std::string name;   // Of its program, with no directory.
   pid_t program = 0;  // If this is a helper of the socket shim, the process it was started for.
+  uid_t user = 0;
 };
 
 // The live processes, in order of pid. This also removes the files of dead ones.
@@ -47,6 +51,7 @@ struct Snapshot {
   TimePoint at;
   Error problem;  // Why the stats file could not be read. The rest is then empty.
   Totals totals;
+  KeyStatus keys;
   std::size_t workers = 0;
   std::vector<Connection> connections;  // By worker and id.
   std::vector<Socket> plain;            // The shim's sockets that are on plain TCP, by descriptor.
@@ -58,5 +63,8 @@ struct Snapshot {
 // A snapshot of every live process in order of pid, or of `only` if it is live. For a program
 // under the shim, `only` gives its helper. This also removes the files of dead processes.
 Result<std::vector<Snapshot>> read_stats_files(std::optional<pid_t> only = std::nullopt);
+
+// The totals in each run directory, by the directory's path.
+Result<std::map<std::string, UserTotals>> read_user_totals();
 
 }  // namespace dts::stats

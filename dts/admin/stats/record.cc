@@ -107,10 +107,14 @@ Record encode(std::uint32_t worker, std::uint64_t connection, const ConnectionIn
     record.paths[i] = {
         static_cast<std::uint32_t>(std::clamp<std::int64_t>(
             path.round_trip.count(), 0, std::numeric_limits<std::uint32_t>::max())),
-        number(path.transport), number(path.state), number(path.problem.code),
+        number(number(path.transport) | (path.is_encrypted ? layout::kEncrypted : 0) |
+               (path.lacks_encryption ? layout::kLacksEncryption : 0) |
+               (path.is_drained ? layout::kDrained : 0)),
+        number(path.state), number(path.problem.code),
         number(std::lround(path.share * 100) | (path.is_striping ? layout::kStriping : 0))};
     text.put(path.name, kNameBytesMax);
-    remarks[remark_count++] = path.problem.message;
+    remarks[remark_count++] =
+        path.state == PathState::kDown ? path.problem.message : path.interface;
   }
   for (std::size_t i = 0; i < switches.size(); ++i) {
     record.switched_at[i] = TimePoint(switches[i].at).time_since_epoch().count();
@@ -147,9 +151,13 @@ std::optional<Connection> decode(const Record& record) {
   info.operations = record.operations;
   for (const layout::Path& path : std::span(record.paths).first(record.path_count)) {
     if (path.state > number(PathState::kActive)) return std::nullopt;
-    info.paths.push_back({take(text), static_cast<TransportKind>(path.transport),
+    info.paths.push_back({take(text),
+                          static_cast<TransportKind>(path.transport & layout::kTransportMask),
                           static_cast<PathState>(path.state),
                           Error{static_cast<Errc>(path.problem)}, Duration(path.round_trip_ns)});
+    info.paths.back().is_encrypted = (path.transport & layout::kEncrypted) != 0;
+    info.paths.back().lacks_encryption = (path.transport & layout::kLacksEncryption) != 0;
+    info.paths.back().is_drained = (path.transport & layout::kDrained) != 0;
     info.paths.back().is_striping = (path.stripe & layout::kStriping) != 0;
     info.paths.back().share = std::min(path.stripe & ~layout::kStriping, 100) / 100.0;
   }
@@ -159,7 +167,9 @@ std::optional<Connection> decode(const Record& record) {
   info.path = name_of(record.path);
   connection.fault = take(text);
   info.reason = take(text);
-  for (PathInfo& path : info.paths) path.problem.message = take(text);
+  for (PathInfo& path : info.paths) {
+    (path.state == PathState::kDown ? path.problem.message : path.interface) = take(text);
+  }
   for (std::size_t i = 0; i < record.switches; ++i) {
     info.switches.push_back({TimePoint(Duration(record.switched_at[i])),
                              name_of(record.switched_from[i]), name_of(record.switched_to[i]),

@@ -39,10 +39,6 @@ void store(std::uint64_t& word, std::uint64_t value,
   std::atomic_ref(word).store(value, order);
 }
 
-void increase(std::uint64_t& total, std::uint64_t growth) {
-  if (growth != 0) std::atomic_ref(total).fetch_add(growth, std::memory_order_relaxed);
-}
-
 }  // namespace
 
 Result<std::shared_ptr<StatsFile>> StatsFile::of_process() {
@@ -79,10 +75,26 @@ StatsFile::StatsFile(std::string directory, Fd file)
 
 StatsFile::~StatsFile() {
   if (memory_ != nullptr) munmap(memory_, kMappedBytes);
+  if (user_totals_ != nullptr) munmap(user_totals_, sizeof(UserTotals));
+}
+
+Result<> StatsFile::map_user_totals() {
+  const std::string path = directory_ + '/' + UserTotals::kFileName;
+  const Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR));
+  if (!file) return error_from_errno("cannot make " + path, errno);
+  if (const int failure = posix_fallocate(file.get(), 0, sizeof(UserTotals))) {
+    return error_from_errno("no room for " + path, failure);
+  }
+  void* memory =
+      mmap(nullptr, sizeof(UserTotals), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (memory == MAP_FAILED) return error_from_errno("cannot map " + path, errno);
+  user_totals_ = static_cast<UserTotals*>(memory);
+  return {};
 }
 
 Result<> StatsFile::start() {
   if (Result<> grown = grow(); !grown) return grown;
+  if (Result<> mapped = map_user_totals(); !mapped) return mapped;
   void* memory = mmap(nullptr, kMappedBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
   if (memory == MAP_FAILED)
     return error_from_errno("cannot map a stats file in " + directory_, errno);
@@ -165,15 +177,23 @@ void StatsFile::set_program(pid_t program) {
 
 void StatsFile::add(const Totals& growth) {
   if (memory_ == nullptr) return;
-  Totals& totals = reinterpret_cast<layout::Header*>(memory_)->totals;
-  increase(totals.opened, growth.opened);
-  increase(totals.closed, growth.closed);
-  increase(totals.failed, growth.failed);
-  increase(totals.operations, growth.operations);
-  increase(totals.bytes, growth.bytes);
-  for (std::size_t cause = 0; cause < kCauses.size(); ++cause) {
-    increase(totals.switches[cause], growth.switches[cause]);
-  }
+  add_atomically(reinterpret_cast<layout::Header*>(memory_)->totals, growth);
+  add_atomically(user_totals_->totals, growth);
+}
+
+void StatsFile::add_stall(Duration stall) {
+  if (memory_ != nullptr) user_totals_->add_stall(stall);
+}
+
+void StatsFile::add_bytes(std::string_view path, std::uint64_t bytes) {
+  if (memory_ != nullptr && bytes != 0) user_totals_->add_bytes(path, bytes);
+}
+
+void StatsFile::set_keys(const KeyStatus& keys) {
+  if (memory_ == nullptr) return;
+  layout::Header& header = *reinterpret_cast<layout::Header*>(memory_);
+  for (std::size_t i = 0; i < keys.ids.size(); ++i) store(header.keys.ids[i], keys.ids[i]);
+  store(header.keys.is_stale, keys.is_stale);
 }
 
 }  // namespace dts::stats

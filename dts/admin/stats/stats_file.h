@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "dts/admin/stats/layout.h"
+#include "dts/admin/stats/user_totals.h"
 #include "dts/error.h"
 
 namespace dts::stats {
@@ -36,13 +37,18 @@ class StatsFile {
   void write(std::uint32_t row, const layout::Record& record);
   // Changes Record::at alone, in one store, so a process stopped at any moment still shows it.
   void stamp(std::uint32_t row, std::int64_t at);
+  // These three also add to the user's totals.
   void add(const Totals& growth);
+  void add_stall(Duration stall);
+  void add_bytes(std::string_view path, std::uint64_t bytes);
+  void set_keys(const KeyStatus& keys);
   // For the socket shim's helper.
   void set_program(pid_t program);
 
  private:
   Result<> start();
   Result<> grow();
+  Result<> map_user_totals();
   layout::Row& row_at(std::uint32_t row);
 
   static void retire();
@@ -51,6 +57,7 @@ class StatsFile {
   const std::string directory_;
   Fd file_;
   std::byte* memory_ = nullptr;  // Mapped at its largest, so that it never moves.
+  UserTotals* user_totals_ = nullptr;
   std::uint32_t rows_ = 0;
   std::vector<std::uint32_t> free_rows_;
 };

@@ -26,6 +26,7 @@ inline constexpr std::array<CauseClass, 9> kCauses = {{
 }};
 
 constexpr std::size_t cause_of(std::string_view reason) {
+  if (reason.starts_with("drained")) reason = "pinned";  // Both are an operator's doing.
   std::size_t cause = 0;
   while (!reason.starts_with(kCauses[cause].prefix)) ++cause;
   return cause;
@@ -40,6 +41,12 @@ struct Totals {
   std::array<std::uint64_t, kCauses.size()> switches{};
 
   bool operator==(const Totals&) const = default;
+};
+
+// The keys of the process's latest worker to say so.
+struct KeyStatus {
+  std::array<std::uint64_t, 4> ids{};  // In the file's order, and then zeros.
+  std::uint64_t is_stale = 0;          // The file has gone bad, so these are what it last held.
 };
 
 }  // namespace dts::stats

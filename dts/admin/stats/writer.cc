@@ -37,6 +37,9 @@ class StatsFileWriter final : public Writer {
     if (own_row_) stats_file_->stamp(*own_row_, now.time_since_epoch().count());
   }
 
+  void set_keys(const KeyStatus& keys) override { stats_file_->set_keys(keys); }
+  const std::string& directory() const override { return stats_file_->directory(); }
+
   Row add(std::uint64_t connection) override {
     if (vacant_.empty()) {
       entries_.emplace_back();
@@ -60,6 +63,10 @@ class StatsFileWriter final : public Writer {
     const std::size_t known = std::min<std::uint64_t>(switches, info.switches.size());
     for (const SwitchRecord& record : std::span(info.switches).last(known)) {
       ++growth.switches[cause_of(record.reason)];
+      stats_file_->add_stall(record.stall);
+    }
+    for (std::size_t i = 0; i < std::min(info.paths.size(), kPathsMax); ++i) {
+      stats_file_->add_bytes(info.paths[i].name, advance(entry.path_bytes[i], info.paths[i].bytes));
     }
     growth.switches.back() += switches - known;
     stats_file_->add(growth);
@@ -86,6 +93,7 @@ class StatsFileWriter final : public Writer {
     std::uint64_t operations = 0;
     std::uint64_t bytes = 0;
     std::uint64_t switches = 0;
+    std::array<std::uint64_t, kPathsMax> path_bytes{};
   };
 
   const std::shared_ptr<StatsFile> stats_file_;

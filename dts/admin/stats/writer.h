@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/time.h"
+#include "dts/admin/stats/totals.h"
 #include "dts/connection_info.h"
 #include "dts/error.h"
 
@@ -36,6 +37,8 @@ class Writer {
   // The worker's number, which is never used twice in a process.
   virtual std::uint32_t worker() const = 0;
   virtual void beat(TimePoint now) = 0;
+  virtual void set_keys(const KeyStatus& keys) = 0;
+  virtual const std::string& directory() const = 0;  // The process's run directory.
 
   // When the stats file is full, the connection still counts in the totals.
   virtual Row add(std::uint64_t connection) = 0;

@@ -1,5 +1,7 @@
 #include "dts/worker/admin/admin_handler.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <atomic>
 #include <mutex>
@@ -9,11 +11,14 @@
 #include "base/interfaces.h"
 #include "base/log.h"
 #include "base/out_of_memory.h"
+#include "dts/admin/stats/drains.h"
 
 namespace dts::runtime {
 namespace {
 
 using Kind = control::Request::Kind;
+
+constexpr Duration kDrainCheckInterval = std::chrono::milliseconds(500);
 
 // The operator's latest pin, so that a worker that is made later keeps to it.
 struct StandingPin {
@@ -31,12 +36,14 @@ StandingPin& standing_pin() {
 
 AdminHandler::AdminHandler(WorkerResources& resources)
     : resources_(resources),
-      hold_(resources.reactor(), [this] { pin({}, kNever, "the hold has ended"); }) {
+      hold_(resources.reactor(), [this] { pin({}, kNever, "the hold has ended"); }),
+      drain_check_(resources.reactor(), [this] { check_drains(); }) {
   static std::atomic<bool> warned = false;
   if (const auto opened = open(); !opened && !warned.exchange(true)) {
     log::warning("dts stat, switch and drill cannot reach this process: {}",
                  opened.error().message);
   }
+  check_drains();
   auto lock = lock_process();
   const StandingPin standing = standing_pin();
   lock.unlock();
@@ -58,6 +65,7 @@ void AdminHandler::on_update(ConnectionImpl& connection, bool state_changed) {
   const bool done = if_memory_allows([&] {
     if (connection.connected() && !connections_.contains(connection.id())) {
       apply_pin(connection);
+      connection.apply_drains();
       connections_.emplace(connection.id(), &connection);
     }
     if (stats_publisher_) stats_publisher_->on_update(connection, state_changed);
@@ -170,6 +178,19 @@ std::size_t AdminHandler::pin(const std::string& path, TimePoint until, std::str
                  path.empty() ? "unpinned" : "pinned to " + log::printable(path), why, count);
   }
   return count;
+}
+
+// The worker looks for itself, so that a drain also reaches processes that root cannot see.
+void AdminHandler::check_drains() {
+  drain_check_.arm(resources_.now() + kDrainCheckInterval);
+  if_memory_allows([this] {
+    const auto drained = stats::read_drains(stats_publisher_ ? stats_publisher_->directory() : "");
+    if (!drained || *drained == resources_.drained()) return;
+    const std::string names = fmt::format("{}", fmt::join(*drained, ", "));
+    log::warning("drained paths: {}", names.empty() ? "none" : log::printable(names));
+    resources_.set_drained(*drained);
+    for (const auto& [id, connection] : connections_) connection->apply_drains();
+  });
 }
 
 bool AdminHandler::apply_pin(ConnectionImpl& connection) const {

@@ -1,4 +1,4 @@
-// A worker's side of `dts stat`, `dts switch` and `dts drill`.
+// A worker's side of `dts stat`, `dts switch`, `dts drain` and `dts drill`.
 #pragma once
 
 #include <memory>
@@ -12,9 +12,9 @@
 
 namespace dts::runtime {
 
-// Answers the requests on a worker's control socket, applies the operator's pin, and has the
-// connections published in the stats file. Without a usable run directory it warns once, and the
-// worker runs on without those tools.
+// Answers the requests on a worker's control socket, applies the operator's pin and drains, and has
+// the connections published in the stats file. Without a usable run directory it warns once, and
+// the worker runs on without those tools.
 //
 // The worker owns it, and it outlives the worker's connections. Only the worker's thread calls it.
 class AdminHandler final : public ConnectionObserver, private control::Handler {
@@ -34,12 +34,14 @@ class AdminHandler final : public ConnectionObserver, private control::Handler {
   std::vector<std::string> path_names() const;
   std::size_t pin(const std::string& path, TimePoint until, std::string_view why);
   bool apply_pin(ConnectionImpl& connection) const;
+  void check_drains();
 
   WorkerResources& resources_;
   Connections connections_;  // Each is added once it is connected.
   std::optional<StatsPublisher> stats_publisher_;
   std::string pin_;  // The operator's path, if any.
   Timer hold_;
+  Timer drain_check_;
   std::unique_ptr<WorkerDrill> drill_;
   control::CallerId drill_caller_ = 0;
   std::unique_ptr<control::Server> server_;

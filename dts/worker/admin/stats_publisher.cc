@@ -55,10 +55,20 @@ void StatsPublisher::publish(ConnectionImpl& connection, Entry& entry) {
            info.bytes_per_s != 0 || std::ranges::any_of(info.paths, &PathInfo::share)};
 }
 
+void StatsPublisher::publish_keys() {
+  const KeyRing* const ring = resources_.context().keys.get();
+  if (ring == nullptr || std::exchange(published_keys_, ring->state()) == published_keys_) return;
+  stats::KeyStatus status{.is_stale = !published_keys_->problem.empty()};
+  static_assert(kKeysMax <= std::tuple_size_v<decltype(status.ids)>);
+  std::ranges::transform(published_keys_->keys, status.ids.begin(), key_id);
+  writer_->set_keys(status);
+}
+
 void StatsPublisher::on_timer() {
   static_assert(stats::kPublishInterval <= stats::kBeatInterval);
   timer_.arm(resources_.now() + stats::kPublishInterval);
   writer_->beat(resources_.now());
+  publish_keys();
   std::erase_if(maybe_changed_, [this](ConnectionImpl* connection) {
     Entry& entry = entries_.at(connection);
     const core::Session& session = connection->session();

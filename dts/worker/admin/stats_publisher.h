@@ -19,6 +19,7 @@ class StatsPublisher {
   StatsPublisher(WorkerResources& resources, std::unique_ptr<stats::Writer> writer);
 
   std::uint32_t worker() const { return writer_->worker(); }
+  const std::string& directory() const { return writer_->directory(); }
   // When the operator's pin ends.
   void set_pin_until(TimePoint until) { pin_until_ = until; }
 
@@ -36,12 +37,14 @@ class StatsPublisher {
   };
 
   void publish(ConnectionImpl& connection, Entry& entry);
+  void publish_keys();
   void on_timer();
 
   WorkerResources& resources_;
   std::unique_ptr<stats::Writer> writer_;
   std::unordered_map<ConnectionImpl*, Entry> entries_;
   std::unordered_set<ConnectionImpl*> maybe_changed_;  // The connections that the timer checks.
+  std::shared_ptr<const KeyRing::State> published_keys_;
   TimePoint pin_until_ = kNever;
   Timer timer_;
 };

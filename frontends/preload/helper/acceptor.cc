@@ -27,7 +27,7 @@ void Acceptor::on_listen(Caller& caller, Caller::Message& message) {
 }
 
 void Acceptor::on_datagram(DatagramSocket& socket, const DatagramSocket::Datagram& datagram) {
-  const auto invite = Invite::decode(datagram.bytes, services_.setup.key());
+  const auto invite = services_.setup.decode<Invite>(datagram.bytes);
   if (!invite) return;
   Answer answer{invite->stream, services_.id, judge(*invite), invite->via};
   // Behind address translation, the connection will not have the tuple that the invite names.
@@ -80,7 +80,7 @@ void Acceptor::on_frame(Peer& peer, const Frame& frame) {
   } else if (frame.kind == Frame::Kind::kStart) {
     peer.send({Frame::Kind::kDetach, frame.stream});
   } else if (frame.kind == Frame::Kind::kInvite || frame.kind == Frame::Kind::kOpen) {
-    const auto invite = Invite::decode(frame.payload, services_.setup.key());
+    const auto invite = services_.setup.decode<Invite>(frame.payload);
     if (!invite || invite->helper != peer.helper) return;
     if (frame.kind == Frame::Kind::kOpen) return open(peer, *invite);
     // Nearly always the datagram has come first.

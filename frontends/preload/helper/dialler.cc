@@ -52,9 +52,8 @@ void Dialler::invite(StreamId id, const Tuple& tuple, const Address& via) {
 }
 
 void Dialler::receive() {
-  const runtime::Key& key = services_.setup.key();
   while (const auto refused = socket_.receive_refusal()) {
-    const auto invite = Invite::decode(refused->bytes, key);
+    const auto invite = services_.setup.decode<Invite>(refused->bytes);
     Seeker* seeker = invite ? find_seeker(invite->stream) : nullptr;
     if (seeker != nullptr && invite->via.same_host(invite->tuple.accepting)) {
       seeker->on_refusal(refused->address.port());
@@ -63,7 +62,7 @@ void Dialler::receive() {
   for (int count = 0; count < kDatagramsInOneTurn; ++count) {
     const auto datagram = socket_.receive();
     if (!datagram) return;
-    const auto answer = Answer::decode(datagram->bytes, key);
+    const auto answer = services_.setup.decode<Answer>(datagram->bytes);
     if (!answer) continue;
     if (Seeker* seeker = find_seeker(answer->stream)) {
       seeker->on_answer(*answer, datagram->address.port());

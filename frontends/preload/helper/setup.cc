@@ -9,6 +9,7 @@
 #include "base/mapped_address.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "dts/cm/found_standby.h"
 #include "dts/config/preload.h"
 #include "dts/worker/context_access.h"
 
@@ -42,10 +43,17 @@ Duration read_hold() {
   return {};
 }
 
+bool may_find_standby(const runtime::ContextImpl& context, const Address& local) {
+  const auto own = context.transports.at(TransportKind::kTcp)->locate({}, local);
+  runtime::NicLookup nics;
+  return context.found_standby && own &&
+         !runtime::standby_candidates(nics, own->front().interface, Clock::now()).empty();
+}
+
 // Fails if the config names RDMA paths, none of them has a device, and at most one other is left.
 Result<> check_paths(const runtime::ContextImpl& context, const Address& local) {
   Result<> result;
-  std::size_t others = 0;
+  std::size_t others = may_find_standby(context, local) ? 1 : 0;
   for (const PathConfig& path : context.paths) {
     if (!needs_rdma(path)) {
       ++others;

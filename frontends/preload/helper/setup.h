@@ -13,7 +13,7 @@ namespace dts::preload {
 
 class Setup {
  public:
-  // Reads DTS_CONFIG, and opens no device. A bad config or key is a problem() and not a failure, so
+  // Reads the config, and opens no device. A bad config or key is a problem() and not a failure, so
   // that the program still runs and `dts stat` can say why its sockets are plain.
   Setup();
 
@@ -21,7 +21,16 @@ class Setup {
   PinBudget pin_budget() const;
   // Empty unless no socket can be protected.
   const std::string& problem() const { return problem_; }
-  const runtime::Key& key() const { return *context_->key; }
+  runtime::Key key() const { return context_->keys->state()->keys.front(); }
+  // An invite or an answer, if one of this host's keys has sealed it.
+  template <typename Message>
+  std::optional<Message> decode(ByteView bytes) const {
+    const auto state = context_->keys->state();
+    for (const runtime::Key& each : state->keys) {
+      if (auto message = Message::decode(bytes, each)) return message;
+    }
+    return std::nullopt;
+  }
   // How long a process waits at exit while nothing is delivered.
   Duration exit_timeout() const { return exit_timeout_; }
   // From DTS_PRELOAD_WAIT: how long a new stream waits for dts before it uses plain TCP.

@@ -26,6 +26,7 @@ class ConnectionInfo:
     reason: str  # Why it is that one.
     paths: dict[str, str]  # Each path's state, by its name.
     shares: dict[str, float]  # The paths that are striping, each with its share, from 0 to 1.
+    encrypted: list[str]  # The paths that are.
     is_protected: bool  # A standby is ready to take over.
     switch_count: int
     operations: int

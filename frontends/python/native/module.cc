@@ -142,16 +142,19 @@ std::vector<HeldOperation> for_pages(const HeldOperation& first, std::size_t pag
 py::dict describe(const ConnectionInfo& info) {
   py::dict paths;
   py::dict shares;
+  py::list encrypted;
   for (const PathInfo& path : info.paths) {
     paths[py::str(path.name)] = to_string(path.state);
+    if (path.is_encrypted) encrypted.append(path.name);
     if (path.is_striping) shares[py::str(path.name)] = path.share;
   }
   return py::dict("state"_a = to_string(info.state), "local"_a = info.local.to_string(),
                   "peer"_a = info.peer.to_string(), "path"_a = info.path,
                   "reason"_a = py::bytes(info.reason).attr("decode")("utf-8", "replace"),
-                  "paths"_a = paths, "shares"_a = shares, "is_protected"_a = info.is_protected,
-                  "switch_count"_a = info.switch_count, "operations"_a = info.operations,
-                  "direct_bytes"_a = info.direct_bytes, "framed_bytes"_a = info.framed_bytes);
+                  "paths"_a = paths, "shares"_a = shares, "encrypted"_a = encrypted,
+                  "is_protected"_a = info.is_protected, "switch_count"_a = info.switch_count,
+                  "operations"_a = info.operations, "direct_bytes"_a = info.direct_bytes,
+                  "framed_bytes"_a = info.framed_bytes);
 }
 
 template <typename T, typename Yield>

@@ -44,3 +44,12 @@ cc_binary(
     srcs = ["unprotected.cc"],
     deps = [":common"],
 )
+
+cc_binary(
+    name = "tls_stream",
+    srcs = ["tls_stream.cc"],
+    deps = [
+        ":common",
+        "//third_party:ssl",
+    ],
+)

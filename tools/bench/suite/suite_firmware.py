@@ -1,6 +1,9 @@
 """What a NIC's slow or hung firmware costs. The verbs wrapper imposes it on Soft-RoCE."""
 
 import contextlib
+import fcntl
+import socket
+import struct
 import time
 
 from hosts import Failure, Pair, Shell, wait_until
@@ -12,6 +15,7 @@ from targets import Target
 
 WRAPPER = "bazel-bin/tests/lab/verbs_faults/libverbs_faults_preload.so"
 LOAD = ("--size", 64, "--depth", 1, "--verify", "--json", "--progress", "--duration", "1h")
+SIOCSIFFLAGS = 0x8914
 HANG_S = 60
 CONNECTIONS = 1000
 DELAYS_US = (0, 1000)
@@ -59,6 +63,14 @@ def measure_hang(pair: Pair, _rounds: int) -> Samples:
     return samples
 
 
+def take_down(interface: str) -> float:
+    """On this guest, with no program to start first. Returns when, as `dts bench` tells time."""
+    with socket.socket() as asker:
+        began_ms = time.monotonic() * 1000
+        fcntl.ioctl(asker, SIOCSIFFLAGS, struct.pack("16sH22x", interface.encode(), 0))
+    return began_ms
+
+
 def measure_failover(pair: Pair, _rounds: int, delay_us: int) -> Samples:
     client, server = pair.client.shell, pair.server.shell
     wrapped = ("env", "DTS_LOG=off", f"LD_PRELOAD={WRAPPER}", f"DTS_VERBS_DELAY_US={delay_us}", DTS)
@@ -77,7 +89,7 @@ def measure_failover(pair: Pair, _rounds: int, delay_us: int) -> Samples:
                           "--connections", CONNECTIONS) as load:
             load.expect("progress:", limit_s=300)
             wait_until(lambda: all_are_on("fast"), "the connections did not all reach RoCE")
-            client.run("ip", "link", "set", "eth0", "down")
+            cut_ms = take_down("eth0")
             wait_until(lambda: all_are_on("spare"), "the connections did not all fail over")
             load.signal("TERM")
             result = records(load.expect("stall_ms_max"))[0]
@@ -86,7 +98,8 @@ def measure_failover(pair: Pair, _rounds: int, delay_us: int) -> Samples:
             client.script("rdma link delete rxe0 &>/dev/null &")
     if result["errors"] or not result["verified"]:
         raise Failure(f"the load failed: {result['error']}")
-    return {f"failover/{delay_us}": [result["stall_ms_max"]]}
+    return {f"failover/{delay_us}": [result["began_ms"] - cut_ms + max(
+        switch["at_ms"] for switch in result["switches"] if switch["to"] == "spare")]}
 
 
 def measure(_options: Options) -> Samples:
@@ -108,17 +121,19 @@ def report(samples: Samples) -> Report:
                 f"{figure(slow)} ms; {figure(quick)} with nothing added (emulated)", slow <= 1000),
     ], [
         "A *control verb* creates, changes, queries or destroys an object of a device, which on a "
-        "NIC is a firmware command. Here a wrapper delays those of Soft-RoCE, in the lab. Each "
-        "figure is the longest gap between two verified 64 B round trips of any connection.",
+        "NIC is a firmware command. Here a wrapper delays those of Soft-RoCE, in the lab.",
         f"**A hung device.** One worker serves two bystanders for {HANG_S} s. Meanwhile one "
         "connection on its third path is killed, and another is made. That path's device is "
         "healthy in the first run, and answers no control verb in the second. The server "
-        "registers and revokes each client's memory on the worker's thread.",
+        "registers and revokes each client's memory on the worker's thread. Each figure is the "
+        "longest gap between two verified 64 B round trips.",
         table(["Milliseconds", "Healthy", "Hung"],
               [[label, *(figure(samples[f"{case}/{path}"][0]) for case in ("healthy", "hung"))]
                for path, label in BYSTANDERS.items()]),
         f"**Slow firmware.** The client's RoCE port goes down under {CONNECTIONS:,} busy "
-        "connections. Both ends have the delay, and each has one emulated processor."])
+        "connections. The figure is the time from then until traffic flows again on the last of "
+        "them. Both ends have the delay. Each has one emulated processor, which is busy throughout: "
+        "the kernel destroys the queue pairs while the connections that have moved run at full speed."])
 
 
 SUITE = Suite("Slow and hung firmware",

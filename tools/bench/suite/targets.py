@@ -17,6 +17,9 @@ class Target(enum.Enum):
     TCP_BANDWIDTH = ("TCP path: 1 MiB writes and reads",
                      "At least 0.95 of iperf3, and no less than UCX")
     TCP_RATE = ("TCP path: 64 B operations per second at depth 64", "At least 2 times UCX")
+    ENCRYPTED_BANDWIDTH = ("Encrypted TCP path: 1 MiB writes", "No less than OpenSSL's TLS 1.3")
+    ENCRYPTED_LATENCY = ("Encrypted TCP path: 64 B round trip", "At most 1.15 of the clear one")
+    ENCRYPTED_STANDBY = ("RoCE with an encrypted standby", "No cost: at most 1.02 of the time")
     BLOCKING_TCP_LATENCY = ("Blocking 64 B round trip on a TCP path",
                             "At most 1.25 of blocking kernel sockets")
     BLOCKING_TCP_STREAM = ("Blocking stream of 8 KiB sends on a TCP path",

@@ -74,7 +74,13 @@ void check_sharing(const Facts& facts, Findings& out) {
     }
     placed.push_back(&path);
   }
-  if (placed.size() > 1 && out.size() == before) {
+  // Of the paths that dts has chosen by itself, two that are apart are enough.
+  const std::size_t pairs = placed.size() * (placed.size() - 1) / 2;
+  if (facts.config.paths.empty() && out.size() > before && out.size() - before < pairs &&
+      facts.interfaces_problem.code == Errc::kOk) {
+    out.resize(before);
+    out.push_back({Status::kOk, "shared_nic", "", "the paths use more than one NIC"});
+  } else if (placed.size() > 1 && out.size() == before) {
     out.push_back({Status::kOk, "shared_nic", "", "no two paths share a NIC"});
   }
 }

@@ -91,8 +91,16 @@ void test_peer(std::span<const Address> addresses, Facts& facts) {
     return;
   }
   const std::vector<Attempt> attempts = tester->run();
-  for (std::size_t i = 0; i < std::min(attempts.size(), facts.paths.size()); ++i) {
-    facts.paths[i].attempt = attempts[i];
+  std::optional<PathConfig> standby = dts::config::found_standby(facts.config);
+  for (std::size_t i = 0; i < attempts.size(); ++i) {
+    const PathInfo& tried = tester->paths()[i];
+    if (standby && tried.name == standby->name && !tried.interface.empty()) {
+      standby->interface = tried.interface;
+      facts.paths.push_back(examine_path(*standby, {}));
+    }
+    for (PathFacts& path : facts.paths) {
+      if (path.config.name == tried.name) path.attempt = attempts[i];
+    }
   }
 }
 

@@ -119,7 +119,9 @@ std::vector<Attempt> PathTester::run() {
   std::vector<Attempt> attempts;
   for (std::size_t path = 0; path < paths.size(); ++path) {
     const bool down = paths[path].state == PathState::kDown;
-    attempts.push_back(down ? Attempt{Outcome::kDown, paths[path].problem} : attempt(path));
+    const Error obstacle = down ? paths[path].problem : Error{Errc::kRefused, "it is drained"};
+    attempts.push_back(down || paths[path].is_drained ? Attempt{Outcome::kDown, obstacle}
+                                                      : attempt(path));
     attempts.back().details = paths[path].details;
   }
   if (!closed_ && answered_ == posted_ && worker_.post(id_, Operation::close())) {

@@ -19,6 +19,8 @@ class PathTester {
   static Result<PathTester> connect(Config config, std::span<const Address> peer);
   const Address& peer() const { return info_.peer; }
 
+  const std::vector<PathInfo>& paths() const { return info_.paths; }
+
   // Returns one attempt for each path, in their order, and closes the connection.
   std::vector<Attempt> run();
 

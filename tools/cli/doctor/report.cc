@@ -6,6 +6,7 @@
 #include <boost/json/value.hpp>
 
 #include "base/units.h"
+#include "dts/config/encrypt.h"
 #include "dts/config/paths.h"
 #include "dts/config/preload.h"
 #include "dts/config/settings.h"
@@ -74,6 +75,8 @@ json::object to_json(const PathConfig& path) {
   if (path.traffic_class) object["traffic_class"] = unsigned{*path.traffic_class};
   if (path.mtu != 0) object["mtu"] = path.mtu;
   if (path.carrier == Carrier::kUd) object["carrier"] = "ud";
+  if (path.encrypt != Encryption::kAuto)
+    object["encrypt"] = json_text(config::describe(path.encrypt));
   if (path.gid_index) object["gid_index"] = unsigned{*path.gid_index};
   return object;
 }

@@ -194,6 +194,7 @@ class Run {
   }
 
   void summarise() {
+    report_.began_at = start_;
     report_.elapsed = now_ - start_;
     report_.ops = totals_->ops;
     report_.bytes = totals_->bytes;

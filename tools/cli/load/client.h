@@ -45,6 +45,7 @@ struct Switch {
 };
 
 struct Report {
+  TimePoint began_at;
   Duration elapsed{};
   std::uint64_t ops = 0;
   std::uint64_t bytes = 0;

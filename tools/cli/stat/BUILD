@@ -10,7 +10,11 @@ unity_library(
         "table.cc",
         "view.cc",
     ],
-    hdrs = ["view.h"],
+    hdrs = [
+        "metrics.h",
+        "view.h",
+    ],
+    visibility = ["//tools/cli/exporter:__pkg__"],
     deps = [
         "//dts/admin/stats:reader",
         "//dts/admin/stats:writer",
@@ -25,6 +29,7 @@ unity_library(
 cc_library(
     name = "stat",
     srcs = [
+        "drain.cc",
         "stat.cc",
         "switch.cc",
         "target.h",
@@ -67,5 +72,13 @@ sh_test(
     data = ["//tools/cli:dts"],
     # For allow_another_user. Each case mounts a /dev/shm of its own.
     tags = ["no-sandbox"],
+    deps = ["//tools/cli/drill/command:harness"],
+)
+
+sh_test(
+    name = "drain_test",
+    srcs = ["drain_test.sh"],
+    data = ["//tools/cli:dts"],
+    tags = ["no-sandbox"],  # For allow_another_user.
     deps = ["//tools/cli/drill/command:harness"],
 )

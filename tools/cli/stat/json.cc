@@ -32,6 +32,10 @@ json::object describe(const PathInfo& path) {
           {"state", json_text(to_string(path.state))},
           {"problem", json_text_or_null(path.problem.message)},
           {"round_trip_ns", path.round_trip.count()},
+          {"interface", json_text_or_null(path.interface)},
+          {"encrypted", path.is_encrypted},
+          {"lacks_encryption", path.lacks_encryption},
+          {"drained", path.is_drained},
           {"striping", path.is_striping},
           {"share_percent", std::lround(path.share * 100)}};
 }
@@ -79,6 +83,8 @@ json::object describe(const stats::Snapshot& snapshot, const stats::Connection& 
 
 json::object describe(const stats::Snapshot& snapshot) {
   const stats::Totals& totals = snapshot.totals;
+  json::array keys;
+  for (const std::string& id : key_ids(snapshot)) keys.emplace_back(id);
   json::object switches;
   for (std::size_t cause = 0; cause < stats::kCauses.size(); ++cause) {
     switches[std::string(stats::kCauses[cause].name)] = totals.switches[cause];
@@ -87,6 +93,9 @@ json::object describe(const stats::Snapshot& snapshot) {
       {"pid", snapshot.process.pid},
       {"name", json_text(snapshot.process.name)},
       {"program", snapshot.process.program != 0 ? json::value(snapshot.process.program) : nullptr},
+      {"uid", snapshot.process.user},
+      {"keys", std::move(keys)},
+      {"key_file_bad", snapshot.keys.is_stale != 0},
       {"problem", json_text_or_null(snapshot.problem.message)},
       {"workers", snapshot.workers},
       {"unlisted", snapshot.unlisted},

@@ -1,6 +1,4 @@
-// `dts stat` in Prometheus's text format. It has no timestamps, which the textfile collector of
-// node_exporter refuses.
-#include <fmt/format.h>
+#include "tools/cli/stat/metrics.h"
 
 #include <algorithm>
 #include <map>
@@ -12,63 +10,10 @@
 namespace dts::cli::stat {
 namespace {
 
-constexpr std::size_t kPathNamesMax = 4 * kPathsMax;  // In one process.
+constexpr std::size_t kPathNamesMax = 4 * kPathsMax;  // For one subject.
 constexpr std::size_t kReasonsMax = 32;
 
-std::string label(std::string_view name, std::string_view value) {
-  std::string text = std::string(name) + "=\"";
-  for (const char c : plain(value)) {
-    if (c == '\\' || c == '"') text += '\\';
-    text += c;
-  }
-  return text + '"';
-}
-
-// Collects samples in any order, and prints those of each metric together under one heading, as the
-// format requires.
-class Page {
- public:
-  // Labels the samples that follow. Each process has its own series, because a sum over processes
-  // would fall when one exits.
-  void about(const stats::Process& process) {
-    process_ = label("pid", std::to_string(process.pid)) + ',' + label("process", process.name);
-  }
-
-  // A name that ends in _total is a counter's.
-  template <typename Number>
-  void add(std::string_view name, std::string_view help, Number value, std::string labels = {}) {
-    std::string& text = metrics_[name];
-    if (text.empty()) {
-      text = fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help,
-                         name.ends_with("_total") ? "counter" : "gauge");
-    }
-    if (!process_.empty()) labels = '{' + process_ + (labels.empty() ? "" : ",") + labels + '}';
-    text += fmt::format("{}{} {}\n", name, labels, value);
-  }
-
-  std::string text() const {
-    std::string all;
-    for (const auto& metric : metrics_) all += metric.second;
-    return all;
-  }
-
- private:
-  std::string process_;
-  std::map<std::string_view, std::string> metrics_;
-};
-
-void add_totals(Page& page, const stats::Totals& totals) {
-  page.add("dts_connections_opened_total", "Connections begun.", totals.opened);
-  page.add("dts_connections_failed_total", "Connections that ended with an error.", totals.failed);
-  page.add("dts_operations_total", "Operations completed, receives aside.", totals.operations);
-  page.add("dts_bytes_total", "Payload moved, both ways.", totals.bytes);
-  for (std::size_t cause = 0; cause < stats::kCauses.size(); ++cause) {
-    page.add("dts_switches_total", "Switches of a connection's path, by cause.",
-             totals.switches[cause], label("cause", stats::kCauses[cause].name));
-  }
-}
-
-void add_connections(Page& page, const stats::Snapshot& snapshot) {
+void add_connections(MetricsPage& page, const stats::Snapshot& snapshot) {
   using stats::Connection;
   const auto count = [&](auto holds) { return std::ranges::count_if(snapshot.connections, holds); };
   for (int i = 0; i <= static_cast<int>(ConnectionState::kClosed); ++i) {
@@ -90,6 +35,11 @@ void add_connections(Page& page, const stats::Snapshot& snapshot) {
            count(is_on_fallback));
   page.add("dts_connections_pinned", "Connections that this end has pinned.",
            count([](const Connection& c) { return !c.pin.empty(); }));
+  page.add("dts_connections_drained", "Connections that have a drained path.",
+           count(has_drained_path));
+  page.add("dts_connections_unencrypted",
+           "Connections with a path in the clear, because the peer does not encrypt it.",
+           count(lacks_encryption));
   page.add("dts_connections_faulted", "Connections with a drill's fault in place.",
            count([](const Connection& c) { return !c.fault.empty(); }));
   page.add("dts_connections_unlisted", "Connections that the other gauges leave out.",
@@ -103,23 +53,19 @@ void add_connections(Page& page, const stats::Snapshot& snapshot) {
            in_seconds(longest));
 }
 
-void add_plain_sockets(Page& page, const stats::Snapshot& snapshot) {
-  if (snapshot.process.program == 0 && snapshot.plain.empty()) return;
-  page.add("dts_sockets_plain",
-           "The shim's sockets in the configured subnets that are on plain TCP.",
-           snapshot.plain.size());
+void add_plain_reasons(MetricsPage& page, const stats::Snapshot& snapshot) {
   std::map<std::string, std::size_t> counts;  // By label, since two reasons may print alike.
   for (const stats::Socket& socket : snapshot.plain) {
     const std::string reason = label("reason", socket.reason);
     if (counts.size() < kReasonsMax || counts.contains(reason)) ++counts[reason];
   }
   for (const auto& [reason, count] : counts) {
-    page.add("dts_sockets_plain_by_reason", "Those sockets, by why they are on plain TCP.", count,
-             reason);
+    page.add("dts_sockets_plain_by_reason", "The shim's sockets, by why they are on plain TCP.",
+             count, reason);
   }
 }
 
-void add_paths(Page& page, const stats::Snapshot& snapshot) {
+void add_paths(MetricsPage& page, const stats::Snapshot& snapshot) {
   struct Use {
     std::map<PathState, std::size_t> connections;
     Duration round_trip_max{};
@@ -151,28 +97,74 @@ void add_paths(Page& page, const stats::Snapshot& snapshot) {
              in_seconds(use.round_trip_max), name);
     page.add("dts_path_striping_connections", "Connections that stripe over the path.",
              use.striping, name);
-    page.add("dts_path_stripe_share",
-             "The path's share of what the process is striping, from 0 to 1.",
+    page.add("dts_path_stripe_share", "The path's share of what is being striped, from 0 to 1.",
              striped_rate > 0 ? use.striped_rate / striped_rate : 0, name);
   }
 }
 
 }  // namespace
 
+std::string label(std::string_view name, std::string_view value) {
+  std::string text = std::string(name) + "=\"";
+  for (const char c : plain(value)) {
+    if (c == '\\' || c == '"') text += '\\';
+    text += c;
+  }
+  return text + '"';
+}
+
+void MetricsPage::add_sample(std::string_view name, std::string_view help, std::string_view type,
+                             std::string_view suffix, const std::string& labels,
+                             std::string_view value) {
+  std::string& text = metrics_[name];
+  if (text.empty()) text = fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
+  const std::string all = subject_ + (subject_.empty() || labels.empty() ? "" : ",") + labels;
+  text += fmt::format("{}{}{} {}\n", name, suffix, all.empty() ? "" : '{' + all + '}', value);
+}
+
+std::string MetricsPage::text() const {
+  std::string all;
+  for (const auto& metric : metrics_) all += metric.second;
+  return all;
+}
+
+void add_totals(MetricsPage& page, const stats::Totals& totals) {
+  page.add("dts_connections_opened_total", "Connections begun.", totals.opened);
+  page.add("dts_connections_failed_total", "Connections that ended with an error.", totals.failed);
+  page.add("dts_operations_total", "Operations completed, receives aside.", totals.operations);
+  page.add("dts_bytes_total", "Payload moved, both ways.", totals.bytes);
+  for (std::size_t cause = 0; cause < stats::kCauses.size(); ++cause) {
+    page.add("dts_switches_total", "Switches of a connection's path, by cause.",
+             totals.switches[cause], label("cause", stats::kCauses[cause].name));
+  }
+}
+
+void add_gauges(MetricsPage& page, const stats::Snapshot& snapshot) {
+  page.add("dts_workers", "Workers that exist.", snapshot.workers);
+  page.add("dts_key_file_bad", "Processes whose key_file has gone bad or missing.",
+           snapshot.keys.is_stale);
+  add_connections(page, snapshot);
+  add_paths(page, snapshot);
+  if (snapshot.process.program == 0 && snapshot.plain.empty()) return;
+  page.add("dts_sockets_plain",
+           "The shim's sockets in the configured subnets that are on plain TCP.",
+           snapshot.plain.size());
+}
+
+// Each process has its own series, because a sum over processes would fall when one exits.
 std::string as_metrics(std::span<const stats::Snapshot> snapshots) {
-  Page page;
+  MetricsPage page;
   page.add("dts_processes", "Processes that use dts.", snapshots.size());
   for (const stats::Snapshot& snapshot : snapshots) {
     const bool readable = snapshot.problem.code == Errc::kOk;
-    page.about(snapshot.process);
+    page.about(label("pid", std::to_string(snapshot.process.pid)) + ',' +
+               label("process", snapshot.process.name));
     page.add("dts_process_readable", "Whether this dts can read the process's counters.",
              readable ? 1 : 0);
     if (!readable) continue;
-    page.add("dts_workers", "Workers that exist.", snapshot.workers);
     add_totals(page, snapshot.totals);
-    add_connections(page, snapshot);
-    add_plain_sockets(page, snapshot);
-    add_paths(page, snapshot);
+    add_gauges(page, snapshot);
+    add_plain_reasons(page, snapshot);
   }
   return page.text();
 }

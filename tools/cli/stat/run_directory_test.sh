@@ -77,7 +77,7 @@ test_processes_that_raced_are_all_within_reach() {
   wait
   servers=()
   reaches_every_server
-  [[ -z $(find "$usual".* -mindepth 1) ]] || fail 'the files of dead processes were left'
+  [[ -z $(find "$usual".* -mindepth 1 ! -name 'totals-*') ]] || fail 'the files of dead processes were left'
 }
 
 test_a_chosen_directory_stands_alone() {

@@ -1,4 +1,4 @@
-// dts stat: shows what the stats files of this user's processes say.
+// dts stat: shows what the stats files of the processes say.
 #include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -6,16 +6,30 @@
 #include <algorithm>
 #include <thread>
 
+#include "dts/admin/stats/directory.h"
+#include "dts/admin/stats/drains.h"
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
 #include "tools/cli/stat/target.h"
 #include "tools/cli/stat/view.h"
+#include "tools/cli/text/escape.h"
 
 namespace dts::cli {
 namespace {
 
 constexpr Duration kIntervalDefault = std::chrono::seconds(1);
 constexpr Duration kSignalCheck = std::chrono::milliseconds(50);
+
+// They hold for processes that have yet to start, so they are shown even if none runs.
+std::string describe_drains() {
+  const auto directory = stats::run_directory();
+  std::string text;
+  const std::set<std::string> paths = stats::read_drains(directory ? *directory : "").value();
+  for (const std::string& path : paths) {
+    text += fmt::format("{0} is drained, until `dts undrain {0}`.\n", plain(path));
+  }
+  return text;
+}
 
 std::string render(const Arguments& arguments) {
   std::vector<stats::Snapshot> snapshots;
@@ -26,7 +40,7 @@ std::string render(const Arguments& arguments) {
   }
   if (arguments.has("json")) return stat::as_json(snapshots);
   if (arguments.has("prometheus")) return stat::as_metrics(snapshots);
-  return stat::as_table(snapshots, wants_colour());
+  return describe_drains() + stat::as_table(snapshots, wants_colour());
 }
 
 // Paints over the last frame. Lines do not wrap meanwhile, so what is counted is what is shown.
@@ -78,10 +92,10 @@ int run(const Arguments& arguments) {
 Command stat_command() {
   return {.name = "stat",
           .synopsis = "[PID] [OPTIONS]",
-          .summary = "Show the connections of this user's dts processes",
+          .summary = "Show the connections of this user's dts processes, or as root of everyone's",
           .details =
               "It reads counters in shared memory, so it also shows a process that is stuck.\n"
-              "Run it as the processes' user, and with their DTS_RUN_DIR if they set one.",
+              "Give it the processes' DTS_RUN_DIR if they set one; root also looks in /run/dts.",
           .operands = {"PID"},
           .flags = {{"watch", "", "keep showing them, until interrupted"},
                     {"interval", "TIME", "between the views of --watch (default: 1s)"},

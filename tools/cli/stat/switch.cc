@@ -47,6 +47,7 @@ std::string obstacle(const stats::Connection& connection, const std::string& nam
     return name + " is down" + (path->problem.message.empty() ? "" : ": ") + path->problem.message;
   }
   if (info.state == ConnectionState::kSwitching) return "it is still switching";
+  if (path->is_drained) return name + " is drained";
   if (connection.pin != name) return "its pin has ended or been replaced";
   return name + " has not yet passed its hold-down, or the peer has pinned another path since";
 }

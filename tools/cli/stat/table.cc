@@ -1,11 +1,15 @@
 // `dts stat` for people.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <numeric>
 #include <vector>
 
+#include "dts/admin/stats/directory.h"
+#include "dts/config/paths.h"
 #include "tools/cli/stat/view.h"
 #include "tools/cli/text/escape.h"
 #include "tools/cli/text/figures.h"
@@ -18,8 +22,9 @@ struct Cell {
   Tone tone = Tone::kPlain;
 };
 
-constexpr std::array<std::string_view, 9> kHeadings = {
-    "PEER", "PATH", "STATE", "PROTECTED", "STANDBY", "RTT", "RATE", "SWITCHES", "POLLED"};
+constexpr std::array<std::string_view, 10> kHeadings = {
+    "PEER",      "PATH", "STATE", "PROTECTED", "STANDBY",
+    "ENCRYPTED", "RTT",  "RATE",  "SWITCHES",  "POLLED"};
 
 struct Entry {
   std::array<Cell, kHeadings.size()> cells;
@@ -58,6 +63,15 @@ Cell standbys_of(const ConnectionInfo& info) {
   return cell.text.empty() ? Cell{"none"} : cell;
 }
 
+Cell encrypted_paths_of(const stats::Connection& connection) {
+  Cell cell{.tone = lacks_encryption(connection) ? Tone::kWarning : Tone::kPlain};
+  for (const PathInfo& path : connection.info.paths) {
+    if (path.is_encrypted) cell.text += (cell.text.empty() ? "" : ", ") + path.name;
+  }
+  if (cell.text.empty()) cell.text = "none";
+  return cell;
+}
+
 std::vector<Cell> notes_on(const stats::Connection& connection, TimePoint now) {
   const ConnectionInfo& info = connection.info;
   std::vector<Cell> notes;
@@ -78,6 +92,14 @@ std::vector<Cell> notes_on(const stats::Connection& connection, TimePoint now) {
   for (const PathInfo& path : info.paths) {
     if (path.state == PathState::kDown && !path.problem.message.empty()) {
       notes.push_back({path.name + " is down: " + path.problem.message, Tone::kWarning});
+    }
+    if (path.name == config::kFoundStandbyName && !path.interface.empty()) {
+      notes.push_back({path.name + " is on " + path.interface, Tone::kFaint});
+    }
+    if (path.is_drained) notes.push_back({path.name + " is drained", Tone::kWarning});
+    if (path.lacks_encryption) {
+      notes.push_back(
+          {path.name + " is in the clear, since the peer does not encrypt it", Tone::kWarning});
     }
   }
   if (info.switches.empty() && is_on_fallback(connection)) {
@@ -103,6 +125,7 @@ Entry entry_for(const stats::Connection& connection, TimePoint now) {
            state_of(info),
            info.is_protected ? Cell{"yes", Tone::kGood} : Cell{"NO", Tone::kBad},
            standbys_of(info),
+           encrypted_paths_of(connection),
            {measured ? rough(path->round_trip) : "-"},
            {stuck ? "-" : rate(info.bytes_per_s)},
            {std::to_string(info.switch_count)},
@@ -111,11 +134,13 @@ Entry entry_for(const stats::Connection& connection, TimePoint now) {
 }
 
 std::string heading(const stats::Snapshot& snapshot, bool colour) {
-  const auto& [pid, name, program] = snapshot.process;
-  std::string text = paint({program != 0 ? fmt::format("{} (pid {}, helper {})", name, program, pid)
-                                         : fmt::format("{} (pid {})", name, pid),
-                            Tone::kBold},
-                           colour);
+  const auto& [pid, name, program, user] = snapshot.process;
+  const std::string of_user = user != geteuid() ? ", user " + user_name(user) : "";
+  std::string text =
+      paint({program != 0 ? fmt::format("{} (pid {}, helper {}{})", name, program, pid, of_user)
+                          : fmt::format("{} (pid {}{})", name, pid, of_user),
+             Tone::kBold},
+            colour);
   if (snapshot.problem.code != Errc::kOk) {
     return text + ": " + paint({snapshot.problem.message, Tone::kBad}, colour) + '\n';
   }
@@ -134,6 +159,16 @@ std::string heading(const stats::Snapshot& snapshot, bool colour) {
   return text + fmt::format("; in all {} opened, {} failed, {}\n", totals.opened, totals.failed,
                             counted(std::reduce(totals.switches.begin(), totals.switches.end()),
                                     "switch", "switches"));
+}
+
+// One key needs no mention.
+std::string keys_of(const stats::Snapshot& snapshot, bool colour) {
+  const std::vector<std::string> ids = key_ids(snapshot);
+  const bool is_stale = snapshot.keys.is_stale != 0;
+  if (ids.size() < 2 && !is_stale) return "";
+  const std::string text = fmt::format("keys: {}{}", fmt::join(ids, ", "),
+                                       is_stale ? "; its key_file is now bad or missing" : "");
+  return "  " + paint({text, is_stale ? Tone::kBad : Tone::kFaint}, colour) + '\n';
 }
 
 std::string lay_out(const std::vector<Entry>& entries, bool colour) {
@@ -178,11 +213,13 @@ std::string connections_of(const stats::Snapshot& snapshot, bool colour) {
 }  // namespace
 
 std::string as_table(std::span<const stats::Snapshot> snapshots, bool colour) {
-  if (snapshots.empty()) return "No dts process of this user is running.\n";
+  if (snapshots.empty())
+    return stats::acts_for_host() ? "No dts process is running.\n"
+                                  : "No dts process of this user is running.\n";
   std::string text;
   for (const stats::Snapshot& snapshot : snapshots) {
-    text +=
-        (text.empty() ? "" : "\n") + heading(snapshot, colour) + connections_of(snapshot, colour);
+    text += (text.empty() ? "" : "\n") + heading(snapshot, colour) + keys_of(snapshot, colour) +
+            connections_of(snapshot, colour);
     for (const stats::Socket& socket : snapshot.plain) {
       text += fmt::format("  {}  {}\n", socket.peer.to_string(),
                           paint({"plain TCP: " + socket.reason, Tone::kWarning}, colour));

@@ -1,6 +1,9 @@
 // The process that a command line names.
 #pragma once
 
+#include <sys/stat.h>
+
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -20,6 +23,13 @@ inline stats::Snapshot read_process(pid_t pid) {
   if (snapshots.empty()) {
     throw Exception({Errc::kPeerLost,
                      name + " is not a running dts process of this user; `dts stat` lists them"});
+  }
+  // Any user can give a file that name, and a container's processes have pids of their own.
+  if (snapshots.size() > 1) {
+    struct stat status {};
+    ::stat(("/proc/" + std::to_string(pid)).c_str(), &status);
+    std::ranges::stable_partition(
+        snapshots, [&](const stats::Snapshot& each) { return each.process.user == status.st_uid; });
   }
   const Error& problem = snapshots.front().problem;
   if (problem.code != Errc::kOk) throw Exception({problem.code, name + ": " + problem.message});

@@ -1,15 +1,42 @@
 #include "tools/cli/stat/view.h"
 
 #include <fmt/format.h>
+#include <pwd.h>
 
 #include <algorithm>
+#include <array>
 
 namespace dts::cli::stat {
 
 bool is_on_fallback(const stats::Connection& connection) {
   const ConnectionInfo& info = connection.info;
-  return is_open(connection) && !info.paths.empty() && info.path != info.paths.front().name &&
+  const auto first = std::ranges::find(info.paths, false, &PathInfo::is_drained);
+  return is_open(connection) && first != info.paths.end() && info.path != first->name &&
          info.path != connection.pin;
+}
+
+bool lacks_encryption(const stats::Connection& connection) {
+  return std::ranges::any_of(connection.info.paths, &PathInfo::lacks_encryption);
+}
+
+bool has_drained_path(const stats::Connection& connection) {
+  return std::ranges::any_of(connection.info.paths, &PathInfo::is_drained);
+}
+
+std::vector<std::string> key_ids(const stats::Snapshot& snapshot) {
+  std::vector<std::string> ids;
+  for (const std::uint64_t id : snapshot.keys.ids) {
+    if (id != 0) ids.push_back(fmt::format("{:08x}", id));
+  }
+  return ids;
+}
+
+std::string user_name(uid_t user) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> room;
+  getpwuid_r(user, &entry, room.data(), room.size(), &found);
+  return found != nullptr ? found->pw_name : std::to_string(user);
 }
 
 const PathInfo* find_path(const stats::Connection& connection, std::string_view name) {

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "dts/admin/stats/reader.h"
 #include "dts/admin/stats/writer.h"
@@ -23,8 +24,14 @@ inline bool is_open(const stats::Connection& connection) {
 inline bool is_unprotected(const stats::Connection& connection) {
   return is_open(connection) && !connection.info.is_protected;
 }
-// The connection is not on its first path, and this end has not pinned it where it is.
+// The connection is not on its first path that is not drained, and this end has not pinned it where
+// it is.
 bool is_on_fallback(const stats::Connection& connection);
+bool lacks_encryption(
+    const stats::Connection& connection);  // On any path, against this end's wish.
+bool has_drained_path(const stats::Connection& connection);
+std::vector<std::string> key_ids(const stats::Snapshot& snapshot);
+std::string user_name(uid_t user);
 // Null if it has none of that name.
 const PathInfo* find_path(const stats::Connection& connection, std::string_view name);
 

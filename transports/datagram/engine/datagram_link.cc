@@ -122,7 +122,8 @@ void DatagramLink::send_burst(std::size_t allowance, TimePoint now) {
   const bool repairs = recovery_.has_repair();
   const Lane lane = recovery_.pick_lane(repairs);
   allowance = std::min(
-      {allowance, recovery_.burst_bytes_max(lane), kBurstBytesMax - mtu_discovery_.size()});
+      {allowance, recovery_.burst_bytes_max(lane),
+       kBurstBytesMax - kBurstPacketsMax * mtu_discovery_.reserved() - mtu_discovery_.size()});
 
   std::array<std::array<std::byte, kHeadBytes>, kBurstPacketsMax> heads;
   std::array<Packet, kBurstPacketsMax> packets;

@@ -73,6 +73,8 @@ class DatagramLink : public Link {
   // harmless.
   virtual void wake_by(TimePoint time) = 0;
 
+  // transmit() adds this much to each packet. Call it before anything is sent.
+  void reserve_in_packets(std::size_t bytes) { mtu_discovery_.reserve(bytes); }
   void fail(Error error);
   // For a subclass's destructor: tells the peer, unless that has been done.
   void send_close();

@@ -20,6 +20,13 @@ class MtuDiscovery {
         size_(std::min<std::uint16_t>(limit_, kPacketBytesBase)) {}
 
   std::size_t size() const { return size_; }
+  // Leaves room in each packet for bytes that are added later. No size here counts them.
+  void reserve(std::size_t bytes) {
+    reserved_ = static_cast<std::uint8_t>(bytes);
+    limit_ -= reserved_;
+    size_ -= reserved_;
+  }
+  std::size_t reserved() const { return reserved_; }
 
   // Call it when data waits that would fill a larger packet. It calls `probe` with each size to try
   // now.
@@ -29,7 +36,8 @@ class MtuDiscovery {
       return;
     next_at_ = now + (++rounds_ % kRounds == 0 ? kRest : timeout);
     probe(limit_);
-    for (const std::uint16_t size : kUsualSizes) {
+    for (const std::size_t usual : kUsualSizes) {
+      const std::size_t size = usual - reserved_;
       if (size > size_ && size < limit_) probe(size);
     }
   }
@@ -46,6 +54,7 @@ class MtuDiscovery {
   std::uint16_t limit_;
   std::uint16_t size_;
   std::uint8_t rounds_ = 0;
+  std::uint8_t reserved_ = 0;
   TimePoint next_at_{};
 };
 

@@ -121,7 +121,8 @@ struct Drops {
   std::uint64_t truncated = 0;  // Shorter than it says.
   std::uint64_t stale = 0;      // For a link that has ended, or outside its window.
   std::uint64_t duplicate = 0;
-  std::uint64_t overflow = 0;  // It was out of order, and there was no room to hold it.
+  std::uint64_t overflow = 0;     // It was out of order, and there was no room to hold it.
+  std::uint64_t unauthentic = 0;  // On an encrypted link: forged or replayed.
 };
 
 }  // namespace dts::transport::datagram

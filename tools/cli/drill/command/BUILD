@@ -33,10 +33,12 @@ sh_library(
     testonly = True,
     srcs = ["harness.sh"],
     visibility = [
+        "//tests/host:__pkg__",
         "//tests/libfabric:__pkg__",
         "//tests/python:__pkg__",
         "//tests/preload/hosts:__pkg__",
         "//tools/bench/suite:__pkg__",
+        "//tools/cli/exporter:__pkg__",
         "//tools/cli/stat:__pkg__",
     ],
     deps = ["//tests/shell:cases"],

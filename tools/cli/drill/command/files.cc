@@ -4,9 +4,9 @@
 
 #include <array>
 #include <cerrno>
-#include <cstdlib>
 
 #include "base/fd.h"
+#include "dts/config/default_file.h"
 #include "tools/cli/drill/command/report_file.h"
 #include "tools/cli/drill/report/html.h"
 #include "tools/cli/drill/report/junit.h"
@@ -52,7 +52,8 @@ void check_report_files(const cli::Arguments& arguments) {
   std::vector<std::pair<std::string, std::string>> taken = {
       {"the scenario", arguments.text("SCENARIO")}, {"standard output", "/dev/stdout"}};
   if (arguments.has("config")) taken.emplace_back("the config", arguments.text("config"));
-  if (const char* config = std::getenv("DTS_CONFIG")) taken.emplace_back("the config", config);
+  if (const std::string file = config::default_file(); !file.empty())
+    taken.emplace_back("the config", file);
 
   for (const Format& format : kFormats) {
     if (!arguments.has(format.flag)) continue;

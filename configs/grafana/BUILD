@@ -1,0 +1,5 @@
+filegroup(
+    name = "grafana",
+    srcs = ["dts.json"],
+    visibility = ["//:__subpackages__"],
+)

@@ -1,0 +1,232 @@
+#!/bin/bash
+# Hosts in namespaces that share a key: what their standby shows, how they find it, and how they
+# change the key.
+# shellcheck disable=SC2317  # The cases are called by name.
+# shellcheck source=tools/cli/drill/command/harness.sh
+source tools/cli/drill/command/harness.sh
+
+wiretap=$(realpath tests/host/wiretap.py)
+readonly patience=('detect_floor: 100ms' 'hold_down: 200ms' 'hold_down_max: 200ms'
+  'first_path_wait: 30s' 'connect_timeout: 1min')
+
+# configure LINE...
+configure() {
+  export DTS_CONFIG=$PWD/dts.yaml
+  printf '%s\n' "${patience[@]}" "$@" >dts.yaml
+  [[ -e key ]] || "$DTS" keygen key
+}
+
+serve() {
+  ip netns exec peer "$DTS" serve --listen :7471 &>serve.log &
+  listening serve.log
+}
+
+load() {
+  "$DTS" bench 192.0.2.2:7471 --op mixed --size 16K --depth 2 --duration 1h --verify --json \
+    >report 2>bench.err &
+  bench=$!
+}
+
+# ends_verified PID REPORT
+ends_verified() {
+  kill -TERM "$1"
+  exits "$1" 0
+  jq -e '.errors == 0 and .verified and .ops > 0' "$2" >/dev/null || fail "$(<"$2")"
+}
+
+both_ends() { stat_says "length == 2 and all($1)"; }
+
+# tapped_hosts TRANSPORT [KEYS]: the standby, eth1, passes through a wiretap.
+tapped_hosts() {
+  add_host peer
+  add_host tap
+  add_link peer eth0 192.0.2
+  ip link add eth1 gso_max_segs 1 type veth peer name near netns tap
+  ip -n peer link add eth1 gso_max_segs 1 type veth peer name far netns tap
+  ip address add 198.51.100.1/24 dev eth1
+  ip -n peer address add 198.51.100.2/24 dev eth1
+  ip link set eth1 up
+  ip -n peer link set eth1 up
+  for port in near far; do ip -n tap link set "$port" up; done
+  ip netns exec tap /usr/bin/python3 "$wiretap" near far capture tamper &>tap.log &
+  await grep -q ready tap.log
+  configure 'key_file: key' paths: '- {name: fast, transport: tcp, interface: eth0}' \
+    "- {name: spare, transport: $1, interface: eth1, ${2:-}}"
+}
+
+# A stream of one phrase crosses the standby. Succeeds if the capture has that phrase.
+capture_shows_payload() {
+  ip netns exec peer "$DTS" pipe --listen :7471 </dev/null >received 2>pipe.err &
+  local receiver=$! sender
+  await grep -qs 'listening on' pipe.err
+  mkfifo input
+  "$DTS" pipe 192.0.2.2:7471 <input >/dev/null 2>sender.err &
+  sender=$!
+  exec 3>input
+  await both_ends .protected
+  cut_link eth0
+  printf 'attack at dawn %.0s' {1..20000} | tee sent >&3
+  exec 3>&-
+  exits "$sender" 0
+  exits "$receiver" 0
+  cmp sent received || fail 'the stream has changed'
+  (($(stat -c %s capture) > 300000)) || fail 'the standby did not carry it'
+  grep -qa 'attack at' capture
+}
+
+has_tampered() { (($(grep -c tampered tap.log) >= 12)); }
+
+hides_payload_and_outlasts_tampering() {
+  tapped_hosts "$1"
+  ! capture_shows_payload || fail 'the capture has the payload'
+  heal_link eth0
+  serve
+  load
+  await both_ends '.protected and [.paths[].encrypted] == [true, true]'
+  cut_link eth0
+  touch tamper
+  await has_tampered
+  rm tamper
+  ends_verified "$bench" report
+}
+test_a_tcp_standby_hides_the_payload_and_outlasts_tampering() { hides_payload_and_outlasts_tampering tcp; }
+test_so_does_a_datagram_standby() { hides_payload_and_outlasts_tampering datagram; }
+
+test_the_capture_would_show_a_payload_in_the_clear() {
+  tapped_hosts datagram 'encrypt: false'
+  capture_shows_payload || fail 'the capture lacks the payload'
+}
+
+# Both hosts have a container bridge with one address, and a NIC on a subnet of their own.
+hosts_with_several_nics() {
+  add_host peer
+  add_link peer eth0 192.0.2
+  for end in env on_peer; do
+    "$end" ip link add docker0 up type bridge
+    "$end" ip address add 172.17.0.1/16 dev docker0
+  done
+  ip link add lone up type veth peer name lone netns peer
+  ip address add 10.1.0.1/24 dev lone
+  on_peer ip address add 10.2.0.1/24 dev lone
+  add_link peer eth1 198.51.100
+}
+
+test_with_a_key_and_no_paths_dts_finds_a_standby() {
+  hosts_with_several_nics
+  configure 'key_file: key'
+  serve
+  DTS_LOG=info load
+  await both_ends '.protected and .path == "tcp" and
+    (.paths[-1] | .name == "tcp2" and .interface == "eth1" and .encrypted)'
+  has bench.err 'found a standby on eth1, from 198.51.100.1 to 198.51.100.2'
+  "$DTS" stat >out
+  has out 'tcp2 is on eth1'
+  "$DTS" doctor 192.0.2.2:7471 --json >out || true
+  report 'any(.findings[]; .check == "peer" and .subject == "tcp2" and .status == "ok")'
+  cut_link eth0
+  await both_ends '.path == "tcp2"'
+  ends_verified "$bench" report
+}
+
+test_a_found_standby_that_does_not_work_gives_way_to_another() {
+  hosts_with_several_nics
+  add_link peer eth2 203.0.113
+  cut_link eth1
+  configure 'key_file: key'
+  serve
+  load
+  await both_ends '.protected and .paths[-1].interface == "eth2"'
+  ends_verified "$bench" report
+}
+
+test_without_a_key_it_keeps_to_the_dialled_network() {
+  hosts_with_several_nics
+  configure
+  serve
+  load
+  await both_ends '.operations > 0'
+  both_ends '[.paths[].name] == ["roce", "tcp"]' || fail 'it has another path'
+  [[ -z $(ss -Htan src 198.51.100.1; on_peer ss -Htan src 198.51.100.2) ]] || fail 'it uses eth1'
+}
+
+test_init_writes_a_config_that_is_found_and_overwrites_nothing() {
+  hosts_with_several_nics
+  mount -t tmpfs none /etc
+  unset DTS_CONFIG
+  "$DTS" init >out
+  [[ $(stat -c %a /etc/dts/{key,dts.yaml} | xargs) == '600 644' ]] || fail 'wrong modes'
+  "$DTS" doctor --json >out || true
+  report '.config.key_file == "/etc/dts/key"'
+
+  sed -i 's/^# \(paths:\|preload:\|  - \)/\1/' /etc/dts/dts.yaml
+  cksum /etc/dts/* >before
+  "$DTS" init >out
+  has out 'Kept /etc/dts/key'
+  cksum /etc/dts/* | cmp - before || fail 'it has overwritten a file'
+  "$DTS" doctor --json >out || true
+  report '(.config.paths | any(.interface == "eth1")) and (.config.preload.subnets | index("198.51.100.0/24"))'
+
+  mkdir copied
+  cp /etc/dts/key copied
+  "$DTS" init copied >out
+  cmp copied/key /etc/dts/key && has copied/dts.yaml 'key_file: key'
+  echo 'hartbeat: 1s' >/etc/dts/dts.yaml
+  ! "$DTS" serve --listen :0 2>err || fail 'it took a bad config'
+  has err /etc/dts/dts.yaml:1
+}
+
+# at HOST ARGUMENT...: becomes dts there, with that host's own key file and run directory.
+at() { DTS_RUN_DIR=$DTS_RUN_DIR/$1 DTS_CONFIG=$1/dts.yaml exec ip netns exec "$1" "$DTS" "${@:2}"; }
+keys_at() { (at "$1" stat --json) | jq -c '[.processes[].keys] | unique'; }
+keys_differ() { [[ $(keys_at "$1") != "$2" && $(keys_at "$1" | jq length) == 1 ]]; }
+
+# Every host dials every other, once.
+all_can_connect() {
+  local from to
+  for from in 1 2 3; do
+    for to in 1 2 3; do
+      ((from == to)) || (at "h$from" bench "192.0.2.$to:7471" --size 64 --duration 1ms) &>connect.log ||
+        fail "h$from cannot connect to h$to"
+    done
+  done
+}
+
+test_three_hosts_rotate_their_key_under_load() {
+  local n step before loads=()
+  configure 'key_file: key'
+  mv key old
+  "$DTS" keygen new
+  ip link add switch up type bridge
+  for n in 1 2 3; do
+    add_host "h$n"
+    ip link add "port$n" master switch up type veth peer name eth0 netns "h$n"
+    ip -n "h$n" address add "192.0.2.$n/24" dev eth0
+    ip -n "h$n" link set eth0 up
+    mkdir "h$n" && cp dts.yaml "h$n" && cp old "h$n/key"
+    at "h$n" serve --listen :7471 &>"serve$n.log" &
+    listening "serve$n.log"
+  done
+  for n in 1 2 3; do
+    at "h$n" bench "192.0.2.$((n % 3 + 1)):7471" --op mixed --size 16K --depth 1 --duration 1h \
+      --verify --json --progress >"report$n" 2>"bench$n.err" &
+    loads+=($!)
+    await grep -q progress "bench$n.err"
+  done
+
+  for step in 'old new' 'new old' new; do
+    for n in 1 2 3; do
+      before=$(keys_at "h$n")
+      # shellcheck disable=SC2086  # A step is a list of files.
+      cat $step >"h$n/key.next" && mv "h$n/key.next" "h$n/key"
+      await keys_differ "h$n" "$before"
+      all_can_connect
+    done
+  done
+
+  cp old key
+  ! ip netns exec h1 "$DTS" bench 192.0.2.2:7471 --duration 1ms 2>err || fail 'the old key works'
+  has err "keys differ"
+  for n in 1 2 3; do ends_verified "${loads[n - 1]}" "report$n"; done
+}
+
+run_cases "$@"

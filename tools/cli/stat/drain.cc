@@ -1,0 +1,186 @@
+// dts drain and dts undrain: move every connection off a path, and let them return.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <thread>
+
+#include "base/text.h"
+#include "dts/admin/stats/directory.h"
+#include "dts/admin/stats/drains.h"
+#include "dts/config/paths.h"
+#include "tools/cli/command.h"
+#include "tools/cli/process.h"
+#include "tools/cli/stat/view.h"
+#include "tools/cli/text/escape.h"
+#include "tools/cli/text/figures.h"
+
+namespace dts::cli {
+namespace {
+
+constexpr Duration kLookInterval = std::chrono::milliseconds(100);
+// Every worker that polls has seen the drain by then, even one that has no connection yet.
+constexpr Duration kNoticeTime = 2 * stats::kBeatInterval;
+constexpr std::size_t kHoldoutsShownMax = 50;
+
+struct DrainProgress {
+  std::uint64_t off = 0;
+  std::vector<std::string> holdouts;  // A line for each.
+  bool may_improve = false;
+};
+
+const std::string& path_operand(const Arguments& arguments) {
+  const std::string& path = arguments.text("PATH");
+  if (config::is_path_name(path)) return path;
+  throw UsageError(config::quote(path) + " is not the name of a path");
+}
+
+// A mistyped name would drain nothing, and seem to have worked.
+void check_is_known(const std::string& path, const Arguments& arguments) {
+  std::set<std::string> names;
+  const std::vector<stats::Snapshot> snapshots = stats::read_stats_files().value();
+  for (const stats::Snapshot& snapshot : snapshots) {
+    for (const stats::Connection& connection : snapshot.connections) {
+      for (const PathInfo& each : connection.info.paths) names.insert(each.name);
+    }
+  }
+  if (names.empty()) return;
+  if (const Result<Config> config = arguments.config()) {
+    for (const PathConfig& each : config->paths) names.insert(each.name);
+  }
+  if (names.contains(path)) return;
+  const std::vector<std::string_view> known(names.begin(), names.end());
+  throw Exception({Errc::kInvalidArgument,
+                   plain(fmt::format("no connection has a path named {}; {}", config::quote(path),
+                                     config::suggest(path, known)))});
+}
+
+bool has_other_path(const ConnectionInfo& info, const PathInfo& drained) {
+  return std::ranges::any_of(
+      info.paths, [&](const PathInfo& each) { return &each != &drained && !each.is_drained; });
+}
+
+// Why the connection may still use the path, or empty if it will not.
+std::string holdout(const stats::Connection& connection, const PathInfo& path) {
+  const ConnectionInfo& info = connection.info;
+  const bool is_on_it = info.path == path.name || path.state == PathState::kActive;
+  if (!is_on_it && !path.is_striping && path.is_drained) return {};
+  if (stat::is_stuck(connection)) return "its worker is not polling";
+  if (!path.is_drained) return "it has not seen the drain; on dts 0.1.0, use `dts switch`";
+  if (!is_on_it) return "it still stripes over it";
+  if (!has_other_path(info, path)) return "it has no other path that is not drained";
+  std::string problems;
+  for (const PathInfo& other : info.paths) {
+    if (other.is_drained) continue;
+    if (other.state != PathState::kDown) {
+      return other.name +
+             " has not yet passed its hold-down, or the peer is paused or on dts 0.1.0";
+    }
+    problems += fmt::format("{}{} is down: {}", problems.empty() ? "" : "; ", other.name,
+                            other.problem.message);
+  }
+  return problems;
+}
+
+DrainProgress read_drain_progress(const std::string& name) {
+  DrainProgress progress;
+  const std::vector<stats::Snapshot> snapshots = stats::read_stats_files().value();
+  for (const stats::Snapshot& snapshot : snapshots) {
+    const std::string process =
+        fmt::format("{} (pid {}, user {})", snapshot.process.name, snapshot.process.pid,
+                    stat::user_name(snapshot.process.user));
+    if (snapshot.problem.code != Errc::kOk || snapshot.unlisted != 0) {
+      progress.holdouts.push_back(process + ": `dts stat` cannot list all its connections");
+      progress.may_improve = true;
+    }
+    for (const stats::Connection& connection : snapshot.connections) {
+      const PathInfo* path = stat::find_path(connection, name);
+      if (path == nullptr || !stat::is_open(connection)) continue;
+      if (const std::string why = holdout(connection, *path); why.empty()) {
+        ++progress.off;
+      } else {
+        progress.holdouts.push_back(
+            fmt::format("{}, peer {}: {}", process, connection.info.peer.to_string(), why));
+        progress.may_improve |= has_other_path(connection.info, *path);
+      }
+    }
+  }
+  return progress;
+}
+
+int drain(const Arguments& arguments) {
+  const std::string& path = path_operand(arguments);
+  const Duration wait = arguments.duration("wait");
+  check_is_known(path, arguments);
+  stats::begin_drain(path).value();
+  const TimePoint began = Clock::now();
+  const int status = print_report(
+      "drain",
+      fmt::format("Draining {0} for {1}, until `dts undrain {0}`.\n", path,
+                  stats::acts_for_host() ? "every process on this host" : "this user's processes"),
+      0);
+
+  DrainProgress progress;
+  for (bool waits = true; waits;) {
+    std::this_thread::sleep_for(kLookInterval);
+    const Duration waited = Clock::now() - began;
+    progress = read_drain_progress(path);
+    waits = waited < kNoticeTime || (progress.may_improve && waited < wait);
+  }
+  const std::string count =
+      fmt::format("Off {}: {} of {}.\n", path, progress.off,
+                  counted(progress.off + progress.holdouts.size(), "connection", "connections"));
+  if (progress.holdouts.empty()) return print_report("drain", count, status);
+  print_report("drain", count, kExitFailure);
+  print_diagnostic(fmt::format(
+      "dts drain: {} is still in use. These keep it, and will leave it as soon as they can:",
+      path));
+  for (std::size_t i = 0; i < std::min(progress.holdouts.size(), kHoldoutsShownMax); ++i) {
+    print_diagnostic("  " + plain(progress.holdouts[i]));
+  }
+  if (progress.holdouts.size() > kHoldoutsShownMax)
+    print_diagnostic("  `dts stat` shows the rest.");
+  return kExitFailure;
+}
+
+int undrain(const Arguments& arguments) {
+  const std::string& path = path_operand(arguments);
+  const bool ended = stats::end_drain(path).value();
+  if (stats::read_drains({}).value().contains(path)) {
+    throw Exception({Errc::kNoPermission, path +
+                                              " is drained for the whole host; only root, with no "
+                                              "DTS_RUN_DIR, can end that"});
+  }
+  print_result(ended ? fmt::format("Connections return to {} after its hold-down.\n", path)
+                     : fmt::format("{} was not drained.\n", path));
+  return 0;
+}
+
+}  // namespace
+
+Command drain_command() {
+  return {
+      .name = "drain",
+      .synopsis = "PATH [OPTIONS]",
+      .summary = "Move every connection off a path, as before work on its NIC",
+      .details =
+          "As root it covers every user's processes, and otherwise this user's. It also covers\n"
+          "those that start later. A connection with nowhere else to go stays on PATH.\n"
+          "It exits 0 once no connection uses PATH, and otherwise names those that do.",
+      .operands = {"PATH"},
+      .flags = {{"wait", "TIME", "the longest to wait for them to move", "30s"}},
+      .examples = {"dts drain fast"},
+      .run = drain};
+}
+
+Command undrain_command() {
+  return {.name = "undrain",
+          .synopsis = "PATH",
+          .summary = "End a drain",
+          .details = "Run it as the user that began the drain.",
+          .operands = {"PATH"},
+          .examples = {"dts undrain fast"},
+          .run = undrain};
+}
+
+}  // namespace dts::cli

@@ -1,0 +1,15 @@
+// Encryption for a TCP link.
+#pragma once
+
+#include <memory>
+
+#include "transports/cipher.h"
+#include "transports/link.h"
+#include "transports/tcp/buffers.h"
+
+namespace dts::transport::tcp {
+
+// As TransportWorker::encrypt().
+void encrypt_link(BufferPool& pool, std::unique_ptr<Link>& link, const LinkSecrets& secrets);
+
+}  // namespace dts::transport::tcp
