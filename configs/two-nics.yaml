@@ -12,5 +12,5 @@ paths:
 # Refuse to start on TCP, which would hide a broken RDMA set-up. Failover to TCP still works.
 require: roce
 
-# Make a key with `dts keygen`, and copy it to every host.
+# Make a key with `dts keygen`, and copy it to every host. With one, the standby is encrypted.
 # key_file: /etc/dts/key

@@ -1,4 +1,7 @@
-exports_files(["config.md"])
+exports_files([
+    "config.md",
+    "deployment.md",
+])
 
 filegroup(
     name = "performance",

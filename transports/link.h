@@ -37,6 +37,9 @@ class LinkHandler {
   // The whole payload has landed or been discarded.
   virtual void on_payload() = 0;
 
+  // More bytes have come, of something that cannot be reported until it is whole.
+  virtual void on_progress() {}
+
   // The oldest `count` puts and gets are done at the target, and their local bytes are free.
   virtual void on_direct_done(std::size_t count) = 0;
   virtual void on_probe_answered() = 0;

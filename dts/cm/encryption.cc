@@ -8,7 +8,8 @@ Result<> agree_on_encryption(const HandshakeParams& theirs, bool leads, SessionP
   for (std::size_t i = 0; i < params.paths.size(); ++i) {
     Path& path = params.paths[i];
     // A path that the two configs disagree on never gets a link.
-    const bool is_matched = path.config != nullptr && path.problem.code != Errc::kConfig;
+    const bool is_matched = path.config != nullptr && path.problem.code != Errc::kConfig &&
+                            theirs.paths[i].problem.code != Errc::kConfig;
     if (path.encrypt == Encryption::kFalse) continue;
     path.is_encrypted = theirs.paths[i].encrypts || !is_matched;
     if (path.is_encrypted || path.encrypt != Encryption::kRequired) continue;

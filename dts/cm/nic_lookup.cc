@@ -9,6 +9,8 @@ namespace {
 
 constexpr Duration kLifetime = std::chrono::seconds(2);
 
+}  // namespace
+
 std::string interface_with(const Address& local) {
   const auto addresses = interface_addresses();
   if (!addresses) return {};
@@ -16,8 +18,6 @@ std::string interface_with(const Address& local) {
       *addresses, [&](const InterfaceAddress& entry) { return entry.address.same_host(local); });
   return found != addresses->end() ? found->interface : std::string();
 }
-
-}  // namespace
 
 void NicLookup::expire(TimePoint now) {
   if (now < expires_at_) return;

@@ -13,6 +13,9 @@ namespace dts::runtime {
 
 struct Path;
 
+// The interface that has this address, or else empty.
+std::string interface_with(const Address& local);
+
 // Asks the kernel about routes and interfaces, and caches the answers for a few seconds so that a
 // worker's connections share them. Only the worker's thread calls it.
 class NicLookup {

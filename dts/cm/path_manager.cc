@@ -161,6 +161,8 @@ void PathManager::on_join(const SessionRequest& request, std::unique_ptr<transpo
   Path& path = params_.paths[request.path];
   if (request.generation != path.generation) return;  // A newer dial has been accepted since.
   path.last_pair = ends;
+  // The leader may have got through to an earlier choice than the latest.
+  if (path.is_found_standby) path.spec.interface = interface_with(ends.local);
   add_link(request.path, std::move(link));
 }
 

@@ -8,6 +8,7 @@
 #include "dts/cm/found_standby.h"
 #include "dts/cm/further_ports.h"
 #include "dts/config/encrypt.h"
+#include "dts/config/paths.h"
 #include "dts/config/stripe.h"
 
 namespace dts::runtime {
@@ -202,6 +203,16 @@ Result<> listen_for_path(WorkerResources& resources, ListenPorts& listen_ports,
   path.listen_ports = std::move(opened);
   path.best_pair = best;
   return {};
+}
+
+// Nobody asked for the found standby, so it is not shown as down if the follower has no such path.
+void drop_unmatched_standby(const HandshakeParams& offer, const HandshakeParams& welcome,
+                            SessionParams& params) {
+  if (offer.default_paths && offer.paths.size() > 1 &&
+      offer.paths.back().name == config::kFoundStandbyName &&
+      welcome.paths.back().problem.code == Errc::kConfig) {
+    params.paths.pop_back();
+  }
 }
 
 // Both ends run this on the same offer and welcome, and so reach the same result.
@@ -407,6 +418,7 @@ Result<HandshakeParams> answer_offer(WorkerResources& resources, ListenPorts& li
   }
   if (auto agreed = agree_on_encryption(offer, false, params); !agreed) return agreed.error();
   if (auto usable = finish_negotiation(offer, welcome, params); !usable) return usable.error();
+  drop_unmatched_standby(offer, welcome, params);
   route_session(params);
   return welcome;
 }
@@ -431,11 +443,7 @@ Result<> accept_welcome(const HandshakeParams& offer, const HandshakeParams& wel
   params.alternates.listener = welcome.listener;
   if (auto agreed = agree_on_encryption(welcome, true, params); !agreed) return agreed;
   auto usable = finish_negotiation(offer, welcome, params);
-  // Nobody asked for this path, so a peer that has none is not worth showing it as down for.
-  if (const Path& last = params.paths.back();
-      last.is_found_standby && last.problem.code == Errc::kConfig) {
-    params.paths.pop_back();
-  }
+  drop_unmatched_standby(offer, welcome, params);
   // A socket to an alternate address is on another network than the path that uses the dialled
   // address, so it cannot become that path's link.
   if (!params.named.empty()) params.handshake_path.reset();

@@ -66,8 +66,11 @@ Result<Config> Config::from_environment() {
     const std::string file = config::default_file();
     if (file.empty()) return Config{};
     Result<Config> loaded = load(file);
-    if (loaded || file == config::kHostFile) return loaded;
-    return Error{loaded.code(), loaded.error().message + " (the file comes from DTS_CONFIG)"};
+    if (loaded) return loaded;
+    return Error{loaded.code(),
+                 loaded.error().message + (file == config::kHostFile
+                                               ? " (DTS_CONFIG=/dev/null does without this file)"
+                                               : " (the file comes from DTS_CONFIG)")};
   });
 }
 

@@ -65,8 +65,9 @@ KeyRing::~KeyRing() {
 }
 
 Result<> KeyRing::watch() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(watch_mutex_);
   if (file_.empty() || thread_.joinable()) return {};
+  reload();  // The context may be old, as in a child that was forked long after it was made.
   auto thread = start_thread("dts-keys", [this] {
     std::unique_lock own(mutex_);
     while (!stopped_.wait_for(own, kReloadInterval, [this] { return stopping_; })) {

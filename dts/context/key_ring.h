@@ -34,6 +34,7 @@ class KeyRing {
   void reload();
 
   const std::string file_;
+  std::mutex watch_mutex_;
   mutable std::mutex mutex_;
   std::condition_variable stopped_;
   bool stopping_ = false;

@@ -146,6 +146,7 @@ class SwitchTest : public TwoLinks, SwitchProtocol::Owner {
   }
 
   Duration silence(PathIndex /*path*/) const override { return 70ms; }
+  TimePoint waiting_since() const override { return kNever; }
   Duration detection_timeout() const override { return 50ms; }
   void on_epoch(PathIndex /*path*/) override {}
   void on_resumed(Cause cause, bool /*moved*/) override { resumed.push_back(cause); }

@@ -108,6 +108,8 @@ ProtocolError Session::Dispatcher::on_control(ByteView header) {
   }
 }
 
+void Session::Dispatcher::on_progress() { note_frame(); }
+
 ByteSpan Session::Dispatcher::receive_buffer(std::size_t offset) try {
   if (!in_payload) return note_.empty() ? ByteSpan() : ByteSpan(note_).subspan(offset);
   // On a slow link one payload can take longer than the detector's timeout.

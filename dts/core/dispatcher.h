@@ -18,6 +18,7 @@ class Session::Dispatcher : public SessionLink {
   std::size_t take_frames(ByteView stream) override;
   void on_header(ByteView header, std::size_t payload_size) override;
   ByteSpan receive_buffer(std::size_t offset) override;
+  void on_progress() override;
   void on_payload() override;
   void on_direct_done(std::size_t count) override;
   void on_probe_answered() override;

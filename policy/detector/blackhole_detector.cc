@@ -94,15 +94,16 @@ std::optional<PathIndex> BlackholeDetector::follow_group(std::span<const PathLiv
                                                          PathIndex active) {
   const GroupProbe& probe = paths[active].shared->probe;
   if (followed_probe_at_ == probe.started_at()) return std::nullopt;
+  std::optional<PathIndex> best;
   for (PathIndex index = 0; index < paths.size(); ++index) {
     const PathLiveness& path = paths[index];
     if (index != active && path.up && path.shared->heard_at > probe.started_at() &&
-        path.unanswered_since >= probe.started_at()) {
+        path.unanswered_since >= probe.started_at() && is_better(index, best)) {
       followed_probe_at_ = probe.started_at();
-      return index;
+      best = index;
     }
   }
-  return std::nullopt;
+  return best;
 }
 
 PathSet BlackholeDetector::run_round(TimePoint now, std::span<const PathLiveness> paths,
@@ -115,7 +116,8 @@ PathSet BlackholeDetector::run_round(TimePoint now, std::span<const PathLiveness
     const PathLiveness& path = paths[index];
     if (!path.up || index == active) continue;
     // The pong of a path that carries chunks is queued behind them, and may come last.
-    if (!best && std::max(path.pong_at, path.rail_progress_at) > first_round_at_) best = index;
+    if (is_better(index, best) && std::max(path.pong_at, path.rail_progress_at) > first_round_at_)
+      best = index;
     // Only a ping of this round shows that the peer was still running after the round began.
     if (path.answered_ping_at >= round_at_) {
       answered_at = std::min(answered_at, path.pong_at);

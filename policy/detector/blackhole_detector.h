@@ -24,6 +24,8 @@ class BlackholeDetector {
   BlackholeDetector(bool leads, Duration flow_control_wait)
       : leads_(leads), flow_control_wait_(flow_control_wait), pauses_(flow_control_wait) {}
 
+  // It names one of these only if no other standby has answered.
+  void set_drained(PathSet paths) { drained_ = paths; }
   // The active path has shown that it is alive.
   void cancel() { state_ = State::kIdle; }
   void on_path_changed() {
@@ -58,6 +60,10 @@ class BlackholeDetector {
  private:
   enum class State : std::uint8_t { kIdle, kFirstRound, kGrace, kSecondRound };
 
+  // `index` comes after `best` in the order of preference.
+  bool is_better(PathIndex index, std::optional<PathIndex> best) const {
+    return !best || (drained_[*best] && !drained_[index]);
+  }
   bool is_suspect() const { return state_ == State::kGrace || state_ == State::kSecondRound; }
   bool has_progressed(const Load& load) const {
     return load.busy && bytes_moved_at_first_round_ != load.bytes_moved;
@@ -72,6 +78,7 @@ class BlackholeDetector {
   void begin_grace(TimePoint now, Duration grace, DetectorActions& actions);
 
   bool leads_;
+  PathSet drained_;
   Duration flow_control_wait_;
   PauseGuard pauses_;
   State state_ = State::kIdle;

@@ -55,7 +55,10 @@ class FailureDetector {
   // The peer's software answered outside every path.
   void on_peer_alive(TimePoint now) { peer_alive_at_ = now; }
   // A failover goes to one of these only if no other path is ready.
-  void set_drained(PathSet paths) { drained_ = paths; }
+  void set_drained(PathSet paths) {
+    drained_ = paths;
+    blackhole_.set_drained(paths);
+  }
   // Makes the next tick ping the path.
   void ask_soon(PathIndex path) { paths_[path].asked_at = {}; }
 

@@ -135,6 +135,42 @@ a_killed_peer_is_noticed() {
   bench_reports '.errors == 1 and .verified == false'
 }
 
+# the_release_stays_in_the_clear NEW_END_LOG
+the_release_stays_in_the_clear() {
+  start_server
+  start_load
+  [[ $(grep -c 'not encrypted on fast, spare' "$1") == 1 ]] || fail 'not one warning'
+  { "$DTS" stat --prometheus && DTS_RUN_DIR=/run/server "$DTS" stat --prometheus; } >metrics
+  grep -q '^dts_connections_unencrypted.* 1$' metrics || fail 'no metric'
+  kill -TERM "$client" "$server"
+  wait
+  { cat dts.yaml && echo 'encrypt: required'; } >strict.yaml
+}
+
+test_a_released_server_is_not_encrypted_and_can_be_refused() {
+  start_hosts tcp "$released_dts" "$DTS"
+  the_release_stays_in_the_clear err
+  start_server
+  ! "$DTS" bench "$server_address" --config strict.yaml 2>err || fail 'it has connected'
+  has err 'encrypt: required'
+}
+
+test_a_released_client_is_not_encrypted_and_can_be_refused() {
+  start_hosts datagram "$DTS" "$released_dts"
+  the_release_stays_in_the_clear serve.err
+  DTS_CONFIG=strict.yaml start_server
+  ! "$released_dts" bench "$server_address" 2>err || fail 'it has connected'
+  has err 'encrypt: required'
+}
+
+test_a_release_with_no_paths_gets_no_found_standby() {
+  start_hosts tcp "$released_dts" "$DTS"
+  echo 'key_file: key' >dts.yaml
+  start_server
+  "$DTS" bench "$server_address" --duration 1h &>bench.log &
+  await client_shows '.connections[0] | .operations > 0 and [.paths[].name] == ["roce", "tcp"]'
+}
+
 server_listens() { [[ -n $(ip netns exec peer ss -Hltn sport = 9000) ]]; }
 
 # shims_stay_on_plain_tcp SERVER_SHIM CLIENT_SHIM: the released shim tries a connection at once here.

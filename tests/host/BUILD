@@ -56,6 +56,7 @@ sh_test(
     srcs = ["fleet_test.sh"],
     data = [
         "wiretap.py",
+        "//docs:deployment.md",
         "//tools/cli:dts",
     ],
     deps = ["//tools/cli/drill/command:harness"],

@@ -167,6 +167,22 @@ TEST_F(Peers, RequiredRefusesItAtEitherEnd) {
   EXPECT_EQ(try_to_connect(with(key), strict).code, Errc::kOk);
 }
 
+TEST_F(Peers, RequiredAsksNothingOfAPathThatThePeerLacks) {
+  End& strict = add_end(config_of(key + "encrypt: required\npaths: [{name: main, transport: tcp}, "
+                                        "{name: spare, transport: tcp, interface: absent0}]"));
+  EXPECT_EQ(try_to_connect(strict, with(key)).code, Errc::kOk);
+}
+
+TEST_F(Peers, AContextsFirstWorkerHasTheLatestKeys) {
+  End& server = with(write_keys("new", kNewKey));
+  End& client = with("");
+  client.worker.reset();
+  client.context = Context::create(config_of(kOnePath + write_keys("changing", kOldKey))).value();
+  write_keys("changing", kNewKey);
+  client.worker = Worker::create(client.context).value();
+  EXPECT_EQ(try_to_connect(client, server).code, Errc::kOk);
+}
+
 TEST_F(Peers, AKeyFileIsReadAsPeopleSaveIt) {
   End& server =
       with(write_keys("saved", "\xEF\xBB\xBF# the fleet's\r\n\r\n  " + kNewKey.substr(0, 74) +

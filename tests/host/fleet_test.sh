@@ -5,7 +5,7 @@
 # shellcheck source=tools/cli/drill/command/harness.sh
 source tools/cli/drill/command/harness.sh
 
-wiretap=$(realpath tests/host/wiretap.py)
+wiretap=$(realpath tests/host/wiretap.py) deployment=$(realpath docs/deployment.md)
 readonly patience=('detect_floor: 100ms' 'hold_down: 200ms' 'hold_down_max: 200ms'
   'first_path_wait: 30s' 'connect_timeout: 1min')
 
@@ -139,6 +139,15 @@ test_a_found_standby_that_does_not_work_gives_way_to_another() {
   ends_verified "$bench" report
 }
 
+test_a_peer_that_names_its_paths_shows_no_found_standby() {
+  hosts_with_several_nics
+  configure 'key_file: key' 'paths: [{name: only, transport: tcp}]'
+  serve
+  configure 'key_file: key'
+  load
+  await both_ends '.operations > 0 and (.paths | length == 2)'
+}
+
 test_without_a_key_it_keeps_to_the_dialled_network() {
   hosts_with_several_nics
   configure
@@ -157,6 +166,8 @@ test_init_writes_a_config_that_is_found_and_overwrites_nothing() {
   [[ $(stat -c %a /etc/dts/{key,dts.yaml} | xargs) == '600 644' ]] || fail 'wrong modes'
   "$DTS" doctor --json >out || true
   report '.config.key_file == "/etc/dts/key"'
+  scenario 'inject: {fault: error, path: fast, for: 10ms}'
+  drill 0 s.yaml --dry-run
 
   sed -i 's/^# \(paths:\|preload:\|  - \)/\1/' /etc/dts/dts.yaml
   cksum /etc/dts/* >before
@@ -168,11 +179,49 @@ test_init_writes_a_config_that_is_found_and_overwrites_nothing() {
 
   mkdir copied
   cp /etc/dts/key copied
-  "$DTS" init copied >out
+  echo 'root:x:0:' >/etc/group
+  "$DTS" init copied --group root >out
+  has out 'The group root cannot read it'
   cmp copied/key /etc/dts/key && has copied/dts.yaml 'key_file: key'
   echo 'hartbeat: 1s' >/etc/dts/dts.yaml
   ! "$DTS" serve --listen :0 2>err || fail 'it took a bad config'
   has err /etc/dts/dts.yaml:1
+}
+
+# recipe LANGUAGE: the first block in that language in the manual's section on firewalls.
+recipe() { sed -n "/^## Firewalls/,/^## /{/^\`\`\`$1/,/^\`\`\`\$/{/^\`\`\`/!p}}" "$deployment"; }
+
+test_the_manuals_firewall_passes_a_failover() {
+  add_host peer
+  add_link peer eth0 192.0.2
+  add_link peer eth1 198.51.100
+  for end in env on_peer; do recipe nft | "$end" nft -f -; done
+  # This host has no RoCE, so the dialled address stands in for it.
+  configure 'key_file: key' "$(recipe yaml | sed 's/roce, interface: eth0/tcp/')"
+  serve
+  load
+  await both_ends '.protected and .path == "fast"'
+  cut_link eth0
+  await both_ends '.path == "spare"'
+  ends_verified "$bench" report
+}
+
+# As in the manual, the container shares /run/dts, but has its own pids and /dev/shm.
+test_the_host_sees_and_drains_a_container() {
+  mount -t tmpfs none /dev/shm
+  unset DTS_RUN_DIR
+  configure paths: '- {name: fast, transport: tcp}' '- {name: spare, transport: tcp, address: 127.0.0.2}'
+  install -d /run/dts && install -d -m 700 /run/dts/store
+  DTS_RUN_DIR=/run/dts/store unshare --pid --fork --kill-child --mount-proc \
+    sh -c 'mount -t tmpfs none /dev/shm && exec "$@"' - "$DTS" serve --listen 127.0.0.1:0 &>serve.log &
+  listening serve.log
+  "$DTS" bench "$address" --size 64 --depth 1 --duration 1h --verify --json >report 2>bench.err &
+  bench=$!
+  await both_ends '.path == "fast"'
+  "$DTS" drain fast >out 2>err || fail 'the drain failed'
+  has out 'Off fast: 2 of 2'
+  await grep -q 'drained paths: fast' serve.log
+  ends_verified "$bench" report
 }
 
 # at HOST ARGUMENT...: becomes dts there, with that host's own key file and run directory.

@@ -4,7 +4,8 @@
 # DTS_RUN_DIR of its own, and its background jobs end with it. It exits 77 to be skipped.
 set -euo pipefail
 
-export DTS_CONFIG=/dev/null # Not this host's config.
+unset DTS_CONFIG
+[[ ! -e /etc/dts/dts.yaml ]] || export DTS_CONFIG=/dev/null
 readonly wait_s=60
 
 # A test may replace these.

@@ -9,6 +9,7 @@ unity_test(
     ]),
     data = glob(["v*/*.hex"]),
     deps = [
+        "//dts/cm",
         "//dts/cm:wire",
         "//frontends/libfabric/protocol",
         "//frontends/preload/stream",

@@ -1,12 +1,14 @@
 // Recorded values that stand alone. Each must be read as what it was, and be written the same.
 #include <gtest/gtest.h>
 
+#include "dts/cm/encryption.h"
 #include "dts/cm/handshake_params.h"
 #include "dts/remote_slice.h"
 #include "frontends/libfabric/protocol/name.h"
 #include "frontends/preload/stream/discovery.h"
 #include "tests/wire/tape.h"
 #include "transports/datagram/handshake_packet.h"
+#include "transports/datagram/packet_cipher.h"
 #include "transports/verbs/wire.h"
 
 namespace dts::wire {
@@ -45,6 +47,34 @@ TEST(RecordedValues, RemoteSlices) {
     const std::string name = "rights-" + std::to_string(static_cast<int>(rights));
     EXPECT_EQ(RemoteSlice::decode(recorded(name, slice.encode())).value(), slice);
   }
+}
+
+TEST(RecordedValues, Encryption) {
+  Recording recorded("v1/encryption");
+  runtime::PathParams flagged{.name = "spare", .encrypts = true, .is_drained = true};
+  flagged = runtime::PathUpdate::decode(recorded("flags", runtime::PathUpdate{1, flagged}.encode()))
+                .value()
+                .params;
+  EXPECT_TRUE(flagged.encrypts && flagged.is_drained);
+
+  runtime::SessionParams params{.secret = {std::byte{0x33}}, .paths = {{}, {.generation = 2}}};
+  const transport::LinkSecrets secrets = runtime::link_secrets(params, 1, true);
+  recorded("from-leader", secrets.sending);
+  recorded("from-follower", secrets.receiving);
+
+  transport::load_cipher().value();
+  for (const std::uint64_t number : {1, (1 << 19) + 1}) {
+    Bytes sealed(5);
+    transport::Cipher::Tag tag;
+    ASSERT_TRUE(transport::Cipher(secrets.sending)
+                    .seal(number, {}, {bytes_of("hello")}, sealed.data(), tag));
+    recorded("record-" + std::to_string(number), fuzz::Script().add(tag).add(sealed).bytes);
+  }
+  using namespace transport::datagram;
+  PacketCipher::Scratch scratch;
+  const Bytes head = fuzz::Script().put(Type::kProbe, LinkId{42}, std::uint16_t{16}).bytes;
+  const Packet packet{head, bytes_of("hello")};
+  recorded("packet", PacketCipher(secrets, scratch).seal({&packet, 1}).front().head);
 }
 
 TEST(RecordedValues, Refusals) {

@@ -120,6 +120,17 @@ void write_key(const std::string& file, std::optional<gid_t> group) {
   throw Exception(failure);
 }
 
+// Empty unless a key that was kept is out of the group's reach.
+std::string remark_on_kept(const std::string& file, std::optional<gid_t> group,
+                           const Arguments& arguments) {
+  struct stat status {};
+  if (!group || (stat(file.c_str(), &status) == 0 && status.st_gid == *group &&
+                 (status.st_mode & S_IRGRP) != 0))
+    return "";
+  return fmt::format(" The group {0} cannot read it; run `chgrp {0} {1} && chmod 640 {1}`.",
+                     shell_word(arguments.text("group")), shell_word(file));
+}
+
 void write_config(const std::string& file) {
   const std::string text = config_for(find_nics());
   const Fd fd(open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
@@ -148,8 +159,9 @@ int run(const Arguments& arguments) {
       group ? "The group " + arguments.text("group") + " can read it"
             : "Only its owner can read it, and so use this config; --group admits others";
   print_result(
-      plain(has_key ? "Kept " + key + '.' : "Wrote " + key + ". " + readers + '.') + '\n' +
-      plain((has_config ? "Kept " : "Wrote ") + file + '.') + '\n' +
+      plain(has_key ? "Kept " + key + '.' + remark_on_kept(key, group, arguments)
+                    : "Wrote " + key + ". " + readers + '.') +
+      '\n' + plain((has_config ? "Kept " : "Wrote ") + file + '.') + '\n' +
       (has_key ? ""
                : "On each other host, copy the key to the same place, and then run `dts init`.\n"));
   return 0;

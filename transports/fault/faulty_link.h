@@ -77,6 +77,9 @@ class FaultyLink final : public Link, private LinkHandler {
   void on_header(ByteView header, std::size_t payload_size) override;
   ByteSpan receive_buffer(std::size_t offset) override;
   void on_payload() override;
+  void on_progress() override {
+    if (passes()) handler_->on_progress();
+  }
   void on_direct_done(std::size_t count) override;
   void on_probe_answered() override;
   void on_writable() override;

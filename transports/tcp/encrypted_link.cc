@@ -17,6 +17,9 @@ constexpr std::size_t kSealedPayloadBytesMax = 256 << 10;
 constexpr std::size_t kUncopiedBytesMin = 4 << 10;
 // Smaller frames share a record until it has this many bytes.
 constexpr std::size_t kSharedRecordBytes = 32 << 10;
+// On a slow link, a record can take longer than the failure detector waits. So this much of one is
+// a sign of life. Less would let the peer's pings keep up a link that waits for a forged length.
+constexpr std::size_t kProgressBytes = 1024;
 static_assert(kSealedPayloadBytesMax + 3 * kSharedRecordBytes <= Cipher::kRecordBytesMax);
 
 // Carries the stream of frames in records. Each record is one frame of the link underneath: its
@@ -87,12 +90,13 @@ class EncryptedLink final : public Link, private LinkHandler {
  private:
   void send_record(ByteView tail = {}) {
     const std::size_t head_size = output_.bytes().size();
-    output_.extend(tail.size());
-    const ByteSpan record = output_.bytes();
-    Cipher::Tag tag;
+    const std::uint64_t number = sent_++;
     // If this record is not sent, its number is still used up, so the peer fails the link.
     try {
-      if (sealer_.seal(sent_++, {}, {record.first(head_size), tail}, record.data(), tag)) {
+      output_.extend(tail.size());
+      const ByteSpan record = output_.bytes();
+      Cipher::Tag tag;
+      if (sealer_.seal(number, {}, {record.first(head_size), tail}, record.data(), tag)) {
         inner_->send(tag, record);
       }
     } catch (const std::bad_alloc&) {
@@ -108,9 +112,15 @@ class EncryptedLink final : public Link, private LinkHandler {
       return reject_record();
     std::ranges::copy(header, tag_.begin());
     input_.extend(payload_size);
+    reported_ = 0;
   }
   ByteSpan receive_buffer(std::size_t offset) override {
-    return has_failed_ ? ByteSpan() : input_.bytes().subspan(offset);
+    if (has_failed_) return {};
+    if (offset >= reported_ + kProgressBytes) {
+      reported_ = offset;
+      handler_->on_progress();
+    }
+    return input_.bytes().subspan(offset);
   }
   void on_payload() override {
     if (has_failed_) return;
@@ -139,8 +149,9 @@ class EncryptedLink final : public Link, private LinkHandler {
   Cipher opener_;
   std::uint64_t sent_ = 0;
   std::uint64_t received_ = 0;
-  Output output_;  // Frames that are not sealed yet.
-  Output input_;   // The record that is arriving.
+  Output output_;             // Frames that are not sealed yet.
+  Output input_;              // The record that is arriving.
+  std::size_t reported_ = 0;  // How much of it had come at the last on_progress().
   Cipher::Tag tag_{};
   FrameReader reader_;
   LinkHandler* handler_ = nullptr;

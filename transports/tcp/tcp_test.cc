@@ -472,5 +472,24 @@ TEST_F(Tcp, LocateNamesWhatIsMissingAndWhatExists) {
   EXPECT_THAT(no_address.message, AllOf(HasSubstr("192.0.2.1"), HasSubstr("127.0.0.1 on lo")));
 }
 
+TEST(EncryptedLink, ShowsProgressBeforeALongRecordIsWhole) {
+  struct Watcher : Recorder {
+    void on_progress() override { had_progress |= !has_begun; }
+    void on_header(ByteView header, std::size_t size) override {
+      has_begun = true;
+      Recorder::on_header(header, size);
+    }
+    bool had_progress = false;
+    bool has_begun = false;
+  } sender, receiver;
+  TransportHarness harness(make_tcp_transport(), {}, host("127.0.0.1"));
+  harness.encrypts = true;
+  const LinkHarness::Pair pair = harness.connect(sender, receiver);
+  ASSERT_TRUE(pair.a->send(bytes_of("head"), pattern(pair.a->caps().payload_bytes_max, 1)));
+  pair.a->flush();
+  run_until(harness, "the frame", [&] { return receiver.has_begun; });
+  EXPECT_TRUE(receiver.had_progress);
+}
+
 }  // namespace
 }  // namespace dts::transport

@@ -67,8 +67,10 @@ class ControlPool : public std::enable_shared_from_this<ControlPool> {
   // worker may stall. Once a wait has been in vain, none is tried until the device has answered.
   template <typename T>
   bool await(const std::future<T>& future, TimePoint patient_until = {}) {
-    if (future.wait_until(patient_until) == std::future_status::ready) return true;
-    if (is_late()) return false;
+    const bool was_late = is_late();
+    if (future.wait_until(was_late ? TimePoint() : patient_until) == std::future_status::ready)
+      return true;
+    if (was_late) return false;
     // In slices, so that a pause of the whole host uses up only one.
     for (int slice = 0; slice < kWaitSlices; ++slice) {
       if (future.wait_for(kWaitSlice) == std::future_status::ready) return true;

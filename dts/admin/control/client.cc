@@ -25,6 +25,9 @@ namespace {
 
 using Kind = Request::Kind;
 
+// A reply takes many times its size once it is decoded, so root takes less from other users.
+constexpr std::size_t kForeignReplyBytesMax = std::size_t{8} << 20;
+
 template <typename T>
 void append(std::vector<T>& to, std::vector<T>& from) {
   std::ranges::move(from, std::back_inserter(to));
@@ -72,9 +75,18 @@ Result<> send_line(int socket, std::string_view line, TimePoint deadline) {
   return {};
 }
 
+ucred peer_of(int socket) {
+  ucred peer{.pid = 0, .uid = static_cast<uid_t>(-1)};
+  socklen_t size = sizeof(peer);
+  getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer;
+}
+
 Result<Reply> receive_reply(int socket, TimePoint deadline) {
+  const std::size_t bytes_max =
+      peer_of(socket).uid == geteuid() ? kReplyBytesMax : kForeignReplyBytesMax;
   std::string line;
-  while (!line.ends_with('\n') && line.size() < kReplyBytesMax) {
+  while (!line.ends_with('\n') && line.size() < bytes_max) {
     if (auto ready = await(socket, POLLIN, deadline); !ready) return ready.error();
     std::array<char, 16 << 10> part;
     const ssize_t size = recv(socket, part.data(), part.size(), 0);
@@ -91,10 +103,8 @@ std::optional<uid_t> user_of(pid_t pid) {
 }
 
 bool is_process(const Fd& socket, uid_t user, pid_t pid) {
-  ucred peer{};
-  socklen_t size = sizeof(peer);
-  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == user &&
-         peer.pid == pid;
+  const ucred peer = peer_of(socket.get());
+  return peer.uid == user && peer.pid == pid;
 }
 
 // Empty if no worker of that process is there. Gives kTimedOut if its backlog is full.

@@ -28,11 +28,20 @@ Result<std::vector<std::string>> own_directories() {
   return run_directories();
 }
 
+Result<> check_serves_everyone(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) == 0 && status.st_uid == 0 &&
+      (status.st_mode & ACCESSPERMS) == kOpenToRead)
+    return {};
+  return Error{Errc::kNoPermission,
+               path + " must be root's and have mode 755, for a drain to hold for every user"};
+}
+
 // Whatever the umask is, every user's processes must be able to list it.
 Result<> make_directory(const std::string& path) {
   if (mkdir(path.c_str(), kOpenToRead) == 0 ? chmod(path.c_str(), kOpenToRead) == 0
                                             : errno == EEXIST)
-    return {};
+    return acts_for_host() ? check_serves_everyone(path) : Result<>();
   return error_from_errno("cannot make " + path, errno);
 }
 

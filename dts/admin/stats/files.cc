@@ -71,7 +71,10 @@ void remove_all(const std::vector<std::string>& paths) {
 
 // Returns whether the process lives.
 bool clear_if_dead(const std::string& path, pid_t pid, const std::vector<std::string>& sockets) {
-  const Fd stats_file(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  constexpr int kFlags = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+  Fd stats_file(open(path.c_str(), O_RDWR | kFlags));
+  // In a sandbox, a reader can still tell who lives, though it can remove nothing.
+  if (!stats_file && errno == EROFS) stats_file.reset(open(path.c_str(), O_RDONLY | kFlags));
   if (!stats_file) {
     if (errno == ENOENT && kill(pid, 0) != 0 && errno == ESRCH) remove_all(sockets);
     return false;

@@ -14,9 +14,15 @@ using stats::Totals;
 
 constexpr char kOther[] = "other";
 
+// No real count is this high, and one that a user has written must not make a sum wrap round.
+constexpr std::uint64_t kCountMax = std::uint64_t{1} << 60;
+constexpr std::size_t kUsersRemembered = 4096;
+
+void increase(std::uint64_t& sum, std::uint64_t more) { sum += std::min(more, UINT64_MAX - sum); }
+
 // A count that has fallen has started again from zero.
 std::uint64_t growth(std::uint64_t before, std::uint64_t now) {
-  return now >= before ? now - before : now;
+  return now > kCountMax ? 0 : now >= before ? now - before : now;
 }
 
 // Calls `each` with the same counter of all three.
@@ -31,7 +37,8 @@ void zip(Totals& a, const Totals& b, const Totals& c, Each each) {
 }
 
 void add_growth(Totals& sum, const Totals& before, const Totals& now) {
-  zip(sum, before, now, [](auto& total, auto old, auto fresh) { total += growth(old, fresh); });
+  zip(sum, before, now,
+      [](auto& total, auto old, auto fresh) { increase(total, growth(old, fresh)); });
 }
 
 template <typename T>
@@ -60,18 +67,24 @@ std::string HostMetrics::render(std::vector<stats::Snapshot> snapshots,
 
 void HostMetrics::count_users(const std::map<std::string, stats::UserTotals>& totals) {
   for (const auto& [directory, now] : totals) {
-    const stats::UserTotals& before = seen_of_users_[directory];
+    SeenOfUser& seen = seen_of_users_[directory];
+    const stats::UserTotals& before = seen.totals;
     add_growth(host_.totals, before.totals, now.totals);
     for (std::size_t i = 0; i < now.stalls.size(); ++i) {
-      host_.stalls[i] += growth(before.stalls[i], now.stalls[i]);
+      increase(host_.stalls[i], growth(before.stalls[i], now.stalls[i]));
     }
-    host_.stall_sum_us += growth(before.stall_sum_us, now.stall_sum_us);
+    increase(host_.stall_sum_us, growth(before.stall_sum_us, now.stall_sum_us));
     auto bytes_before = before.bytes_by_path();
     for (const auto& [path, bytes] : now.bytes_by_path()) {
-      bytes_by_path_[path_names_.admit(path)] += growth(bytes_before[path], bytes);
+      increase(bytes_by_path_[path_names_.admit(seen.path_names.admit(path))],
+               growth(bytes_before[path], bytes));
     }
+    seen.totals = now;
   }
-  seen_of_users_ = totals;
+  // A directory that one scrape has missed must not count twice when it is back.
+  if (seen_of_users_.size() > kUsersRemembered) {
+    std::erase_if(seen_of_users_, [&](const auto& entry) { return !totals.contains(entry.first); });
+  }
 }
 
 void HostMetrics::count_programs(std::span<const stats::Snapshot> snapshots) {
@@ -90,7 +103,7 @@ void HostMetrics::add_counters(stat::MetricsPage& page) {
   constexpr std::string_view kHelp = "For how long each switch held a connection's traffic up.";
   std::uint64_t count = 0;
   for (std::size_t i = 0; i < host_.stalls.size(); ++i) {
-    count += host_.stalls[i];
+    increase(count, host_.stalls[i]);
     const std::string bound = i < stats::kStallBoundsUs.size()
                                   ? fmt::format("{}", stats::kStallBoundsUs[i] / 1e6)
                                   : "+Inf";

@@ -32,7 +32,7 @@ class HostMetrics {
   };
   static constexpr std::size_t kProgramsMax = 64;
   static constexpr std::size_t kPeersMax = 256;
-  static constexpr std::size_t kPathNamesMax = 64;
+  static constexpr std::size_t kPathNamesMax = 256;
 
   explicit HostMetrics(Labels labels) : labels_(labels) {}
 
@@ -42,6 +42,10 @@ class HostMetrics {
 
  private:
   using ProcessId = std::pair<uid_t, pid_t>;
+  struct SeenOfUser {
+    stats::UserTotals totals{};
+    LabelValues path_names{std::tuple_size_v<decltype(totals.paths)>};
+  };
 
   void count_users(const std::map<std::string, stats::UserTotals>& totals);
   void count_programs(std::span<const stats::Snapshot> snapshots);
@@ -55,7 +59,7 @@ class HostMetrics {
   LabelValues path_names_{kPathNamesMax};
 
   // What each source held at the last scrape.
-  std::map<std::string, stats::UserTotals> seen_of_users_;
+  std::map<std::string, SeenOfUser> seen_of_users_;
   std::map<ProcessId, stats::Totals> seen_of_processes_;
 
   stats::UserTotals host_{};

@@ -35,6 +35,14 @@ TEST(HostMetrics, NoCounterFallsWhenAUsersTotalsGo) {
               HasSubstr("dts_operations_total 20\n"));
 }
 
+TEST(HostMetrics, NeitherAMissedScrapeNorAnAbsurdCountChangesASum) {
+  HostMetrics metrics({});
+  metrics.render({}, {{"a", with_operations(10)}});
+  metrics.render({}, {{"b", with_operations(UINT64_MAX - 3)}});
+  EXPECT_THAT(metrics.render({}, {{"a", with_operations(10)}}),
+              HasSubstr("dts_operations_total 10\n"));
+}
+
 TEST(HostMetrics, AProgramKeepsItsCountsAfterItsProcessesExit) {
   HostMetrics metrics({.process = true});
   metrics.render({process(1, "db", 3), process(2, "db", 4)}, {{"a", with_operations(7)}});

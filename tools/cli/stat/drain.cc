@@ -9,6 +9,7 @@
 #include "dts/admin/stats/directory.h"
 #include "dts/admin/stats/drains.h"
 #include "dts/config/paths.h"
+#include "dts/config/stripe.h"
 #include "tools/cli/command.h"
 #include "tools/cli/process.h"
 #include "tools/cli/stat/view.h"
@@ -25,6 +26,7 @@ constexpr std::size_t kHoldoutsShownMax = 50;
 
 struct DrainProgress {
   std::uint64_t off = 0;
+  std::uint64_t without = 0;  // They have no such path, but may use its NIC under another name.
   std::vector<std::string> holdouts;  // A line for each.
   bool may_improve = false;
 };
@@ -44,15 +46,16 @@ void check_is_known(const std::string& path, const Arguments& arguments) {
       for (const PathInfo& each : connection.info.paths) names.insert(each.name);
     }
   }
-  if (names.empty()) return;
   if (const Result<Config> config = arguments.config()) {
-    for (const PathConfig& each : config->paths) names.insert(each.name);
+    for (const PathConfig& each : config::effective_paths(*config)) names.insert(each.name);
+    for (const PathConfig& each : config::further_roce_paths(*config)) names.insert(each.name);
+    if (const auto standby = config::found_standby(*config)) names.insert(standby->name);
   }
   if (names.contains(path)) return;
   const std::vector<std::string_view> known(names.begin(), names.end());
   throw Exception({Errc::kInvalidArgument,
-                   plain(fmt::format("no connection has a path named {}; {}", config::quote(path),
-                                     config::suggest(path, known)))});
+                   plain(fmt::format("neither a connection nor the config has a path named {}; {}",
+                                     config::quote(path), config::suggest(path, known)))});
 }
 
 bool has_other_path(const ConnectionInfo& info, const PathInfo& drained) {
@@ -95,8 +98,10 @@ DrainProgress read_drain_progress(const std::string& name) {
     }
     for (const stats::Connection& connection : snapshot.connections) {
       const PathInfo* path = stat::find_path(connection, name);
-      if (path == nullptr || !stat::is_open(connection)) continue;
-      if (const std::string why = holdout(connection, *path); why.empty()) {
+      if (!stat::is_open(connection)) continue;
+      if (path == nullptr) {
+        ++progress.without;
+      } else if (const std::string why = holdout(connection, *path); why.empty()) {
         ++progress.off;
       } else {
         progress.holdouts.push_back(
@@ -127,9 +132,13 @@ int drain(const Arguments& arguments) {
     progress = read_drain_progress(path);
     waits = waited < kNoticeTime || (progress.may_improve && waited < wait);
   }
-  const std::string count =
+  std::string count =
       fmt::format("Off {}: {} of {}.\n", path, progress.off,
                   counted(progress.off + progress.holdouts.size(), "connection", "connections"));
+  if (progress.without != 0) {
+    count += fmt::format("Left alone, with no path of that name: {}.\n",
+                         counted(progress.without, "connection", "connections"));
+  }
   if (progress.holdouts.empty()) return print_report("drain", count, status);
   print_report("drain", count, kExitFailure);
   print_diagnostic(fmt::format(

@@ -88,6 +88,14 @@ test_a_users_drain_leaves_other_users_alone() {
   stat_says '[.[].paths[0].drained] == [true, true, false, false]' || fail 'it reached too far'
 }
 
+test_roots_drill_takes_another_users_process_only_by_pid() {
+  as_other true || exit 77
+  serve 1001 && load 1001
+  printf '%s\n' 'target: {process: program}' 'steps: [{inject: {fault: error, path: fast, for: 10ms}}]' >s.yaml
+  refused "is another user's" s.yaml --dry-run
+  drill 0 s.yaml --dry-run --pid "$server"
+}
+
 test_root_sees_a_service_with_a_directory_in_run() {
   as_other true || exit 77
   mkdir -m 755 /run/dts
@@ -127,6 +135,8 @@ signal.pause()' "$theirs/$server" &>pose.log &
   ! grep -q $'\e' out || fail 'it printed an escape sequence'
   "$DTS" stat --json >out
   report '[.processes[].uid] | sort == [0, 1001, 1001, 65534]'
+  "$DTS" stat --prometheus >out
+  [[ -z $(grep -v '^#' out | cut -d} -f1 | sort | uniq -d) ]] || fail 'a series is there twice'
   "$DTS" switch "$server" spare >out 2>err || fail 'the real process is out of reach'
   has out 'On spare: 1 of 1'
   find $theirs /run -ls | cmp - before || fail 'root has changed something'
@@ -147,20 +157,23 @@ test_a_drain_at_the_accepting_end_holds_for_its_peers() {
   loads_end_verified
 }
 
-test_a_failover_takes_a_drained_path_last() {
+# fails_over_to_a_drained_path_last FAULT
+fails_over_to_a_drained_path_last() {
   serve 0 && load 0
   drains spare || fail 'the drain failed'
   await stat_says 'all(.paths | all(.state != "down"))'
-  scenario '{inject: {fault: error, path: fast, for: 1h}}'
+  scenario "{inject: {fault: $1, path: fast, for: 1h}}"
   start_drill s.yaml --pid "${loads[0]}"
   await all_on 2 third
   stat_says 'all(.switches == 1)' || fail 'it went by way of the drained path'
   ! drains third --wait 100ms || fail 'it claims that the last path is free'
-  has err 'fast is down'
+  has err 'third is still in use'
   "$DTS" undrain spare >out
   await all_on 2 spare
   loads_end_verified
 }
+test_an_error_leads_to_a_drained_path_last() { fails_over_to_a_drained_path_last error; }
+test_so_does_silence() { fails_over_to_a_drained_path_last blackhole; }
 
 test_a_drained_path_leaves_the_stripe() {
   echo 'stripe: [fast, spare, third]' >>$DTS_CONFIG
@@ -185,11 +198,15 @@ test_a_connection_with_no_other_path_is_named_and_goes_on() {
 }
 
 test_a_wrong_name_drains_nothing() {
+  ! drains fsat || fail 'it took a mistyped name on an idle host'
   serve 0 && load 0
   ! drains fsat || fail 'it took a mistyped name'
   has err 'did you mean "fast"'
   ! drains ../x || fail 'it took a file name'
   absent /run/dts
+  mkdir -m 700 /run/dts
+  ! drains fast || fail 'it made a drain that other users cannot see'
+  has err 'mode 755'
 }
 
 run_cases "$@"

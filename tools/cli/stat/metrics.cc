@@ -155,10 +155,13 @@ void add_gauges(MetricsPage& page, const stats::Snapshot& snapshot) {
 std::string as_metrics(std::span<const stats::Snapshot> snapshots) {
   MetricsPage page;
   page.add("dts_processes", "Processes that use dts.", snapshots.size());
+  std::map<std::string, std::size_t> copies;  // Two containers can have the same pids.
   for (const stats::Snapshot& snapshot : snapshots) {
     const bool readable = snapshot.problem.code == Errc::kOk;
-    page.about(label("pid", std::to_string(snapshot.process.pid)) + ',' +
-               label("process", snapshot.process.name));
+    const std::string labels = label("pid", std::to_string(snapshot.process.pid)) + ',' +
+                               label("process", snapshot.process.name);
+    const std::size_t copy = ++copies[labels];
+    page.about(copy == 1 ? labels : labels + ',' + label("copy", std::to_string(copy)));
     page.add("dts_process_readable", "Whether this dts can read the process's counters.",
              readable ? 1 : 0);
     if (!readable) continue;

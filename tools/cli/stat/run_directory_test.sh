@@ -80,6 +80,12 @@ test_processes_that_raced_are_all_within_reach() {
   [[ -z $(find "$usual".* -mindepth 1 ! -name 'totals-*') ]] || fail 'the files of dead processes were left'
 }
 
+test_a_reader_needs_no_right_to_write() {
+  serve
+  unshare --mount sh -c 'mount -o remount,bind,ro /dev/shm && "$@"' - "$DTS" stat --json >out
+  report "[.processes[].pid] == [$server]"
+}
+
 test_a_chosen_directory_stands_alone() {
   serve
   DTS_RUN_DIR=/dev/shm/chosen "$DTS" stat --json >out

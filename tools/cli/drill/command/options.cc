@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "base/text.h"
+#include "tools/cli/process.h"
 
 namespace dts::drill {
 namespace {
@@ -56,7 +57,9 @@ RunOptions options_from(const cli::Arguments& arguments) {
                      .allow_commands = arguments.has("allow-commands")};
   if (arguments.has("ADDR")) options.addresses = arguments.addresses("ADDR");
   if (arguments.has("pid")) options.pid = static_cast<pid_t>(arguments.count("pid", 1, INT_MAX));
-  if (arguments.has("config") || !arguments.config_file().empty()) {
+  // The host's own config does not turn a trial into something else.
+  const bool is_named = arguments.has("config") || !cli::environment("DTS_CONFIG").empty();
+  if (is_named || (arguments.has("ADDR") && !arguments.config_file().empty())) {
     options.config = arguments.config().value();
   }
   return options;

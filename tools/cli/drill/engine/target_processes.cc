@@ -102,6 +102,8 @@ Result<TargetProcesses> TargetProcesses::of_target(const LiveTarget& target, Dur
     std::string why = "has no such connection";
     if (wanted.value_or(pid) != pid || (!target.process.empty() && target.process != name)) {
       why = "is another process";
+    } else if (!wanted && user != ::geteuid()) {  // Any user can give a process any name.
+      why = "is another user's, and so must be named by its pid";
     } else if (is_drill(pid)) {
       why = "is a drill";
     } else if (const Result<> added = targets.add(pid, name, timeout, chosen); !added) {
