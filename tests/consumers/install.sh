@@ -23,9 +23,9 @@ completes() { [[ $(offers "${@:2}") == "$1" ]] || fail "'${*:2}' completes to '$
 
 # shellcheck source=packaging/completion.sh
 source "$prefix/share/bash-completion/completions/dts"
-completes 'drill doctor' d
-completes 'drill doctor' --config a.yaml d
-completes 'drill doctor' help d
+completes 'drill doctor drain' d
+completes 'drill doctor drain' --config a.yaml d
+completes 'drill doctor drain' help d
 completes --version --v
 completes '--html --hosts --help' drill a.yaml --h
 completes '' --config d

@@ -66,7 +66,12 @@ bool params_extend(ByteView live_bytes, ByteView recorded_bytes) {
   bool same = live.block() == recorded.block();
   live.take<std::uint16_t>();
   recorded.take<std::uint16_t>();
-  while (!recorded.empty()) same &= fuzz::starts_with(live.block(), recorded.block());
+  while (!recorded.empty()) {
+    // A recorded peer ignores the flag that offers encryption. It follows the name and transport.
+    Bytes path = live.block();
+    path.at(sizeof(std::uint16_t) + std::to_integer<std::size_t>(path.at(0)) + 1) &= ~std::byte{8};
+    same &= fuzz::starts_with(path, recorded.block());
+  }
   return same;
 }
 

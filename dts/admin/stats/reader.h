@@ -2,7 +2,7 @@
 // a process is stuck.
 #pragma once
 
-#include <sys/types.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <map>
@@ -23,7 +23,7 @@ struct Process {
   pid_t pid = 0;
   std::string name;   // Of its program, with no directory.
   pid_t program = 0;  // If this is a helper of the socket shim, the process it was started for.
-  uid_t user = 0;
+  uid_t user = geteuid();
 };
 
 // The live processes, in order of pid. This also removes the files of dead ones.

@@ -50,6 +50,7 @@ class StatsFileTest : public testing::Test {
   void TearDown() override {
     unlink(path_of(getpid()).c_str());
     EXPECT_TRUE(find_processes().value().empty());
+    unlink((directory_ + '/' + UserTotals::kFileName).c_str());
     EXPECT_EQ(rmdir(directory_.c_str()), 0) << "files were left in " << directory_;
   }
 

@@ -132,8 +132,9 @@ def report(samples: Samples) -> Report:
                for path, label in BYSTANDERS.items()]),
         f"**Slow firmware.** The client's RoCE port goes down under {CONNECTIONS:,} busy "
         "connections. The figure is the time from then until traffic flows again on the last of "
-        "them. Both ends have the delay. Each has one emulated processor, which is busy throughout: "
-        "the kernel destroys the queue pairs while the connections that have moved run at full speed."])
+        "them. Both ends have the delay. Each has one emulated processor, which is busy "
+        "throughout: the kernel destroys the queue pairs while the connections that have moved run "
+        "at full speed."])
 
 
 SUITE = Suite("Slow and hung firmware",

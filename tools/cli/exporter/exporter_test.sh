@@ -10,7 +10,7 @@ skip_reason='Prometheus is not installed'
 http() { /usr/bin/python3 -S "$root/tools/cli/exporter/http_client.py" "$@"; }
 scrape() { http get http://127.0.0.1:9471/metrics >out; }
 value_of() { awk -v name="$1" '$1 == name { print $2 }' out; }
-knows() { http query $prometheus "$1" 2>query.err; }
+knows() { http query "$prometheus" "$1" 2>query.err; }
 
 export_metrics() {
   "$DTS" exporter "$@" &>exporter.log &
@@ -50,7 +50,7 @@ test_prometheus_scrapes_through_a_cut_and_the_alert_fires() {
   await knows 'ALERTS{alertname="DtsUnprotected", alertstate="firing"}'
   await knows 'rate(dts_path_bytes_total{path="spare"}[1m]) > 0'
   knows 'dts_stall_seconds_count >= 1 and dts_stall_seconds_sum >= 0.2' || fail 'no stall'
-  http dashboard $prometheus "$root/configs/grafana/dts.json" 2>err || fail 'a query has no data'
+  http dashboard "$prometheus" "$root/configs/grafana/dts.json" 2>err || fail 'a query has no data'
 }
 
 has_counted() { scrape && [[ $(value_of dts_connections_opened_total) == "$1" ]]; }

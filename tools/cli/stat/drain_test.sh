@@ -17,8 +17,8 @@ set_up() {
   printf '%s\n' paths: '- {name: fast, transport: tcp, address: 127.0.0.2}' \
     '- {name: spare, transport: tcp, address: 127.0.0.3}' \
     '- {name: third, transport: datagram, address: 127.0.0.4}' 'hold_down: 20ms' \
-    'detect_floor: 1s' 'first_path_wait: 30s' 'drills: allow' >$DTS_CONFIG
-  chmod 644 $DTS_CONFIG
+    'detect_floor: 1s' 'first_path_wait: 30s' 'drills: allow' >"$DTS_CONFIG"
+  chmod 644 "$DTS_CONFIG"
   loads=()
 }
 
@@ -110,12 +110,12 @@ test_root_is_not_misled_by_a_users_files() {
   local own=$server theirs=/dev/shm/dts-65534
   serve 1001 && load 1001
   echo precious >/run/precious
-  as_other mkdir -m 700 $theirs
+  as_other mkdir -m 700 "$theirs"
   as_other ln -s /run /dev/shm/dts-65534.link
-  as_other ln -s /run/precious $theirs/1.board
-  as_other ln -s "/dev/shm/dts-0/$own.board" $theirs/2.board
+  as_other ln -s /run/precious "$theirs"/1.board
+  as_other ln -s "/dev/shm/dts-0/$own.board" "$theirs"/2.board
   as_other ln -s "/dev/shm/dts-0/$own.0.sock" "$theirs/$server.0.sock"
-  as_other mkfifo $theirs/{3.board,totals-1}
+  as_other mkfifo "$theirs"/{3.board,totals-1}
   # It poses as the other user's server, with a huge file and a socket that never answers.
   setpriv --reuid=65534 --regid=65534 --clear-groups /usr/bin/python3 -c 'import fcntl, signal, socket, struct, sys
 board = open(sys.argv[1] + ".board", "wb", buffering=0)
@@ -128,7 +128,7 @@ squat.listen()
 print("posing", flush=True)
 signal.pause()' "$theirs/$server" &>pose.log &
   await grep -q posing pose.log
-  find $theirs /run -ls >before
+  find "$theirs" /run -ls >before
 
   "$DTS" stat >out
   has out evil
@@ -136,10 +136,10 @@ signal.pause()' "$theirs/$server" &>pose.log &
   "$DTS" stat --json >out
   report '[.processes[].uid] | sort == [0, 1001, 1001, 65534]'
   "$DTS" stat --prometheus >out
-  [[ -z $(grep -v '^#' out | cut -d} -f1 | sort | uniq -d) ]] || fail 'a series is there twice'
+  [[ -z $(grep -v '^#' out | cut -d'}' -f1 | sort | uniq -d) ]] || fail 'a series is there twice'
   "$DTS" switch "$server" spare >out 2>err || fail 'the real process is out of reach'
   has out 'On spare: 1 of 1'
-  find $theirs /run -ls | cmp - before || fail 'root has changed something'
+  find "$theirs" /run -ls | cmp - before || fail 'root has changed something'
 }
 
 # Only the accepting end's host is drained here.
@@ -176,7 +176,7 @@ test_an_error_leads_to_a_drained_path_last() { fails_over_to_a_drained_path_last
 test_so_does_silence() { fails_over_to_a_drained_path_last blackhole; }
 
 test_a_drained_path_leaves_the_stripe() {
-  echo 'stripe: [fast, spare, third]' >>$DTS_CONFIG
+  echo 'stripe: [fast, spare, third]' >>"$DTS_CONFIG"
   serve 0 && load 0
   await stat_says 'all([.paths[].striping] == [true, true, true])'
   drains spare || fail 'the drain failed'

@@ -149,7 +149,7 @@ test_files_go_with_their_process() {
   wait "$server" || true
   compgen -G "$DTS_RUN_DIR/$server.*" >/dev/null || fail 'the server had no files'
   expect 0 'No dts process' stat
-  [[ -z $(ls "$DTS_RUN_DIR") ]] || fail 'stat left files'
+  [[ $(ls "$DTS_RUN_DIR") == totals-1 ]] || fail 'stat left files'
 }
 
 test_totals_outlive_connections() {

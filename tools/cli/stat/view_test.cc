@@ -38,8 +38,8 @@ TEST(View, TheTableTellsOfAFailover) {
   EXPECT_EQ(
       as_table(failed_over(), false),
       R"(store (pid 41): 1 connection, 1 unprotected, 1 on a fallback; in all 1 opened, 0 failed, 1 switch
-  PEER            PATH         STATE    PROTECTED  STANDBY    RTT     RATE       SWITCHES  POLLED
-  192.0.2.1:7471  spare (tcp)  healthy  NO         fast down  85.0us  3.0 MiB/s  1         20ms ago
+  PEER            PATH         STATE    PROTECTED  STANDBY    ENCRYPTED  RTT     RATE       SWITCHES  POLLED
+  192.0.2.1:7471  spare (tcp)  healthy  NO         fast down  none       85.0us  3.0 MiB/s  1         20ms ago
       drill: blackhole on fast
       fast is down: silence
       1m30s ago, fast -> spare: dead path: silence
