@@ -196,6 +196,17 @@ TEST_P(LinkSuite, FramesFlushedBeforeAGentleFenceArrive) {
   EXPECT_EQ(rig.b.frames, sent);
 }
 
+TEST_P(LinkSuite, ALinkWhoseGentleFenceWasGivenUpCanBeDestroyed) {
+  Rig rig(GetParam().make());
+  const Frames sent = make_frames(4, 500);
+  rig.send(sent);
+  rig.a.fence(FenceWhen::kAfterFlush);
+  rig.a.link->give_up_fence();
+  rig.a.destroy();
+  rig.fence_and_wait(End::kB);
+  EXPECT_TRUE(is_prefix(rig.b.frames, sent));
+}
+
 TEST_P(LinkSuite, BothEndsMayFenceGentlyAtOnce) {
   Rig rig(GetParam().make());
   const Frames sent = make_frames(4, 500);

@@ -34,6 +34,7 @@ IwarpLink::~IwarpLink() {
     // was posted, so no completion can reach the next holder of the slot.
     release(true);
   }
+  if (teardown_.stage() == QpTeardown::Stage::kGone) return;  // It has no queue pair to post to.
   sends().close();
   before_stop();
 }
@@ -72,6 +73,7 @@ std::string IwarpLink::on_started(ibv_mtu /*mtu*/) {
 }
 
 Result<> IwarpLink::confirm() {
+  if (!teardown_.is_up()) return {};  // The link reports its failure once it has a handler.
   owes_goodbye_ = true;
   sends().send_nothing();
   const int status = sends().flush();
