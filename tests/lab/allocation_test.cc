@@ -34,7 +34,8 @@ class Ends : public Rig {
     for (const auto& [from, to] : {std::pair{&near_, &far_}, std::pair{&far_, &near_}}) {
       Bytes& got = keep(Bytes(4));
       if (!succeeds(*from, Operation::send("ping")) || !succeeds(*to, Operation::receive(got))) {
-        return "the established connection has ended";
+        return "the established connection has ended: " + near_.info().error.message + "; " +
+               far_.info().error.message;
       }
       EXPECT_EQ(text_of(got), "ping");
     }

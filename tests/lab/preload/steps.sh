@@ -76,17 +76,11 @@ stop_clients() {
   done
 }
 
-# Each user has stats files of their own.
-stats_of_all_users() {
-  [[ ! -d /dev/shm/dts-0 ]] || "$dts" stat --json
-  [[ ! -d /dev/shm/dts-$nobody ]] || as_user "$dts" stat --json
-}
-
 # carried_are_on PATH COUNT: both guests have that many sockets on dts, all on that path. Sets
 # `carried` to their pids, ids and descriptors, and `switches` to their switch counts.
 carried_are_on() {
   local summary
-  { stats_of_all_users && on_b stats_of_all_users; } >"$work/stats.json" &&
+  { "$dts" stat --json && on_b "$dts" stat --json; } >"$work/stats.json" &&
     summary=$(jq -ers --arg path "$1" --argjson count "$2" '
       [.[].connections[] | select(.descriptor != null)] | sort_by(.pid, .id, .descriptor)
       | select(length == 2 * $count and all(.path == $path))
