@@ -7,6 +7,7 @@
 #include <iterator>
 
 #include "base/units.h"
+#include "dts/config/encrypt.h"
 #include "dts/config/paths.h"
 #include "dts/config/preload.h"
 #include "dts/config/settings.h"
@@ -252,6 +253,26 @@ TEST(Config, ShippedFilesLoad) {
   EXPECT_EQ(two.paths[1].interface, "eth1");
   EXPECT_TRUE(check_fit_for_shim(Config::load("configs/preload.yaml").value()));
   EXPECT_EQ(Config::load("configs/low-latency.yaml")->detect_floor, 300us);
+}
+
+TEST(Config, EncryptNeedsAKeyAndAPathThatCanBeEncrypted) {
+  const auto parse = [](const std::string& text) { return Config::parse(text, "f"); };
+  const Config config = parse(R"(key_file: /k
+encrypt: Required
+paths: [{name: a, transport: roce, encrypt: false}, {name: b, transport: iwarp},
+        {name: c, transport: tcp}, {name: d, transport: datagram, encrypt: True}])")
+                            .value();
+  std::vector<Encryption> each;
+  for (const PathConfig& path : config.paths) each.push_back(encryption_of(config, path));
+  using enum Encryption;
+  EXPECT_EQ(each, (std::vector{kFalse, kFalse, kRequired, kTrue}));
+  EXPECT_EQ(outcome(Config::parse(show(config))), show(config));
+
+  EXPECT_TRUE(parse("encrypt: false"));
+  EXPECT_TRUE(
+      outcome(parse("encrypt: true")).starts_with("f:1: encrypt: encryption needs a key_file"));
+  EXPECT_EQ(outcome(parse("key_file: /k\npaths: [{name: a, transport: roce, encrypt: required}]")),
+            "f:2: paths[0].encrypt: dts can encrypt only a tcp or datagram path");
 }
 
 TEST(Config, PreloadIsReadAndChecked) {

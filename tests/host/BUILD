@@ -103,6 +103,23 @@ cc_test(
     deps = [":operations"],
 )
 
+[cc_test(
+    name = "%s_encrypted_over_%s_test" % (cases, transport),
+    size = "medium",
+    data = ["test.key"],
+    env = {
+        "DTS_TEST_KEY_FILE": "tests/host/test.key",
+        "DTS_TEST_PATH": "transport: " + transport,
+    },
+    tags = tags,
+    deps = [":" + cases],
+) for cases, transport, tags in [
+    ("operations", "tcp", []),
+    ("operations", "datagram", []),
+    ("engine", "tcp", ["full"]),
+    ("allocation", "tcp", ["full"]),
+]]
+
 unity_cases(
     name = "engine",
     srcs = [
@@ -159,15 +176,22 @@ cc_library(
     alwayslink = True,
 )
 
-cc_test(
-    name = "allocation_test",
-    size = "medium",
+cc_library(
+    name = "allocation",
+    testonly = True,
     srcs = ["allocation_test.cc"],
     deps = [
         ":allocation_failure",
         ":rig",
         "//third_party:spdlog",
     ],
+    alwayslink = True,
+)
+
+cc_test(
+    name = "allocation_test",
+    size = "medium",
+    deps = [":allocation"],
 )
 
 cc_test(

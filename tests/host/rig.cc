@@ -18,7 +18,11 @@ Bytes pattern(std::size_t size, unsigned seed) {
 }
 
 Address address_of(std::string_view text) { return Address::parse(text).value(); }
-Config config_of(std::string_view yaml) { return Config::parse(yaml).value(); }
+Config config_of(std::string_view yaml) {
+  Config config = Config::parse(yaml).value();
+  if (const char* file = std::getenv("DTS_TEST_KEY_FILE")) config.key_file = file;
+  return config;
+}
 
 End::End(const Config& config)
     : context(Context::create(config).value()), worker(Worker::create(context).value()) {}

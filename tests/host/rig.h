@@ -21,6 +21,7 @@ using Kind = Event::Kind;
 
 Bytes pattern(std::size_t size, unsigned seed);
 Address address_of(std::string_view text);
+// With DTS_TEST_KEY_FILE set, it has that key, and so encrypts.
 Config config_of(std::string_view yaml);
 
 // One end: a worker, its newest connection, and the events that no test has taken yet.

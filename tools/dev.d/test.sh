@@ -26,11 +26,13 @@ tally() {
 
 # run_bazel_tests STAGE BAZEL_ARGUMENT...
 run_bazel_tests() {
-  local events=$scratch/$1.json status=0
+  local events=$scratch/$1.json status=0 hidden=()
+  [[ ! -d /etc/dts ]] || hidden=(--sandbox_tmpfs_path=/etc/dts) # No test may read this host's config.
   say "$1 tests"
   : >"$events"
   bazel test --keep_going --build_tests_only --build_event_json_file="$events" \
-    --test_env=PATH="/usr/sbin:/usr/bin:/sbin:/bin:$test_programs" "${@:2}" || status=$?
+    --test_env=PATH="/usr/sbin:/usr/bin:/sbin:/bin:$test_programs" "${hidden[@]}" "${@:2}" ||
+    status=$?
   python3 -B tools/dev.d/verdicts.py "$events" >"$scratch/verdicts" || status=$?
   tally "$1" "$status" <"$scratch/verdicts"
 }

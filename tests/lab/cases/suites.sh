@@ -25,6 +25,7 @@ slow_roce_conformance_with_no_srq() {
 operations_over() { DTS_TEST_PATH=$1 gtest tests/host/operations_test; }
 test_operations_over_roce() { operations_over "transport: roce, interface: eth0"; }
 slow_operations_over_ud() { operations_over "transport: datagram, carrier: ud, interface: eth0"; }
+slow_operations_encrypted_over_ud() { DTS_TEST_KEY_FILE=tests/host/test.key slow_operations_over_ud; }
 slow_operations_over_iwarp() {
   renew_iwarp && operations_over "transport: iwarp, interface: eth1"
 }
