@@ -204,7 +204,7 @@ Result<Outcome> from_json(std::string_view text) {
   if (text.size() > kJsonBytesMax) {
     return Error{Errc::kProtocol, fmt::format("drill report: over {} MiB", kJsonBytesMax >> 20)};
   }
-  json::error_code error;
+  boost::system::error_code error;
   const json::value root = json::parse(text, error);  // It bounds the nesting itself.
   if (error) return Error{Errc::kProtocol, "drill report: not JSON: " + error.message()};
   try {
