@@ -17,12 +17,16 @@ namespace {
 using Op = Operation;
 constexpr std::size_t kRegionBytes = 1 << 20;
 
-const char* direct_path() { return std::getenv("DTS_TEST_PATH"); }
+const char* path_keys() { return std::getenv("DTS_TEST_PATH"); }
+
+bool has_direct_path() {
+  return path_keys() != nullptr && std::string_view(path_keys()) != "transport: tcp";
+}
 
 Config config() {
   Config made = config_of("paths: [{name: tcp, transport: tcp}]\nqueue_depth: 16");
-  if (direct_path() != nullptr) {
-    const std::string yaml = "paths: [{name: direct, " + std::string(direct_path()) + "}]";
+  if (path_keys() != nullptr) {
+    const std::string yaml = "paths: [{name: direct, " + std::string(path_keys()) + "}]";
     made.paths.insert(made.paths.begin(), config_of(yaml).paths.at(0));
     made.require = made.paths[0].transport;
     made.connect_timeout = std::chrono::seconds(30);
@@ -117,7 +121,7 @@ TEST_F(Operations, ABatchKeepsItsOrderAndANoticeFollowsItsBytes) {
   EXPECT_EQ(run(server, Op::receive(text)).size, 4);
   for (std::uint64_t id = 1; id <= 4; ++id) EXPECT_EQ(next(client, Kind::kDone).id, id);
   EXPECT_EQ(back, source);
-  EXPECT_EQ(client.info().direct_bytes, direct_path() != nullptr ? 2 * kRegionBytes : 0);
+  EXPECT_EQ(client.info().direct_bytes, has_direct_path() ? 2 * kRegionBytes : 0);
 }
 
 TEST_F(Operations, ScatterGatherListsActAsOneRange) {
