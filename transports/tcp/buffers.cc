@@ -7,12 +7,12 @@
 namespace dts::transport::tcp {
 
 void Output::grow(std::size_t extra) {
-  constexpr std::size_t kBlockBytesMin = 256;
   const ByteView held = bytes();
-  const std::size_t needed = std::max(held.size() + extra, kBlockBytesMin);
+  const std::size_t needed = std::max(held.size() + extra, 2 * kFirstBlockBytes);
   const bool borrow = needed > kKeptBytesMax && needed <= spare_.size;
   Block larger = borrow ? std::exchange(spare_, {}) : Block::of_size(std::bit_ceil(needed));
   ByteWriter({larger.data.get(), larger.size}).put_bytes(held);
+  if (!first_.data) first_ = std::move(block_);
   block_ = std::move(larger);
   begin_ = 0;
   end_ = held.size();
@@ -20,7 +20,7 @@ void Output::grow(std::size_t extra) {
 
 void Output::release() {
   if (block_.size > spare_.size) std::swap(block_, spare_);
-  block_ = {};
+  block_ = std::exchange(first_, {});
 }
 
 }  // namespace dts::transport::tcp

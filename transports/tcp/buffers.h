@@ -37,7 +37,7 @@ struct BufferPool {
 // One link's bytes that have yet to be passed on. The link that owns it bounds their size.
 class Output {
  public:
-  explicit Output(Block& spare) : spare_(spare) {}
+  explicit Output(Block& spare) : spare_(spare), block_(Block::of_size(kFirstBlockBytes)) {}
 
   bool empty() const { return begin_ == end_; }
   ByteSpan bytes() const { return {block_.data.get() + begin_, end_ - begin_}; }
@@ -64,6 +64,7 @@ class Output {
   }
 
  private:
+  static constexpr std::size_t kFirstBlockBytes = 256;
   static constexpr std::size_t kKeptBytesMax = 2048;
 
   void grow(std::size_t extra);
@@ -71,6 +72,7 @@ class Output {
 
   Block& spare_;
   Block block_;
+  Block first_;  // Kept while a larger block is in use, so that a later heartbeat needs no memory.
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
 };

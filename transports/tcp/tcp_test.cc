@@ -409,6 +409,16 @@ TEST_F(TcpSpin, ADestroyedLinkIsNoLongerRead) {
   EXPECT_FALSE(transport_worker.poll());
 }
 
+TEST(TcpOutput, AnIdleOutputHasRoomForAHeartbeatWithoutAllocating) {
+  tcp::Block spare;
+  tcp::Output output(spare);
+  const ByteSpan room = output.room_for(0);
+  EXPECT_GE(room.size(), 256U);
+  for (const std::size_t size : {1000, 100'000}) output.extend(size);
+  output.consume(101'000);
+  EXPECT_EQ(output.room_for(0).data(), room.data());
+}
+
 TEST(TcpOutput, ALargeBlockGoesBackToThePoolWhenDrained) {
   tcp::Block spare;
   tcp::Output output(spare);
