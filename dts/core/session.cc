@@ -166,7 +166,9 @@ void Session::send_control() {
   // a standby and the same pong on the active link, which the peer would then take for dead.
   if (active() != nullptr) links_.active()->send_pending(now_);
   links_.for_each([this](SessionLink& link) {
-    if (&link != active()) link.send_pending(now_);
+    if (&link == active()) return;
+    // A standby carries no data, so it can fail alone and be dialled again.
+    if (!if_memory_allows([&] { link.send_pending(now_); })) link.on_failed(out_of_memory());
   });
 }
 

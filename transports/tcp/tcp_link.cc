@@ -157,7 +157,13 @@ int TcpLink::write(ByteView tail) {
   const std::size_t from_head = std::min(written, head.size());
   output_.consume(from_head);
   tail = tail.subspan(written - from_head);
-  if (!tail.empty()) ByteWriter(output_.extend(tail.size())).put_bytes(tail);
+  if (tail.empty()) return 0;
+  try {
+    ByteWriter(output_.extend(tail.size())).put_bytes(tail);
+  } catch (const std::bad_alloc&) {
+    shutdown(socket_.get(), SHUT_WR);  // Nothing may follow a frame that is cut short.
+    throw;
+  }
   return 0;
 }
 
