@@ -31,7 +31,7 @@ reset_guest() {
   local link
   stop_server KILL
   for link in eth0 eth1; do
-    heal "$link"
+    tc filter del dev "$link" ingress
     clear_netem "$link"
     ip link set "$link" up
   done

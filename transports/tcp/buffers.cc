@@ -8,6 +8,7 @@ namespace dts::transport::tcp {
 
 void Output::grow(std::size_t extra) {
   const ByteView held = bytes();
+  // Never smaller than the first block, which always has room for a heartbeat.
   const std::size_t needed = std::max(held.size() + extra, 2 * kFirstBlockBytes);
   const bool borrow = needed > kKeptBytesMax && needed <= spare_.size;
   Block larger = borrow ? std::exchange(spare_, {}) : Block::of_size(std::bit_ceil(needed));

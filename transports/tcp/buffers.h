@@ -6,6 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/reactor.h"
+#include "transports/frame_stream.h"
 #include "transports/tcp/busy_poll.h"
 #include "transports/tcp/reset_queue.h"
 
@@ -53,6 +54,14 @@ class Output {
     const ByteSpan added = room_for(size).first(size);
     end_ += size;
     return added;
+  }
+  // Adds a frame. Without `with_payload`, the caller must pass the payload on right behind it.
+  void put_frame(ByteView header, ByteView payload, bool with_payload) {
+    const ByteView copied = with_payload ? payload : ByteView();
+    ByteWriter writer(extend(kFramePrefixBytes + header.size() + copied.size()));
+    put_frame_prefix(writer, header.size(), payload.size());
+    writer.put_bytes(header);
+    writer.put_bytes(copied);
   }
   void consume(std::size_t size) {
     begin_ += size;

@@ -1,6 +1,7 @@
 #include "transports/tcp/encrypted_link.h"
 
 #include <algorithm>
+#include <cassert>
 #include <utility>
 
 #include "base/out_of_memory.h"
@@ -50,11 +51,7 @@ class EncryptedLink final : public Link, private LinkHandler {
   bool send(ByteView header, ByteView payload) override {
     if (has_failed_ || !inner_->takes_frame()) return false;
     const bool is_copied = payload.size() < kUncopiedBytesMin;
-    const ByteView copied = is_copied ? payload : ByteView();
-    ByteWriter writer(output_.extend(kFramePrefixBytes + header.size() + copied.size()));
-    put_frame_prefix(writer, header.size(), payload.size());
-    writer.put_bytes(header);
-    writer.put_bytes(copied);
+    output_.put_frame(header, payload, is_copied);
     if (!is_copied) {
       send_record(payload);
     } else if (output_.bytes().size() >= kSharedRecordBytes) {
@@ -163,6 +160,7 @@ class EncryptedLink final : public Link, private LinkHandler {
 }  // namespace
 
 void encrypt_link(BufferPool& pool, std::unique_ptr<Link>& link, const LinkSecrets& secrets) {
+  assert(dynamic_cast<StreamLink*>(link.get()) != nullptr);
   link = std::make_unique<EncryptedLink>(pool, link, secrets);
 }
 

@@ -9,7 +9,7 @@
 
 namespace dts::transport::tcp {
 
-// As TransportWorker::encrypt().
+// As TransportWorker::encrypt(), for a link from make_link().
 void encrypt_link(BufferPool& pool, std::unique_ptr<Link>& link, const LinkSecrets& secrets);
 
 }  // namespace dts::transport::tcp

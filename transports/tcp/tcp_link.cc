@@ -129,11 +129,7 @@ bool TcpLink::send(ByteView header, ByteView payload) {
   assert(!header.empty() && header.size() <= kHeaderBytesMax && payload.size() <= kPayloadBytesMax);
   if (!takes_frame()) return false;
   const bool large = payload.size() >= kLargeBytes;
-  const ByteView copied = large ? ByteView() : payload;
-  ByteWriter writer(output_.extend(kFramePrefixBytes + header.size() + copied.size()));
-  put_frame_prefix(writer, header.size(), payload.size());
-  writer.put_bytes(header);
-  writer.put_bytes(copied);
+  output_.put_frame(header, payload, !large);
   if (large) {
     transmit(payload);
   } else if (output_.bytes().size() >= kBatchBytesMax) {

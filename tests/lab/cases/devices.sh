@@ -23,7 +23,6 @@ address flush dev eth0 to 198.18.0.0/15
 address replace $SELF0/24 dev eth0
 address replace $SELF0_V6/64 dev eth0 nodad
 END
-  tc qdisc del dev eth0 clsact 2>/dev/null
   wait_for 10 eval '[[ $(rdma link show) != *bond1* ]]'
   [[ -e /sys/class/infiniband/rxe0 ]] || add_device rxe0 eth0
 }
@@ -58,7 +57,6 @@ sort_packets() {
   local -A opcodes=([rc]="0 0xe0" [ud]="0x64 0xff")
   local kind="match ip protocol 17 0xff match ip dport 4791 0xffff match u8 ${opcodes[$1]} at 28"
   tc -batch - <<END
-qdisc replace dev eth0 clsact
 filter add dev eth0 ingress pref 2 protocol ip u32 $kind match ${*:2} action ok index 102
 filter add dev eth0 ingress pref 3 protocol ip u32 $kind action ok index 103
 END

@@ -53,7 +53,7 @@ slow_doctor_tells_a_hosts_faults_apart() {
 
 slow_doctor_tries_each_path() {
   local bit
-  trap 'ip route del "$PEER1" dev eth0; on_b tc qdisc del dev eth0 clsact' EXIT
+  trap 'ip route del "$PEER1" dev eth0' EXIT
   on_b start_server
   doctor 0 "$PEER1:7471"
   doctor_found 'ok peer fast: round trip.*rxe0:1, GID.*MTU 4096' 'ok peer spare: round trip' \
@@ -65,7 +65,6 @@ slow_doctor_tries_each_path() {
   sed -i "s/interface: eth1/address: $SELF1/" "$DTS_CONFIG"
   on_b start_server
   ip route add "$PEER1" dev eth0
-  on_b tc qdisc replace dev eth0 clsact
   for bit in 0x800 0x1000; do
     on_b tc filter add dev eth0 ingress protocol ip u32 match ip protocol 17 0xff \
       match u16 "$bit" "$bit" at 2 action drop

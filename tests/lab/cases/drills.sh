@@ -65,7 +65,6 @@ case $1 in
 esac
 SCRIPT
   chmod +x "$TMPDIR/bin/switch-port"
-  tc qdisc replace dev eth0 clsact
   PATH=$TMPDIR/bin:$PATH drill_passes switch-port "$PEER1:7471" --allow-commands
 }
 

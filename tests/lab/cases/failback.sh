@@ -62,10 +62,8 @@ slow_throttled_path_is_left_and_not_trusted_until_it_recovers() {
 
 # A hop drops UDP packets of 4096 bytes and more. Frames are smaller, so they all pass.
 slow_path_that_drops_only_full_packets_is_not_trusted() {
-  trap 'on_both tc qdisc del dev eth0 clsact; kill -KILL $(jobs -p) 2>/dev/null || true' EXIT
   on_both use_config "detect_floor: 100ms" "hold_down: 200ms" "hold_down_max: 200ms"
   load_over_roce --op write --size 4KiB --depth 1
-  on_both tc qdisc replace dev eth0 clsact
   on_both tc filter add dev eth0 ingress protocol ip u32 match ip protocol 17 0xff \
     match u16 0x1000 0x1000 at 2 action drop
   wait_for 60 load_is_on spare

@@ -72,9 +72,8 @@ slow_iwarp_last() {
   start_load "$PEER2:7471" --verify --op mixed
   on_both blackhole eth0
   # The third link also carries this script's commands, so only the load's packets are dropped.
-  trap 'tc qdisc del dev eth2 clsact' EXIT
+  trap 'tc filter del dev eth2 ingress' EXIT
   tc -batch - <<END
-qdisc replace dev eth2 clsact
 filter add dev eth2 ingress pref 1 protocol ip u32 match ip sport 7000 0xffff action pass
 filter add dev eth2 ingress pref 2 protocol ip u32 match ip protocol 6 0xff action drop
 END

@@ -78,7 +78,6 @@ def measure_roce(pair: Pair, rounds: int) -> Samples:
     for shell in (client, server):
         config = shell.write("dts.yaml", ROCE_PATHS + "hold_down: 100ms\nhold_down_max: 100ms\n")
         shell.script(f"export DTS_CONFIG={config}")
-    client.run("tc", "qdisc", "replace", "dev", "eth0", "clsact")
     with contextlib.ExitStack() as stack:
         tc = stack.enter_context(client.start("tc", "-batch", "-"))
         stack.enter_context(server.start(DTS, "serve", "--listen", ":7471")).expect("listening on")

@@ -8,7 +8,6 @@ clear_netem() { [[ $(tc qdisc show dev "$1" root) != @(*netem*|*tbf*) ]] || tc q
 
 # Call it before the load starts, since adding a queue drops the packets that are passing.
 add_queues() {
-  tc qdisc replace dev eth0 clsact
   netem eth0
   netem eth1
 }

@@ -40,11 +40,7 @@ meet() {
 # blackhole INTERFACE: silently drops everything that arrives there. A drop on the way out would
 # be reported to the sender's stack, which a dead link never does.
 blackhole() {
-  heal "$1" &&
-    tc -batch - <<END
-qdisc replace dev $1 clsact
-filter add dev $1 ingress pref 1 matchall action drop
-END
+  heal "$1" && tc filter add dev "$1" ingress pref 1 matchall action drop
 }
 
 # heal INTERFACE: undoes `blackhole`, if any, and leaves the script's other tc rules alone.
