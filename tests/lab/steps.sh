@@ -67,6 +67,18 @@ show_guest() {
 roce_packets() { echo $(($(rdma_counter rxe0 sent_pkts) + $(rdma_counter rxe0 rcvd_pkts))); }
 roce_packets_over() { (($(roce_packets) > $1)); }
 
+# drop_opcode OPCODE: drops and counts the RoCE packets with that opcode that arrive on eth0.
+drop_opcode() {
+  tc filter add dev eth0 ingress pref 2 protocol ip u32 match ip protocol 17 0xff \
+    match ip dport 4791 0xffff match u8 "$1" 0xff at 28 action drop index 102
+}
+
+# packets_counted INDEX: by the tc action with that index.
+packets_counted() {
+  [[ $(tc -s actions get action gact index "$1") =~ bytes\ ([0-9]+)\ pkt ]] && echo "${BASH_REMATCH[1]}"
+}
+matches_over() { (($(packets_counted 102) > $1)); }
+
 # Starts a verified load, and proves from the device's own counters that it runs over RoCE.
 load_over_roce() {
   on_b start_server

@@ -155,8 +155,6 @@ bool IwarpLink::admits(std::uint32_t key) {
   return true;
 }
 
-// Not an empty READ: when siw is busy sending, it answers one with the length and key of whatever
-// it sent last, which ends the connection (Linux 6.1.195).
 std::uint32_t IwarpLink::read_probe() {
   note_read();
   sends().cover_directs();

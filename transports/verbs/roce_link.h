@@ -30,7 +30,7 @@ class RoceLink final : public RcLink {
 
  private:
   std::string on_started(ibv_mtu mtu) override;
-  std::uint32_t read_probe() override { return sends().read_nothing(peer_probe_.key); }
+  std::uint32_t read_probe() override { return sends().read_byte(peer_probe_); }
   void after_destroy() override;
 
   template <ibv_wr_opcode Opcode>

@@ -179,11 +179,6 @@ ibv_send_wr& SendQueue::append_read(ibv_sge piece, RemoteKey remote) {
   return work;
 }
 
-std::uint32_t SendQueue::read_nothing(std::uint32_t remote_key) {
-  append_read(buffers_.scratch(0), {0, remote_key});
-  return tail_ - 1;
-}
-
 std::uint32_t SendQueue::read_byte(RemoteKey remote) {
   append_read(buffers_.scratch(1), remote);
   return tail_ - 1;
@@ -193,7 +188,7 @@ bool SendQueue::read_packet(RemoteKey remote, std::uint32_t size) {
   if (open_at_ != nullptr) close_send();
   if (!has_room(2) || !has_block_room()) return false;
   append_read(buffers_.take(size), remote);
-  append_read(buffers_.scratch(0), {0, remote.key}).send_flags |= IBV_SEND_FENCE;
+  append_read(buffers_.scratch(1), remote).send_flags |= IBV_SEND_FENCE;
   if (buffers_.is_block_full()) end_block();
   return true;
 }

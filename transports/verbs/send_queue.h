@@ -48,9 +48,10 @@ class SendQueue {
   bool is_ready() const { return open_at_ == nullptr && fits(1); }
   bool make_ready();
   bool send_header(SendKind kind);  // A SEND with no data.
-  // A READ of no bytes. Room is kept for three: a probe, and two that end a link.
-  std::uint32_t read_nothing(std::uint32_t remote_key);
-  // Used in place of read_nothing(). The byte is dropped.
+  // Reads a byte and drops it. Room is kept for three: a probe, and two that end a link.
+  //
+  // No READ is empty. On Linux 6.12 rxe never answers a repeated one, so one lost answer would stop
+  // the queue. On 6.1 a busy siw answers one wrongly, which ends the connection.
   std::uint32_t read_byte(RemoteKey remote);
   void send_nothing();  // An empty SEND, which spends no credit.
   // Reads that many bytes and drops them. No later request starts until they have come.

@@ -65,10 +65,6 @@ END
 # sort_by_size rc|ud BYTES: packets under BYTES, a power of two, match.
 sort_by_size() { sort_packets "$1" u16 0 "$(printf '%#x' $((0x10000 - $2)))" at 2; }
 
-packets_counted() {
-  [[ $(tc -s actions get action gact index "$1") =~ bytes\ ([0-9]+)\ pkt ]] && echo "${BASH_REMATCH[1]}"
-}
-matches_over() { (($(packets_counted 102) > $1)); }
 only_matches_arrive() {
   wait_for 20 matches_over $(($(packets_counted 102) + 50)) && [[ $(packets_counted 103) == 0 ]]
 }

@@ -40,18 +40,27 @@ test_blackhole_under_a_drivers_profile() {
   test_blackhole_both_ways
 }
 
-has_sent_more_than() { (($(rdma_counter rxe0 sent_pkts) > $1)); }
-
-# The burst takes a write and the first probe. The NIC would resend only after the verdict.
+# The burst takes a write and the first probe, which leaves after 5 s. The next leaves after 7.5 s.
+# The NIC would resend only after the verdict.
 slow_short_burst_of_loss_causes_no_switch() {
-  local sent
-  on_both use_config "detect_floor: 8s" "ack_timeout: 10s" "heartbeat: 1h"
+  on_both use_config "detect_floor: 10s" "ack_timeout: 10s" "heartbeat: 1h"
   load_over_roce --op write --size 64 --depth 1
   on_b blackhole eth0
-  load_runs_for_ms 1000
-  sent=$(rdma_counter rxe0 sent_pkts)
-  wait_for 20 has_sent_more_than "$sent"
+  load_runs_for_ms 5200
   on_b heal eth0
+  load_advances
+  finish '.switch_count == 0'
+}
+
+# The NIC repeats the probe, and the peer's must answer it again.
+slow_lost_answer_to_a_probe_causes_no_switch() {
+  local read_response=0x10
+  on_both use_config "detect_floor: 8s" "ack_timeout: 2s"
+  load_over_roce --op write --size 64 --depth 1
+  drop_opcode "$read_response"
+  wait_for 20 matches_over 0
+  tc filter del dev eth0 ingress
+  load_runs_for_ms 1000
   load_advances
   finish '.switch_count == 0'
 }
