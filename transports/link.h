@@ -180,6 +180,8 @@ class Link {
   // After on_fenced(): the device did not stop in good order, so it may have acknowledged puts of
   // the peer's that it never placed.
   virtual bool may_have_lost_puts() const { return false; }
+  // Finishes a fence that has begun, and may block for that. Returns false if the device refuses.
+  virtual bool finish_fence() { return true; }
   // For a fence that does not finish: destroying the link will not wait for it.
   virtual void give_up_fence() {}
 };

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "base/bytes.h"
@@ -140,6 +141,11 @@ class Transport {
   virtual void attach(Memory& /*memory*/) {}
   // Succeeds once no device can touch `memory`. After a failure it may be called again.
   virtual Result<> detach(Memory& /*memory*/) { return {}; }
+  // The same, but it waits for a device no longer than a worker may stall, and keeps trying by
+  // itself. It keeps a copy of `hold` until then. After an exception, call detach().
+  virtual void detach_async(Memory& memory, const std::shared_ptr<void>& /*hold*/) {
+    std::ignore = detach(memory);  // Only a transport with devices can fail or block.
+  }
 };
 
 }  // namespace dts::transport

@@ -34,7 +34,6 @@ unity_library(
         "//transports/datagram",
         "//transports/tcp",
         "//transports/verbs",
-        "//transports/verbs:control",
         "//transports/verbs/ud",
     ],
 )

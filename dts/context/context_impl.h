@@ -1,6 +1,7 @@
 // The state behind a Context.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -54,6 +55,7 @@ class ContextImpl {
   std::optional<PathConfig> found_standby;
   std::unique_ptr<KeyRing> keys;  // Null without a key_file.
   mutable HostSet clear_peers;    // Those that have had their warning for not encrypting.
+  mutable std::atomic_flag has_answered_an_offer;
   Duration ack_delay{};
   device::Domains domains;
   RegionTable regions;

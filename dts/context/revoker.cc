@@ -1,18 +1,21 @@
 #include "dts/context/revoker.h"
 
-#include <algorithm>
-
 #include "base/log.h"
 #include "base/out_of_memory.h"
-#include "transports/verbs/control_pool.h"
 
 namespace dts::runtime {
 namespace {
 
-bool is_known_to_a_device(const transport::Memory& memory) {
-  return memory.keys_to_come != 0 ||
-         std::ranges::any_of(memory.keys, [](const auto& keys) { return keys != 0; });
-}
+// Releases a region's slot when the last transport has finished with it.
+struct Release {
+  explicit Release(RegionTable& table) : regions(table) {}
+  ~Release() {
+    if (id != 0) regions.release(id);
+  }
+
+  RegionTable& regions;
+  std::uint64_t id = 0;
+};
 
 }  // namespace
 
@@ -25,16 +28,10 @@ void Revoker::revoke_async(std::uint64_t id, std::shared_ptr<void> owner) {
   regions_.close(id);
   RegionTable::Slot& slot = *regions_.slot(id);
   slot.owner = std::move(owner);
-  bool has_begun = false;
-  if_memory_allows([&] {
-    auto* const pool = is_known_to_a_device(slot.memory) ? started_pool() : nullptr;
-    if (pool == nullptr) return;
-    const auto done = pool->submit([this, id]() -> Result<> {
-      detach(id);
-      return {};
-    });
-    has_begun = true;
-    pool->await(done);  // So that memory is free at once unless the device is slow.
+  const bool has_begun = if_memory_allows([&] {
+    const auto release = std::make_shared<Release>(regions_);
+    for (const auto& [kind, transport] : transports_) transport->detach_async(slot.memory, release);
+    release->id = id;
   });
   if (!has_begun) detach(id);
 }
@@ -57,13 +54,6 @@ Error Revoker::detach(std::uint64_t id) {
     log::warning("{}", failure.message);
   }
   return failure;
-}
-
-transport::verbs::ControlPool* Revoker::started_pool() {
-  const std::lock_guard lock(mutex_);
-  if (pool_ != nullptr) return pool_.get();
-  if (auto pool = transport::verbs::ControlPool::start()) pool_ = std::move(*pool);
-  return pool_.get();
 }
 
 }  // namespace dts::runtime

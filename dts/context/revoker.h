@@ -4,21 +4,16 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 
 #include "dts/config.h"
 #include "dts/context/region_table.h"
 #include "transports/transport.h"
 
-namespace dts::transport::verbs {
-class ControlPool;
-}
-
 namespace dts::runtime {
 
 using Transports = std::map<TransportKind, std::unique_ptr<transport::Transport>>;
 
-// The context owns it, and any thread may call it. Its destructor waits for what it has begun.
+// The context owns it, and any thread may call it.
 class Revoker {
  public:
   Revoker(RegionTable& regions, const Transports& transports)
@@ -30,12 +25,9 @@ class Revoker {
 
  private:
   Error detach(std::uint64_t id);
-  transport::verbs::ControlPool* started_pool();
 
   RegionTable& regions_;
   const Transports& transports_;
-  std::mutex mutex_;
-  std::shared_ptr<transport::verbs::ControlPool> pool_;
 };
 
 }  // namespace dts::runtime

@@ -21,6 +21,7 @@ struct Trace {
   bool full = false;
   bool fencing = false;
   bool given_up = false;
+  bool refuses_to_stop = false;
 };
 
 class TracedLink final : public transport::Link {
@@ -35,6 +36,7 @@ class TracedLink final : public transport::Link {
   }
   void flush() override {}
   void fence(FenceWhen /*when*/) override { trace_.fencing = true; }
+  bool finish_fence() override { return !trace_.refuses_to_stop; }
   void give_up_fence() override { trace_.given_up = true; }
 
  private:
@@ -129,6 +131,16 @@ TEST_F(LinkSetTest, AFenceThatNeverFinishesIsGivenUpAtItsLimit) {
   EXPECT_GE(now - began, 1s);
   EXPECT_TRUE(traces[1].given_up);
   EXPECT_EQ(links.fence_deadline(), kNever);
+}
+
+TEST_F(LinkSetTest, AFenceThatIsCutShortIsGivenUpIfTheLinkDoesNotStop) {
+  traces[1].refuses_to_stop = true;
+  fence(0);
+  fence(1);
+  links.cut_fences_short(now, [](const SessionLink& /*link*/) { return true; });
+  EXPECT_EQ(reap(), 2);
+  EXPECT_FALSE(traces[0].given_up);
+  EXPECT_TRUE(traces[1].given_up);
 }
 
 class SwitchTest : public TwoLinks, SwitchProtocol::Owner {

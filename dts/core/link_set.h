@@ -76,11 +76,17 @@ class LinkSet {
       return true;
     });
   }
-  // Makes the next reap() destroy those links, which stops them and may block.
+  // Stops those links now, which may block, and makes the next reap() destroy them. The fence of
+  // one that its device does not stop has run out of time.
   template <typename Which>
-  void cut_fences_short(Which which) {
+  void cut_fences_short(TimePoint now, Which which) {
     for (const auto& link : fencing_) {
-      if (which(*link)) link->state = SessionLink::State::kFenced;
+      if (!which(*link)) continue;
+      if (link->wire->finish_fence()) {
+        link->state = SessionLink::State::kFenced;
+      } else {
+        link->fence_limit = {now, Duration()};
+      }
     }
   }
   std::size_t count_fencing() const { return fencing_.size(); }

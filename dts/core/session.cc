@@ -398,7 +398,7 @@ void Session::release_buffers() {
     links_.for_each([&](SessionLink& link) {
       if (holds_buffers(link)) drop(link, {Errc::kAborted, "it held buffers"});
     });
-    links_.cut_fences_short(holds_buffers);
+    links_.cut_fences_short(now_, holds_buffers);
     reap();
     schedule_check();
   }

@@ -56,6 +56,7 @@ class Region {
   // For a thread that must not stall, since revoke() waits for a device whose firmware hangs. This
   // waits 30 ms at most, and leaves the handle empty. dts drops `owner`, on any thread, once no
   // peer can touch the memory. `owner` must keep the memory, and must hold no handle of dts's.
+  // If this region is all that keeps its context, destroying that waits for the device.
   void revoke_async(std::shared_ptr<void> owner);
 
  private:

@@ -147,6 +147,31 @@ TEST_F(HungDevice, RegionsComeAndGoMeanwhile) {
   fresh.revoke_async(nullptr);
 }
 
+TEST_F(HungDevice, ItKeepsNoRevokedRegionPinnedOnAnother) {
+  Config both = config();
+  both.paths.push_back({.name = "second", .transport = TransportKind::kRoce, .interface = "eth1"});
+  End& near = add_end(both);
+  End& far = add_end(both);
+  connect(near, far.worker->listen(address_of("127.0.0.1:0")).value().address, far);
+  until([&] { return far.info().paths.back().state == PathState::kStandby; });
+  const int before = faults::live().mrs;
+  std::vector<Region> regions(12);  // More than a device has threads.
+  for (Region& region : regions) region = far.context.register_region(keep(Bytes(4096))).value();
+  until([&] { return faults::live().mrs >= before + 24; });
+
+  const int held = faults::live().mrs;
+  faults::hang_device("rxe0");
+  for (Region& region : regions) region.revoke_async(nullptr);
+  until([&] { return faults::live().mrs <= held - 12; });
+}
+
+// Otherwise a later client's handshake would have to wait for it, while others are being served.
+TEST_F(HungDevice, AServerOpensItForItsFirstClientEvenIfThatHasOnlyTcp) {
+  End& plain = add_end(config_of("paths: [{name: spare, transport: tcp}]"));
+  connect(plain, address, server);
+  until([] { return faults::live().contexts != 0; });
+}
+
 TEST_F(HungDevice, ADeviceThatHangsAsItIsOpenedIsUsedOnceItAnswers) {
   faults::hang_device("rxe0");
   connect(client, address, server);

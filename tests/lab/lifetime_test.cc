@@ -76,6 +76,22 @@ TEST_F(OverRoce, ARevokeThatTheDeviceRefusesSaysSoAndCanBeRepeated) {
   EXPECT_EQ(faults::live().mrs, held - 1);
 }
 
+TEST_F(OverRoce, AnAsynchronousRevokeKeepsTryingUntilTheDeviceLetsGo) {
+  start();
+  auto bytes = std::make_shared<Bytes>(source.size());
+  const std::weak_ptr<Bytes> watched = bytes;
+  Region region = server.context.register_region(*bytes).value();
+  write_twice(region);
+  const int held = faults::live().mrs;
+  faults::refuse(Teardown::kDeregisterMr);
+  region.revoke_async(std::move(bytes));
+  until([] { return faults::refusals() >= 12; });
+  EXPECT_FALSE(watched.expired());
+  faults::refuse(Teardown::kNone);
+  until([&] { return watched.expired(); });
+  EXPECT_EQ(faults::live().mrs, held - 1);
+}
+
 TEST_F(OverRoce, ASlowRegistrationHoldsUpNoConnection) {
   const Region region = server.context.register_region(target).value();
   faults::hold_registrations(target.size());

@@ -55,6 +55,7 @@ class FaultyLink final : public Link, private LinkHandler {
   std::string describe() const override { return inner_->describe(); }
   void fence(FenceWhen when) override;
   bool may_have_lost_puts() const override { return inner_->may_have_lost_puts(); }
+  bool finish_fence() override { return inner_->finish_fence(); }
   void give_up_fence() override { inner_->give_up_fence(); }
 
  private:

@@ -80,7 +80,6 @@ cc_library(
         "control_pool.h",
     ],
     linkopts = ["-pthread"],
-    visibility = ["//dts/context:__pkg__"],
     deps = ["//base:io"],
 )
 

@@ -63,16 +63,27 @@ class ControlPool : public std::enable_shared_from_this<ControlPool> {
     enqueue(*task, true);
     return future;
   }
-  // Returns whether the result has come. It waits until `patient_until`, and then for as long as a
-  // worker may stall. Once a wait has been in vain, none is tried until the device has answered.
+  // How long a caller waits: until `until`, and then for as long as a worker may stall. That time
+  // is in slices, so that a pause of the whole host uses up only one.
+  struct WaitBudget {
+    TimePoint until{};
+    int slices = 7;
+  };
+  // Returns whether the result has come. Once a wait has been in vain, none is tried until the
+  // device has answered.
   template <typename T>
   bool await(const std::future<T>& future, TimePoint patient_until = {}) {
+    WaitBudget budget{patient_until};
+    return await(future, budget);
+  }
+  // For a caller that waits for several devices, which share the budget.
+  template <typename T>
+  bool await(const std::future<T>& future, WaitBudget& budget) {
     const bool was_late = is_late();
-    if (future.wait_until(was_late ? TimePoint() : patient_until) == std::future_status::ready)
+    if (future.wait_until(was_late ? TimePoint() : budget.until) == std::future_status::ready)
       return true;
     if (was_late) return false;
-    // In slices, so that a pause of the whole host uses up only one.
-    for (int slice = 0; slice < kWaitSlices; ++slice) {
+    for (; budget.slices > 0; --budget.slices) {
       if (future.wait_for(kWaitSlice) == std::future_status::ready) return true;
     }
     note_late();
@@ -102,7 +113,6 @@ class ControlPool : public std::enable_shared_from_this<ControlPool> {
 
  private:
   static constexpr std::size_t kThreadsMax = 8;
-  static constexpr int kWaitSlices = 7;
   static constexpr Duration kWaitSlice = std::chrono::milliseconds(4);
 
   template <typename Work>

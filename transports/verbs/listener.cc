@@ -215,10 +215,11 @@ class CmListener final : public LinkListener, private CmClient {
   }
 
   // The AcceptHandler is never told of this failure, and only this host's operator can mend it, so
-  // it is logged.
+  // it is logged. But a dial that the peer has given up is no fault.
   void report(const Error& error, const Address& remote) {
-    const bool repeated = std::exchange(warned_of_, error.code) == error.code;
-    log::write(repeated ? log::Level::kDebug : log::Level::kWarning,
+    const bool is_news =
+        error.code != Errc::kClosed && std::exchange(warned_of_, error.code) != error.code;
+    log::write(is_news ? log::Level::kWarning : log::Level::kDebug,
                fmt::format("cannot accept a path over {} from {}: {}", protocol().name,
                            remote.host(), error.message));
   }

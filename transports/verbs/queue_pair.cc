@@ -117,7 +117,16 @@ Result<> QueuePair::accept(const Terms& terms, ByteView private_data) {
   if (auto offered = offer_vendor_options(); !offered) return offered;
   rdma_conn_param reply = parameters(private_data);
   if (rdma_accept(id(), &reply) == 0) return {};
-  return call_error("rdma_accept", device_.name(), errno);
+  return handshake_error("rdma_accept", errno);
+}
+
+// rdma_cm gives these errors for an id whose peer has given the dial up.
+Error QueuePair::handshake_error(std::string_view call, int error_number) const {
+  Error error = call_error(call, device_.name(), error_number);
+  if (error_number == EINVAL || error_number == ECONNRESET || error_number == EPIPE) {
+    error.code = Errc::kClosed;
+  }
+  return error;
 }
 
 Result<> QueuePair::start(const Terms& terms) {
@@ -140,7 +149,7 @@ Result<> QueuePair::move_to(ibv_qp_state state) {
   ibv_qp_attr attributes{.qp_state = state};
   int mask = 0;
   if (rdma_init_qp_attr(id(), &attributes, &mask) != 0) {
-    return call_error("rdma_init_qp_attr", device_.name(), errno);
+    return handshake_error("rdma_init_qp_attr", errno);
   }
   if (state == IBV_QPS_RTR) route_ = attributes.ah_attr;
   // The mask picks those that belong to this step. None of them is left to the peer's request.

@@ -77,6 +77,7 @@ class QueuePair {
   Result<> check_roce_version() const;
   Result<> offer_vendor_options();
   Result<> take_vendor_options();
+  Error handshake_error(std::string_view call, int error_number) const;
   void note_fault(std::string_view call, int status);
 
   // Destroyed from the bottom up. Destroying the id tells the peer.

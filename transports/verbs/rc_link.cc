@@ -441,6 +441,10 @@ bool RcLink::release_if_destroyed() {
   return true;
 }
 
+bool RcLink::finish_fence() {
+  return teardown_.stage() == Stage::kGone || pair_->destroy_patiently();
+}
+
 void RcLink::give_up_fence() {
   if (teardown_.stage() != Stage::kGone) release(pair_->is_destroyed());
 }

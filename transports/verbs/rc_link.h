@@ -73,6 +73,7 @@ class RcLink : public Link,
   void sample_counters() final { counter_sampler_.sample_now(); }
   std::string describe() const final { return description_; }
   void fence(FenceWhen when) final { teardown_.fence(when); }
+  bool finish_fence() final;
   void give_up_fence() final;
 
   void on_cm_event(CmEvent& event) final;

@@ -64,6 +64,9 @@ class RcTransport final : public Transport {
 
   void attach(Memory& memory) override { devices_.registrations().attach(memory); }
   Result<> detach(Memory& memory) override { return devices_.registrations().detach(memory); }
+  void detach_async(Memory& memory, const std::shared_ptr<void>& hold) override {
+    devices_.registrations().detach_async(memory, hold);
+  }
 
  private:
   verbs::Devices devices_;

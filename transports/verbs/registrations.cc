@@ -22,6 +22,7 @@ namespace {
 
 constexpr int kDeregisterTries = 5;
 constexpr std::chrono::milliseconds kDeregisterPause{20};
+constexpr std::chrono::seconds kRefusalPause{1};        // Between two series of such tries.
 constexpr std::chrono::nanoseconds kPinTimePerByte{2};  // On a slow but healthy host.
 
 struct Registered {
@@ -98,14 +99,35 @@ Result<Registered> register_memory(const Registrations::DeviceView& device, cons
 
 }  // namespace
 
+class Registrations::Tasks {
+ public:
+  template <typename Work>
+  void submit(const std::shared_ptr<ControlPool>& pool, Work work) {
+    results_[count_] = pool->submit([work]() -> Result<> {
+      work();
+      return {};
+    });
+    pools_[count_++] = pool;
+  }
+  void await(TimePoint patient_until = {}) const {
+    ControlPool::WaitBudget budget{patient_until};
+    for (std::size_t i = 0; i < count_; ++i) pools_[i]->await(results_[i], budget);
+  }
+
+ private:
+  std::array<std::shared_ptr<ControlPool>, kDevicesMax> pools_;
+  std::array<std::future<Result<>>, kDevicesMax> results_;
+  std::size_t count_ = 0;
+};
+
 template <typename Call>
 void Registrations::call_unlocked(Lock& lock, Region& region, std::size_t slot, Call call) {
-  ++region.calls;
+  region.busy.set(slot);
   ++slots_[slot].calls;
   lock.unlock();
   call();
   lock.lock();
-  --region.calls;
+  region.busy.reset(slot);
   --slots_[slot].calls;
   call_ended_.notify_all();
 }
@@ -119,22 +141,16 @@ void Registrations::attach(Memory& memory) {
     entry->second.owed[slot] = slots_[slot].device.domain != nullptr && !slots_[slot].leaving;
   }
   memory.keys_to_come += entry->second.owed.count();
-  std::array<std::shared_ptr<ControlPool>, kDevicesMax> pools;
-  std::array<std::future<Result<>>, kDevicesMax> results;
+  Tasks tasks;
   for (std::size_t slot = 0; slot < kDevicesMax; ++slot) {
     if (!entry->second.owed[slot]) continue;
-    pools[slot] = slots_[slot].registrars;
-    results[slot] = pools[slot]->submit([this, &memory, slot]() -> Result<> {
+    tasks.submit(slots_[slot].registrars, [this, &memory, slot] {
       Lock own(mutex_);
       register_owed(own, memory, slot);
-      return {};
     });
   }
   lock.unlock();
-  const TimePoint patient_until = Clock::now() + kPinTimePerByte * memory.size;
-  for (std::size_t slot = 0; slot < kDevicesMax; ++slot) {
-    if (pools[slot] != nullptr) pools[slot]->await(results[slot], patient_until);
-  }
+  tasks.await(Clock::now() + kPinTimePerByte * memory.size);
 }
 
 void Registrations::register_owed(Lock& lock, const Memory& memory, std::size_t slot) {
@@ -153,36 +169,100 @@ Result<> Registrations::detach(Memory& memory) {
   const auto found = attached_.find(&memory);
   if (found == attached_.end()) return {};
   Region& region = found->second;
+  Result<> result;
+  std::bitset<kDevicesMax> refused;
   // A device that is added meanwhile may begin another registration.
-  for (bool settled = false; !settled;) {
-    call_ended_.wait(lock, [&] { return region.calls == 0; });
+  while (true) {
+    call_ended_.wait(lock, [&] { return region.is_idle(); });
     memory.keys_to_come -= std::exchange(region.owed, {}).count();
-    const auto held = std::ranges::find_if(region.by_slot, [](auto& mr) { return mr != nullptr; });
-    settled = held == region.by_slot.end();
-    if (settled) continue;
-    const std::size_t slot = held - region.by_slot.begin();
-    clear_keys(memory, slot);
-    Result<> freed;
-    call_unlocked(lock, region, slot, [&] {
-      freed = catch_out_of_memory([&] { return deregister(slots_[slot].device, *held); });
-    });
-    if (!freed) return freed;
+    std::size_t slot = 0;
+    while (slot < kDevicesMax && (region.by_slot[slot] == nullptr || refused[slot])) ++slot;
+    if (slot == kDevicesMax) break;
+    if (Result<> freed = deregister(lock, memory, region, slot); !freed) {
+      refused.set(slot);
+      result = std::move(freed);
+    }
   }
+  if (!result) return result;
   attached_.erase(&memory);
   lock.unlock();
   wait_for_siw(memory);
   return {};
 }
 
-Result<> Registrations::deregister(const DeviceView& device, Owned<ibv_mr>& mr) {
-  for (int tries = 1;; ++tries) {
-    const int status = ibv_dereg_mr(mr.get());
-    if (status == 0 || device.is_gone()) break;
-    if (tries == kDeregisterTries) return call_error("ibv_dereg_mr", device.name, status);
-    std::this_thread::sleep_for(kDeregisterPause);
+void Registrations::detach_async(Memory& memory, const std::shared_ptr<void>& hold) {
+  Lock lock(mutex_);
+  const auto found = attached_.find(&memory);
+  if (found == attached_.end() || found->second.hold != nullptr) return;
+  Region& region = found->second;
+  memory.keys_to_come -= std::exchange(region.owed, {}).count();
+  Tasks tasks;
+  for (std::size_t slot = 0; slot < kDevicesMax; ++slot) {
+    // A device that is leaving frees all that it holds.
+    if (slots_[slot].leaving || (!region.busy[slot] && region.by_slot[slot] == nullptr)) continue;
+    tasks.submit(slots_[slot].registrars,
+                 [this, &memory, &region, slot] { keep_deregistering(memory, region, slot); });
+    region.freeing.set(slot);
   }
-  std::ignore = mr.release();
-  return {};
+  // Last, so that after an exception the tasks leave the region to detach().
+  region.hold = hold;
+  if (forget_if_freed(lock, memory, region)) return;
+  lock.unlock();
+  tasks.await();  // So that the memory is free at once unless a device is slow.
+}
+
+void Registrations::keep_deregistering(const Memory& memory, Region& region, std::size_t slot) {
+  Lock lock(mutex_);
+  call_ended_.wait(lock, [&] { return !region.busy[slot]; });
+  const auto may_try = [&] { return region.hold != nullptr && !slots_[slot].leaving; };
+  for (bool has_warned = false; region.by_slot[slot] != nullptr && may_try();) {
+    const Result<> freed = deregister(lock, memory, region, slot);
+    if (freed) break;
+    if (!std::exchange(has_warned, true)) {
+      lock.unlock();
+      if_memory_allows([&] {
+        log::warning("a revoked region is kept until its device lets go: {}",
+                     freed.error().message);
+      });
+      lock.lock();
+    }
+    call_ended_.wait_for(lock, kRefusalPause, [&] { return !may_try(); });
+  }
+  region.freeing.reset(slot);
+  call_ended_.notify_all();
+  forget_if_freed(lock, memory, region);
+}
+
+// Ends a detach_async() that no device holds up any more. If it returns true, it has unlocked.
+bool Registrations::forget_if_freed(Lock& lock, const Memory& memory, Region& region) {
+  if (region.hold == nullptr || !region.is_idle() ||
+      std::ranges::any_of(region.by_slot, [](const auto& mr) { return mr != nullptr; })) {
+    return false;
+  }
+  const std::shared_ptr<void> hold = std::move(region.hold);
+  attached_.erase(&memory);
+  lock.unlock();
+  wait_for_siw(memory);
+  return true;
+}
+
+Result<> Registrations::deregister(Lock& lock, const Memory& memory, Region& region,
+                                   std::size_t slot) {
+  clear_keys(memory, slot);
+  const DeviceView& device = slots_[slot].device;
+  Owned<ibv_mr>& mr = region.by_slot[slot];
+  int status = 0;
+  call_unlocked(lock, region, slot, [&] {
+    for (int tries = 1;; ++tries) {
+      status = ibv_dereg_mr(mr.get());
+      if (status == 0 || device.is_gone()) std::ignore = mr.release();
+      if (mr == nullptr || tries == kDeregisterTries) return;
+      std::this_thread::sleep_for(kDeregisterPause);
+    }
+  });
+  if (mr == nullptr) return {};
+  return catch_out_of_memory(
+      [&]() -> Result<> { return call_error("ibv_dereg_mr", device.name, status); });
 }
 
 // siw does not wait for a segment that another processor is placing. It places with preemption off,
@@ -220,6 +300,7 @@ Result<std::size_t> Registrations::add_device(DeviceView device) {
   slots_[slot].registrars = std::move(*registrars);
   slots_[slot].device = std::move(device);
   for (auto& [memory, region] : attached_) {
+    if (region.hold != nullptr) continue;
     region.owed.set(slot);
     ++memory->keys_to_come;
   }
@@ -230,6 +311,7 @@ void Registrations::remove_device(std::size_t slot) {
   Lock lock(mutex_);
   Slot& leaving = slots_[slot];
   leaving.leaving = true;
+  call_ended_.notify_all();
   lock.unlock();
   leaving.registrars->stop();
   lock.lock();
@@ -254,6 +336,14 @@ void Registrations::remove_device(std::size_t slot) {
     found |= leaving.calls != 0;
   }
   leaving = {};
+  for (auto next = attached_.begin(); next != attached_.end();) {
+    if (forget_if_freed(lock, *next->first, next->second)) {
+      lock.lock();
+      next = attached_.begin();
+    } else {
+      ++next;
+    }
+  }
 }
 
 // The caller has yet to count this call as ended, so nothing may throw.

@@ -55,7 +55,7 @@ class Keys {
 // then each may attach and detach the same region.
 //
 // Pinning a large region takes seconds, and a sick device may never answer. So each device has
-// threads that do nothing but register, and no region is pinned under the lock.
+// threads that do nothing but register and deregister, and no region is pinned under the lock.
 class Registrations : public std::enable_shared_from_this<Registrations> {
  public:
   struct DeviceView {
@@ -68,6 +68,7 @@ class Registrations : public std::enable_shared_from_this<Registrations> {
   // As in Transport.
   void attach(Memory& memory);
   Result<> detach(Memory& memory);
+  void detach_async(Memory& memory, const std::shared_ptr<void>& hold);
   // A peer may now write the region through siw, so detach() must wait for siw too.
   void note_remote_key_on_siw(const Memory& memory);
 
@@ -88,14 +89,22 @@ class Registrations : public std::enable_shared_from_this<Registrations> {
   struct Region {
     std::array<Owned<ibv_mr>, kDevicesMax> by_slot;
     std::bitset<kDevicesMax> owed;  // The slots that have yet to begin registering it.
-    unsigned calls = 0;
+    std::bitset<kDevicesMax> busy;  // Those that are making a verbs call for it, outside the lock.
+    std::bitset<kDevicesMax> freeing;  // Those that have a task of detach_async() for it.
+    std::shared_ptr<void> hold;        // From detach_async().
+
+    bool is_idle() const { return busy.none() && freeing.none(); }
   };
+  // A task in each of several devices' threads.
+  class Tasks;
 
   template <typename Call>
   void call_unlocked(Lock& lock, Region& region, std::size_t slot, Call call);
   void register_owed(Lock& lock, const Memory& memory, std::size_t slot);
   Owned<ibv_mr> register_with(std::size_t slot, const Memory& memory);
-  Result<> deregister(const DeviceView& device, Owned<ibv_mr>& mr);
+  Result<> deregister(Lock& lock, const Memory& memory, Region& region, std::size_t slot);
+  void keep_deregistering(const Memory& memory, Region& region, std::size_t slot);
+  bool forget_if_freed(Lock& lock, const Memory& memory, Region& region);
   void wait_for_siw(const Memory& memory);
 
   std::mutex mutex_;

@@ -38,9 +38,15 @@ slow_timeouts_over_iwarp() {
   renew_iwarp && engine_over "transport: iwarp, interface: eth1" 'Timeouts.*'
 }
 test_each_set_up_call_fails() { gtest tests/lab/set_up_faults_test; }
-hung_device_under() { DTS_TEST_PATH=$1 gtest tests/lab/hung_device_test; }
-test_hung_device_under_roce() { hung_device_under "transport: roce, interface: eth0"; }
-slow_hung_device_under_ud() { hung_device_under "transport: datagram, carrier: ud, interface: eth0"; }
+hung_device_under() { DTS_TEST_PATH=$1 gtest tests/lab/hung_device_test "${@:2}"; }
+test_hung_device_under_roce() {
+  add_second_roce
+  hung_device_under "transport: roce, interface: eth0"
+}
+# A datagram path gives no device a region.
+slow_hung_device_under_ud() {
+  hung_device_under "transport: datagram, carrier: ud, interface: eth0" --gtest_filter='-*Pinned*'
+}
 test_lifetimes_on_roce() { gtest tests/lab/lifetime_test; }
 # In four parts, each well within gtest's time limit.
 allocations_over() {
