@@ -1,5 +1,8 @@
 #include "frontends/preload/helper/dialler.h"
 
+#include "dts/cm/peer_cache.h"
+#include "frontends/preload/helper/known_hosts.h"
+
 namespace dts::preload {
 namespace {
 
@@ -13,6 +16,15 @@ constexpr int kDatagramsInOneTurn = 256;
 
 std::uint64_t hash_of(const Address& address) {
   return std::hash<std::string>()(address.to_string());
+}
+
+void store_alternates_of_handshake(const Tuple& dialled) {
+  known_hosts::Host host{dialled.connecting};
+  for (const auto& endpoint : runtime::peer_cache::alternates_of(dialled.accepting).endpoints) {
+    const Address& remote = endpoint.addresses.remote;
+    if (!remote.is_link_local()) host.alternates.push_back(remote);
+  }
+  known_hosts::store(dialled.accepting, host);
 }
 
 }  // namespace
@@ -72,6 +84,17 @@ void Dialler::receive() {
   }
 }
 
+// A server that names no paths lists no alternates. The handshake then finds those that both ends
+// may use.
+void Dialler::remember_host(const Tuple& tuple, const Answer& answer) {
+  const Tuple dialled{tuple.connecting, tuple.accepting.with_port(answer.via.port())};
+  if (!answer.alternates.empty()) {
+    known_hosts::store(tuple.accepting, {tuple.connecting, answer.alternates});
+  } else if (find_peer(answer.helper) == nullptr) {
+    to_remember_[answer.helper] = dialled;
+  }
+}
+
 void Dialler::dial(const Answer& answer, const Address& via) {
   if (peers_.contains(answer.helper)) return;
   std::vector<Address> addresses = {via.with_port(answer.via.port())};
@@ -116,6 +139,9 @@ void Dialler::on_closed(Peer& peer, const Error& why) {
 }
 
 void Dialler::announce(HelperId helper, std::string_view failure) {
+  if (const auto entry = to_remember_.extract(helper); entry && failure.empty()) {
+    store_alternates_of_handshake(entry.mapped());
+  }
   for (const auto& [id, seeker] : seekers_) seeker->on_peer_change(helper, failure);
 }
 

@@ -44,6 +44,8 @@ class Dialler final : private Peer::Owner {
   // Why a new connection to the server should stay plain without an invite, or else empty.
   std::string_view recall_plain(const Tuple& tuple);
   void invite(StreamId id, const Tuple& tuple, const Address& via);
+  // Stores the other addresses of a host that has answered directly, among the known hosts.
+  void remember_host(const Tuple& tuple, const Answer& answer);
   // Dials the helper that has answered at `via`, unless that has been done.
   void dial(const Answer& answer, const Address& via);
   // Null unless it is connected.
@@ -66,6 +68,8 @@ class Dialler final : private Peer::Owner {
   std::unordered_map<StreamId, Seeker*> seekers_;
   std::unordered_map<std::uint64_t, Server> servers_;  // By a hash of the address.
   std::unordered_map<HelperId, Peer*> peers_;
+  // Those that are being dialled and have listed no alternates, with the port that is dialled.
+  std::unordered_map<HelperId, Tuple> to_remember_;
 };
 
 }  // namespace dts::preload

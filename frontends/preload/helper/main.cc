@@ -33,6 +33,8 @@ int serve(char* program) {
     // To pin memory for RDMA, to listen on a path's low port, and before Linux 5.7 to bind a socket
     // to a path's interface.
     drop_privileges({CAP_IPC_LOCK, CAP_NET_BIND_SERVICE, CAP_NET_RAW});
+    // Only now, since privileges are dropped for one thread and those that it starts later.
+    if (const auto& keys = setup.context()->keys) keys->watch().value();
     Helper helper(setup, networks, log, Fd(control::kLaunchFd));
     forbid_tracing();
     helper.run();

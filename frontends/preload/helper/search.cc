@@ -127,9 +127,7 @@ void Search::on_answer(const Answer& answer, std::uint16_t port) {
   helper_ = answer.helper;
   has_detour_ |= !is_direct;
   Dialler::Server& server = dialler_.server(tuple_.accepting);
-  if (is_direct && server.helper != helper_) {
-    known_hosts::store(tuple_.accepting, {tuple_.connecting, answer.alternates});
-  }
+  if (is_direct && server.helper != helper_) dialler_.remember_host(tuple_, answer);
   server = {.helper = helper_};
   dialler_.dial(answer, is_direct ? tuple_.accepting : answer.via);
 }

@@ -76,6 +76,33 @@ test_a_new_program_reaches_a_known_host_during_an_outage() {
   does ping
 }
 
+test_a_new_connection_works_during_an_outage_with_the_found_standby() {
+  sed -i '/^paths:/d; /^- /d' dts.yaml
+  start_server
+  start_client
+  survives_a_cut
+}
+
+test_one_nic_and_a_container_bridge_leave_a_socket_plain() {
+  sed -i '/^paths:/d; /^- /d' dts.yaml
+  ip link delete eth1
+  ip link add docker0 up type bridge
+  ip address add 172.17.0.1/16 dev docker0
+  start_server
+  start_client
+  does connect "$server_host" 9000
+  await eval '"$DTS" stat --json | jq -e "[.plain[].reason | select(contains(\"no RDMA\"))] | length == 2" >/dev/null'
+}
+
+test_a_running_server_takes_a_new_key() {
+  start_server
+  "$DTS" keygen new
+  mv new key
+  await grep -q 'key_file: read .* again' server.log
+  start_client
+  connect_protected 1
+}
+
 test_a_new_connection_works_with_no_route() {
   start_server
   start_client
