@@ -39,7 +39,7 @@ std::size_t read_at(const Fd& file, std::size_t offset, std::span<T> items) {
 
 // What is left of the work that one other user's files may cause.
 struct Allowance {
-  std::size_t processes = 4096;
+  std::size_t files = 4096;
   std::size_t rows = 2 * layout::kRowsMax;
   int pauses = 4 * kPausesMax;
 };
@@ -51,7 +51,8 @@ class StatsFileReader {
       : directory_(directory),
         allowance_(allowance),
         path_(stats_file_path(directory.path, pid)),
-        snapshot_{.process = {.pid = pid, .user = directory.owner}, .at = Clock::now()} {}
+        snapshot_{.process = {.pid = pid, .user = directory.owner, .directory = directory.path},
+                  .at = Clock::now()} {}
 
   // False if the process has just gone.
   bool read_header() {
@@ -208,16 +209,17 @@ Result<std::vector<Snapshot>> collect(std::optional<pid_t> only, bool with_rows)
   std::vector<Snapshot> snapshots;
   std::map<uid_t, Allowance> allowances;
   const Result<> visited = visit_directories([&](const VisibleDirectory& directory) -> Result<> {
+    Allowance* const allowance = directory.is_foreign() ? &allowances[directory.owner] : nullptr;
+    if (allowance != nullptr && allowance->files == 0) return {};
     const Result<std::vector<pid_t>> pids = pids_in(directory);
     if (!pids) return pids.error();
-    Allowance* const allowance = directory.is_foreign() ? &allowances[directory.owner] : nullptr;
     for (const pid_t pid : *pids) {
       if (only && pid != *only) continue;
-      if (allowance != nullptr && allowance->processes == 0) break;
+      if (allowance != nullptr && allowance->files == 0) break;
+      if (allowance != nullptr) --allowance->files;
       StatsFileReader reader(directory, pid, allowance);
       if (!reader.read_header()) continue;
       if (with_rows) reader.read_rows();
-      if (allowance != nullptr) --allowance->processes;
       snapshots.push_back(std::move(reader.snapshot()));
     }
     return {};

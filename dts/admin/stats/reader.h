@@ -24,6 +24,7 @@ struct Process {
   std::string name;   // Of its program, with no directory.
   pid_t program = 0;  // If this is a helper of the socket shim, the process it was started for.
   uid_t user = geteuid();
+  std::string directory{};  // Its run directory. Processes in two containers may have one pid.
 };
 
 // The live processes, in order of pid. This also removes the files of dead ones.

@@ -69,7 +69,7 @@ test_it_counts_processes_that_no_scrape_has_seen() {
   kill -TERM "$exporter"
   exits "$exporter" 0
   export_metrics
-  has_counted 2 || fail 'a restart lost the counts'
+  has_counted 0 || fail 'a restart counts the past again'
 }
 
 has_labels() { scrape && grep -qF 'dts_connections_unencrypted{process="dts"} 1' out; }

@@ -54,6 +54,15 @@ std::string LabelValues::admit(std::string_view value) {
   return values_.contains(shown) ? shown : kOther;
 }
 
+void HostMetrics::start_from(std::span<const stats::Snapshot> snapshots,
+                             const std::map<std::string, stats::UserTotals>& totals) {
+  count_users(totals);
+  if (labels_.process) count_programs(snapshots);
+  host_ = {};
+  for (auto& [path, bytes] : bytes_by_path_) bytes = 0;
+  by_program_.clear();
+}
+
 std::string HostMetrics::render(std::vector<stats::Snapshot> snapshots,
                                 const std::map<std::string, stats::UserTotals>& totals) {
   count_users(totals);
@@ -90,7 +99,7 @@ void HostMetrics::count_users(const std::map<std::string, stats::UserTotals>& to
 void HostMetrics::count_programs(std::span<const stats::Snapshot> snapshots) {
   std::map<ProcessId, Totals> seen;
   for (const stats::Snapshot& snapshot : snapshots) {
-    const ProcessId id{snapshot.process.user, snapshot.process.pid};
+    const ProcessId id{snapshot.process.directory, snapshot.process.pid};
     const std::string program = programs_.admit(snapshot.process.name);
     if (program == kOther || !seen.emplace(id, snapshot.totals).second) continue;
     add_growth(by_program_[program], seen_of_processes_[id], snapshot.totals);

@@ -36,12 +36,16 @@ class HostMetrics {
 
   explicit HostMetrics(Labels labels) : labels_(labels) {}
 
+  // Leaves what these hold out of the counters. Prometheus takes a counter that has fallen to have
+  // restarted from 0, so after a restart it would count whatever history is left a second time.
+  void start_from(std::span<const stats::Snapshot> snapshots,
+                  const std::map<std::string, stats::UserTotals>& totals);
   // `totals` must have been read after `snapshots`, so that they hold all that those do.
   std::string render(std::vector<stats::Snapshot> snapshots,
                      const std::map<std::string, stats::UserTotals>& totals);
 
  private:
-  using ProcessId = std::pair<uid_t, pid_t>;
+  using ProcessId = std::pair<std::string, pid_t>;  // With its run directory.
   struct SeenOfUser {
     stats::UserTotals totals{};
     LabelValues path_names{std::tuple_size_v<decltype(totals.paths)>};

@@ -51,6 +51,16 @@ TEST(HostMetrics, AProgramKeepsItsCountsAfterItsProcessesExit) {
   EXPECT_THAT(page, HasSubstr("dts_operations_total{process=\"other\"} 2\n"));
 }
 
+TEST(HostMetrics, TwoContainersMayHaveOnePid) {
+  std::vector both = {process(1, "db", 3), process(1, "db", 40)};
+  both[1].process.directory = "/run/dts/second";
+  HostMetrics metrics({.process = true});
+  metrics.render(both, {{"a", with_operations(43)}});
+  const std::string page = metrics.render({both[1]}, {{"a", with_operations(43)}});
+  EXPECT_THAT(page, HasSubstr("dts_operations_total{process=\"db\"} 43\n"));
+  EXPECT_THAT(page, HasSubstr("dts_operations_total{process=\"other\"} 0\n"));
+}
+
 TEST(HostMetrics, LabelsHaveBoundedSetsOverTime) {
   HostMetrics metrics({.process = true, .peer = true});
   std::string page;

@@ -22,12 +22,16 @@ constexpr Duration kPollInterval = std::chrono::milliseconds(100);
 constexpr Duration kAnswerWait = std::chrono::seconds(5);
 constexpr std::size_t kObstaclesShownMax = 10;
 
+struct HeldUp {
+  std::uint64_t count = 0;
+  std::string first_peer;
+};
+
 struct Progress {
   std::uint64_t total = 0;
   std::uint64_t arrived = 0;
   bool may_improve = false;
-  // The peers, by the reason that holds them up.
-  std::map<std::string, std::vector<std::string>> obstacles;
+  std::map<std::string, HeldUp> obstacles;  // By the reason.
 };
 
 // Why the connection is not on the path `name`, or empty if it is.
@@ -61,23 +65,24 @@ Progress read_progress(pid_t pid, const std::string& path) {
     if (const std::string why = obstacle(connection, path); why.empty()) {
       ++progress.arrived;
     } else {
-      progress.obstacles[why].push_back(connection.info.peer.to_string());
+      HeldUp& held_up = progress.obstacles[why];
+      if (held_up.count++ == 0) held_up.first_peer = connection.info.peer.to_string();
       progress.may_improve |= stat::find_path(connection, path) != nullptr;
     }
   }
   if (snapshot.unlisted != 0) {
-    progress.obstacles["`dts stat` cannot list it"].resize(snapshot.unlisted, "unknown peer");
+    progress.obstacles["`dts stat` cannot list it"] = {snapshot.unlisted, "unknown peer"};
   }
   return progress;
 }
 
 void explain(const Progress& progress) {
   std::size_t shown = 0;
-  for (const auto& [why, peers] : progress.obstacles) {
+  for (const auto& [why, held_up] : progress.obstacles) {
     if (shown++ == kObstaclesShownMax) return print_diagnostic("  `dts stat` shows the rest.");
     const std::string others =
-        peers.size() > 1 ? fmt::format(" and {} more", peers.size() - 1) : "";
-    print_diagnostic(plain(fmt::format("  {}{}: {}", peers.front(), others, why)));
+        held_up.count > 1 ? fmt::format(" and {} more", held_up.count - 1) : "";
+    print_diagnostic(plain(fmt::format("  {}{}: {}", held_up.first_peer, others, why)));
   }
 }
 

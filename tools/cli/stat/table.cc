@@ -134,7 +134,7 @@ Entry entry_for(const stats::Connection& connection, TimePoint now) {
 }
 
 std::string heading(const stats::Snapshot& snapshot, bool colour) {
-  const auto& [pid, name, program, user] = snapshot.process;
+  const auto& [pid, name, program, user, directory] = snapshot.process;
   const std::string of_user = user != geteuid() ? ", user " + user_name(user) : "";
   std::string text =
       paint({program != 0 ? fmt::format("{} (pid {}, helper {}{})", name, program, pid, of_user)
@@ -190,14 +190,20 @@ std::string lay_out(const std::vector<Entry>& entries, bool colour) {
   return text;
 }
 
+// Trouble comes first, since a live view shows only what fits the screen.
 bool needs_attention(const stats::Connection* connection) {
   return is_stuck(*connection) || is_unprotected(*connection) || is_on_fallback(*connection) ||
          connection->info.condition != Condition::kHealthy || !connection->fault.empty();
 }
 
+bool has_trouble(const stats::Snapshot* snapshot) {
+  return snapshot->problem.code != Errc::kOk || snapshot->keys.is_stale != 0 ||
+         std::ranges::any_of(snapshot->connections,
+                             [](const auto& each) { return needs_attention(&each); });
+}
+
 std::string connections_of(const stats::Snapshot& snapshot, bool colour) {
   if (snapshot.connections.empty()) return "";
-  // Trouble comes first, since a live view shows only what fits the screen.
   std::vector<const stats::Connection*> order;
   for (const stats::Connection& connection : snapshot.connections) order.push_back(&connection);
   std::ranges::stable_partition(order, needs_attention);
@@ -216,11 +222,14 @@ std::string as_table(std::span<const stats::Snapshot> snapshots, bool colour) {
   if (snapshots.empty())
     return stats::acts_for_host() ? "No dts process is running.\n"
                                   : "No dts process of this user is running.\n";
+  std::vector<const stats::Snapshot*> order;
+  for (const stats::Snapshot& snapshot : snapshots) order.push_back(&snapshot);
+  std::ranges::stable_partition(order, has_trouble);
   std::string text;
-  for (const stats::Snapshot& snapshot : snapshots) {
-    text += (text.empty() ? "" : "\n") + heading(snapshot, colour) + keys_of(snapshot, colour) +
-            connections_of(snapshot, colour);
-    for (const stats::Socket& socket : snapshot.plain) {
+  for (const stats::Snapshot* snapshot : order) {
+    text += (text.empty() ? "" : "\n") + heading(*snapshot, colour) + keys_of(*snapshot, colour) +
+            connections_of(*snapshot, colour);
+    for (const stats::Socket& socket : snapshot->plain) {
       text += fmt::format("  {}  {}\n", socket.peer.to_string(),
                           paint({"plain TCP: " + socket.reason, Tone::kWarning}, colour));
     }

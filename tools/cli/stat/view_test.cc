@@ -47,6 +47,12 @@ TEST(View, TheTableTellsOfAFailover) {
   EXPECT_TRUE(has(as_table(failed_over(), true), "\033[31mNO\033[0m"));
 }
 
+TEST(View, AProcessInTroubleComesFirst) {
+  std::vector<stats::Snapshot> snapshots = failed_over();
+  snapshots.insert(snapshots.begin(), {.process = {7, "calm"}});
+  EXPECT_TRUE(as_table(snapshots, false).starts_with("store"));
+}
+
 TEST(View, APinnedConnectionIsNotOnAFallback) {
   auto snapshots = failed_over();
   EXPECT_TRUE(has(as_metrics(snapshots), "_on_fallback{pid=\"41\",process=\"store\"} 1\n"));

@@ -96,7 +96,7 @@ Result<TargetProcesses> TargetProcesses::of_target(const LiveTarget& target, Dur
 
   TargetProcesses targets;
   std::vector<std::string> passed_over;
-  for (const auto& [pid, name, program, user] : *running) {
+  for (const auto& [pid, name, program, user, directory] : *running) {
     if (pid == ::getpid()) continue;
     const std::size_t before = targets.processes_.size();
     std::string why = "has no such connection";
