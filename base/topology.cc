@@ -78,14 +78,33 @@ std::vector<std::string> supports_of(const std::vector<NetworkInterface>& all,
   return supports;
 }
 
+std::string_view kind_of(rtnl_link* raw) {
+  const char* type = rtnl_link_get_type(raw);
+  return type != nullptr ? type : "";
+}
+
+bool is_tunnel(std::string_view kind) {
+  constexpr std::array<std::string_view, 14> kTunnels = {
+      "tun",    "wireguard", "vxlan",     "geneve", "ipip", "sit",  "gre",
+      "gretap", "ip6gre",    "ip6gretap", "ip6tnl", "vti",  "vti6", "xfrm"};
+  return std::ranges::count(kTunnels, kind) != 0;
+}
+
+bool has_wired_member(rtnl_link* bridge, const std::vector<rtnl_link*>& all) {
+  return std::ranges::any_of(all, [&](rtnl_link* other) {
+    return rtnl_link_get_master(other) == rtnl_link_get_ifindex(bridge) &&
+           kind_of(other) != "veth" && !is_tunnel(kind_of(other));
+  });
+}
+
 NetworkInterface describe(rtnl_link* raw, const std::vector<rtnl_link*>& all) {
   NetworkInterface link{.name = rtnl_link_get_name(raw),
                         .up = (rtnl_link_get_flags(raw) & IFF_UP) != 0,
                         .carrier = rtnl_link_get_carrier(raw) != 0,
                         .mtu = rtnl_link_get_mtu(raw)};
 
-  const char* type = rtnl_link_get_type(raw);
-  const std::string_view kind = type != nullptr ? type : "";
+  const std::string_view kind = kind_of(raw);
+  link.has_no_wire = is_tunnel(kind) || (kind == "bridge" && !has_wired_member(raw, all));
   if (kind.empty()) link.hardware = card_of(link.name);
   // A veth's link is its far end, not something under it.
   int parent = kind == "veth" ? 0 : rtnl_link_get_link(raw);
@@ -176,6 +195,11 @@ std::optional<std::string> common_support(const std::vector<NetworkInterface>& a
   const std::vector<std::string> supports = supports_of(all, one);
   const auto both = std::ranges::find_first_of(supports, supports_of(all, other));
   return both != supports.end() ? std::optional(*both) : std::nullopt;
+}
+
+bool runs_over(const std::vector<NetworkInterface>& all, const std::string& interface,
+               const std::string& lower) {
+  return std::ranges::count(supports_of(all, interface), "interface " + lower) != 0;
 }
 
 }  // namespace dts

@@ -18,6 +18,8 @@ struct NetworkInterface {
   std::vector<std::string> lower;  // The parent of a VLAN or macvlan; a bond's or bridge's members.
   // What else it depends on, in words for a person: a PCI card, or a parent in another namespace.
   std::string hardware;
+  // A tunnel, or a bridge that joins only this host's containers and virtual machines.
+  bool has_no_wire = false;
 };
 
 Result<std::vector<NetworkInterface>> list_interfaces();
@@ -25,6 +27,10 @@ Result<std::vector<NetworkInterface>> list_interfaces();
 // The nearest thing that traffic over both interfaces depends on, such as "interface bond0".
 std::optional<std::string> common_support(const std::vector<NetworkInterface>& all,
                                           const std::string& one, const std::string& other);
+
+// Whether traffic over `interface` passes `lower`, which may be the same one.
+bool runs_over(const std::vector<NetworkInterface>& all, const std::string& interface,
+               const std::string& lower);
 
 struct KernelRoute {
   std::string interface;

@@ -59,7 +59,7 @@ BEGIN {
   print ".SH COMMANDS"
   for (i = 1; i <= count; i++) command(names[i])
   print ".SH ENVIRONMENT"
-  item("DTS_CONFIG", "the config file, unless --config names one")
+  item("DTS_CONFIG", "the config file, unless --config names one; by default /etc/dts/dts.yaml")
   item("DTS_LOG", "the level of the log on standard error, such as info")
   item("DTS_RUN_DIR", "where processes keep what `dts stat`, `switch` and `drill` look for")
   print ".SH EXIT STATUS\n0 on success, 1 on a failure, 2 for a wrong command line,"

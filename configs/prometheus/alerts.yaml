@@ -77,7 +77,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ or $labels.process $labels.instance }} has had a drained path for 12 hours"
-          action: "Run `dts undrain PATH`, here or on the peer."
+          action: "Run `dts undrain` on the path or its interface, here or on the peer."
 
       # Expected during an upgrade from 0.1.0.
       - alert: DtsUnencrypted

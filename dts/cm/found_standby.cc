@@ -6,17 +6,17 @@ namespace dts::runtime {
 
 std::vector<InterfaceAddress> standby_candidates(NicLookup& nics, const std::string& beside,
                                                  TimePoint now) {
-  auto all = interface_addresses();
-  if (!all || beside == "lo") return {};  // A peer on this host depends on no NIC.
-  std::erase_if(*all, [&](const InterfaceAddress& own) {
+  if (beside == "lo") return {};  // A peer on this host depends on no NIC.
+  std::vector<InterfaceAddress> all = nics.wired_addresses(now);
+  std::erase_if(all, [&](const InterfaceAddress& own) {
     return own.address.is_loopback() || own.address.is_link_local() || own.interface == beside ||
            nics.shared_by(own.interface, beside, now);
   });
   // An offer has room for only so many, and a host may have dozens of virtual interfaces.
-  std::ranges::stable_sort(*all, {}, [&](const InterfaceAddress& own) {
+  std::ranges::stable_sort(all, {}, [&](const InterfaceAddress& own) {
     return std::pair(!nics.has_hardware(own.interface, now), own.address.family() != AF_INET);
   });
-  return *all;
+  return all;
 }
 
 std::vector<RankedPair> standby_pairs(NicLookup& nics, const std::string& beside,
@@ -24,7 +24,7 @@ std::vector<RankedPair> standby_pairs(NicLookup& nics, const std::string& beside
                                       TimePoint now) {
   const std::vector<InterfaceAddress> own = standby_candidates(nics, {}, now);
   std::vector<RankedPair> pairs = pair_up(own, offered);
-  // An address that both hosts have, such as a container bridge's, leads nowhere.
+  // An address that both hosts have, such as a load balancer's, leads nowhere.
   std::erase_if(pairs, [&](const RankedPair& pair) {
     return pair.rank != RankedPair::Rank::kSameSubnet ||
            std::ranges::any_of(own, [&](const InterfaceAddress& each) {

@@ -22,6 +22,7 @@ std::string interface_with(const Address& local) {
 void NicLookup::expire(TimePoint now) {
   if (now < expires_at_) return;
   interfaces_.reset();
+  wired_addresses_.reset();
   egress_.clear();
   expires_at_ = now + kLifetime;
 }
@@ -43,7 +44,8 @@ std::string NicLookup::interface_towards(const Address& remote, const Address& l
   expire(now);
   const std::string key = local.host() + ' ' + remote.host();
   if (const auto known = egress_.find(key); known != egress_.end()) return known->second;
-  return egress_[key] = look_up_route(remote, local).value_or(KernelRoute{}).interface;
+  const std::optional<KernelRoute> route = look_up_route(remote, local);
+  return egress_[key] = route ? route->interface : interface_with(local);
 }
 
 // Without the list, only the names can be compared.
@@ -54,6 +56,18 @@ const std::vector<NetworkInterface>& NicLookup::interfaces(TimePoint now) {
     interfaces_ = listed ? std::move(*listed) : std::vector<NetworkInterface>();
   }
   return *interfaces_;
+}
+
+const std::vector<InterfaceAddress>& NicLookup::wired_addresses(TimePoint now) {
+  const std::vector<NetworkInterface>& all = interfaces(now);
+  if (wired_addresses_) return *wired_addresses_;
+  auto listed = interface_addresses();
+  if (!listed) return wired_addresses_.emplace();
+  std::erase_if(*listed, [&](const InterfaceAddress& own) {
+    const auto found = std::ranges::find(all, own.interface, &NetworkInterface::name);
+    return found != all.end() && found->has_no_wire;
+  });
+  return wired_addresses_.emplace(std::move(*listed));
 }
 
 bool NicLookup::has_hardware(const std::string& interface, TimePoint now) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/interfaces.h"
 #include "base/time.h"
 #include "base/topology.h"
 
@@ -22,10 +23,15 @@ class NicLookup {
  public:
   // The interface of the path's latest link. Empty if that cannot be found out.
   std::string interface_of(const Path& path, TimePoint now);
-  // The interface that the routing table gives. Empty if it gives none.
+  // The interface that the routing table gives, or else the one that has `local`.
   std::string interface_towards(const Address& remote, const Address& local, TimePoint now);
   // Whether the interface leads out of this host, as far as its kind shows.
   bool has_hardware(const std::string& interface, TimePoint now);
+  // The addresses of every interface but tunnels and the bridges that stay within this host.
+  const std::vector<InterfaceAddress>& wired_addresses(TimePoint now);
+  bool runs_over(const std::string& interface, const std::string& lower, TimePoint now) {
+    return dts::runs_over(interfaces(now), interface, lower);
+  }
   // As common_support(). Traffic over loopback depends on no NIC.
   std::optional<std::string> shared_by(const std::string& one, const std::string& other,
                                        TimePoint now);
@@ -35,6 +41,7 @@ class NicLookup {
   const std::vector<NetworkInterface>& interfaces(TimePoint now);
 
   std::optional<std::vector<NetworkInterface>> interfaces_;
+  std::optional<std::vector<InterfaceAddress>> wired_addresses_;
   std::map<std::string, std::string> egress_;  // By transport and pair of hosts.
   TimePoint expires_at_{};
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "dts/cm/encryption.h"
 #include "dts/cm/found_standby.h"
@@ -205,6 +206,27 @@ Result<> listen_for_path(WorkerResources& resources, ListenPorts& listen_ports,
   return {};
 }
 
+bool is_drained(const WorkerResources& resources, const SessionParams& params, const Path& path) {
+  if (resources.drained().empty()) return false;
+  // Before a path's first link, only the follower knows which interface that will have.
+  const std::string interface = !path.interface.empty() ? path.interface
+                                : path.at_handshake     ? dialled_interface(resources, params)
+                                                        : path.best_pair.own.interface;
+  return std::ranges::any_of(resources.drained(), [&](const std::string& name) {
+    return name == path.name || resources.nics().runs_over(interface, name, resources.now());
+  });
+}
+
+// A transport's first look at its devices may wait seconds for them. So it must come before there
+// is a connection to hold up, even if the first peer offers no path for that transport.
+void open_devices_once(const ContextImpl& context, const Address& near) {
+  if (context.has_answered_an_offer.test_and_set()) return;
+  for (const PathConfig& path : context.paths) {
+    if (path.transport == TransportKind::kTcp) continue;
+    std::ignore = context.transports.at(path.transport)->locate(spec_of(path), near.with_port(0));
+  }
+}
+
 // Nobody asked for the found standby, so it is not shown as down if the follower has no such path.
 void drop_unmatched_standby(const HandshakeParams& offer, const HandshakeParams& welcome,
                             SessionParams& params) {
@@ -240,10 +262,14 @@ std::optional<std::size_t> find_path(const std::vector<Path>& paths, std::string
   return path - paths.begin();
 }
 
-policy::PathSet drained_paths(const WorkerResources& resources, const std::vector<Path>& paths) {
+void note_interfaces(const WorkerResources& resources, std::vector<Path>& paths) {
+  for (Path& path : paths) path.interface = resources.nics().interface_of(path, resources.now());
+}
+
+policy::PathSet drained_paths(const WorkerResources& resources, const SessionParams& params) {
   policy::PathSet drained;
-  for (std::size_t i = 0; i < paths.size(); ++i) {
-    drained[i] = resources.drained().contains(paths[i].name);
+  for (std::size_t i = 0; i < params.paths.size(); ++i) {
+    drained[i] = is_drained(resources, params, params.paths[i]);
   }
   return drained;
 }
@@ -383,6 +409,7 @@ HandshakeParams make_offer(WorkerResources& resources, ListenPorts& listen_ports
 
 Result<HandshakeParams> answer_offer(WorkerResources& resources, ListenPorts& listen_ports,
                                      const HandshakeParams& offer, SessionParams& params) {
+  open_devices_once(resources.context(), params.local);
   HandshakeParams welcome = own_params(resources);
   if (!params.listen_port) welcome.listen_port = open_listen_port(listen_ports, params);
   if (params.listener) welcome.listener = params.listener->token;
@@ -414,7 +441,7 @@ Result<HandshakeParams> answer_offer(WorkerResources& resources, ListenPorts& li
                                      path.problem.code != Errc::kConfig &&
                                      config::is_in_stripe(resources.config(), **configured);
     welcome.paths.back().encrypts = path.encrypt != Encryption::kFalse;
-    welcome.paths.back().is_drained = resources.drained().contains(path.name);
+    welcome.paths.back().is_drained = is_drained(resources, params, path);
   }
   if (auto agreed = agree_on_encryption(offer, false, params); !agreed) return agreed.error();
   if (auto usable = finish_negotiation(offer, welcome, params); !usable) return usable.error();

@@ -27,6 +27,7 @@ struct Path {
   std::vector<std::shared_ptr<ListenPort>> listen_ports;  // The follower's listeners.
   bool at_handshake = false;     // The follower's side is the address of the handshake.
   AddressPair last_pair;         // The addresses of the latest link, if there has been one.
+  std::string interface;         // The local one of that link, once note_interfaces() has run.
   Error problem;                 // Why it has no link.
   std::uint64_t generation = 0;  // Of the newest dial.
   bool cut = false;              // A drill has cut the path, so no dial over it may succeed.
@@ -68,8 +69,9 @@ struct SessionParams {
 };
 
 std::optional<std::size_t> find_path(const std::vector<Path>& paths, std::string_view name);
-// Those that are drained on this host.
-policy::PathSet drained_paths(const WorkerResources& resources, const std::vector<Path>& paths);
+void note_interfaces(const WorkerResources& resources, std::vector<Path>& paths);
+// Those that are drained on this host, by their own name or by that of an interface under them.
+policy::PathSet drained_paths(const WorkerResources& resources, const SessionParams& params);
 core::Limits limits_of(const Config& config);
 
 // The three steps of the negotiation: the leader offers, the follower answers, and the leader

@@ -33,7 +33,7 @@ class WorkerResources {
   Reactor& reactor() const { return *reactor_; }
   TimePoint now() const { return reactor_->now(); }
   NicLookup& nics() const { return nics_; }
-  // The names of the paths that an operator has drained on this host.
+  // The names of the paths and interfaces that an operator has drained on this host.
   const std::set<std::string>& drained() const { return drained_; }
   void set_drained(std::set<std::string> names) { drained_ = std::move(names); }
 

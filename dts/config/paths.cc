@@ -194,7 +194,9 @@ std::vector<PathConfig> effective_paths(const Config& config) {
 }
 
 std::optional<PathConfig> found_standby(const Config& config) {
-  if (!config.paths.empty() || config.key_file.empty()) return std::nullopt;
+  if (!config.paths.empty() || config.key_file.empty() || config.encrypt == Encryption::kFalse) {
+    return std::nullopt;
+  }
   return PathConfig{.name = std::string(kFoundStandbyName), .transport = TransportKind::kTcp};
 }
 

@@ -95,7 +95,7 @@ void ConnectionImpl::begin(Result<SessionParams> session_params,
 }
 
 void ConnectionImpl::apply_drains() {
-  session_.set_drained(drained_paths(table_.resources, session_params_.paths));
+  session_.set_drained(drained_paths(table_.resources, session_params_));
 }
 
 void ConnectionImpl::wake() {
@@ -166,6 +166,13 @@ void ConnectionImpl::maintain() try {
   if (session_.ending()) return on_ending();
   if (session_.phase() == Phase::kHandshake) return;
 
+  // Before the start only for a drain, since a failed allocation would then end the connection.
+  if (has_new_link_ && (history_.path() || !table_.resources.drained().empty())) {
+    note_interfaces(table_.resources, session_params_.paths);
+    apply_drains();
+    has_new_link_ = false;
+    pending_update_ = Update::kStateChange;
+  }
   // Not before the start, when a failed allocation in these would end the connection.
   if (history_.path()) {
     if (protection_.refresh(table_.resources.nics(), session_params_, session_,
@@ -228,6 +235,7 @@ void ConnectionImpl::review_start() {
 }
 
 void ConnectionImpl::on_link_up(PathIndex index) {
+  has_new_link_ = true;
   protection_.on_links_changed();
   pending_update_ = Update::kStateChange;
   const Path& path = session_params_.paths[index];

@@ -123,6 +123,7 @@ class ConnectionImpl final : private core::SessionOwner, private PathManager::Ow
   bool from_listener_;
   bool queued_ = false;
   bool maintenance_due_ = false;
+  bool has_new_link_ = false;  // Its interface is not known yet.
   enum class Update : std::uint8_t { kNone, kActivity, kStateChange };
   Update pending_update_ = Update::kActivity;  // What the observer has yet to be told.
   bool on_socket_ = false;

@@ -169,7 +169,7 @@ ConnectionInfo SwitchHistory::describe(const SessionParams& params,
     described.bytes = described.striped_bytes +
                       (earlier_bytes_.empty() ? 0 : earlier_bytes_[index]) +
                       (path_ == index ? bytes_since_switch(session) : 0);
-    described.interface = path.spec.interface;
+    described.interface = path.spec.interface.empty() ? path.interface : path.spec.interface;
     described.is_encrypted = path.is_encrypted;
     described.lacks_encryption = path.lacks_encryption();
     described.is_drained = session.drained()[index];

@@ -40,7 +40,7 @@ struct PathInfo {
   std::uint64_t striped_bytes = 0;  // All that this end has striped over it.
   // The payload that it has carried, both ways. What the peer stripes counts for the active path.
   std::uint64_t bytes = 0;
-  std::string interface;  // The local one, if the config names it or dts has found it.
+  std::string interface;  // The local one. It may be empty until the path has been up.
   bool is_encrypted = false;
   bool lacks_encryption = false;  // This end would encrypt it, but the peer does not.
   bool is_drained = false;        // By `dts drain`, on either host.

@@ -6,6 +6,7 @@
 source tools/cli/drill/command/harness.sh
 
 wiretap=$(realpath tests/host/wiretap.py) deployment=$(realpath docs/deployment.md)
+skip_reason='the kernel has no VXLAN'
 readonly patience=('detect_floor: 100ms' 'hold_down: 200ms' 'hold_down_max: 200ms'
   'first_path_wait: 30s' 'connect_timeout: 1min')
 
@@ -97,7 +98,7 @@ test_the_capture_would_show_a_payload_in_the_clear() {
   capture_shows_payload || fail 'the capture lacks the payload'
 }
 
-# Both hosts have a container bridge with one address, and a NIC on a subnet of their own.
+# Both hosts have a container bridge, a NIC with the same address, and one on a subnet of their own.
 hosts_with_several_nics() {
   add_host peer
   add_link peer eth0 192.0.2
@@ -106,6 +107,7 @@ hosts_with_several_nics() {
     "$end" ip address add 172.17.0.1/16 dev docker0
   done
   ip link add lone up type veth peer name lone netns peer
+  for end in env on_peer; do "$end" ip address add 10.0.0.1/24 dev lone; done
   ip address add 10.1.0.1/24 dev lone
   on_peer ip address add 10.2.0.1/24 dev lone
   add_link peer eth1 198.51.100
@@ -148,15 +150,55 @@ test_a_peer_that_names_its_paths_shows_no_found_standby() {
   await both_ends '.operations > 0 and (.paths | length == 2)'
 }
 
-test_without_a_key_it_keeps_to_the_dialled_network() {
+test_a_tunnel_is_no_standby() {
+  add_host peer
+  add_link peer eth0 192.0.2
+  ip link add overlay up type vxlan id 1 remote 192.0.2.2 dstport 4789 || exit 77
+  on_peer ip link add overlay up type vxlan id 1 remote 192.0.2.1 dstport 4789
+  ip address add 10.8.0.1/24 dev overlay
+  on_peer ip address add 10.8.0.2/24 dev overlay
+  configure 'key_file: key'
+  serve
+  load
+  await both_ends '.operations > 0'
+  both_ends '[.paths[].name] == ["roce", "tcp"]' || fail 'it takes the tunnel for a NIC'
+}
+
+# One client dials each of the server's NICs, so `tcp` and `tcp2` mean another for each.
+test_draining_an_interface_frees_it_of_every_path() {
+  local other
   hosts_with_several_nics
-  configure
+  configure 'key_file: key'
+  serve
+  DTS_RUN_DIR=$DTS_RUN_DIR/clients load
+  DTS_RUN_DIR=$DTS_RUN_DIR/clients "$DTS" bench 198.51.100.2:7471 --size 64 --depth 1 \
+    --duration 1h --verify --json >other 2>other.err &
+  other=$!
+  await both_ends '.protected and .path == "tcp"'
+  on_peer "$DTS" drain eth0 >out 2>err || fail 'the drain failed'
+  has out 'Off eth0: 2 of 2'
+  both_ends '.paths[] | select(.state == "active") | .interface == "eth1"' || fail 'eth0 is in use'
+  DTS_RUN_DIR=$DTS_RUN_DIR/clients "$DTS" bench 192.0.2.2:7471 --size 64 --duration 50ms --json >out
+  report '.path == "tcp2" and .switch_count == 0'
+  ! on_peer "$DTS" drain eth1 --wait 100ms >out 2>err || fail 'it claims that the last NIC is free'
+  for nic in eth0 eth1; do on_peer "$DTS" undrain "$nic" >out; done
+  await both_ends '.path == "tcp"'
+  ends_verified "$bench" report
+  ends_verified "$other" other
+}
+
+# keeps_to_the_dialled_network CONFIG_LINE...
+keeps_to_the_dialled_network() {
+  hosts_with_several_nics
+  configure "$@"
   serve
   load
   await both_ends '.operations > 0'
   both_ends '[.paths[].name] == ["roce", "tcp"]' || fail 'it has another path'
   [[ -z $(ss -Htan src 198.51.100.1; on_peer ss -Htan src 198.51.100.2) ]] || fail 'it uses eth1'
 }
+test_without_a_key_it_keeps_to_the_dialled_network() { keeps_to_the_dialled_network; }
+test_so_it_does_without_encryption() { keeps_to_the_dialled_network 'key_file: key' 'encrypt: false'; }
 
 test_init_writes_a_config_that_is_found_and_overwrites_nothing() {
   hosts_with_several_nics
@@ -182,6 +224,7 @@ test_init_writes_a_config_that_is_found_and_overwrites_nothing() {
   echo 'root:x:0:' >/etc/group
   "$DTS" init copied --group root >out
   has out 'The group root cannot read it'
+  has out 'DTS_CONFIG=copied/dts.yaml'
   cmp copied/key /etc/dts/key && has copied/dts.yaml 'key_file: key'
   echo 'hartbeat: 1s' >/etc/dts/dts.yaml
   ! "$DTS" serve --listen :0 2>err || fail 'it took a bad config'
@@ -220,7 +263,7 @@ test_the_host_sees_and_drains_a_container() {
   await both_ends '.path == "fast"'
   "$DTS" drain fast >out 2>err || fail 'the drain failed'
   has out 'Off fast: 2 of 2'
-  await grep -q 'drained paths: fast' serve.log
+  await grep -q 'drained: fast' serve.log
   ends_verified "$bench" report
 }
 
@@ -242,6 +285,7 @@ all_can_connect() {
 
 test_three_hosts_rotate_their_key_under_load() {
   local n step before loads=()
+  eval "$(grep '^use() ' "$deployment")"
   configure 'key_file: key'
   mv key old
   "$DTS" keygen new
@@ -266,7 +310,7 @@ test_three_hosts_rotate_their_key_under_load() {
     for n in 1 2 3; do
       before=$(keys_at "h$n")
       # shellcheck disable=SC2086  # A step is a list of files.
-      cat $step >"h$n/key.next" && mv "h$n/key.next" "h$n/key"
+      (cp old new "h$n" && cd "h$n" && use $step)
       await keys_differ "h$n" "$before"
       all_can_connect
     done

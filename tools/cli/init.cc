@@ -162,6 +162,7 @@ int run(const Arguments& arguments) {
       plain(has_key ? "Kept " + key + '.' + remark_on_kept(key, group, arguments)
                     : "Wrote " + key + ". " + readers + '.') +
       '\n' + plain((has_config ? "Kept " : "Wrote ") + file + '.') + '\n' +
+      (arguments.has("DIRECTORY") ? plain("dts reads it with DTS_CONFIG=" + file) + '\n' : "") +
       (has_key ? ""
                : "On each other host, copy the key to the same place, and then run `dts init`.\n"));
   return 0;

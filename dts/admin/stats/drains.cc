@@ -10,16 +10,17 @@
 
 #include "base/fd.h"
 #include "dts/admin/stats/directory.h"
+#include "dts/admin/stats/visible_directories.h"
 
 namespace dts::stats {
 namespace {
 
-constexpr char kDrainsName[] = "/drains";
+constexpr char kDrainsName[] = "drains";
 constexpr std::string_view kDrainSuffix = ".drain";  // A path may be named "..".
 constexpr mode_t kOpenToRead = 0755;
 
 std::string drain_file(const std::string& directory, const std::string& path) {
-  return directory + kDrainsName + '/' + path + std::string(kDrainSuffix);
+  return directory + '/' + kDrainsName + '/' + path + std::string(kDrainSuffix);
 }
 
 Result<std::vector<std::string>> own_directories() {
@@ -51,8 +52,8 @@ Result<std::set<std::string>> read_drains(const std::string& run_directory) {
   std::set<std::string> paths;
   for (const std::string& directory : {std::string(kHostRunDirectory), run_directory}) {
     if (directory.empty()) continue;
-    const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir((directory + kDrainsName).c_str()),
-                                                      closedir);
+    const std::unique_ptr<DIR, int (*)(DIR*)> entries(
+        opendir((directory + '/' + kDrainsName).c_str()), closedir);
     if (!entries && (errno == ENOENT || errno == EACCES)) continue;
     if (!entries) return error_from_errno("cannot list the drains in " + directory, errno);
     while (const dirent* entry = readdir(entries.get())) {
@@ -68,7 +69,7 @@ Result<> begin_drain(const std::string& path) {
   const auto directories = own_directories();
   if (!directories) return directories.error();
   for (const std::string& directory : *directories) {
-    for (const std::string& needed : {directory, directory + kDrainsName}) {
+    for (const std::string& needed : {directory, directory + '/' + kDrainsName}) {
       if (Result<> made = make_directory(needed); !made) return made;
     }
     const std::string file = drain_file(directory, path);
@@ -91,6 +92,21 @@ Result<bool> end_drain(const std::string& path) {
       return error_from_errno("cannot remove " + file, errno);
     }
   }
+  return found;
+}
+
+Result<std::vector<std::string>> find_drains(const std::string& path) {
+  std::vector<std::string> found;
+  const std::string file = path + std::string(kDrainSuffix);
+  const Result<> visited = visit_directories([&](const VisibleDirectory& directory) -> Result<> {
+    const Fd drains = directory.open_file(kDrainsName, O_RDONLY, S_IFDIR);
+    struct stat status {};
+    if (drains && fstatat(drains.get(), file.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0) {
+      found.push_back(directory.path);
+    }
+    return {};
+  });
+  if (!visited) return visited.error();
   return found;
 }
 

@@ -1,4 +1,4 @@
-// The paths that an operator has drained. Each is an empty file, which every worker looks for.
+// The paths and interfaces that are drained. Each is an empty file, which every worker looks for.
 //
 // Root's are in the host's run directory, and hold for every process. Another user's are in that
 // user's run directory.
@@ -6,6 +6,7 @@
 
 #include <set>
 #include <string>
+#include <vector>
 
 #include "dts/error.h"
 
@@ -18,5 +19,7 @@ Result<std::set<std::string>> read_drains(const std::string& run_directory);
 Result<> begin_drain(const std::string& path);
 // Returns whether this user had such a drain.
 Result<bool> end_drain(const std::string& path);
+// The run directories, of those that this user may look into, that have such a drain.
+Result<std::vector<std::string>> find_drains(const std::string& path);
 
 }  // namespace dts::stats

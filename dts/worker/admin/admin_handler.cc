@@ -187,7 +187,7 @@ void AdminHandler::check_drains() {
     const auto drained = stats::read_drains(stats_publisher_ ? stats_publisher_->directory() : "");
     if (!drained || *drained == resources_.drained()) return;
     const std::string names = fmt::format("{}", fmt::join(*drained, ", "));
-    log::warning("drained paths: {}", names.empty() ? "none" : log::printable(names));
+    log::warning("drained: {}", names.empty() ? "none" : log::printable(names));
     resources_.set_drained(*drained);
     for (const auto& [id, connection] : connections_) connection->apply_drains();
   });

@@ -81,7 +81,10 @@ class Listener:
 
 
 class Engine:
-    """A thread that keeps transfers and failover going. Without `config`, it reads DTS_CONFIG."""
+    """A thread that keeps transfers and failover going.
+
+    Without `config`, it reads DTS_CONFIG, or else /etc/dts/dts.yaml.
+    """
 
     def __init__(self, config: str | os.PathLike[str] | None = None) -> None:
         native = _native.Engine(None if config is None else os.fsencode(config))

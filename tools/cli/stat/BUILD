@@ -37,6 +37,7 @@ cc_library(
     visibility = ["//tools/cli:__pkg__"],
     deps = [
         ":view",
+        "//base:topology",
         "//base:units",
         "//dts/admin/control:client",
         "//dts/admin/stats:reader",

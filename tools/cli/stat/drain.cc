@@ -1,4 +1,4 @@
-// dts drain and dts undrain: move every connection off a path, and let them return.
+// dts drain and dts undrain: move every connection off a path or an interface, and let them return.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "base/topology.h"
 #include "dts/admin/stats/directory.h"
 #include "dts/admin/stats/drains.h"
 #include "dts/config/paths.h"
@@ -31,10 +32,33 @@ struct DrainProgress {
   bool may_improve = false;
 };
 
+// What is being drained: the paths of that name, and those that run over an interface of that name.
+class Target {
+ public:
+  explicit Target(std::string name) : name_(std::move(name)) {
+    if (auto listed = list_interfaces()) interfaces_ = std::move(*listed);
+    is_interface_ = std::ranges::count(interfaces_, name_, &NetworkInterface::name) != 0;
+  }
+
+  const std::string& name() const { return name_; }
+  bool is_interface() const { return is_interface_; }
+  // A path that is up may use the interface unless it shows another, which on 0.1.0 none does.
+  bool may_cover(const PathInfo& path) const {
+    return path.name == name_ ||
+           (is_interface_ && path.state != PathState::kDown &&
+            (path.interface.empty() || runs_over(interfaces_, path.interface, name_)));
+  }
+
+ private:
+  std::string name_;
+  std::vector<NetworkInterface> interfaces_;
+  bool is_interface_ = false;
+};
+
 const std::string& path_operand(const Arguments& arguments) {
   const std::string& path = arguments.text("PATH");
   if (config::is_path_name(path)) return path;
-  throw UsageError(config::quote(path) + " is not the name of a path");
+  throw UsageError(config::quote(path) + " is not the name of a path or an interface");
 }
 
 // A mistyped name would drain nothing, and seem to have worked.
@@ -53,9 +77,10 @@ void check_is_known(const std::string& path, const Arguments& arguments) {
   }
   if (names.contains(path)) return;
   const std::vector<std::string_view> known(names.begin(), names.end());
-  throw Exception({Errc::kInvalidArgument,
-                   plain(fmt::format("neither a connection nor the config has a path named {}; {}",
-                                     config::quote(path), config::suggest(path, known)))});
+  throw Exception(
+      {Errc::kInvalidArgument,
+       plain(fmt::format("no interface, and no path of a connection or the config, is named {}; {}",
+                         config::quote(path), config::suggest(path, known)))});
 }
 
 bool has_other_path(const ConnectionInfo& info, const PathInfo& drained) {
@@ -67,9 +92,12 @@ bool has_other_path(const ConnectionInfo& info, const PathInfo& drained) {
 std::string holdout(const stats::Connection& connection, const PathInfo& path) {
   const ConnectionInfo& info = connection.info;
   const bool is_on_it = info.path == path.name || path.state == PathState::kActive;
-  if (!is_on_it && !path.is_striping && path.is_drained) return {};
+  // A process of 0.1.0 knows no drains, but it can be pinned.
+  const bool is_kept_off = path.is_drained || connection.pin == info.path;
+  if (!is_on_it && !path.is_striping && is_kept_off) return {};
   if (stat::is_stuck(connection)) return "its worker is not polling";
-  if (!path.is_drained) return "it has not seen the drain; on dts 0.1.0, use `dts switch`";
+  if (!path.is_drained)
+    return "it has not seen the drain; on dts 0.1.0, its user must run `dts switch`";
   if (!is_on_it) return "it still stripes over it";
   if (!has_other_path(info, path)) return "it has no other path that is not drained";
   std::string problems;
@@ -85,7 +113,7 @@ std::string holdout(const stats::Connection& connection, const PathInfo& path) {
   return problems;
 }
 
-DrainProgress read_drain_progress(const std::string& name) {
+DrainProgress read_drain_progress(const Target& target) {
   DrainProgress progress;
   const std::vector<stats::Snapshot> snapshots = stats::read_stats_files().value();
   for (const stats::Snapshot& snapshot : snapshots) {
@@ -97,16 +125,20 @@ DrainProgress read_drain_progress(const std::string& name) {
       progress.may_improve = true;
     }
     for (const stats::Connection& connection : snapshot.connections) {
-      const PathInfo* path = stat::find_path(connection, name);
       if (!stat::is_open(connection)) continue;
-      if (path == nullptr) {
-        ++progress.without;
-      } else if (const std::string why = holdout(connection, *path); why.empty()) {
+      const std::vector<PathInfo>& paths = connection.info.paths;
+      const auto kept = std::ranges::find_if(paths, [&](const PathInfo& path) {
+        return target.may_cover(path) && !holdout(connection, path).empty();
+      });
+      if (kept != paths.end()) {
+        progress.holdouts.push_back(fmt::format("{}, peer {}: {}", process,
+                                                connection.info.peer.to_string(),
+                                                holdout(connection, *kept)));
+        progress.may_improve |= has_other_path(connection.info, *kept);
+      } else if (target.is_interface() || stat::find_path(connection, target.name()) != nullptr) {
         ++progress.off;
       } else {
-        progress.holdouts.push_back(
-            fmt::format("{}, peer {}: {}", process, connection.info.peer.to_string(), why));
-        progress.may_improve |= has_other_path(connection.info, *path);
+        ++progress.without;
       }
     }
   }
@@ -116,7 +148,8 @@ DrainProgress read_drain_progress(const std::string& name) {
 int drain(const Arguments& arguments) {
   const std::string& path = path_operand(arguments);
   const Duration wait = arguments.duration("wait");
-  check_is_known(path, arguments);
+  const Target target(path);
+  if (!target.is_interface()) check_is_known(path, arguments);
   stats::begin_drain(path).value();
   const TimePoint began = Clock::now();
   const int status = print_report(
@@ -129,7 +162,7 @@ int drain(const Arguments& arguments) {
   for (bool waits = true; waits;) {
     std::this_thread::sleep_for(kLookInterval);
     const Duration waited = Clock::now() - began;
-    progress = read_drain_progress(path);
+    progress = read_drain_progress(target);
     waits = waited < kNoticeTime || (progress.may_improve && waited < wait);
   }
   std::string count =
@@ -160,6 +193,12 @@ int undrain(const Arguments& arguments) {
                                               " is drained for the whole host; only root, with no "
                                               "DTS_RUN_DIR, can end that"});
   }
+  if (const std::vector<std::string> others = stats::find_drains(path).value(); !others.empty()) {
+    throw Exception(
+        {Errc::kNoPermission, plain(fmt::format("{0} is also drained in {1}; as its owner, run "
+                                                "`DTS_RUN_DIR={1} dts undrain {0}`",
+                                                path, others.front()))});
+  }
   print_result(ended ? fmt::format("Connections return to {} after its hold-down.\n", path)
                      : fmt::format("{} was not drained.\n", path));
   return 0;
@@ -171,14 +210,15 @@ Command drain_command() {
   return {
       .name = "drain",
       .synopsis = "PATH [OPTIONS]",
-      .summary = "Move every connection off a path, as before work on its NIC",
+      .summary = "Move every connection off a path or a NIC, as before maintenance",
       .details =
+          "PATH may also be an interface, which drains every path that runs over it.\n"
           "As root it covers every user's processes, and otherwise this user's. It also covers\n"
           "those that start later. A connection with nowhere else to go stays on PATH.\n"
           "It exits 0 once no connection uses PATH, and otherwise names those that do.",
       .operands = {"PATH"},
       .flags = {{"wait", "TIME", "the longest to wait for them to move", "30s"}},
-      .examples = {"dts drain fast"},
+      .examples = {"dts drain fast", "dts drain eth0"},
       .run = drain};
 }
 

@@ -86,6 +86,8 @@ test_a_users_drain_leaves_other_users_alone() {
   serve 1002 && load 1002
   (as 1001 drain fast) >out 2>err || fail 'the drain failed'
   stat_says '[.[].paths[0].drained] == [true, true, false, false]' || fail 'it reached too far'
+  ! "$DTS" undrain fast >out 2>err || fail "root claims to have ended a user's drain"
+  has err 'DTS_RUN_DIR=/dev/shm/dts-1001'
 }
 
 test_roots_drill_takes_another_users_process_only_by_pid() {
