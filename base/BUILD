@@ -117,6 +117,7 @@ unity_test(
         "address_test.cc",
         "reactor_test.cc",
         "socket_test.cc",
+        "thread_test.cc",
         "values_test.cc",
     ],
     deps = [
