@@ -207,6 +207,25 @@ TEST_P(LinkSuite, ALinkWhoseGentleFenceWasGivenUpCanBeDestroyed) {
   EXPECT_TRUE(is_prefix(rig.b.frames, sent));
 }
 
+TEST_P(LinkSuite, AGentleFenceCanBeFinishedAtOnce) {
+  Rig rig(GetParam().make());
+  const Frames sent = make_frames(4, 500);
+  rig.send(sent);
+  rig.a.fence(FenceWhen::kAfterFlush);
+  EXPECT_TRUE(rig.a.link->finish_fence());
+  rig.a.destroy();
+  rig.fence_and_wait(End::kB);
+  EXPECT_TRUE(is_prefix(rig.b.frames, sent));
+}
+
+// A drill holds a link's reports back, so its owner may ask long after the link has gone.
+TEST_P(LinkSuite, ALinkThatHasGoneStillKnowsItsCaps) {
+  Rig rig(GetParam().make());
+  const std::size_t before = rig.a.link->caps().payload_bytes_max;
+  rig.fence_and_wait(End::kA);
+  EXPECT_EQ(rig.a.link->caps().payload_bytes_max, before);
+}
+
 TEST_P(LinkSuite, BothEndsMayFenceGentlyAtOnce) {
   Rig rig(GetParam().make());
   const Frames sent = make_frames(4, 500);

@@ -33,6 +33,7 @@ RcLink::RcLink(VerbsWorker& verbs_worker, const Port& port, Parts parts)
       port_(port),
       calls_(verbs_worker.worker_queue()),
       port_state_(parts.port_state),
+      numa_node_(port.device->numa_node()),
       counter_sampler_(verbs_worker.devices().counter_sampler(port)),
       keys_(port.device->keys()),
       timer_(verbs_worker.reactor(), [this] { teardown_.on_timer(); }),
@@ -102,11 +103,11 @@ void RcLink::finish_starting(const Result<>& outcome) {
 
 LinkCaps RcLink::caps() const {
   // On iWARP, a put is done only after such a READ anyway.
-  const bool acks_early = !port_.device->protocol().over_tcp;
+  const bool acks_early = !verbs_worker_.devices().protocol().over_tcp;
   return {.payload_bytes_max = kFramePayloadBytesMax,
           .direct = true,
           .polled = true,
-          .numa_node = port_.device->numa_node(),
+          .numa_node = numa_node_,
           .window_bytes = window_bytes(port_state_.gbps),
           .readback = acks_early ? std::optional(peer_probe_) : std::nullopt};
 }
@@ -442,7 +443,11 @@ bool RcLink::release_if_destroyed() {
 }
 
 bool RcLink::finish_fence() {
-  return teardown_.stage() == Stage::kGone || pair_->destroy_patiently();
+  if (teardown_.stage() == Stage::kGone) return true;
+  close_sends();
+  if (!pair_->destroy_patiently()) return false;
+  release(true);
+  return true;
 }
 
 void RcLink::give_up_fence() {

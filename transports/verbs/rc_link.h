@@ -171,6 +171,7 @@ class RcLink : public Link,
   std::optional<std::uint32_t> probe_;  // The number of the probe's READ, while it is out.
   std::uint8_t probe_repeats_ = 0;
   const PortState port_state_;
+  const int numa_node_;  // A copy, because caps() outlasts the device.
   Priorities priorities_;
   CounterSampler& counter_sampler_;
   std::string description_;
