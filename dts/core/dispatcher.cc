@@ -43,7 +43,8 @@ void Session::Dispatcher::on_header(ByteView header, std::size_t payload_size) t
   ProtocolError violation = nullptr;
   if (is_control(type)) [[unlikely]] {
     if (type == FrameType::kNote && payload_size <= kNoteBytesMax) {
-      note_.resize(payload_size);
+      // A note is only advice, so one that there is no memory for is skipped.
+      if_memory_allows([&] { note_.resize(payload_size); });
     } else if (type < FrameType::kFill && payload_size != 0) {
       violation = "a control frame with a payload";
     } else {
@@ -122,7 +123,8 @@ ByteSpan Session::Dispatcher::receive_buffer(std::size_t offset) try {
 
 void Session::Dispatcher::on_payload() try {
   if (!in_payload) [[unlikely]] {
-    if (!note_.empty()) session_.owner_.on_note(std::exchange(note_, {}));
+    if (!note_.empty())
+      if_memory_allows([&] { session_.owner_.on_note(std::exchange(note_, {})); });
     return;
   }
   session_.on_protocol_error(session_.data_plane_.on_payload());
