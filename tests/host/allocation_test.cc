@@ -176,7 +176,10 @@ TEST_P(Life, AFailedAllocationCostsAtMostItsOwnConnection) {
   End& near = add_end(config);
   End& far = add_end(config);
   const Address address = far.worker->listen(address_of("127.0.0.1:0")).value().address;
+  // The idle connection is on TCP, because on a datagram link its own heartbeat needs memory.
   connect(near, address, far);
+  near.worker->pin(near.connection, "b").value();
+  until([&] { return near.info().path == "b" && far.info().path == "b"; });
 
   std::set<Errc> endings;
   for (std::size_t spared = 0; !HasFailure(); ++spared) {
