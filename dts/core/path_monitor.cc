@@ -153,7 +153,7 @@ policy::DetectorActions PathMonitor::detect(bool switching, bool running) {
     if (actions.reprobe[link.index] && link.caps.direct) probe(link);
     if (actions.sample_counters[link.index]) link.wire->sample_counters();
     if (actions.drop[link.index]) {
-      link.failure = Error{Errc::kUnreachable, "no answer, while the peer answers elsewhere"};
+      link.mark_failed(Errc::kUnreachable, "no answer, while the peer answers elsewhere");
     }
   });
   if (watching_load_ && !busy)
@@ -208,7 +208,7 @@ policy::SelectorActions PathMonitor::select() {
       link.pending.mark = MarkFrame{static_cast<std::uint8_t>(link.pending.full_size)};
     }
     if (actions.redial[link.index]) {
-      link.failure = Error{Errc::kPathFailed, "it is being dialled again, for a fresh route"};
+      link.mark_failed(Errc::kPathFailed, "it is being dialled again, for a fresh route");
     }
   });
   return actions;

@@ -136,7 +136,7 @@ void Session::supervise() {
   if (life_ == Life::kOpen) {
     reap();
     if (SessionLink* late = switch_.drain()) {
-      drop(*late, {Errc::kTimedOut, "it did not drain in time"});
+      drop(*late, error_with_fallback(Errc::kTimedOut, "it did not drain in time", "timed out"));
     }
     stop_holder_if_late();
   }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/out_of_memory.h"
 #include "base/time.h"
 #include "dts/core/frames.h"
 #include "policy/detector/failure_detector.h"
@@ -52,7 +53,7 @@ struct SessionLink : transport::LinkHandler {
   bool send_pending(TimePoint now, Flush flush = Flush::kNow);
   // A link cannot be fenced from inside its own report, so the session's next run does that.
   void mark_failed(Errc code, const char* why) {
-    if (!failure) failure = Error{code, why};
+    if (!failure) failure = error_with_fallback(code, why, "it failed");
   }
 
   PathIndex index;
