@@ -8,7 +8,7 @@ LDFLAGS := -fsanitize=address,undefined,fuzzer \
   -lsodium -lcrypto -lspdlog -lfmt -lyaml-cpp -lboost_json -libverbs -lrdmacm -lnl-route-3 -lnl-3
 
 objects = $(patsubst %.cc,$(OUT)/%.o,$(filter-out %_test.cc,$(wildcard $(1))))
-proofs := base/address.cc dts/context/secrets.cc
+proofs := base/address.cc base/text.cc dts/context/secrets.cc
 
 $(OUT)/frames: $(call objects,dts/core/*.cc dts/core/stripe/*.cc policy/*/*.cc \
   transports/frame_stream.cc base/pages.cc)
