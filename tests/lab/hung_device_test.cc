@@ -95,6 +95,24 @@ TEST_F(HungDevice, NoControlVerbHoldsUpAnotherConnection) {
   EXPECT_THAT(hung, has_the_main_verbs);
 }
 
+// The port is open for as long as a connection has the path.
+TEST_F(HungDevice, AnIwarpPortClosesAndOpensMeanwhile) {
+  const auto until_hung = [&] { until([] { return !faults::hung_verb().empty(); }); };
+  connect(client, address, server);
+  faults::hang_verb("rdma_destroy_id");
+  client.worker->abort(client.connection);
+  until([&] { return client.count(Kind::kClosed) == 1 && server.count(Kind::kClosed) == 1; });
+  until_hung();
+
+  faults::hang_verb("rdma_listen");
+  connect(client, address, server);
+  until_hung();
+  EXPECT_EQ(client.info().path, "spare");
+  expect_message_passes(client, server);
+  faults::hang_verb("");
+  until([&] { return client.info().path == "fast"; });
+}
+
 TEST_F(HungDevice, ALinkGoesOnWithTheBuffersThatItHas) {
   connect(client, address, server);
   faults::hang_device("rxe0");

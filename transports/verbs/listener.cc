@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cassert>
 #include <cerrno>
+#include <future>
 #include <list>
 #include <optional>
 #include <utility>
@@ -20,6 +21,8 @@ constexpr int kBacklog = 1024;
 // Accepted dials that are not links yet. Each holds a queue pair.
 constexpr std::size_t kPendingMax = 1024;
 constexpr Duration kPendingLimit = std::chrono::seconds(10);
+// siw has no firmware that could hang, so it answers late only when the processors are busy.
+constexpr Duration kSiwPatience = std::chrono::seconds(1);
 
 std::vector<std::byte> failure(std::string_view why) {
   const ByteView text = bytes_of(why.substr(0, PrivateData::kTextBytesMax));
@@ -43,7 +46,11 @@ class CmListener final : public LinkListener, private CmClient {
   }
 
   Address address() const override { return address_; }
-  bool alive() const override { return id_ != nullptr; }
+  bool alive() const override {
+    const bool has_late_status =
+        late_status_.valid() && late_status_.wait_for(Duration()) == std::future_status::ready;
+    return id_ != nullptr && (!has_late_status || *late_status_.get() == 0);
+  }
 
  private:
   Result<> listen(std::uint16_t local_port) {
@@ -58,9 +65,9 @@ class CmListener final : public LinkListener, private CmClient {
     }
     if (auto carried = port_.device->check_carries(*id_); !carried) return carried;
     address_ = address_.with_port(ntohs(rdma_get_src_port(id_.get())));
-    if (rdma_listen(id_.get(), kBacklog) != 0) {
-      port_taken_ = errno == EADDRINUSE && protocol().over_tcp;
-      Error error = call_error("rdma_listen", port_.device->name(), errno);
+    if (const int status = open_port(); status != 0) {
+      port_taken_ = status == EADDRINUSE && protocol().over_tcp;
+      Error error = call_error("rdma_listen", port_.device->name(), status);
       if (port_taken_) {
         error.message = fmt::format(
             "iWARP cannot listen at {}, because that TCP port is in use; give the path a `port` "
@@ -71,6 +78,38 @@ class CmListener final : public LinkListener, private CmClient {
     }
     verbs_worker_.route(id_.get(), *this);
     return {};
+  }
+
+  // Returns 0 or an error number. On an iWARP NIC, opening and closing a port are control verbs. If
+  // the device is late, this returns 0: dials are refused until it answers, and alive() shows
+  // whether it failed.
+  int open_port() {
+    auto call = [id = id_]() mutable -> Result<int> {
+      return rdma_listen(std::exchange(id, nullptr).get(), kBacklog) == 0 ? 0 : errno;
+    };
+    if (!protocol().over_tcp) return *call();
+    auto status = port_.device->control().submit(std::move(call));
+    if (await(status)) return *status.get();
+    late_status_ = status.share();
+    return 0;
+  }
+
+  // It waits, so that the port's number is free on return unless the device is late.
+  void close_port() {
+    verbs_worker_.forget(id_.get());
+    if (!protocol().over_tcp) return id_.reset();
+    auto call = [id = std::move(id_)]() mutable -> Result<> {
+      id.reset();
+      return {};
+    };
+    if_memory_allows([&] { await(port_.device->control().submit(std::move(call))); });
+  }
+
+  template <typename T>
+  bool await(const std::future<T>& future) {
+    Device& device = *port_.device;
+    return device.control().await(future,
+                                  device.is_siw() ? Clock::now() + kSiwPatience : TimePoint());
   }
 
   const RdmaProtocol& protocol() const { return verbs_worker_.devices().protocol(); }
@@ -237,8 +276,7 @@ class CmListener final : public LinkListener, private CmClient {
 
   void release() {
     pending_.clear();
-    if (id_) verbs_worker_.forget(id_.get());
-    id_.reset();
+    if (id_) close_port();
     port_.device.reset();
   }
 
@@ -246,7 +284,8 @@ class CmListener final : public LinkListener, private CmClient {
   Port port_;
   AcceptHandler& accept_handler_;
   Address address_;
-  CmId id_;
+  std::shared_ptr<rdma_cm_id> id_;
+  std::shared_future<Result<int>> late_status_;  // Of rdma_listen, if open_port() did not get it.
   std::list<PendingLink> pending_;
   const std::vector<std::byte> no_memory_ = failure(out_of_memory().message);
   bool port_taken_ = false;  // The last try found the port in use by a TCP socket.

@@ -41,11 +41,16 @@ test_each_set_up_call_fails() { gtest tests/lab/set_up_faults_test; }
 hung_device_under() { DTS_TEST_PATH=$1 gtest tests/lab/hung_device_test "${@:2}"; }
 test_hung_device_under_roce() {
   add_second_roce
-  hung_device_under "transport: roce, interface: eth0"
+  hung_device_under "transport: roce, interface: eth0" --gtest_filter='-*Iwarp*'
+}
+slow_hung_device_under_iwarp() {
+  renew_iwarp
+  hung_device_under "transport: iwarp, interface: eth1" --gtest_filter='*Iwarp*:*NoControlVerb*'
 }
 # A datagram path gives no device a region.
 slow_hung_device_under_ud() {
-  hung_device_under "transport: datagram, carrier: ud, interface: eth0" --gtest_filter='-*Pinned*'
+  hung_device_under "transport: datagram, carrier: ud, interface: eth0" \
+    --gtest_filter='-*Pinned*:*Iwarp*'
 }
 test_lifetimes_on_roce() { gtest tests/lab/lifetime_test; }
 # In four parts, each well within gtest's time limit.

@@ -2,9 +2,23 @@
 #include <rdma/rdma_cma.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "tests/lab/verbs_faults/wrapping.h"
 
 namespace dts::verbs_faults {
+namespace {
+
+// Returns whether `old` was among them.
+bool replace_iwarp_listener(const rdma_cm_id* old, const rdma_cm_id* id) {
+  const Locked state;
+  auto* const place = std::ranges::find(state->iwarp_listeners, old);
+  if (place == state->iwarp_listeners.end()) return false;
+  *place = id;
+  return true;
+}
+
+}  // namespace
 
 extern "C" {
 
@@ -29,13 +43,22 @@ int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
 }
 int rdma_destroy_id(rdma_cm_id* id) {
   while (Locked()->holds_ids) usleep(1000);
+  if (replace_iwarp_listener(id, nullptr)) control("rdma_destroy_id", id->verbs);
   return destroy(&Objects::ids, REAL(rdma_destroy_id), id);
 }
 
 int rdma_bind_addr(rdma_cm_id* id, sockaddr* address) {
   return cm(REAL(rdma_bind_addr), id, address);
 }
-int rdma_listen(rdma_cm_id* id, int backlog) { return cm(REAL(rdma_listen), id, backlog); }
+// An iWARP NIC opens and closes a port in firmware.
+int rdma_listen(rdma_cm_id* id, int backlog) {
+  const bool is_iwarp =
+      id->verbs != nullptr && id->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+  if (is_iwarp) control("rdma_listen", id->verbs);
+  const int status = cm(REAL(rdma_listen), id, backlog);
+  if (is_iwarp && status == 0) replace_iwarp_listener(nullptr, id);
+  return status;
+}
 int rdma_resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* target, int limit_ms) {
   return cm(REAL(rdma_resolve_addr), id, source, target, limit_ms);
 }

@@ -75,7 +75,7 @@ void run_firmware(const char* verb, const ibv_device& device) {
     const Locked state;
     delay_us = state->profile->control_delay_us + state->control_delay_us;
     const bool is_nth = state->verbs_until_hang != 0 && --state->verbs_until_hang == 0;
-    if (is_nth || state->hung_device == device.name) {
+    if (is_nth || state->hung_device == device.name || state->verb_to_hang == verb) {
       round = state->hang_round;
       state->hung_verb = verb;
     }
@@ -97,8 +97,13 @@ void hang_device(std::string_view name) {
   const Locked state;
   state->hung_device = name;
   state->verbs_until_hang = 0;
+  state->verb_to_hang.clear();
   state->hung_verb = "";
   ++state->hang_round;
+}
+void hang_verb(std::string_view name) {
+  hang_device("");
+  Locked()->verb_to_hang = name;
 }
 std::string hung_verb() { return Locked()->hung_verb; }
 void forbid_control_verbs(bool forbid) { is_forbidden = forbid; }

@@ -53,7 +53,9 @@ void delay_control_verbs(int microseconds);  // On top of the profile's delay.
 void hang_control_verb(long n);
 // All of that device's block, until this is called with another name.
 void hang_device(std::string_view name);
-// The name of the latest that has blocked since either of those calls, or empty.
+// The same for all calls of that verb.
+void hang_verb(std::string_view name);
+// The name of the latest that has blocked since any of those calls, or empty.
 std::string hung_verb();
 // While it is set, the calling thread's do not block, and forbidden_verbs() names them.
 void forbid_control_verbs(bool forbid);

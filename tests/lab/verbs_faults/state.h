@@ -49,7 +49,9 @@ struct State {
   long verbs_until_hang = 0;
   long hang_round = 0;  // A hung verb goes on when this changes.
   std::string hung_device;
+  std::string verb_to_hang;
   const char* hung_verb = "";
+  std::array<const void*, 64> iwarp_listeners{};  // Their ids. Null marks a free place.
   Requests requests;
 
   std::map<std::uint32_t, std::uint32_t> inline_bytes_max;  // By queue pair, if the profile rounds.
