@@ -17,8 +17,7 @@ bool Protection::refresh(NicLookup& nics, const SessionParams& params, core::Ses
   for (std::size_t one = 0; one < paths.size(); ++one) {
     for (std::size_t other = 0; other < one; ++other) {
       if (!session.has_link(one) || !session.has_link(other) ||
-          !nics.shared_by(nics.interface_of(paths[one], now), nics.interface_of(paths[other], now),
-                          now)) {
+          !nics.shared_by(paths[one].interface, paths[other].interface, now)) {
         continue;
       }
       found.paths[one] |= 1U << other;

@@ -19,7 +19,7 @@ class Protection {
   void on_links_changed() { stale_ = true; }
   void on_note(const NicSharing& note) { at_peer_ = note; }
   // Recomputes this end's sharing and tells the peer, if the links have changed. Returns whether
-  // they had.
+  // they had. Call note_interfaces() first.
   bool refresh(NicLookup& nics, const SessionParams& params, core::Session& session, TimePoint now);
 
   // Whether a standby is ready, and shares no NIC with the active path.

@@ -67,10 +67,14 @@ show_guest() {
 roce_packets() { echo $(($(rdma_counter rxe0 sent_pkts) + $(rdma_counter rxe0 rcvd_pkts))); }
 roce_packets_over() { (($(roce_packets) > $1)); }
 
+# roce_match OPCODE MASK: prints what tc needs to match the RoCE packets with such an opcode.
+roce_match() {
+  echo "protocol ip u32 match ip protocol 17 0xff match ip dport 4791 0xffff match u8 $* at 28"
+}
+
 # drop_opcode OPCODE: drops and counts the RoCE packets with that opcode that arrive on eth0.
 drop_opcode() {
-  tc filter add dev eth0 ingress pref 2 protocol ip u32 match ip protocol 17 0xff \
-    match ip dport 4791 0xffff match u8 "$1" 0xff at 28 action drop index 102
+  tc -batch - <<<"filter add dev eth0 ingress pref 2 $(roce_match "$1" 0xff) action drop index 102"
 }
 
 # packets_counted INDEX: by the tc action with that index.

@@ -158,7 +158,7 @@ bool IwarpLink::admits(std::uint32_t key) {
 std::uint32_t IwarpLink::read_probe() {
   note_read();
   sends().cover_directs();
-  return sends().read_byte(peer_probe_);
+  return RcLink::read_probe();
 }
 
 void IwarpLink::note_read() {

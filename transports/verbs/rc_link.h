@@ -87,7 +87,7 @@ class RcLink : public Link,
   // At the dialling end, after on_started().
   virtual Result<> confirm() { return {}; }
   // Queues a READ of the peer's probe page, and returns the request's number.
-  virtual std::uint32_t read_probe() = 0;
+  virtual std::uint32_t read_probe() { return sends().read_byte(peer_probe_); }
   // The send queue is closed, and the queue pair still runs.
   virtual void before_stop() {}
   // The queue pair is destroyed, and the link still has its device and its completion queue.

@@ -30,7 +30,6 @@ class RoceLink final : public RcLink {
 
  private:
   std::string on_started(ibv_mtu mtu) override;
-  std::uint32_t read_probe() override { return sends().read_byte(peer_probe_); }
   void after_destroy() override;
 
   template <ibv_wr_opcode Opcode>

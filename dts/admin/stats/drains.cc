@@ -19,8 +19,10 @@ constexpr char kDrainsName[] = "drains";
 constexpr std::string_view kDrainSuffix = ".drain";  // A path may be named "..".
 constexpr mode_t kOpenToRead = 0755;
 
+std::string drains_in(const std::string& directory) { return directory + '/' + kDrainsName; }
+
 std::string drain_file(const std::string& directory, const std::string& path) {
-  return directory + '/' + kDrainsName + '/' + path + std::string(kDrainSuffix);
+  return drains_in(directory) + '/' + path + std::string(kDrainSuffix);
 }
 
 Result<std::vector<std::string>> own_directories() {
@@ -52,8 +54,8 @@ Result<std::set<std::string>> read_drains(const std::string& run_directory) {
   std::set<std::string> paths;
   for (const std::string& directory : {std::string(kHostRunDirectory), run_directory}) {
     if (directory.empty()) continue;
-    const std::unique_ptr<DIR, int (*)(DIR*)> entries(
-        opendir((directory + '/' + kDrainsName).c_str()), closedir);
+    const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir(drains_in(directory).c_str()),
+                                                      closedir);
     if (!entries && (errno == ENOENT || errno == EACCES)) continue;
     if (!entries) return error_from_errno("cannot list the drains in " + directory, errno);
     while (const dirent* entry = readdir(entries.get())) {
@@ -69,7 +71,7 @@ Result<> begin_drain(const std::string& path) {
   const auto directories = own_directories();
   if (!directories) return directories.error();
   for (const std::string& directory : *directories) {
-    for (const std::string& needed : {directory, directory + '/' + kDrainsName}) {
+    for (const std::string& needed : {directory, drains_in(directory)}) {
       if (Result<> made = make_directory(needed); !made) return made;
     }
     const std::string file = drain_file(directory, path);

@@ -55,10 +55,9 @@ writes_are_direct() {
 # that match, and the others.
 sort_packets() {
   local -A opcodes=([rc]="0 0xe0" [ud]="0x64 0xff")
-  local kind="match ip protocol 17 0xff match ip dport 4791 0xffff match u8 ${opcodes[$1]} at 28"
   tc -batch - <<END
-filter add dev eth0 ingress pref 2 protocol ip u32 $kind match ${*:2} action ok index 102
-filter add dev eth0 ingress pref 3 protocol ip u32 $kind action ok index 103
+filter add dev eth0 ingress pref 2 $(roce_match "${opcodes[$1]}") match ${*:2} action ok index 102
+filter add dev eth0 ingress pref 3 $(roce_match "${opcodes[$1]}") action ok index 103
 END
 }
 

@@ -32,8 +32,10 @@ exporter::HostMetrics::Labels labels_of(const Arguments& arguments) {
 
 int run(const Arguments& arguments) {
   exporter::HostMetrics metrics(labels_of(arguments));
-  const std::vector<stats::Snapshot> at_start = stats::read_stats_files().value();
-  metrics.start_from(at_start, stats::read_user_totals().value());
+  {
+    const std::vector<stats::Snapshot> at_start = stats::read_stats_files().value();
+    metrics.start_from(at_start, stats::read_user_totals().value());
+  }
   std::shared_ptr<const std::string> page;
   TimePoint expires_at{};
   exporter::serve_metrics(
