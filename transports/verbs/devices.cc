@@ -192,6 +192,14 @@ Result<> Devices::activate(const Port& port) {
   return {};
 }
 
+void Devices::discard(CmId id) {
+  if_memory_allows([&] {
+    const std::lock_guard lock(mutex_);
+    const auto pool = pools_.find(id->verbs->device->name);
+    if (pool != pools_.end() && pool->second) pool->second->own_id(std::move(id));
+  });
+}
+
 CounterSampler& Devices::counter_sampler(const Port& port) {
   const std::string directory =
       fmt::format("{}/ports/{}", port.device->context()->device->ibdev_path, port.number);

@@ -45,6 +45,9 @@ class Devices {
   // It lasts as long as this object.
   CounterSampler& counter_sampler(const Port& port);
 
+  // Destroys the id of a dial that no listener wants, in its device's pool.
+  void discard(CmId id);
+
   // `report` runs on another thread, and never after unsubscribe() has returned.
   void subscribe(const void* subscriber, Monitor::Report report);
   void unsubscribe(const void* subscriber);

@@ -47,9 +47,7 @@ class CmListener final : public LinkListener, private CmClient {
 
   Address address() const override { return address_; }
   bool alive() const override {
-    const bool has_late_status =
-        late_status_.valid() && late_status_.wait_for(Duration()) == std::future_status::ready;
-    return id_ != nullptr && (!has_late_status || *late_status_.get() == 0);
+    return id_ != nullptr && (!late_status_.valid() || is_opening() || *late_status_.get() == 0);
   }
 
  private:
@@ -57,14 +55,14 @@ class CmListener final : public LinkListener, private CmClient {
     port_taken_ = false;
     auto id = verbs_worker_.create_id();
     if (!id) return id.error();
-    id_ = std::move(*id);
     address_ = port_.local.address.with_port(local_port);
-    if (rdma_bind_addr(id_.get(), const_cast<sockaddr*>(address_.data())) != 0) {
+    if (rdma_bind_addr(id->get(), const_cast<sockaddr*>(address_.data())) != 0) {
       const int error_number = errno;
       return call_error("rdma_bind_addr", address_.to_string(), error_number);
     }
-    if (auto carried = port_.device->check_carries(*id_); !carried) return carried;
-    address_ = address_.with_port(ntohs(rdma_get_src_port(id_.get())));
+    if (auto carried = port_.device->check_carries(**id); !carried) return carried;
+    address_ = address_.with_port(ntohs(rdma_get_src_port(id->get())));
+    id_ = protocol().over_tcp ? port_.device->control().own(std::move(*id)) : std::move(*id);
     if (const int status = open_port(); status != 0) {
       port_taken_ = status == EADDRINUSE && protocol().over_tcp;
       Error error = call_error("rdma_listen", port_.device->name(), status);
@@ -94,10 +92,14 @@ class CmListener final : public LinkListener, private CmClient {
     return 0;
   }
 
+  bool is_opening() const {
+    return late_status_.valid() && late_status_.wait_for(Duration()) != std::future_status::ready;
+  }
+
   // It waits, so that the port's number is free on return unless the device is late.
   void close_port() {
     verbs_worker_.forget(id_.get());
-    if (!protocol().over_tcp) return id_.reset();
+    if (!protocol().over_tcp || is_opening()) return id_.reset();
     auto call = [id = std::move(id_)]() mutable -> Result<> {
       id.reset();
       return {};

@@ -106,6 +106,7 @@ void VerbsWorker::on_cm_readable() {
     std::optional<CmEvent> event = read_cm_event(owner_id);
     if (!event) return;
     if (CmClient* client = client_of(owner_id)) client->on_cm_event(*event);
+    if (event->request) devices_.discard(std::move(event->request));
   }
 }
 

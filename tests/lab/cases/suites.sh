@@ -46,6 +46,7 @@ test_hung_device_under_roce() {
 slow_hung_device_under_iwarp() {
   renew_iwarp
   hung_device_under "transport: iwarp, interface: eth1" --gtest_filter='*Iwarp*:*NoControlVerb*'
+  gtest tests/lab/verbs_faults/iwarp_faults_test
 }
 # A datagram path gives no device a region.
 slow_hung_device_under_ud() {

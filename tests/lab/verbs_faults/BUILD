@@ -58,17 +58,20 @@ cc_binary(
     ],
 )
 
-# Runs in a lab guest.
-cc_binary(
-    name = "roce_buffers_test",
-    srcs = ["roce_buffers_test.cc"],
+# These run in a lab guest.
+[cc_binary(
+    name = name,
+    srcs = [name + ".cc"],
     deps = [
         ":verbs_faults",
         "//tests/conformance:harness",
         "//third_party:gtest_main",
         "//transports/verbs",
     ],
-)
+) for name in [
+    "iwarp_faults_test",
+    "roce_buffers_test",
+]]
 
 # Runs in both lab guests at once.
 cc_binary(

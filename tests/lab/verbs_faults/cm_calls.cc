@@ -9,11 +9,15 @@
 namespace dts::verbs_faults {
 namespace {
 
+bool is_iwarp(const rdma_cm_id* id) {
+  return id->verbs != nullptr && id->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
 // Returns whether `old` was among them.
-bool replace_iwarp_listener(const rdma_cm_id* old, const rdma_cm_id* id) {
+bool replace_passive_id(const rdma_cm_id* old, const rdma_cm_id* id) {
   const Locked state;
-  auto* const place = std::ranges::find(state->iwarp_listeners, old);
-  if (place == state->iwarp_listeners.end()) return false;
+  auto* const place = std::ranges::find(state->passive_ids, old);
+  if (place == state->passive_ids.end()) return false;
   *place = id;
   return true;
 }
@@ -38,25 +42,25 @@ int rdma_create_id(rdma_event_channel* channel, rdma_cm_id** id, void* user,
 }
 int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
   const int status = REAL(rdma_get_cm_event)(channel, event);
-  if (status == 0 && (*event)->event == RDMA_CM_EVENT_CONNECT_REQUEST) count(&Objects::ids, 1);
+  if (status != 0 || (*event)->event != RDMA_CM_EVENT_CONNECT_REQUEST) return status;
+  count(&Objects::ids, 1);
+  if (is_iwarp((*event)->id)) replace_passive_id(nullptr, (*event)->id);
   return status;
 }
 int rdma_destroy_id(rdma_cm_id* id) {
   while (Locked()->holds_ids) usleep(1000);
-  if (replace_iwarp_listener(id, nullptr)) control("rdma_destroy_id", id->verbs);
+  if (replace_passive_id(id, nullptr)) control("rdma_destroy_id", id->verbs);
   return destroy(&Objects::ids, REAL(rdma_destroy_id), id);
 }
 
 int rdma_bind_addr(rdma_cm_id* id, sockaddr* address) {
   return cm(REAL(rdma_bind_addr), id, address);
 }
-// An iWARP NIC opens and closes a port in firmware.
+// An iWARP NIC opens and closes ports, and ends the dials that reach them, in firmware.
 int rdma_listen(rdma_cm_id* id, int backlog) {
-  const bool is_iwarp =
-      id->verbs != nullptr && id->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
-  if (is_iwarp) control("rdma_listen", id->verbs);
+  if (is_iwarp(id)) control("rdma_listen", id->verbs);
   const int status = cm(REAL(rdma_listen), id, backlog);
-  if (is_iwarp && status == 0) replace_iwarp_listener(nullptr, id);
+  if (is_iwarp(id) && status == 0) replace_passive_id(nullptr, id);
   return status;
 }
 int rdma_resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* target, int limit_ms) {

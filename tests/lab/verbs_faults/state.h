@@ -51,7 +51,8 @@ struct State {
   std::string hung_device;
   std::string verb_to_hang;
   const char* hung_verb = "";
-  std::array<const void*, 64> iwarp_listeners{};  // Their ids. Null marks a free place.
+  // The ids of iWARP listeners and of their dials. Null marks a free place.
+  std::array<const void*, 64> passive_ids{};
   Requests requests;
 
   std::map<std::uint32_t, std::uint32_t> inline_bytes_max;  // By queue pair, if the profile rounds.
