@@ -20,6 +20,7 @@ restore_devices() {
 link set eth0 mtu 4200 up
 link set eth1 mtu 4200 up
 address flush dev eth0 to 198.18.0.0/15
+route flush table local dev lo to $SELF0
 address replace $SELF0/24 dev eth0
 address replace $SELF0_V6/64 dev eth0 nodad
 END
@@ -114,19 +115,24 @@ device_returns() {
 test_device_returns_at_the_client() { device_returns; }
 slow_device_returns_at_the_server() { device_returns on_b; }
 
+# The kernel removes an address's GID a moment after the address. A disconnect in that moment would
+# break rxe for good (see renew_roce), unless a local route still lets it be sent.
+remove_address() { ip route append local "$SELF0" dev lo && ip address del "$SELF0/24" dev eth0; }
+return_address() { ip address add "$SELF0/24" dev eth0 && ip route del local "$SELF0" dev lo; }
+
 slow_address_returns() {
   begin_device_case
   on_b use_paths "address: $PEER0"
   use_paths "address: $SELF0"
   start_device_load
   load_moves_to fast
-  ip address del "$SELF0/24" dev eth0
+  remove_address
   load_moves_to spare
-  ip address add "$SELF0/24" dev eth0
+  return_address
   load_moves_to fast
-  on_b ip address del "$PEER0/24" dev eth0
+  on_b remove_address
   load_moves_to spare
-  on_b ip address add "$PEER0/24" dev eth0
+  on_b return_address
   load_moves_to fast
   finish '.path == "fast"'
 }
