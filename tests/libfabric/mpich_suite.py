@@ -18,6 +18,7 @@ from pathlib import Path
 LIMIT_S = 30
 # A test that passes over tcp gets this long, so that no verdict depends on speed.
 PATIENT_LIMIT_S = 300
+RACE_TRIES_MAX = 20
 OVER_DTS = ["DTS_LOG=info", os.environ["DTS"], "run", "--config", os.environ["DTS_CONFIG"],
             "--"]
 OVER_TCP = ["OMPI_MCA_pml=cm", "OMPI_MCA_mtl=ofi", "OMPI_MCA_osc=^ucx",
@@ -61,7 +62,7 @@ def btl_variables(suite: Path, test: Test, wrapper: list[str]) -> list[str]:
     return ["OMPI_MCA_btl=^tcp,openib,uct"]
 
 
-def run(suite: Path, test: Test, wrapper: list[str], limit_s: int) -> tuple[bool, str]:
+def run_once(suite: Path, test: Test, wrapper: list[str], limit_s: int) -> tuple[bool, str]:
     hosts = itertools.islice(itertools.cycle(sys.argv[2].split(",")), test.ranks)
     launcher = sys.argv[3:] + ([] if "-launcher" in sys.argv else ["--map-by", "node"])
     variables = ["env", *btl_variables(suite, test, wrapper)]
@@ -76,6 +77,18 @@ def run(suite: Path, test: Test, wrapper: list[str], limit_s: int) -> tuple[bool
         errors="replace")
     output = ended.stdout + f"\nstatus {ended.returncode}"
     return ended.returncode == 0 and "no errors" in output.lower(), output
+
+
+def run(suite: Path, test: Test, wrapper: list[str], limit_s: int) -> tuple[bool, str]:
+    """Open MPI 5 counts a peer's attached regions before it locks their table, and so can miss one
+    while the peer attaches another. That happens over its own TCP too, so such a run is repeated.
+    """
+    can_race = suite.name == "openmpi5" and test.program.startswith("rma/linked_list")
+    for _ in range(RACE_TRIES_MAX):
+        passed, output = run_once(suite, test, wrapper, limit_s)
+        if not (can_race and "MPI_ERR_RMA_RANGE" in output):
+            break
+    return passed, output
 
 
 def main() -> int:
