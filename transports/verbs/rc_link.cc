@@ -20,11 +20,6 @@ constexpr std::uint8_t kProbeRepeatsMax = 4;
 // A link that makes fewer requests in a rest period is at rest. Its heartbeats make a few.
 constexpr std::uint32_t kBusyRequestsMin = 8;
 
-// The code survives even if there is no memory for the message.
-Error error_with_code(Errc code, const char* message) {
-  return {code, catch_out_of_memory([&] { return Error{code, message}; }).message};
-}
-
 }  // namespace
 
 RcLink::RcLink(VerbsWorker& verbs_worker, const Port& port, Parts parts)
@@ -311,8 +306,8 @@ void RcLink::on_queue_broken(const Error& error) {
     // The peer executes in order, and this is the first failure, so every earlier request is done.
     // No other status says that much. The refusal is also the cause of any failure seen so far.
     report_done_before(number);
-    teardown_.fail_instead(
-        error_with_code(Errc::kRemoteAccess, "the peer's device refused a direct access"));
+    teardown_.fail_instead(error_with_fallback(
+        Errc::kRemoteAccess, "the peer's device refused a direct access", "out of memory"));
   } else if (completion.status != IBV_WC_SUCCESS && teardown_.stage() < Stage::kStopping) {
     teardown_.fail(catch_out_of_memory([&] { return explain(completion); }));
   }
@@ -323,8 +318,8 @@ void RcLink::on_queue_broken(const Error& error) {
 [[gnu::noinline]] void RcLink::on_unusual_receive(const ibv_wc& completion) {
   if (teardown_.stage() >= Stage::kStopping) return;
   if (completion.status == IBV_WC_SUCCESS || completion.status == IBV_WC_LOC_LEN_ERR) {
-    return teardown_.fail(
-        error_with_code(Errc::kProtocol, "the peer sent something that fits no receive slot"));
+    return teardown_.fail(error_with_fallback(
+        Errc::kProtocol, "the peer sent something that fits no receive slot", "out of memory"));
   }
   teardown_.fail(catch_out_of_memory([&] { return explain(completion); }));
 }
